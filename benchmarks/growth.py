@@ -25,9 +25,9 @@ JOBS = {
 }
 
 _MODULES = {
-    "parquet": ["pyarrow.parquet", "rest_connector.cli.read", "rest_connector.operations.export"],
-    "duckdb": ["duckdb", "rest_connector.operations.sync"],
-    "write": ["rest_connector.operations.write"],
+    "parquet": ["pyarrow.parquet", "rest_connector.cli.read", "rest_connector.read.export"],
+    "duckdb": ["duckdb", "rest_connector.sync"],
+    "write": ["rest_connector.write"],
 }
 
 
@@ -67,7 +67,7 @@ def _measure(base: str, job: str, kind: str, rows: int, size: int) -> dict[str, 
 
 def _work(base: str, job: str, kind: str, rows: str, size: str) -> None:
     # Each job loads only what it needs, and before the clock starts.
-    for module in ["rest_connector.operations.read", *_MODULES.get(job, ())]:
+    for module in ["rest_connector.read", *_MODULES.get(job, ())]:
         importlib.import_module(module)
     params = {"rows": rows, "size": size}
     source = Connection(base_url=base, resource_path=kind, query_params=params)

@@ -16,11 +16,11 @@ from rest_connector.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from rest_connector.connection import Connection
-    from rest_connector.operations.diagnose import TestReport
-    from rest_connector.operations.progress import Progress
-    from rest_connector.operations.single import Response
-    from rest_connector.operations.sync import SyncResult
-    from rest_connector.operations.write import WriteResult
+    from rest_connector.diagnose import TestReport
+    from rest_connector.progress import Progress
+    from rest_connector.request import Response
+    from rest_connector.sync import SyncResult
+    from rest_connector.write import WriteResult
 
 __all__ = [
     "AuthError",
@@ -42,11 +42,11 @@ __all__ = [
 # Imported on first use, so that the command line starts without pandas and pyarrow.
 _LAZY = {
     "Connection": "connection",
-    "Progress": "operations.progress",
-    "Response": "operations.single",
-    "SyncResult": "operations.sync",
-    "TestReport": "operations.diagnose",
-    "WriteResult": "operations.write",
+    "Progress": "progress",
+    "Response": "request",
+    "SyncResult": "sync",
+    "TestReport": "diagnose",
+    "WriteResult": "write",
 }
 
 

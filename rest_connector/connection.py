@@ -13,24 +13,24 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, Unpack
 
-from rest_connector.compose.addresses import Origin, origin
-from rest_connector.compose.hiding import hide
+from rest_connector.config import FIELDS, Settings, validate
+from rest_connector.config.keywords import Fields
+from rest_connector.config.secret_fields import hide
 from rest_connector.errors import ConfigError
-from rest_connector.operations.progress import OnProgress
-from rest_connector.settings import FIELDS, Settings, validate
-from rest_connector.settings.keywords import Fields
+from rest_connector.progress import OnProgress
+from rest_connector.urls import Origin, origin
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+    from rest_connector.diagnose import TestReport
     from rest_connector.http import Client
-    from rest_connector.operations.diagnose import TestReport
-    from rest_connector.operations.read import ReadArguments, Reading
-    from rest_connector.operations.single import Response
-    from rest_connector.operations.sync import SyncResult
-    from rest_connector.operations.write import WriteResult
-    from rest_connector.storage.saved import SavedAs
+    from rest_connector.read import ReadArguments, Reading
+    from rest_connector.request import Response
+    from rest_connector.saved import SavedAs
+    from rest_connector.sync import SyncResult
+    from rest_connector.write import WriteResult
 
 log = logging.getLogger(__name__)
 
@@ -66,19 +66,19 @@ class Connection:
 
     def read(self, **arguments: Unpack[ReadArguments]) -> pd.DataFrame:
         """Every row of every page, or an error. `limit` is the way to ask for a sample."""
-        from rest_connector.operations.read import read_frame
+        from rest_connector.read import read_frame
 
         return read_frame(self._reading(arguments))
 
     def read_arrow(self, **arguments: Unpack[ReadArguments]) -> pa.Table:
         """`read`, as an Arrow table."""
-        from rest_connector.operations.read import read_table
+        from rest_connector.read import read_table
 
         return read_table(self._reading(arguments))
 
     def read_chunks(self, **arguments: Unpack[ReadArguments]) -> Iterator[pd.DataFrame]:
         """`read` in bounded memory. A later chunk may add columns or widen a type."""
-        from rest_connector.operations.read import read_chunks
+        from rest_connector.read import read_chunks
 
         return read_chunks(self._reading(arguments))
 
@@ -90,7 +90,7 @@ class Connection:
         **arguments: Unpack[ReadArguments],
     ) -> dict[str, Any]:
         """`read` into a .csv, .jsonl, .parquet or .xlsx file in bounded memory. Gives a report."""
-        from rest_connector.operations.export import export
+        from rest_connector.read.export import export
 
         return export(self._reading(arguments), target, format)
 
@@ -104,7 +104,7 @@ class Connection:
         progress: OnProgress | None = None,
     ) -> WriteResult:
         """Sends a table, or an iterable of mappings or tables, and reports each row's fate."""
-        from rest_connector.operations.write import write
+        from rest_connector.write import write
 
         return write(
             self._settings, self._client, rows,
@@ -113,7 +113,7 @@ class Connection:
 
     def test(self, *, mode: str | None = None, rows: Any = None) -> TestReport:
         """Checks each stage and suggests settings. Changes nothing on the server."""
-        from rest_connector.operations.diagnose import diagnose
+        from rest_connector.diagnose import diagnose
 
         return diagnose(self._settings, self._client, mode=mode, rows=rows)
 
@@ -130,7 +130,7 @@ class Connection:
         if_modified_since: Any = None,
     ) -> Response:
         """One request, with this connection's sign-in, retries and limits."""
-        from rest_connector.operations.single import request
+        from rest_connector.request import request
 
         return request(
             self._settings, self._client, method, path,
@@ -146,7 +146,7 @@ class Connection:
         progress: OnProgress | None = None,
     ) -> Path:
         """Saves the answer as the file `path`, or into that folder, and gives the file's path."""
-        from rest_connector.operations.download import download
+        from rest_connector.download import download
 
         return download(self._settings, self._client, path, overwrite=overwrite, progress=progress)
 
@@ -165,7 +165,7 @@ class Connection:
         **arguments: Unpack[ReadArguments],
     ) -> SyncResult:
         """Loads a database table, never by halves, and goes on where a failed run stopped."""
-        from rest_connector.operations.sync import sync
+        from rest_connector.sync import sync
 
         return sync(
             self._settings, self._client, target, arguments,
@@ -176,14 +176,14 @@ class Connection:
 
     def save(self, name: str) -> None:
         """Keeps the fields in connections.toml, and secrets in the system's keyring."""
-        from rest_connector.storage import saved
+        from rest_connector import saved
 
         vars(self)["_saved_as"] = saved.save(name, self._current_fields())
 
     @classmethod
     def load(cls, name: str, **changes: Unpack[Fields]) -> Self:
         """The connection saved under this name, with any changes for this use only."""
-        from rest_connector.storage import saved
+        from rest_connector import saved
 
         fields, saved_as = saved.load(name, changes)
         connection = cls(**fields)
@@ -216,7 +216,7 @@ class Connection:
         return hash((self._settings.address.base_url, self._settings.address.resource_path))
 
     def __repr__(self) -> str:
-        from rest_connector.settings.masked import masked_fields
+        from rest_connector.config.masked import masked_fields
 
         fields = masked_fields(self._settings, _secrets(self._settings).values())
         shown = (f"{name}={value!r}" for name, value in fields.items())
@@ -268,7 +268,7 @@ class Connection:
             self._saved_as.keep_refresh_token(token)
 
     def _reading(self, arguments: ReadArguments) -> Reading:
-        from rest_connector.operations.read import Reading
+        from rest_connector.read import Reading
 
         return Reading(self._settings, self._client, arguments)
 

@@ -4,8 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+from rest_connector.config import FIELDS, GROUPS, Field, json_schema
 from rest_connector.messages import listed
-from rest_connector.settings import FIELDS, GROUPS, Field, json_schema
 
 ROOT = Path(__file__).parent.parent
 
@@ -21,7 +21,7 @@ class Fields(TypedDict, total=False):
 
 REFERENCE_HEAD = """# Fields
 
-<!-- Written by scripts/generate.py from rest_connector/settings/fields.py. -->
+<!-- Written by scripts/generate.py from rest_connector/config/fields.py. -->
 
 Each field is a keyword of `Connection(...)`, a key of a saved connection and, with dashes, a flag
 of the command line. [connection.schema.json](connection.schema.json) has them as JSON Schema.
@@ -66,7 +66,7 @@ def reference() -> str:
 
 def main() -> None:
     outputs = {
-        "rest_connector/settings/keywords.py": keywords(),
+        "rest_connector/config/keywords.py": keywords(),
         "docs/fields.md": reference(),
         "docs/connection.schema.json": json.dumps(json_schema(), indent=2) + "\n",
     }

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from rest_connector import saved
 from rest_connector.cli import credentials
 from rest_connector.cli.notes import note
 from rest_connector.cli.options import (
@@ -16,15 +17,13 @@ from rest_connector.cli.options import (
     merged,
     verbose_option,
 )
-from rest_connector.compose import snippets
-from rest_connector.compose.curl import from_curl
-from rest_connector.compose.hiding import PAIR_FIELDS, as_json
+from rest_connector.config import FIELDS, snippets
+from rest_connector.config.curl import from_curl
+from rest_connector.config.rules import SECRET_SOURCES
+from rest_connector.config.secret_fields import PAIR_FIELDS, as_json
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest, printable
-from rest_connector.settings import FIELDS
-from rest_connector.settings.pairs import parse_params
-from rest_connector.settings.rules import SECRET_SOURCES
-from rest_connector.storage import saved
+from rest_connector.params import parse_params
 
 _SIGN_IN = ("auth", "username", "header_name", "api_key_prefix", "api_key_param")
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from rest_connector.config import FIELDS, validate
+from rest_connector.config.rules import SECRET_SOURCES
 from rest_connector.errors import ConfigError
-from rest_connector.settings import FIELDS, validate
-from rest_connector.settings.rules import SECRET_SOURCES
 
 _SECRET_OF = {
     "basic": "Password",

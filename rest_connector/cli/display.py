@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rest_connector.messages import counted, listed, printable
-from rest_connector.settings.pairs import spell
+from rest_connector.params import spell
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,9 +4,9 @@ import click
 
 from rest_connector.cli.notes import showing_progress
 from rest_connector.cli.options import Flags, connection_command, connection_from
+from rest_connector.config import FIELDS
 from rest_connector.errors import ConfigError
 from rest_connector.messages import printable
-from rest_connector.settings import FIELDS
 
 # These shape rows, which a download doesn't have.
 ABOUT_ROWS = [

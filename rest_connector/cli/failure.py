@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from rest_connector import errors
 from rest_connector.cli.notes import note
-from rest_connector.settings import FIELDS
+from rest_connector.config import FIELDS
 
 
 class Exit(enum.IntEnum):

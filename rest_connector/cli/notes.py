@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from rest_connector.messages import printable
-from rest_connector.operations.progress import OnProgress, Progress
+from rest_connector.progress import OnProgress, Progress
 
 
 def note(text: str) -> None:

@@ -18,13 +18,13 @@ import click
 from rest_connector.cli import credentials
 from rest_connector.cli.failure import flag_of
 from rest_connector.cli.notes import showing_log
-from rest_connector.compose.addresses import split_address
+from rest_connector.config import FIELDS, Field
+from rest_connector.config.rules import SECRET_SOURCES
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
-from rest_connector.settings import FIELDS, Field
-from rest_connector.settings.pairs import override_params, parse_headers, parse_params
-from rest_connector.settings.rules import SECRET_SOURCES
-from rest_connector.storage.files import read_text
+from rest_connector.files.atomic import read_text
+from rest_connector.params import override_params, parse_headers, parse_params
+from rest_connector.urls import split_address
 
 _SHORT_FORMS = {
     "method": ["-X"],
@@ -127,7 +127,7 @@ def connection_from(address: str, flags: Flags, **defaults: Any) -> Connection:
     if flags.ask_secret:
         changes["secret"] = credentials.ask("secret", changes)
     if joined := changes.keys() & {"query_params", "headers"}:
-        from rest_connector.storage import saved
+        from rest_connector import saved
 
         # Before the secrets are looked up, so that one which a flag replaces isn't needed.
         fields = merged(saved.show(address).fields, changes)

@@ -15,15 +15,15 @@ import msgspec
 from rest_connector.cli.download import ABOUT_ROWS
 from rest_connector.cli.notes import note
 from rest_connector.cli.options import Flags, connection_command, connection_from, is_address
-from rest_connector.compose.hiding import as_json
-from rest_connector.compose.placeholders import names_in
+from rest_connector.config import FIELDS
+from rest_connector.config.secret_fields import as_json
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.messages import counted, printable
-from rest_connector.redact import MASK, names_credential
-from rest_connector.settings import FIELDS
+from rest_connector.secrets.redact import MASK, names_credential
+from rest_connector.templates.placeholders import names_in
 
 if TYPE_CHECKING:
-    from rest_connector.operations.single import Response
+    from rest_connector.request import Response
 
 _ABSENT = object()
 

@@ -77,7 +77,7 @@ def command(
 
 
 def _show_status(target: str, table: str, as_json: bool) -> None:
-    from rest_connector.operations.sync import status
+    from rest_connector.sync import status
 
     facts = status(target, table)
     if as_json:

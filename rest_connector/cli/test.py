@@ -9,20 +9,19 @@ from typing import TYPE_CHECKING
 
 import click
 
+from rest_connector import saved
 from rest_connector.cli.failure import Exit, fail
 from rest_connector.cli.notes import note
 from rest_connector.cli.options import Flags, connection_command, connection_from, is_address
-from rest_connector.compose import snippets
-from rest_connector.compose.endpoint import RESERVED
-from rest_connector.compose.placeholders import names_in
+from rest_connector.config import Parsing, snippets
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
+from rest_connector.http.endpoint import RESERVED
 from rest_connector.messages import listed, printable
-from rest_connector.settings import Parsing
-from rest_connector.storage import saved
+from rest_connector.templates.placeholders import names_in
 
 if TYPE_CHECKING:
-    from rest_connector.operations.diagnose import TestReport
+    from rest_connector.diagnose import TestReport
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
@@ -49,8 +48,8 @@ def command(
     rest-connector test https://api.example.com/orders
     rest-connector test https://api.example.com/orders --save orders
     """
-    from rest_connector.operations import files
-    from rest_connector.operations.diagnose.rendering import verdict
+    from rest_connector.diagnose.rendering import verdict
+    from rest_connector.files import read
 
     to_fill = set(names_in([address, *flags.fields.values()])).difference(RESERVED)
     writes = mode == "write" or (mode is None and file is not None and not to_fill)
@@ -61,7 +60,7 @@ def command(
 
         def tested(one: Connection) -> TestReport:
             codes = names_in([one.resource_path, one.query_params, one.headers])
-            rows = None if file is None else files.rows_in(file, Parsing(), flat=flat, codes=codes)
+            rows = None if file is None else read.rows_in(file, Parsing(), flat=flat, codes=codes)
             return one.test(mode=mode, rows=rows)
 
         report = tested(connection)
@@ -85,7 +84,7 @@ def _show(report: TestReport) -> None:
     from rich.text import Text
 
     from rest_connector.cli.display import console
-    from rest_connector.operations.diagnose import rendering
+    from rest_connector.diagnose import rendering
 
     out, data = console(), report.to_dict()
     for check in data["checks"]:

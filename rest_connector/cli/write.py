@@ -15,16 +15,16 @@ from rest_connector.cli.failure import Exit, fail
 from rest_connector.cli.notes import note, showing_progress
 from rest_connector.cli.options import Flags, connection_command, connection_from
 from rest_connector.cli.reading import column_and_type
-from rest_connector.compose.placeholders import names_in
+from rest_connector.config import Paging, Parsing, validate
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError, WriteError
+from rest_connector.files.atomic import whole_file
 from rest_connector.messages import counted, listed, printable
-from rest_connector.settings import Paging, Parsing, validate
-from rest_connector.storage.files import whole_file
+from rest_connector.templates.placeholders import names_in
 
 if TYPE_CHECKING:
-    from rest_connector.operations.files import FileRows
-    from rest_connector.operations.write import WriteResult
+    from rest_connector.files.read import FileRows
+    from rest_connector.write import WriteResult
 
 _ABOUT_THE_FILE = {field.name for field in dataclasses.fields(Parsing)}
 _MOST_FAILURES_SHOWN = 10
@@ -74,7 +74,8 @@ def command(
     rest-connector write new.csv https://api.example.com/customers --journal new.journal
     rest-connector write changes.xlsx 'https://api.example.com/customers/{{id}}' -X PATCH
     """
-    from rest_connector.operations import files, files_out
+    from rest_connector.files import read
+    from rest_connector.write import failed_rows
 
     _check_distinct(
         {"FILE": file, "--journal": manner["journal"], "--failed": failed, "--outcomes": outcomes}
@@ -86,7 +87,7 @@ def command(
     with connection_from(address, sending, method="POST") as connection:
         if file == "-" and sys.stdin.isatty():
             raise ConfigError("Standard input is a terminal. Pipe rows in, or name a file.")
-        rows = files.rows_in(
+        rows = read.rows_in(
             sys.stdin.buffer if file == "-" else file,
             validate({"base_url": connection.base_url, **about_file}).parsing,
             flat=connection.request_format in ("csv", "form"),
@@ -95,9 +96,9 @@ def command(
             codes=names_in([connection.resource_path, connection.query_params, connection.headers]),
         )
         for path in filter(None, [failed, outcomes]):
-            files_out.format_of(path)
+            failed_rows.format_of(path)
         if failed:
-            files_out.check_fit(rows, failed)
+            failed_rows.check_fit(rows, failed)
         if manner["dry_run"]:
             _show_requests(connection.write(rows, **manner))
         else:
@@ -162,7 +163,7 @@ def _show_failures(result: WriteResult) -> None:
 
 
 def _save_outcomes(result: WriteResult, path: str, file: IO[bytes]) -> None:
-    from rest_connector.operations.files_out import encoded, format_of
+    from rest_connector.write.failed_rows import encoded, format_of
 
     table = result.outcomes
     file.write(encoded(table.set_axis((table.index + 1).rename("row")), format_of(path)))
@@ -171,7 +172,7 @@ def _save_outcomes(result: WriteResult, path: str, file: IO[bytes]) -> None:
 def _save_failed(
     connection: Connection, rows: FileRows, result: WriteResult, path: str, file: IO[bytes]
 ) -> FileRows:
-    from rest_connector.operations.files_out import encoded, format_of, picked
+    from rest_connector.write.failed_rows import encoded, format_of, picked
 
     to_mend = picked(rows, result.failed_rows.index.tolist())
     by_patch = connection.method == "PATCH" and not isinstance(rows, list)
@@ -180,7 +181,7 @@ def _save_failed(
 
 
 def _say_where(to_mend: FileRows, path: str) -> None:
-    from rest_connector.operations.files_out import keep_types
+    from rest_connector.write.failed_rows import keep_types
 
     note(f"{counted(len(to_mend), 'row')} to mend and send again: {path}")
     if os.path.isfile(path) and (altered := keep_types(to_mend, path)):

@@ -7,7 +7,7 @@ import zlib
 from typing import IO
 
 from rest_connector.errors import ParseError
-from rest_connector.formats.text import BLOCK, read_head, spool
+from rest_connector.formats.encoding import BLOCK, read_head, spool
 from rest_connector.messages import listed
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from rest_connector.config import Parsing
 from rest_connector.errors import ParseError
 from rest_connector.formats.csv_header import header_position
 from rest_connector.formats.csv_lines import Row, lines, rows
 from rest_connector.formats.document import Layout
-from rest_connector.formats.text import size_of
-from rest_connector.settings import Parsing
+from rest_connector.formats.encoding import size_of
 
 # In order of preference: a comma inside cells is far likelier than a tab.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ","}

@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from rest_connector.config import Parsing
 from rest_connector.errors import ParseError
 from rest_connector.formats import csv_lines
 from rest_connector.formats.csv_dialect import Dialect, find_dialect
 from rest_connector.formats.document import Document, Envelope, Layout, Page
+from rest_connector.formats.encoding import BLOCK
 from rest_connector.formats.json_arrays import distinct_names
 from rest_connector.formats.records import CellRecords
-from rest_connector.formats.text import BLOCK
 from rest_connector.messages import counted, listed
-from rest_connector.settings import Parsing
 
 _ROWS_IN_PIECE = 20_000
 

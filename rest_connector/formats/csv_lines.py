@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from rest_connector.errors import ParseError
-from rest_connector.formats.text import BLOCK
+from rest_connector.formats.encoding import BLOCK
 
 # The limit is the process's, and its default refuses a cell of 128 KiB.
 csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+from rest_connector.config import Parsing
+from rest_connector.detect.failures import check_status, statuses
 from rest_connector.errors import ParseError
-from rest_connector.formats.failures import check_status, statuses
-from rest_connector.formats.json_tree import lookup
+from rest_connector.formats.encoding import IN_MEMORY, size_of
 from rest_connector.formats.records import Records
-from rest_connector.formats.text import IN_MEMORY, size_of
 from rest_connector.messages import listed
-from rest_connector.settings import Parsing
+from rest_connector.paths.json_path import lookup
 
 
 @dataclass

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
+from rest_connector.detect.vocabulary import folded, words
 from rest_connector.errors import ParseError
+from rest_connector.exact_json import Text, encode, spelled_values
 from rest_connector.formats.document import Layout
-from rest_connector.formats.json_tree import opener
-from rest_connector.formats.json_values import Text, encode, spelled_values
-from rest_connector.formats.names import folded, words
+from rest_connector.paths.json_path import opener
 
 _HEADER_KEYS = words("columns columnnames columnheaders header headers fields rowtype")
 _LOOKS_LIKE_DATA = re.compile(r"[-+\d.,:/TZ ]*")

@@ -5,22 +5,22 @@ from typing import IO, Any
 
 import msgspec
 
-from rest_connector.errors import ParseError
-from rest_connector.formats import json_tree
-from rest_connector.formats.document import Document, Envelope, Layout, Page
-from rest_connector.formats.failures import (
+from rest_connector.config import Parsing
+from rest_connector.detect.failures import (
     check_status,
     check_success,
     explains_absence,
     is_only_a_report,
 )
+from rest_connector.detect.json_records import find_records, holds_records
+from rest_connector.detect.vocabulary import has_own_id, is_paged
+from rest_connector.errors import ParseError
+from rest_connector.exact_json import Text, check_depth, encode, exact_values, too_deep
+from rest_connector.formats.document import Document, Envelope, Layout, Page
 from rest_connector.formats.json_arrays import name_arrays
-from rest_connector.formats.json_finder import find_records, holds_records
-from rest_connector.formats.json_values import Text, check_depth, encode, exact_values, too_deep
-from rest_connector.formats.names import has_own_id, is_paged
 from rest_connector.formats.records import JsonRecords
 from rest_connector.messages import listed
-from rest_connector.settings import Parsing
+from rest_connector.paths import json_path
 
 _PIECE = 20_000
 
@@ -34,7 +34,7 @@ class JsonDocument(Document):
         self._top = opened(self._text)
 
     def get(self, path: str, default: Any = None) -> Any:
-        return json_tree.lookup(self._top, path, default)
+        return json_path.lookup(self._top, path, default)
 
     def value(self) -> Any:
         check_depth(value := exact_values(self._text)[0])
@@ -50,10 +50,10 @@ class JsonDocument(Document):
             return self._whole_answer(layout, checked=not given)
         wants_array = path in ("", ".")
         missing = path is None or (wants_array and not isinstance(top, list))
-        keys = None if missing else json_tree.locate(top, path or "")
-        found = None if keys is None else json_tree.descend(top, keys)
+        keys = None if missing else json_path.locate(top, path or "")
+        found = None if keys is None else json_path.descend(top, keys)
         trail = keys or self._nearest_trail(path)
-        envelope = Envelope(json_tree.plain(top, without=found), trail)
+        envelope = Envelope(json_path.plain(top, without=found), trail)
         check_depth(envelope.data)
         levels = envelope.levels()
         for level in levels:
@@ -63,7 +63,7 @@ class JsonDocument(Document):
         if keys and found is None and not layout.decided and any(map(explains_absence, levels)):
             raise ParseError(f"The answer has a message, and no records at {path}.")
         if layout.decided and found and isinstance(found, dict):
-            report = json_tree.plain(found)
+            report = json_path.plain(found)
             if is_only_a_report(report) and explains_absence(report):
                 raise ParseError(f"The answer has a message at {path}, where records were.")
         items = items_at(found, path or "")
@@ -76,7 +76,7 @@ class JsonDocument(Document):
         try:
             return find_records(self._top)
         except ParseError:
-            check_success(json_tree.plain(self._top))
+            check_success(json_path.plain(self._top))
             raise
 
     def _whole_answer(self, layout: Layout, checked: bool) -> Page:
@@ -97,10 +97,10 @@ class JsonDocument(Document):
         envelope = Envelope(value if is_envelope else None, is_record=True)
         return Page(self, [JsonRecords([self._text.strip()])], lambda: envelope)
 
-    def _nearest_trail(self, path: str | None) -> tuple[json_tree.Key, ...]:
+    def _nearest_trail(self, path: str | None) -> tuple[json_path.Key, ...]:
         """As much of the path as is there."""
         while path and (path := path.rpartition(".")[0]):
-            if keys := json_tree.locate(self._top, path):
+            if keys := json_path.locate(self._top, path):
                 return keys
         return ()
 
@@ -137,7 +137,7 @@ def _is_empty_page(top: dict[str, Any], path: str, is_later: bool, envelope: Env
 
 def opened(text: bytes, first_line: int = 1) -> Any:
     try:
-        return json_tree.open_text(text)
+        return json_path.open_text(text)
     except RecursionError:
         raise too_deep() from None
     except msgspec.DecodeError as problem:

@@ -8,15 +8,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from rest_connector.detect.failures import check_success, is_only_a_report
 from rest_connector.errors import ParseError
-from rest_connector.formats import json_tree
+from rest_connector.exact_json import Text, exact_values
 from rest_connector.formats.document import Document, Envelope, Layout, Page
-from rest_connector.formats.failures import check_success, is_only_a_report
+from rest_connector.formats.encoding import BLOCK
 from rest_connector.formats.json_arrays import name_arrays
 from rest_connector.formats.json_document import items_at, opened
-from rest_connector.formats.json_values import Text, exact_values
 from rest_connector.formats.records import JsonRecords, LineRecords
-from rest_connector.formats.text import BLOCK
+from rest_connector.paths import json_path
 
 _LINES = msgspec.json.Decoder(msgspec.Raw)
 
@@ -82,11 +82,11 @@ def _split(block: bytes, first_line: int, count: int | None = None) -> list[Text
 
 
 def _items_in_line(line: Text, path: str) -> list[Text]:
-    top = json_tree.open_text(line)
-    keys = json_tree.locate(top, path)
+    top = json_path.open_text(line)
+    keys = json_path.locate(top, path)
     if keys is None:
         raise ParseError(f"A line has nothing at records_path {path!r}.")
-    found = json_tree.descend(top, keys)
-    for level in Envelope(json_tree.plain(top, without=found), keys).levels():
+    found = json_path.descend(top, keys)
+    for level in Envelope(json_path.plain(top, without=found), keys).levels():
         check_success(level)
     return items_at(found, path)

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from rest_connector.formats import json_tree
-from rest_connector.formats.json_values import Text, encode, exact_values
-from rest_connector.formats.names import local_name
+from rest_connector.detect.vocabulary import local_name
+from rest_connector.exact_json import Text, encode, exact_values
+from rest_connector.paths import json_path
 
 # "regional" is CSV that isn't separated by commas, where a comma may be the decimal mark.
 Source = Literal["json", "xml", "csv", "regional"]
@@ -52,9 +52,9 @@ class JsonRecords:
     def last_value(self, path: str) -> Any:
         record = exact_values(self.items[-1])[0]
         if self.source == "xml":
-            found = json_tree.lookup(_by_local_name(record), _dotted(path))
+            found = json_path.lookup(_by_local_name(record), _dotted(path))
             return found.get("#text") if isinstance(found, dict) else found
-        return json_tree.lookup(record if isinstance(record, dict) else {"value": record}, path)
+        return json_path.lookup(record if isinstance(record, dict) else {"value": record}, path)
 
 
 class LineRecords(JsonRecords):

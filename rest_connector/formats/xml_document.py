@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from typing import IO, Any
 
+from rest_connector.config import Parsing
+from rest_connector.detect.failures import ReportedFailure, check_success, explains_absence
+from rest_connector.detect.vocabulary import folded, local_name, words
+from rest_connector.detect.xml_records import find_records, is_one_record
 from rest_connector.errors import ParseError
-from rest_connector.formats import xml_paths
+from rest_connector.exact_json import encode
 from rest_connector.formats.document import Document, Envelope, Layout, Page
-from rest_connector.formats.failures import ReportedFailure, check_success, explains_absence
-from rest_connector.formats.json_values import encode
-from rest_connector.formats.names import folded, local_name, words
 from rest_connector.formats.records import JsonRecords
-from rest_connector.formats.xml_finder import find_records, is_one_record
-from rest_connector.formats.xml_paths import name_of
 from rest_connector.formats.xml_tree import Tree, closed, drop
 from rest_connector.formats.xml_values import ANCESTOR, Converter, Element
-from rest_connector.settings import Parsing
+from rest_connector.paths import xml_path
+from rest_connector.paths.xml_path import name_of
 
 _ERROR_ROOTS = words("error errorresponse fault exceptionreport serviceexceptionreport exception")
 
@@ -31,7 +31,7 @@ class XmlDocument(Document):
 
     def get(self, path: str, default: Any = None) -> Any:
         self._tree.finish()
-        found = xml_paths.find_value(self._root, path)
+        found = xml_path.find_value(self._root, path)
         if found is None:
             return default
         if isinstance(found, str):
@@ -60,7 +60,7 @@ class XmlDocument(Document):
         """A large answer is judged by its start, unless that shows no group of records."""
         while True:
             path = find_records(self._root)
-            if self._tree.is_whole or (path and len(xml_paths.find_all(self._root, path)) > 1):
+            if self._tree.is_whole or (path and len(xml_path.find_all(self._root, path)) > 1):
                 self._found_early = None if self._tree.is_whole else path
                 return path
             self._tree.grow()
@@ -70,17 +70,17 @@ class XmlDocument(Document):
         other = find_records(self._root)
         if (
             other not in (None, self._found_early)
-            and len(xml_paths.find_all(self._root, other or "")) >= self._count
+            and len(xml_path.find_all(self._root, other or "")) >= self._count
         ):
             raise ParseError(
                 f"The records could be at {self._found_early} or {other}. Set records_path to one."
             )
 
     def _pieces(self, path: str | None) -> Iterator[JsonRecords]:
-        if path in (None, ".") or xml_paths.has_position(path or ""):
+        if path in (None, ".") or xml_path.has_position(path or ""):
             self._tree.finish()
         while path is not None:
-            self._records = xml_paths.find_all(self._root, path)
+            self._records = xml_path.find_all(self._root, path)
             if self._records and self._trail is None:
                 above = reversed(list(self._records[0].iterancestors())[:-1])
                 self._trail = tuple(map(self._converter.tag, above))
@@ -143,7 +143,7 @@ class XmlDocument(Document):
         if layout.decided:
             layout.check_absence(path, map(name_of, root))
         holder = path.rpartition("/")[0]
-        holders = xml_paths.find_all(root, holder) if holder.strip("./") else []
+        holders = xml_path.find_all(root, holder) if holder.strip("./") else []
         if holders and not any(map(len, holders)):
             return
         other = find_records(root)

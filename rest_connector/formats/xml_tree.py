@@ -8,8 +8,8 @@ from typing import IO, Any
 from lxml import etree
 
 from rest_connector.errors import ParseError
-from rest_connector.formats.json_values import too_deep
-from rest_connector.formats.text import BLOCK, read_head
+from rest_connector.exact_json import too_deep
+from rest_connector.formats.encoding import BLOCK, read_head
 from rest_connector.formats.xml_values import Element
 
 # Entities that the document defines are expanded, within libxml2's bounds; nothing is fetched.

@@ -3,7 +3,7 @@
 from collections.abc import Container
 from typing import Any
 
-from rest_connector.formats.json_values import MAX_DEPTH, too_deep
+from rest_connector.exact_json import MAX_DEPTH, too_deep
 
 Element = Any
 

@@ -17,14 +17,14 @@ from urllib3.connection import HTTPSConnection, ProxyConfig
 from urllib3.exceptions import HTTPError
 from urllib3.util import wait_for_write
 
-from rest_connector.compose.addresses import Origin, origin
+from rest_connector.config import Network
+from rest_connector.config.masked import proxy_authorization
 from rest_connector.errors import ConfigError
+from rest_connector.http.cancel import GLANCE, Stop
 from rest_connector.http.failures import Failure
-from rest_connector.http.stop import GLANCE, Stop
 from rest_connector.http.tls import make_context, tls_failure
-from rest_connector.redact import Redactor
-from rest_connector.settings import Network
-from rest_connector.settings.masked import proxy_authorization
+from rest_connector.secrets.redact import Redactor
+from rest_connector.urls import Origin, origin
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Callable
 
-from rest_connector.http.exchange import Response
+from rest_connector.http.cancel import GLANCE, Stop
 from rest_connector.http.failures import Failure
-from rest_connector.http.stop import GLANCE, Stop
+from rest_connector.http.models import Response
 
 # Makes one attempt under a stop, and calls back when the request has left.
 Attempt = Callable[[Stop, Callable[[], None]], Response]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from rest_connector.http.exchange import Response
+from rest_connector.http.models import Response
 
 _NUMBER = re.compile(r"\d+(?:\.\d*)?|\.\d+", re.A)
 _REMAINING = re.compile(r"((?:x-)?rate-?limit-)remaining(.*)")

@@ -14,7 +14,7 @@ from typing import Any
 
 from urllib3.util import wait_for_read
 
-from rest_connector.http.stop import Stop
+from rest_connector.http.cancel import Stop
 
 _HEADER = re.compile(rb"([!-9;-~]+)[ \t]*:")
 _SMALL_WRITE = 8 * 1024

@@ -5,19 +5,19 @@ from concurrent.futures import Future
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from rest_connector.compose.addresses import params_of
 from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.http import redirects
-from rest_connector.http.attempts import Attempts
-from rest_connector.http.exchange import Request, Response
+from rest_connector.http.auth.oauth2 import Tokens
+from rest_connector.http.auth.rotation import Rotation
+from rest_connector.http.cancel import Stop
 from rest_connector.http.failures import Failure, of_kind
-from rest_connector.http.oauth import Tokens
+from rest_connector.http.models import Request, Response
 from rest_connector.http.parts import Parts
 from rest_connector.http.polling import await_result
-from rest_connector.http.rotation import Rotation
-from rest_connector.http.stop import Stop
+from rest_connector.http.retry import Attempts
 from rest_connector.http.workers import Workers
-from rest_connector.redact import is_sensitive
+from rest_connector.secrets.redact import is_sensitive
+from rest_connector.urls import params_of
 
 _Result = TypeVar("_Result")
 

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from rest_connector.compose.addresses import Origin
+from rest_connector.config import Network, Pace
+from rest_connector.http.adapter import Transport
+from rest_connector.http.auth.static import Credentials
 from rest_connector.http.breaker import Breaker
-from rest_connector.http.credentials import Credentials
-from rest_connector.http.throttle import Throttle
-from rest_connector.http.transport import Transport
-from rest_connector.http.wording import Wording
-from rest_connector.redact import Redactor
-from rest_connector.settings import Network, Pace
+from rest_connector.http.error_messages import Wording
+from rest_connector.http.rate_limit import Throttle
+from rest_connector.secrets.redact import Redactor
+from rest_connector.urls import Origin
 
 
 @dataclass(frozen=True, repr=False)

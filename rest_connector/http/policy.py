@@ -2,9 +2,9 @@
 
 import random
 
-from rest_connector.http.exchange import Request
+from rest_connector.config import Pace
 from rest_connector.http.limit_headers import Limit
-from rest_connector.settings import Pace
+from rest_connector.http.models import Request
 
 _IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 # The server says that it did nothing.

@@ -10,13 +10,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from rest_connector.compose.addresses import resolve
-from rest_connector.http.exchange import Request, Response
+from rest_connector.http.cancel import Stop
 from rest_connector.http.limit_headers import retry_after
+from rest_connector.http.models import Request, Response
 from rest_connector.http.parts import Parts
+from rest_connector.http.rate_limit import LONG_WAIT, span
 from rest_connector.http.redirects import as_get, unfit_target
-from rest_connector.http.stop import Stop
-from rest_connector.http.throttle import LONG_WAIT, span
+from rest_connector.urls import resolve
 
 log = logging.getLogger(__name__)
 

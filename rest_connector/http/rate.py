@@ -9,7 +9,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from rest_connector.settings.kinds import Rate
+from rest_connector.config.kinds import Rate
 
 Clock = Callable[[], float]
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from rest_connector.compose.addresses import drop_params, origin, resolve
 from rest_connector.errors import RequestError
-from rest_connector.http.exchange import Request, Response
 from rest_connector.http.failures import of_kind
+from rest_connector.http.models import Request, Response
 from rest_connector.http.parts import Parts
+from rest_connector.urls import drop_params, origin, resolve
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MOST = 10

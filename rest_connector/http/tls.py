@@ -9,9 +9,9 @@ from pathlib import Path
 
 from urllib3.util import create_urllib3_context
 
+from rest_connector.config import Network
 from rest_connector.errors import ConfigError
 from rest_connector.http.failures import Failure
-from rest_connector.settings import Network
 
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _WANTS_CERTIFICATE = ("CERTIFICATE", "UNKNOWN_CA", "HANDSHAKE_FAILURE", "ACCESS_DENIED")

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from rest_connector.compose.addresses import Origin, escape
 from rest_connector.errors import ConfigError
-from rest_connector.http.content import MIB
+from rest_connector.http.body import MIB
 from rest_connector.http.dial import ascii_host
-from rest_connector.http.exchange import Request
+from rest_connector.http.models import Request
+from rest_connector.urls import Origin, escape
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")

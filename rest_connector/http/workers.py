@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from rest_connector.http.stop import GLANCE, Stop
+from rest_connector.http.cancel import GLANCE, Stop
 
 
 class _Task(Future[Any]):

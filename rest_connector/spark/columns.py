@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rest_connector.config import Parsing
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.messages import nearest
-from rest_connector.operations.read import ReadArguments, Reading
-from rest_connector.settings import Parsing
-from rest_connector.spark.fitting import Misfit, check_case, fitted, storable
+from rest_connector.read import ReadArguments, Reading
+from rest_connector.spark.cast import Misfit, check_case, fitted, storable
 from rest_connector.spark.link import Job
 from rest_connector.spark.nested import Builder, dtype_for, required
 from rest_connector.spark.shape import Marks, marks_of
 from rest_connector.table import JSON, Batch, Schema
+from rest_connector.table.column_names import usual_name
 from rest_connector.table.json_column import text_of, values_of
-from rest_connector.table.naming import usual_name
 
 SAMPLE_ROWS = 1000
 

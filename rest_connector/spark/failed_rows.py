@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from rest_connector.errors import ConfigError
-from rest_connector.redact import Redactor
+from rest_connector.secrets.redact import Redactor
 
 ADDED = {"_outcome": pa.string(), "_status": pa.int32(), "_error": pa.string()}
 _SPARKS_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"

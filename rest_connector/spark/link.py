@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from rest_connector.config import Settings
+from rest_connector.config.kinds import Rate
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError, RequestError
 from rest_connector.http import Client, rate
-from rest_connector.settings import Settings
-from rest_connector.settings.kinds import Rate
-from rest_connector.spark.hub import HubAddress, tune
+from rest_connector.spark.coordinator import HubAddress, tune
 
 _CONNECT_SECONDS = 10
 

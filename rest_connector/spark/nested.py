@@ -5,13 +5,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from rest_connector.detect.vocabulary import local_name
 from rest_connector.errors import ConfigError
 from rest_connector.formats import Source
-from rest_connector.formats.names import local_name
 from rest_connector.formats.xml_values import TEXT
-from rest_connector.spark.fitting import Misfit, check_case, fitted
+from rest_connector.spark.cast import Misfit, check_case, fitted
 from rest_connector.table.batch import cells_of, spelling
-from rest_connector.table.dtypes import chosen_column
+from rest_connector.table.cast import chosen_column
 from rest_connector.table.json_column import items_of, list_array, struct_array
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rest_connector.compose.hiding import from_json
+from rest_connector.config import FIELDS
+from rest_connector.config.kinds import TEXT, choice, number
+from rest_connector.config.secret_fields import from_json
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest, printable
-from rest_connector.settings import FIELDS
-from rest_connector.settings.kinds import TEXT, choice, number
 
 _COUNT = number(1, whole=True).parse
 # How a mapping or list begins, in JSON or as PySpark spells a Python value.

@@ -8,9 +8,10 @@ import pyarrow as pa
 from pyspark.sql.datasource import DataSourceReader, InputPartition
 
 from rest_connector.errors import ConfigError
-from rest_connector.operations.read import ReadArguments
-from rest_connector.spark import columns, shares
-from rest_connector.spark.hub import HubAddress
+from rest_connector.read import ReadArguments
+from rest_connector.spark import columns
+from rest_connector.spark import partitions
+from rest_connector.spark.coordinator import HubAddress
 from rest_connector.spark.link import Job
 from rest_connector.spark.options import READ_ARGUMENTS, Options
 from rest_connector.spark.shape import Marks
@@ -58,10 +59,10 @@ class RestReader(DataSourceReader):
         self._arguments["dtypes"] = columns.dtypes_for(schema) | chosen
 
     def partitions(self) -> list[InputPartition]:
-        return list(map(InputPartition, shares.plan(self._job, self._arguments, self._most)))
+        return list(map(InputPartition, partitions.plan(self._job, self._arguments, self._most)))
 
     def read(self, partition: InputPartition) -> Iterator[Any]:
-        with shares.reading_of(self._job, self._arguments, partition.value) as reading:
+        with partitions.reading_of(self._job, self._arguments, partition.value) as reading:
             converter = columns.Converter(
                 self._schema,
                 copy.deepcopy(self._sampled) or reading.schema("arrow"),

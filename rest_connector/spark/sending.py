@@ -8,13 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError, RestConnectorError, WriteError
-from rest_connector.operations.write import WriteResult, write
-from rest_connector.operations.write.judge import ABOUT_THE_ROWS
-from rest_connector.operations.write.parcels import ACCEPTED, NOT_SENT, REJECTED, UNKNOWN
 from rest_connector.spark.failed_rows import FailedRows
 from rest_connector.spark.keys import Contents, RepeatableKeys
 from rest_connector.spark.link import HubUnreachable, Job, Link
 from rest_connector.spark.shape import Marks, restored
+from rest_connector.write import WriteResult, write
+from rest_connector.write.outcomes import ABOUT_THE_ROWS
+from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, REJECTED, UNKNOWN
 
 _LONGEST_ERROR = 10_000
 # Refusals that say "not now", and so nothing of the row.

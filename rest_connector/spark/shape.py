@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from rest_connector.encoding.origin import REPORT
 from rest_connector.table import JSON
+from rest_connector.table.origin import REPORT
 
 # For each column that has any: `json` if its text is JSON, its `keys`, and XML's `namespaces`.
 Marks = Mapping[str, Mapping[str, Any]]

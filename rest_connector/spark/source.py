@@ -8,12 +8,12 @@ from pyspark.sql.datasource import DataSource
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import StructType
 
-from rest_connector.encoding.origin import REPORT
 from rest_connector.errors import ConfigError
-from rest_connector.spark.hub import Hub, HubAddress
+from rest_connector.spark.coordinator import Hub, HubAddress
 from rest_connector.spark.options import FOR_READS, FOR_WRITES, PRIVATE, Options
 from rest_connector.spark.reader import RestReader
 from rest_connector.spark.writer import RestWriter
+from rest_connector.table.origin import REPORT
 
 _REDACTED = "spark.sql.redaction.options.regex"
 _FEWEST_PARTITIONS = 8

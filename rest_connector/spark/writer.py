@@ -10,14 +10,14 @@ from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
-from rest_connector.encoding.origin import REPORT
 from rest_connector.errors import ConfigError, WriteError
 from rest_connector.messages import counted
+from rest_connector.spark.coordinator import HubAddress
 from rest_connector.spark.failed_rows import ADDED, FailedRows
-from rest_connector.spark.hub import HubAddress
 from rest_connector.spark.link import Job
 from rest_connector.spark.options import Options
 from rest_connector.spark.sending import Attempt
+from rest_connector.table.origin import REPORT
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ParseError
+from rest_connector.exact_json import encode, encode_lines
 from rest_connector.formats import Source
-from rest_connector.formats.json_values import encode, encode_lines
 
 # The names that lead to a column, from the record.
 Key = tuple[str, ...]

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rest_connector.exact_json import MAX_DEPTH, Text, spelled_values, too_deep
 from rest_connector.formats import CellRecords, JsonRecords, Records
-from rest_connector.formats.json_values import MAX_DEPTH, Text, spelled_values, too_deep
 from rest_connector.table.batch import Batch, Key, cells_of
-from rest_connector.table.shaped import Shaped
+from rest_connector.table.fast_json import Shaped
 from rest_connector.table.structs import Misfit, Node
 
 _FIRST_LOOK = 32

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rest_connector.formats.json_values import exact_values
+from rest_connector.exact_json import exact_values
 from rest_connector.table.batch import JSON, joined_json
 
 _NULLABLE = {

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rest_connector.exact_json import encode, spelled_values
 from rest_connector.formats import CellRecords, Records
-from rest_connector.formats.json_values import encode, spelled_values
 from rest_connector.formats.records import LineRecords
 from rest_connector.table.batch import Batch, cells_of
 from rest_connector.table.flatten import Flattener

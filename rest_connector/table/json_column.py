@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.formats.json_values import MAX_DEPTH, check_depth, encode_lines, spelled_values
+from rest_connector.exact_json import MAX_DEPTH, check_depth, encode_lines, spelled_values
 from rest_connector.table.batch import (
     JSON,
     as_json,

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.formats.json_values import exact_number
+from rest_connector.exact_json import exact_number
 from rest_connector.table.batch import JSON, as_json
 
 # A float holds any number of up to 15 digits.

@@ -5,20 +5,20 @@ from collections.abc import Iterable, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rest_connector.config import Parsing
+from rest_connector.detect.vocabulary import local_name
 from rest_connector.formats import Source
-from rest_connector.formats.names import local_name
-from rest_connector.settings import Parsing
 from rest_connector.table.batch import JSON, Batch, Key, as_json, blanked
-from rest_connector.table.columns import Columns, ColumnType
-from rest_connector.table.dtypes import chosen_column
-from rest_connector.table.json_column import JsonColumn, Lists, text_of
-from rest_connector.table.naming import (
+from rest_connector.table.cast import chosen_column
+from rest_connector.table.column_names import (
     Column,
     column_names,
     is_inherited,
     possible_names,
     usual_name,
 )
+from rest_connector.table.columns import Columns, ColumnType
+from rest_connector.table.json_column import JsonColumn, Lists, text_of
 from rest_connector.table.text_column import TextColumn, notations, without_empty
 from rest_connector.table.xml_columns import XmlColumns
 

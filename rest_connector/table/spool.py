@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from rest_connector.formats.text import spool
+from rest_connector.formats.encoding import spool
 from rest_connector.table.batch import Batch
 from rest_connector.table.schema import Schema
 

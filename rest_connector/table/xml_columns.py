@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.formats.json_values import encode_lines
-from rest_connector.formats.names import local_name
+from rest_connector.detect.vocabulary import local_name
+from rest_connector.exact_json import encode_lines
 from rest_connector.formats.xml_values import TEXT
 from rest_connector.table.batch import JSON, Batch, Key, json_cells
 from rest_connector.table.columns import Columns, ColumnType

@@ -9,9 +9,9 @@ import msgspec
 from flask import Blueprint, Flask, Response, abort, request, send_from_directory
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
+from rest_connector import saved
 from rest_connector.errors import RestConnectorError
-from rest_connector.storage import saved
-from rest_connector.web import calls, form, rows, shelf, trials
+from rest_connector.web import actions, calls, connections, form, rows
 from rest_connector.web.downloads import Downloads
 from rest_connector.web.draft import Draft
 from rest_connector.web.guard import guard
@@ -51,11 +51,11 @@ def _editing() -> Blueprint:
     @routes.get("/fields")
     def fields() -> Answer:
         about_rows = {"most_row_bytes": calls.MOST_ROW_BYTES, "row_fields": rows.PARSING_FIELDS}
-        return form.declaration() | shelf.facts() | about_rows
+        return form.declaration() | connections.facts() | about_rows
 
     @routes.post("/curl")
     def curl() -> Answer:
-        return trials.imported(_call(calls.Curl).line)
+        return actions.imported(_call(calls.Curl).line)
 
     @routes.post("/check")
     def check() -> Answer:
@@ -63,15 +63,15 @@ def _editing() -> Blueprint:
 
     @routes.post("/test")
     def test() -> Answer:
-        return trials.tested(Draft(_call(calls.Form)))
+        return actions.tested(Draft(_call(calls.Form)))
 
     @routes.post("/dry-run")
     def dry_run() -> Answer:
-        return trials.dry_run(Draft(_call(calls.Form)))
+        return actions.dry_run(Draft(_call(calls.Form)))
 
     @routes.post("/snippets")
     def snippets() -> Answer:
-        return trials.as_code(Draft(_call(calls.Form)))
+        return actions.as_code(Draft(_call(calls.Form)))
 
     return routes
 
@@ -81,20 +81,22 @@ def _connections() -> Blueprint:
 
     @routes.get("/connections")
     def listing() -> Answer:
-        return {"connections": shelf.summaries()}
+        return {"connections": connections.summaries()}
 
     @routes.post("/connections")
     def save() -> Answer:
         call = _call(calls.Save)
-        return shelf.shown(shelf.save(Draft(call), call.name, call.revision))
+        return connections.shown(connections.save(Draft(call), call.name, call.revision))
 
     @routes.get("/connections/<path:name>")
     def show(name: str) -> Answer:
-        return shelf.shown(name)
+        return connections.shown(name)
 
     @routes.post("/connections/<name>/duplicate")
     def duplicate(name: str) -> Answer:
-        return shelf.shown(saved.duplicate(name, shelf.free_name(_call(calls.Named).name)).name)
+        return connections.shown(
+            saved.duplicate(name, connections.free_name(_call(calls.Named).name)).name
+        )
 
     @routes.delete("/connections/<path:name>")
     def remove(name: str) -> Answer:

@@ -12,7 +12,7 @@ from flask import Response, send_file
 from werkzeug.exceptions import Conflict, NotFound
 
 from rest_connector.errors import ConfigError, RestConnectorError
-from rest_connector.operations.progress import Progress
+from rest_connector.progress import Progress
 from rest_connector.web.draft import Draft
 from rest_connector.web.notes import Notes
 

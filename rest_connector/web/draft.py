@@ -4,18 +4,18 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from rest_connector.compose.curl import from_curl
-from rest_connector.compose.hiding import WHOLE, hide, normalised, reveal, slots_in
+from rest_connector import saved
+from rest_connector.config import FIELDS, validate
+from rest_connector.config.curl import from_curl
+from rest_connector.config.secret_fields import WHOLE, hide, normalised, reveal, slots_in
 from rest_connector.connection import Connection
+from rest_connector.diagnose import is_read
 from rest_connector.errors import ConfigError, RestConnectorError
-from rest_connector.operations.diagnose import is_read
-from rest_connector.redact import Redactor
-from rest_connector.settings import FIELDS, validate
-from rest_connector.storage import saved
-from rest_connector.storage.saved.entry import with_old_secrets
-from rest_connector.storage.saved.file import holding
-from rest_connector.storage.saved.loading import entry_in
-from rest_connector.storage.saved.vault import Vault
+from rest_connector.saved.entry import with_old_secrets
+from rest_connector.saved.keyring_store import Vault
+from rest_connector.saved.loading import entry_in
+from rest_connector.saved.toml_file import holding
+from rest_connector.secrets.redact import Redactor
 from rest_connector.web import calls, rows
 from rest_connector.web.form import from_form
 

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from rest_connector.compose.hiding import PAIR_FIELDS, as_json, from_json
+from rest_connector.config import FIELDS, GROUPS, Field
+from rest_connector.config.secret_fields import PAIR_FIELDS, as_json, from_json
 from rest_connector.errors import ConfigError
-from rest_connector.settings import FIELDS, GROUPS, Field
-from rest_connector.settings.pairs import parse_params
+from rest_connector.params import parse_params
 
 
 def declaration() -> dict[str, Any]:

@@ -4,8 +4,8 @@ import logging
 import threading
 from typing import Any, Self
 
-from rest_connector.http import throttle
-from rest_connector.redact import Redactor
+from rest_connector.http import rate_limit
+from rest_connector.secrets.redact import Redactor
 
 _LOG = logging.getLogger("rest_connector")
 
@@ -24,7 +24,7 @@ class Notes(logging.Handler):
         self.wait: dict[str, Any] | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name == throttle.log.name:
+        if record.name == rate_limit.log.name:
             self.wait = {"text": record.getMessage(), "at": record.created}
         elif threading.get_ident() == self._thread:
             self.warnings.append(self._redactor.text(record.getMessage()))

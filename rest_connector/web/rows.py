@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from rest_connector.compose.placeholders import names_in
+from rest_connector.config import Parsing, Settings, validate
 from rest_connector.errors import ConfigError, ParseError
-from rest_connector.operations.files import FileRows, rows_in
-from rest_connector.operations.parent_files import parents_in
-from rest_connector.settings import Parsing, Settings, validate
+from rest_connector.files.parent_files import parents_in
+from rest_connector.files.read import FileRows, rows_in
 from rest_connector.table import parse_dtypes
+from rest_connector.templates.placeholders import names_in
 from rest_connector.web import calls
 from rest_connector.web.form import from_form
 

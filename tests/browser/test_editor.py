@@ -3,9 +3,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from rest_connector import Connection
-from rest_connector.settings import FIELDS
-from rest_connector.storage import saved
+from rest_connector import Connection, saved
+from rest_connector.config import FIELDS
 from tests.loopback import XML, Answer, numbered
 
 SHOP = "https://shop.example"

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from openpyxl.cell.rich_text import CellRichText
 
 from rest_connector import ConfigError, RequestError, RestConnectorError
-from rest_connector.storage.outputs import workbook
+from rest_connector.files import xlsx as workbook
 from tests.loopback import CSV, Answer, columns, numbered
 
 FORMATS = ["csv", "jsonl", "parquet", "xlsx"]

@@ -8,7 +8,7 @@ import pytest
 from rest_connector import __version__
 from rest_connector.cli.failure import Exit, flag_of
 from rest_connector.cli.main import COMMANDS
-from rest_connector.settings import FIELDS, GROUPS
+from rest_connector.config import FIELDS, GROUPS
 from tests.cli.running import run
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text("utf-8")

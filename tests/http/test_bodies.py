@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector import RequestError
-from rest_connector.http import Request, content, failure_kind
+from rest_connector.http import Request, failure_kind
+from rest_connector.http import body as content
 from tests.http.support import ROWS, in_turn, numbers, raw, stall
 from tests.loopback import Answer
 

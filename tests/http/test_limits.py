@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector import AuthError, RequestError
+from rest_connector.config import validate
+from rest_connector.config.kinds import Rate
+from rest_connector.http.cancel import Stop
 from rest_connector.http.rate import Slot, Window
-from rest_connector.http.stop import Stop
-from rest_connector.http.throttle import Throttle
-from rest_connector.settings import validate
-from rest_connector.settings.kinds import Rate
+from rest_connector.http.rate_limit import Throttle
 from tests.http.support import ROWS, in_turn, numbers, pages, refusal
 from tests.loopback import Answer
 

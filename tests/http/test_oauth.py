@@ -14,8 +14,8 @@ from joserfc import jwt
 from joserfc.jwk import ECKey, RSAKey
 
 from rest_connector import AuthError, ConfigError
+from rest_connector.config import validate
 from rest_connector.http import Client, Request, failure_kind
-from rest_connector.settings import validate
 from tests.http.support import (
     ROWS,
     form,

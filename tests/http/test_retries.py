@@ -7,8 +7,8 @@ from concurrent.futures import wait
 import pytest
 
 from rest_connector import RequestError
+from rest_connector.config import validate
 from rest_connector.http import Request, failure_kind, line, policy
-from rest_connector.settings import validate
 from tests.http.support import (
     ROWS,
     closed_port,

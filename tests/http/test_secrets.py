@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from requests.auth import HTTPBasicAuth
 
 from rest_connector import Connection, RequestError, RestConnectorError
-from rest_connector.redact import Redactor
+from rest_connector.secrets.redact import Redactor
 from tests.http.support import closed_port, cut_body, everything_in, moved, raw, reset, stall
 from tests.loopback import Answer
 

@@ -38,7 +38,7 @@ def interrupted():
 @pytest.fixture(autouse=True, scope="module")
 def imported():
     """So that no Ctrl-C lands in an import."""
-    import rest_connector.operations.read  # noqa: F401
+    import rest_connector.read  # noqa: F401
 
 
 @posix

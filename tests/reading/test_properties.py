@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rest_connector.table import flatten, gather, shaped
+from rest_connector.table import fast_json as shaped
+from rest_connector.table import flatten, gather
 from tests.loopback import CSV, JSON, JSONL, XML, Answer, columns
 from tests.reading.compare import assert_exactly
 from tests.reading.reference import Number, expected_columns, expected_from_text, to_json

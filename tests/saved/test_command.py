@@ -5,9 +5,8 @@ import shlex
 
 from click.testing import CliRunner
 
-from rest_connector import Connection
+from rest_connector import Connection, saved
 from rest_connector.cli.main import main
-from rest_connector.storage import saved
 
 SHOP, SECRET = "https://shop.example", "zq7Hunter2zq"
 

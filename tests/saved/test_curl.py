@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector import ConfigError, Connection
-from rest_connector.compose.curl import from_curl
-from rest_connector.compose.shell_words import split_words
+from rest_connector.config.curl import from_curl
+from rest_connector.config.shell_words import split_words
 
 URL = "https://a.example"
 JSON = {"Content-Type": "application/json"}

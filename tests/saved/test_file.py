@@ -12,8 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rest_connector import ConfigError, Connection
-from rest_connector.storage import saved
+from rest_connector import ConfigError, Connection, saved
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 SHOP = "https://shop.example"

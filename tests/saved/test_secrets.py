@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rest_connector import ConfigError, Connection
-from rest_connector.storage import saved
+from rest_connector import ConfigError, Connection, saved
 
 SHOP, OTHER = "https://shop.example", "https://other.example"
 SECRET = "zq7Hunter2zq"

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from rest_connector import Connection
 from rest_connector.cli.options import connection_command, connection_from
-from rest_connector.compose.snippets import command_line, python_snippet
+from rest_connector.config.snippets import command_line, python_snippet
 from tests.saved.test_secrets import HOLDING_A_SECRET, SECRET
 
 AWKWARD = 'it\'s "$(touch x)" `y` \\ \x1b[31m é'

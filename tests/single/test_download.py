@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector import ConfigError, ParseError, Progress, RequestError
-from rest_connector.compose.file_names import from_disposition
+from rest_connector.files.names import from_disposition
 from tests.loopback import Answer
 
 PDF = "application/pdf"

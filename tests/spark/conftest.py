@@ -11,7 +11,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from rest_connector.spark import register
-from rest_connector.spark.hub import Hub
+from rest_connector.spark.coordinator import Hub
 from tests.spark.support import EXECUTOR_SECRET
 
 

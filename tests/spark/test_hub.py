@@ -7,8 +7,8 @@ import pytest
 
 from rest_connector import ConfigError, Connection
 from rest_connector.http import rate
-from rest_connector.http.stop import Stop
-from rest_connector.spark.hub import Hub
+from rest_connector.http.cancel import Stop
+from rest_connector.spark.coordinator import Hub
 from rest_connector.spark.link import Job
 
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from rest_connector import AuthError, ConfigError, IncompleteReadError, RequestError
-from rest_connector.operations.sync import status
-from rest_connector.storage.databases import Database, Unavailable
+from rest_connector.sync import status
+from rest_connector.sync.destinations import Database, Unavailable
 from tests.loopback import Answer
 from tests.sync.targets import ids, on_one_target
 

@@ -5,7 +5,7 @@ import datetime
 import pytest
 
 from rest_connector import ConfigError
-from rest_connector.operations.sync import status
+from rest_connector.sync import status
 from tests.sync.targets import exact, ids, like
 
 LONG = "ü" * 40

@@ -49,6 +49,6 @@ def test_the_demo_syncs_twice():
 
 def test_a_missing_library_is_named(serve, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
-    monkeypatch.delitem(sys.modules, "rest_connector.storage.databases.duck", raising=False)
+    monkeypatch.delitem(sys.modules, "rest_connector.sync.destinations.duckdb", raising=False)
     with pytest.raises(ConfigError, match=r"needs the library duckdb.*\[duckdb\]"):
         serve([]).connection().sync(f"duckdb:///{tmp_path}/x.duckdb", table="items")

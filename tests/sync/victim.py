@@ -10,10 +10,10 @@ import signal
 import sys
 import threading
 
-import rest_connector.operations.sync
-import rest_connector.storage.databases.duck  # noqa: F401
+import rest_connector.sync
+import rest_connector.sync.destinations.duckdb  # noqa: F401
 from rest_connector import Connection
-from rest_connector.storage.databases.base import Database
+from rest_connector.sync.destinations.base import Database
 
 
 def run(url, target, arguments, step, delay):

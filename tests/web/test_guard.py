@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import rest_connector.web
-from rest_connector.settings import FIELDS
+from rest_connector.config import FIELDS
 from rest_connector.web.app import create_app
 from rest_connector.web.downloads import Downloads
 
@@ -81,7 +81,7 @@ def test_an_unexpected_error_shows_only_its_kind(ui, monkeypatch, caplog):
     def broken():
         raise RuntimeError(secret)
 
-    monkeypatch.setattr("rest_connector.storage.saved.names", broken)
+    monkeypatch.setattr("rest_connector.saved.names", broken)
     reply = ui.call("GET", "/api/connections")
     assert (reply.status, "RuntimeError" in reply.json["error"]) == (500, True)
     assert secret not in ui.heard + caplog.text

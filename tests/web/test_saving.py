@@ -1,8 +1,7 @@
 from decimal import Decimal
 
-from rest_connector import Connection
-from rest_connector.settings import FIELDS
-from rest_connector.storage import saved
+from rest_connector import Connection, saved
+from rest_connector.config import FIELDS
 
 SHOP = {"base_url": "https://shop.example", "resource_path": "/orders"}
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from rest_connector import Connection
-from rest_connector.storage import saved
+from rest_connector import Connection, saved
 from tests.loopback import Answer
 from tests.web.calling import rows, statuses
 

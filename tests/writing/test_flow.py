@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from rest_connector import ConfigError, Progress, WriteError
-from rest_connector.operations.write import prepare, write
+from rest_connector.write import prepare, write
 from tests.loopback import Answer, columns, numbered
 from tests.writing.test_outcomes import fates
 

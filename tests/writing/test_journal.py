@@ -182,7 +182,7 @@ def test_format_version_1_opens_and_a_newer_one_is_refused(journal):
 WRITERS = """
 import json, os, sys
 from rest_connector import Connection
-import rest_connector.operations.write
+import rest_connector.write
 
 for line in sys.stdin:
     fields, count, journal = json.loads(line)

@@ -1,0 +1,242 @@
+"""Turns a curl command line into fields. No shell runs, and no file or variable is read."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, unquote
+
+from rest_connector.config.curl_auth import with_sign_in
+from rest_connector.config.curl_options import NO_EFFECT, options_in
+from rest_connector.config.shell_words import VARIABLE, split_words
+from rest_connector.errors import ConfigError
+from rest_connector.messages import printable
+from rest_connector.templates.bodies import json_template
+from rest_connector.urls import params_of, split_address
+
+_AS_FIELD = {
+    "cacert": "ca_bundle",
+    "capath": "ca_bundle",
+    "key": "client_key",
+    "max-time": "timeout",
+    "connect-timeout": "connect_timeout",
+    "retry": "max_retries",
+    "retry-delay": "retry_delay",
+    "rate": "rate_limit",
+}
+_AS_HEADER = {"user-agent": "User-Agent", "referer": "Referer"}
+_DATA = ("data", "data-ascii", "data-binary", "data-raw", "data-urlencode", "json")
+# A browser's copy has these; the connection sets them for each request.
+_MANAGED_HEADERS = {"accept-encoding", "connection", "content-length", "te", "transfer-encoding"}
+_CONDITIONS = {"if-none-match", "if-modified-since"}
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+_ABOUT_FILES = "it names a file. Give the text as body"
+
+
+@dataclass(frozen=True, repr=False)
+class FromCurl:
+    """`fields` aren't validated yet. `notes` has a sentence on each thing not carried over."""
+
+    fields: dict[str, Any]
+    notes: list[str]
+
+
+def from_curl(line: str) -> FromCurl:
+    words, cut_at = split_words(re.sub(r"^\s*(?:```\w*\s+)?(?:[$>%] )?|```\s*$", "", line))
+    if not words or not re.fullmatch(r"(.*[/\\])?curl(\.exe)?", words[0], re.I):
+        raise ConfigError("A curl line must start with the word curl.")
+    command = _Command()
+    for name, value in options_in(words[1:]):
+        command.take(name, value)
+    if cut_at:
+        command.notes.append(f"What follows {cut_at} was left out: it isn't part of the request.")
+    fields = with_sign_in(command.finished(), command.user, command.notes)
+    return FromCurl(fields, list(dict.fromkeys(command.notes)))
+
+
+@dataclass(repr=False)
+class _Command:
+    fields: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    addresses: list[str] = field(default_factory=list)
+    headers: dict[str, tuple[str, str]] = field(default_factory=dict)
+    data: list[str] = field(default_factory=list)
+    query: list[str] = field(default_factory=list)
+    parts: list[list[str]] = field(default_factory=list)
+    seen: dict[str, str] = field(default_factory=dict)
+    user: str | None = None
+
+    def take(self, name: str, value: str) -> None:
+        self.seen[name] = value
+        if name == "url":
+            self.addresses.append(value)
+        elif name in _AS_FIELD:
+            self.fields[_AS_FIELD[name]] = value
+        elif name in _AS_HEADER:
+            self._header(f"{_AS_HEADER[name]}: {value}")
+        elif name == "header":
+            self._header(value)
+        elif name == "oauth2-bearer":
+            self._header(f"Authorization: Bearer {value}")
+        elif name == "cookie" and ("=" in value or VARIABLE.fullmatch(value)):
+            self._header(f"Cookie: {value}")
+        elif name in _DATA:
+            self._data(name, value)
+        elif name == "url-query":
+            self.query += [value[1:]] if value.startswith("+") else self._encoded(name, value)
+        elif name in ("form", "form-string"):
+            self._part(name, value)
+        elif name == "user":
+            self.user = value
+        elif name == "insecure":
+            self.fields["verify_tls"] = False
+        elif name == "cert":
+            self.fields["client_cert"], *phrase = re.split(r"(?<!^[A-Za-z]):", value, maxsplit=1)
+            if phrase:
+                self._leave("The passphrase of --cert", "give client_key without one")
+        elif name not in NO_EFFECT | {"request", "get", "proxy", "proxy-user"}:
+            self._leave(f"{'-' if len(name) == 1 else '--'}{name}", "no field does that")
+
+    def finished(self) -> dict[str, Any]:
+        fields = self._address() | self.fields | self._proxy()
+        sends_data = "get" not in self.seen and not self.seen.keys().isdisjoint(_DATA)
+        has_body = sends_data or not self.seen.keys().isdisjoint(("form", "form-string"))
+        usual = "POST" if has_body else "PUT" if "upload-file" in self.seen else "GET"
+        method = self.seen.get("request", usual).upper()
+        if method not in _METHODS:
+            self._leave(f"The method {method[:20]}", "give it to request() instead")
+        elif method != "GET":
+            fields |= {"method": method} | (self._body() if has_body else {})
+        elif has_body:
+            self._leave("The body", "a GET connection has none. If the API allows it, use POST")
+        if self.headers:
+            fields["headers"] = dict(self.headers.values())
+        return fields
+
+    def _leave(self, what: str, why: str) -> None:
+        self.notes.append(f"{printable(what)} was left out: {why}.")
+
+    def _header(self, line: str) -> None:
+        name, colon, value = (part.strip() for part in line.partition(":"))
+        if line.startswith("@"):
+            self._leave("--header @...", "it names a file. Give its lines as headers")
+        elif not colon or not re.fullmatch(r"[\w.-]+", name):
+            self._leave("A --header", "it lacks the form 'Name: value'")
+        elif name.lower() in _CONDITIONS:
+            self._leave(f"The header {name}", "a read would get no rows with it")
+        elif name.lower() not in _MANAGED_HEADERS:
+            if earlier := self.headers.get(name.lower()):
+                value = f"{earlier[1]}{';' if name.lower() == 'cookie' else ','} {value}"
+            self.headers[name.lower()] = name, value
+
+    def _data(self, name: str, value: str) -> None:
+        if name == "data-urlencode":
+            self.data += self._encoded(name, value)
+        elif value.startswith("@") and name != "data-raw":
+            self._leave(f"--{name} @...", _ABOUT_FILES)
+        elif name == "json" and self.data:
+            self.data[-1] += value
+        else:
+            self.data.append(value)
+
+    def _encoded(self, option: str, value: str) -> list[str]:
+        if re.match(r"[^=]*@", value) and "=" not in value:
+            self._leave(f"--{option} ...@...", _ABOUT_FILES)
+            return []
+        name, _, text = value.partition("=") if "=" in value else ("", "", value)
+        return [(f"{name}=" if name else "") + quote(text, safe="\x00")]
+
+    def _part(self, option: str, value: str) -> None:
+        name, _, text = value.partition("=")
+        if option == "form":
+            if text.startswith(("@", "<")) and not re.fullmatch(r"<[\w -]+>", text):
+                self._leave(f"The file in --form {name}", "give files to write() or request()")
+                return
+            quoted = re.match(r'"((?:[^"\\]|\\.)*)"(?=;|$)', text, re.S)
+            attributes = re.search(r";\s*(type|filename|headers|encoder)=", text)
+            if attributes:
+                self._leave(f"The {attributes[1]} of --form {name}", "a part is sent as plain text")
+                text = text[: attributes.start()]
+            text = re.sub(r'\\(["\\])', r"\1", quoted[1]) if quoted else text
+        self.parts.append([name, text])
+
+    def _address(self) -> dict[str, Any]:
+        if not self.addresses:
+            raise ConfigError("The curl line has no address.")
+        full = [word for word in self.addresses if re.match("https?://", word, re.I)]
+        address = (full or self.addresses)[0]
+        if len(self.addresses) > 1:
+            self._leave("A second address or a stray word", "a connection has one address")
+        if "://" not in address.partition("?")[0] and not VARIABLE.match(address):
+            # curl would take http, which would send the credentials in the clear.
+            local = re.match(r"(localhost|127\.[\d.]+|\[::1\])(?![\w.-])", address)
+            address = f"{'http' if local else 'https'}://{address}"
+        if within := re.match(r"(\w+://)([^/?#]*)@(.*)", address, re.S):
+            self.user, address = self.user or unquote(within[2]), within[1] + within[3]
+        if variable := VARIABLE.search(re.sub(r"(?s)(?<=[^:/])[/?].*", "", address)):
+            raise ConfigError(
+                f"The curl line takes its server from ${variable[1] or '(...)'}. "
+                "Write the server's name in that place."
+            )
+        fields = split_address(address)
+        query = "&".join([*self.query, *(self.data if "get" in self.seen else [])])
+        if params := [*fields.pop("query_params", []), *_pairs(query)]:
+            fields["query_params"] = _as_mapping(params)
+        return fields
+
+    def _proxy(self) -> dict[str, str]:
+        scheme, _, server = self.seen.get("proxy", "").rpartition("://")
+        if not server or scheme not in ("", "http", "https"):
+            for option in ("proxy", "proxy-user"):
+                if self.seen.get(option):
+                    self._leave(f"--{option}", "proxy takes an http or https address")
+            return {}
+        if user := self.seen.get("proxy-user"):
+            escaped = quote(user, safe=":\x00")
+            server = f"{escaped}@{server.rpartition('@')[2]}"
+        port = "" if re.search(r":\d+/?$", server) or scheme == "https" else ":1080"
+        return {"proxy": f"{scheme or 'http'}://{server.rstrip('/')}{port}"}
+
+    def _body(self) -> dict[str, Any]:
+        label = self.headers.get("content-type", ("", ""))[1].lower()
+        if not self.seen.keys().isdisjoint(("form", "form-string")):
+            # The header must name the boundary that is really used.
+            self.headers.pop("content-type", None)
+            return {"request_format": "multipart", "body": _as_mapping(self.parts) or None}
+        text = "&".join(self.data)
+        request_format = _format_of("json" if "json" in self.seen and not label else label, text)
+        body = _as_mapping(_pairs(text)) if request_format == "form" else text
+        if request_format == "json" and text and not _is_json(text):
+            self.notes.append("The body isn't JSON as it stands. Mend it before it is sent.")
+        chosen = {"body": body, "request_format": request_format != "json" and request_format}
+        return {name: value for name, value in chosen.items() if value}
+
+
+def _format_of(label: str, text: str) -> str:
+    if not label:
+        # Docs often leave the label out, for a server that doesn't look at it.
+        return {"{": "json", "[": "json", "<": "xml"}.get(text.lstrip()[:1], "form")
+    if "x-www-form-urlencoded" in label:
+        return "json" if text.lstrip()[:1] in ("{", "[") else "form"
+    if re.search("ndjson|jsonl|json-seq", label):
+        return "jsonl"
+    # A csv body is sent as it is written, under the line's own Content-Type.
+    return next((name for name in ("json", "xml") if name in label), "csv")
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json_template(VARIABLE.sub("{{name}}", text))
+    except ConfigError:
+        return False
+    return True
+
+
+def _pairs(query: str) -> list[Any]:
+    return [name if value is None else [name, value] for name, value in params_of(f"?{query}")]
+
+
+def _as_mapping(pairs: list[Any]) -> Mapping[str, str] | list[Any]:
+    """A mapping reads better, where it loses nothing."""
+    mapping = dict(pair for pair in pairs if isinstance(pair, list))
+    return mapping if len(mapping) == len(pairs) else pairs

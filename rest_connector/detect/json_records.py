@@ -1,0 +1,160 @@
+"""Finds the records in a JSON answer."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rest_connector.detect import vocabulary
+from rest_connector.detect.vocabulary import folded, has_own_id, is_envelope_name
+from rest_connector.errors import ParseError
+from rest_connector.messages import listed
+from rest_connector.paths.json_path import Key, child, opener, plain
+
+_DEEPEST_ENVELOPE = 32
+_IDENTIFYING = vocabulary.words("name title key uuid guid slug email login username")
+_LINKS = ("link", "links", "_links")
+_TOKENS = vocabulary.words("nextpagetoken nexttoken nextcursor odatanextlink")
+# Evidence that a list is the records, from the best.
+_USUAL, _LIKELY, _USUAL_BUT_EMPTY, _OTHER, _EMPTY, _SCALARS = range(6)
+
+
+class Candidate(NamedTuple):
+    rank: int  # lower is better
+    keys: tuple[Key, ...]
+
+    @property
+    def path(self) -> str:
+        return ".".join(map(str, self.keys))
+
+
+def find_records(top: Any) -> str | None:
+    """The records' path: empty for the top array, `.` for one row, None when there are none."""
+    if isinstance(top, list):
+        return "1" if _is_facts_then_records(top) else ""
+    if not isinstance(top, dict):
+        return None if top is None else "."
+    found = sorted(candidates(top), key=lambda candidate: candidate.rank)
+    if _has_zero_total(top) and not (found and found[0].rank <= _LIKELY):
+        # Then a list that has items is something else: filters, or side-loaded records.
+        found = [c for c in found if c.rank in (_USUAL_BUT_EMPTY, _EMPTY)] or found
+        if not found or found[0].rank == _SCALARS:
+            return "." if has_own_id(top) and top.keys().isdisjoint(_LINKS) else None
+    best = [candidate.path for candidate in found if candidate.rank == found[0].rank]
+    if len(best) > 1 and found[0].rank < _EMPTY:
+        raise ParseError(f"The records could be at {listed(best)}. Set records_path to one.")
+    return best[0] if best else None if _is_bare_envelope(top) else "."
+
+
+def candidates(node: dict[str, Any], keys: tuple[Key, ...] = ()) -> Iterator[Candidate]:
+    """Every list that could be the records, however deep."""
+    is_record = has_own_id(node) and not _is_envelope_with_id(node)
+    has_fields = _is_record(node)
+    alone = sum(not is_envelope_name(name) for name in node) <= 1
+    for name in node:
+        if folded(name) in vocabulary.NEVER_RECORDS or not _is_container(node[name]):
+            continue
+        value = child(node, name)
+        if isinstance(value, list):
+            rank = _rank(name, value, has_fields, alone)
+            inner = [] if rank is None else [Candidate(rank, (*keys, name))]
+        elif len(keys) < _DEEPEST_ENVELOPE:
+            inner = list(candidates(value, (*keys, name)))
+        else:
+            continue
+        yield from (c for c in inner if not is_record or _is_kept_for_records(name, c))
+
+
+def _is_envelope_with_id(node: dict[str, Any]) -> bool:
+    is_collection = "features" in node and plain(node.get("type")) == "FeatureCollection"
+    return is_collection or "jsonrpc" in node or vocabulary.is_paged(node)
+
+
+def _is_kept_for_records(name: str, candidate: Candidate) -> bool:
+    """Any other list in a record is one of its fields. `name` is the step into it."""
+    last = folded(candidate.keys[-1])
+    wraps = folded(name) in ("result", "response") and last in vocabulary.RECORD_LISTS
+    return wraps or folded(name) in vocabulary.RECORD_LISTS or last in ("nodes", "edges")
+
+
+def holds_records(top: Any) -> list[str]:
+    """The paths of lists that do hold records."""
+    if isinstance(top, dict):
+        return [c.path for c in candidates(top) if c.rank in (_USUAL, _LIKELY, _OTHER, _SCALARS)]
+    return []
+
+
+def _rank(name: str, items: list[Any], has_fields: bool, alone: bool) -> int | None:
+    """The last two say what stands beside the list: a record's fields, or only an envelope's."""
+    usual, likely = folded(name) in vocabulary.RECORD_LISTS, folded(name) in vocabulary.LIKELY_LISTS
+    if not items:
+        if not usual and has_fields:
+            return None
+        return _USUAL_BUT_EMPTY if likely else _EMPTY
+    if any(_opens(item) == b"{" for item in items[:100]):
+        return _USUAL if usual else _LIKELY if likely else _OTHER
+    if usual or (likely and _opens(items[0]) == b"["):
+        return _LIKELY
+    return _SCALARS if alone and not is_envelope_name(name) else None
+
+
+def _is_record(holder: dict[str, Any]) -> bool:
+    """Whether an object has too much to say of itself to be the envelope of an empty list."""
+    if vocabulary.is_paged(holder) or any(folded(name) in vocabulary.TOTALS for name in holder):
+        return False
+    own = [n for n, v in holder.items() if not is_envelope_name(n) and not _is_container(v)]
+    return len(own) > 1 or any(folded(name) in _IDENTIFYING for name in own)
+
+
+def _has_zero_total(top: dict[str, Any]) -> bool:
+    inner = (child(top, name) for name in top if vocabulary.holds_paging(name))
+    for holder in [top, *(node for node in inner if isinstance(node, dict))]:
+        for name, value in holder.items():
+            is_total = folded(name) in vocabulary.TOTALS or name == "resultSizeEstimate"
+            if is_total and not _is_container(value) and plain(value) in (0, "0"):
+                could_be_a_field = folded(name) in vocabulary.PAGE_OR_ALL | {"total"}
+                return not (could_be_a_field and _has_fields(top))
+    return False
+
+
+def _has_fields(top: dict[str, Any]) -> bool:
+    """As a cart has, whose `total` of 0 is an amount."""
+    lists = [name for name in top if _opens(top[name]) == b"["]
+    scalars = [name for name in top if not _is_container(top[name]) and not is_envelope_name(name)]
+    return bool(scalars) and not lists and top.keys().isdisjoint(_LINKS)
+
+
+def _is_bare_envelope(top: dict[str, Any]) -> bool:
+    """`{}`, `{"data": null}`, or a page that leaves its list out when it is empty."""
+    keys = set(map(folded, top))
+    content = {name: plain(value) for name, value in top.items() if not is_envelope_name(name)}
+    if has_own_id(top) or not all(map(_is_hollow, content.values())):
+        return not has_own_id(top) and bool(keys & _TOKENS)
+    hollow_list = any(
+        folded(name) in vocabulary.LIKELY_LISTS or v == {} for name, v in content.items()
+    )
+    # An answer of a count alone is a row.
+    goes_on = vocabulary.is_paged(keys - vocabulary.TOTALS)
+    return not top or hollow_list or goes_on or {"kind", "etag"} <= keys
+
+
+def _is_hollow(value: Any) -> bool:
+    return value is None or value in ({}, [])
+
+
+def _is_facts_then_records(top: list[Any]) -> bool:
+    if len(top) != 2 or _opens(top[0]) != b"{" or _opens(top[1]) == b"{":
+        return False
+    return any(
+        folded(name) in vocabulary.TOTALS or "page" in folded(name) for name in child(top, 0)
+    )
+
+
+def _opens(value: Any) -> bytes:
+    if type(value) is msgspec.Raw:
+        return opener(value)
+    return b"{" if isinstance(value, dict) else b"[" if isinstance(value, list) else b""
+
+
+def _is_container(value: Any) -> bool:
+    return bool(_opens(value))

@@ -1,0 +1,238 @@
+"""Reads the usual signs in an answer: a next link, a total, or any hint that more remains."""
+
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from rest_connector.detect import vocabulary
+from rest_connector.detect.failures import is_false, is_true
+from rest_connector.detect.link_header import next_link
+from rest_connector.detect.vocabulary import folded, has_own_id, local_name, words
+from rest_connector.formats import Envelope
+from rest_connector.urls import params_of
+
+LAST_FLAGS = words("islast last lastpage islastpage done endofstream endofrecords endoflist isend")
+
+_MORE_FLAG = re.compile(
+    r"(has|is)?(more|next)(pages?|items|results|records|data|rows|elements|entries)?"
+    r"(available|exists?|incollection)?|(is)?truncated|exceededtransferlimit"
+)
+_LINK_NAME = re.compile(r"(odata|hydra)?next(page|records|results)?(url|uri|link|href|path)?")
+_TOKEN_NAME = re.compile(
+    r"(odata)?next(?!.*(sync|date|time|at$|on$|run|bill|pay|update|poll|due|reset|step|action)).*|"
+    r"(ms)?continuation.*|continue|resumptiontoken|lastevaluated.+|(sforce|query)locator|"
+    r"scroll(id|param)|paging(token|state)"
+)
+# These also echo the request, or stay on a last page.
+_WEAK_TOKENS = words(
+    "cursor after endcursor aftercursor lastcursor searchafter pagetoken paginationtoken offset "
+    "marker bookmark"
+)
+PAGE_COUNTS = words(
+    "totalpages pagecount pagescount pages lastpage maxpage numpages nbpages numberofpages "
+    "totalpagecount totalnumberofpages"
+)
+_NO_TOKEN = ("", "0", "-1", "null", "none", "false")
+_ADDRESS = re.compile(r"https?://\S|\.{0,2}/|\?|[\w./-]+\?[^=]+=", re.I)
+_INSIDE_LINK = words("href url uri link")
+_HEADER_PREFIX = re.compile(r"^(x-)?(wp-|pagination-)?", re.I)
+_ROLES = {"before", "prev", "previous", "cursors", "first", "self", "resumptiontoken"}
+_DEEPEST = 4
+
+
+class Fact(NamedTuple):
+    """A value of the envelope or a header. `near` ones stand where paging facts usually do."""
+
+    name: str
+    value: Any
+    keys: tuple[str | int, ...]
+    near: bool = True
+    header: bool = False
+
+    def path(self, format: str) -> str:
+        """As a path field would be set to reach this value."""
+        if self.header:
+            return f"header:{self.keys[0]}"
+        if format != "xml":
+            return ".".join(map(str, self.keys))
+        steps = "/".join(local_name(str(key)) for key in self.keys if key != "#text")
+        return f"./{steps}".replace("/@", "@")
+
+
+class Signs:
+    def __init__(self, envelope: Envelope, headers: Mapping[str, str], url: str) -> None:
+        self._envelope = envelope
+        self._headers = headers
+        self._url = url
+        self.facts = [*_header_facts(headers), *_envelope_facts(envelope)]
+
+    @functools.cached_property
+    def link(self) -> Fact | None:
+        """The next page's address, never a bare number or token."""
+        if found := next_link(self._headers.get("Link", "")):
+            return Fact("next", found, ("Link",), header=True)
+        for fact in self.facts:
+            if fact.near and _names_link(fact) and _is_address(fact):
+                return fact
+        return None
+
+    @functools.cached_property
+    def total(self) -> Fact | None:
+        """The number of all rows under a usual name, as an int."""
+        if self._envelope.is_record:
+            return None
+        of_list = {f"total{folded(key)}" for key in self._envelope.trail[-1:]}
+        found = []
+        for fact in self.facts:
+            name, count = fact.name, whole_number(fact.value)
+            if isinstance(fact.value, dict):
+                # Elasticsearch stops counting, and says "at least": so there is likely more.
+                count = whole_number(fact.value.get("value"))
+                count = count and count + (fact.value.get("relation") == "gte")
+            if fact.near and count is not None and (name in vocabulary.TOTALS or name in of_list):
+                rank = name in vocabulary.PAGE_OR_ALL, name == "total"
+                keys = (*fact.keys, "value") if isinstance(fact.value, dict) else fact.keys
+                found.append((rank, fact._replace(value=count, keys=keys)))
+        return min(found, key=lambda pair: pair[0])[1] if found else None
+
+    @functools.cached_property
+    def flag(self) -> Fact | None:
+        """A yes-or-no answer to whether more remains, as a bool. A yes beats a no."""
+        found = []
+        for fact in self.facts:
+            spelled = str(fact.value).strip().lower() in ("true", "false")
+            if _MORE_FLAG.fullmatch(fact.name) and (
+                spelled or re.search("more|^has|^is", fact.name)
+            ):
+                if is_true(fact.value) or is_false(fact.value):
+                    found.append(fact._replace(value=is_true(fact.value)))
+            elif fact.name in LAST_FLAGS and spelled and fact.near and not self._envelope.is_record:
+                found.append(fact._replace(value=is_false(fact.value)))
+        # A false `truncated` speaks of this page alone.
+        found = [f for f in found if f.value or (f.near and f.name != "truncated")]
+        return max(found, key=lambda fact: fact.value, default=None)
+
+    @functools.cached_property
+    def token(self) -> Fact | None:
+        """A next cursor, token, page number or offset."""
+        sent = {value for _, value in params_of(self._url)}
+        for fact in self.facts:
+            if str(fact.value).strip().lower() in _NO_TOKEN or fact.value in ({}, []):
+                continue
+            is_far = not fact.near or self._envelope.is_record
+            is_sure = re.search("token|cursor|page|link", fact.name) or _is_address(fact)
+            if str(fact.value).lower() == "true" or (is_far and not is_sure):
+                continue
+            if _TOKEN_NAME.fullmatch(fact.name) and not _has_only_blanks(fact.value):
+                inside = [f for f in self.facts if f.keys == (*fact.keys, f.name) and f.value]
+                return next((f for f in inside if f.name in _WEAK_TOKENS), fact)
+            in_role = len(fact.keys) > 1 and folded(fact.keys[-2]) in _ROLES
+            if (
+                fact.name in _WEAK_TOKENS
+                and fact.near
+                and not in_role
+                and not self._envelope.is_record
+            ):
+                is_count = fact.name == "offset" and whole_number(fact.value) is not None
+                is_text = isinstance(fact.value, str) and not is_count
+                if is_text and fact.value not in sent:
+                    return fact
+        return None
+
+    @functools.cached_property
+    def page_count(self) -> Fact | None:
+        for fact in [] if self._envelope.is_record else self.facts:
+            if fact.near and fact.name in PAGE_COUNTS and (count := whole_number(fact.value)):
+                return fact._replace(value=count)
+        return None
+
+
+def whole_number(value: Any) -> int | None:
+    found = re.fullmatch(r"\s*(\d{1,18}|\d{1,3}(?:,\d{3}){1,5})(\.0*)?\s*", str(value))
+    return int(found[1].replace(",", "")) if found else None
+
+
+def _is_address(fact: Fact) -> bool:
+    text = fact.value.strip() if isinstance(fact.value, str) else ""
+    is_named_so = fact.name.endswith(tuple(_INSIDE_LINK)) and re.search(r"[/.(]", text)
+    return bool(_ADDRESS.match(text) or is_named_so)
+
+
+def _names_link(fact: Fact) -> bool:
+    if fact.name in _INSIDE_LINK:
+        outer = [key for key in fact.keys[:-1] if isinstance(key, str)]
+        return bool(outer) and _LINK_NAME.fullmatch(folded(outer[-1])) is not None
+    return _LINK_NAME.fullmatch(fact.name) is not None
+
+
+def _has_only_blanks(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    # An XML element whose text is gone and whose attributes remain, as OAI-PMH ends a list.
+    return all(key.startswith("@") or inner in (None, "") for key, inner in value.items())
+
+
+def _header_facts(headers: Mapping[str, str]) -> Iterator[Fact]:
+    for name, value in headers.items():
+        if name.lower() == "content-range" and not value.startswith("bytes"):
+            yield Fact("total", value.rpartition("/")[2], (name,), header=True)
+        elif name.lower() == "x-pagination":
+            # ASP.NET's habit: the paging facts as JSON in one header.
+            for key, inner in re.findall(r'"(\w+)"\s*:\s*(\d+|true|false)', value):
+                yield Fact(folded(key), inner, (name,), header=True)
+        elif re.search("next|total|pages|more|count|continu|locator|cursor", name, re.I):
+            yield Fact(folded(_HEADER_PREFIX.sub("", name)), value, (name,), header=True)
+
+
+def _envelope_facts(envelope: Envelope) -> Iterator[Fact]:
+    """Those nearest the records first."""
+    for keys, level in envelope.places():
+        # Beside a record's own id, `total` is an amount.
+        below = envelope.trail[len(keys) : len(keys) + 1]
+        of_results = {*map(folded, below), *map(folded, level)} & (
+            vocabulary.RECORD_LISTS - {"items"}
+        )
+        own = has_own_id(level) and not of_results and not vocabulary.is_paged(level)
+        for fact in _facts({n: v for n, v in level.items() if (n,) != below}, keys, True, 0):
+            if not (own and fact.name in ("total", "count") and len(fact.keys) == len(keys) + 1):
+                yield fact
+
+
+def _facts(
+    node: dict[str, Any], keys: tuple[str | int, ...], near: bool, depth: int
+) -> Iterator[Fact]:
+    for name, value in node.items():
+        path, key = (*keys, name), folded(name)
+        if isinstance(value, dict) and "#text" in value:
+            yield Fact(key, value["#text"], path, near)
+        elif name != "#text":
+            yield Fact(key, value, path, near)
+        holds_paging = vocabulary.holds_paging(name) or (
+            depth > 0 and key in vocabulary.LIKELY_LISTS
+        )
+        for position, item in (
+            enumerate(value[: None if key in ("link", "links") else 20])
+            if isinstance(value, list)
+            else [(None, value)]
+        ):
+            if not isinstance(item, dict) or depth >= _DEEPEST:
+                continue
+            inner = path if position is None else (*path, position)
+            if link := _related_next(item):
+                yield Fact("next", link[1], (*inner, link[0]), near)
+            elif position is None or holds_paging:
+                yield from _facts(item, inner, near and holds_paging, depth + 1)
+
+
+def _related_next(item: dict[str, Any]) -> tuple[str, Any] | None:
+    """The address in an entry such as {"rel": "next", "href": ...}."""
+    facts = {
+        # FHIR's XML has each value in an attribute.
+        folded(name): (name, value.get("@value") if isinstance(value, dict) else value)
+        for name, value in item.items()
+    }
+    relation = facts.get("rel") or facts.get("relation")
+    if relation and "next" in re.findall(r"[\w-]+", str(relation[1]).lower()):
+        return next((facts[name] for name in ("href", "url", "uri", "text") if name in facts), None)
+    return None

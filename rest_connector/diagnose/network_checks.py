@@ -1,0 +1,105 @@
+"""The checks that need no request: the name, the socket and the certificate."""
+
+import ipaddress
+import math
+from datetime import UTC, datetime
+
+from rest_connector.config import Network
+from rest_connector.diagnose.checklist import Checklist
+from rest_connector.errors import ConfigError
+from rest_connector.http.cancel import Stop
+from rest_connector.http.dial import Dialer, ascii_host, connect_to, look_up
+from rest_connector.http.failures import Failure
+from rest_connector.messages import counted, listed
+from rest_connector.secrets.redact import Redactor
+from rest_connector.urls import Origin, origin
+
+PROXY_HINT = "Check proxy, or the variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
+
+# Certificates that renew themselves do so about a month ahead.
+_DAYS_OF_NOTICE = 21
+_CERTIFICATE_HINTS = {
+    "expired": "The server needs a new certificate, unless this machine's clock is wrong. "
+    "Until then, verify_tls=False skips the check.",
+    "not yet valid": "Check this machine's clock. verify_tls=False skips the check.",
+    "mismatch": "Use the name that the certificate was issued for in base_url. "
+    "verify_tls=False skips the check.",
+}
+
+
+def check_network(
+    checks: Checklist, base_url: str, network: Network, redactor: Redactor, *, signs_in: bool
+) -> bool:
+    """Whether requests can go. Through a proxy, the name and the socket are the proxy's."""
+    server = origin(base_url)
+    dialer, stop = Dialer(network, server, None, redactor), Stop()
+    limit = network.connect_timeout or math.inf
+    stage, proxy = "connect", None
+    try:
+        proxy = dialer.proxy(server)
+        _, host, port = origin(proxy) if proxy else server
+        called = f"The proxy {host}" if proxy else host
+        stage = "dns"
+        found = look_up(ascii_host(host), port, limit, stop)
+        addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
+        said = "is an address" if addresses == [host] else f"is {listed(addresses, 'and', 3)}"
+        checks.note("dns", "ok", f"{called} {said}.")
+        stage = "connect"
+        connect_to(ascii_host(host), port, limit, stop).close()
+        checks.note("connect", "ok", f"{called} listens on port {port}.")
+        stage = "tls"
+        if server[0] == "https":
+            _check_certificate(checks, dialer, server, network.verify_tls)
+        elif signs_in and not _is_this_machine(server[1]):
+            said = "The credentials travel unencrypted."
+            checks.note("tls", "warning", said, "Start base_url with https://.")
+        else:
+            checks.skip("The address is plain http.", "tls")
+    except ConfigError as error:
+        checks.fail(stage, error, f"Check {listed(error.problems or ['proxy'], 'and')}.")
+        return False
+    except Failure as failure:
+        at_proxy = bool(proxy) and (stage != "tls" or failure.kind == "proxy")
+        special = (hint for words, hint in _CERTIFICATE_HINTS.items() if words in failure.what)
+        checks.note(
+            "connect" if failure.kind in ("proxy", "connect") else stage,
+            "failed",
+            f"Reaching {'the proxy' if at_proxy else server[1]} {failure.what}.",
+            PROXY_HINT if at_proxy else next(special, failure.mend or "Check base_url."),
+        )
+        return False
+    return True
+
+
+def _check_certificate(checks: Checklist, dialer: Dialer, server: Origin, verified: bool) -> None:
+    # The ssl module describes only certificates that it has verified.
+    from cryptography import x509
+
+    with dialer.open(server, Stop()) as secured:
+        version, encoded = secured.version(), secured.getpeercert(binary_form=True)
+    try:
+        certificate = x509.load_der_x509_certificate(encoded)
+        issuer, expiry = certificate.issuer.rfc4514_string(), certificate.not_valid_after_utc
+    except (ValueError, TypeError, x509.InvalidVersion):
+        said = f"{version}, with a certificate whose issuer and expiry can't be read."
+        checks.note("tls", "warning", said, "Ask the server's owner for a standard certificate.")
+        return
+    days = (expiry - datetime.now(UTC)).days
+    when = f"expired {expiry:%Y-%m-%d}"
+    if days >= 0:
+        when = f"expires {expiry:%Y-%m-%d}, in {counted(days, 'day')}"
+    detail = f"{version}. Issuer: {issuer}. The certificate {when}."
+    if not verified:
+        hint = "verify_tls is off, so anyone can pose as the server. Set ca_bundle instead."
+        checks.note("tls", "warning", detail, hint)
+    elif days < _DAYS_OF_NOTICE:
+        checks.note("tls", "warning", detail, "Unless it is renewed by then, requests will fail.")
+    else:
+        checks.note("tls", "ok", detail)
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

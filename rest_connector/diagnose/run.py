@@ -1,0 +1,126 @@
+"""One test, stage by stage."""
+
+import contextlib
+import re
+from typing import Any
+
+from rest_connector.config import FIELDS, Settings
+from rest_connector.diagnose.checklist import Checklist
+from rest_connector.diagnose.network_checks import check_network
+from rest_connector.diagnose.read_checks import Findings, check_source
+from rest_connector.diagnose.report import TestReport
+from rest_connector.diagnose.write_checks import METHOD_OVERRIDE, check_write, probe
+from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.http import Client
+from rest_connector.http.endpoint import RESERVED
+from rest_connector.messages import listed
+from rest_connector.read import ReadArguments, Reading
+from rest_connector.read.discovery.prober import Bench
+from rest_connector.read.discovery.tap import Recorder
+from rest_connector.templates.placeholders import names_in
+from rest_connector.write import write
+
+_READ_CHECKS = ("format", "records", "paging")
+# GraphQL's word for a change, at the start of the query or of one of its lines.
+_MUTATION = re.compile(r"""(^|\\n|query['"]?\s*[:=]\s*['"]?)\s*mutation\b[\w\s]*[({]""", re.M)
+
+
+def diagnose(
+    settings: Settings, client: Client, *, mode: str | None = None, rows: Any = None
+) -> TestReport:
+    """Raises only for an unknown `mode`. In a read, the first of `rows` fills {{column}}."""
+    reads = is_read(settings, mode, rows)
+    checks, findings = Checklist(client.redactor), Findings()
+    address = settings.address
+    unfilled = _columns(settings) if reads and rows is None else []
+    arguments = _check_settings(checks, settings, client, rows, reads and not unfilled)
+    if arguments is not None and _reach(checks, settings, client):
+        if unfilled:
+            said = f"Nothing fills {listed((f'{{{{{name}}}}}' for name in unfilled), 'and')}."
+            checks.note("response", "warning", said, "Pass rows: the first one fills the request.")
+            checks.skip("No request was made.", "auth", *_READ_CHECKS)
+        elif reads:
+            with (
+                client.operation(retry=False) as operation,
+                contextlib.closing(Recorder(client, operation)) as recorder,
+            ):
+                findings = check_source(checks, Bench(recorder, arguments), settings)
+        else:
+            probe(checks, client, address, settings.sign_in)
+    if reads:
+        checks.skip("This is a test of reading.", "write")
+    else:
+        to_read = ' If this POST only reads, pass mode="read".' if address.method == "POST" else ""
+        checks.skip("This is a test of writing." + to_read, _READ_CHECKS[0])
+        checks.skip("This is a test of writing.", *_READ_CHECKS)
+        check_write(checks, address, rows, lambda some: write(settings, client, some, dry_run=True))
+    return TestReport(checks.finish(), findings.preview, findings.suggested, findings.response)
+
+
+def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
+    """Whether the connection is taken for one that reads."""
+    if mode is not None:
+        if (chosen := str(mode).strip().lower()) not in ("read", "write"):
+            raise ConfigError(f"mode must be read or write, not {mode!r}.")
+        return chosen == "read"
+    address = settings.address
+    if any(
+        METHOD_OVERRIDE.fullmatch(name) and str(value).upper() != "GET"
+        for name, value in (*address.headers, *address.query_params)
+    ):
+        return False
+    if address.method == "GET":
+        return rows is None or bool(_columns(settings))
+    # A POST that might change something is never sent on a guess.
+    for_writing = any(
+        FIELDS[name].group == "Sending" and name != "request_format" for name in settings.given
+    )
+    body = address.body
+    is_query = not (body is None or "rows" in names_in(body) or _MUTATION.search(str(body)))
+    return address.method == "POST" and is_query and rows is None and not for_writing
+
+
+def _columns(settings: Settings) -> list[str]:
+    address = settings.address
+    named = names_in([address.resource_path, address.query_params, address.headers, address.body])
+    return [name for name in dict.fromkeys(named) if name not in RESERVED]
+
+
+def _check_settings(
+    checks: Checklist, settings: Settings, client: Client, rows: Any, reads: bool
+) -> ReadArguments | None:
+    """Gives the arguments for a read, or None if the settings can't make one."""
+    arguments: ReadArguments = {}
+    try:
+        if reads and _columns(settings):
+            arguments["for_each"] = Reading(settings, client, {"for_each": rows}).parents[:1]
+            if not arguments["for_each"]:
+                raise ConfigError("rows is empty. Pass a row that fills the placeholders.")
+        elif reads:
+            Reading(settings, client, arguments)
+    except RestConnectorError as error:
+        checks.fail("settings", error, "Mend the field that is named.")
+        return None
+    if settings.warnings:
+        hint = f"Leave out {listed(settings.warnings, 'and')}, or set what switches it on."
+        checks.note("settings", "warning", " ".join(settings.warnings.values()), hint)
+    else:
+        checks.note("settings", "ok", "Every field is valid and has an effect.")
+    return arguments
+
+
+def _reach(checks: Checklist, settings: Settings, client: Client) -> bool:
+    """Whether the server can be reached, and the credentials are at hand."""
+    sign_in = settings.sign_in
+    signs_in = sign_in.auth != "none" or bool(settings.given.keys() & {"secret", "secret_env"})
+    base_url, network = settings.address.base_url, settings.network
+    if not check_network(checks, base_url, network, client.redactor, signs_in=signs_in):
+        return False
+    try:
+        client.sign_in()
+    except RestConnectorError as error:
+        checks.fail("auth", error, "Check secret, secret_env or secret_file.")
+        return False
+    if sign_in.auth == "oauth2":
+        checks.note("auth", "ok", "token_url issued a token.")
+    return True

@@ -1,0 +1,113 @@
+"""The checks of a connection that writes. Nothing is written."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from rest_connector.config import Address, SignIn
+from rest_connector.diagnose.answers import note_failure, note_sign_in
+from rest_connector.diagnose.checklist import Checklist, parted
+from rest_connector.errors import AuthError, RestConnectorError
+from rest_connector.http import Client, Request, failure_kind
+from rest_connector.http.endpoint import Endpoint
+from rest_connector.messages import counted
+from rest_connector.secrets.redact import names_credential
+from rest_connector.templates.placeholders import PLACEHOLDER, names_in
+from rest_connector.write import WriteResult
+
+# With one of these, a server takes a request for one of another method.
+METHOD_OVERRIDE = re.compile(r"x-(http-)?method(-override)?|_method", re.I)
+
+_UNTESTED = "Nothing was sent, so permission to write is untested."
+_LONGEST_REQUEST = 2000
+_LAZY_ROWS = 1000
+
+
+def probe(checks: Checklist, client: Client, address: Address, sign_in: SignIn) -> None:
+    """Asks with HEAD, which an address for writing need not know."""
+    response = None
+    try:
+        with client.operation(retry=False) as operation:
+            endpoint = Endpoint(_harmless(address, client), "auto", client.secret)
+            response = operation.send(
+                Request("HEAD", endpoint.url({}), endpoint.headers({}), read=False)
+            )
+            response.close()
+            status = response.status
+            said = f"{operation.describe(response)} was answered {status}."
+            if status in (401, 403, 407):
+                operation.check(response)
+    except RestConnectorError as error:
+        if isinstance(error, AuthError) and error.status == 403 and response is not None:
+            hint = "An account that may only write gets this too. Else check secret and its rights."
+            checks.note("auth", "warning", parted(error)[0], hint)
+            checks.skip("The probe was refused.", "response")
+        elif failure_kind(error) == "redirect":
+            hint = "A write isn't taken through such a redirect. Check base_url and resource_path."
+            checks.note("response", "warning", parted(error)[0], hint)
+        else:
+            note_failure(checks, sign_in, error, response)
+        return
+    note_sign_in(checks, sign_in, response)
+    if status == 429 or (status >= 500 and status != 501):
+        checks.note("response", "warning", said, "The server may be in trouble. Try again later.")
+    else:
+        usual = " That is usual where an address only takes rows." if status >= 400 else ""
+        checks.note("response", "ok", said + usual)
+
+
+def check_write(
+    checks: Checklist, address: Address, rows: Any, dry_run: Callable[[Any], WriteResult]
+) -> None:
+    """Shows the first request that the rows would make."""
+    try:
+        requests = dry_run([] if rows is None else _bounded(rows)).requests
+    except RestConnectorError as error:
+        checks.fail("write", error, "Mend the rows or the field that is named.")
+        return
+    if not requests:
+        detail = f"Rows would go by {address.method}. {_UNTESTED}"
+        checks.note("write", "ok", detail, "Pass rows to see the request that they would make.")
+        return
+    shown = str(requests[0]).replace("\r\n", "\n")
+    shown = shown if len(shown) <= _LONGEST_REQUEST else f"{shown[:_LONGEST_REQUEST]}..."
+    said = f"{_UNTESTED} The rows that were checked make {counted(len(requests), 'request')}"
+    checks.note("write", "ok", f"{said}, beginning with:\n{shown}")
+
+
+def _bounded(rows: Any) -> Any:
+    """An iterator may never end."""
+    if not hasattr(rows, "__next__") or hasattr(rows, "__arrow_c_stream__"):
+        return rows
+    start = list(islice(rows, 1))
+    if start and isinstance(start[0], Mapping):
+        start += islice(rows, _LAZY_ROWS - 1)
+    return iter(start)
+
+
+def _harmless(address: Address, client: Client) -> Address:
+    """Less what only a row can fill, and parameters that might name an action."""
+
+    def needs_row(text: str | None) -> bool:
+        return bool(set(names_in(text)) - {"secret"})
+
+    def usable(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        return [(n, v) for n, v in pairs if not needs_row(v) and not METHOD_OVERRIDE.fullmatch(n)]
+
+    path = address.resource_path
+    if first := next((m for m in PLACEHOLDER.finditer(path) if needs_row(m[0])), None):
+        path = path[: first.start()].rpartition("/")[0]
+    params = (
+        (name, value)
+        for name, value in usable(address.query_params)
+        if names_credential(name) or names_in(value) or client.redactor.holds_secret(value or "")
+    )
+    return replace(
+        address,
+        resource_path=path,
+        query_params=tuple(params),
+        headers=tuple(usable(address.headers)),
+        body=None,
+    )

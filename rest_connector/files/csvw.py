@@ -1,0 +1,37 @@
+"""The file beside a CSV file that says which columns are text, in the W3C's CSVW format."""
+
+import json
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from rest_connector.errors import ConfigError
+from rest_connector.files.atomic import read_text, whole_file
+from rest_connector.messages import printable
+
+
+def path_beside(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(f"{os.fspath(path)}-metadata.json"))
+
+
+def text_columns(path: str | os.PathLike[str]) -> list[str]:
+    if not os.path.isfile(beside := path_beside(path)):
+        return []
+    try:
+        columns = json.loads(read_text(beside))["tableSchema"]["columns"]
+        return [str(column["titles"]) for column in columns if column.get("datatype") == "string"]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ConfigError(
+            f"{printable(str(beside))} doesn't list the columns' types. Mend or delete it."
+        ) from None
+
+
+def save_text_columns(path: str, names: Sequence[str], texts: Collection[str]) -> None:
+    columns = [{"titles": name, "datatype": "string" if name in texts else "any"} for name in names]
+    document = {
+        "@context": "http://www.w3.org/ns/csvw",
+        "url": os.path.basename(path),
+        "tableSchema": {"columns": columns},
+    }
+    with whole_file(path_beside(path)) as file:
+        file.write(json.dumps(document, indent=2).encode())

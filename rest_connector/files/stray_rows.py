@@ -1,0 +1,115 @@
+"""Finds the lines of a spreadsheet that look like records and aren't.
+
+In a read such a line is an odd row that can be dropped. Sent, it would become a record.
+"""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rest_connector.config import Parsing
+from rest_connector.detect.vocabulary import folded
+from rest_connector.errors import ParseError
+from rest_connector.formats.document import Envelope
+
+log = logging.getLogger(__name__)
+
+_TOTAL = re.compile(
+    r"(grand |sub)?(totals?|sum|summe|gesamt|totaal|totale|suma|итого|合計|合计):?", re.I
+)
+_OF_A_LIST = re.compile("^(next|prev|total|odata)|(count|more|page|cursor)$")
+_AMOUNT = re.compile(r"[-+]?\d[\d.,' ]*")
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d*)([.,]\d+)?$"
+
+Row = Mapping[str, Any]
+
+
+def check_ends(first_rows: Sequence[Row], last_row: Row, parsing: Parsing) -> None:
+    """Stating csv_skip_rows or csv_skip_footer, even as 0, says that the user has looked."""
+    label, *amounts = [cell for cell in last_row.values() if cell is not None] or [""]
+    is_total = _TOTAL.fullmatch(str(label).strip()) and amounts and all(map(_is_amount, amounts))
+    if is_total and parsing.csv_skip_footer is None:
+        raise ParseError(
+            f"The last row, {label!r}, looks like a sum and not a record. "
+            "Set csv_skip_footer=1 to drop it, or csv_skip_footer=0 to send it."
+        )
+    if parsing.csv_skip_rows is None and _is_units(first_rows[0], first_rows[1:]):
+        raise ParseError(
+            "The row below the header has only words above columns of numbers, as a row of units "
+            "has. Remove it, or set csv_skip_rows to the lines above the header to send it."
+        )
+
+
+def check_header(names: Sequence[str], is_repeated: bool, parsing: Parsing) -> None:
+    if not parsing.csv_header or parsing.csv_skip_rows is not None:
+        return
+    if all(map(_is_amount, names)):
+        raise ParseError(
+            "The header has only numbers, as a record has. Add a line of names above it, "
+            "or if it is the header, set csv_skip_rows to the lines above it."
+        )
+    if is_repeated and len(names) > 1:
+        raise ParseError(
+            "The header comes again among the records, as in files that were joined. "
+            "Remove it there, or set csv_skip_rows to the lines above the header to send it."
+        )
+
+
+def check_one_list(envelope: Envelope) -> None:
+    """An order with its lines looks like an export with a few notes beside its records."""
+    trail = envelope.trail
+    if not trail or folded(trail[-1]) in ("data", "records", "rows", "results"):
+        return
+    for place, around in envelope.places():
+        others = (name for name in around if (*place, name) != trail[: len(place) + 1])
+        if beside := next((name for name in others if not _OF_A_LIST.search(folded(name))), None):
+            path = ".".join(map(str, trail))
+            raise ParseError(
+                f"It could be one record, or hold its records at {path!r} and {beside!r} be no "
+                f'part of them. Set records_path="." for the one, or "{path}" for the many.'
+            )
+
+
+def unnamed(column: int) -> ParseError:
+    return ParseError(
+        f"Column {column} has values, and no name in the header. Name or remove it; if the "
+        "header is further down, set csv_skip_rows."
+    )
+
+
+def warn_of_stray_text(table: pa.Table) -> None:
+    """One `n/a` makes text of a whole column of numbers, which is easy to miss."""
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if not pa.types.is_string(column.type):
+            continue
+        strays = column.filter(pc.invert(pc.match_substring_regex(column, _PLAIN_NUMBER)))
+        is_mostly_numbers = 0 < 2 * len(strays) < len(column) - column.null_count
+        if is_mostly_numbers and not (stray := strays[0].as_py()).isdecimal():
+            log.warning(
+                "The column %r is sent as text, since it holds %r. If that means no value, "
+                "give it as --null-values.", name, stray[:40],
+            )  # fmt: skip
+
+
+def warn_of_text_cells(name: str, cells: Sequence[Any]) -> None:
+    """A number that was typed as text looks like its neighbours, and is sent otherwise."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    if texts and len(texts) < sum(type(cell) in (int, float) for cell in cells):
+        log.warning("Among the numbers of %r, %r is text, and is sent so.", name, texts[0][:40])
+
+
+def _is_units(row: Row, below: Sequence[Row]) -> bool:
+    filled = {name: cell for name, cell in row.items() if cell is not None}
+    for name, cell in filled.items():
+        column = [other[name] for other in below if other[name] is not None]
+        if re.match(r"[-+]?\d", str(cell)) or len(column) < 2 or not all(map(_is_amount, column)):
+            return False
+    return bool(filled) and len(row) > 1
+
+
+def _is_amount(cell: Any) -> bool:
+    return _AMOUNT.fullmatch(str(cell)) is not None

@@ -1,0 +1,161 @@
+"""An .xlsx file of one sheet.
+
+The XML is written here because XlsxWriter (3.3) isn't exact: it writes 0.30000000000000004 as 0.3,
+and escapes only the first code of a text such as `_x0041_x0042_`.
+"""
+
+import itertools
+import string
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rest_connector.errors import ConfigError
+from rest_connector.files import sheet
+from rest_connector.messages import printable
+from rest_connector.table import to_text
+
+MOST_ROWS = 1_048_575  # below the names
+MOST_COLUMNS = 16_384
+MOST_CHARACTERS = 32_767
+
+_MEND = "Write .csv, .jsonl or .parquet instead."
+_SCHEMAS = "http://schemas.openxmlformats.org"
+_MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
+_RELATIONS = f"{_SCHEMAS}/officeDocument/2006/relationships"
+_TYPE = "application/vnd.openxmlformats"
+_DECLARATION = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
+
+
+def _relations(**targets: str) -> str:
+    entries = "".join(
+        f'<Relationship Id="rId{number}" Type="{_RELATIONS}/{kind}" Target="{target}"/>'
+        for number, (kind, target) in enumerate(targets.items(), 1)
+    )
+    return f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">{entries}</Relationships>'
+
+
+def _style(number_format: int, font: int = 0, extra: str = "") -> str:
+    return (
+        f'<xf numFmtId="{number_format}" fontId="{font}" fillId="0" borderId="0" xfId="0" '
+        f'applyNumberFormat="1" applyFont="1"{extra}/>'
+    )
+
+
+# quotePrefix keeps text from becoming a formula or a number even when its cell is edited.
+_STAYS_TEXT = ' quotePrefix="1"'
+_FONT = '<sz val="11"/><name val="Calibri"/>'
+_PARTS = {
+    "[Content_Types].xml": f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
+    f'<Default Extension="rels" ContentType="{_TYPE}-package.relationships+xml"/>'
+    '<Default Extension="xml" ContentType="application/xml"/>'
+    + "".join(
+        f'<Override PartName="/xl/{part}.xml" '
+        f'ContentType="{_TYPE}-officedocument.spreadsheetml.{kind}+xml"/>'
+        for part, kind in [
+            ("workbook", "sheet.main"),
+            ("worksheets/sheet1", "worksheet"),
+            ("styles", "styles"),
+        ]
+    )
+    + "</Types>",
+    "_rels/.rels": _relations(officeDocument="xl/workbook.xml"),
+    "xl/_rels/workbook.xml.rels": _relations(
+        worksheet="worksheets/sheet1.xml", styles="styles.xml"
+    ),
+    "xl/workbook.xml": f'<workbook {_MAIN} xmlns:r="{_RELATIONS}">'
+    "<bookViews><workbookView/></bookViews>"
+    '<sheets><sheet name="Sheet1" sheetId="1" r:id="rId1"/></sheets></workbook>',
+    "xl/styles.xml": f'<styleSheet {_MAIN}><numFmts count="2">'
+    '<numFmt numFmtId="164" formatCode="yyyy-mm-dd"/>'
+    '<numFmt numFmtId="165" formatCode="yyyy-mm-dd hh:mm:ss"/></numFmts>'
+    f'<fonts count="2"><font>{_FONT}</font><font><b/>{_FONT}</font></fonts>'
+    '<fills count="2"><fill><patternFill patternType="none"/></fill>'
+    '<fill><patternFill patternType="gray125"/></fill></fills>'
+    '<borders count="1"><border><left/><right/><top/><bottom/><diagonal/></border></borders>'
+    '<cellStyleXfs count="1"><xf numFmtId="0" fontId="0" fillId="0" borderId="0"/></cellStyleXfs>'
+    f'<cellXfs count="6">{_style(0)}{_style(0, 0, _STAYS_TEXT)}{_style(0, 1, _STAYS_TEXT)}'
+    f"{_style(1)}{_style(164)}{_style(165)}</cellXfs>"
+    '<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles>'
+    "</styleSheet>",
+}
+
+
+def check_size(rows: int, columns: int) -> None:
+    for count, most, noun in [(rows, MOST_ROWS, "rows"), (columns, MOST_COLUMNS, "columns")]:
+        if count > most:
+            raise ConfigError(f"An .xlsx sheet holds {most:,} {noun}, not {count:,}. {_MEND}")
+
+
+def write_xlsx(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    with tempfile.TemporaryDirectory(prefix="rest-connector-") as folder:
+        # The sheet comes first, so that a refusal leaves `file` empty and its size is known.
+        path = Path(folder, "sheet.xml")
+        with path.open("wb") as xml:
+            xml.writelines(_worksheet(schema.names, to_text.regrouped(batches, rows=8192)))
+        with zipfile.ZipFile(
+            file, "w", zipfile.ZIP_DEFLATED, compresslevel=3, strict_timestamps=False
+        ) as archive:
+            for name, text in _PARTS.items():
+                archive.writestr(name, _DECLARATION + text)
+            archive.write(path, "xl/worksheets/sheet1.xml")
+
+
+def _worksheet(names: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
+    first = list(itertools.islice(batches, 1))
+    widths = "".join(
+        f'<col min="{n + 1}" max="{n + 1}" width="{_width(name, first, n)}" customWidth="1"/>'
+        for n, name in enumerate(names)
+    )
+    yield (
+        f'{_DECLARATION}<worksheet {_MAIN}><sheetViews><sheetView workbookViewId="0">'
+        '<pane ySplit="1" topLeftCell="A2" activePane="bottomLeft" state="frozen"/>'
+        f"</sheetView></sheetViews>{f'<cols>{widths}</cols>' if names else ''}<sheetData>"
+    ).encode()
+    if names:
+        yield _rows(names, [pa.array([name]) for name in names], 1, sheet.HEADING)
+        row = 2
+        for batch in itertools.chain(first, batches):
+            yield _rows(names, batch.columns, row, sheet.TEXT)
+            row += batch.num_rows
+    yield b"</sheetData></worksheet>"
+
+
+def _width(name: str, sample: list[pa.RecordBatch], place: int) -> int:
+    """Wide enough for the first values, since Excel shows a cramped number as ####."""
+    lengths = (pc.max(pc.utf8_length(to_text.spelled(b.column(place)))).as_py() for b in sample)
+    return min(max(8, len(name), *filter(None, lengths)) + 2, 50)
+
+
+def _rows(names: list[str], columns: list[pa.Array], first: int, style: int) -> bytes:
+    numbers = pa.array(range(first, first + len(columns[0]))).cast(to_text.TEXT)
+    parts = []
+    for name, letters, column in zip(names, _column_letters(), columns, strict=False):
+        texts = to_text.spelled(column)
+        _check_lengths(name, texts, first)
+        rest = sheet.cell_xml(column, texts, style)
+        parts.append(to_text.joined(f'<c r="{letters}', numbers, '"', rest).fill_null(""))
+    return to_text.content(to_text.joined('<row r="', numbers, '">', *parts, "</row>"))
+
+
+def _column_letters() -> Iterator[str]:
+    for length in (1, 2, 3):
+        yield from map("".join, itertools.product(string.ascii_uppercase, repeat=length))
+
+
+def _check_lengths(name: str, texts: pa.Array, first: int) -> None:
+    suspects = pc.indices_nonzero(pc.greater(pc.binary_length(texts), MOST_CHARACTERS))
+    for place in suspects.to_pylist():
+        # Excel counts UTF-16 units.
+        length = len(texts[place].as_py().encode("utf-16-le")) // 2
+        if length > MOST_CHARACTERS:
+            where = "The name" if first == 1 else f"Row {first + place - 1:,}"
+            raise ConfigError(
+                f"{where} of column {printable(name[:80])} has {length:,} characters, and an "
+                f".xlsx cell holds {MOST_CHARACTERS:,}. {_MEND}"
+            )

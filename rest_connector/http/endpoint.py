@@ -1,0 +1,59 @@
+"""The address and headers of a request, from the Address fields and one row's values."""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rest_connector import urls
+from rest_connector.config import Address
+from rest_connector.params import Pairs
+from rest_connector.templates.placeholders import Values, fill, fill_header, fill_path, names_in
+from rest_connector.version import VERSION
+
+_ACCEPT = {
+    "auto": "application/json, application/xml;q=0.9, text/csv;q=0.9, */*;q=0.8",
+    "json": "application/json",
+    "xml": "application/xml, text/xml;q=0.9, */*;q=0.8",
+    "csv": "text/csv, text/tab-separated-values;q=0.9, */*;q=0.8",
+    "jsonl": "application/x-ndjson, application/jsonl, */*;q=0.8",
+}
+RESERVED = ("secret", "rows")
+
+
+class Endpoint:
+    """`secret` is called only if {{secret}} stands somewhere."""
+
+    def __init__(self, address: Address, response_format: str, secret: Callable[[], str]) -> None:
+        self.address = address
+        self._accept = _ACCEPT[response_format]
+        outside_body = names_in([address.resource_path, address.query_params, address.headers])
+        uses_secret = "secret" in outside_body + names_in(address.body)
+        self._secret: dict[str, Any] = {"secret": secret()} if uses_secret else {}
+        # The columns that the path, parameters and headers take.
+        self.columns = [name for name in outside_body if name not in RESERVED]
+
+    def values(self, row: Values) -> Values:
+        """What placeholders can name: the row's columns, and the secret."""
+        return ChainMap(self._secret, row) if self._secret else row  # type: ignore[arg-type]
+
+    def location(self, row: Values) -> str:
+        """The address without its query."""
+        path = fill_path(self.address.resource_path, self.values(row))
+        return urls.join(self.address.base_url, path)
+
+    def params(self, row: Values) -> Pairs:
+        values = self.values(row)
+        return tuple(
+            (name, text and fill(text, values)) for name, text in self.address.query_params
+        )
+
+    def url(self, row: Values) -> str:
+        return urls.add_params(self.location(row), self.params(row))
+
+    def headers(self, row: Values, defaults: Mapping[str, str] | None = None) -> dict[str, str]:
+        """The user's headers beat `defaults`, such as a Content-Type; an empty one isn't sent."""
+        values = self.values(row)
+        usual = {"Accept": self._accept, "User-Agent": f"rest-connector/{VERSION}"}
+        own = [(name, fill_header(name, text, values)) for name, text in self.address.headers]
+        pairs = [*usual.items(), *(defaults or {}).items(), *own]
+        return {name: text for name, text in {p[0].lower(): p for p in pairs}.values() if text}

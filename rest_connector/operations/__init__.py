@@ -1,1 +1,0 @@
-"""What a connection does: read, write, diagnose, sync, download."""

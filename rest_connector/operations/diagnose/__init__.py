@@ -1,6 +1,0 @@
-"""Tests a connection stage by stage, and finds the settings that read everything."""
-
-from rest_connector.operations.diagnose.report import Check, FirstResponse, RecordList, TestReport
-from rest_connector.operations.diagnose.run import diagnose, is_read
-
-__all__ = ["Check", "FirstResponse", "RecordList", "TestReport", "diagnose", "is_read"]

@@ -1,6 +1,0 @@
-"""One request and its response."""
-
-from rest_connector.operations.single.response import Response
-from rest_connector.operations.single.sending import request
-
-__all__ = ["Response", "request"]

@@ -1,0 +1,97 @@
+"""Paths into JSON that is parsed only as far as it is visited.
+
+A tree is dicts and lists whose unvisited parts are still `msgspec.Raw` text, so records pass
+through unparsed. Plain data is a tree too.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from rest_connector.exact_json import Text, exact_values
+
+Key = str | int
+
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+_OPENER = re.compile(rb"\s*([\[{]?)")
+_SELECTOR = re.compile(r"""\[(?:(-?\d+)|@?([^=\]]+)=["']?([^\]"']*)["']?)\]""")
+
+
+def opener(text: Text) -> bytes:
+    """`{` or `[`, or nothing for a scalar."""
+    return _OPENER.match(text)[1]  # type: ignore[index]
+
+
+def open_text(text: Text) -> Any:
+    """Parses one level. Raises msgspec's errors, but only for text that no outer level checked."""
+    first = opener(text)
+    if first:
+        return (_OBJECT if first == b"{" else _ARRAY).decode(text)
+    msgspec.json.decode(text, type=msgspec.Raw)
+    return exact_values(text)[0]
+
+
+def child(node: Any, key: Key) -> Any:
+    if type(value := node[key]) is msgspec.Raw:
+        value = node[key] = open_text(value)
+    return value
+
+
+def descend(node: Any, keys: tuple[Key, ...]) -> Any:
+    for key in keys:
+        node = child(node, key)
+    return node
+
+
+def plain(node: Any, without: Any = None) -> Any:
+    """The tree as plain data. The list or object `without` is left empty."""
+    if type(node) is msgspec.Raw:
+        return exact_values(node)[0]
+    if isinstance(node, dict):
+        return {} if node is without else {k: plain(v, without) for k, v in node.items()}
+    if isinstance(node, list):
+        return [] if node is without else [plain(item, without) for item in node]
+    return node
+
+
+def locate(node: Any, path: str) -> tuple[Key, ...] | None:
+    """The keys that `path` leads through, or None if it isn't there."""
+    if path in ("", "."):
+        return ()
+    for key, rest in _first_steps(node, path):
+        if (keys := locate(child(node, key), rest)) is not None:
+            return key, *keys
+    return locate(node, path[1:].removeprefix(".")) if re.match(r"\$($|[.\[])", path) else None
+
+
+def lookup(node: Any, path: str, default: Any = None) -> Any:
+    keys = locate(node, path)
+    return default if keys is None else plain(descend(node, keys))
+
+
+def _first_steps(node: Any, path: str) -> Iterator[tuple[Key, str]]:
+    """Each way to take one step; a key may itself hold dots."""
+    if isinstance(node, dict):
+        for end in [found.start() for found in re.finditer(r"[.\[]", path)] + [len(path)]:
+            if path[:end] in node:
+                yield path[:end], path[end:].removeprefix(".")
+    elif isinstance(node, list):
+        step = _SELECTOR.match(path) or re.match(r"(-?\d+)()()(?=$|[.\[])", path)
+        if step is None:
+            return
+        rest = path[step.end() :].removeprefix(".")
+        if step[1] is None:
+            for index in range(len(node)):
+                if _has(child(node, index), step[2].strip(), step[3].strip()):
+                    yield index, rest
+        elif -len(node) <= int(step[1]) < len(node):
+            yield int(step[1]) % len(node), rest
+
+
+def _has(item: Any, name: str, wanted: str) -> bool:
+    value = lookup(item, name)
+    words = value if isinstance(value, list) else [str(value), *str(value).split()]
+    return wanted.lower() in (str(word).lower() for word in words)

@@ -1,0 +1,116 @@
+"""The arguments of a read, checked before its first request."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rest_connector.detect.paging import whole_number
+from rest_connector.errors import ConfigError
+from rest_connector.messages import listed, nearest
+from rest_connector.params import spell
+from rest_connector.progress import OnProgress
+from rest_connector.table import parse_dtypes
+
+
+class ReadArguments(TypedDict, total=False):
+    params: str | Mapping[str, Any] | Sequence[Any] | None
+    limit: int | None
+    for_each: Any
+    dtypes: Mapping[str, Any] | None
+    explode: str | Sequence[str] | None
+    progress: OnProgress | None
+
+
+@dataclass(frozen=True)
+class Options:
+    limit: int | None
+    dtypes: dict[str, str]
+    explode: list[str]
+    progress: OnProgress | None
+
+    @classmethod
+    def of(cls, arguments: ReadArguments) -> "Options":
+        known = ReadArguments.__annotations__
+        for name in arguments.keys() - known.keys():
+            mend = nearest(name, known) or " A field is changed with replace()."
+            raise ConfigError(f"A read takes {listed(known, 'and')}, not {name}.{mend}")
+        given = arguments.get("limit")
+        if (limit := whole_number(given)) is None and given is not None:
+            raise ConfigError("limit must be a whole number, 0 or more.")
+        explode = arguments.get("explode") or []
+        names = [explode] if isinstance(explode, str) else explode
+        if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+            raise ConfigError("explode must be a column's name, or a list of them.")
+        dtypes = parse_dtypes(arguments.get("dtypes") or {})
+        return cls(limit, dtypes, list(names), arguments.get("progress"))
+
+
+def parent_rows(for_each: Any, columns: Sequence[str]) -> list[Mapping[str, Any] | str]:
+    """Each row as the values of `columns`, or as an address."""
+    rows: list[Mapping[str, Any] | str] = []
+    for number, row in enumerate(_rows(for_each, columns), 1):
+        if not isinstance(row, Mapping) and len(columns) == 1:
+            row = {columns[0]: row}
+        if isinstance(row, str) and not columns:
+            rows.append(row)
+        elif not isinstance(row, Mapping):
+            raise ConfigError(
+                f"for_each row {number:,} must be a mapping of {listed(columns, 'and')}."
+                if columns
+                else f"for_each row {number:,} must be an address."
+            )
+        elif not columns:
+            raise ConfigError(
+                "for_each has nothing to fill: "
+                "put {{column}} in resource_path, query_params or body."
+            )
+        else:
+            for name in columns:
+                if name not in row:
+                    raise ConfigError(
+                        f"for_each row {number:,} has no column {name}."
+                        f"{nearest(name, map(str, row))}"
+                    )
+            rows.append({name: _plain(row[name]) for name in columns})
+    return rows
+
+
+def _rows(table: Any, columns: Sequence[str]) -> Iterator[Any]:
+    if isinstance(table, pd.DataFrame):
+        named = [name for name in table.index.names if name in columns and name not in table]
+        table = table.reset_index(named) if named else table
+        if twins := [name for name in columns if list(table.columns).count(name) > 1]:
+            raise ConfigError(f"for_each has two columns named {twins[0]}.")
+        # Column by column, since a row of mixed types would round large integers.
+        values = {name: column.tolist() for name, column in table.items()}
+        yield from (
+            dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)
+        )
+    elif isinstance(table, np.ndarray | pd.Series | pd.Index) and table.ndim == 1:
+        yield from pd.Series(table).tolist()
+    elif hasattr(table, "__arrow_c_stream__") or isinstance(table, pa.Array):
+        yield from pa.chunked_array(table).to_pylist()
+    elif isinstance(table, Iterable) and not isinstance(table, str | bytes | Mapping):
+        yield from table
+    else:
+        raise ConfigError("for_each must be a table, a list of mappings or a list of addresses.")
+
+
+def _plain(value: Any) -> Any:
+    """As JSON data, which is how a value fills a body and how it becomes a column."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if pd.isna(value):
+        return None
+    if isinstance(value, bytes):
+        raise ConfigError("for_each can't take bytes; decode them first.")
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
+        return value.item()
+    return value if isinstance(value, str | int | float | Decimal) else spell(value)

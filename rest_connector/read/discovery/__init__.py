@@ -1,0 +1,1 @@
+"""Finds how an API pages, by asking it."""

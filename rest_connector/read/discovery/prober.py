@@ -1,0 +1,162 @@
+"""Short runs of the real read, watched page by page."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import pandas as pd
+
+from rest_connector.config import Settings
+from rest_connector.errors import RequestError, RestConnectorError
+from rest_connector.formats import Layout, Records
+from rest_connector.http import Client, Response, failure_kind
+from rest_connector.read import ReadArguments, Reading, read_frame
+from rest_connector.read.discovery.sample import Sample
+from rest_connector.read.discovery.tap import Recorder, Tap
+from rest_connector.read.page_iterator import Walk
+from rest_connector.read.page_response import Seen
+from rest_connector.read.state import Ledger, Position
+
+# A larger answer isn't gone through to its end.
+MOST_ROWS = 100_000
+
+
+class Interrupted(Exception):
+    """The server stopped answering, or asked for a pause, so further trials would prove nothing."""
+
+
+@dataclass
+class Trial:
+    """What a short read saw.
+
+    `went_on`: the first page led to another. `ended`: the read came to its end by itself.
+    `cut`: an answer had over MOST_ROWS rows.
+    """
+
+    settings: Settings
+    start: Position = field(default_factory=dict)
+    layout: Layout = field(default_factory=Layout)
+    responses: list[Response] = field(default_factory=list)
+    pages: list[Sample] = field(default_factory=list)
+    error: RestConnectorError | None = None
+    went_on: bool = False
+    ended: bool = False
+    cut: bool = False
+
+    @property
+    def filled(self) -> list[Sample]:
+        return [page for page in self.pages if page.count]
+
+    @property
+    def rows(self) -> int:
+        return MOST_ROWS if self.cut else sum(page.count for page in self.pages)
+
+    @property
+    def has_page(self) -> bool:
+        return self.cut or bool(self.pages)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether the answer is one record, or something that the request made."""
+        return self.layout.records_path == "." or self.responses[0].status == 201
+
+    @property
+    def may_be_a_job(self) -> bool:
+        """A POST whose result lay at another address, as after a 202, may start a job each time."""
+        response = self.responses[0]
+        return response.request.method == "POST" and response.url != response.request.url
+
+
+class _Untabled(Reading):
+    """The read up to its records, which needn't become a table to be compared."""
+
+    @property
+    def layout(self) -> Layout:
+        return self._reader.layout
+
+    def walks(self) -> Iterator[Walk]:
+        return self._walks()
+
+
+class Bench:
+    """`arguments` are those of every read, such as the row that fills placeholders."""
+
+    def __init__(self, recorder: Recorder, arguments: ReadArguments) -> None:
+        self.recorder = recorder
+        self._arguments = arguments
+
+    def run(
+        self,
+        settings: Settings,
+        pages: int = 1,
+        *,
+        at: Position | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> Trial:
+        """Reads so many pages, from the start or from `at`. An error is kept, not raised."""
+        tap, latest = Tap(self.recorder), list[Seen]()
+        trial = Trial(settings, responses=tap.responses)
+        try:
+            reading = _Untabled(
+                settings,
+                cast(Client, tap),
+                {**self._arguments, "params": params},
+                resume={"ledger": Ledger(at, skipped=None).plain()} if at else None,
+                retry=False,
+                on_page=lambda _, seen: latest.append(seen),
+            )
+            with reading:
+                trial.layout = reading.layout
+                _watch(next(reading.walks()), trial, latest, pages)
+        except RestConnectorError as error:
+            trial.error = error
+        return trial
+
+    def attempt(self, settings: Settings, pages: int = 1, **where: Any) -> Trial:
+        """`run`, for settings that are only a guess."""
+        trial = self.run(settings, pages, **where)
+        error = trial.error
+        if isinstance(error, RequestError) and error.status in (None, 408, 429, 502, 503, 504):
+            # Some servers hang up on a parameter that they can't read.
+            if failure_kind(error) == "cut":
+                return trial
+            self.recorder.allowed = 0
+            raise Interrupted(str(error))
+        return trial
+
+    def page(self, settings: Settings, **where: Any) -> Sample | None:
+        """One page, or None where the server refuses it."""
+        return next(iter(self.attempt(settings, **where).pages), None)
+
+    def frame(self, settings: Settings, rows: int) -> pd.DataFrame:
+        """The first rows of a trial, as a read gives them."""
+        client = cast(Client, Tap(self.recorder))
+        return read_frame(Reading(settings, client, {**self._arguments, "limit": rows}))
+
+
+def _watch(walk: Walk, trial: Trial, latest: list[Seen], pages: int) -> None:
+    trial.start = dict(walk.ledger.position or {})
+    pieces: list[Records] = []
+
+    def keep_page() -> None:
+        if latest:
+            trial.pages.append(Sample(latest.pop(), pieces.copy()))
+        pieces.clear()
+
+    try:
+        with contextlib.closing(walk.pages(lambda: None)) as steps:  # type: ignore[type-var]
+            for records in steps if pages else ():
+                if records is None:
+                    keep_page()
+                    trial.ended = walk.ledger.position is None
+                    trial.went_on |= not trial.ended
+                    if len(trial.pages) >= pages:
+                        return
+                    continue
+                pieces.append(records)
+                if not latest and sum(map(len, pieces)) > MOST_ROWS:
+                    trial.cut = True
+                    return
+    finally:
+        keep_page()

@@ -1,0 +1,103 @@
+"""Reads into a file or a stream. Nothing is written until the read is known to be complete."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import IO, Any, cast
+
+from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.files import parquet, write, xlsx
+from rest_connector.files.atomic import whole_file
+from rest_connector.messages import listed, nearest, printable
+from rest_connector.read import Reading, read_spooled
+
+_WRITERS = {
+    "csv": write.write_csv,
+    "jsonl": write.write_jsonl,
+    "parquet": parquet.write_parquet,
+    "xlsx": xlsx.write_xlsx,
+}
+_ALIASES = {"ndjson": "jsonl"}
+_BINARY = ("parquet", "xlsx")
+
+Target = str | os.PathLike[str] | IO[bytes]
+
+
+def export(reading: Reading, target: Target, format: str | None) -> dict[str, Any]:
+    """Gives the read's report, with the number of `rows` and the names of the `columns`."""
+    chosen = _named(format) if format else _by_extension(target)
+    with _opened(target) as file:
+        if chosen in _BINARY and file.isatty():
+            raise ConfigError(f"A terminal can't show {chosen}. Write it to a file.")
+        with read_spooled(reading, lists="arrow" if chosen == "parquet" else "json") as spooled:
+            if chosen == "xlsx":
+                xlsx.check_size(spooled.rows, len(spooled.schema))
+            _WRITERS[chosen](file, spooled.schema, spooled.batches())
+            return {**spooled.report, "rows": spooled.rows, "columns": spooled.schema.names}
+
+
+def _named(format: str) -> str:
+    word = str(format).strip().lower().removeprefix(".")
+    word = _ALIASES.get(word, word)
+    if word not in _WRITERS:
+        raise ConfigError(f"format must be {listed(_WRITERS)}.{nearest(word, _WRITERS)}")
+    return word
+
+
+def _by_extension(target: Target) -> str:
+    """A stream that has no telling name gets CSV."""
+    is_path = isinstance(target, str | os.PathLike)
+    name = str(os.fspath(target) if is_path else getattr(target, "name", ""))  # type: ignore[arg-type]
+    word = PurePath(name).suffix.lower().removeprefix(".")
+    word = _ALIASES.get(word, word)
+    if word not in _WRITERS and is_path:
+        extensions = listed(f".{known}" for known in _WRITERS)
+        raise ConfigError(f"{printable(name)} must end in {extensions}, unless a format is given.")
+    return word if word in _WRITERS else "csv"
+
+
+class _Unbuffered(io.BufferedIOBase):
+    """A raw stream, as stdout is under PYTHONUNBUFFERED, may take only a part of each write."""
+
+    def __init__(self, raw: io.RawIOBase) -> None:
+        self._raw = raw
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        while rest:
+            taken = self._raw.write(rest)
+            if taken is None:
+                raise BlockingIOError("the stream doesn't wait for its reader")
+            rest = rest[taken:]
+        return len(whole)
+
+    def writable(self) -> bool:
+        return True
+
+    def isatty(self) -> bool:
+        return self._raw.isatty()
+
+
+@contextlib.contextmanager
+def _opened(target: Target) -> Iterator[IO[bytes]]:
+    if isinstance(target, str | os.PathLike):
+        with whole_file(target) as file:
+            yield file
+        return
+    try:
+        usable = not isinstance(target, io.TextIOBase) and target.write(b"") == 0
+    except (AttributeError, TypeError, ValueError, io.UnsupportedOperation):
+        usable = False
+    if not usable:
+        raise ConfigError("The target must be a path, or a file that is open for writing bytes.")
+    try:
+        yield cast(IO[bytes], _Unbuffered(target)) if isinstance(target, io.RawIOBase) else target
+        target.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise RestConnectorError(f"The rows weren't written: {error.strerror or error}.") from None

@@ -1,0 +1,145 @@
+"""The request for each position of one run of pages."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from rest_connector import urls
+from rest_connector.config import Settings
+from rest_connector.errors import ConfigError
+from rest_connector.exact_json import encode
+from rest_connector.http import Client, Request
+from rest_connector.http.endpoint import RESERVED, Endpoint
+from rest_connector.params import override_params
+from rest_connector.paths.json_path import lookup
+from rest_connector.read.link_params import completed_link
+from rest_connector.read.paginators import Numbered, Paginator
+from rest_connector.read.state import Position
+from rest_connector.secrets.redact import names_credential
+from rest_connector.templates.bodies import CONTENT_TYPES, json_template, render_body
+from rest_connector.templates.placeholders import names_in
+
+
+class Source:
+    """What all the requests of a read share. `mark` fills {{mark}}."""
+
+    def __init__(
+        self, settings: Settings, client: Client, paginator: Paginator, params: Any, mark: Any
+    ) -> None:
+        address = settings.address
+        if address.method not in ("GET", "POST"):
+            raise ConfigError(
+                f'A {address.method} connection can\'t read. Use replace(method="GET").'
+            )
+        if "rows" in names_in(address.body):
+            raise ConfigError("This connection can't read: its body is an envelope for {{rows}}.")
+        try:
+            address = replace(
+                address, query_params=override_params(address.query_params, params or ())
+            )
+        except ValueError as problem:
+            raise ConfigError(f"params {problem}.") from None
+        self.endpoint = Endpoint(address, settings.parsing.response_format, client.secret)
+        self.paginator = paginator
+        # A size among the parameters beats the default of page_size.
+        self.keeps_own_size = "page_size" not in settings.given
+        self.request_format = settings.sending.request_format
+        label = next((v for name, v in address.headers if name.lower() == "content-type"), "json")
+        if "request_format" not in settings.given and "json" not in label:
+            # A query in a language of its own, or XML or a form, as the user labelled it.
+            self.request_format = (
+                "xml" if "xml" in label else "form" if "x-www-form" in label else "text"
+            )
+        self.redactor = client.redactor
+        self.redactor.add_named(address.query_params)
+        self.fixed = {} if mark is None else {"mark": mark}
+        named = self.endpoint.columns + names_in(address.body)
+        # The columns that for_each has to give.
+        self.columns = [n for n in dict.fromkeys(named) if n not in (*RESERVED, *self.fixed)]
+
+    def is_credential(self, name: str, value: str | None) -> bool:
+        return names_credential(name) or self.redactor.holds_secret(value or "")
+
+    def storable(self, position: Position | None) -> Position | None:
+        """Without the credentials that a link echoes; they are added again when it is followed."""
+        if position is None or "link" not in position:
+            return position
+        own = {
+            name
+            for name, value in self.endpoint.address.query_params
+            if self.is_credential(name, value)
+        }
+        link = urls.drop_params(
+            position["link"],
+            lambda name, value: name in own or self.redactor.holds_secret(value or ""),
+        )
+        return {"link": link}
+
+
+class PageRequests:
+    """For one row of for_each, or for a read without it. `parent` may be a whole address."""
+
+    def __init__(self, source: Source, parent: Mapping[str, Any] | str) -> None:
+        self._source = source
+        endpoint = source.endpoint
+        row = {**source.fixed, **({} if isinstance(parent, str) else parent)}
+        self._values = endpoint.values(row)
+        self._params = endpoint.params(row)
+        self._location = endpoint.location(row)
+        if isinstance(parent, str):
+            self._go_to(parent)
+        self._has_body = (
+            endpoint.address.body is not None or source.paginator.paging.page_in == "body"
+        )
+        content_type = CONTENT_TYPES.get(source.request_format, "") if self._has_body else ""
+        self._headers = endpoint.headers(row, {"Content-Type": content_type})
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The paging parameter as the user set it, if they did."""
+        paginator, body = self._source.paginator, self._source.endpoint.address.body
+        if paginator.paging.page_in == "query":
+            return dict(self._params)
+        if isinstance(paginator, Numbered) and self._source.request_format == "json":
+            return {paginator.param: lookup(json_template(body), paginator.param)}
+        return {}
+
+    def at(self, position: Position) -> Request:
+        source = self._source
+        address = source.endpoint.address
+        paging = source.paginator.parameters({} if "link" in position else position)
+        in_body = source.paginator.paging.page_in == "body"
+        if "link" in position:
+            url = completed_link(
+                position["link"], self._location, self._params, source.is_credential
+            )
+        else:
+            spelled = {name: _in_query(value) for name, value in paging.items()}
+            if source.keeps_own_size and source.paginator.paging.size_param in dict(self._params):
+                del spelled[str(source.paginator.paging.size_param)]
+            params = override_params(self._params, {} if in_body else spelled)
+            if "resumptionToken" in spelled:
+                # OAI-PMH refuses any argument but the verb beside its token.
+                kept = ("verb", "resumptionToken")
+                params = tuple(p for p in params if p[0] in kept or source.is_credential(*p))
+            url = urls.add_params(self._location, params)
+        body = None
+        if self._has_body:
+            body = render_body(
+                address.body, source.request_format, self._values, paging if in_body else None
+            )
+        return Request(address.method, url, self._headers, body)
+
+    def _go_to(self, address: str) -> None:
+        base_url = self._source.endpoint.address.base_url
+        url = urls.resolve(base_url.rstrip("/") + "/", address)
+        if urls.origin(url) != urls.origin(base_url):
+            raise ConfigError("Its address isn't on the server of base_url.")
+        self._location = url.partition("?")[0]
+        self._params = override_params(
+            self._params, [n if v is None else (n, v) for n, v in urls.params_of(url)]
+        )
+
+
+def _in_query(value: Any) -> Any:
+    return encode(value).decode() if isinstance(value, dict | list) else value

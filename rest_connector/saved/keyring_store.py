@@ -1,0 +1,135 @@
+"""One saved connection's secrets in the system's keyring.
+
+An entry's account name is derived from the file, the connection's name and the servers that the
+secret goes to. A secret therefore can't be found for another project or another server.
+"""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rest_connector.config.secret_fields import slots_in
+from rest_connector.errors import ConfigError
+from rest_connector.messages import listed
+from rest_connector.urls import origin
+
+SERVICE = "rest-connector"
+
+
+def servers_of(slot: str, fields: Mapping[str, Any]) -> list[str]:
+    """Every server that can see this secret, or a token that it buys."""
+    proxy = fields.get("proxy")
+    if slot == "proxy":
+        return [_server(proxy or "")]
+    servers = [_server(fields[name]) for name in ("base_url", "token_url") if fields.get(name)]
+    only_tunnels = (
+        all(server.startswith("https:") for server in servers)
+        and fields.get("verify_tls", True) is True
+        and not fields.get("ca_bundle")
+    )
+    # A shared front end picks the server by this header.
+    servers += [host for name, host in fields.get("headers", {}).items() if name.lower() == "host"]
+    return servers if not proxy or only_tunnels else [*servers, _server(proxy)]
+
+
+@dataclass(frozen=True)
+class Vault:
+    file: Path
+    name: str
+
+    def account(self, slot: str, fields: Mapping[str, Any]) -> str:
+        return f"{self.name}: {slot} ({self._digest(slot, *servers_of(slot, fields))})"
+
+    def get(self, account: str) -> str | None:
+        with _keyring(f"The secrets of {self.name} can't be read") as keyring:
+            found: str | None = keyring.get_password(SERVICE, account)
+            return found
+
+    def secrets(self, fields: Mapping[str, Any]) -> dict[str, str]:
+        """What is stored for these fields' markers, by slot. Without a keyring, nothing."""
+        with contextlib.suppress(ConfigError):
+            found = {slot: self.get(self.account(slot, fields)) for slot in slots_in(fields)}
+            return {slot: secret for slot, secret in found.items() if secret is not None}
+        return {}
+
+    def check(self, slots: list[str]) -> None:
+        """Raises where there is no keyring, before anything is written."""
+        with _keyring(
+            f"{self.name} wasn't saved, since {listed(slots, 'and')} must stay secret"
+        ) as k:
+            k.get_password(SERVICE, self._index)
+
+    def put(self, account: str, secret: str) -> None:
+        with _keyring(f"A secret of {self.name} can't be stored") as keyring:
+            keyring.set_password(SERVICE, account, secret)
+            # A keyring that is switched off takes everything and keeps nothing.
+            if keyring.get_password(SERVICE, account) != secret:
+                raise LookupError
+
+    @contextlib.contextmanager
+    def storing(self, secrets: Mapping[str, str]) -> Iterator[None]:
+        """Stores account -> secret, and takes that back if the block fails."""
+        before: dict[str, str | None] = {}
+        try:
+            for account, secret in secrets.items():
+                before[account] = self.get(account)
+                self.put(account, secret)
+            yield
+        except BaseException:
+            for account, earlier in before.items():
+                with contextlib.suppress(ConfigError):
+                    self._delete(account) if earlier is None else self.put(account, earlier)
+            raise
+
+    def keep_only(self, accounts: list[str]) -> None:
+        """A keyring can't list its entries, so one more entry lists this connection's."""
+        for account in (self.get(self._index) or "").splitlines():
+            if account not in accounts:
+                self._delete(account)
+        if accounts:
+            self.put(self._index, "\n".join(accounts))
+        else:
+            self._delete(self._index)
+
+    @property
+    def _index(self) -> str:
+        return f"{self.name}: list of entries ({self._digest()})"
+
+    def _digest(self, *more: str) -> str:
+        identity = json.dumps([str(self.file), self.name, *more])
+        return hashlib.sha256(identity.encode()).hexdigest()[:32]
+
+    def _delete(self, account: str) -> None:
+        with _keyring(f"A secret of {self.name} can't be removed") as keyring:
+            if keyring.get_password(SERVICE, account) is not None:
+                keyring.delete_password(SERVICE, account)
+
+
+def _server(address: str) -> str:
+    scheme, host, port = origin(address.strip())
+    return f"{scheme}://{host}:{port}"
+
+
+@contextlib.contextmanager
+def _keyring(failure: str) -> Iterator[Any]:
+    import keyring
+
+    try:
+        yield keyring
+    # Backends raise their platform's own errors, whose text may quote the secret.
+    except Exception as problem:
+        absent = isinstance(problem, keyring.errors.NoKeyringError | LookupError)
+        cause = (
+            "there is no keyring here"
+            if absent
+            else f"the keyring failed ({type(problem).__name__})"
+        )
+        raise ConfigError(
+            f"{failure}: {cause}. Keep the secret in a variable and give its name as secret_env, "
+            "or in a file and give its path as secret_file. In a header, parameter, path or body, "
+            "write {{secret}} where it belongs."
+        ) from None

@@ -1,0 +1,172 @@
+"""Finds, reads, locks and writes connections.toml."""
+
+import contextlib
+import hashlib
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from rest_connector.config import FIELDS
+from rest_connector.config.secret_fields import as_json, from_json
+from rest_connector.errors import ConfigError
+from rest_connector.files.atomic import whole_file
+from rest_connector.messages import nearest, printable
+
+FILE_NAME = "connections.toml"
+FORMAT_VERSION = 1
+# TOML has no null and no exact decimals, so a body of mappings and lists is kept as JSON text.
+_BODY_AS_DATA = "body_json"
+_LOCK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class ConnectionsFile:
+    path: Path
+
+    def entries(self) -> dict[str, Any]:
+        return self._parse(self._text())
+
+    def entry(self, name: str) -> dict[str, Any] | None:
+        found: dict[str, Any] | None = self.entries().get(name)
+        if found and _BODY_AS_DATA in found:
+            if "body" in found:
+                raise ConfigError(f"{name} in {self.path} has both body and {_BODY_AS_DATA}.")
+            try:
+                found["body"] = from_json(str(found.pop(_BODY_AS_DATA)))
+            except ConfigError:
+                raise ConfigError(f"{_BODY_AS_DATA} of {name} in {self.path} isn't JSON.") from None
+        return found
+
+    def put(self, name: str, fields: Mapping[str, Any] | None) -> None:
+        """Sets a connection, or removes it if None. Call it while `locked`."""
+        from rest_connector.saved.document import with_entry
+
+        text = self._text()
+        others = {key: value for key, value in self._parse(text).items() if key != name}
+        entry = None if fields is None else dict(map(_as_stored, fields.items()))
+        try:
+            changed = with_entry(text.replace("\r\n", "\n"), name, entry, _same, FORMAT_VERSION)
+            written = tomllib.loads(changed).get("connections", {})
+            content = (changed.replace("\n", "\r\n") if "\r\n" in text else changed).encode()
+        except UnicodeError:
+            raise ConfigError(f"{name} holds text that isn't valid Unicode.") from None
+        except (ValueError, LookupError, TypeError):
+            written = None
+        if written is None or not _all_same(written.pop(name, None), entry) or written != others:
+            raise ConfigError(
+                f"{self.path} can't be changed as it is laid out. "
+                "Give each connection a table of its own, such as [connections.orders]."
+            )
+        with whole_file(self.path) as file:
+            file.write(content)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The lock's file lies in the user's folder, so that a project gains no stray file."""
+        import filelock
+
+        folder = _user_folder() / "locks"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            folder = self.path.parent
+        digest = hashlib.sha256(bytes(self.path)).hexdigest()[:16]
+        with contextlib.ExitStack() as held:
+            try:
+                held.enter_context(filelock.FileLock(folder / f".{digest}.lock", _LOCK_SECONDS))
+            except filelock.Timeout:
+                raise ConfigError(f"Another process is still changing {self.path}.") from None
+            except OSError as problem:
+                raise ConfigError(f"{self.path} can't be locked: {problem.strerror}.") from None
+            yield
+
+    def _text(self) -> str:
+        try:
+            return self.path.read_bytes().decode("utf-8-sig")
+        except (FileNotFoundError, NotADirectoryError):
+            return ""
+        except UnicodeDecodeError:
+            raise ConfigError(f"{self.path} isn't UTF-8. Save it in that encoding.") from None
+        except OSError as problem:
+            raise ConfigError(f"{self.path} can't be read: {problem.strerror}.") from None
+
+    def _parse(self, text: str) -> dict[str, Any]:
+        try:
+            document = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as problem:
+            conflict = " It holds a merge conflict." if re.search("^<{7} ", text, re.M) else ""
+            raise ConfigError(f"{self.path} isn't valid TOML: {problem}.{conflict}") from None
+        version = document.pop("format_version", FORMAT_VERSION)
+        if type(version) is not int or version < 1:
+            raise ConfigError(f"format_version in {self.path} must be {FORMAT_VERSION}.")
+        if version > FORMAT_VERSION:
+            raise ConfigError(
+                f"{self.path} has format version {version}, and this rest-connector reads up to "
+                f"{FORMAT_VERSION}. Use a newer rest-connector."
+            )
+        entries = document.pop("connections", {})
+        if not isinstance(entries, dict):
+            document["connections"], entries = entries, {}
+        strays = [*document, *(name for name, e in entries.items() if not isinstance(e, dict))]
+        if strays:
+            raise ConfigError(
+                f"{self.path} holds {printable(strays[0])}, which isn't a connection. Each one is "
+                "a table such as [connections.orders]."
+            )
+        return entries
+
+
+def files() -> list[ConnectionsFile]:
+    """Where names are looked for, in order. The first is where they are saved."""
+    paths = [_user_folder() / FILE_NAME]
+    with contextlib.suppress(OSError):
+        if Path(FILE_NAME).exists():
+            paths.insert(0, Path(FILE_NAME))
+    return [ConnectionsFile(path) for path in dict.fromkeys(path.resolve() for path in paths)]
+
+
+def working_file() -> ConnectionsFile:
+    return ConnectionsFile(Path(FILE_NAME).resolve())
+
+
+def holding(name: str) -> ConnectionsFile:
+    searched = files()
+    for file in searched:
+        if name in file.entries():
+            return file
+    known = [known for file in searched for known in file.entries()]
+    places = " or ".join(str(file.path) for file in searched)
+    raise ConfigError(f"No connection named {name!r} is saved in {places}.{nearest(name, known)}")
+
+
+def _user_folder() -> Path:
+    return platformdirs.user_config_path("rest-connector", appauthor=False)
+
+
+def _as_stored(field: tuple[str, Any]) -> tuple[str, Any]:
+    name, value = field
+    return (
+        (_BODY_AS_DATA, as_json(value)) if name == "body" and not isinstance(value, str) else field
+    )
+
+
+def _same(name: str, written: Any, value: Any) -> bool:
+    """Whether what a person wrote, such as "10/s", means this value."""
+    if name not in FIELDS or written == value:
+        return bool(written == value)
+    kind = FIELDS[name].kind
+    try:
+        return bool(kind.plain(kind.parse(written)) == value)
+    except ValueError:
+        return False
+
+
+def _all_same(written: Mapping[str, Any] | None, entry: Mapping[str, Any] | None) -> bool:
+    if written is None or entry is None:
+        return written is entry
+    return written.keys() == entry.keys() and all(_same(k, written[k], entry[k]) for k in entry)

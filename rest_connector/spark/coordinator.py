@@ -1,0 +1,136 @@
+"""What tasks must agree on, kept on the driver: rate limits, and which partitions were sent.
+
+Spark gives Python tasks nothing to share, and their attempt number starts again when a stage is
+retried. So they ask here, in lines of JSON. No row and no credential passes.
+"""
+
+import contextlib
+import hmac
+import json
+import secrets
+import socket
+import socketserver
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from rest_connector.config.kinds import Rate
+from rest_connector.errors import ConfigError
+from rest_connector.http.rate import Slot, Window
+
+_LONGEST_LINE = 1 << 20
+_GREETING_SECONDS = 30
+# A machine that dies closes no socket. It is given up after about a minute of silence.
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
+
+
+@dataclass(frozen=True)
+class HubAddress:
+    host: str
+    port: int
+    token: str = field(repr=False)
+
+
+@dataclass
+class _Partition:
+    """One attempt at a time holds `turn`. `note` is what the attempts before it left."""
+
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    note: Any = None
+
+
+class Hub(socketserver.ThreadingTCPServer):
+    """Listens on `bind`, which tasks know as `host`, for as long as the driver runs."""
+
+    daemon_threads = True
+    block_on_close = False
+    allow_reuse_address = True
+    request_queue_size = 1024
+
+    def __init__(self, bind: str, host: str, port: int = 0) -> None:
+        try:
+            family, *_, place = socket.getaddrinfo(bind, port, type=socket.SOCK_STREAM)[0]
+            self.address_family = family
+            super().__init__(place, _Caller)  # type: ignore[arg-type]
+        except (OSError, OverflowError) as problem:
+            raise ConfigError(
+                f"The driver can't listen on {bind}, port {port}: {problem}. "
+                "Give register() another port."
+            ) from None
+        self.address = HubAddress(host, self.server_address[1], secrets.token_hex(16))
+        self.lock = threading.Lock()
+        self.windows: dict[str, Window] = defaultdict(Window)
+        self.partitions: dict[str, _Partition] = defaultdict(_Partition)
+        threading.Thread(target=self.serve_forever, name="rest-connector hub", daemon=True).start()
+
+
+def tune(channel: socket.socket) -> None:
+    channel.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    channel.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, seconds in _KEEPALIVE.items():
+        if hasattr(socket, name):
+            channel.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), seconds)
+
+
+class _Caller(socketserver.StreamRequestHandler):
+    """Serves one task. Whatever that holds is let go when it hangs up, or dies."""
+
+    server: Hub
+    timeout = _GREETING_SECONDS
+
+    def handle(self) -> None:
+        self._slots: dict[int, Slot] = {}
+        self._held: _Partition | None = None
+        try:
+            with contextlib.suppress(OSError, ValueError):
+                self._serve()
+        finally:
+            for slot in self._slots.values():
+                slot.ended()
+            if self._held:
+                self._held.turn.release()
+
+    def _serve(self) -> None:
+        token = self.server.address.token.encode()
+        if not hmac.compare_digest(self.rfile.readline(100).strip(), token):
+            return
+        tune(self.connection)
+        self.connection.settimeout(None)
+        self.wfile.write(b"null\n")
+        while line := self.rfile.readline(_LONGEST_LINE):
+            verb, *arguments = json.loads(line)
+            answer = getattr(self, f"on_{verb}")(*arguments)
+            self.wfile.write(json.dumps(answer).encode() + b"\n")
+
+    def on_take(self, key: str, limit: tuple[int, float] | None, number: int) -> bool | float:
+        """True for a slot, False if there is no limit, else the seconds to wait."""
+        rate = limit and Rate(*limit)
+        with self.server.lock:
+            window = self.server.windows[key]
+            window.declare(rate)
+        slot = window.take(rate)
+        if isinstance(slot, Slot):
+            self._slots[number] = slot
+            return True
+        return False if slot is None else slot
+
+    def on_sent(self, number: int) -> None:
+        if number in self._slots:
+            self._slots[number].sent()
+
+    def on_ended(self, number: int) -> None:
+        if number in self._slots:
+            self._slots.pop(number).ended()
+
+    def on_claim(self, name: str) -> Any:
+        """Waits until no other attempt has the partition, and gives their note."""
+        with self.server.lock:
+            partition = self.server.partitions[name]
+        partition.turn.acquire()
+        self._held = partition
+        return partition.note
+
+    def on_note(self, note: Any) -> None:
+        assert self._held is not None
+        self._held.note = note

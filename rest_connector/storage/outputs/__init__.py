@@ -1,1 +1,0 @@
-"""Writes Arrow batches as files, a column at a time and with every value exact."""

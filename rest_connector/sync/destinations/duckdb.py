@@ -1,0 +1,244 @@
+"""DuckDB. Rows go in as Arrow."""
+
+import contextlib
+import string
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import duckdb
+import pyarrow as pa
+
+from rest_connector.errors import ConfigError
+from rest_connector.sync.destinations.base import (
+    OWN_PREFIX,
+    Database,
+    Unavailable,
+    quoted,
+    schema_and_name,
+)
+from rest_connector.sync.destinations.column_types import (
+    Column,
+    Kind,
+    Retyped,
+    kind_declared,
+    kind_of,
+)
+from rest_connector.table.numbers import Numbers
+
+_Result = TypeVar("_Result")
+
+_INCOMING = f"{OWN_PREFIX}_incoming"
+# DuckDB spills to disk past its limit, and without one keeps all that it touches in memory.
+_MEMORY_MIB, _MIB_A_COLUMN = 48, 1
+_MOST_MEMORY_MIB = 64 * 1024
+
+# The file's own lock keeps other processes out, so only this one's runs need to be told apart.
+_guard = threading.RLock()
+_running: set[tuple[Path, str]] = set()
+
+
+class Engine(Database):
+    product = "DuckDB"
+    errors = (duckdb.Error,)
+    types: ClassVar = {
+        "null": "VARCHAR",
+        "bool": "BOOLEAN",
+        "integer": "BIGINT",
+        "float": "DOUBLE",
+        "decimal": "DECIMAL(38,{scale})",
+        "text": "VARCHAR",
+        "json": "JSON",
+        "date": "DATE",
+        "timestamp": "TIMESTAMP",
+        "instant": "TIMESTAMP WITH TIME ZONE",
+    }
+    # It reads 2,048 values at a time, whatever their size.
+    piece_size = 2000
+    most_digits = 38
+    rewrites_rows = True
+    # Its joins don't use one, and it would have to fit in memory.
+    needs_indexes = False
+
+    def open(self, address: str, table: str, writing: bool) -> None:
+        schema, self.name = schema_and_name(table)
+        self._schema = schema or "main"
+        path = self._file(address, writing)
+        with _guard:
+            if writing:
+                if (run := (path, self.folded(f"{self._schema}.{self.name}"))) in _running:
+                    raise self._busy()
+                _running.add(run)
+                self._closing.callback(_running.discard, run)
+            self._connect(path)
+        [(catalog,)] = self.rows("SELECT current_database()")
+        self.prefix = f"{quoted(catalog)}.{quoted(self._schema)}."
+        # Settings hold for every connection to the file, so a caller's own are left as they are.
+        self._tuned = writing and self._is_alone()
+        if self._tuned:
+            # Staged rows stay in the log: a checkpoint would write them all again each time.
+            self._set(checkpoint_threshold="1TB", threads="1", memory_limit=f"{_MEMORY_MIB}MiB")
+            self._closing.callback(self._reset)
+
+    def columns(self, table: str) -> list[Column]:
+        found = self.rows(
+            "SELECT column_name, data_type FROM duckdb_columns() "
+            f"WHERE {_THIS_TABLE} ORDER BY column_index",
+            self._schema,
+            table,
+        )
+        return [Column(name, declared, kind_declared(declared)) for name, declared in found]
+
+    def insert(self, table: str, rows: pa.Table) -> None:
+        names = ", ".join(map(quoted, rows.column_names))
+        with self._registered(rows):
+            self.run(f"INSERT INTO {table} ({names}) SELECT * FROM {_INCOMING}")
+
+    def holds(self, cells: pa.Array, column: Column) -> bool:
+        if column.kind.family != "other":
+            return True
+        with self._registered(pa.table([cells], ["c0"])):
+            cast = f"TRY_CAST(c0 AS {column.declared})"
+            # A cast to an integer type rounds, where it should fail.
+            rounded = (
+                "OR regexp_matches(c0, '[.eE]')" if "INT" in column.declared.split("(")[0] else ""
+            )
+            return not self.rows(
+                f"SELECT 1 FROM {_INCOMING} WHERE c0 IS NOT NULL AND ({cast} IS NULL {rounded})"
+            )
+
+    def retype(self, changes: Sequence[Retyped]) -> None:
+        """An index forbids it, so the table's indexes are made again."""
+        indexes = self.rows(
+            f"SELECT index_name, sql FROM duckdb_indexes() WHERE {_THIS_TABLE}",
+            self._schema,
+            self.name,
+        )
+        for name, _ in indexes:
+            self.run(f"DROP INDEX {self.beside(name)}")
+        for column, to in changes:
+            self.run(
+                f"ALTER TABLE {self.table} ALTER {quoted(column.name)} TYPE {self.declared(to)} "
+                f"USING {_converted(column, to)}"
+            )
+        for _, sql in indexes:
+            self.run(sql)
+
+    def decimal_for(self, column: Column, incoming: Numbers) -> Kind:
+        def needed() -> Kind:
+            return self.storable(kind_of(incoming.decimal_type(incoming.fractional)))
+
+        if column.kind.family == "decimal":
+            incoming.observe(pa.array([f"{0:.{column.kind.scale}f}"]))
+            if needed() == column.kind:
+                return column.kind
+        with self.translated():
+            found = self._execute(f"SELECT {quoted(column.name)}::VARCHAR FROM {self.table}", ())
+            while values := found.fetchmany(20_000):
+                incoming.observe(pa.array([text for (text,) in values], pa.string()))
+        return needed() if needed().family == "decimal" else Kind("text")
+
+    @contextlib.contextmanager
+    def creating(self) -> Iterator[None]:
+        with _guard, self.transaction():
+            self.run(f"CREATE SCHEMA IF NOT EXISTS {self.prefix[:-1]}")
+            yield
+
+    def run(self, sql: str, *values: Any) -> int:
+        changed = self.rows(sql, *values)
+        return int(changed[0][0]) if changed else 0
+
+    def load(self, work: Callable[[], _Result], width: int) -> _Result:
+        """Not every step can spill, so a load that runs out of memory is repeated with more."""
+        memory = _MEMORY_MIB + _MIB_A_COLUMN * width
+        while self._tuned and memory < _MOST_MEMORY_MIB:
+            try:
+                self._set(memory_limit=f"{memory}MiB")
+                return super().load(work, width)
+            except Unavailable as problem:
+                if not any(sign in str(problem) for sign in _OUT_OF_MEMORY):
+                    raise
+            memory *= 2
+        return super().load(work, width)
+
+    def settle(self) -> None:
+        with self.translated():
+            if self._is_alone():
+                self.run("CHECKPOINT")
+
+    def _connect(self, path: Path) -> None:
+        try:
+            self._connection = duckdb.connect(str(path))
+        except duckdb.IOException as error:
+            said = str(error).replace(str(path), "")
+            if "lock" not in said and "another process" not in said:
+                raise
+            raise ConfigError(
+                f"Another process has {path} open: a sync that is already running, or a reader. "
+                "DuckDB lets only one process open a file at a time."
+            ) from None
+        self._closing.callback(self._connection.close)
+        self.run("SET enable_progress_bar = false")
+
+    def _is_alone(self) -> bool:
+        return bool(self._execute("FROM duckdb_connection_count()", ()).fetchall() == [(1,)])
+
+    def _execute(self, sql: str, values: Sequence[Any]) -> Any:
+        try:
+            return super()._execute(sql, values)
+        except RuntimeError as error:
+            # Its way to report Ctrl-C.
+            if str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            raise
+
+    def _set(self, **settings: str) -> None:
+        for name, value in settings.items():
+            self.run(f"SET {name} = '{value}'")
+
+    def _reset(self) -> None:
+        """For a connection that was opened meanwhile, and keeps the database open."""
+        with contextlib.suppress(duckdb.Error):
+            if not self._is_alone():
+                self._execute("RESET memory_limit; RESET threads; RESET checkpoint_threshold", ())
+
+    @contextlib.contextmanager
+    def _registered(self, rows: pa.Table) -> Iterator[None]:
+        with self.translated():
+            rows = rows.rename_columns([f"c{place}" for place in range(rows.num_columns)])
+            # DuckDB holds on to what was registered until the transaction ends. A reader lets go.
+            left = rows.to_batches()[::-1]
+            batches = (left.pop() for _ in range(len(left)))
+            self._connection.register(
+                _INCOMING, pa.RecordBatchReader.from_batches(rows.schema, batches)
+            )
+            yield
+            self._connection.unregister(_INCOMING)
+
+    def _is_passing(self, error: Exception) -> bool:
+        return isinstance(error, duckdb.OperationalError | duckdb.FatalException) and (
+            "constraint" not in str(error).lower()
+        )
+
+
+_OUT_OF_MEMORY = ("Out of Memory", "failed to pin", "could not allocate", "failed to allocate")
+# Its own lower() folds more letters than its catalog does.
+_FOLDED = f"translate({{}}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')".format
+_THIS_TABLE = (
+    f"database_name = current_database() AND {_FOLDED('schema_name')} = {_FOLDED('$1')} "
+    f"AND {_FOLDED('table_name')} = {_FOLDED('$2')}"
+)
+
+
+def _converted(column: Column, to: Kind) -> str:
+    name, family = quoted(column.name), column.kind.family
+    if family == "null":
+        return "NULL"
+    if family in ("timestamp", "instant"):
+        zone = "Z" if family == "instant" else ""
+        return f"strftime(make_timestamp(epoch_us({name})), '%Y-%m-%dT%H:%M:%S.%f{zone}')"
+    if family in ("float", "decimal"):
+        # Through text, which has the digits that were sent rather than the binary fraction's.
+        return rf"regexp_replace({name}::VARCHAR, '\.0*$|(\.\d*[1-9])0+$', '\1')"
+    return name

@@ -1,0 +1,198 @@
+"""PostgreSQL. Rows go in by COPY."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from psycopg.conninfo import conninfo_to_dict
+
+from rest_connector.errors import ConfigError
+from rest_connector.sync.destinations.base import (
+    OWN_PREFIX,
+    Database,
+    digest,
+    quoted,
+    schema_and_name,
+)
+from rest_connector.sync.destinations.column_types import Column, Kind, Retyped, kind_declared
+from rest_connector.sync.destinations.postgres_views import set_aside, views_using
+from rest_connector.sync.destinations.values import as_text
+
+_LONGEST_NAME = 63
+_DEFAULTS = {"connect_timeout": 10, "application_name": "rest-connector"}
+_SESSION = {
+    "extra_float_digits": "3",
+    "DateStyle": "ISO",
+    "standard_conforming_strings": "on",
+    # So that the server soon notices a run that was killed, and frees its lock.
+    "client_connection_check_interval": "500",
+    "tcp_keepalives_idle": "60",
+}
+_CSV = pyarrow.csv.WriteOptions(include_header=False)
+_TABLE = "(SELECT to_regclass($1))"
+
+
+class Engine(Database):
+    product = "PostgreSQL"
+    errors = (psycopg.Error,)
+    types: ClassVar = {
+        "null": "text",
+        "bool": "boolean",
+        "integer": "bigint",
+        "float": "double precision",
+        "decimal": "numeric",
+        "text": "text",
+        # jsonb would reorder keys, respell numbers and refuse \u0000.
+        "json": "json",
+        "date": "date",
+        "timestamp": "timestamp without time zone",
+        "instant": "timestamp with time zone",
+    }
+    blob_type = "bytea"
+    longest_name = _LONGEST_NAME
+    reserved_names = ("tableoid", "xmin", "xmax", "cmin", "cmax", "ctid")
+
+    def open(self, address: str, table: str, writing: bool) -> None:
+        schema, self.name = schema_and_name(table)
+        if any(len(part.encode()) > _LONGEST_NAME for part in table.split(".")):
+            raise ConfigError(f"table is longer than the {_LONGEST_NAME} bytes of a name here.")
+        options: dict[str, Any] = _DEFAULTS | _options(address) | {"client_encoding": "UTF8"}
+        for name in ("password", "sslpassword"):
+            self._redactor.add(options.get(name))
+        self._connection = psycopg.connect(
+            autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **options
+        )
+        self._closing.callback(self._connection.close)
+        for name, value in _SESSION.items():
+            # Not every version and system has them all.
+            with contextlib.suppress(psycopg.ProgrammingError, psycopg.DataError):
+                self._execute("SELECT set_config($1, $2, false)", (name, value))
+        self._schema = schema or self._usual_schema()
+        self.prefix = f"{quoted(self._schema)}."
+        if writing:
+            self._lock()
+
+    def columns(self, table: str) -> list[Column]:
+        found = self.rows(
+            "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute "
+            f"WHERE attrelid = {_TABLE} AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+            self.beside(table),
+        )
+        return [Column(name, declared, kind_declared(declared)) for name, declared in found]
+
+    def insert(self, table: str, rows: pa.Table) -> None:
+        sql = f"COPY {table} ({', '.join(map(quoted, rows.column_names))}) FROM STDIN"
+        with self.translated(), self._connection.cursor() as cursor:
+            if pa.binary() in rows.schema.types:
+                with cursor.copy(f"{sql} (FORMAT binary)") as copy:
+                    copy.set_types(
+                        ["int8" if t == pa.int64() else "bytea" for t in rows.schema.types]
+                    )
+                    for row in zip(*rows.to_pydict().values(), strict=True):
+                        copy.write_row(row)
+                return
+            with cursor.copy(f"{sql} (FORMAT csv)") as copy:
+                for batch in rows.to_batches():
+                    cells = [as_text(c) if pa.types.is_temporal(c.type) else c for c in batch]
+                    text = pa.BufferOutputStream()
+                    pyarrow.csv.write_csv(pa.table(cells, rows.column_names), text, _CSV)
+                    copy.write(text.getvalue().to_pybytes())
+
+    def holds(self, cells: pa.Array, column: Column) -> bool:
+        if pa.types.is_temporal(cells.type):
+            return not pc.starts_with(as_text(cells), "0000").true_count
+        if cells.type == pa.string() and pc.match_substring(cells, "\0").true_count:
+            return False
+        if column.kind.family != "other" and column.declared != "jsonb":
+            return True
+        sql = f"SELECT count(text::{column.declared}) FROM unnest($1::text[]) AS text"
+        with self.translated():
+            try:
+                with self._connection.transaction():
+                    self._execute(sql, [cells.to_pylist()])
+            except (psycopg.DataError, psycopg.IntegrityError):
+                return False
+        return True
+
+    def retype(self, changes: Sequence[Retyped]) -> None:
+        clauses = (
+            f"ALTER {quoted(column.name)} TYPE {self.declared(to)} "
+            f"USING ({_converted(column, to)})::{self.declared(to)}"
+            for column, to in changes
+        )
+        with set_aside(self, views_using(self, [column.name for column, _ in changes])):
+            self.run(f"ALTER TABLE {self.table} {', '.join(clauses)}")
+
+    def views_on(self, column: Column) -> dict[str, bool]:
+        return {view.name: view.is_plain for view in views_using(self, [column.name])}
+
+    def folded(self, name: str) -> str:
+        return name
+
+    def analyze(self, table: str) -> None:
+        self.run(f"ANALYZE {table}")
+
+    @contextlib.contextmanager
+    def creating(self) -> Iterator[None]:
+        with self.transaction():
+            self.run("SELECT pg_advisory_xact_lock($1)", _lock_number(self.prefix))
+            # IF NOT EXISTS would ask for the right to create, even where it exists.
+            if not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = $1", self._schema):
+                self.run(f"CREATE SCHEMA {quoted(self._schema)}")
+            yield
+
+    def _usual_schema(self) -> str:
+        """Where the search path finds the table, or else would make it."""
+        [(schema,)] = self.rows(
+            "SELECT coalesce((SELECT nspname FROM pg_class JOIN pg_namespace AS space "
+            f"ON space.oid = relnamespace WHERE pg_class.oid = {_TABLE}), "
+            "current_schema(), 'public')::text",
+            quoted(self.name),
+        )
+        return str(schema)
+
+    def _lock(self) -> None:
+        """Waits a moment, in which the server ends the session of a run that was just killed."""
+        with self.transaction():
+            self.run("SET LOCAL lock_timeout = 1500")
+            try:
+                self._execute("SELECT pg_advisory_lock($1)", [_lock_number(self.table)])
+            except psycopg.errors.LockNotAvailable:
+                raise self._busy() from None
+
+    def _is_passing(self, error: Exception) -> bool:
+        beyond_limit = (getattr(error, "sqlstate", None) or "").startswith("54")
+        return isinstance(error, psycopg.OperationalError) and not beyond_limit
+
+
+def _options(address: str) -> dict[str, Any]:
+    """The library's own complaints would quote the address, or parts of a misread password."""
+    sign_in = re.split(r"\?\w+=", address)[0].rpartition("@")[0]
+    if not re.search("[/@]", sign_in):
+        with contextlib.suppress(psycopg.Error, UnicodeError):
+            return conninfo_to_dict(f"postgresql://{address}")
+    raise ConfigError(
+        "target isn't an address such as postgresql://user:password@host:5432/database. "
+        "In a password, write @ as %40, / as %2F and % as %25."
+    )
+
+
+def _lock_number(name: str) -> int:
+    return int(digest(OWN_PREFIX + name)[:15], 16)
+
+
+def _converted(column: Column, to: Kind) -> str:
+    name, family = quoted(column.name), column.kind.family
+    if family == "null":
+        return "NULL"
+    if family == "timestamp":
+        return f"""to_char({name}, 'YYYY-MM-DD"T"HH24:MI:SS.US')"""
+    if family == "instant":
+        return f"""to_char({name} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"""
+    # A float goes through text: a direct cast to numeric keeps only 15 digits.
+    return f"{name}::text" if family == "float" else name

@@ -1,0 +1,170 @@
+"""SQLite. Decimals, times and JSON are TEXT, which its type affinity leaves alone."""
+
+import contextlib
+import os
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rest_connector.errors import ConfigError
+from rest_connector.sync.destinations.base import OWN_PREFIX, Database, digest, quoted
+from rest_connector.sync.destinations.column_types import FLOAT, TEXT, TIMES, Column, Kind, Retyped
+from rest_connector.sync.destinations.values import as_text, fitted, positional
+
+# Seconds to wait while another connection writes, as a sync of another table does.
+_PATIENCE = 120
+_PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "INTERRUPT", "CANTOPEN", "READONLY")
+_TAKEN_FOR_NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+_AFFINITIES = {"INT": Kind("integer"), "CHAR|CLOB|TEXT": TEXT, "REAL|FLOA|DOUB": FLOAT}
+
+
+class Engine(Database):
+    product = "SQLite"
+    errors = (sqlite3.Error,)
+    types: ClassVar = {
+        **dict.fromkeys(("null", "text", "decimal", "json", *TIMES), "TEXT"),
+        "bool": "BOOLEAN",
+        "integer": "INTEGER",
+        "float": "REAL",
+    }
+
+    def open(self, address: str, table: str, writing: bool) -> None:
+        path, self.name = self._file(address, writing), table
+        if writing:
+            self._lock(path.with_name(f"{path.name}-sync-{digest(self.folded(table))[:12]}"))
+        self._connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)
+        self._closing.callback(self._connection.close)
+        self._connection.create_function("float_text", 2, _float_text, deterministic=True)
+        if writing and self.rows("PRAGMA page_count") == [(0,)]:
+            # Readers then go on during a load. A file that the user made keeps its own mode.
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._connection.execute("PRAGMA journal_mode = WAL")
+        if self.rows("PRAGMA journal_mode") == [("wal",)]:
+            self.run("PRAGMA synchronous = NORMAL")
+
+    def columns(self, table: str) -> list[Column]:
+        found = self.rows("SELECT name, type FROM pragma_table_info($1)", table)
+        return [Column(name, declared, _kind(declared)) for name, declared in found]
+
+    def insert(self, table: str, rows: pa.Table) -> None:
+        names = ", ".join(map(quoted, rows.column_names))
+        sql = f"INSERT INTO {table} ({names}) VALUES ({', '.join('?' * rows.num_columns)})"
+        for batch in rows.to_batches(max_chunksize=2000):
+            cells = (as_text(c) if pa.types.is_temporal(c.type) else c for c in batch.columns)
+            with self.translated():
+                self._connection.executemany(sql, zip(*(c.to_pylist() for c in cells), strict=True))
+
+    def holds(self, cells: pa.Array, column: Column) -> bool:
+        """A type such as DECIMAL or DATETIME turns text that looks like a number into one."""
+        converts = column.kind.family == "any" and not re.search("BLOB|^$", column.declared, re.I)
+        if not converts or cells.type != pa.string():
+            return True
+        try:
+            fitted(cells.filter(pc.match_substring_regex(cells, _TAKEN_FOR_NUMBER)), FLOAT)
+        except ValueError:
+            return False
+        return True
+
+    def retype(self, changes: Sequence[Retyped]) -> None:
+        """SQLite can't alter a type, so the table is made again, with its indexes and triggers."""
+        definition, *dependants = (
+            sql
+            for (sql,) in self.rows(
+                "SELECT sql FROM sqlite_master WHERE tbl_name = $1 COLLATE NOCASE "
+                "AND sql IS NOT NULL ORDER BY type <> 'table'",
+                self.name,
+            )
+        )
+        values = {column.name: quoted(column.name) for column in self.columns(self.name)}
+        for column, to in changes:
+            name = quoted(column.name)
+            pattern = rf"(?<=[(,])\s*(?-i:{re.escape(name)})\s+{column.declared}\b"
+            if not (found := re.search(pattern, definition, re.I)):
+                raise ConfigError(
+                    f"Change the column {name} to {self.declared(to)}, and run again."
+                )
+            before, after = definition[: found.start()], definition[found.end() :]
+            definition = f"{before} {name} {self.declared(to)}{after}"
+            values[column.name] = _converted(name, column.kind, to)
+        copy = f"temp.{OWN_PREFIX}_copy"
+        self.run(f"CREATE TABLE {copy} AS SELECT * FROM {self.table}")
+        self.run(f"DROP TABLE {self.table}")
+        self.run(definition)
+        self.run(
+            f"INSERT INTO {self.table} ({', '.join(map(quoted, values))}) "
+            f"SELECT {', '.join(values.values())} FROM {copy}"
+        )
+        for sql in (f"DROP TABLE {copy}", *dependants):
+            self.run(sql)
+
+    def settle(self) -> None:
+        self.rows("PRAGMA wal_checkpoint(PASSIVE)")
+
+    @contextlib.contextmanager
+    def transaction(self, begin: str = "BEGIN IMMEDIATE") -> Iterator[None]:
+        with super().transaction(begin):
+            yield
+
+    def _execute(self, sql: str, values: Sequence[Any]) -> Any:
+        return self._connection.execute(sql, {str(n): v for n, v in enumerate(values, 1)})
+
+    def _is_passing(self, error: Exception) -> bool:
+        return any(word in getattr(error, "sqlite_errorname", "") for word in _PASSING)
+
+    def _lock(self, path: Path) -> None:
+        """An empty database's own lock: it works on every system, and ends with the process."""
+        while True:
+            identity = _identity(path)
+            # Without a short wait, two runs that start together could both be refused.
+            lock = sqlite3.connect(path, timeout=0.2, isolation_level=None)
+            self._closing.callback(lock.close)
+            try:
+                lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorname == "SQLITE_BUSY":
+                    raise self._busy() from None
+                raise
+            # A run that just ended may have removed the file that was locked here.
+            if identity is not None and identity == _identity(path):
+                self._closing.callback(_remove, path)
+                return
+            lock.close()
+
+
+def _identity(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+def _kind(declared: str) -> Kind:
+    kinds = (kind for words, kind in _AFFINITIES.items() if re.search(words, declared, re.I))
+    return next(kinds, Kind("any"))
+
+
+def _converted(name: str, kind: Kind, to: Kind) -> str:
+    if kind.family == "null":
+        return "NULL"
+    if kind.family == "bool":
+        return f"CASE {name} WHEN 1 THEN 'true' WHEN 0 THEN 'false' ELSE {name} END"
+    if kind.family == "float":
+        return f"float_text({name}, {int(to.family == 'decimal')})"
+    return f"{name} || 'T00:00:00.000000'" if to.family == "timestamp" else name
+
+
+def _float_text(value: Any, as_decimal: int) -> Any:
+    """SQLite's own conversion keeps only 15 digits."""
+    if not isinstance(value, float):
+        return value
+    return positional(repr(value)) if as_decimal else repr(value).removesuffix(".0")

@@ -1,0 +1,88 @@
+"""Builds and takes apart addresses. What this returns goes on the wire unchanged."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+from urllib.parse import quote, unquote_plus, urljoin, urlsplit
+
+from rest_connector.errors import ConfigError
+from rest_connector.params import Pairs
+
+Origin = tuple[str, str, int]
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+
+
+def origin(url: str) -> Origin:
+    """Scheme, host and port. An address that can't be read has an origin equal to no server's."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port or _DEFAULT_PORTS.get(parts.scheme, 0)
+    except ValueError:
+        return "", "", 0
+    # Parsers disagree about where a host with a backslash ends.
+    return parts.scheme, "" if "\\" in parts.netloc else parts.hostname or "", port
+
+
+def escape(text: str) -> str:
+    """Percent-encodes only what can't stand in an address, and keeps existing escapes."""
+    return quote(
+        _STRAY_PERCENT.sub("%25", text), safe="%/:?@!$&'()*+,;=[]|~", errors="surrogateescape"
+    )
+
+
+def join(base_url: str, path: str) -> str:
+    """`path` below `base_url`, whose own path is kept whatever the slashes."""
+    parts = urlsplit(base_url)
+    whole = f"{parts.path.rstrip('/')}/{path.lstrip('/')}" if path else parts.path
+    return f"{parts.scheme}://{parts.netloc}{escape(whole) or '/'}"
+
+
+def resolve(current: str, link: str) -> str:
+    """The address that `link` names when found at `current`, less any fragment or user name."""
+    try:
+        parts = urlsplit(urljoin(current, link.strip()))
+    except ValueError:
+        return ""
+    query = f"?{escape(parts.query)}" if parts.query else ""
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{escape(parts.path) or '/'}{query}"
+
+
+def encode_params(params: Iterable[tuple[str, str | None]]) -> str:
+    return "&".join(
+        quote(name, safe="$[]", errors="surrogateescape")
+        + ("" if value is None else f"={quote(value, safe='', errors='surrogateescape')}")
+        for name, value in params
+    )
+
+
+def add_params(url: str, params: Iterable[tuple[str, str | None]]) -> str:
+    query = encode_params(params)
+    return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
+
+
+def params_of(url: str) -> Pairs:
+    return tuple(map(_decode_pair, filter(None, url.partition("?")[2].split("&"))))
+
+
+def drop_params(url: str, unwanted: Callable[[str, str | None], bool]) -> str:
+    """Removes the parameters that `unwanted(name, value)` picks; the rest keep their spelling."""
+    head, _, query = url.partition("?")
+    kept = [part for part in query.split("&") if part and not unwanted(*_decode_pair(part))]
+    return f"{head}?{'&'.join(kept)}" if kept else head
+
+
+def split_address(url: str) -> dict[str, Any]:
+    """A full address as the fields base_url, resource_path and query_params."""
+    found = re.fullmatch(r"(https?://[^/?#]+)([^?#]*)(\?[^#]*)?(?:#.*)?", url.strip(), re.I | re.S)
+    if not found:
+        raise ConfigError("An address must start with https:// or http:// and a host.")
+    params = [name if value is None else [name, value] for name, value in params_of(found[3] or "")]
+    fields = {"base_url": found[1], "resource_path": found[2], "query_params": params}
+    return {name: value for name, value in fields.items() if value}
+
+
+def _decode_pair(part: str) -> tuple[str, str | None]:
+    name, found, value = (unquote_plus(p, errors="surrogateescape") for p in part.partition("="))
+    return name, value if found else None

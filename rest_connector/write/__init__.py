@@ -1,0 +1,8 @@
+"""Sends rows once, and accounts for each: table -> batch -> body -> request -> outcome."""
+
+from rest_connector.write.result import WriteResult
+from rest_connector.write.row_requests import Preview
+from rest_connector.write.run import write
+from rest_connector.write.sender import Keys
+
+__all__ = ["Keys", "Preview", "WriteResult", "write"]

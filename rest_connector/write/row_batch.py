@@ -1,0 +1,52 @@
+"""What a write passes around: encoded rows on their way out, and their fates on the way back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rest_connector.write.serialize import Record
+
+ACCEPTED, REJECTED, UNKNOWN, NOT_SENT = OUTCOMES = "accepted", "rejected", "unknown", "not_sent"
+
+
+class Fate(NamedTuple):
+    outcome: str
+    error: str | None = None
+    # The answer's fields, as JSON.
+    answer: bytes | None = None
+
+
+class Verdict(NamedTuple):
+    """`fates` has one for each row of the request, or one for all."""
+
+    status: int | None
+    fates: Sequence[Fate]
+
+
+@dataclass(slots=True)
+class Parcel:
+    """Rows in parallel lists. `values` has only the columns that placeholders and results name."""
+
+    positions: list[int] = field(default_factory=list)
+    # None for a row that goes without a body.
+    records: list[Record] = field(default_factory=list)
+    values: list[Mapping[str, Any]] = field(default_factory=list)
+    # Empty unless a journal or a key needs them.
+    digests: list[bytes] = field(default_factory=list)
+    # An earlier run may have delivered these rows, with this idempotency key if any.
+    doubted: bool = False
+    key: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, part: slice) -> "Parcel":
+        return Parcel(
+            self.positions[part], self.records[part], self.values[part], self.digests[part]
+        )
+
+    def extend(self, more: "Parcel") -> None:
+        self.positions += more.positions
+        self.records += more.records
+        self.values += more.values
+        self.digests += more.digests

@@ -1,0 +1,108 @@
+"""Delivers one parcel: records the intent, sends, judges the answer, and records that."""
+
+import hashlib
+import uuid
+from collections.abc import Callable, Sequence
+
+from rest_connector.config import Sending
+from rest_connector.errors import AuthError, ConfigError, RequestError
+from rest_connector.http import Operation
+from rest_connector.write.journal import Journal
+from rest_connector.write.outcomes import ABOUT_THE_ROWS, Judge
+from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, Fate, Parcel, Verdict
+from rest_connector.write.row_requests import Requests
+from rest_connector.write.tracker import Ledger
+
+# Makes a request's idempotency key from its rows' positions and the digests of their content.
+Keys = Callable[[Sequence[int], Sequence[bytes]], str]
+
+_TOO_LARGE = 413
+_TO_BE_HALVED = Verdict(None, [Fate(NOT_SENT)])
+
+
+def random_key(positions: Sequence[int], digests: Sequence[bytes]) -> str:
+    return str(uuid.uuid4())
+
+
+class Courier:
+    """Several threads may deliver at once. Once `stopped`, nothing more is begun."""
+
+    def __init__(
+        self,
+        operation: Operation,
+        requests: Requests,
+        judge: Judge,
+        ledger: Ledger,
+        journal: Journal | None,
+        sending: Sending,
+        *,
+        keys: Keys | None,
+        stop_at_failure: bool,
+    ) -> None:
+        self.stopped = False
+        # The failure that stopped the write, with its row.
+        self.cause: tuple[int, Fate] | None = None
+        self._operation, self._requests, self._judge = operation, requests, judge
+        self._ledger, self._journal, self._keys = ledger, journal, keys
+        self._stop_at_failure = stop_at_failure
+        self._halve_on = {_TOO_LARGE, *(ABOUT_THE_ROWS if sending.split_rejected else ())}
+
+    def deliver(self, parcel: Parcel) -> None:
+        if self.stopped:
+            return
+        positions = parcel.positions
+        key = self._keys and (parcel.key or self._keys(positions, parcel.digests))
+        try:
+            request = self._requests.request(parcel, key)
+        except ConfigError as error:  # A file has gone since it was checked.
+            self._settle(None, parcel, self._judge.unanswered(error, parcel.doubted))
+            return
+        number = self._intend(parcel, key)
+        if not self._ledger.sending(positions):
+            return
+        try:
+            response = self._operation.send(request)
+        except (RequestError, ConfigError) as error:
+            self._settle(number, parcel, self._judge.unanswered(error, parcel.doubted))
+            if isinstance(error, ConfigError):
+                raise
+            # Asking again for each row with refused credentials could lock the account.
+            self.stopped = self.stopped or isinstance(error, AuthError)
+            return
+        # Too large now was too large before; and to a key the server gives its first answer again.
+        tells = response.status == _TOO_LARGE or bool(key and response.status in ABOUT_THE_ROWS)
+        in_doubt = (parcel.doubted or response.doubtful) and not tells
+        try:
+            verdict = self._judge.answered(response, parcel, in_doubt)
+        finally:
+            response.close()
+        refused = verdict.fates[0].outcome != ACCEPTED and not in_doubt
+        if refused and len(parcel) > 1 and response.status in self._halve_on:
+            self._halve(number, parcel)
+        else:
+            self._settle(number, parcel, verdict)
+
+    def _intend(self, parcel: Parcel, key: str | None) -> int | None:
+        if self._journal is None:
+            return None
+        lane = self._requests.lane(parcel)
+        address = None if lane is None else hashlib.sha256(lane.encode()).digest()[:16]
+        return self._journal.intend(parcel.positions, parcel.digests, key, address)
+
+    def _halve(self, number: int | None, parcel: Parcel) -> None:
+        self._ledger.waiting(parcel.positions)
+        self._record(number, parcel, _TO_BE_HALVED)
+        middle = (len(parcel) + 1) // 2
+        self.deliver(parcel[:middle])
+        self.deliver(parcel[middle:])
+
+    def _settle(self, number: int | None, parcel: Parcel, verdict: Verdict) -> None:
+        failure = self._ledger.settle(parcel.positions, verdict)
+        if failure and self._stop_at_failure:
+            self.stopped = True
+            self.cause = self.cause or failure
+        self._record(number, parcel, verdict)
+
+    def _record(self, number: int | None, parcel: Parcel, verdict: Verdict) -> None:
+        if self._journal is not None and number is not None:
+            self._journal.settle(number, parcel.positions, verdict.status, verdict.fates)

@@ -1,0 +1,212 @@
+"""A run of the user's rows, in the form that they came in, and its cells as plain data."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import Any, Protocol
+
+import msgspec
+import pandas as pd
+import pyarrow as pa
+
+from rest_connector.errors import ConfigError
+from rest_connector.table.origin import REPORT, Origin, origin_in, with_named_index
+from rest_connector.write.serialize.columns import Column, column_of, plain_values
+from rest_connector.write.serialize.values import (
+    Unsendable,
+    is_plain,
+    plain,
+    plain_or_upload,
+    text_of,
+)
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Cells:
+    """Plain data: `columns` for a table, else `mappings`, each of which may lack any key."""
+
+    size: int
+    columns: dict[str, list[Any]] | None = None
+    mappings: Sequence[Row] = ()
+    origin: Origin = field(default_factory=Origin)
+
+    @property
+    def names(self) -> list[str]:
+        if self.columns is not None:
+            return list(self.columns)
+        return list(dict.fromkeys(chain.from_iterable(self.mappings)))
+
+    def column(self, name: str) -> list[Any]:
+        if self.columns is None:
+            return [row.get(name) for row in self.mappings]
+        return self.columns.get(name) or [None] * self.size
+
+    def rows(self) -> Iterable[Row]:
+        if self.columns is None:
+            return self.mappings
+        if not self.columns:
+            return [{} for _ in range(self.size)]
+        names = self.names
+        return (
+            dict(zip(names, row, strict=True)) for row in zip(*self.columns.values(), strict=True)
+        )
+
+
+class Block(Protocol):
+    size: int
+    # None where rows are known only by their position.
+    index: "pd.Index[Any] | None"
+
+    @property
+    def names(self) -> list[str]: ...
+
+    def cells(self, start: int, stop: int, uploads: bool) -> Cells: ...
+
+    def take(self, offsets: Sequence[int]) -> pd.DataFrame | list[Mapping[Any, Any]]:
+        """These rows as they were given."""
+
+
+class _TableBlock:
+    size: int
+    _columns: dict[str, Column]
+    _origin: Origin
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._columns)
+
+    def cells(self, start: int, stop: int, uploads: bool) -> Cells:
+        columns = {
+            name: plain_values(name, column[start:stop], uploads)
+            for name, column in self._columns.items()
+        }
+        if not self._origin.from_mappings:
+            return Cells(stop - start, columns, origin=self._origin)
+        rows: list[Row] = [{} for _ in range(start, stop)]
+        for name, values in columns.items():
+            given = self._columns[name]
+            for offset, value in enumerate(values):
+                if value is not None or (isinstance(given, list) and given[start + offset] is None):
+                    rows[offset][name] = value
+        return Cells(len(rows), mappings=rows)
+
+
+class FrameBlock(_TableBlock):
+    def __init__(self, frame: pd.DataFrame) -> None:
+        # A copy, since a generator may change and yield one frame again.
+        self._frame, self.size = (frame := frame.copy(deep=False)), len(frame)
+        self._origin = origin_in(frame.attrs)
+        self.index: pd.Index[Any] | None = frame.index
+        names = _distinct(frame.columns)
+        levels = {}
+        named = {level: name for level, name in enumerate(frame.index.names) if name is not None}
+        for level, name in zip(named, _distinct(named.values()), strict=True):
+            labels = frame.index.get_level_values(level)
+            if name not in names:
+                levels[name] = column_of(labels)
+            elif not labels.astype(object).equals(
+                pd.Index(frame.iloc[:, names.index(name)]).astype(object)
+            ):
+                raise ConfigError(
+                    f"The index and a column are both named {name!r}, and their values differ. "
+                    "Rename one, or drop the index with reset_index(drop=True)."
+                )
+        columns = (column_of(series) for _, series in frame.items())
+        self._columns = levels | dict(zip(names, columns, strict=True))
+
+    def take(self, offsets: Sequence[int]) -> pd.DataFrame:
+        return self._frame.take(list(offsets)) if offsets else self._frame.iloc[:0]
+
+
+class ArrowBlock(_TableBlock):
+    def __init__(self, table: pa.Table) -> None:
+        self._table, self.size = (table := with_named_index(table)), table.num_rows
+        self._origin = origin_in(table.schema.metadata)
+        self.index: pd.Index[Any] | None = None
+        self._columns = dict(zip(_distinct(table.column_names), table.columns, strict=True))
+
+    def take(self, offsets: Sequence[int]) -> pd.DataFrame:
+        # By runs of slices, since Arrow's `take` lacks some types, such as polars' strings.
+        runs: list[list[int]] = []
+        for offset in offsets:
+            if runs and runs[-1][1] == offset:
+                runs[-1][1] += 1
+            else:
+                runs.append([offset, offset + 1])
+        parts = [self._table[start:stop] for start, stop in runs] or [self._table[:0]]
+        columns = zip(self._table.column_names, pa.concat_tables(parts).columns, strict=True)
+        frame = pd.DataFrame({name: _editable(column) for name, column in columns})
+        if self._origin != Origin():
+            frame.attrs[REPORT] = msgspec.to_builtins(self._origin)
+        return frame
+
+
+class MappingBlock:
+    def __init__(self, rows: Iterable[Mapping[Any, Any]]) -> None:
+        self._rows = list(rows)
+        self.size = len(self._rows)
+        self.index: pd.Index[Any] | None = None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(map(_name, dict.fromkeys(chain.from_iterable(self._rows)))))
+
+    def cells(self, start: int, stop: int, uploads: bool) -> Cells:
+        given: list[Any] = self._rows[start:stop]
+        if not uploads and is_plain(given):
+            return Cells(len(given), mappings=given)
+        convert = plain_or_upload if uploads else plain
+        rows: list[Row] = []
+        for mapping in given:
+            row: Row = {}
+            for key, value in mapping.items():
+                name = _name(key)
+                try:
+                    if name in row:
+                        raise Unsendable("is there twice")
+                    row[name] = convert(value)
+                except Unsendable as problem:
+                    raise problem.at(len(rows), name) from None
+            rows.append(row)
+        return Cells(len(rows), mappings=rows)
+
+    def take(self, offsets: Sequence[int]) -> list[Mapping[Any, Any]]:
+        return [self._rows[offset] for offset in offsets]
+
+
+def _editable(column: pa.ChunkedArray) -> Any:
+    kind = _without_views(column.type)
+    return pd.arrays.ArrowExtensionArray(column if kind == column.type else column.cast(kind))
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """pandas can do next to nothing with the view types that polars gives."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_without_views(kind.value_type))
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type))
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
+        kind, kind
+    )
+
+
+def _name(label: Any) -> str:
+    try:
+        levels = label if isinstance(label, tuple) else (label,)
+        return ".".join(filter(None, (text_of(plain(level)) for level in levels)))
+    except Unsendable as problem:
+        raise ConfigError(f"The column name {label!r} {problem.problem}.") from None
+
+
+def _distinct(labels: Iterable[Any]) -> list[str]:
+    names = list(map(_name, labels))
+    if len(set(names)) < len(names):
+        twin = Counter(names).most_common(1)[0][0]
+        raise ConfigError(f"Two columns are named {twin!r}. Rename or drop one of them.")
+    return names

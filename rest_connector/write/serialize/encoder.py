@@ -1,0 +1,145 @@
+"""Encodes rows as records, and joins records into a body inside the user's envelope."""
+
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rest_connector.config import Sending
+from rest_connector.errors import ConfigError
+from rest_connector.params import Pairs, parse_params
+from rest_connector.templates.bodies import CONTENT_TYPES, Markup, json_template, render_body
+from rest_connector.templates.placeholders import PLACEHOLDER, Values, fill, names_in
+from rest_connector.urls import encode_params
+from rest_connector.write.serialize import flat_rows, xml_rows
+from rest_connector.write.serialize.blocks import Cells
+from rest_connector.write.serialize.json_rows import json_records
+from rest_connector.write.serialize.values import JSON, Unsendable, Upload
+
+# One encoded row: bytes, or in a form or multipart its fields.
+Record = Any
+
+
+class Encoder:
+    """For one write. A `body` without {{rows}} is the query of a read, and isn't used."""
+
+    def __init__(self, sending: Sending, method: str, body: Any, csv_delimiter: str) -> None:
+        self._sending, self._method = sending, method
+        self._format = sending.request_format
+        self._delimiter = flat_rows.DELIMITERS[csv_delimiter]
+        self._header: list[str] | None = None
+        # What stands before the records of every body: the header line of CSV.
+        self.heading = b""
+        self.takes_uploads = self._format == "multipart"
+        self.has_fields = self._format in ("form", "multipart")
+        self.envelope = body if "rows" in names_in(body) else None
+        self._prefixes = xml_rows.declared_in(str(self.envelope))
+        self._form_envelope: Pairs = ()
+        self._check()
+
+    def expect(self, names: Sequence[str]) -> None:
+        """The first call fixes the header of CSV."""
+        if self._header is None:
+            self._header = list(names)
+            if self._format == "csv":
+                self.heading = flat_rows.csv_line(names, self._delimiter)
+
+    def records(self, cells: Cells) -> list[Record]:
+        sending = self._sending
+        omit_nulls = sending.omit_nulls
+        if omit_nulls is None:
+            omit_nulls = self._method == "PATCH" and cells.columns is not None
+        if self._format == "xml":
+            element = sending.xml_record
+            return xml_rows.xml_records(cells, sending.nest_columns, element, self._prefixes)
+        if self._format == "csv":
+            return flat_rows.csv_records(cells, self._header or (), self._delimiter)
+        if not self.has_fields:
+            return json_records(cells, sending.nest_columns, omit_nulls, sending.row_key)
+        if not any(text and "rows" in names_in(text) for _, text in self._form_envelope):
+            return [flat_rows.fields_of(row, omit_nulls) for row in cells.rows()]
+        try:
+            objects = json_records(cells, sending.nest_columns, omit_nulls, sending.row_key)
+        except TypeError:
+            raise Unsendable("has a file; put {{rows}} on a line of its own in body") from None
+        return [[("rows", item.decode())] for item in objects]
+
+    def body(
+        self, records: Sequence[Record], values: Values, read: Callable[[Path], bytes]
+    ) -> tuple[bytes, str]:
+        """The body and its Content-Type. `values` fill the envelope's other placeholders."""
+        if self.has_fields:
+            fields = self._fields(records[0], values)
+            if self.takes_uploads:
+                return flat_rows.multipart(fields, read)
+            texts = ((name, text) for name, text in fields if not isinstance(text, Upload))
+            return encode_params(texts).encode(), CONTENT_TYPES["form"]
+        content = self._joined(records)
+        if self._format == "jsonl" and isinstance(self.envelope, str):
+            content = _json_lines(self.envelope, content, values)
+        elif self.envelope is not None:
+            rows = msgspec.Raw(content) if self._format == "json" else Markup(content.decode())
+            filling = ChainMap({"rows": rows}, values)  # type: ignore[arg-type]
+            content = render_body(self.envelope, self._format, filling)
+        return content, CONTENT_TYPES[self._format]
+
+    def _joined(self, records: Sequence[bytes]) -> bytes:
+        sending = self._sending
+        if self._format == "csv":
+            return b"".join([self.heading, *records])
+        if self._format == "jsonl":
+            return b"\n".join([*records, b""])
+        if sending.send_mode == "row":
+            return records[0]
+        if self._format == "xml":
+            root = sending.xml_root.encode()
+            return b"<%b>%b</%b>" % (root, b"".join(records), root)
+        array = b"[%b]" % b",".join(records)
+        return b"{%b:%b}" % (JSON.encode(sending.batch_key), array) if sending.batch_key else array
+
+    def _fields(self, row: flat_rows.Fields, values: Values) -> flat_rows.Fields:
+        if self.envelope is None:
+            return row
+        filling = ChainMap(dict(row[:1]), values) if row[:1] and row[0][0] == "rows" else values  # type: ignore[arg-type]
+        fields: flat_rows.Fields = []
+        for name, text in self._form_envelope:
+            fields += row if names_in(name) == ["rows"] else [(name, fill(text or "", filling))]
+        return fields
+
+    def _check(self) -> None:
+        sending = self._sending
+        if self._format == "xml":
+            if problem := xml_rows.name_problem(sending.xml_record, None):
+                raise ConfigError(f"xml_record {problem}.")
+            is_batch = sending.send_mode == "batch"
+            if is_batch and (problem := xml_rows.name_problem(sending.xml_root, self._prefixes)):
+                raise ConfigError(f"xml_root {problem}.")
+        if self.envelope is None:
+            return
+        if self.has_fields:
+            try:
+                self._form_envelope = parse_params(self.envelope)
+            except ValueError as error:
+                raise ConfigError(f"body, as a form, {error}.") from None
+        elif self._format == "json" and _rows_inside_text(json_template(self.envelope)):
+            raise ConfigError("In a JSON body, {{rows}} must be a whole value, not part of a text.")
+
+
+def _json_lines(envelope: str, rows: bytes, values: Values) -> bytes:
+    """Each line is JSON of its own, and its placeholders are escaped as such."""
+    filling = ChainMap({"rows": msgspec.Raw(rows.rstrip(b"\n"))}, values)  # type: ignore[arg-type]
+    lines = filter(None, map(str.strip, envelope.split("\n")))
+    return b"".join(
+        (render_body(line, "json", filling) if names_in(line) else line.encode()) + b"\n"
+        for line in lines
+    )
+
+
+def _rows_inside_text(node: Any) -> bool:
+    if isinstance(node, str):
+        return "rows" in names_in(node) and not PLACEHOLDER.fullmatch(node)
+    if isinstance(node, dict):
+        return "rows" in names_in(list(node)) or _rows_inside_text(list(node.values()))
+    return isinstance(node, list) and any(map(_rows_inside_text, node))

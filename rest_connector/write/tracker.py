@@ -1,0 +1,156 @@
+"""Keeps every row's fate while a write runs, in a byte a row. Only failed rows are held on to."""
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from rest_connector.write.row_batch import ACCEPTED, OUTCOMES, Fate, Verdict
+from rest_connector.write.serialize import Block
+
+_CODES = {outcome: code for code, outcome in enumerate(OUTCOMES)}
+_ACCEPTED, _REJECTED, _UNKNOWN, _NOT_SENT, _WAITING, _UNDER_WAY = range(6)
+_AT_THE_END = bytes.maketrans(bytes([_WAITING, _UNDER_WAY]), bytes([_NOT_SENT, _UNKNOWN]))
+# Rows are a first position and a count, or a list of positions.
+_LINE = msgspec.msgpack.Decoder(tuple[int, int | list[int], int | None, list[Fate]])
+
+Rows = pd.DataFrame | list[Mapping[Any, Any]]
+
+
+class Ledger:
+    """Threads may mark rows at once. After `close`, late marks change nothing."""
+
+    def __init__(self) -> None:
+        self.codes = bytearray()
+        self.settled = 0
+        self.failed: list[Rows] = []
+        self.failed_positions: list[int] = []
+        # The earliest row that a verdict didn't accept.
+        self.first_failure: tuple[int, Fate] | None = None
+        self._held: list[tuple[int, Block]] = []
+        self._indexes: list[tuple[int, pd.Index[Any]]] = []
+        self._closed = False
+        self._lock = threading.Lock()
+        self._verdicts = tempfile.SpooledTemporaryFile(4 << 20)  # noqa: SIM115
+        weakref.finalize(self, self._verdicts.close)
+
+    def add(self, block: Block) -> int:
+        """Gives the position of the block's first row."""
+        with self._lock:
+            self._release()
+            first = len(self.codes)
+            self.codes += bytes([_WAITING]) * block.size
+            self._held.append((first, block))
+            if block.index is not None and not _only_counts(block.index, first):
+                self._indexes.append((first, block.index))
+            return first
+
+    def sending(self, positions: Sequence[int]) -> bool:
+        """False if the write is over, and these rows are already reported as unsent."""
+        with self._lock:
+            if not self._closed:
+                self._mark(positions, bytes([_UNDER_WAY]) * len(positions))
+            return not self._closed
+
+    def waiting(self, positions: Sequence[int]) -> None:
+        with self._lock:
+            if not self._closed:
+                self._mark(positions, bytes([_WAITING]) * len(positions))
+
+    def settle(self, positions: Sequence[int], verdict: Verdict) -> tuple[int, Fate] | None:
+        """Gives the first of these rows that wasn't accepted."""
+        fates, size = verdict.fates, len(positions)
+        codes = bytes([_CODES[fate.outcome] for fate in fates]) * (size // len(fates))
+        rows = size if positions[-1] - positions[0] + 1 == size else positions
+        line = msgspec.msgpack.encode((positions[0], rows, verdict.status, fates))
+        failure = None
+        if codes.count(_ACCEPTED) < size:
+            pairs = zip(positions, fates, strict=False)
+            failure = next(pair for pair in pairs if pair[1].outcome != ACCEPTED)
+        with self._lock:
+            if not self._closed:
+                self._mark(positions, codes)
+                self.settled += size
+                if failure and (self.first_failure is None or failure < self.first_failure):
+                    self.first_failure = failure
+                self._verdicts.write(len(line).to_bytes(8) + line)
+        return failure
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self.codes = self.codes.translate(_AT_THE_END)
+            self._release()
+
+    def count(self, outcome: str) -> int:
+        return self.codes.count(_CODES[outcome])
+
+    def verdicts(self) -> Iterator[tuple[slice | list[int], Verdict]]:
+        with self._lock:
+            self._verdicts.seek(0)
+            while size := self._verdicts.read(8):
+                first, rows, status, fates = _LINE.decode(self._verdicts.read(int.from_bytes(size)))
+                yield (
+                    slice(first, first + rows) if isinstance(rows, int) else rows,
+                    Verdict(status, fates),
+                )
+
+    def index(self) -> "pd.Index[Any]":
+        """The input's own labels, and positions where it has none."""
+        parts: list[pd.Index[Any]] = []
+        reached = 0
+        for first, labels in self._indexes:
+            parts += [pd.RangeIndex(reached, first), labels]
+            reached = first + len(labels)
+        parts.append(pd.RangeIndex(reached, len(self.codes)))
+        head, *rest = [part for part in parts if len(part)] or parts[-2:]
+        return head.append(rest) if rest and len(head) else head
+
+    def describe(self, position: int) -> str:
+        """Counts from 1, as people do, beside the label that `.loc` takes."""
+        label: Any = position
+        for first, labels in self._indexes:
+            if first <= position < first + len(labels):
+                label = labels[position - first : position - first + 1].tolist()[0]
+        return f"Row {position + 1:,} (index {label!r})"
+
+    def _mark(self, positions: Sequence[int], codes: bytes) -> None:
+        if positions[-1] - positions[0] + 1 == len(positions):
+            self.codes[positions[0] : positions[-1] + 1] = codes
+        else:
+            for position, code in zip(positions, codes, strict=True):
+                self.codes[position] = code
+
+    def _release(self) -> None:
+        """Lets go of each block whose rows are all decided, but for its failed rows."""
+        held = []
+        for first, block in self._held:
+            codes = bytes(self.codes[first : first + block.size])
+            if _WAITING in codes or _UNDER_WAY in codes:
+                held.append((first, block))
+            elif _REJECTED in codes or _NOT_SENT in codes:
+                failed = np.isin(np.frombuffer(codes, np.uint8), (_REJECTED, _NOT_SENT))
+                offsets = np.flatnonzero(failed).tolist()
+                self._keep(block.take(offsets))
+                self.failed_positions += [first + offset for offset in offsets]
+            elif not self.failed and self._closed:
+                self._keep(block.take([]))  # So that an empty failed_rows has the columns.
+        self._held = held
+
+    def _keep(self, rows: Rows) -> None:
+        if self.failed and not len(self.failed[-1]):
+            self.failed.pop()
+        if self.failed and isinstance(rows, list) and isinstance(self.failed[-1], list):
+            self.failed[-1] += rows
+        else:
+            self.failed.append(rows)
+
+
+def _only_counts(index: "pd.Index[Any]", first: int) -> bool:
+    counts = isinstance(index, pd.RangeIndex) and index.step == 1 and index.start in (0, first)
+    return counts and index.name is None
