@@ -11,7 +11,7 @@ from pathlib import Path
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, ParseError, RequestError
 from rest_connector.files import names
-from rest_connector.files.arrivals import arriving
+from rest_connector.files.atomic import arriving
 from rest_connector.http import Client, Operation, Response
 from rest_connector.messages import printable
 from rest_connector.progress import OnProgress, Progress

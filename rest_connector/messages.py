@@ -1,6 +1,7 @@
 """Wording that messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -27,3 +28,22 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+_MEND = re.compile(
+    r"(Check|Set|Raise|Give|If|Leave|Use|Pass|Make|Mend|Try|For|Ask|Export|Did you|It points|"
+    r"It looks like|A sign-in page|The account may|The server may|Credentials go)\b"
+)
+
+
+_BEGAN = "\nThe answer began: "
+
+
+def parted(error: Exception) -> tuple[str, str]:
+    """What happened, and the closing sentences that say what would mend it."""
+    message, mark, began = str(error).partition(_BEGAN)
+    sentences = re.split(r"(?<=[.?]) ", message)
+    cut = len(sentences)
+    while cut > 1 and _MEND.match(sentences[cut - 1]):
+        cut -= 1
+    return " ".join(sentences[:cut]) + mark + began, " ".join(sentences[cut:])

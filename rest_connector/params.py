@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from rest_connector.config.kinds import Kind
-
 # A value of None is a bare name, as in `?pretty`.
 Pairs = tuple[tuple[str, str | None], ...]
 Headers = tuple[tuple[str, str], ...]
@@ -83,17 +81,3 @@ def override_params(base: Pairs, changes: Any) -> Pairs:
     if isinstance(changes, Mapping):
         named.update(changes)
     return tuple(pair for pair in base if pair[0] not in named) + added
-
-
-def _plain(pairs: Pairs) -> dict[str, Any] | list[Any]:
-    mapping = dict(pairs)
-    if len(mapping) == len(pairs) and None not in mapping.values():
-        return mapping
-    return [name if value is None else [name, value] for name, value in pairs]
-
-
-_ACCEPTS = "str | Mapping[str, Any] | Sequence[Any]"
-_SCHEMA = {"type": ["object", "string", "array"]}
-
-PARAMS = Kind("params", _ACCEPTS, parse_params, _SCHEMA, plain=_plain)
-HEADERS = Kind("headers", _ACCEPTS, parse_headers, _SCHEMA, plain=_plain)

@@ -19,8 +19,8 @@ from rest_connector.cli.options import (
 )
 from rest_connector.config import FIELDS, snippets
 from rest_connector.config.curl import from_curl
-from rest_connector.config.rules import SECRET_SOURCES
 from rest_connector.config.secret_fields import PAIR_FIELDS, as_json
+from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import parse_params

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from rest_connector.config import FIELDS, validate
-from rest_connector.config.rules import SECRET_SOURCES
+from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.errors import ConfigError
 
 _SECRET_OF = {

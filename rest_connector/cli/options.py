@@ -19,7 +19,7 @@ from rest_connector.cli import credentials
 from rest_connector.cli.failure import flag_of
 from rest_connector.cli.notes import showing_log
 from rest_connector.config import FIELDS, Field
-from rest_connector.config.rules import SECRET_SOURCES
+from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
 from rest_connector.files.atomic import read_text

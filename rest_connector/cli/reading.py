@@ -63,6 +63,6 @@ def column_and_type(text: str) -> tuple[str, str]:
 
 
 def _parents(path: str) -> Any:
-    from rest_connector.files.parent_files import parents_in
+    from rest_connector.files.read import parents_in
 
     return parents_in(path)

@@ -48,7 +48,7 @@ def command(
     rest-connector test https://api.example.com/orders
     rest-connector test https://api.example.com/orders --save orders
     """
-    from rest_connector.diagnose.rendering import verdict
+    from rest_connector.diagnose.report import verdict
     from rest_connector.files import read
 
     to_fill = set(names_in([address, *flags.fields.values()])).difference(RESERVED)
@@ -84,16 +84,16 @@ def _show(report: TestReport) -> None:
     from rich.text import Text
 
     from rest_connector.cli.display import console
-    from rest_connector.diagnose import rendering
+    from rest_connector.diagnose.report import check_lines, preview_lines
 
     out, data = console(), report.to_dict()
     for check in data["checks"]:
-        text = Text("\n".join(rendering.check_lines(check)))
+        text = Text("\n".join(check_lines(check)))
         end = len(text) if check["status"] == "skipped" else len(check["status"])
         text.stylize(_STYLES[check["status"]], 0, end)
         out.print(text)
     if data["preview"]["columns"]:
-        out.print(Text("\n".join(["", *rendering.preview_lines(data["preview"])])))
+        out.print(Text("\n".join(["", *preview_lines(data["preview"])])))
 
 
 def _to_paste(

@@ -1,10 +1,10 @@
 """Every field declared once, and its validation."""
 
-from rest_connector.config.declare import Field
 from rest_connector.config.fields import (
     FIELDS,
     GROUPS,
     Address,
+    Field,
     Network,
     OAuth,
     Pace,

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from rest_connector.messages import listed, nearest
+from rest_connector.params import Pairs, parse_headers, parse_params
 
 
 @dataclass(frozen=True)
@@ -235,3 +236,22 @@ STATUS_CODES = Kind(
     {"type": ["integer", "string", "array"]},
     plain=_spell_codes,
 )
+
+
+def _plain(pairs: Pairs) -> dict[str, Any] | list[Any]:
+    mapping = dict(pairs)
+    if len(mapping) == len(pairs) and None not in mapping.values():
+        return mapping
+    return [name if value is None else [name, value] for name, value in pairs]
+
+
+_ACCEPTS = "str | Mapping[str, Any] | Sequence[Any]"
+
+
+_SCHEMA = {"type": ["object", "string", "array"]}
+
+
+PARAMS = Kind("params", _ACCEPTS, parse_params, _SCHEMA, plain=_plain)
+
+
+HEADERS = Kind("headers", _ACCEPTS, parse_headers, _SCHEMA, plain=_plain)

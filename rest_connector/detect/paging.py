@@ -6,11 +6,31 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from rest_connector.detect import vocabulary
+from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import is_false, is_true
-from rest_connector.detect.link_header import next_link
-from rest_connector.detect.vocabulary import folded, has_own_id, local_name, words
-from rest_connector.formats import Envelope
+from rest_connector.detect.vocabulary import folded, has_own_id, words
+from rest_connector.paths.xml_path import local_name
 from rest_connector.urls import params_of
+
+_PARAMETER = r"""\s*;\s*([^\s=;,]*)\s*(?:=\s*(?:"((?:[^"\\]|\\.)*)"|([^;,]*)))?"""
+_LINK = re.compile(rf"<([^>]*)>((?:{_PARAMETER})*)")
+
+
+def next_link(header: str) -> str | None:
+    for link in _LINK.finditer(header):
+        # Sentry always has a next link, and says beside it whether that holds anything.
+        if 'results="false"' in link[2]:
+            continue
+        relations = [
+            quoted or bare
+            for name, quoted, bare in re.findall(_PARAMETER, link[2])
+            if name.lower() == "rel"
+        ]
+        # Only the first rel counts, and it may name several relations.
+        if relations and "next" in relations[0].lower().replace("'", "").split():
+            return link[1].strip()
+    return None
+
 
 LAST_FLAGS = words("islast last lastpage islastpage done endofstream endofrecords endoflist isend")
 

@@ -4,17 +4,13 @@ import functools
 import re
 from collections.abc import Iterable
 
+from rest_connector.paths.xml_path import local_name
+
 
 @functools.lru_cache(maxsize=4096)
 def folded(name: str | int) -> str:
     """`has_more`, `hasMore` and `x:Has-More` are all `hasmore`."""
     return re.sub(r"[^a-z0-9]", "", local_name(str(name)).lower())
-
-
-def local_name(name: str) -> str:
-    """An XML name without its prefix or namespace. An attribute keeps its @."""
-    local = name[max(name.rfind("}"), name.rfind(":")) + 1 :]
-    return f"@{local}" if name.startswith("@") and local != name else local
 
 
 def words(text: str) -> frozenset[str]:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rest_connector.detect import vocabulary
-from rest_connector.detect.vocabulary import folded, has_own_id, is_envelope_name, local_name
+from rest_connector.detect.vocabulary import folded, has_own_id, is_envelope_name
 from rest_connector.errors import ParseError
-from rest_connector.formats.xml_values import Element
 from rest_connector.messages import listed
+from rest_connector.paths.xml_path import Element, local_name
 
 _DEEPEST_ENVELOPE = 32
 # A vocabulary's root, and where its records are, however few.

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from rest_connector.diagnose.checklist import Checklist, parted
+from rest_connector.diagnose.checklist import Checklist
 from rest_connector.errors import ParseError, RequestError
 from rest_connector.formats import Document, parse
 from rest_connector.formats.csv_dialect import DELIMITERS
-from rest_connector.messages import counted, listed
+from rest_connector.messages import counted, listed, parted
 from rest_connector.read.discovery.prober import MOST_ROWS, Bench, Trial
 
 MENDABLE = (

@@ -5,7 +5,7 @@ import math
 from datetime import UTC, datetime
 
 from rest_connector.config import Network
-from rest_connector.diagnose.checklist import Checklist
+from rest_connector.diagnose.checklist import PROXY_HINT, Checklist
 from rest_connector.errors import ConfigError
 from rest_connector.http.cancel import Stop
 from rest_connector.http.dial import Dialer, ascii_host, connect_to, look_up
@@ -13,8 +13,6 @@ from rest_connector.http.failures import Failure
 from rest_connector.messages import counted, listed
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import Origin, origin
-
-PROXY_HINT = "Check proxy, or the variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
 
 # Certificates that renew themselves do so about a month ahead.
 _DAYS_OF_NOTICE = 21

@@ -4,11 +4,11 @@ import contextlib
 from typing import Any
 
 from rest_connector.config import FIELDS, Settings
+from rest_connector.config.masked import masked_fields
 from rest_connector.diagnose.checklist import Checklist
 from rest_connector.diagnose.format_checks import spelled
-from rest_connector.diagnose.suggestion import changes, is_private
 from rest_connector.messages import counted, listed
-from rest_connector.read.discovery.prober import MOST_ROWS, Bench, Interrupted, Trial
+from rest_connector.read.discovery.prober import MOST_ROWS, Bench, Interrupted, OutOfRequests, Trial
 from rest_connector.read.discovery.proof import (
     NUMBERED,
     Fault,
@@ -18,7 +18,7 @@ from rest_connector.read.discovery.proof import (
     prove_mending,
 )
 from rest_connector.read.discovery.search import Search
-from rest_connector.read.discovery.tap import OutOfRequests
+from rest_connector.secrets.redact import Redactor
 
 _POSITION_FIELDS = (
     "next_link_path", "page_param", "first_page", "cursor_path", "cursor_param", "has_more_path",
@@ -190,3 +190,35 @@ def _mend(given: Settings, better: Trial) -> str:
 def _paging_changes(given: Settings, better: Settings) -> dict[str, Any]:
     found = changes(given, better)
     return {n: v for n, v in found.items() if FIELDS[n].group == "Paging" and n != "max_pages"}
+
+
+def changes(given: Settings, better: Settings) -> dict[str, Any]:
+    """The fields for which `given.replace(**fields)` is `better`. None resets one."""
+    old, new = given.plain(), better.plain()
+    changed = {name: value for name, value in new.items() if old.get(name) != value}
+    reset = [name for name in old if name not in new]
+    # Those that a change switches off go by themselves.
+    values = {name: field.default for name, field in FIELDS.items()} | dict(better.given)
+    changed |= {name: None for name in reset if FIELDS[name].applies(values)}
+    return {name: changed[name] for name in FIELDS if name in changed}
+
+
+def without_secrets(fields: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
+    """A server may echo a secret in a name. Paging goes whole, since a part would lose rows."""
+    private = [
+        name
+        for name, value in fields.items()
+        if not FIELDS[name].kind.choices and redactor.holds_secret(str(value))
+    ]
+    if any(FIELDS[name].group == "Paging" for name in private):
+        private += [n for n in fields if FIELDS[n].group == "Paging" or n == "query_params"]
+    return {name: value for name, value in fields.items() if name not in private}
+
+
+def is_private(settings: Settings, redactor: Redactor) -> bool:
+    """Whether query_params holds anything that a report would mask."""
+    params = settings.plain().get("query_params")
+    values = (value or "" for _, value in settings.address.query_params)
+    return params != masked_fields(settings).get("query_params") or any(
+        map(redactor.holds_secret, values)
+    )

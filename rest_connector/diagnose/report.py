@@ -1,12 +1,15 @@
 """What a test reports. Everything in it is already masked."""
 
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from html import escape
 from typing import Any, Literal
 
 import pandas as pd
 
-from rest_connector.diagnose import rendering
 from rest_connector.diagnose.preview import plain_preview
+from rest_connector.messages import counted, listed, printable
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 
@@ -68,7 +71,101 @@ class TestReport:
         }
 
     def __repr__(self) -> str:
-        return rendering.as_text(self.to_dict())
+        return as_text(self.to_dict())
 
     def _repr_html_(self) -> str:
-        return rendering.as_html(self.to_dict())
+        return as_html(self.to_dict())
+
+
+Data = Mapping[str, Any]
+
+_TEXT_ROWS, _TEXT_WIDTH, _WIDEST_CELL = 5, 100, 28
+_INDENT = " " * 28
+_COLOURS = {"ok": "#1a7f37", "warning": "#b36b00", "failed": "#d1242f", "skipped": "#808080"}
+
+
+def as_text(report: Data) -> str:
+    parts = ["\n".join(line for check in report["checks"] for line in check_lines(check))]
+    if report["preview"]["columns"]:
+        parts.append("\n".join(preview_lines(report["preview"])))
+    if report["suggested"]:
+        parts.append(f"Suggested: {_replacement(report)}")
+    return "\n\n".join([*parts, verdict(report)])
+
+
+def check_lines(check: Data) -> list[str]:
+    """The first line starts with the status."""
+    took = "" if check["status"] == "skipped" else f"{check['seconds'] * 1000:,.0f} ms"
+    first, *rest = check["detail"].split("\n")
+    rest += [f"Hint: {check['hint']}"] if check["hint"] else []
+    head = f"{check['status']:<8}{check['name']:<9}{took:>9}  {first}"
+    return [printable(line).rstrip() for line in (head, *(_INDENT + line for line in rest))]
+
+
+def preview_lines(preview: Data) -> Iterator[str]:
+    """The names, the types and the first rows, of the columns that fit."""
+    columns: list[list[str]] = []
+    room = _TEXT_WIDTH
+    for place, column in enumerate(preview["columns"]):
+        values = (row[place] for row in preview["rows"][:_TEXT_ROWS])
+        cells = [_cell(v, _WIDEST_CELL) for v in (column["name"], column["type"], *values)]
+        width = max(map(len, cells)) + 2
+        if (room := room - width) < 0:
+            break
+        columns.append([cell.ljust(width) for cell in cells])
+    yield from ("".join(line).rstrip() for line in zip(*columns, strict=True))
+    if others := preview["columns"][len(columns) :]:
+        named = (f"{_cell(c['name'], 60)} ({printable(c['type'])})" for c in others)
+        yield f"Also {listed(named, 'and', 30)}"
+
+
+def verdict(report: Data) -> str:
+    statuses = [check["status"] for check in report["checks"]]
+    if failed := [check["name"] for check in report["checks"] if check["status"] == "failed"]:
+        return f"Failed: {listed(failed, 'and')}."
+    warnings = statuses.count("warning")
+    return f"Passed, with {counted(warnings, 'warning')}." if warnings else "Passed."
+
+
+def as_html(report: Data) -> str:
+    parts = [f"<p><strong>{escape(verdict(report))}</strong></p>"]
+    parts.append(_table(["Check", "Status", "Time", "Detail"], map(_check_row, report["checks"])))
+    if columns := report["preview"]["columns"]:
+        heads = [f"{_html(c['name'])}<br><small>{_html(c['type'])}</small>" for c in columns]
+        parts.append(_table(heads, (map(_html, row) for row in report["preview"]["rows"])))
+    if report["suggested"]:
+        parts.append(f"<p>Suggested: <code>{escape(_replacement(report))}</code></p>")
+    # The classes keep a notebook from reading $...$ as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _check_row(check: Data) -> list[str]:
+    detail = "<br>".join(escape(line) for line in check["detail"].split("\n"))
+    hint = f"<br><em>{escape(check['hint'])}</em>" if check["hint"] else ""
+    status = f'<strong style="color:{_COLOURS[check["status"]]}">{check["status"]}</strong>'
+    return [check["name"], status, f"{check['seconds'] * 1000:,.0f}&nbsp;ms", detail + hint]
+
+
+def _table(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    def row(tag: str, cells: Iterable[str]) -> str:
+        inside = "".join(f'<{tag} style="text-align:left">{cell}</{tag}>' for cell in cells)
+        return f"<tr>{inside}</tr>"
+
+    return f"<table>{row('th', heads)}{''.join(row('td', cells) for cells in rows)}</table>"
+
+
+def _replacement(report: Data) -> str:
+    fields = ", ".join(f"{name}={value!r}" for name, value in report["suggested"].items())
+    return printable(f"connection.replace({fields})")
+
+
+def _html(value: Any) -> str:
+    return escape(_cell(value, 200))
+
+
+def _cell(value: Any, widest: int) -> str:
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = printable(text[: widest + 1])
+    return text if len(text) <= widest else f"{text[: widest - 3]}..."

@@ -15,8 +15,7 @@ from rest_connector.http import Client
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.messages import listed
 from rest_connector.read import ReadArguments, Reading
-from rest_connector.read.discovery.prober import Bench
-from rest_connector.read.discovery.tap import Recorder
+from rest_connector.read.discovery.prober import Bench, Recorder
 from rest_connector.templates.placeholders import names_in
 from rest_connector.write import write
 

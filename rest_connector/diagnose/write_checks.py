@@ -7,12 +7,11 @@ from itertools import islice
 from typing import Any
 
 from rest_connector.config import Address, SignIn
-from rest_connector.diagnose.answers import note_failure, note_sign_in
-from rest_connector.diagnose.checklist import Checklist, parted
+from rest_connector.diagnose.checklist import Checklist, note_failure, note_sign_in
 from rest_connector.errors import AuthError, RestConnectorError
 from rest_connector.http import Client, Request, failure_kind
 from rest_connector.http.endpoint import Endpoint
-from rest_connector.messages import counted
+from rest_connector.messages import counted, parted
 from rest_connector.secrets.redact import names_credential
 from rest_connector.templates.placeholders import PLACEHOLDER, names_in
 from rest_connector.write import WriteResult

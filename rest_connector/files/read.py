@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import PurePath
 from typing import IO, Any, TypeAlias
 
+import msgspec
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,13 +20,16 @@ from rest_connector.config import Parsing
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.exact_json import exact_values
 from rest_connector.files import csvw, inputs, stray_rows
-from rest_connector.formats.json_arrays import distinct_names
+from rest_connector.files.atomic import read_text
+from rest_connector.formats.json_document import distinct_names
 from rest_connector.messages import listed, nearest, printable
+from rest_connector.params import spell
 from rest_connector.table import parse_dtypes
-from rest_connector.table.local import read_file
 from rest_connector.table.origin import with_named_index
+from rest_connector.table.spool import read_file
 
 log = logging.getLogger(__name__)
+
 
 FileRows: TypeAlias = pa.Table | pd.DataFrame | list[dict[str, Any]]
 
@@ -239,3 +243,31 @@ def _is_blank(cells: list[Any]) -> bool:
 def _name_titles(lines: Iterable[str]) -> None:
     for line in lines:
         log.warning("Skipped a title above the header: %s", printable(line[:200]))
+
+
+_SCALAR = msgspec.json.Decoder(int | float | bool)
+
+
+def parents_in(path: str | os.PathLike[str]) -> FileRows | list[str]:
+    """A .txt file gives its lines: addresses, or the values of the only placeholder."""
+    suffix = PurePath(path).suffix.lower()
+    if suffix == ".txt":
+        return [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    rows = rows_in(path, Parsing(infer_types=False), flat=True)
+    if suffix not in (".csv", ".tsv") or not isinstance(rows, pa.Table):
+        return rows
+    columns = {name: _typed(cells) for name, cells in rows.to_pydict().items()}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _typed(cells: list[Any]) -> list[Any]:
+    """Numbers only where they are sent as they were typed: version 1.10 isn't version 1.1."""
+    if not all(isinstance(cell, str | None) for cell in cells):
+        return cells
+    texts = [cell.strip() if cell else None for cell in cells]
+    try:
+        values = [_SCALAR.decode(text) if text else None for text in texts]
+    except msgspec.DecodeError:
+        return cells
+    same = all(not text or spell(value) == text for value, text in zip(values, texts, strict=True))
+    return values if same else cells

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.config import Parsing
+from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import ParseError
-from rest_connector.formats.document import Envelope
 
 log = logging.getLogger(__name__)
 

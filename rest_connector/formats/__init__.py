@@ -1,7 +1,8 @@
 """Bytes to records: formats, encodings, paths, and where the records are. No network."""
 
+from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import ReportedFailure
-from rest_connector.formats.document import Document, Envelope, Layout, Page
+from rest_connector.formats.document import Document, Layout, Page
 from rest_connector.formats.encoding import decode
 from rest_connector.formats.parser import PageReader, parse
 from rest_connector.formats.records import CellRecords, JsonRecords, Records, Source

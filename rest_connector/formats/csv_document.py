@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from rest_connector.config import Parsing
+from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError
 from rest_connector.formats import csv_lines
 from rest_connector.formats.csv_dialect import Dialect, find_dialect
-from rest_connector.formats.document import Document, Envelope, Layout, Page
+from rest_connector.formats.document import Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK
-from rest_connector.formats.json_arrays import distinct_names
+from rest_connector.formats.json_document import distinct_names
 from rest_connector.formats.records import CellRecords
 from rest_connector.messages import counted, listed
 

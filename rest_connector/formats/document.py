@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 from rest_connector.config import Parsing
+from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import check_status, statuses
 from rest_connector.errors import ParseError
 from rest_connector.formats.encoding import IN_MEMORY, size_of
@@ -50,34 +51,6 @@ class Layout:
                 f"Earlier pages had their records {where}. This answer has none, "
                 f"and has {listed(new, 'and', 5)} instead."
             )
-
-
-@dataclass
-class Envelope:
-    """An answer less its records, as plain data, and the keys that lead to where they were."""
-
-    data: Any = None
-    trail: tuple[str | int, ...] = ()
-    # The whole answer is the one row, so a `total` in it is a field and not a count of rows.
-    is_record: bool = False
-
-    def places(self) -> list[tuple[tuple[str | int, ...], dict[str, Any]]]:
-        """The objects around the records with the keys that lead to them, innermost first."""
-        found, node = [], self.data
-        for depth, key in enumerate((*self.trail, None)):
-            if isinstance(node, dict) and node:
-                found.append((self.trail[:depth], node))
-            elif isinstance(node, list) and key and isinstance(node[0], dict):
-                # As the World Bank answers: [{paging facts}, [records]].
-                found.append(((*self.trail[:depth], 0), node[0]))
-            try:
-                node = node[key]
-            except (LookupError, TypeError):
-                break
-        return found[::-1]
-
-    def levels(self) -> list[dict[str, Any]]:
-        return [level for _, level in self.places()]
 
 
 class Page:

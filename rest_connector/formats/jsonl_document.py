@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import check_success, is_only_a_report
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import Text, exact_values
-from rest_connector.formats.document import Document, Envelope, Layout, Page
+from rest_connector.formats.document import Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK
-from rest_connector.formats.json_arrays import name_arrays
-from rest_connector.formats.json_document import items_at, opened
+from rest_connector.formats.json_document import items_at, name_arrays, opened
 from rest_connector.formats.records import JsonRecords, LineRecords
 from rest_connector.paths import json_path
 

@@ -1,19 +1,24 @@
 """Picks the format of an answer, and keeps the pages of one read to one layout."""
 
+import gzip
+import mimetypes
 import re
+import zipfile
+import zlib
 from typing import IO, Any
 
 import msgspec
 
 from rest_connector.config import Network, Parsing
+from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError
-from rest_connector.formats.archives import unpack
 from rest_connector.formats.csv_document import CsvDocument
-from rest_connector.formats.document import Document, Envelope, Layout, Page
-from rest_connector.formats.encoding import BLOCK, IN_MEMORY, as_utf8, read_head, size_of
+from rest_connector.formats.document import Document, Layout, Page
+from rest_connector.formats.encoding import BLOCK, IN_MEMORY, as_utf8, read_head, size_of, spool
 from rest_connector.formats.json_document import JsonDocument
 from rest_connector.formats.jsonl_document import JsonLinesDocument
 from rest_connector.formats.xml_document import XmlDocument
+from rest_connector.messages import listed
 
 _PROLOG = rb"\s*(?:(?:<\?.*?\?>|<!--.*?-->)\s*)*+"
 _HTML_PAGE = re.compile(_PROLOG + rb"<(?:!doctype\s+html|html[\s>])", re.I | re.S)
@@ -155,3 +160,36 @@ class PageReader:
             return JsonLinesDocument(document.file, document.encoding, self.parsing)
         shown = "text" if found == "csv" else found.upper()
         raise ParseError(f"Earlier pages were {str(earlier).upper()}, and this is {shown}.")
+
+
+def unpack(file: IO[bytes], content_type: str, limit: int) -> tuple[IO[bytes], str]:
+    """The file inside and its content type; anything that isn't an archive comes back as it is."""
+    magic = read_head(file, 4)
+    try:
+        if magic[:2] == b"\x1f\x8b":
+            with gzip.GzipFile(fileobj=file, mode="rb") as member:
+                return _copied(member, limit), content_type
+        if magic in (b"PK\x03\x04", b"PK\x05\x06"):
+            with zipfile.ZipFile(file) as archive, archive.open(_only_file(archive)) as entry:
+                return _copied(entry, limit), mimetypes.guess_type(entry.name)[0] or ""
+    except (EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as problem:
+        raise ParseError(f"The archive is cut short or can't be opened: {problem}.") from None
+    return file, content_type
+
+
+def _only_file(archive: zipfile.ZipFile) -> str:
+    names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX/" not in n]
+    if len(names) != 1:
+        held = listed(names, "and", 4) or "nothing"
+        raise ParseError(f"A .zip must hold one file, and this holds {held}. Use download().")
+    return names[0]
+
+
+def _copied(source: IO[bytes] | gzip.GzipFile, limit: int) -> IO[bytes]:
+    copy = spool()
+    while block := source.read(BLOCK):
+        if copy.tell() + len(block) > limit:
+            copy.close()
+            raise ParseError(f"The archive unpacks to more than max_response_bytes ({limit:,}).")
+        copy.write(block)
+    return copy

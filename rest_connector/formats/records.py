@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from rest_connector.detect.vocabulary import local_name
 from rest_connector.exact_json import Text, encode, exact_values
 from rest_connector.paths import json_path
+from rest_connector.paths.xml_path import local_name
 
 # "regional" is CSV that isn't separated by commas, where a comma may be the decimal mark.
 Source = Literal["json", "xml", "csv", "regional"]

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from rest_connector.config import Parsing
+from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import ReportedFailure, check_success, explains_absence
-from rest_connector.detect.vocabulary import folded, local_name, words
+from rest_connector.detect.vocabulary import folded, words
 from rest_connector.detect.xml_records import find_records, is_one_record
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import encode
-from rest_connector.formats.document import Document, Envelope, Layout, Page
+from rest_connector.formats.document import Document, Layout, Page
 from rest_connector.formats.records import JsonRecords
 from rest_connector.formats.xml_tree import Tree, closed, drop
-from rest_connector.formats.xml_values import ANCESTOR, Converter, Element
+from rest_connector.formats.xml_values import ANCESTOR, Converter
 from rest_connector.paths import xml_path
-from rest_connector.paths.xml_path import name_of
+from rest_connector.paths.xml_path import Element, local_name, name_of
 
 _ERROR_ROOTS = words("error errorresponse fault exceptionreport serviceexceptionreport exception")
 

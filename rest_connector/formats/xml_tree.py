@@ -10,7 +10,7 @@ from lxml import etree
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import too_deep
 from rest_connector.formats.encoding import BLOCK, read_head
-from rest_connector.formats.xml_values import Element
+from rest_connector.paths.xml_path import Element
 
 # Entities that the document defines are expanded, within libxml2's bounds; nothing is fetched.
 # Leave collect_ids on: without it, libxml2 loads the outside DTD after all.

@@ -4,8 +4,7 @@ from collections.abc import Container
 from typing import Any
 
 from rest_connector.exact_json import MAX_DEPTH, too_deep
-
-Element = Any
+from rest_connector.paths.xml_path import Element
 
 TEXT = "#text"
 # Starts the name of an attribute above the record. No XML name can.

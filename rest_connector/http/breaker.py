@@ -6,8 +6,7 @@ import time
 
 from rest_connector.http.cancel import Stop
 from rest_connector.http.failures import Failure
-from rest_connector.http.rate import Clock
-from rest_connector.http.rate_limit import span
+from rest_connector.http.rate_limit import Clock, span
 from rest_connector.messages import counted
 
 log = logging.getLogger(__name__)

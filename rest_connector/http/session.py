@@ -20,8 +20,7 @@ from rest_connector.http.error_messages import Wording
 from rest_connector.http.models import Request
 from rest_connector.http.operation import Operation
 from rest_connector.http.parts import Parts
-from rest_connector.http.rate import window_for
-from rest_connector.http.rate_limit import Throttle
+from rest_connector.http.rate_limit import Throttle, window_for
 from rest_connector.urls import origin
 
 

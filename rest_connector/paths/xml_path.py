@@ -5,9 +5,9 @@ from typing import Any
 
 from lxml import etree
 
-from rest_connector.detect.vocabulary import local_name
 from rest_connector.errors import ConfigError
-from rest_connector.formats.xml_values import Element
+
+Element = Any
 
 _STEP = re.compile(r"(?:\{[^}]*\}|\[[^\]]*\]|[^/\[{])+")
 _ATTRIBUTE = re.compile(r"[/.]?@([^\]/'\"=]+)$")
@@ -69,3 +69,9 @@ def _one_namespace(found: list[Element], path: str) -> list[Element]:
     """Where the last step has a prefix that the document uses, it means that namespace."""
     prefix = re.search(r"(?:^|/)([\w.-]+):[\w.-]+(?:\[[^\]]*\])*$", path)
     return (prefix and [e for e in found if e.prefix == prefix[1]]) or found
+
+
+def local_name(name: str) -> str:
+    """An XML name without its prefix or namespace. An attribute keeps its @."""
+    local = name[max(name.rfind("}"), name.rfind(":")) + 1 :]
+    return f"@{local}" if name.startswith("@") and local != name else local

@@ -10,8 +10,7 @@ from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError, ParseError
 from rest_connector.formats import Page, Records
 from rest_connector.messages import counted
-from rest_connector.read.more import sign_of_more
-from rest_connector.read.page_response import ABSENT, Seen
+from rest_connector.read.page_response import ABSENT, Seen, sign_of_more
 from rest_connector.read.paginators import End, Numbered, Paginator
 from rest_connector.read.state import Ledger, Position
 

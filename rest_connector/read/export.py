@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import IO, Any, cast
 
 from rest_connector.errors import ConfigError, RestConnectorError
-from rest_connector.files import parquet, write, xlsx
+from rest_connector.files import write, xlsx
 from rest_connector.files.atomic import whole_file
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.read import Reading, read_spooled
@@ -18,7 +18,7 @@ from rest_connector.read import Reading, read_spooled
 _WRITERS = {
     "csv": write.write_csv,
     "jsonl": write.write_jsonl,
-    "parquet": parquet.write_parquet,
+    "parquet": write.write_parquet,
     "xlsx": xlsx.write_xlsx,
 }
 _ALIASES = {"ndjson": "jsonl"}

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 from rest_connector import urls
 from rest_connector.config import Paging
-from rest_connector.detect.link_header import next_link
+from rest_connector.detect.paging import next_link
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError
 from rest_connector.exact_json import encode, exact_values
-from rest_connector.read.more import check_nothing_more, sign_of_more
-from rest_connector.read.page_response import ABSENT, Seen
+from rest_connector.read.page_response import ABSENT, Seen, check_nothing_more, sign_of_more
 from rest_connector.read.state import Ledger, Position
 
 _MOST_EMPTY_PAGES = 20

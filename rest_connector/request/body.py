@@ -112,7 +112,7 @@ def _from_text(text: str, kind: str, label: str) -> Payload:
 
 
 def _from_data(body: Any, kind: str) -> Payload:
-    from rest_connector.write.serialize import flat_rows, uploads, values
+    from rest_connector.write.serialize import flat_rows, values
 
     try:
         if kind == "json":
@@ -125,7 +125,7 @@ def _from_data(body: Any, kind: str) -> Payload:
         raise ConfigError(f"A value in body {problem.problem}.") from None
     fields = [field for row in rows for field in flat_rows.fields_of(row, omit_nulls=True)]
     if kind == "multipart":
-        return Payload(*flat_rows.multipart(fields, uploads.read))
+        return Payload(*flat_rows.multipart(fields, flat_rows.read_upload))
     return Payload(encode_params((n, str(v)) for n, v in fields).encode(), _LABELS[kind])
 
 

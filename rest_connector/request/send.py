@@ -1,9 +1,11 @@
 """Turns a connection's fields and one call's arguments into a request."""
 
+import contextlib
 import dataclasses
 import datetime
 import email.utils
 import re
+import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,8 +19,25 @@ from rest_connector.http import Client, Request
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.params import override_params, parse_headers, parse_params
 from rest_connector.request.body import Payload, given_payload, own_payload
+from rest_connector.request.response import Response
 from rest_connector.secrets.redact import named_values
 from rest_connector.templates.placeholders import names_in
+
+_CONDITIONS = {"if-none-match", "if-modified-since"}
+
+
+def request(
+    settings: Settings, client: Client, method: str | None, path: str | None, **arguments: Any
+) -> Response:
+    with client.operation() as operation:
+        asked = composed(settings, client, Call(method, path, **arguments))
+        conditional = not _CONDITIONS.isdisjoint(map(str.lower, asked.headers))
+        started = time.monotonic()
+        with contextlib.closing(operation.send(asked)) as answer:
+            if not (conditional and answer.status == 304):
+                operation.check(answer)
+            return Response(answer, time.monotonic() - started, settings.parsing, client.redactor)
+
 
 _Parsed = TypeVar("_Parsed")
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")

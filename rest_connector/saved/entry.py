@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from rest_connector.config import FIELDS, validate
-from rest_connector.config.rules import SECRET_SOURCES
 from rest_connector.config.secret_fields import WHOLE, normalised
+from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.errors import ConfigError
 from rest_connector.templates.placeholders import names_in
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from rest_connector.config.kinds import Rate
 from rest_connector.errors import ConfigError
-from rest_connector.http.rate import Slot, Window
+from rest_connector.http.rate_limit import Slot, Window
 
 _LONGEST_LINE = 1 << 20
 _GREETING_SECONDS = 30

@@ -15,7 +15,7 @@ from rest_connector.config import Settings
 from rest_connector.config.kinds import Rate
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError, RequestError
-from rest_connector.http import Client, rate
+from rest_connector.http import Client, rate_limit
 from rest_connector.spark.coordinator import HubAddress, tune
 
 _CONNECT_SECONDS = 10
@@ -66,7 +66,7 @@ class Link:
         )
 
 
-class _HubSlot(rate.Slot):
+class _HubSlot(rate_limit.Slot):
     def __init__(self, link: Link, number: int) -> None:
         self._link, self._number = link, number
 
@@ -82,18 +82,18 @@ class _HubSlot(rate.Slot):
             self._link.ask(verb, self._number)
 
 
-class _HubWindow(rate.Window):
+class _HubWindow(rate_limit.Window):
     def __init__(self, link: Link, key: str) -> None:
         super().__init__()
         self._link, self._key, self._numbers = link, key, itertools.count()
 
-    def take(self, rate: Rate | None) -> rate.Slot | float | None:
+    def take(self, rate: Rate | None) -> rate_limit.Slot | float | None:
         answer = self._link.ask("take", self._key, rate, number := next(self._numbers))
         if isinstance(answer, bool):
             return _HubSlot(self._link, number) if answer else None
         return float(answer)
 
-    def give_back(self, slot: rate.Slot) -> None:
+    def give_back(self, slot: rate_limit.Slot) -> None:
         """An unused slot counts as a request made now, which errs on the slow side."""
         slot.ended()
 
@@ -118,7 +118,7 @@ class Job:
                 link = cleanup.enter_context(contextlib.closing(Link(self.hub)))
                 key = ascii(pace.rate_limit_key or self.name).encode()
                 window = _HubWindow(link, hashlib.sha256(key).hexdigest())
-                own_key = cleanup.enter_context(rate.lent(window))
+                own_key = cleanup.enter_context(rate_limit.lent(window))
                 connection = connection.replace(rate_limit_key=own_key)
             yield cleanup.enter_context(connection)._client
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from rest_connector.detect.vocabulary import local_name
 from rest_connector.errors import ConfigError
 from rest_connector.formats import Source
 from rest_connector.formats.xml_values import TEXT
+from rest_connector.paths.xml_path import local_name
 from rest_connector.spark.cast import Misfit, check_case, fitted
 from rest_connector.table.batch import cells_of, spelling
 from rest_connector.table.cast import chosen_column

@@ -12,8 +12,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import counted, listed, nearest, printable
 from rest_connector.sync.arguments import Job
 from rest_connector.sync.destinations import Column, Database, Kind
-from rest_connector.sync.destinations.column_types import TIMES, kind_of
-from rest_connector.sync.destinations.values import as_text, fitted
+from rest_connector.sync.destinations.column_types import TIMES, as_text, fitted, kind_of
 from rest_connector.sync.merge import WorkTable
 from rest_connector.sync.schema_changes import Plan
 from rest_connector.sync.staging import Stager

@@ -18,10 +18,9 @@ from rest_connector.sync.arguments import Job
 from rest_connector.sync.destinations import Books, Database, Unavailable, opened
 from rest_connector.sync.destinations.column_types import NUMBERS, kind_of
 from rest_connector.sync.load import Loader
-from rest_connector.sync.next_mark import NextMark
 from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredMark, now
-from rest_connector.sync.watermark import Mark
+from rest_connector.sync.watermark import Mark, NextMark
 from rest_connector.table.frame import to_frame
 
 log = logging.getLogger(__name__)

@@ -1,8 +1,9 @@
 """Decides what the table's columns must become to hold both its rows and the read's."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,14 +11,20 @@ import pyarrow.compute as pc
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
 from rest_connector.sync.destinations import Column, Database, Kind, Retyped
-from rest_connector.sync.destinations.base import quoted
-from rest_connector.sync.destinations.column_types import FLOAT, NULL, NUMBERS, TEXT, kind_of
-from rest_connector.sync.destinations.values import EXACT_IN_FLOAT
-from rest_connector.sync.naming import column_names
+from rest_connector.sync.destinations.base import digest, quoted
+from rest_connector.sync.destinations.column_types import (
+    EXACT_IN_FLOAT,
+    FLOAT,
+    NULL,
+    NUMBERS,
+    TEXT,
+    kind_of,
+)
 from rest_connector.sync.state import Placed
 from rest_connector.table.numbers import Numbers
 
 log = logging.getLogger(__name__)
+
 
 Rows = Callable[[], Iterator[pa.RecordBatch]]
 
@@ -182,3 +189,38 @@ def _ranges(rows: Rows, names: list[str]) -> dict[str, _Range]:
             if kind_of(cells.type).family in NUMBERS:
                 seen.numbers.observe(cells.cast(pa.string()))
     return ranges
+
+
+def column_names(
+    database: Database, wanted: Sequence[str], given: Mapping[str, str], existing: Sequence[str]
+) -> dict[str, str]:
+    """Names once `given` stay. A column that the user made is found in any case."""
+    names = dict(given)
+    free = [name for name in existing if name not in set(given.values())]
+    for alike in (str, str.lower):
+        unused = {alike(name): name for name in free if name not in set(names.values())}
+        for name in wanted:
+            if name not in names and alike(name) in unused:
+                names[name] = unused.pop(alike(name))
+    taken = set(map(database.folded, (*existing, *names.values(), *database.reserved_names)))
+    new = [name for name in wanted if name not in names]
+    for name in new:
+        if name and _usable(database, name) == name and database.folded(name) not in taken:
+            names[name] = name
+            taken.add(database.folded(name))
+    for name in new:
+        if name not in names:
+            spellings = (_suffixed(database, name, attempt) for attempt in count())
+            names[name] = next(n for n in spellings if database.folded(n) not in taken)
+            taken.add(database.folded(names[name]))
+    return names
+
+
+def _suffixed(database: Database, name: str, attempt: int) -> str:
+    suffix = f"_{digest(name + ' ' * attempt)[:8]}"
+    return _usable(database, name, len(suffix)) + suffix
+
+
+def _usable(database: Database, name: str, spare: int = 0) -> str:
+    most = database.longest_name and database.longest_name - spare
+    return name.replace("\0", "").encode(errors="ignore")[:most].decode(errors="ignore")

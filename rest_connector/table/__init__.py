@@ -3,7 +3,7 @@
 from rest_connector.table.batch import JSON, Batch
 from rest_connector.table.cast import parse_dtypes
 from rest_connector.table.explode import Exploder
-from rest_connector.table.gather import Gatherer
+from rest_connector.table.flatten import Gatherer
 from rest_connector.table.json_column import Lists
 from rest_connector.table.schema import Schema
 from rest_connector.table.spool import Spooled

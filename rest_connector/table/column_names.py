@@ -4,9 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from rest_connector.detect.vocabulary import local_name
 from rest_connector.formats import Source
 from rest_connector.formats.xml_values import ANCESTOR
+from rest_connector.paths.xml_path import local_name
 from rest_connector.table.batch import Key
 
 # A record's column by its path, or a for_each column by its name.

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rest_connector.detect.vocabulary import local_name
 from rest_connector.exact_json import encode, spelled_values
 from rest_connector.formats import JsonRecords, Records
+from rest_connector.paths.xml_path import local_name
 
 
 class Exploder:

@@ -5,15 +5,112 @@ integers and booleans, by explicit types, while structs meanwhile take the other
 """
 
 import contextlib
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
+import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from rest_connector.formats import JsonRecords
-from rest_connector.table.batch import Key
-from rest_connector.table.structs import Misfit, Node, Structs
+from rest_connector.table.batch import Key, json_cells
+
+_PYTHON_TYPES: dict[pa.DataType, Any] = {pa.string(): str, pa.int64(): int, pa.bool_(): bool}
+_NULL = msgspec.Raw(b"null")
+_NO_FIELD_NAME = re.compile(r'["\\\x00-\x1f]')
+
+
+class Node:
+    """One path into the records, and what has been seen there."""
+
+    __slots__ = ("children", "key", "kinds", "rows", "values", "whole")
+
+    def __init__(self, key: Key, whole: bool) -> None:
+        self.key = key
+        self.whole = whole
+        self.children: dict[str, Node] = {}
+        self.kinds: set[pa.DataType] = set()
+        self.rows: list[int] = []
+        self.values: list[Any] = []
+
+    @property
+    def plain_type(self) -> pa.DataType | None:
+        """String, integer or boolean, if all values were that. The rest keep their spelling."""
+        kind = next(iter(self.kinds), None)
+        return kind if len(self.kinds) == 1 and kind in _PYTHON_TYPES else None
+
+
+class Misfit(Exception):
+    """The records aren't of the shape seen so far, or that shape suits no struct."""
+
+
+class Structs:
+    """A struct for one object of the records. With `spelled_only`, it passes over plain values."""
+
+    def __init__(self, node: Node, spelled_only: bool = False) -> None:
+        self._parts: list[tuple[Any, Node, Structs | None]] = []
+        fields: list[Any] = []
+        renames = {}
+        for position, (name, inner) in enumerate(node.children.items()):
+            if _NO_FIELD_NAME.search(name) or (inner.children and inner.kinds):
+                raise Misfit
+            nested = Structs(inner, spelled_only) if inner.children else None
+            if spelled_only and (not nested._parts if nested else inner.plain_type is not None):
+                continue
+            renames[attribute := f"f{position}"] = name
+            held = nested._struct if nested else _PYTHON_TYPES.get(inner.plain_type)
+            fields.append(
+                (attribute, held | None, None) if held else (attribute, msgspec.Raw, _NULL)
+            )
+            self._parts.append((_taker(attribute), inner, nested))
+        self._struct: Any = msgspec.defstruct(
+            "Record", fields, rename=renames, forbid_unknown_fields=not spelled_only, gc=False
+        )
+        self._decoder = msgspec.json.Decoder(self._struct)
+
+    def columns(self, records: JsonRecords) -> dict[Key, pa.Array]:
+        try:
+            structs = self._decoder.decode_lines(records.text)
+            if len(structs) != len(records):
+                raise Misfit
+            return dict(self._columns(structs))
+        except (msgspec.DecodeError, OverflowError, RecursionError):
+            raise Misfit from None
+
+    def _columns(self, structs: list[Any]) -> Iterator[tuple[Key, pa.Array]]:
+        for take, node, nested in self._parts:
+            values = take(structs)
+            if nested:
+                if not all(values):
+                    blank = nested._struct()
+                    values = [value or blank for value in values]
+                yield from nested._columns(values)
+            elif (kind := node.plain_type) is not None:
+                yield node.key, pa.array(values, kind)
+            else:
+                yield node.key, _spelled_cells(values, node)
+
+
+def _spelled_cells(texts: list[msgspec.Raw], node: Node) -> pa.Array:
+    # No JSON text holds a raw NUL.
+    cells = json_cells(b"\0".join(texts), "\0")
+    objects = cells.storage.filter(pc.starts_with(cells.storage, "{"))
+    if len(objects) and not node.whole:
+        if pc.not_equal(objects, "{}").true_count:
+            raise Misfit
+    elif not node.kinds and cells.null_count < len(cells):
+        # A first value, whose type is still to be learned.
+        raise Misfit
+    return cells
+
+
+def _taker(attribute: str) -> Any:
+    """Twice as fast as attrgetter, since Python specialises it. The name is ours: f0, f1..."""
+    return eval(f"lambda structs: [struct.{attribute} for struct in structs]")
+
 
 _WORTH_SHARING = 512 * 1024
 _SAMPLE = 64 * 1024

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.config import Parsing
-from rest_connector.detect.vocabulary import local_name
 from rest_connector.formats import Source
+from rest_connector.paths.xml_path import local_name
 from rest_connector.table.batch import JSON, Batch, Key, as_json, blanked
 from rest_connector.table.cast import chosen_column
 from rest_connector.table.column_names import (

@@ -11,9 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.detect.vocabulary import local_name
 from rest_connector.exact_json import encode_lines
 from rest_connector.formats.xml_values import TEXT
+from rest_connector.paths.xml_path import local_name
 from rest_connector.table.batch import JSON, Batch, Key, json_cells
 from rest_connector.table.columns import Columns, ColumnType
 from rest_connector.table.json_column import Lists, items_of, list_array, struct_array, values_of

@@ -9,7 +9,7 @@ from rest_connector.config import snippets
 from rest_connector.config.curl import from_curl
 from rest_connector.config.secret_fields import hide, normalised
 from rest_connector.diagnose.preview import masked_preview, plain_preview
-from rest_connector.diagnose.rendering import verdict
+from rest_connector.diagnose.report import verdict
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
 from rest_connector.http.endpoint import RESERVED

@@ -11,9 +11,9 @@ from rest_connector.config.secret_fields import WHOLE, hide, normalised, reveal,
 from rest_connector.connection import Connection
 from rest_connector.diagnose import is_read
 from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.saved.connections import entry_in
 from rest_connector.saved.entry import with_old_secrets
 from rest_connector.saved.keyring_store import Vault
-from rest_connector.saved.loading import entry_in
 from rest_connector.saved.toml_file import holding
 from rest_connector.secrets.redact import Redactor
 from rest_connector.web import calls, rows

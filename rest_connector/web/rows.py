@@ -9,8 +9,7 @@ from pathlib import Path
 
 from rest_connector.config import Parsing, Settings, validate
 from rest_connector.errors import ConfigError, ParseError
-from rest_connector.files.parent_files import parents_in
-from rest_connector.files.read import FileRows, rows_in
+from rest_connector.files.read import FileRows, parents_in, rows_in
 from rest_connector.table import parse_dtypes
 from rest_connector.templates.placeholders import names_in
 from rest_connector.web import calls

@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from rest_connector.config import Parsing
 from rest_connector.errors import ConfigError, RestConnectorError
-from rest_connector.files import csvw, parquet, xlsx
+from rest_connector.files import csvw, xlsx
 from rest_connector.files.read import FileRows, rows_in
+from rest_connector.files.write import write_parquet
 from rest_connector.messages import listed, printable
 from rest_connector.write.serialize import Cells, flat_rows, source_of, text_of
 from rest_connector.write.serialize.json_rows import json_records
@@ -51,7 +52,7 @@ def encoded(rows: FileRows, format: str, omit_nulls: bool = False) -> bytes:
     """`omit_nulls` is for JSON, whose nulls would be sent although a table's weren't."""
     file = io.BytesIO()
     if format == "parquet" and isinstance(rows, pa.Table):
-        parquet.write_parquet(file, rows.schema, rows.to_batches())
+        write_parquet(file, rows.schema, rows.to_batches())
         return file.getvalue()
     cells = _cells(rows)
     if format in ("json", "jsonl"):
@@ -102,7 +103,7 @@ def _cells(rows: FileRows) -> Cells:
 
 def _write_table(file: IO[bytes], cells: Cells, format: str) -> None:
     table = pa.table({name: _array(cells.column(name), format) for name in cells.names})
-    write = parquet.write_parquet if format == "parquet" else xlsx.write_xlsx
+    write = write_parquet if format == "parquet" else xlsx.write_xlsx
     if format == "xlsx":
         xlsx.check_size(table.num_rows, table.num_columns)
     write(file, table.schema, table.to_batches())

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 from rest_connector.config import Sending
 from rest_connector.detect.vocabulary import NEVER_RECORDS, folded, has_own_id, words
-from rest_connector.detect.write_failures import (
+from rest_connector.write.response_body import Answer, is_header
+from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
+from rest_connector.write.serialize import text_of
+from rest_connector.write.signs import (
     RESULT_LISTS,
     WRAPPERS,
     Values,
@@ -18,9 +21,6 @@ from rest_connector.detect.write_failures import (
     says_something,
     shows_success,
 )
-from rest_connector.write.response_body import Answer, is_header
-from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
-from rest_connector.write.serialize import text_of
 
 _DEEPEST = 5
 _HOLDS_THE_ROW = words("properties fields attributes data record row item input")

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import filterfalse, islice
 from typing import Any
 
-from rest_connector.detect.write_failures import could_seem_a_failure, is_named_like_a_sign
 from rest_connector.errors import ConfigError, WriteError
 from rest_connector.messages import nearest
 from rest_connector.write.row_batch import Parcel
 from rest_connector.write.row_requests import Requests
-from rest_connector.write.serialize import Block, Cells, Source, Unsendable, drawn_before, uploads
+from rest_connector.write.serialize import Block, Cells, Source, Unsendable, drawn_before, flat_rows
+from rest_connector.write.signs import could_seem_a_failure, is_named_like_a_sign
 from rest_connector.write.tracker import Ledger
 
 _CELLS_AT_ONCE = 100_000
@@ -100,7 +100,7 @@ class Input:
             cells = block.cells(part.start, part.stop, self._encoder.takes_uploads)
             parcel = Parcel(positions, self._encoder.records(cells), self._values(block, cells))
             if self._encoder.takes_uploads:
-                uploads.check(parcel.records)
+                flat_rows.check_uploads(parcel.records)
         except Unsendable as refusal:
             row = self._ledger.describe(positions[refusal.row])
             column = "" if refusal.column is None else f", column {refusal.column!r},"

@@ -8,10 +8,10 @@ from typing import Any
 
 from rest_connector import formats
 from rest_connector.config import Parsing
-from rest_connector.detect.vocabulary import local_name
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import check_depth, exact_values
 from rest_connector.paths.json_path import lookup
+from rest_connector.paths.xml_path import local_name
 
 _LOOKED_AT = 1 << 20
 _SIGN_IN_PAGE = re.compile(

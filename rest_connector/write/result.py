@@ -39,7 +39,7 @@ class WriteResult:
     @cached_property
     def outcomes(self) -> pd.DataFrame:
         """With the input's index: `outcome`, `status`, `error`, and the answer as `response.*`."""
-        from rest_connector.table.local import frame_of
+        from rest_connector.table.spool import frame_of
 
         codes = np.frombuffer(self._ledger.codes, np.uint8)
         # Rows point at fates, which a batch's rows share. The first two are for rows without one.

@@ -14,7 +14,7 @@ from rest_connector.messages import listed
 from rest_connector.secrets.redact import names_credential
 from rest_connector.templates.placeholders import names_in
 from rest_connector.write.row_batch import Parcel
-from rest_connector.write.serialize import Encoder, Record, Upload, uploads
+from rest_connector.write.serialize import Encoder, Record, Upload, flat_rows
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Requests:
         for name, value in record:
             if isinstance(value, Upload):
                 content = value.content
-                content = uploads.read(content) if isinstance(content, Path) else content
+                content = flat_rows.read_upload(content) if isinstance(content, Path) else content
                 value = value.filename, value.content_type, hashlib.sha256(content).hexdigest()
             digest.update(ascii((name, value)).encode())
         return digest.digest()
@@ -107,7 +107,7 @@ class Requests:
         body, content_type = None, None
         if parcel.records[0] is not None:
             filling = self._endpoint.values(values)
-            body, content_type = self.encoder.body(parcel.records, filling, uploads.read)
+            body, content_type = self.encoder.body(parcel.records, filling, flat_rows.read_upload)
         headers = self._headers_for(values, content_type)
         name = self._sending.idempotency_header
         if key and name:
@@ -142,4 +142,4 @@ class Requests:
     def _check_envelope(self, values: Mapping[str, Any]) -> None:
         if self.encoder.envelope is not None:
             blank: Record = [("rows", "")] if self.encoder.has_fields else b"{}"
-            self.encoder.body([blank], self._endpoint.values(values), uploads.read)
+            self.encoder.body([blank], self._endpoint.values(values), flat_rows.read_upload)

@@ -10,7 +10,7 @@ from rest_connector.errors import ConfigError, RestConnectorError, WriteError
 from rest_connector.http import Client
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.progress import OnProgress, Progress
-from rest_connector.write import dispatch
+from rest_connector.write import sender
 from rest_connector.write.journal import Journal
 from rest_connector.write.outcomes import Judge
 from rest_connector.write.prepare import Input
@@ -103,7 +103,7 @@ class _Run:
 
     def finish(self, dry_run: bool, raising: bool, progress: OnProgress | None) -> WriteResult:
         due = self._resume.remaining(self.input) if self._resume else self.input
-        parcels = dispatch.batched(due, self._size)
+        parcels = sender.batched(due, self._size)
         try:
             cause = self._preview(parcels) if dry_run else self._send(parcels, raising, progress)
         except RestConnectorError as error:
@@ -152,9 +152,9 @@ class _Run:
             )  # fmt: skip
             report()
             if width == 1:
-                dispatch.in_order(parcels, courier, report)
+                sender.in_order(parcels, courier, report)
             else:
-                lanes = dispatch.Lanes(operation, courier, self._requests.lane, width, report)
+                lanes = sender.Lanes(operation, courier, self._requests.lane, width, report)
                 lanes.deliver(parcels)
         return courier.cause
 

@@ -11,8 +11,7 @@ from rest_connector import AuthError, RequestError
 from rest_connector.config import validate
 from rest_connector.config.kinds import Rate
 from rest_connector.http.cancel import Stop
-from rest_connector.http.rate import Slot, Window
-from rest_connector.http.rate_limit import Throttle
+from rest_connector.http.rate_limit import Slot, Throttle, Window
 from tests.http.support import ROWS, in_turn, numbers, pages, refusal
 from tests.loopback import Answer
 

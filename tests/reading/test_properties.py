@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector.table import fast_json as shaped
-from rest_connector.table import flatten, gather
+from rest_connector.table import flatten
+from rest_connector.table import flatten as gather
 from tests.loopback import CSV, JSON, JSONL, XML, Answer, columns
 from tests.reading.compare import assert_exactly
 from tests.reading.reference import Number, expected_columns, expected_from_text, to_json

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from rest_connector import ConfigError, Connection
-from rest_connector.http import rate
+from rest_connector.http import rate_limit as rate
 from rest_connector.http.cancel import Stop
 from rest_connector.spark.coordinator import Hub
 from rest_connector.spark.link import Job

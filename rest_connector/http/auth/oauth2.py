@@ -16,7 +16,7 @@ from rest_connector.http.cancel import GLANCE, Stop
 from rest_connector.http.error_messages import Wording
 from rest_connector.http.failures import failure_kind, of_kind
 from rest_connector.http.models import Request, Response
-from rest_connector.http.rate import Clock
+from rest_connector.http.rate_limit import Clock
 from rest_connector.secrets.redact import MASK, Redactor
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from rest_connector.config import Address
 from rest_connector.detect.paging import Fact, whole_number
 from rest_connector.detect.paging_conventions import CONVENTIONS, SIZE_NAMES
-from rest_connector.detect.vocabulary import folded, local_name
+from rest_connector.detect.vocabulary import folded
+from rest_connector.paths.xml_path import local_name
 from rest_connector.read.discovery.sample import Sample
 from rest_connector.templates.bodies import json_template
 from rest_connector.urls import params_of

@@ -9,8 +9,7 @@ from rest_connector.config import Settings
 from rest_connector.detect.paging import whole_number
 from rest_connector.detect.paging_conventions import SIZE_NAMES
 from rest_connector.detect.vocabulary import folded
-from rest_connector.diagnose.checklist import parted
-from rest_connector.messages import counted
+from rest_connector.messages import counted, parted
 from rest_connector.read.discovery.prober import Bench, Trial
 from rest_connector.read.discovery.sample import Sample
 

@@ -10,10 +10,9 @@ from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
 from rest_connector.read.discovery.candidates import Hints, Params
-from rest_connector.read.discovery.prober import Bench, Interrupted, Trial
+from rest_connector.read.discovery.prober import Bench, Interrupted, OutOfRequests, Trial
 from rest_connector.read.discovery.proof import position_param, prove, prove_mending
 from rest_connector.read.discovery.sample import Sample
-from rest_connector.read.discovery.tap import OutOfRequests
 
 Fields = dict[str, Any]
 

@@ -13,8 +13,17 @@ import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
 from rest_connector.sync.destinations.base import OWN_PREFIX, Database, digest, quoted
-from rest_connector.sync.destinations.column_types import FLOAT, TEXT, TIMES, Column, Kind, Retyped
-from rest_connector.sync.destinations.values import as_text, fitted, positional
+from rest_connector.sync.destinations.column_types import (
+    FLOAT,
+    TEXT,
+    TIMES,
+    Column,
+    Kind,
+    Retyped,
+    as_text,
+    fitted,
+    positional,
+)
 
 # Seconds to wait while another connection writes, as a sync of another table does.
 _PATIENCE = 120

@@ -1,13 +1,16 @@
 """Rows in the formats that don't nest: CSV, forms and multipart."""
 
 import hashlib
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from urllib3 import encode_multipart_formdata
 from urllib3.fields import RequestField
 
+from rest_connector.errors import ConfigError
 from rest_connector.write.serialize.blocks import Cells, Row
 from rest_connector.write.serialize.values import Unsendable, Upload, text_of
 
@@ -71,3 +74,18 @@ def _quoted(text: str) -> str:
 def _line(cells: Iterable[str], delimiter: str) -> bytes:
     # A lone empty cell is quoted, since readers skip blank lines.
     return ((delimiter.join(cells) or '""') + "\r\n").encode()
+
+
+def check_uploads(records: Sequence[Any]) -> None:
+    for row, fields in enumerate(records):
+        for column, value in fields:
+            path = value.content if isinstance(value, Upload) else None
+            if isinstance(path, Path) and not (os.path.isfile(path) and os.access(path, os.R_OK)):
+                raise Unsendable(f"names {str(path)!r}, which is no readable file", row, column)
+
+
+def read_upload(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"The file {str(path)!r} can't be read: {error.strerror}.") from None
