@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from rest_connector.diagnose import TestReport
-    from rest_connector.http import Client
-    from rest_connector.read import ReadArguments, Reading
+    from rest_connector.http import Session
+    from rest_connector.read import ReadArguments, Reader
     from rest_connector.request import Response
     from rest_connector.saved import SavedAs
     from rest_connector.sync import SyncResult
@@ -45,7 +45,7 @@ class Connection:
     _saved_as: SavedAs | None
     _loaded = False
     _lock: threading.Lock
-    _http: Client | None
+    _http: Session | None
 
     def __init__(self, **fields: Unpack[Fields]) -> None:
         self._start(validate(fields), None)
@@ -213,7 +213,7 @@ class Connection:
         return isinstance(other, Connection) and self._settings.given == other._settings.given
 
     def __hash__(self) -> int:
-        return hash((self._settings.address.base_url, self._settings.address.resource_path))
+        return hash((self._settings.endpoint.base_url, self._settings.endpoint.resource_path))
 
     def __repr__(self) -> str:
         from rest_connector.config.masked import masked_fields
@@ -239,14 +239,14 @@ class Connection:
         )
 
     @property
-    def _client(self) -> Client:
-        from rest_connector.http import Client
+    def _client(self) -> Session:
+        from rest_connector.http import Session
 
         with self._lock:
             if self._http is None:
                 s = self._settings
-                client = Client(
-                    s.address, s.sign_in, s.oauth, s.network, s.pace,
+                client = Session(
+                    s.endpoint, s.auth, s.oauth, s.network, s.pace,
                     on_refresh_token=self._keep_refresh_token,
                 )  # fmt: skip
                 # Whatever a save would keep out of its file stays out of messages too.
@@ -267,10 +267,10 @@ class Connection:
         if self._saved_as is not None:
             self._saved_as.keep_refresh_token(token)
 
-    def _reading(self, arguments: ReadArguments) -> Reading:
-        from rest_connector.read import Reading
+    def _reading(self, arguments: ReadArguments) -> Reader:
+        from rest_connector.read import Reader
 
-        return Reading(self._settings, self._client, arguments)
+        return Reader(self._settings, self._client, arguments)
 
 
 def _secrets(settings: Settings) -> dict[str, str]:
@@ -278,7 +278,7 @@ def _secrets(settings: Settings) -> dict[str, str]:
 
 
 def _servers(settings: Settings) -> tuple[Origin, Origin]:
-    return origin(settings.address.base_url), origin(settings.oauth.token_url or "")
+    return origin(settings.endpoint.base_url), origin(settings.oauth.token_url or "")
 
 
 def _without_stored_secrets(changed: Settings, loaded: Settings, given: Set[str]) -> Settings:

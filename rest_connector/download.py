@@ -12,7 +12,7 @@ from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, ParseError, RequestError
 from rest_connector.files import names
 from rest_connector.files.atomic import arriving
-from rest_connector.http import Client, Operation, Response
+from rest_connector.http import HttpResponse, Operation, Session
 from rest_connector.messages import printable
 from rest_connector.progress import OnProgress, Progress
 from rest_connector.request.send import Call, composed
@@ -26,13 +26,13 @@ _NEVER_HTML = re.compile(
 
 def download(
     settings: Settings,
-    client: Client,
+    client: Session,
     path: str | os.PathLike[str],
     *,
     overwrite: bool,
     progress: OnProgress | None,
 ) -> Path:
-    address = settings.address
+    address = settings.endpoint
     if address.method not in ("GET", "POST"):
         raise ConfigError(
             f"A {address.method} connection can't download. Set method to GET or POST."
@@ -81,7 +81,7 @@ def _place(path: str | os.PathLike[str], overwrite: bool) -> tuple[Path, str]:
     return target.parent, target.name
 
 
-def _suggested_name(response: Response, redactor: Redactor) -> str:
+def _suggested_name(response: HttpResponse, redactor: Redactor) -> str:
     urls = (response.url, response.request.url)
     by_address = sorted(
         map(names.from_address, urls), key=lambda name: not names.split_extension(name)[1]
@@ -91,7 +91,7 @@ def _suggested_name(response: Response, redactor: Redactor) -> str:
     return next(usable, "download")
 
 
-def _check_is_a_file(operation: Operation, response: Response) -> None:
+def _check_is_a_file(operation: Operation, response: HttpResponse) -> None:
     status = response.status
     whole_range = f"bytes 0-{response.size - 1}/{response.size}"
     asked_for_part = "range" in map(str.lower, response.request.headers)
@@ -112,7 +112,7 @@ def _check_is_a_file(operation: Operation, response: Response) -> None:
     )
 
 
-def _check_is_no_page(operation: Operation, response: Response, expected_name: str) -> None:
+def _check_is_no_page(operation: Operation, response: HttpResponse, expected_name: str) -> None:
     attached = "attachment" in response.headers.get("content-disposition", "").lower()
     if not attached and _NEVER_HTML.search(expected_name) and _HTML_PAGE.match(response.start(999)):
         raise ParseError(
@@ -122,7 +122,7 @@ def _check_is_no_page(operation: Operation, response: Response, expected_name: s
         )
 
 
-def _was_unpacked(response: Response, name: str) -> bool:
+def _was_unpacked(response: HttpResponse, name: str) -> bool:
     """Object stores label a .gz file as compressed in transit, so it arrives unpacked."""
     in_transit = "gzip" in response.headers.get("content-encoding", "").lower()
     return (

@@ -12,12 +12,12 @@ Headers = tuple[tuple[str, str], ...]
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
-def spell(value: Any) -> str:
+def format_value(value: Any) -> str:
     """A single value as it stands in an address, a header or a form."""
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if hasattr(value, "dtype") and getattr(value, "ndim", None) == 0:
-        return str(value) if value.dtype.kind == "M" else spell(value.item())
+        return str(value) if value.dtype.kind == "M" else format_value(value.item())
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, Mapping | list | tuple | set | bytes):
@@ -46,7 +46,7 @@ def _entries(given: Any, separator: str) -> Iterator[tuple[str, str | None]]:
             is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
             for item in value if is_many and getattr(value, "shape", None) != () else [value]:
                 if item is not None:
-                    yield str(key).strip(), spell(item)
+                    yield str(key).strip(), format_value(item)
         else:
             raise ValueError("must hold lines of text or (name, value) pairs")
 

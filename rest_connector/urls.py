@@ -73,7 +73,7 @@ def drop_params(url: str, unwanted: Callable[[str, str | None], bool]) -> str:
     return f"{head}?{'&'.join(kept)}" if kept else head
 
 
-def split_address(url: str) -> dict[str, Any]:
+def split_url(url: str) -> dict[str, Any]:
     """A full address as the fields base_url, resource_path and query_params."""
     found = re.fullmatch(r"(https?://[^/?#]+)([^?#]*)(\?[^#]*)?(?:#.*)?", url.strip(), re.I | re.S)
     if not found:

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rest_connector.messages import counted, listed, printable
-from rest_connector.params import spell
+from rest_connector.params import format_value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +90,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, decimal.Decimal):
         return format(value, "f")
     nested = isinstance(value, Mapping | list | tuple | set | bytes)
-    text = _JSON.encode(value).decode() if nested else spell(value)
+    text = _JSON.encode(value).decode() if nested else format_value(value)
     return printable(text[:400])
 
 

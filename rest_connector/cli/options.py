@@ -24,7 +24,7 @@ from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
 from rest_connector.files.atomic import read_text
 from rest_connector.params import override_params, parse_headers, parse_params
-from rest_connector.urls import split_address
+from rest_connector.urls import split_url
 
 _SHORT_FORMS = {
     "method": ["-X"],
@@ -140,7 +140,7 @@ def fields_from(address: str, flags: Flags, *, ask: bool = True, **defaults: Any
 
     With `ask`, a secret that the sign-in needs and lacks is asked for on a terminal.
     """
-    own = split_address(address)
+    own = split_url(address)
     if "resource_path" in flags.fields:
         # The flag is relative to the whole address, as the field is to base_url.
         own["base_url"] += own.pop("resource_path", "")

@@ -13,7 +13,7 @@ from rest_connector import saved
 from rest_connector.cli.failure import Exit, fail
 from rest_connector.cli.notes import note
 from rest_connector.cli.options import Flags, connection_command, connection_from, is_address
-from rest_connector.config import Parsing, snippets
+from rest_connector.config import ResponseFields, snippets
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
 from rest_connector.http.endpoint import RESERVED
@@ -60,7 +60,11 @@ def command(
 
         def tested(one: Connection) -> TestReport:
             codes = names_in([one.resource_path, one.query_params, one.headers])
-            rows = None if file is None else read.rows_in(file, Parsing(), flat=flat, codes=codes)
+            rows = (
+                None
+                if file is None
+                else read.rows_in(file, ResponseFields(), flat=flat, codes=codes)
+            )
             return one.test(mode=mode, rows=rows)
 
         report = tested(connection)

@@ -15,7 +15,7 @@ from rest_connector.cli.failure import Exit, fail
 from rest_connector.cli.notes import note, showing_progress
 from rest_connector.cli.options import Flags, connection_command, connection_from
 from rest_connector.cli.reading import column_and_type
-from rest_connector.config import Paging, Parsing, validate
+from rest_connector.config import PagingFields, ResponseFields, validate
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError, WriteError
 from rest_connector.files.atomic import whole_file
@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from rest_connector.files.read import FileRows
     from rest_connector.write import WriteResult
 
-_ABOUT_THE_FILE = {field.name for field in dataclasses.fields(Parsing)}
+_ABOUT_THE_FILE = {field.name for field in dataclasses.fields(ResponseFields)}
 _MOST_FAILURES_SHOWN = 10
 
 
-@connection_command("write", without=[field.name for field in dataclasses.fields(Paging)])
+@connection_command("write", without=[field.name for field in dataclasses.fields(PagingFields)])
 @click.argument("file")
 @click.argument("address")
 @click.option("--dry-run", is_flag=True, help="Print the requests, and send nothing.")

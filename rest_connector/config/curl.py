@@ -11,7 +11,7 @@ from rest_connector.config.shell_words import VARIABLE, split_words
 from rest_connector.errors import ConfigError
 from rest_connector.messages import printable
 from rest_connector.templates.bodies import json_template
-from rest_connector.urls import params_of, split_address
+from rest_connector.urls import params_of, split_url
 
 _LETTERS = """
 A=user-agent b=cookie c=cookie-jar C=continue-at d=data D=dump-header e=referer E=cert f=fail
@@ -239,7 +239,7 @@ class _Command:
                 f"The curl line takes its server from ${variable[1] or '(...)'}. "
                 "Write the server's name in that place."
             )
-        fields = split_address(address)
+        fields = split_url(address)
         query = "&".join([*self.query, *(self.data if "get" in self.seen else [])])
         if params := [*fields.pop("query_params", []), *_pairs(query)]:
             fields["query_params"] = _as_mapping(params)

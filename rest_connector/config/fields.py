@@ -87,7 +87,7 @@ _XML_OUT = _WRITES | {"request_format": ("xml",)}
 
 
 @dataclass(frozen=True, repr=False)
-class Address:
+class EndpointFields:
     base_url: str = setting(
         "",
         kinds.BASE_ADDRESS,
@@ -118,7 +118,7 @@ class Address:
 
 
 @dataclass(frozen=True, repr=False)
-class SignIn:
+class AuthFields:
     auth: str | Callable[..., Any] = setting(
         "none",
         kinds.auth_mode("none", "basic", "bearer", "api_key", "oauth2"),
@@ -155,7 +155,7 @@ class SignIn:
 
 
 @dataclass(frozen=True, repr=False)
-class OAuth:
+class OAuthFields:
     token_url: str | None = setting(
         None, kinds.SERVER_ADDRESS, "Where tokens are issued.", when=_OAUTH, decisive=True
     )
@@ -197,7 +197,7 @@ class OAuth:
 
 
 @dataclass(frozen=True, repr=False)
-class Network:
+class NetworkFields:
     timeout: float = setting(
         60,
         _SECONDS,
@@ -232,7 +232,7 @@ class Network:
 
 
 @dataclass(frozen=True, repr=False)
-class Pace:
+class PaceFields:
     max_retries: int = setting(
         4, number(0, 1000, whole=True), "How often a failed request is sent again."
     )
@@ -280,7 +280,7 @@ class Pace:
 
 
 @dataclass(frozen=True, repr=False)
-class Parsing:
+class ResponseFields:
     response_format: str = setting(
         "auto",
         choice("auto", "json", "xml", "csv", "jsonl", aliases={"ndjson": "jsonl", "tsv": "csv"}),
@@ -354,7 +354,7 @@ class Parsing:
 
 
 @dataclass(frozen=True, repr=False)
-class Paging:
+class PagingFields:
     pagination: str = setting(
         "auto",
         choice("auto", "none", "next_link", "link_header", "page", "offset", "cursor", "keyset"),
@@ -426,7 +426,7 @@ class Paging:
 
 
 @dataclass(frozen=True, repr=False)
-class Sending:
+class SendingFields:
     request_format: str = setting(
         "json",
         choice("json", "xml", "form", "csv", "jsonl", "multipart", aliases={"ndjson": "jsonl"}),
@@ -492,14 +492,14 @@ class Sending:
 
 
 GROUPS: dict[str, type] = {
-    "Address": Address,
-    "Sign-in": SignIn,
-    "OAuth 2": OAuth,
-    "Network": Network,
-    "Pace": Pace,
-    "Response": Parsing,
-    "Paging": Paging,
-    "Sending": Sending,
+    "Address": EndpointFields,
+    "Sign-in": AuthFields,
+    "OAuth 2": OAuthFields,
+    "Network": NetworkFields,
+    "Pace": PaceFields,
+    "Response": ResponseFields,
+    "Paging": PagingFields,
+    "Sending": SendingFields,
 }
 
 FIELDS: dict[str, Field] = {

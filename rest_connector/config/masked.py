@@ -7,7 +7,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from rest_connector.config.fields import FIELDS, Address, Network, OAuth, SignIn
+from rest_connector.config.fields import (
+    FIELDS,
+    AuthFields,
+    EndpointFields,
+    NetworkFields,
+    OAuthFields,
+)
 from rest_connector.config.validation import Settings
 from rest_connector.secrets.redact import MASK, Redactor, is_sensitive, named_values
 
@@ -19,7 +25,9 @@ _NAMED_IN_TEXT = re.compile(
 )
 
 
-def redactor_for(address: Address, sign_in: SignIn, oauth: OAuth, network: Network) -> Redactor:
+def redactor_for(
+    address: EndpointFields, sign_in: AuthFields, oauth: OAuthFields, network: NetworkFields
+) -> Redactor:
     """A redactor that knows every secret written in these settings."""
     by_key = sign_in.auth == "api_key"
     redactor = Redactor([sign_in.api_key_param or sign_in.header_name] if by_key else [])
@@ -65,8 +73,8 @@ def shown_reference(field: str, value: str) -> str:
 
 def masked_fields(settings: Settings, more_secrets: Iterable[str] = ()) -> dict[str, Any]:
     """The given fields as plain data, with every credential shown as ***."""
-    sign_in = settings.sign_in
-    redactor = redactor_for(settings.address, sign_in, settings.oauth, settings.network)
+    sign_in = settings.auth
+    redactor = redactor_for(settings.endpoint, sign_in, settings.oauth, settings.network)
     for secret in more_secrets:
         redactor.add(secret)
     shown = settings.plain()

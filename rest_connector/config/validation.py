@@ -109,14 +109,14 @@ _DEFAULTS = {name: field.default for name, field in FIELDS.items()}
 
 @dataclass(frozen=True, repr=False)
 class Settings:
-    address: fields.Address
-    sign_in: fields.SignIn
-    oauth: fields.OAuth
-    network: fields.Network
-    pace: fields.Pace
-    parsing: fields.Parsing
-    paging: fields.Paging
-    sending: fields.Sending
+    endpoint: fields.EndpointFields
+    auth: fields.AuthFields
+    oauth: fields.OAuthFields
+    network: fields.NetworkFields
+    pace: fields.PaceFields
+    parsing: fields.ResponseFields
+    paging: fields.PagingFields
+    sending: fields.SendingFields
     given: Mapping[str, Any]
     # Field name -> a sentence, for each given field that the others switch off.
     warnings: Mapping[str, str]

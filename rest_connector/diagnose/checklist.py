@@ -2,10 +2,10 @@
 
 import time
 
-from rest_connector.config import SignIn
+from rest_connector.config import AuthFields
 from rest_connector.diagnose.report import Check, Status
 from rest_connector.errors import AuthError, RequestError, RestConnectorError
-from rest_connector.http import Response, failure_kind
+from rest_connector.http import HttpResponse, failure_kind
 from rest_connector.messages import parted, printable
 from rest_connector.secrets.redact import Redactor
 
@@ -69,7 +69,7 @@ _SIGN_INS = {
 }
 
 
-def note_sign_in(checks: Checklist, sign_in: SignIn, response: Response) -> None:
+def note_sign_in(checks: Checklist, sign_in: AuthFields, response: HttpResponse) -> None:
     """For an answer that is no refusal of the credentials."""
     if sign_in.auth == "none":
         detail = "auth isn't set, and the server didn't ask for a sign-in."
@@ -80,7 +80,7 @@ def note_sign_in(checks: Checklist, sign_in: SignIn, response: Response) -> None
 
 
 def note_failure(
-    checks: Checklist, sign_in: SignIn, error: RestConnectorError, response: Response | None
+    checks: Checklist, sign_in: AuthFields, error: RestConnectorError, response: HttpResponse | None
 ) -> None:
     """Fails the check that a request's error belongs to."""
     kind = failure_kind(error)

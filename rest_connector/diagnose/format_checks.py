@@ -10,7 +10,7 @@ from rest_connector.errors import ParseError, RequestError
 from rest_connector.formats import Document, parse
 from rest_connector.formats.csv_dialect import DELIMITERS
 from rest_connector.messages import counted, listed, parted
-from rest_connector.read.discovery.prober import MOST_ROWS, Bench, Trial
+from rest_connector.read.discovery.prober import MOST_ROWS, Prober, ProbeResult
 
 MENDABLE = (
     "response_format", "response_encoding", "records_path", "csv_delimiter", "csv_skip_rows",
@@ -24,9 +24,9 @@ _USUAL_HINTS = {
 }
 
 
-def check_content(checks: Checklist, bench: Bench, trial: Trial) -> Trial | None:
+def check_content(checks: Checklist, bench: Prober, trial: ProbeResult) -> ProbeResult | None:
     """Gives a trial that reached a page, under mended fields if need be."""
-    faults: dict[str, Trial] = {}
+    faults: dict[str, ProbeResult] = {}
     given = trial.settings
     for _ in MENDABLE:
         if trial.has_page or not trial.responses or trial.responses[0].status >= 300:
@@ -62,7 +62,7 @@ def check_content(checks: Checklist, bench: Bench, trial: Trial) -> Trial | None
     return trial if "records" in faults else _check_records(checks, bench, trial)
 
 
-def layout_fields(trial: Trial) -> dict[str, Any]:
+def layout_fields(trial: ProbeResult) -> dict[str, Any]:
     """What the trial found, as fields."""
     layout = trial.layout
     found = {
@@ -80,7 +80,7 @@ def spelled(fields: Mapping[str, Any]) -> str:
     return listed(pairs, "and")
 
 
-def document_of(trial: Trial) -> Document | None:
+def document_of(trial: ProbeResult) -> Document | None:
     response, settings = trial.responses[0], trial.settings
     label, limit = response.headers.get("Content-Type", ""), settings.network.max_response_bytes
     try:
@@ -89,17 +89,17 @@ def document_of(trial: Trial) -> Document | None:
         return None
 
 
-def _stage_of_fault(trial: Trial) -> str:
+def _stage_of_fault(trial: ProbeResult) -> str:
     about_records = "records_path" in _message(trial) and document_of(trial) is not None
     return "records" if about_records else "format"
 
 
-def _message(trial: Trial) -> str:
+def _message(trial: ProbeResult) -> str:
     """Without the server's own words."""
     return str(trial.error).partition("\nThe answer began")[0]
 
 
-def _mend_for(trial: Trial) -> dict[str, Any]:
+def _mend_for(trial: ProbeResult) -> dict[str, Any]:
     """First what the read would find by itself, and then what its message offers."""
     if isinstance(trial.error, RequestError):
         return {}
@@ -114,7 +114,7 @@ def _mend_for(trial: Trial) -> dict[str, Any]:
     return dict.fromkeys(given[:1])
 
 
-def _check_format(checks: Checklist, bench: Bench, trial: Trial) -> Trial:
+def _check_format(checks: Checklist, bench: Prober, trial: ProbeResult) -> ProbeResult:
     layout = trial.layout
     format = layout.format or trial.pages[0].seen.page.format
     if format not in _FORMATS:
@@ -134,7 +134,7 @@ def _check_format(checks: Checklist, bench: Bench, trial: Trial) -> Trial:
     return trial
 
 
-def _is_plainly_utf8(trial: Trial) -> bool:
+def _is_plainly_utf8(trial: ProbeResult) -> bool:
     """Single-byte encodings take any bytes, so a read can't notice that one is wrong."""
     try:
         start = trial.responses[0].start(1024 * 1024)
@@ -143,7 +143,7 @@ def _is_plainly_utf8(trial: Trial) -> bool:
         return False
 
 
-def _check_records(checks: Checklist, bench: Bench, trial: Trial) -> Trial:
+def _check_records(checks: Checklist, bench: Prober, trial: ProbeResult) -> ProbeResult:
     path, given = trial.layout.records_path, trial.settings.parsing.records_path
     if given not in (None, ".") and trial.rows <= 1:
         unset = bench.run(trial.settings.replace(records_path=None))

@@ -4,10 +4,10 @@ import ipaddress
 import math
 from datetime import UTC, datetime
 
-from rest_connector.config import Network
+from rest_connector.config import NetworkFields
 from rest_connector.diagnose.checklist import PROXY_HINT, Checklist
 from rest_connector.errors import ConfigError
-from rest_connector.http.cancel import Stop
+from rest_connector.http.cancel import CancelToken
 from rest_connector.http.dial import Dialer, ascii_host, connect_to, look_up
 from rest_connector.http.failures import Failure
 from rest_connector.messages import counted, listed
@@ -26,11 +26,11 @@ _CERTIFICATE_HINTS = {
 
 
 def check_network(
-    checks: Checklist, base_url: str, network: Network, redactor: Redactor, *, signs_in: bool
+    checks: Checklist, base_url: str, network: NetworkFields, redactor: Redactor, *, signs_in: bool
 ) -> bool:
     """Whether requests can go. Through a proxy, the name and the socket are the proxy's."""
     server = origin(base_url)
-    dialer, stop = Dialer(network, server, None, redactor), Stop()
+    dialer, stop = Dialer(network, server, None, redactor), CancelToken()
     limit = network.connect_timeout or math.inf
     stage, proxy = "connect", None
     try:
@@ -73,7 +73,7 @@ def _check_certificate(checks: Checklist, dialer: Dialer, server: Origin, verifi
     # The ssl module describes only certificates that it has verified.
     from cryptography import x509
 
-    with dialer.open(server, Stop()) as secured:
+    with dialer.open(server, CancelToken()) as secured:
         version, encoded = secured.version(), secured.getpeercert(binary_form=True)
     try:
         certificate = x509.load_der_x509_certificate(encoded)

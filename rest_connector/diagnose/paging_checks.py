@@ -8,7 +8,13 @@ from rest_connector.config.masked import masked_fields
 from rest_connector.diagnose.checklist import Checklist
 from rest_connector.diagnose.format_checks import spelled
 from rest_connector.messages import counted, listed
-from rest_connector.read.discovery.prober import MOST_ROWS, Bench, Interrupted, OutOfRequests, Trial
+from rest_connector.read.discovery.prober import (
+    MOST_ROWS,
+    Interrupted,
+    OutOfRequests,
+    Prober,
+    ProbeResult,
+)
 from rest_connector.read.discovery.proof import (
     NUMBERED,
     Fault,
@@ -35,7 +41,9 @@ def unpaged(settings: Settings, *, keep_size: bool = False) -> Settings:
     return settings.replace(pagination="none", **dict.fromkeys((*_POSITION_FIELDS, *sizes)))
 
 
-def check_paging(checks: Checklist, bench: Bench, settings: Settings, first: Trial) -> Trial:
+def check_paging(
+    checks: Checklist, bench: Prober, settings: Settings, first: ProbeResult
+) -> ProbeResult:
     """Gives the trial of the best settings. `first` is one that reached a page."""
     if first.cut or (first.ended and first.pages[0].seen.page.streamed):
         rows = f"over {MOST_ROWS:,}" if first.cut else f"{first.rows:,}"
@@ -74,7 +82,7 @@ def check_paging(checks: Checklist, bench: Bench, settings: Settings, first: Tri
     return _within_max_pages(checks, settings, best, is_mended=bool(better or proof.fault))
 
 
-def _better(bench: Bench, proof: Proof) -> Trial | None:
+def _better(bench: Prober, proof: Proof) -> ProbeResult | None:
     trial, fault = proof.trial, proof.fault
     settings, kind = trial.settings, trial.settings.paging.pagination
     if fault and fault.mend and (mended := prove_mending(bench, settings.replace(**fault.mend))):
@@ -103,7 +111,7 @@ def _better(bench: Bench, proof: Proof) -> Trial | None:
     return found
 
 
-def _with_named_link(bench: Bench, trial: Trial) -> Trial | None:
+def _with_named_link(bench: Prober, trial: ProbeResult) -> ProbeResult | None:
     """The link that auto followed, by its path, unless that depends on a place in a list."""
     seen = trial.pages[0].seen
     link = seen.signs.link
@@ -120,7 +128,7 @@ def _with_named_link(bench: Bench, trial: Trial) -> Trial | None:
 
 
 def _note(
-    checks: Checklist, settings: Settings, proof: Proof, better: Trial | None, is_sure: bool
+    checks: Checklist, settings: Settings, proof: Proof, better: ProbeResult | None, is_sure: bool
 ) -> None:
     trial, fault, kind = proof.trial, proof.fault, settings.paging.pagination
     mend = _mend(settings, better) if better else ""
@@ -155,7 +163,9 @@ def _note(
         checks.note("paging", "warning", said, _IF_IT_PAGES)
 
 
-def _within_max_pages(checks: Checklist, given: Settings, best: Trial, *, is_mended: bool) -> Trial:
+def _within_max_pages(
+    checks: Checklist, given: Settings, best: ProbeResult, *, is_mended: bool
+) -> ProbeResult:
     """Trials go without max_pages. Puts it back, or a larger one if the rows need that."""
     limit, filled = given.given.get("max_pages"), best.filled
     total = filled[0].total if len(filled) > 1 else None
@@ -169,18 +179,18 @@ def _within_max_pages(checks: Checklist, given: Settings, best: Trial, *, is_men
     return best
 
 
-def _can_be_suggested(bench: Bench, given: Settings, better: Trial) -> bool:
+def _can_be_suggested(bench: Prober, given: Settings, better: ProbeResult) -> bool:
     """query_params can only be suggested whole, and may hold a credential."""
-    if better.settings.address.query_params == given.address.query_params:
+    if better.settings.endpoint.query_params == given.endpoint.query_params:
         return True
     return not is_private(better.settings, bench.recorder.client.redactor)
 
 
-def _mend(given: Settings, better: Trial) -> str:
+def _mend(given: Settings, better: ProbeResult) -> str:
     steps = []
     if fields := _paging_changes(given, better.settings):
         steps.append(f"set {spelled(fields)}")
-    if better.settings.address.query_params != given.address.query_params:
+    if better.settings.endpoint.query_params != given.endpoint.query_params:
         start = f"{position_param(better.settings)}={better.start['offset']}"
         steps.append(f"add {start} to query_params")
     sentence = ", and ".join(steps)
@@ -218,7 +228,7 @@ def without_secrets(fields: dict[str, Any], redactor: Redactor) -> dict[str, Any
 def is_private(settings: Settings, redactor: Redactor) -> bool:
     """Whether query_params holds anything that a report would mask."""
     params = settings.plain().get("query_params")
-    values = (value or "" for _, value in settings.address.query_params)
+    values = (value or "" for _, value in settings.endpoint.query_params)
     return params != masked_fields(settings).get("query_params") or any(
         map(redactor.holds_secret, values)
     )

@@ -22,11 +22,11 @@ from rest_connector.diagnose.report import FirstResponse, RecordList
 from rest_connector.errors import ParseError, RequestError, RestConnectorError
 from rest_connector.formats import Document
 from rest_connector.formats.encoding import size_of
-from rest_connector.http import Headers, Response
-from rest_connector.http.error_messages import Wording
+from rest_connector.http import Headers, HttpResponse
+from rest_connector.http.error_messages import ErrorMessages
 from rest_connector.messages import listed, printable
 from rest_connector.paths.xml_path import local_name
-from rest_connector.read.discovery.prober import Bench, OutOfRequests, Trial
+from rest_connector.read.discovery.prober import OutOfRequests, Prober, ProbeResult
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import origin
 
@@ -41,7 +41,7 @@ class Findings:
     response: FirstResponse | None = None
 
 
-def check_source(checks: Checklist, bench: Bench, given: Settings) -> Findings:
+def check_source(checks: Checklist, bench: Prober, given: Settings) -> Findings:
     """Where a check fails and its mend is found, the later ones go on with that mend."""
     findings, redactor = Findings(), bench.recorder.client.redactor
     trial = _first_trial(bench, given)
@@ -63,7 +63,7 @@ def check_source(checks: Checklist, bench: Bench, given: Settings) -> Findings:
     return findings
 
 
-def _first_rows(checks: Checklist, bench: Bench, trial: Trial) -> pd.DataFrame:
+def _first_rows(checks: Checklist, bench: Prober, trial: ProbeResult) -> pd.DataFrame:
     rows = trial.filled[0].count if trial.filled else trial.rows
     try:
         frame = bench.frame(trial.settings, min(rows, TYPED_ROWS))
@@ -76,7 +76,7 @@ def _first_rows(checks: Checklist, bench: Bench, trial: Trial) -> pd.DataFrame:
     return frame
 
 
-def _first_trial(bench: Bench, given: Settings) -> Trial:
+def _first_trial(bench: Prober, given: Settings) -> ProbeResult:
     """Without the paging parameters, if it is they that the server refuses."""
     trial = bench.run(given)
     error = trial.error
@@ -86,10 +86,10 @@ def _first_trial(bench: Bench, given: Settings) -> Trial:
     return trial
 
 
-def _check_response(checks: Checklist, bench: Bench, trial: Trial) -> bool:
+def _check_response(checks: Checklist, bench: Prober, trial: ProbeResult) -> bool:
     """Whether there is an answer to find rows in."""
     response, error = next(iter(trial.responses), None), trial.error
-    sign_in = trial.settings.sign_in
+    sign_in = trial.settings.auth
     is_about_content = response is not None and not isinstance(error, RequestError)
     if error and not trial.has_page and not is_about_content:
         note_failure(checks, sign_in, error, response)
@@ -107,7 +107,7 @@ def _check_response(checks: Checklist, bench: Bench, trial: Trial) -> bool:
     return True
 
 
-def _with_layout(bench: Bench, best: Trial) -> Settings:
+def _with_layout(bench: Prober, best: ProbeResult) -> Settings:
     """The settings with the format, encoding and path that were found, once they are seen to work.
 
     Naming the format changes the Accept header, and so takes a request.
@@ -133,12 +133,14 @@ def _with_layout(bench: Bench, best: Trial) -> Settings:
     return settings
 
 
-def _shown(bench: Bench, trial: Trial) -> FirstResponse:
+def _shown(bench: Prober, trial: ProbeResult) -> FirstResponse:
     settings, redactor = trial.settings, bench.recorder.client.redactor
     path, used = trial.layout.records_path, None
     if trial.pages and trial.layout.format in ("json", "xml") and path not in (None, "."):
         used = RecordList(path or "", trial.rows)
-    wording = Wording(redactor, settings.sign_in, origin(settings.address.base_url), settings.pace)
+    wording = ErrorMessages(
+        redactor, settings.auth, origin(settings.endpoint.base_url), settings.pace
+    )
     response = trial.responses[0]
     document = document_of(trial) if response.status < 300 else None
     return first_response(response, document, used, wording, redactor)
@@ -150,10 +152,10 @@ _DEEPEST = 12
 
 
 def first_response(
-    response: Response,
+    response: HttpResponse,
     document: Document | None,
     used: RecordList | None,
-    wording: Wording,
+    wording: ErrorMessages,
     redactor: Redactor,
 ) -> FirstResponse:
     """`used` is the list that a read takes. It comes first, and the others by length."""

@@ -11,11 +11,11 @@ from rest_connector.diagnose.read_checks import Findings, check_source
 from rest_connector.diagnose.report import TestReport
 from rest_connector.diagnose.write_checks import METHOD_OVERRIDE, check_write, probe
 from rest_connector.errors import ConfigError, RestConnectorError
-from rest_connector.http import Client
+from rest_connector.http import Session
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.messages import listed
-from rest_connector.read import ReadArguments, Reading
-from rest_connector.read.discovery.prober import Bench, Recorder
+from rest_connector.read import ReadArguments, Reader
+from rest_connector.read.discovery.prober import Prober, Recorder
 from rest_connector.templates.placeholders import names_in
 from rest_connector.write import write
 
@@ -25,12 +25,12 @@ _MUTATION = re.compile(r"""(^|\\n|query['"]?\s*[:=]\s*['"]?)\s*mutation\b[\w\s]*
 
 
 def diagnose(
-    settings: Settings, client: Client, *, mode: str | None = None, rows: Any = None
+    settings: Settings, client: Session, *, mode: str | None = None, rows: Any = None
 ) -> TestReport:
     """Raises only for an unknown `mode`. In a read, the first of `rows` fills {{column}}."""
     reads = is_read(settings, mode, rows)
     checks, findings = Checklist(client.redactor), Findings()
-    address = settings.address
+    address = settings.endpoint
     unfilled = _columns(settings) if reads and rows is None else []
     arguments = _check_settings(checks, settings, client, rows, reads and not unfilled)
     if arguments is not None and _reach(checks, settings, client):
@@ -43,9 +43,9 @@ def diagnose(
                 client.operation(retry=False) as operation,
                 contextlib.closing(Recorder(client, operation)) as recorder,
             ):
-                findings = check_source(checks, Bench(recorder, arguments), settings)
+                findings = check_source(checks, Prober(recorder, arguments), settings)
         else:
-            probe(checks, client, address, settings.sign_in)
+            probe(checks, client, address, settings.auth)
     if reads:
         checks.skip("This is a test of reading.", "write")
     else:
@@ -62,7 +62,7 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
         if (chosen := str(mode).strip().lower()) not in ("read", "write"):
             raise ConfigError(f"mode must be read or write, not {mode!r}.")
         return chosen == "read"
-    address = settings.address
+    address = settings.endpoint
     if any(
         METHOD_OVERRIDE.fullmatch(name) and str(value).upper() != "GET"
         for name, value in (*address.headers, *address.query_params)
@@ -80,23 +80,23 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
 
 
 def _columns(settings: Settings) -> list[str]:
-    address = settings.address
+    address = settings.endpoint
     named = names_in([address.resource_path, address.query_params, address.headers, address.body])
     return [name for name in dict.fromkeys(named) if name not in RESERVED]
 
 
 def _check_settings(
-    checks: Checklist, settings: Settings, client: Client, rows: Any, reads: bool
+    checks: Checklist, settings: Settings, client: Session, rows: Any, reads: bool
 ) -> ReadArguments | None:
     """Gives the arguments for a read, or None if the settings can't make one."""
     arguments: ReadArguments = {}
     try:
         if reads and _columns(settings):
-            arguments["for_each"] = Reading(settings, client, {"for_each": rows}).parents[:1]
+            arguments["for_each"] = Reader(settings, client, {"for_each": rows}).parents[:1]
             if not arguments["for_each"]:
                 raise ConfigError("rows is empty. Pass a row that fills the placeholders.")
         elif reads:
-            Reading(settings, client, arguments)
+            Reader(settings, client, arguments)
     except RestConnectorError as error:
         checks.fail("settings", error, "Mend the field that is named.")
         return None
@@ -108,11 +108,11 @@ def _check_settings(
     return arguments
 
 
-def _reach(checks: Checklist, settings: Settings, client: Client) -> bool:
+def _reach(checks: Checklist, settings: Settings, client: Session) -> bool:
     """Whether the server can be reached, and the credentials are at hand."""
-    sign_in = settings.sign_in
+    sign_in = settings.auth
     signs_in = sign_in.auth != "none" or bool(settings.given.keys() & {"secret", "secret_env"})
-    base_url, network = settings.address.base_url, settings.network
+    base_url, network = settings.endpoint.base_url, settings.network
     if not check_network(checks, base_url, network, client.redactor, signs_in=signs_in):
         return False
     try:

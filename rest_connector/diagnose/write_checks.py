@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from rest_connector.config import Address, SignIn
+from rest_connector.config import AuthFields, EndpointFields
 from rest_connector.diagnose.checklist import Checklist, note_failure, note_sign_in
 from rest_connector.errors import AuthError, RestConnectorError
-from rest_connector.http import Client, Request, failure_kind
+from rest_connector.http import HttpRequest, Session, failure_kind
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import counted, parted
 from rest_connector.secrets.redact import names_credential
@@ -24,14 +24,14 @@ _LONGEST_REQUEST = 2000
 _LAZY_ROWS = 1000
 
 
-def probe(checks: Checklist, client: Client, address: Address, sign_in: SignIn) -> None:
+def probe(checks: Checklist, client: Session, address: EndpointFields, sign_in: AuthFields) -> None:
     """Asks with HEAD, which an address for writing need not know."""
     response = None
     try:
         with client.operation(retry=False) as operation:
             endpoint = Endpoint(_harmless(address, client), "auto", client.secret)
             response = operation.send(
-                Request("HEAD", endpoint.url({}), endpoint.headers({}), read=False)
+                HttpRequest("HEAD", endpoint.url({}), endpoint.headers({}), read=False)
             )
             response.close()
             status = response.status
@@ -58,7 +58,7 @@ def probe(checks: Checklist, client: Client, address: Address, sign_in: SignIn) 
 
 
 def check_write(
-    checks: Checklist, address: Address, rows: Any, dry_run: Callable[[Any], WriteResult]
+    checks: Checklist, address: EndpointFields, rows: Any, dry_run: Callable[[Any], WriteResult]
 ) -> None:
     """Shows the first request that the rows would make."""
     try:
@@ -86,7 +86,7 @@ def _bounded(rows: Any) -> Any:
     return iter(start)
 
 
-def _harmless(address: Address, client: Client) -> Address:
+def _harmless(address: EndpointFields, client: Session) -> EndpointFields:
     """Less what only a row can fill, and parameters that might name an action."""
 
     def needs_row(text: str | None) -> bool:

@@ -16,14 +16,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector import formats
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.exact_json import exact_values
 from rest_connector.files import csvw, inputs, stray_rows
 from rest_connector.files.atomic import read_text
 from rest_connector.formats.json_document import distinct_names
 from rest_connector.messages import listed, nearest, printable
-from rest_connector.params import spell
+from rest_connector.params import format_value
 from rest_connector.table import parse_dtypes
 from rest_connector.table.origin import with_named_index
 from rest_connector.table.spool import read_file
@@ -47,7 +47,7 @@ _PADDED = r"^\d+\.\d*0$"
 
 def rows_in(
     source: str | os.PathLike[str] | IO[bytes],
-    parsing: Parsing,
+    parsing: ResponseFields,
     *,
     flat: bool = False,
     sheet: str | None = None,
@@ -87,7 +87,7 @@ def rows_in(
 def _text_rows(
     file: IO[bytes],
     label: str,
-    parsing: Parsing,
+    parsing: ResponseFields,
     flat: bool,
     dtypes: Mapping[str, str],
     texts: Collection[str],
@@ -133,7 +133,7 @@ def _text_rows(
 
 
 def _table(
-    file: IO[bytes], label: str, parsing: Parsing, dtypes: Mapping[str, str]
+    file: IO[bytes], label: str, parsing: ResponseFields, dtypes: Mapping[str, str]
 ) -> tuple[pa.Table, dict[str, Any]]:
     file.seek(0)
     with read_file(file, label, parsing, dtypes=dtypes) as spooled:
@@ -151,7 +151,7 @@ def _has_fractions(table: pa.Table, name: str) -> bool:
     return bool(pc.any(pc.not_equal(table[name], pc.floor(table[name]))).as_py())
 
 
-def _check_layout(table: pa.Table, file: IO[bytes], parsing: Parsing) -> None:
+def _check_layout(table: pa.Table, file: IO[bytes], parsing: ResponseFields) -> None:
     if not table.num_rows:
         return
     if parsing.csv_header and parsing.csv_skip_rows is None:
@@ -168,7 +168,7 @@ def _check_layout(table: pa.Table, file: IO[bytes], parsing: Parsing) -> None:
     stray_rows.check_ends(table[:_ROWS_SAMPLED].to_pylist(), table[-1:].to_pylist()[0], parsing)
 
 
-def _sheet_rows(rows: list[list[Any]], parsing: Parsing) -> pd.DataFrame:
+def _sheet_rows(rows: list[list[Any]], parsing: ResponseFields) -> pd.DataFrame:
     while rows and _is_blank(rows[-1]):
         rows.pop()
     rows = rows[: max(0, len(rows) - (parsing.csv_skip_footer or 0))]
@@ -204,7 +204,7 @@ def _sheet_rows(rows: list[list[Any]], parsing: Parsing) -> pd.DataFrame:
     return frame
 
 
-def _titles_in(rows: list[list[Any]], parsing: Parsing) -> int:
+def _titles_in(rows: list[list[Any]], parsing: ResponseFields) -> int:
     """The filled rows above the header, as the CSV reader finds them in the same sheet."""
     used = [n for row in rows for n, cell in enumerate(row) if cell is not None]
     left, width = min(used, default=0), max(used, default=0) + 1
@@ -215,7 +215,7 @@ def _titles_in(rows: list[list[Any]], parsing: Parsing) -> int:
     if width - left < 2:
         return 0
     as_csv = dataclasses.replace(
-        Parsing(csv_delimiter="comma", response_format="csv"),
+        ResponseFields(csv_delimiter="comma", response_format="csv"),
         csv_skip_rows=parsing.csv_skip_rows,
         csv_header=parsing.csv_header,
     )
@@ -253,7 +253,7 @@ def parents_in(path: str | os.PathLike[str]) -> FileRows | list[str]:
     suffix = PurePath(path).suffix.lower()
     if suffix == ".txt":
         return [line.strip() for line in read_text(path).split("\n") if line.strip()]
-    rows = rows_in(path, Parsing(infer_types=False), flat=True)
+    rows = rows_in(path, ResponseFields(infer_types=False), flat=True)
     if suffix not in (".csv", ".tsv") or not isinstance(rows, pa.Table):
         return rows
     columns = {name: _typed(cells) for name, cells in rows.to_pydict().items()}
@@ -269,5 +269,7 @@ def _typed(cells: list[Any]) -> list[Any]:
         values = [_SCALAR.decode(text) if text else None for text in texts]
     except msgspec.DecodeError:
         return cells
-    same = all(not text or spell(value) == text for value, text in zip(values, texts, strict=True))
+    same = all(
+        not text or format_value(value) == text for value, text in zip(values, texts, strict=True)
+    )
     return values if same else cells

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import ParseError
@@ -28,7 +28,7 @@ _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)([.,]\d+)?$"
 Row = Mapping[str, Any]
 
 
-def check_ends(first_rows: Sequence[Row], last_row: Row, parsing: Parsing) -> None:
+def check_ends(first_rows: Sequence[Row], last_row: Row, parsing: ResponseFields) -> None:
     """Stating csv_skip_rows or csv_skip_footer, even as 0, says that the user has looked."""
     label, *amounts = [cell for cell in last_row.values() if cell is not None] or [""]
     is_total = _TOTAL.fullmatch(str(label).strip()) and amounts and all(map(_is_amount, amounts))
@@ -44,7 +44,7 @@ def check_ends(first_rows: Sequence[Row], last_row: Row, parsing: Parsing) -> No
         )
 
 
-def check_header(names: Sequence[str], is_repeated: bool, parsing: Parsing) -> None:
+def check_header(names: Sequence[str], is_repeated: bool, parsing: ResponseFields) -> None:
     if not parsing.csv_header or parsing.csv_skip_rows is not None:
         return
     if all(map(_is_amount, names)):

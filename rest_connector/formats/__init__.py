@@ -5,7 +5,7 @@ from rest_connector.detect.failures import ReportedFailure
 from rest_connector.formats.document import Document, Layout, Page
 from rest_connector.formats.encoding import decode
 from rest_connector.formats.parser import PageReader, parse
-from rest_connector.formats.records import CellRecords, JsonRecords, Records, Source
+from rest_connector.formats.records import CellRecords, JsonRecords, RecordFormat, Records
 
 __all__ = [
     "CellRecords",
@@ -15,9 +15,9 @@ __all__ = [
     "Layout",
     "Page",
     "PageReader",
+    "RecordFormat",
     "Records",
     "ReportedFailure",
-    "Source",
     "decode",
     "parse",
 ]

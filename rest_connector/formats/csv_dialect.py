@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.errors import ParseError
 from rest_connector.formats.csv_header import header_position
 from rest_connector.formats.csv_lines import Row, lines, rows
@@ -34,7 +34,7 @@ class Dialect:
     trailing_is_safe: bool
 
 
-def find_dialect(file: IO[bytes], parsing: Parsing, layout: Layout, tabs: bool) -> Dialect:
+def find_dialect(file: IO[bytes], parsing: ResponseFields, layout: Layout, tabs: bool) -> Dialect:
     """`layout` is that of earlier pages; `tabs` says that the label is TSV."""
     end = _before_footer(file, size_of(file), parsing.csv_skip_footer or 0)
     skipped = parsing.csv_skip_rows or 0

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError
 from rest_connector.formats import csv_lines
@@ -28,7 +28,7 @@ class CsvDocument(Document):
 
     format = "csv"
 
-    def __init__(self, file: IO[bytes], encoding: str, parsing: Parsing, label: str) -> None:
+    def __init__(self, file: IO[bytes], encoding: str, parsing: ResponseFields, label: str) -> None:
         super().__init__(file, encoding, parsing)
         self._label = label
 

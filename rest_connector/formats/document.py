@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import check_status, statuses
 from rest_connector.errors import ParseError
@@ -96,7 +96,7 @@ class Document(ABC):
 
     format: str
 
-    def __init__(self, file: IO[bytes], encoding: str, parsing: Parsing) -> None:
+    def __init__(self, file: IO[bytes], encoding: str, parsing: ResponseFields) -> None:
         self.file = file
         self.encoding = encoding
         self.parsing = parsing

@@ -5,7 +5,7 @@ from typing import IO, Any
 
 import msgspec
 
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import (
     check_status,
@@ -36,7 +36,7 @@ _PIECE = 20_000
 class JsonDocument(Document):
     format = "json"
 
-    def __init__(self, file: IO[bytes], encoding: str, parsing: Parsing) -> None:
+    def __init__(self, file: IO[bytes], encoding: str, parsing: ResponseFields) -> None:
         super().__init__(file, encoding, parsing)
         self._text = file.read()
         self._top = opened(self._text)

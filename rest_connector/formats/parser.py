@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import msgspec
 
-from rest_connector.config import Network, Parsing
+from rest_connector.config import NetworkFields, ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError
 from rest_connector.formats.csv_document import CsvDocument
@@ -52,7 +52,10 @@ class BlankDocument(Document):
 
 
 def parse(
-    file: IO[bytes], content_type: str, parsing: Parsing, limit: int = Network.max_response_bytes
+    file: IO[bytes],
+    content_type: str,
+    parsing: ResponseFields,
+    limit: int = NetworkFields.max_response_bytes,
 ) -> Document:
     """`file` must be seekable, and stay open while the document is in use."""
     file, content_type = unpack(file, content_type, limit)
@@ -97,7 +100,7 @@ def _is_html(head: bytes, label: str) -> bool:
     )
 
 
-def _expects_csv(parsing: Parsing) -> bool:
+def _expects_csv(parsing: ResponseFields) -> bool:
     return parsing.response_format == "csv" or parsing.csv_delimiter != "auto"
 
 
@@ -134,7 +137,7 @@ def _is_json(text: bytes) -> bool:
 class PageReader:
     """Reads the pages of one read, in order. The first with records decides for all."""
 
-    def __init__(self, parsing: Parsing, layout: Layout | None = None) -> None:
+    def __init__(self, parsing: ResponseFields, layout: Layout | None = None) -> None:
         self.parsing = parsing
         self.layout = layout or Layout()
 

@@ -13,13 +13,13 @@ from rest_connector.paths import json_path
 from rest_connector.paths.xml_path import local_name
 
 # "regional" is CSV that isn't separated by commas, where a comma may be the decimal mark.
-Source = Literal["json", "xml", "csv", "regional"]
+RecordFormat = Literal["json", "xml", "csv", "regional"]
 
 
 class JsonRecords:
     """Each record as JSON text. XML arrives so too: objects, lists and untyped strings."""
 
-    def __init__(self, items: list[Text], source: Source = "json") -> None:
+    def __init__(self, items: list[Text], source: RecordFormat = "json") -> None:
         self.source = source
         self._items = items
 
@@ -64,7 +64,11 @@ class LineRecords(JsonRecords):
     """
 
     def __init__(
-        self, text: bytes, count: int, split: Callable[[], list[Text]], source: Source = "json"
+        self,
+        text: bytes,
+        count: int,
+        split: Callable[[], list[Text]],
+        source: RecordFormat = "json",
     ) -> None:
         super().__init__([], source)
         self.text, self._count, self._split = text, count, split
@@ -83,7 +87,7 @@ class CellRecords:
     """Rows of CSV, as columns of text."""
 
     table: pa.Table
-    source: Source
+    source: RecordFormat
 
     def __len__(self) -> int:
         return int(self.table.num_rows)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import IO, Any
 
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import ReportedFailure, check_success, explains_absence
 from rest_connector.detect.vocabulary import folded, words
@@ -13,7 +13,7 @@ from rest_connector.exact_json import encode
 from rest_connector.formats.document import Document, Layout, Page
 from rest_connector.formats.records import JsonRecords
 from rest_connector.formats.xml_tree import Tree, closed, drop
-from rest_connector.formats.xml_values import ANCESTOR, Converter
+from rest_connector.formats.xml_values import ANCESTOR, ElementConverter
 from rest_connector.paths import xml_path
 from rest_connector.paths.xml_path import Element, local_name, name_of
 
@@ -23,7 +23,7 @@ _ERROR_ROOTS = words("error errorresponse fault exceptionreport serviceexception
 class XmlDocument(Document):
     format = "xml"
 
-    def __init__(self, file: IO[bytes], encoding: str, parsing: Parsing) -> None:
+    def __init__(self, file: IO[bytes], encoding: str, parsing: ResponseFields) -> None:
         super().__init__(file, encoding, parsing)
         self._tree = Tree(file, self.large)
         self._root = self._tree.root
@@ -37,11 +37,11 @@ class XmlDocument(Document):
             return default
         if isinstance(found, str):
             return found
-        return Converter({}).value(found) if len(found) else (found.text or "").strip()
+        return ElementConverter({}).value(found) if len(found) else (found.text or "").strip()
 
     def value(self) -> Any:
         self._tree.finish()
-        return Converter({}).record(self._root)
+        return ElementConverter({}).record(self._root)
 
     def page(self, layout: Layout) -> Page:
         given, root = self.parsing.records_path, self._root
@@ -52,7 +52,7 @@ class XmlDocument(Document):
             layout.root = name_of(root)
         elif name_of(root) != layout.root:
             raise ParseError(f"Earlier pages were <{layout.root}>, and this is <{name_of(root)}>.")
-        self._converter = Converter(layout.prefixes)
+        self._converter = ElementConverter(layout.prefixes)
         self._records: list[Element] = []
         self._trail: tuple[str, ...] | None = None
         return Page(self, self._pieces(layout.records_path), lambda: self._envelope(layout))

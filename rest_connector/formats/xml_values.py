@@ -14,7 +14,7 @@ _XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
 _NIL = _XSI + "nil"
 
 
-class Converter:
+class ElementConverter:
     """Names are `prefix:local`. A namespace keeps the first prefix seen for it, on every page."""
 
     def __init__(self, prefixes: dict[str, str]) -> None:

@@ -1,8 +1,8 @@
 """The network: sign-in, retries, limits, redirects and TLS behind one `send`."""
 
 from rest_connector.http.failures import failure_kind
-from rest_connector.http.models import Headers, Request, Response
+from rest_connector.http.models import Headers, HttpRequest, HttpResponse
 from rest_connector.http.operation import Operation
-from rest_connector.http.session import Client
+from rest_connector.http.session import Session
 
-__all__ = ["Client", "Headers", "Operation", "Request", "Response", "failure_kind"]
+__all__ = ["Headers", "HttpRequest", "HttpResponse", "Operation", "Session", "failure_kind"]

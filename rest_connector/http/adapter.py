@@ -10,13 +10,13 @@ import ssl
 import time
 from collections.abc import Callable, Iterator
 
-from rest_connector.config import Network
+from rest_connector.config import NetworkFields
 from rest_connector.http.body import MIB, Spool, codings_of, receive, too_large
-from rest_connector.http.cancel import Stop
+from rest_connector.http.cancel import CancelToken
 from rest_connector.http.dial import Dialer
 from rest_connector.http.failures import Failure, cancelled
 from rest_connector.http.line import Line, Pool
-from rest_connector.http.models import Headers, Request, Response
+from rest_connector.http.models import Headers, HttpRequest, HttpResponse
 from rest_connector.http.tls import refuses_client, tls_failure
 from rest_connector.http.wire import pieces_of
 from rest_connector.urls import Origin, origin
@@ -29,13 +29,18 @@ class _Stale(Exception):
 
 
 class Transport:
-    def __init__(self, network: Network, dialer: Dialer) -> None:
+    def __init__(self, network: NetworkFields, dialer: Dialer) -> None:
         self._network, self._dialer = network, dialer
         self._pools: dict[Origin, Pool] = {}
 
     def send(
-        self, request: Request, stop: Stop, *, repeatable: bool, on_sent: Callable[[], None]
-    ) -> Response:
+        self,
+        request: HttpRequest,
+        stop: CancelToken,
+        *,
+        repeatable: bool,
+        on_sent: Callable[[], None],
+    ) -> HttpResponse:
         """The answer, of any status, with its whole body; or a Failure."""
         server = origin(request.url)
         if server[0] not in ("http", "https") or not server[1]:
@@ -71,8 +76,13 @@ class Transport:
             pool.close()
 
     def _exchange(
-        self, request: Request, server: Origin, line: Line, stop: Stop, on_sent: Callable[[], None]
-    ) -> tuple[Response, bool]:
+        self,
+        request: HttpRequest,
+        server: Origin,
+        line: Line,
+        stop: CancelToken,
+        on_sent: Callable[[], None],
+    ) -> tuple[HttpResponse, bool]:
         proxy = self._dialer.proxy(server) if server[0] == "http" else None
         for_proxy = self._dialer.proxy_headers(proxy) if proxy else None
         line.begin()
@@ -116,8 +126,8 @@ class Transport:
         return Failure("protocol", what, "Check base_url's scheme and port.", sent=True)
 
     def _read_body(
-        self, request: Request, answer: http.client.HTTPResponse, line: Line, stop: Stop
-    ) -> tuple[Response, bool]:
+        self, request: HttpRequest, answer: http.client.HTTPResponse, line: Line, stop: CancelToken
+    ) -> tuple[HttpResponse, bool]:
         status, headers = answer.status, Headers(answer.headers.raw_items())
         has_data = 200 <= status < 300
         sink = request.sink if has_data and not (status == 202 and request.poll) else None
@@ -147,7 +157,7 @@ class Transport:
         except BaseException:
             spool.discard()
             raise
-        response = Response(
+        response = HttpResponse(
             status, answer.reason, request.url, headers, 0, request, file, spool.size
         )
         return response, complete

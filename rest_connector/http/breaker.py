@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 
-from rest_connector.http.cancel import Stop
+from rest_connector.http.cancel import CancelToken
 from rest_connector.http.failures import Failure
 from rest_connector.http.rate_limit import Clock, span
 from rest_connector.messages import counted
@@ -18,7 +18,7 @@ class Breaker:
     def __init__(self, failures: int | None, pause: float, clock: Clock = time.monotonic) -> None:
         self._most, self._pause, self._clock = failures, pause, clock
         self._lock = threading.Lock()
-        self._failures: list[Stop] = []
+        self._failures: list[CancelToken] = []
         self._last_failure = 0.0
         self._on_trial = False
 
@@ -37,7 +37,7 @@ class Breaker:
             self._on_trial = self._on_trial or trial
             return trial
 
-    def record(self, stop: Stop, *, trial: bool, failed: bool | None) -> None:
+    def record(self, stop: CancelToken, *, trial: bool, failed: bool | None) -> None:
         """`failed` is None when the attempt says nothing about the server's health."""
         if self._most is None:
             return

@@ -10,14 +10,14 @@ from rest_connector.http.failures import cancelled
 GLANCE = 0.05
 
 
-class Stop:
+class CancelToken:
     """Setting a stop also stops its children: an operation's tasks, and a task's attempts."""
 
-    def __init__(self, parent: "Stop | None" = None) -> None:
+    def __init__(self, parent: "CancelToken | None" = None) -> None:
         self._parent = parent
         self._set = False
         self._lock: threading.RLock = parent._lock if parent else threading.RLock()
-        self._watchers: dict[Callable[[], None], Stop] = parent._watchers if parent else {}
+        self._watchers: dict[Callable[[], None], CancelToken] = parent._watchers if parent else {}
         self._abandoned = False
 
     @property

@@ -17,10 +17,10 @@ from urllib3.connection import HTTPSConnection, ProxyConfig
 from urllib3.exceptions import HTTPError
 from urllib3.util import wait_for_write
 
-from rest_connector.config import Network
+from rest_connector.config import NetworkFields
 from rest_connector.config.masked import proxy_authorization
 from rest_connector.errors import ConfigError
-from rest_connector.http.cancel import GLANCE, Stop
+from rest_connector.http.cancel import GLANCE, CancelToken
 from rest_connector.http.failures import Failure
 from rest_connector.http.tls import make_context, tls_failure
 from rest_connector.secrets.redact import Redactor
@@ -36,7 +36,7 @@ class Dialer:
     """The client certificate is shown only to `home` and `token_server`."""
 
     def __init__(
-        self, network: Network, home: Origin, token_server: Origin | None, redactor: Redactor
+        self, network: NetworkFields, home: Origin, token_server: Origin | None, redactor: Redactor
     ) -> None:
         self._network, self._redactor = network, redactor
         self._home, self._token_server = home, token_server
@@ -65,7 +65,7 @@ class Dialer:
         authorization = proxy_authorization(proxy, self._redactor)
         return {"Proxy-Authorization": authorization} if authorization else {}
 
-    def open(self, server: Origin, stop: Stop) -> Any:
+    def open(self, server: Origin, stop: CancelToken) -> Any:
         """A socket on which requests for `server` can be written."""
         proxy = self.proxy(server)
         first = origin(proxy) if proxy else server
@@ -102,7 +102,7 @@ class Dialer:
 class _Secured(HTTPSConnection):
     """urllib3's tunnel and handshakes, over a socket that is already connected."""
 
-    def over(self, sock: socket.socket, stop: Stop) -> Any:
+    def over(self, sock: socket.socket, stop: CancelToken) -> Any:
         self._connected = sock
         sock.settimeout(self.timeout)
         # The handshake takes the socket's descriptor away, so a stop needs one of its own.
@@ -165,7 +165,7 @@ def _handshake_failure(error: Exception, *, proxied: bool) -> Failure:
     return Failure("tls", f"failed in the TLS handshake ({error})", "Check base_url's port.")
 
 
-def connect_to(host: str, port: int, limit: float, stop: Stop) -> socket.socket:
+def connect_to(host: str, port: int, limit: float, stop: CancelToken) -> socket.socket:
     problem: OSError = TimeoutError()
     for family, kind, protocol, _, address in look_up(host, port, limit, stop):
         try:
@@ -183,7 +183,7 @@ def connect_to(host: str, port: int, limit: float, stop: Stop) -> socket.socket:
     raise Failure("connect", what, "Check base_url, and that the server is running.")
 
 
-def _reach(sock: socket.socket, address: Any, deadline: float, stop: Stop) -> None:
+def _reach(sock: socket.socket, address: Any, deadline: float, stop: CancelToken) -> None:
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     sock.setblocking(False)
@@ -198,7 +198,7 @@ def _reach(sock: socket.socket, address: Any, deadline: float, stop: Stop) -> No
         raise OSError(code, os.strerror(code))
 
 
-def look_up(host: str, port: int, limit: float, stop: Stop) -> Sequence[Any]:
+def look_up(host: str, port: int, limit: float, stop: CancelToken) -> Sequence[Any]:
     """The system's resolver can't be interrupted, so it runs in a thread that can be left."""
     outcome: list[Any] = []
 

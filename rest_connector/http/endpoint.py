@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rest_connector import urls
-from rest_connector.config import Address
+from rest_connector.config import EndpointFields
 from rest_connector.params import Pairs
 from rest_connector.templates.placeholders import Values, fill, fill_header, fill_path, names_in
 from rest_connector.version import VERSION
@@ -23,7 +23,9 @@ RESERVED = ("secret", "rows")
 class Endpoint:
     """`secret` is called only if {{secret}} stands somewhere."""
 
-    def __init__(self, address: Address, response_format: str, secret: Callable[[], str]) -> None:
+    def __init__(
+        self, address: EndpointFields, response_format: str, secret: Callable[[], str]
+    ) -> None:
         self.address = address
         self._accept = _ACCEPT[response_format]
         outside_body = names_in([address.resource_path, address.query_params, address.headers])

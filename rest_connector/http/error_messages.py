@@ -3,11 +3,11 @@
 import codecs
 import re
 
-from rest_connector.config import Pace, SignIn
+from rest_connector.config import AuthFields, PaceFields
 from rest_connector.errors import AuthError, RequestError
 from rest_connector.http.failures import Failure, of_kind
 from rest_connector.http.limit_headers import limit_in
-from rest_connector.http.models import Request, Response
+from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.rate_limit import come_back
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
@@ -37,8 +37,10 @@ _SIGN_IN_MENDS = {
 }
 
 
-class Wording:
-    def __init__(self, redactor: Redactor, sign_in: SignIn, home: Origin, pace: Pace) -> None:
+class ErrorMessages:
+    def __init__(
+        self, redactor: Redactor, sign_in: AuthFields, home: Origin, pace: PaceFields
+    ) -> None:
         self._redactor, self._sign_in, self._home = redactor, sign_in, home
         self._pace = pace
 
@@ -46,17 +48,17 @@ class Wording:
         shown = printable(self._redactor.url(url))
         return shown if len(shown) <= 600 else f"{shown[:600]}..."
 
-    def request(self, request: Request) -> str:
+    def request(self, request: HttpRequest) -> str:
         return f"{request.method} {self.address(request.url)}"
 
-    def describe(self, response: Response) -> str:
+    def describe(self, response: HttpResponse) -> str:
         return f"{response.request.method} {self.address(response.url)}"
 
-    def status(self, response: Response) -> str:
+    def status(self, response: HttpResponse) -> str:
         reason = printable(self._redactor.text(response.reason))[:100]
         return f"{response.status} {reason}".rstrip()
 
-    def body(self, response: Response, limit: int = _BODY_KEPT) -> str:
+    def body(self, response: HttpResponse, limit: int = _BODY_KEPT) -> str:
         """The start of the body, masked before it is cut."""
         if response.file.closed or not response.file.readable():
             return ""
@@ -68,23 +70,25 @@ class Wording:
             text = text[: max(0, len(text) - _OVERLAP // 4)]
         return text[:limit]
 
-    def excerpt(self, response: Response, limit: int = 200) -> str:
+    def excerpt(self, response: HttpResponse, limit: int = 200) -> str:
         text = " ".join(self.body(response, limit + 2000).split())
         return printable(text[:limit]) + ("..." if len(text) > limit else "")
 
-    def answered(self, response: Response) -> str:
+    def answered(self, response: HttpResponse) -> str:
         """A sentence: the request, the status, and how the body began."""
         said = self.excerpt(response, 300)
         start = f"{self.describe(response)} was answered {self.status(response)}"
         return f"{start}: {said}" + ("" if said.endswith(".") else ".") if said else f"{start}."
 
-    def error(self, kind: str, response: Response, mend: str, *, sent: bool = True) -> RequestError:
+    def error(
+        self, kind: str, response: HttpResponse, mend: str, *, sent: bool = True
+    ) -> RequestError:
         """An error about an answer that can't be taken further. Closes the response."""
         message, body = f"{self.answered(response)} {mend}", self.body(response)
         response.close()
         return of_kind(kind, RequestError(message, status=response.status, body=body, sent=sent))
 
-    def refusal(self, response: Response) -> RequestError:
+    def refusal(self, response: HttpResponse) -> RequestError:
         status = response.status
         limit = limit_in(response)
         limited = status == 403 and limit is not None
@@ -92,20 +96,20 @@ class Wording:
         mend = self.long_wait(response) or (_MENDS[429] if limited else self._mend(response))
         return kind(f"{self.answered(response)} {mend}", status=status, body=self.body(response))
 
-    def long_wait(self, response: Response) -> str | None:
+    def long_wait(self, response: HttpResponse) -> str | None:
         """When to come back, if the answer asks for more than max_retry_wait."""
         limit = limit_in(response)
         seconds = (limit.seconds or 0) if limit and limit.refused else 0
         return come_back(seconds, self._pace) if seconds > self._pace.max_retry_wait else None
 
     def failure(
-        self, request: Request, failure: Failure, notes: str, *, sent: bool
+        self, request: HttpRequest, failure: Failure, notes: str, *, sent: bool
     ) -> RequestError:
         what = printable(self._redactor.text(failure.what))
         message = " ".join(filter(None, [f"{self.request(request)} {what}.", notes, failure.mend]))
         return of_kind(failure.kind, RequestError(message, sent=sent))
 
-    def _mend(self, response: Response) -> str:
+    def _mend(self, response: HttpResponse) -> str:
         status = response.status
         if 300 <= status < 400 and (location := response.address_in("location")):
             target = self.address(resolve(response.url, location))

@@ -3,19 +3,19 @@
 import threading
 from collections.abc import Callable
 
-from rest_connector.http.cancel import GLANCE, Stop
+from rest_connector.http.cancel import GLANCE, CancelToken
 from rest_connector.http.failures import Failure
-from rest_connector.http.models import Response
+from rest_connector.http.models import HttpResponse
 
 # Makes one attempt under a stop, and calls back when the request has left.
-Attempt = Callable[[Stop, Callable[[], None]], Response]
+Attempt = Callable[[CancelToken, Callable[[], None]], HttpResponse]
 
 
-def hedged(attempt: Attempt, after: float, stop: Stop) -> Response:
+def hedged(attempt: Attempt, after: float, stop: CancelToken) -> HttpResponse:
     """The copy wins only with a success: its refusal may be due to the first one's effect."""
-    first, second = Stop(stop), Stop(stop)
+    first, second = CancelToken(stop), CancelToken(stop)
     first_ended, copy_left = threading.Event(), threading.Event()
-    answers: list[Response] = []
+    answers: list[HttpResponse] = []
 
     def send_copy() -> None:
         if first_ended.wait(after):
@@ -37,7 +37,7 @@ def hedged(attempt: Attempt, after: float, stop: Stop) -> Response:
         if thread.ident is None:
             thread.start()
 
-    outcome: Response | Failure
+    outcome: HttpResponse | Failure
     try:
         try:
             outcome = attempt(first, start_timer)
@@ -53,7 +53,7 @@ def hedged(attempt: Attempt, after: float, stop: Stop) -> Response:
         if thread.ident is not None:
             thread.join()
     if answers:
-        if isinstance(outcome, Response):
+        if isinstance(outcome, HttpResponse):
             outcome.close()
         outcome = answers[0]
     if isinstance(outcome, Failure):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from rest_connector.http.models import Response
+from rest_connector.http.models import HttpResponse
 
 _NUMBER = re.compile(r"\d+(?:\.\d*)?|\.\d+", re.A)
 _REMAINING = re.compile(r"((?:x-)?rate-?limit-)remaining(.*)")
@@ -25,7 +25,7 @@ class Limit(NamedTuple):
     refused: bool
 
 
-def limit_in(response: Response) -> Limit | None:
+def limit_in(response: HttpResponse) -> Limit | None:
     status, headers = response.status, response.headers
     asked = retry_after(headers) if status >= 400 else None
     if asked is not None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from urllib3.util import wait_for_read
 
-from rest_connector.http.cancel import Stop
+from rest_connector.http.cancel import CancelToken
 
 _HEADER = re.compile(rb"([!-9;-~]+)[ \t]*:")
 _SMALL_WRITE = 8 * 1024
@@ -155,7 +155,7 @@ class Pool:
         """For a while, requests that can't be repeated each get a new connection."""
         self._seen_to_keep_alive, self._distrusted_for = False, _DISTRUSTED_REQUESTS
 
-    def take(self, stop: Stop, *, repeatable: bool) -> Line | None:
+    def take(self, stop: CancelToken, *, repeatable: bool) -> Line | None:
         while True:
             stop.check()
             with self._lock:

@@ -12,7 +12,7 @@ _SMALL = 64 * 1024
 
 
 @dataclass(frozen=True, repr=False)
-class Request:
+class HttpRequest:
     """`url` is already encoded, and goes on the wire unchanged.
 
     `read` chooses the rules for retries and redirects; with `poll`, a read also waits out a 202.
@@ -54,7 +54,7 @@ class Headers(Mapping[str, str]):
 
 
 @dataclass(repr=False, eq=False)
-class Response:
+class HttpResponse:
     """`file` is the decoded body.
 
     `doubtful`: an earlier attempt may have been processed. `by_303`: a 303 led here.
@@ -65,7 +65,7 @@ class Response:
     url: str
     headers: Headers
     elapsed: float
-    request: Request
+    request: HttpRequest
     file: IO[bytes]
     size: int
     doubtful: bool = False

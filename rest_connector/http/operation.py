@@ -9,9 +9,9 @@ from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.http import redirects
 from rest_connector.http.auth.oauth2 import Tokens
 from rest_connector.http.auth.rotation import Rotation
-from rest_connector.http.cancel import Stop
+from rest_connector.http.cancel import CancelToken
 from rest_connector.http.failures import Failure, of_kind
-from rest_connector.http.models import Request, Response
+from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.parts import Parts
 from rest_connector.http.polling import await_result
 from rest_connector.http.retry import Attempts
@@ -27,8 +27,8 @@ class Operation:
 
     def __init__(self, parts: Parts, *, concurrency: int, retry: bool) -> None:
         self._parts = parts
-        self._lasting = Stop()
-        self._stop = Stop(self._lasting)
+        self._lasting = CancelToken()
+        self._stop = CancelToken(self._lasting)
         self._attempts = Attempts(parts, self._stop, self._lasting, patient=retry)
         self._workers = Workers(max(1, concurrency), self._stop)
 
@@ -41,11 +41,11 @@ class Operation:
     def retries(self) -> int:
         return self._attempts.retries
 
-    def send(self, request: Request) -> Response:
+    def send(self, request: HttpRequest) -> HttpResponse:
         """The final answer, of any status. Raises RequestError when no usable one came."""
         parts, stop = self._parts, self._workers.stop
 
-        def followed(request: Request) -> Response:
+        def followed(request: HttpRequest) -> HttpResponse:
             return redirects.follow(request, lambda hop: self._attempts.send(hop, stop), parts)
 
         parts.redactor.add_named(request.headers.items(), "request")
@@ -69,17 +69,17 @@ class Operation:
         except Failure:
             raise of_kind("cancelled", RequestError("Sign-in was cancelled.", sent=False)) from None
 
-    def check(self, response: Response) -> None:
+    def check(self, response: HttpResponse) -> None:
         """Raises unless success_codes accepts the status. 303 accepts a write."""
         accepted_write = response.status == 303 and not response.request.read
         if response.status not in self._parts.network.success_codes and not accepted_write:
             raise self._parts.wording.refusal(response)
 
-    def describe(self, response: Response) -> str:
+    def describe(self, response: HttpResponse) -> str:
         """The method and the masked address."""
         return self._parts.wording.describe(response)
 
-    def excerpt(self, response: Response, limit: int = 200) -> str:
+    def excerpt(self, response: HttpResponse, limit: int = 200) -> str:
         """How the body began, masked, as one printable line."""
         return self._parts.wording.excerpt(response, limit)
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from rest_connector.config import Network, Pace
+from rest_connector.config import NetworkFields, PaceFields
 from rest_connector.http.adapter import Transport
 from rest_connector.http.auth.static import Credentials
 from rest_connector.http.breaker import Breaker
-from rest_connector.http.error_messages import Wording
+from rest_connector.http.error_messages import ErrorMessages
 from rest_connector.http.rate_limit import Throttle
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import Origin
@@ -15,10 +15,10 @@ from rest_connector.urls import Origin
 @dataclass(frozen=True, repr=False)
 class Parts:
     home: Origin
-    network: Network
-    pace: Pace
+    network: NetworkFields
+    pace: PaceFields
     redactor: Redactor
-    wording: Wording
+    wording: ErrorMessages
     credentials: Credentials
     transport: Transport
     throttle: Throttle

@@ -2,9 +2,9 @@
 
 import random
 
-from rest_connector.config import Pace
+from rest_connector.config import PaceFields
 from rest_connector.http.limit_headers import Limit
-from rest_connector.http.models import Request
+from rest_connector.http.models import HttpRequest
 
 _IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 # The server says that it did nothing.
@@ -13,22 +13,24 @@ _LONGEST_DELAY = 60
 _jitter = random.SystemRandom()
 
 
-def is_repeatable(request: Request, pace: Pace) -> bool:
+def is_repeatable(request: HttpRequest, pace: PaceFields) -> bool:
     return request.idempotent if request.idempotent is not None else _by_nature(request, pace)
 
 
-def may_hedge(request: Request, pace: Pace) -> bool:
+def may_hedge(request: HttpRequest, pace: PaceFields) -> bool:
     """An idempotency key isn't enough: servers refuse a copy while the first is under way."""
     return request.sink is None and request.idempotent is not False and _by_nature(request, pace)
 
 
-def _by_nature(request: Request, pace: Pace) -> bool:
+def _by_nature(request: HttpRequest, pace: PaceFields) -> bool:
     if pace.idempotent is not None:
         return pace.idempotent
     return request.read or request.method in _IDEMPOTENT_METHODS
 
 
-def is_worth_retrying(status: int, limit: Limit | None, pace: Pace, *, repeatable: bool) -> bool:
+def is_worth_retrying(
+    status: int, limit: Limit | None, pace: PaceFields, *, repeatable: bool
+) -> bool:
     if not repeatable and status not in _NOT_PROCESSED:
         return False
     refused_otherwise = limit is not None and limit.refused and status in (200, 400, 403)
@@ -40,7 +42,7 @@ def leaves_doubt(status: int) -> bool:
     return status >= 500 and status not in _NOT_PROCESSED
 
 
-def delay(pace: Pace, retry: int) -> float:
+def delay(pace: PaceFields, retry: int) -> float:
     """Seconds before retry number `retry`, from 1. Jitter adds up to a quarter."""
     growth = {"exponential": 2 ** min(retry - 1, 40), "linear": retry, "fixed": 1}
     seconds = min(

@@ -10,9 +10,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from rest_connector.http.cancel import Stop
+from rest_connector.http.cancel import CancelToken
 from rest_connector.http.limit_headers import retry_after
-from rest_connector.http.models import Request, Response
+from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.parts import Parts
 from rest_connector.http.rate_limit import LONG_WAIT, span
 from rest_connector.http.redirects import as_get, unfit_target
@@ -43,8 +43,11 @@ _LONGEST_INTERVAL = 30
 
 
 def await_result(
-    accepted: Response, send: Callable[[Request], Response], parts: Parts, stop: Stop
-) -> Response:
+    accepted: HttpResponse,
+    send: Callable[[HttpRequest], HttpResponse],
+    parts: Parts,
+    stop: CancelToken,
+) -> HttpResponse:
     """Polls for at most max_retry_wait seconds."""
     request = accepted.request
     with ExitStack() as files:
@@ -62,12 +65,12 @@ def await_result(
 
 
 def _poll(
-    response: Response,
-    request: Request,
-    send: Callable[[Request], Response],
+    response: HttpResponse,
+    request: HttpRequest,
+    send: Callable[[HttpRequest], HttpResponse],
     parts: Parts,
-    stop: Stop,
-) -> Response:
+    stop: CancelToken,
+) -> HttpResponse:
     wording, limit = parts.wording, parts.pace.max_retry_wait
     started, interval = time.monotonic(), max(parts.pace.retry_delay, 0.01)
     address, told = "", False
@@ -112,7 +115,7 @@ def _poll(
     return response
 
 
-def _may_be_a_state(response: Response, status_address: str) -> bool:
+def _may_be_a_state(response: HttpResponse, status_address: str) -> bool:
     """What a result's link or a 303 leads to is the result, whatever its own fields say."""
     if response.status == 202:
         return True
@@ -132,7 +135,7 @@ def _state(notice: Mapping[str, Any]) -> str:
     return ("done" if flags[0] else "running") if flags else ""
 
 
-def _result_address(response: Response, notice: Mapping[str, Any]) -> str:
+def _result_address(response: HttpResponse, notice: Mapping[str, Any]) -> str:
     if _DONE.fullmatch(_state(notice)):
         return response.address_in("location") or _link(notice, _RESULT_NAME)
     has_rows = any(isinstance(value, list) and value for value in notice.values())

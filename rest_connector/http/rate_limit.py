@@ -13,9 +13,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from rest_connector.config import Pace
+from rest_connector.config import PaceFields
 from rest_connector.config.kinds import Rate
-from rest_connector.http.cancel import GLANCE, Stop
+from rest_connector.http.cancel import GLANCE, CancelToken
 from rest_connector.http.failures import Failure
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Slot:
         self.at = min(self.at, self._clock())
 
 
-class Window:
+class RateWindow:
     """The recent requests of one connection, or of all that share a rate_limit_key."""
 
     def __init__(self, clock: Clock = time.monotonic) -> None:
@@ -77,20 +77,20 @@ class Window:
             self._slots.remove(slot)
 
 
-_shared: dict[str, Window] = {}
+_shared: dict[str, RateWindow] = {}
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.clear)
 
 
-def window_for(key: str | None, rate: Rate | None) -> Window:
-    window = Window() if key is None else _shared.setdefault(key, Window())
+def window_for(key: str | None, rate: Rate | None) -> RateWindow:
+    window = RateWindow() if key is None else _shared.setdefault(key, RateWindow())
     window.declare(rate)
     return window
 
 
 @contextlib.contextmanager
-def lent(window: Window) -> Iterator[str]:
+def lent(window: RateWindow) -> Iterator[str]:
     """Gives a rate_limit_key under which new clients find this window, until the block ends."""
     key = uuid.uuid4().hex
     _shared[key] = window
@@ -107,7 +107,7 @@ LONG_WAIT = 5.0
 
 
 @dataclass
-class Pass:
+class Permit:
     """Leave to send one request. `crowded` says that others were under way beside it."""
 
     round: int
@@ -121,7 +121,7 @@ class Throttle:
     The oldest request goes first, and after a pause it goes alone, so that none is starved.
     """
 
-    def __init__(self, pace: Pace, window: Window, clock: Clock = time.monotonic) -> None:
+    def __init__(self, pace: PaceFields, window: RateWindow, clock: Clock = time.monotonic) -> None:
         self._pace, self._window, self._clock = pace, window, clock
         self._changed = threading.Condition()
         self._waiting: list[float] = []
@@ -137,7 +137,7 @@ class Throttle:
         self._gap = 0.0
         self._last_start = self._last_told = -math.inf
 
-    def enter(self, since: float, stop: Stop, *, patient: bool) -> Pass:
+    def enter(self, since: float, stop: CancelToken, *, patient: bool) -> Permit:
         """Waits for a turn. `since` is when the request was first wanted.
 
         A request that isn't `patient` obeys only the user's own limit.
@@ -161,9 +161,9 @@ class Throttle:
                     self._changed.notify_all()
             self._under_way += 1
             self._last_start = self._clock()
-            return Pass(self._round, slot, self._under_way > 1)
+            return Permit(self._round, slot, self._under_way > 1)
 
-    def leave(self, given: Pass, *, succeeded: bool = False, used: bool = True) -> None:
+    def leave(self, given: Permit, *, succeeded: bool = False, used: bool = True) -> None:
         if given.slot is not None and used:
             given.slot.ended()
         elif given.slot is not None:
@@ -177,7 +177,7 @@ class Throttle:
             if self._waiting:
                 self._changed.notify_all()
 
-    def slow_down(self, given: Pass, seconds: float, reason: str, *, guessed: bool) -> None:
+    def slow_down(self, given: Permit, seconds: float, reason: str, *, guessed: bool) -> None:
         """Call before `leave`. Requests that were under way together narrow the width once."""
         with self._changed:
             given.crowded = given.crowded or self._under_way > 1
@@ -225,7 +225,7 @@ class Throttle:
             log.log(level, "Waiting %s to stay within rate_limit.", span(wait))
 
 
-def come_back(seconds: float, pace: Pace) -> str:
+def come_back(seconds: float, pace: PaceFields) -> str:
     moment = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=min(seconds, 1e10))
     return (
         f"It asks for a wait of {span(seconds)}, which is more than max_retry_wait "

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rest_connector.errors import RequestError
 from rest_connector.http.failures import of_kind
-from rest_connector.http.models import Request, Response
+from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.parts import Parts
 from rest_connector.urls import drop_params, origin, resolve
 
@@ -15,7 +15,9 @@ _MOST = 10
 _PUBLIC_HEADERS = ("accept", "user-agent", "content-type")
 
 
-def follow(request: Request, send: Callable[[Request], Response], parts: Parts) -> Response:
+def follow(
+    request: HttpRequest, send: Callable[[HttpRequest], HttpResponse], parts: Parts
+) -> HttpResponse:
     hop, hops = request, 0
     doubtful = maybe_get = by_303 = False
     while True:
@@ -43,7 +45,7 @@ def follow(request: Request, send: Callable[[Request], Response], parts: Parts) 
         hop = following
 
 
-def as_get(request: Request, url: str) -> Request:
+def as_get(request: HttpRequest, url: str) -> HttpRequest:
     headers = {n: v for n, v in request.headers.items() if not n.lower().startswith("content-")}
     method = "HEAD" if request.method == "HEAD" else "GET"
     return replace(request, method=method, url=url, headers=headers, body=None)
@@ -59,7 +61,7 @@ def unfit_target(current: str, target: str) -> str | None:
     return None
 
 
-def _next_hop(hop: Request, response: Response, parts: Parts) -> Request | None:
+def _next_hop(hop: HttpRequest, response: HttpResponse, parts: Parts) -> HttpRequest | None:
     status, location = response.status, response.address_in("location")
     if not hop.read and (status == 303 or status in parts.network.success_codes):
         return None
@@ -83,7 +85,7 @@ def _next_hop(hop: Request, response: Response, parts: Parts) -> Request | None:
     return replace(hop, url=target)
 
 
-def _fit_for_server(request: Request, parts: Parts) -> Request:
+def _fit_for_server(request: HttpRequest, parts: Parts) -> HttpRequest:
     if origin(request.url) == parts.home:
         return request
     holds_secret = parts.redactor.holds_secret

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from rest_connector.errors import AuthError, RequestError
 from rest_connector.http import policy
 from rest_connector.http.auth.oauth2 import Token, Tokens
-from rest_connector.http.cancel import Stop
+from rest_connector.http.cancel import CancelToken
 from rest_connector.http.failures import Failure
 from rest_connector.http.hedge import hedged
 from rest_connector.http.limit_headers import Limit, limit_in
-from rest_connector.http.models import Request, Response
+from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.parts import Parts
-from rest_connector.http.rate_limit import LONG_WAIT, Pass, come_back, span
+from rest_connector.http.rate_limit import LONG_WAIT, Permit, come_back, span
 from rest_connector.messages import counted
 from rest_connector.urls import origin
 
@@ -31,7 +31,7 @@ _MOST_EXCUSED = 8
 
 
 @dataclass
-class _Course:
+class RetryState:
     """One request's way through its attempts."""
 
     repeatable: bool
@@ -56,7 +56,9 @@ class Attempts:
     `lasting` its exchange, in which a refresh token may be spent.
     """
 
-    def __init__(self, parts: Parts, whole: Stop, lasting: Stop, *, patient: bool) -> None:
+    def __init__(
+        self, parts: Parts, whole: CancelToken, lasting: CancelToken, *, patient: bool
+    ) -> None:
         self._parts, self._whole, self._lasting, self._patient = parts, whole, lasting, patient
         self._most_retries = parts.pace.max_retries if patient else 0
         self._tokens = parts.credentials if isinstance(parts.credentials, Tokens) else None
@@ -66,22 +68,24 @@ class Attempts:
         # The token that took the place of one that a 401 ended in this operation.
         self._replacement = -1
 
-    def send(self, request: Request, stop: Stop) -> Response:
-        course = _Course(policy.is_repeatable(request, self._parts.pace), for_token=False)
+    def send(self, request: HttpRequest, stop: CancelToken) -> HttpResponse:
+        course = RetryState(policy.is_repeatable(request, self._parts.pace), for_token=False)
         return self._until_final(lambda: request, course, stop)
 
-    def sign_in(self, stop: Stop) -> None:
+    def sign_in(self, stop: CancelToken) -> None:
         if self._tokens is not None:
             self._tokens.ensure(self._ask_for_token, stop)
 
-    def _ask_for_token(self, make: Callable[[], Request]) -> Response:
+    def _ask_for_token(self, make: Callable[[], HttpRequest]) -> HttpResponse:
         self.renewing = True
         try:
-            return self._until_final(make, _Course(True, for_token=True, since=0), self._whole)
+            return self._until_final(make, RetryState(True, for_token=True, since=0), self._whole)
         finally:
             self.renewing = False
 
-    def _until_final(self, make: Callable[[], Request], course: _Course, stop: Stop) -> Response:
+    def _until_final(
+        self, make: Callable[[], HttpRequest], course: RetryState, stop: CancelToken
+    ) -> HttpResponse:
         while True:
             request = make()
             try:
@@ -102,7 +106,7 @@ class Attempts:
                 error.sent = error.sent or course.doubtful
                 raise
 
-    def _after_failure(self, failure: Failure, course: _Course) -> float:
+    def _after_failure(self, failure: Failure, course: RetryState) -> float:
         course.doubtful = course.doubtful or failure.sent
         barred = failure.sent and not course.repeatable
         if failure.lasting or barred or course.retries >= self._most_retries:
@@ -112,7 +116,9 @@ class Attempts:
         course.last, course.last_status = self._parts.redactor.text(failure.what), None
         return policy.delay(self._parts.pace, course.retries)
 
-    def _after_answer(self, response: Response, course: _Course, stop: Stop) -> float | None:
+    def _after_answer(
+        self, response: HttpResponse, course: RetryState, stop: CancelToken
+    ) -> float | None:
         """Seconds until the next attempt, or None if this answer is the final one."""
         parts, status, limit = self._parts, response.status, course.limit
         if status == 401 and course.token is not None:
@@ -146,7 +152,7 @@ class Attempts:
             return 0
         return policy.delay(parts.pace, max(1, course.retries))
 
-    def _renews(self, token: Token, course: _Course, stop: Stop) -> bool:
+    def _renews(self, token: Token, course: RetryState, stop: CancelToken) -> bool:
         """Once for the whole operation, unless the new token has itself served and run out."""
         is_replacement = course.renewed or token.number == self._replacement
         if is_replacement and not token.ran_out(stop):
@@ -163,7 +169,9 @@ class Attempts:
         course.last, course.last_status = "was answered 401, so the token is renewed", 401
         return True
 
-    def _wait(self, request: Request, course: _Course, seconds: float, stop: Stop) -> None:
+    def _wait(
+        self, request: HttpRequest, course: RetryState, seconds: float, stop: CancelToken
+    ) -> None:
         stop.check()
         if not course.for_token:
             self._parts.breaker.check()
@@ -177,7 +185,7 @@ class Attempts:
         with self._lock:
             self.retries += 1
 
-    def _given_up(self, request: Request, failure: Failure, course: _Course) -> RequestError:
+    def _given_up(self, request: HttpRequest, failure: Failure, course: RetryState) -> RequestError:
         held_back = failure.kind in ("breaker", "wait")
         notes = ""
         if held_back and course.last:
@@ -192,7 +200,7 @@ class Attempts:
         error.status = course.last_status if held_back else None
         return error
 
-    def _hedged(self, request: Request, course: _Course, stop: Stop) -> Response:
+    def _hedged(self, request: HttpRequest, course: RetryState, stop: CancelToken) -> HttpResponse:
         pace = self._parts.pace
         wanted = pace.hedge_after and self._patient and not course.for_token
         if not wanted or not policy.may_hedge(request, pace):
@@ -204,8 +212,12 @@ class Attempts:
         )
 
     def _attempt(
-        self, request: Request, course: _Course, stop: Stop, on_sent: Callable[[], None] | None
-    ) -> Response:
+        self,
+        request: HttpRequest,
+        course: RetryState,
+        stop: CancelToken,
+        on_sent: Callable[[], None] | None,
+    ) -> HttpResponse:
         parts = self._parts
         at_home = origin(request.url) == parts.home
         if course.for_token:
@@ -214,7 +226,7 @@ class Attempts:
         parts.breaker.check()
         turns = [self._turn(course, stop, tokens)]
 
-        def send(signed: Request) -> Response:
+        def send(signed: HttpRequest) -> HttpResponse:
             # An auth object may send a second request, in answer to a challenge.
             turn = turns.pop() if turns else self._turn(course, stop, None)
             return self._transmit(signed, request, course, turn, stop, on_sent)
@@ -230,7 +242,7 @@ class Attempts:
             for turn in turns:
                 parts.throttle.leave(turn, used=False)
 
-    def _turn(self, course: _Course, stop: Stop, tokens: Tokens | None) -> Pass:
+    def _turn(self, course: RetryState, stop: CancelToken, tokens: Tokens | None) -> Permit:
         throttle = self._parts.throttle
         if tokens is not None:
             self.sign_in(stop)
@@ -244,13 +256,13 @@ class Attempts:
 
     def _transmit(
         self,
-        signed: Request,
-        request: Request,
-        course: _Course,
-        turn: Pass,
-        stop: Stop,
+        signed: HttpRequest,
+        request: HttpRequest,
+        course: RetryState,
+        turn: Permit,
+        stop: CancelToken,
         on_sent: Callable[[], None] | None,
-    ) -> Response:
+    ) -> HttpResponse:
         parts = self._parts
         trial = used = succeeded = False
         failed: bool | None = None
@@ -287,7 +299,7 @@ class Attempts:
             parts.breaker.record(stop, trial=trial, failed=failed)
             parts.throttle.leave(turn, succeeded=succeeded, used=used)
 
-    def _slow_down(self, limit: Limit, course: _Course, turn: Pass) -> None:
+    def _slow_down(self, limit: Limit, course: RetryState, turn: Permit) -> None:
         seconds = limit.seconds
         if seconds is None and not limit.refused:
             return
@@ -298,8 +310,8 @@ class Attempts:
         course.crowded = turn.crowded
 
     def _token_attempt(
-        self, request: Request, course: _Course, stop: Stop, *, at_home: bool
-    ) -> Response:
+        self, request: HttpRequest, course: RetryState, stop: CancelToken, *, at_home: bool
+    ) -> HttpResponse:
         """A token server that is also the API's server sees these as part of the rate."""
         parts = self._parts
         stop.check()
@@ -314,12 +326,12 @@ class Attempts:
         course.limit = limit_in(response) if response.status >= 400 else None
         return response
 
-    def _log(self, response: Response) -> None:
+    def _log(self, response: HttpResponse) -> None:
         if log.isEnabledFor(logging.DEBUG):
             said = self._parts.wording.describe(response)
             status, size, seconds = response.status, response.size, response.elapsed
             log.debug("%s: %d, %s in %.3f s", said, status, counted(size, "byte"), seconds)
 
 
-def _has_authorization(request: Request) -> bool:
+def _has_authorization(request: HttpRequest) -> bool:
     return "authorization" in map(str.lower, request.headers)

@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Callable
 from dataclasses import replace
 
-from rest_connector.config import Address, Network, OAuth, Pace, SignIn
+from rest_connector.config import AuthFields, EndpointFields, NetworkFields, OAuthFields, PaceFields
 from rest_connector.config.masked import redactor_for
 from rest_connector.errors import ConfigError
 from rest_connector.http.adapter import Transport
@@ -16,24 +16,24 @@ from rest_connector.http.auth.rotation import Rotation, rotation_of
 from rest_connector.http.auth.static import Credentials, Secret, fixed_credentials
 from rest_connector.http.breaker import Breaker
 from rest_connector.http.dial import Dialer
-from rest_connector.http.error_messages import Wording
-from rest_connector.http.models import Request
+from rest_connector.http.error_messages import ErrorMessages
+from rest_connector.http.models import HttpRequest
 from rest_connector.http.operation import Operation
 from rest_connector.http.parts import Parts
 from rest_connector.http.rate_limit import Throttle, window_for
 from rest_connector.urls import origin
 
 
-class Client:
+class Session:
     """Thread-safe. Making one reads no secret and no file, and opens no socket."""
 
     def __init__(
         self,
-        address: Address,
-        sign_in: SignIn,
-        oauth: OAuth,
-        network: Network,
-        pace: Pace,
+        address: EndpointFields,
+        sign_in: AuthFields,
+        oauth: OAuthFields,
+        network: NetworkFields,
+        pace: PaceFields,
         *,
         on_refresh_token: Callable[[str], None] | None = None,
     ) -> None:
@@ -42,7 +42,7 @@ class Client:
         self._home = origin(address.base_url)
         self._token_server = origin(oauth.token_url) if oauth.token_url else None
         self._secret = Secret(sign_in, self.redactor)
-        self._wording = Wording(self.redactor, sign_in, self._home, pace)
+        self._wording = ErrorMessages(self.redactor, sign_in, self._home, pace)
         self._credentials = self._sign_in_by(sign_in, oauth, on_refresh_token)
         self._assemble()
 
@@ -70,7 +70,7 @@ class Client:
         with self.operation(retry=retry) as operation:
             operation.sign_in()
 
-    def preview(self, request: Request) -> Request:
+    def preview(self, request: HttpRequest) -> HttpRequest:
         """The request as it would go, with every secret shown as ***."""
         self._learn_secret()
         signed, redactor = self._credentials.preview(request), self.redactor
@@ -117,7 +117,10 @@ class Client:
         self._process = os.getpid()
 
     def _sign_in_by(
-        self, sign_in: SignIn, oauth: OAuth, on_refresh_token: Callable[[str], None] | None
+        self,
+        sign_in: AuthFields,
+        oauth: OAuthFields,
+        on_refresh_token: Callable[[str], None] | None,
     ) -> Credentials:
         if callable(sign_in.auth):
             from rest_connector.http.auth.requests_auth import ObjectCredentials

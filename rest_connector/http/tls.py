@@ -9,7 +9,7 @@ from pathlib import Path
 
 from urllib3.util import create_urllib3_context
 
-from rest_connector.config import Network
+from rest_connector.config import NetworkFields
 from rest_connector.errors import ConfigError
 from rest_connector.http.failures import Failure
 
@@ -17,7 +17,7 @@ _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _WANTS_CERTIFICATE = ("CERTIFICATE", "UNKNOWN_CA", "HANDSHAKE_FAILURE", "ACCESS_DENIED")
 
 
-def make_context(network: Network, *, public: bool, identify: bool) -> ssl.SSLContext:
+def make_context(network: NetworkFields, *, public: bool, identify: bool) -> ssl.SSLContext:
     """`public` trusts the usual authorities beside ca_bundle. `identify` shows client_cert."""
     required = ssl.CERT_REQUIRED if network.verify_tls else ssl.CERT_NONE
     context = create_urllib3_context(cert_reqs=required)

@@ -7,7 +7,7 @@ from pathlib import Path
 from rest_connector.errors import ConfigError
 from rest_connector.http.body import MIB
 from rest_connector.http.dial import ascii_host
-from rest_connector.http.models import Request
+from rest_connector.http.models import HttpRequest
 from rest_connector.urls import Origin, escape
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -18,7 +18,7 @@ _FRAMING = ("content-length", "transfer-encoding")
 
 
 def pieces_of(
-    request: Request, server: Origin, for_proxy: Mapping[str, str] | None
+    request: HttpRequest, server: Origin, for_proxy: Mapping[str, str] | None
 ) -> Iterator[bytes | memoryview]:
     """The head, with a small body joined to it, and then the body a MiB at a time.
 
@@ -47,7 +47,7 @@ def pieces_of(
 
 
 def _head(
-    request: Request, server: Origin, for_proxy: Mapping[str, str] | None, length: int | None
+    request: HttpRequest, server: Origin, for_proxy: Mapping[str, str] | None, length: int | None
 ) -> bytes:
     scheme, host, port = server
     host = f"[{host}]" if ":" in host else ascii_host(host)

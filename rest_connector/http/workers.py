@@ -8,11 +8,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from rest_connector.http.cancel import GLANCE, Stop
+from rest_connector.http.cancel import GLANCE, CancelToken
 
 
 class _Task(Future[Any]):
-    def __init__(self, call: Callable[[], Any], stop: Stop) -> None:
+    def __init__(self, call: Callable[[], Any], stop: CancelToken) -> None:
         super().__init__()
         self.call, self.stop = call, stop
         self.was_wanted = False
@@ -27,7 +27,7 @@ class _Task(Future[Any]):
 class Workers:
     """Unlike an executor's threads, these don't hold up the exit behind a forgotten iterator."""
 
-    def __init__(self, most: int, stop: Stop) -> None:
+    def __init__(self, most: int, stop: CancelToken) -> None:
         self._most, self._stop = most, stop
         self._lock = threading.RLock()
         self._tasks: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
@@ -37,12 +37,12 @@ class Workers:
         self._running = threading.local()
 
     @property
-    def stop(self) -> Stop:
+    def stop(self) -> CancelToken:
         """The stop of the task that this thread runs, else the operation's."""
         return getattr(self._running, "stop", self._stop)
 
     def submit(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Future[Any]:
-        task = _Task(functools.partial(function, *arguments), Stop(self._stop))
+        task = _Task(functools.partial(function, *arguments), CancelToken(self._stop))
         with self._lock:
             if self._closed:
                 task.cancel()

@@ -12,7 +12,7 @@ import pyarrow as pa
 from rest_connector.detect.paging import whole_number
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest
-from rest_connector.params import spell
+from rest_connector.params import format_value
 from rest_connector.progress import OnProgress
 from rest_connector.table import parse_dtypes
 
@@ -27,14 +27,14 @@ class ReadArguments(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     limit: int | None
     dtypes: dict[str, str]
     explode: list[str]
     progress: OnProgress | None
 
     @classmethod
-    def of(cls, arguments: ReadArguments) -> "Options":
+    def of(cls, arguments: ReadArguments) -> "ReadOptions":
         known = ReadArguments.__annotations__
         for name in arguments.keys() - known.keys():
             mend = nearest(name, known) or " A field is changed with replace()."
@@ -113,4 +113,4 @@ def _plain(value: Any) -> Any:
         raise ConfigError("for_each can't take bytes; decode them first.")
     if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
         return value.item()
-    return value if isinstance(value, str | int | float | Decimal) else spell(value)
+    return value if isinstance(value, str | int | float | Decimal) else format_value(value)

@@ -10,15 +10,15 @@ from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError, ParseError
 from rest_connector.formats import Page, Records
 from rest_connector.messages import counted
-from rest_connector.read.page_response import ABSENT, Seen, sign_of_more
+from rest_connector.read.page_response import ABSENT, PageResponse, sign_of_more
 from rest_connector.read.paginators import End, Numbered, Paginator
-from rest_connector.read.state import Ledger, Position
+from rest_connector.read.state import PaginationState, Position
 
 
-class Account:
+class CompletenessCheck:
     """For each answer: `admit` it before its rows go out, then `enter` it."""
 
-    def __init__(self, paginator: Paginator, ledger: Ledger) -> None:
+    def __init__(self, paginator: Paginator, ledger: PaginationState) -> None:
         self.paginator = paginator
         self.paging = paginator.paging
         self.ledger = ledger
@@ -46,7 +46,7 @@ class Account:
         ledger.fingerprints[fingerprint] = ledger.pages + 1
         return True
 
-    def enter(self, seen: Seen) -> None:
+    def enter(self, seen: PageResponse) -> None:
         """Counts the page, and moves the position on, or to None at the end."""
         ledger, page = self.ledger, seen.page
         ledger.enter(seen.count, self._total(seen))
@@ -95,7 +95,7 @@ class Account:
                 "Page 0 holds rows that weren't read: pages start there. Set first_page=0."
             )
 
-    def _total(self, seen: Seen) -> int | None:
+    def _total(self, seen: PageResponse) -> int | None:
         if path := self.paging.total_path:
             if folded(re.split("[./@]", path)[-1]) in PAGE_COUNTS:
                 raise ParseError(f"total_path {path!r} counts pages. It must count rows.")
@@ -130,7 +130,7 @@ class Account:
             f"It starts with the last row of the page before, so that row would come twice. {mend}"
         )
 
-    def _check_is_new(self, following: Position, seen: Seen) -> None:
+    def _check_is_new(self, following: Position, seen: PageResponse) -> None:
         # A scroll keeps one cursor while its pages move on, so there the rows must tell.
         if "cursor" in following and following == self.ledger.position:
             return

@@ -13,7 +13,7 @@ from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.files import write, xlsx
 from rest_connector.files.atomic import whole_file
 from rest_connector.messages import listed, nearest, printable
-from rest_connector.read import Reading, read_spooled
+from rest_connector.read import Reader, read_spooled
 
 _WRITERS = {
     "csv": write.write_csv,
@@ -27,7 +27,7 @@ _BINARY = ("parquet", "xlsx")
 Target = str | os.PathLike[str] | IO[bytes]
 
 
-def export(reading: Reading, target: Target, format: str | None) -> dict[str, Any]:
+def export(reading: Reader, target: Target, format: str | None) -> dict[str, Any]:
     """Gives the read's report, with the number of `rows` and the names of the `columns`."""
     chosen = _named(format) if format else _by_extension(target)
     with _opened(target) as file:

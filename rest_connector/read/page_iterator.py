@@ -7,14 +7,14 @@ from itertools import islice, takewhile
 
 from rest_connector.errors import IncompleteReadError, ParseError
 from rest_connector.formats import Page, PageReader, Records
-from rest_connector.http import Response
-from rest_connector.read.completeness import Account
-from rest_connector.read.page_response import Seen
+from rest_connector.http import HttpResponse
+from rest_connector.read.completeness import CompletenessCheck
+from rest_connector.read.page_response import PageResponse
 from rest_connector.read.paginators import Numbered
-from rest_connector.read.prefetch import Fetched, Fetcher, Window
-from rest_connector.read.state import Ledger, Position
+from rest_connector.read.prefetch import Fetched, Fetcher, Prefetcher
+from rest_connector.read.state import PaginationState, Position
 
-OnPage = Callable[[Response, Seen], None]
+OnPage = Callable[[HttpResponse, PageResponse], None]
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Bound:
     def lies_after(self, position: Position) -> bool:
         return all(position[key] < number for key, number in self.position.items())
 
-    def is_met(self, ledger: Ledger) -> bool:
+    def is_met(self, ledger: PaginationState) -> bool:
         """Pages by offset may differ in length, and so the last may reach past the bound."""
         if "offset" in self.position and ledger.rows > self.rows:
             return True
@@ -35,18 +35,18 @@ class Bound:
 
 
 @dataclass
-class Walk:
+class PageIterator:
     fetcher: Fetcher
     reader: PageReader
-    window: Window
-    account: Account
+    window: Prefetcher
+    account: CompletenessCheck
     # Which row of for_each this is, for messages.
     label: str = ""
     asks_page_zero: bool = False
     on_page: OnPage | None = None
     # The statuses outside 2xx that success_codes accepted, with their requests.
     accepted: list[dict[str, object]] = field(default_factory=list)
-    latest: Response | None = None
+    latest: HttpResponse | None = None
     until: Bound | None = None
 
     @property
@@ -54,7 +54,7 @@ class Walk:
         return self.fetcher.operation.describe(self.latest) if self.latest else ""
 
     @property
-    def ledger(self) -> Ledger:
+    def ledger(self) -> PaginationState:
         return self.account.ledger
 
     def pages(self, rows_wanted: Callable[[], int | None]) -> Iterator[Records | None]:
@@ -99,7 +99,7 @@ class Walk:
             return
         if not self.account.admit(page):
             return
-        seen = Seen(response.url, response.headers, page)
+        seen = PageResponse(response.url, response.headers, page)
         wanted = rows_wanted()
         # The next page is sent for before this one's rows are worked on, unless they are enough.
         early = not page.streamed and (wanted is None or wanted > page.count)
@@ -118,7 +118,7 @@ class Walk:
         if not early:
             self._enter(response, seen, rows_wanted())
 
-    def _enter(self, response: Response, seen: Seen, wanted: int | None) -> None:
+    def _enter(self, response: HttpResponse, seen: PageResponse, wanted: int | None) -> None:
         if self.on_page:
             self.on_page(response, seen)
         self.account.enter(seen)
@@ -153,7 +153,7 @@ class Walk:
             return None
         return self.reader.read(document)
 
-    def _end_without_page(self, response: Response) -> None:
+    def _end_without_page(self, response: HttpResponse) -> None:
         """Ends the run where the answer stands for the end, and raises where it doesn't."""
         account, ledger, status = self.account, self.ledger, response.status
         past_a_page = account.paginator.numbered and ledger.pages > 0
@@ -215,7 +215,7 @@ def _first_rows(pieces: Iterator[Records], room: int) -> Iterator[Records]:
         room -= len(piece)
 
 
-def _check_is_whole(response: Response) -> None:
+def _check_is_whole(response: HttpResponse) -> None:
     span = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", ""))
     if span and int(span[2]) - int(span[1]) + 1 < int(span[3]):
         raise IncompleteReadError(f"It is only {span[0]} of the answer. Send no Range header.")

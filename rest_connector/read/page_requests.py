@@ -11,7 +11,7 @@ from rest_connector.config import Settings
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
-from rest_connector.http import Client, Request
+from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import RESERVED, Endpoint
 from rest_connector.params import Pairs, override_params
 from rest_connector.paths.json_path import lookup
@@ -23,13 +23,13 @@ from rest_connector.templates.placeholders import names_in
 from rest_connector.urls import add_params, params_of
 
 
-class Source:
+class RequestTemplate:
     """What all the requests of a read share. `mark` fills {{mark}}."""
 
     def __init__(
-        self, settings: Settings, client: Client, paginator: Paginator, params: Any, mark: Any
+        self, settings: Settings, client: Session, paginator: Paginator, params: Any, mark: Any
     ) -> None:
-        address = settings.address
+        address = settings.endpoint
         if address.method not in ("GET", "POST"):
             raise ConfigError(
                 f'A {address.method} connection can\'t read. Use replace(method="GET").'
@@ -82,7 +82,7 @@ class Source:
 class PageRequests:
     """For one row of for_each, or for a read without it. `parent` may be a whole address."""
 
-    def __init__(self, source: Source, parent: Mapping[str, Any] | str) -> None:
+    def __init__(self, source: RequestTemplate, parent: Mapping[str, Any] | str) -> None:
         self._source = source
         endpoint = source.endpoint
         row = {**source.fixed, **({} if isinstance(parent, str) else parent)}
@@ -107,7 +107,7 @@ class PageRequests:
             return {paginator.param: lookup(json_template(body), paginator.param)}
         return {}
 
-    def at(self, position: Position) -> Request:
+    def at(self, position: Position) -> HttpRequest:
         source = self._source
         address = source.endpoint.address
         paging = source.paginator.parameters({} if "link" in position else position)
@@ -131,7 +131,7 @@ class PageRequests:
             body = render_body(
                 address.body, source.request_format, self._values, paging if in_body else None
             )
-        return Request(address.method, url, self._headers, body)
+        return HttpRequest(address.method, url, self._headers, body)
 
     def _go_to(self, address: str) -> None:
         base_url = self._source.endpoint.address.base_url

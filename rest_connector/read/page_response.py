@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rest_connector.config import Paging
+from rest_connector.config import PagingFields
 from rest_connector.detect.failures import is_false
 from rest_connector.detect.paging import LAST_FLAGS, Signs
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError
 from rest_connector.formats import Page
-from rest_connector.read.state import Ledger
+from rest_connector.read.state import PaginationState
 
 ABSENT: Any = object()
 
 
 @dataclass(frozen=True)
-class Seen:
+class PageResponse:
     """`headers` takes names in any case. A streamed page must have been read to its end."""
 
     url: str
@@ -49,7 +49,9 @@ class Seen:
         return not said if is_flag and folded(last_step) in LAST_FLAGS else said
 
 
-def sign_of_more(paging: Paging, ledger: Ledger, seen: Seen, *, tokens: bool, total: bool) -> str:
+def sign_of_more(
+    paging: PagingFields, ledger: PaginationState, seen: PageResponse, *, tokens: bool, total: bool
+) -> str:
     """The sign in words, or nothing. `tokens` and `total` say whether those count as signs."""
     signs, format = seen.signs, seen.page.format
     if (said := seen.has_more(paging.has_more_path)) is not None:
@@ -69,7 +71,9 @@ def sign_of_more(paging: Paging, ledger: Ledger, seen: Seen, *, tokens: bool, to
     return ""
 
 
-def check_nothing_more(paging: Paging, ledger: Ledger, seen: Seen, *, absent: bool) -> None:
+def check_nothing_more(
+    paging: PagingFields, ledger: PaginationState, seen: PageResponse, *, absent: bool
+) -> None:
     """For an answer that leads nowhere. `absent`: the path to the next page isn't in it at all."""
     if sign := sign_of_more(paging, ledger, seen, tokens=absent, total=absent):
         raise IncompleteReadError(
@@ -77,7 +81,7 @@ def check_nothing_more(paging: Paging, ledger: Ledger, seen: Seen, *, absent: bo
         )
 
 
-def _mend(paging: Paging, seen: Seen) -> str:
+def _mend(paging: PagingFields, seen: PageResponse) -> str:
     signs, format = seen.signs, seen.page.format
     if signs.link:
         path = signs.link.path(format)

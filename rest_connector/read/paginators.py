@@ -7,13 +7,13 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from rest_connector import urls
-from rest_connector.config import Paging
+from rest_connector.config import PagingFields
 from rest_connector.detect.paging import next_link
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError
 from rest_connector.exact_json import encode, exact_values
-from rest_connector.read.page_response import ABSENT, Seen, check_nothing_more, sign_of_more
-from rest_connector.read.state import Ledger, Position
+from rest_connector.read.page_response import ABSENT, PageResponse, check_nothing_more, sign_of_more
+from rest_connector.read.state import PaginationState, Position
 
 _MOST_EMPTY_PAGES = 20
 # The optional parameters that HAL leaves open at the end of a link.
@@ -27,37 +27,37 @@ class End(NamedTuple):
 class Paginator(ABC):
     numbered = False
 
-    def __init__(self, paging: Paging) -> None:
+    def __init__(self, paging: PagingFields) -> None:
         self.paging = paging
 
-    def start(self, given: dict[str, Any]) -> Ledger:
+    def start(self, given: dict[str, Any]) -> PaginationState:
         """`given` has the parameters that the user set, which may name a place to start."""
-        return Ledger({})
+        return PaginationState({})
 
     def parameters(self, position: Position) -> dict[str, Any]:
         """What the request for this position adds to the query or the body."""
         return {self.paging.size_param: self.paging.page_size} if self.paging.size_param else {}
 
-    def ahead(self, ledger: Ledger) -> Iterator[Position]:
+    def ahead(self, ledger: PaginationState) -> Iterator[Position]:
         """Guesses at the positions after `ledger.position`."""
         return iter(())
 
     @abstractmethod
-    def after(self, ledger: Ledger, seen: Seen) -> Position | End:
+    def after(self, ledger: PaginationState, seen: PageResponse) -> Position | End:
         """The true next position. The page at `ledger.position` is already in the ledger."""
 
 
 class OnePage(Paginator):
-    def after(self, ledger: Ledger, seen: Seen) -> Position | End:
+    def after(self, ledger: PaginationState, seen: PageResponse) -> Position | End:
         return End("pagination is none")
 
 
 class Links(Paginator):
-    def __init__(self, paging: Paging, base_url: str) -> None:
+    def __init__(self, paging: PagingFields, base_url: str) -> None:
         super().__init__(paging)
         self._base_url = base_url
 
-    def after(self, ledger: Ledger, seen: Seen) -> Position | End:
+    def after(self, ledger: PaginationState, seen: PageResponse) -> Position | End:
         has_more = seen.has_more(self.paging.has_more_path)
         link = self._link(seen)
         if has_more is False:
@@ -73,7 +73,7 @@ class Links(Paginator):
             return End("the answer says that no more follows")
         return {"link": address}
 
-    def _link(self, seen: Seen) -> Any:
+    def _link(self, seen: PageResponse) -> Any:
         if self.paging.pagination == "auto":
             return seen.signs.link.value if seen.signs.link else ABSENT
         path = self.paging.next_link_path
@@ -114,7 +114,7 @@ class Cursors(Paginator):
         cursor = exact_values(position["cursor"].encode()) if position else []
         return super().parameters(position) | {str(self.paging.cursor_param): c for c in cursor}
 
-    def after(self, ledger: Ledger, seen: Seen) -> Position | End:
+    def after(self, ledger: PaginationState, seen: PageResponse) -> Position | End:
         paging, path = self.paging, str(self.paging.cursor_path)
         if seen.has_more(paging.has_more_path) is False:
             return End("has_more_path is false")
@@ -144,17 +144,17 @@ class Numbered(Paginator):
         return self.paging.page_param or self.key
 
     @abstractmethod
-    def step(self, ledger: Ledger) -> int:
+    def step(self, ledger: PaginationState) -> int:
         """From one position to the next, if the page is as long as the last."""
 
     def parameters(self, position: Position) -> dict[str, Any]:
         return {self.param: position[self.key]} | super().parameters(position)
 
-    def ahead(self, ledger: Ledger) -> Iterator[Position]:
+    def ahead(self, ledger: PaginationState) -> Iterator[Position]:
         if ledger.position is not None and (step := self.step(ledger)):
             yield from ({self.key: n} for n in count(ledger.position[self.key] + step, step))
 
-    def after(self, ledger: Ledger, seen: Seen) -> Position | End:
+    def after(self, ledger: PaginationState, seen: PageResponse) -> Position | End:
         has_more = seen.has_more(self.paging.has_more_path)
         if has_more is False:
             return End("has_more_path is false")
@@ -174,28 +174,28 @@ class Numbered(Paginator):
 class Pages(Numbered):
     key = "page"
 
-    def start(self, given: dict[str, Any]) -> Ledger:
+    def start(self, given: dict[str, Any]) -> PaginationState:
         first = self.paging.first_page
         first = _given_number(given, self.param, 1) if first is None else first
-        return Ledger({"page": first}, skipped=0 if first <= 1 else None)
+        return PaginationState({"page": first}, skipped=0 if first <= 1 else None)
 
-    def step(self, ledger: Ledger) -> int:
+    def step(self, ledger: PaginationState) -> int:
         return 1
 
 
 class Offsets(Numbered):
     key = "offset"
 
-    def start(self, given: dict[str, Any]) -> Ledger:
+    def start(self, given: dict[str, Any]) -> PaginationState:
         first = _given_number(given, self.param, 0)
         # An offset of 1 is the first row where rows count from one, and the second elsewhere.
-        return Ledger({"offset": first}, skipped=None if first == 1 else first)
+        return PaginationState({"offset": first}, skipped=None if first == 1 else first)
 
-    def step(self, ledger: Ledger) -> int:
+    def step(self, ledger: PaginationState) -> int:
         return ledger.last_size
 
 
-def paginator_for(paging: Paging, base_url: str) -> Paginator:
+def paginator_for(paging: PagingFields, base_url: str) -> Paginator:
     kinds: dict[str, type[Paginator]] = {
         "none": OnePage, "page": Pages, "offset": Offsets, "cursor": Cursors, "keyset": Cursors,
     }  # fmt: skip

@@ -6,10 +6,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import islice
 
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.errors import IncompleteReadError, ParseError, RequestError
 from rest_connector.formats import Document, ReportedFailure, parse
-from rest_connector.http import Operation, Request, Response
+from rest_connector.http import HttpRequest, HttpResponse, Operation
 from rest_connector.read.page_requests import PageRequests
 from rest_connector.read.state import Position
 
@@ -18,20 +18,20 @@ from rest_connector.read.state import Position
 class Fetched:
     """`document` is None where the status isn't 2xx, and an error where parsing failed."""
 
-    response: Response
+    response: HttpResponse
     document: Document | ParseError | None
 
 
 @dataclass(frozen=True)
 class Fetcher:
     operation: Operation
-    parsing: Parsing
+    parsing: ResponseFields
     max_bytes: int
 
-    def start(self, request: Request) -> Future[Fetched]:
+    def start(self, request: HttpRequest) -> Future[Fetched]:
         return self.operation.submit(self._fetch, request)
 
-    def _fetch(self, request: Request) -> Fetched:
+    def _fetch(self, request: HttpRequest) -> Fetched:
         response = self.operation.send(request)
         if not 200 <= response.status < 300:
             return Fetched(response, None)
@@ -42,7 +42,7 @@ class Fetcher:
             return Fetched(response, problem)
 
     @contextlib.contextmanager
-    def placed(self, response: Response, where: str) -> Iterator[None]:
+    def placed(self, response: HttpResponse, where: str) -> Iterator[None]:
         """Adds the request, the page and the answer's start to an error that knows none of them."""
         try:
             yield
@@ -57,7 +57,7 @@ class Fetcher:
             raise
 
 
-class Window:
+class Prefetcher:
     """The pages under way: one at first, more with each right guess, half after a wrong one."""
 
     def __init__(self, fetcher: Fetcher, requests: PageRequests, widest: int) -> None:

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, IncompleteReadError, ParseError
 from rest_connector.formats import Layout, PageReader
-from rest_connector.http import Client, Operation
+from rest_connector.http import Operation, Session
 from rest_connector.messages import listed, nearest
 from rest_connector.progress import Progress
-from rest_connector.read.arguments import Options, ReadArguments, parent_rows
-from rest_connector.read.completeness import Account
-from rest_connector.read.page_iterator import Bound, OnPage, Walk
-from rest_connector.read.page_requests import PageRequests, Source
+from rest_connector.read.arguments import ReadArguments, ReadOptions, parent_rows
+from rest_connector.read.completeness import CompletenessCheck
+from rest_connector.read.page_iterator import Bound, OnPage, PageIterator
+from rest_connector.read.page_requests import PageRequests, RequestTemplate
 from rest_connector.read.paginators import paginator_for
-from rest_connector.read.prefetch import Fetcher, Window
-from rest_connector.read.state import Ledger
+from rest_connector.read.prefetch import Fetcher, Prefetcher
+from rest_connector.read.state import PaginationState
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
 
 log = logging.getLogger(__name__)
@@ -27,14 +27,14 @@ log = logging.getLogger(__name__)
 _READ_CONCURRENCY = 5
 
 
-class Step(NamedTuple):
+class ReadStep(NamedTuple):
     """`checkpoint` resumes the read after these batches. It is None in the middle of a page."""
 
     batches: list[Batch]
     checkpoint: dict[str, Any] | None
 
 
-class Reading:
+class Reader:
     """Checks its arguments at once. Iterate `steps()` inside `with reading:`, which masks errors.
 
     `mark` fills {{mark}}, `resume` is a step's checkpoint, and `on_page` watches each answer.
@@ -44,7 +44,7 @@ class Reading:
     def __init__(
         self,
         settings: Settings,
-        client: Client,
+        client: Session,
         arguments: ReadArguments,
         *,
         mark: Any = None,
@@ -53,27 +53,27 @@ class Reading:
         on_page: OnPage | None = None,
         until: Bound | None = None,
     ) -> None:
-        self.options = Options.of(arguments)
+        self.options = ReadOptions.of(arguments)
         self._settings, self._client = settings, client
         self._retry, self._on_page, self._until = retry, on_page, until
         self._concurrency = settings.pace.concurrency or _READ_CONCURRENCY
-        paginator = paginator_for(settings.paging, settings.address.base_url)
-        self._source = Source(settings, client, paginator, arguments.get("params"), mark)
+        paginator = paginator_for(settings.paging, settings.endpoint.base_url)
+        self._source = RequestTemplate(settings, client, paginator, arguments.get("params"), mark)
         self._has_parents = arguments.get("for_each") is not None
         self.parents = self._checked_parents(arguments.get("for_each"))
         self._exploder = Exploder(self.options.explode)
         resume = copy.deepcopy(resume) or {}
         self._reader = PageReader(settings.parsing, Layout(**resume.get("layout", {})))
-        self._resumed = Ledger(**resume["ledger"]) if resume.get("ledger") else None
+        self._resumed = PaginationState(**resume["ledger"]) if resume.get("ledger") else None
         self._parent: int = resume.get("parent", 0)
         self._pages: int = resume.get("pages", 0)
         self.rows: int = resume.get("rows", 0)
         self._exploder.unseen &= set(resume.get("unexploded", self.options.explode))
-        self._walk: Walk | None = None
+        self._walk: PageIterator | None = None
         self._accepted: list[dict[str, object]] = []
         self._ended = "for_each has no rows"
 
-    def __enter__(self) -> "Reading":
+    def __enter__(self) -> "Reader":
         self._stack = contextlib.ExitStack()
         operation = self._client.operation(concurrency=self._concurrency, retry=self._retry)
         self._operation: Operation = self._stack.enter_context(operation)
@@ -81,20 +81,20 @@ class Reading:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         # Flattening and typing work on many pages at once, and so can't name one.
-        method = self._settings.address.method
+        method = self._settings.endpoint.method
         if isinstance(error, ParseError) and self._walk and not str(error).startswith(f"{method} "):
             error.args = (f"{self._walk.request} (by page {self._pages:,}): {error}",)
         self._stack.__exit__(kind, error, traceback)
 
     @property
-    def ledger(self) -> Ledger | None:
+    def ledger(self) -> PaginationState | None:
         """The account of the latest run of pages."""
         return self._walk.ledger if self._walk else None
 
     def schema(self, lists: Lists) -> Schema:
         return Schema(self._settings.parsing, self.options.dtypes, lists)
 
-    def steps(self, most_pages: int | None = None) -> Iterator[Step]:
+    def steps(self, most_pages: int | None = None) -> Iterator[ReadStep]:
         """A step comes when enough rows are gathered, or after `most_pages` pages."""
         whole = [name for name, dtype in self.options.dtypes.items() if dtype == "json"]
         gatherer, pages = Gatherer(whole), 0
@@ -103,13 +103,13 @@ class Reading:
             for page_ended in pieces:
                 pages += page_ended
                 if gatherer.full or pages == most_pages:
-                    yield Step(gatherer.take(), self._checkpoint() if page_ended else None)
+                    yield ReadStep(gatherer.take(), self._checkpoint() if page_ended else None)
                     pages = 0
         except IncompleteReadError:
-            yield Step(gatherer.take(), None)
+            yield ReadStep(gatherer.take(), None)
             raise
         header = None if self.rows else self._reader.layout.header
-        yield Step([Batch.without_rows(header)] if header else gatherer.take(), None)
+        yield ReadStep([Batch.without_rows(header)] if header else gatherer.take(), None)
 
     def check_names(self, schema: Schema) -> None:
         """A column that dtypes or explode names and no record has is a slip."""
@@ -195,11 +195,11 @@ class Reading:
             self._ended = walk.ledger.ended
             self._parent += 1
 
-    def _walks(self) -> Iterator[Walk]:
+    def _walks(self) -> Iterator[PageIterator]:
         """A run of pages for each parent. The first pages of the next few are already under way."""
         settings = self._settings
         fetcher = Fetcher(self._operation, settings.parsing, settings.network.max_response_bytes)
-        ready: deque[Walk] = deque()
+        ready: deque[PageIterator] = deque()
         for number in range(first := self._parent, len(self.parents)):
             ready.append(self._start(fetcher, number, self._resumed if number == first else None))
             # The first goes alone, so that wrong settings fail on one request.
@@ -208,21 +208,21 @@ class Reading:
         while ready:
             yield ready.popleft()
 
-    def _start(self, fetcher: Fetcher, number: int, ledger: Ledger | None) -> Walk:
+    def _start(self, fetcher: Fetcher, number: int, ledger: PaginationState | None) -> PageIterator:
         paginator = self._source.paginator
         requests = PageRequests(self._source, self.parents[number])
         first = paginator.start(requests.given).position
         ledger = ledger or paginator.start(requests.given)
-        window = Window(fetcher, requests, self._concurrency)
+        window = Prefetcher(fetcher, requests, self._concurrency)
         if ledger.position is not None:
             window.prefetch(ledger.position)
         paging = paginator.paging
         start_is_assumed = paging.first_page is None and first == {"page": 1}
-        return Walk(
+        return PageIterator(
             fetcher,
             self._reader,
             window,
-            Account(paginator, ledger),
+            CompletenessCheck(paginator, ledger),
             label=f"for_each row {number + 1:,}, " if self._has_parents else "",
             asks_page_zero=paging.pagination == "page" and start_is_assumed,
             on_page=self._on_page,

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from rest_connector.errors import IncompleteReadError
 from rest_connector.exact_json import encode
-from rest_connector.read.reader import Reading
+from rest_connector.read.reader import Reader
 from rest_connector.table import Batch, Lists, Spooled
 from rest_connector.table.frame import to_frame
 
@@ -19,20 +19,20 @@ if TYPE_CHECKING:
 REPORT = "rest_connector"
 
 
-def read_frame(reading: Reading) -> "pd.DataFrame":
+def read_frame(reading: Reader) -> "pd.DataFrame":
     table, report = _whole(reading, "python")
     frame = to_frame(table)
     frame.attrs[REPORT] = report
     return frame
 
 
-def read_table(reading: Reading) -> pa.Table:
+def read_table(reading: Reader) -> pa.Table:
     table, report = _whole(reading, "arrow")
     # Replacing the metadata of a table without columns would lose its rows.
     return table.replace_schema_metadata({REPORT: encode(report)}) if table.num_columns else table
 
 
-def read_chunks(reading: Reading) -> Iterator["pd.DataFrame"]:
+def read_chunks(reading: Reader) -> Iterator["pd.DataFrame"]:
     """A chunk for each page, or for each few MiB of a large one. The index runs on."""
     schema = reading.schema("python")
     with reading, _streaming():
@@ -49,7 +49,7 @@ def read_chunks(reading: Reading) -> Iterator["pd.DataFrame"]:
 
 
 @contextlib.contextmanager
-def read_spooled(reading: Reading, *, lists: Lists) -> Iterator[Spooled]:
+def read_spooled(reading: Reader, *, lists: Lists) -> Iterator[Spooled]:
     """The whole read, with its final types, in flat memory."""
     with contextlib.closing(Spooled(reading.schema(lists))) as spooled:
         with reading, _streaming():
@@ -61,7 +61,7 @@ def read_spooled(reading: Reading, *, lists: Lists) -> Iterator[Spooled]:
         yield spooled
 
 
-def _whole(reading: Reading, lists: Lists) -> tuple[pa.Table, dict[str, Any]]:
+def _whole(reading: Reader, lists: Lists) -> tuple[pa.Table, dict[str, Any]]:
     schema = reading.schema(lists)
     batches: deque[Batch] = deque()
 

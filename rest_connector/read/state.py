@@ -9,7 +9,7 @@ Position = dict[str, Any]
 
 
 @dataclass
-class Ledger:
+class PaginationState:
     position: Position | None
     # Rows before the start, which a total counts and the read doesn't. None when unknown.
     skipped: int | None = 0

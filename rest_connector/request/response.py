@@ -13,7 +13,7 @@ from rest_connector.errors import ParseError
 
 if TYPE_CHECKING:
     from rest_connector import http
-    from rest_connector.config import Parsing
+    from rest_connector.config import ResponseFields
     from rest_connector.formats import Document
     from rest_connector.secrets.redact import Redactor
 
@@ -32,7 +32,7 @@ class Response:
     elapsed: float
 
     def __init__(
-        self, answer: http.Response, elapsed: float, parsing: Parsing, redactor: Redactor
+        self, answer: http.HttpResponse, elapsed: float, parsing: ResponseFields, redactor: Redactor
     ) -> None:
         self.status_code, self.reason = answer.status, redactor.text(answer.reason)
         self.url, self.headers = redactor.url(answer.url), answer.headers

@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from rest_connector import urls
-from rest_connector.config import Address, Settings
+from rest_connector.config import EndpointFields, Settings
 from rest_connector.errors import ConfigError
-from rest_connector.http import Client, Request
+from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.params import override_params, parse_headers, parse_params
 from rest_connector.request.body import Payload, given_payload, own_payload
@@ -27,7 +27,7 @@ _CONDITIONS = {"if-none-match", "if-modified-since"}
 
 
 def request(
-    settings: Settings, client: Client, method: str | None, path: str | None, **arguments: Any
+    settings: Settings, client: Session, method: str | None, path: str | None, **arguments: Any
 ) -> Response:
     with client.operation() as operation:
         asked = composed(settings, client, Call(method, path, **arguments))
@@ -55,8 +55,8 @@ class Call:
     if_modified_since: Any = None
 
 
-def composed(settings: Settings, client: Client, call: Call) -> Request:
-    own, sending = settings.address, settings.sending
+def composed(settings: Settings, client: Session, call: Call) -> HttpRequest:
+    own, sending = settings.endpoint, settings.sending
     method = _method(call.method or own.method)
     asked = _parsed("headers", parse_headers, call.headers or ()) + _conditions(call)
     address = _still_in_force(own, call, method, {name.lower() for name, _ in asked})
@@ -82,7 +82,7 @@ def composed(settings: Settings, client: Client, call: Call) -> Request:
     if key_name:
         headers.setdefault(key_name.lower(), (key_name, str(uuid.uuid4())))
     url = _url(endpoint, call)
-    return Request(
+    return HttpRequest(
         method,
         url,
         {name: text for name, text in headers.values() if text},
@@ -93,7 +93,9 @@ def composed(settings: Settings, client: Client, call: Call) -> Request:
     )
 
 
-def _still_in_force(own: Address, call: Call, method: str, headers: set[str]) -> Address:
+def _still_in_force(
+    own: EndpointFields, call: Call, method: str, headers: set[str]
+) -> EndpointFields:
     """Less what the call replaces, so that a placeholder there needs no value."""
     same_request = call.path is None and call.body is None and method == own.method
     kept = _parsed(
@@ -117,7 +119,7 @@ def _url(endpoint: Endpoint, call: Call) -> str:
     return urls.add_params(url, [*(p for p in endpoint.params({}) if p[0] not in in_path), *asked])
 
 
-def _located(address: Address, path: Any) -> str:
+def _located(address: EndpointFields, path: Any) -> str:
     if not isinstance(path, str):
         raise ConfigError(f"path must be text, not {type(path).__name__}.")
     if re.search(r"[\ud800-\udfff]", path):

@@ -14,7 +14,7 @@ from rest_connector.config.secret_fields import WHOLE, hide, normalised, reveal,
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
 from rest_connector.saved.entry import Entry, changed, checked_name, with_old_secrets
-from rest_connector.saved.keyring_store import Vault, servers_of
+from rest_connector.saved.keyring_store import KeyringStore, servers_of
 from rest_connector.saved.toml_file import ConnectionsFile, files, holding, working_file
 from rest_connector.secrets.detect import has_credential_shape
 
@@ -32,7 +32,7 @@ class SavedAs:
     def keep_refresh_token(self, token: str) -> None:
         if self.refresh_account is None:
             return
-        vault = Vault(self.file, self.name)
+        vault = KeyringStore(self.file, self.name)
         try:
             # No entry: the connection was removed since, or moved to another server.
             if vault.get(self.refresh_account) is not None:
@@ -57,7 +57,7 @@ class Saved:
 
     def stored(self) -> dict[str, bool]:
         """Which of `secrets` this machine's keyring has. A colleague's has none at first."""
-        stored = Vault(self.file, self.name).secrets(self.fields)
+        stored = KeyringStore(self.file, self.name).secrets(self.fields)
         return {slot: slot in stored for slot in self.secrets}
 
 
@@ -82,7 +82,7 @@ def load(name: str, changes: Mapping[str, Any]) -> tuple[Entry, SavedAs]:
             "rest-connector connections edit %s",
             file.path, name, listed(typed_in, "and"), _quoted(name),
         )  # fmt: skip
-    return _revealed(Vault(file.path, name), changed(entry, changes), entry, typed_in)
+    return _revealed(KeyringStore(file.path, name), changed(entry, changes), entry, typed_in)
 
 
 def with_secrets(name: str, form: Mapping[str, Any]) -> tuple[Entry, SavedAs]:
@@ -91,7 +91,7 @@ def with_secrets(name: str, form: Mapping[str, Any]) -> tuple[Entry, SavedAs]:
     file = holding(name)
     entry, typed_in = hide(entry_in(file, name))
     fields = with_old_secrets(normalised(form), entry)
-    return _revealed(Vault(file.path, name), fields, entry, typed_in)
+    return _revealed(KeyringStore(file.path, name), fields, entry, typed_in)
 
 
 def entry_in(file: ConnectionsFile, name: str) -> Entry:
@@ -102,7 +102,7 @@ def entry_in(file: ConnectionsFile, name: str) -> Entry:
         raise ConfigError(f"{name} in {file.path}: {error}", problems=error.problems) from None
 
 
-def saved_as(vault: Vault, marked: Entry) -> SavedAs:
+def saved_as(vault: KeyringStore, marked: Entry) -> SavedAs:
     stored = marked.get("refresh_token") == WHOLE
     return SavedAs(
         vault.name, vault.file, vault.account("refresh_token", marked) if stored else None
@@ -110,7 +110,7 @@ def saved_as(vault: Vault, marked: Entry) -> SavedAs:
 
 
 def _revealed(
-    vault: Vault, fields: Entry, saved: Entry, typed_in: Mapping[str, str]
+    vault: KeyringStore, fields: Entry, saved: Entry, typed_in: Mapping[str, str]
 ) -> tuple[Entry, SavedAs]:
     def secret_of(slot: str) -> str:
         field = slot.partition(".")[0]
@@ -177,7 +177,7 @@ def duplicate(name: str, new_name: str) -> SavedAs:
     file = holding(name)
     with file.locked():
         _refuse_taken(file, new_name)
-        entry, vault = entry_in(file, name), Vault(file.path, name)
+        entry, vault = entry_in(file, name), KeyringStore(file.path, name)
         stored = {slot: vault.get(vault.account(slot, entry)) for slot in slots_in(entry)}
         return _store(file, new_name, entry, {}, {s: v for s, v in stored.items() if v})
 
@@ -190,7 +190,7 @@ def remove(name: str) -> Path:
         if (old := file.entries().get(name)) is not None:
             file.put(name, None)
             if slots_in(old):
-                _keep_only(Vault(file.path, name), [])
+                _keep_only(KeyringStore(file.path, name), [])
     return file.path
 
 
@@ -205,7 +205,7 @@ def _store(
     """`given` fills markers. A field `left_empty` stays so where its old secret can't be kept."""
     _refuse_unsavable(entry)
     from_variable = os.environ.get(entry.get("secret_env", ""), "").strip()
-    vault = Vault(file.path, name)
+    vault = KeyringStore(file.path, name)
     # A loaded connection holds its old secrets, perhaps where nothing else gives them away.
     known = [from_variable, *(given or {}).values(), *vault.secrets(old).values()]
     marked, secrets = hide(_anchored(entry, file), known)
@@ -272,7 +272,7 @@ def _anchored(entry: Entry, file: ConnectionsFile) -> Entry:
     }
 
 
-def _keep_only(vault: Vault, accounts: list[str]) -> None:
+def _keep_only(vault: KeyringStore, accounts: list[str]) -> None:
     try:
         vault.keep_only(accounts)
     except ConfigError:

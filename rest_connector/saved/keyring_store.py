@@ -37,7 +37,7 @@ def servers_of(slot: str, fields: Mapping[str, Any]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Vault:
+class KeyringStore:
     file: Path
     name: str
 

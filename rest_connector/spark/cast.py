@@ -14,7 +14,7 @@ from rest_connector.table.text_column import Notation
 _LONGEST_SHOWN = 200
 
 
-class Misfit(Exception):
+class TypeMismatch(Exception):
     """The start of a message. `is_new` if the schema lacks the column, or a field inside it."""
 
     def __init__(self, message: str, *, is_new: bool = False) -> None:
@@ -22,7 +22,9 @@ class Misfit(Exception):
         self.is_new = is_new
 
     @classmethod
-    def of_value(cls, name: str, value: Any, to: pa.DataType | str, why: str = "") -> "Misfit":
+    def of_value(
+        cls, name: str, value: Any, to: pa.DataType | str, why: str = ""
+    ) -> "TypeMismatch":
         shown = repr(value) if isinstance(value, str) else str(value)
         if len(shown) > _LONGEST_SHOWN:
             # Cutting it short could leave half a secret, which no mask would find.
@@ -30,7 +32,7 @@ class Misfit(Exception):
         return cls(f"Column {name} has {shown}, which doesn't fit its type, {to}{why}.")
 
     @classmethod
-    def of_name(cls, name: str) -> "Misfit":
+    def of_name(cls, name: str) -> "TypeMismatch":
         return cls(f"The records have {name}, and the schema hasn't.", is_new=True)
 
 
@@ -65,7 +67,7 @@ def fitted(name: str, cells: pa.Array, to: pa.DataType, *, ignore_others: bool) 
     if pa.types.is_struct(kind) and pa.types.is_struct(to):
         found = dict(zip(kind.names, cells.flatten(), strict=True))
         for other in () if ignore_others else found.keys() - set(to.names):
-            raise Misfit.of_name(f"{name}.{other}")
+            raise TypeMismatch.of_name(f"{name}.{other}")
         missing = pa.nulls(len(cells))
         fields = [
             fitted(
@@ -78,10 +80,10 @@ def fitted(name: str, cells: pa.Array, to: pa.DataType, *, ignore_others: bool) 
         return cells.storage if kind == JSON else cells.cast(to)
     if pa.types.is_timestamp(kind) and pa.types.is_timestamp(to) and bool(kind.tz) != bool(to.tz):
         why = " (timestamp takes times with a zone, and timestamp_ntz those without)"
-        raise Misfit.of_value(name, cells.drop_null()[0].as_py(), to, why)
+        raise TypeMismatch.of_value(name, cells.drop_null()[0].as_py(), to, why)
     if (result := _exactly(cells, to)) is not None:
         return result
-    raise Misfit.of_value(name, _culprit(cells.drop_null(), to), to)
+    raise TypeMismatch.of_value(name, _culprit(cells.drop_null(), to), to)
 
 
 def _is_number(kind: pa.DataType) -> bool:

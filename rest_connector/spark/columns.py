@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.messages import nearest
-from rest_connector.read import ReadArguments, Reading
-from rest_connector.spark.cast import Misfit, check_case, fitted, storable
-from rest_connector.spark.link import Job
+from rest_connector.read import ReadArguments, Reader
+from rest_connector.spark.cast import TypeMismatch, check_case, fitted, storable
+from rest_connector.spark.link import SparkJob
 from rest_connector.spark.nested import Builder, dtype_for, required
 from rest_connector.spark.shape import Marks, marks_of
 from rest_connector.table import JSON, Batch, Schema
@@ -31,7 +31,7 @@ _MENDS = {
 }
 
 
-def sampled(job: Job, arguments: ReadArguments, rows: int) -> tuple[Schema, Marks]:
+def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema, Marks]:
     """The types of the first rows. Every partition goes on from a copy, so all type alike."""
     if not job.has_secret_here():
         raise ConfigError(
@@ -39,8 +39,8 @@ def sampled(job: Job, arguments: ReadArguments, rows: int) -> tuple[Schema, Mark
             "secret_file names. Set it there too, before Spark starts, or give a schema."
         )
     with job.client() as client:
-        limit = Reading(job.settings, client, arguments).options.limit
-        reading = Reading(job.settings, client, {**arguments, "limit": min(rows, limit or rows)})
+        limit = Reader(job.settings, client, arguments).options.limit
+        reading = Reader(job.settings, client, {**arguments, "limit": min(rows, limit or rows)})
         with reading:
             batches = [batch for step in reading.steps() for batch in step.batches]
             types = _observed(reading.schema("arrow"), batches)
@@ -75,13 +75,13 @@ def _observed(types: Schema, batches: list[Batch]) -> Schema:
 
 
 @dataclass(frozen=True)
-class Converter:
+class BatchConverter:
     """Turns one partition's batches into `schema`. `types` is its own, and takes note of them."""
 
     schema: pa.Schema
     types: Schema
     marks: Marks
-    parsing: Parsing
+    parsing: ResponseFields
     is_sampled: bool
     ignore_others: bool
 
@@ -94,7 +94,7 @@ class Converter:
             if not self.schema:
                 return typed.select([])
             columns = [self._column(field, found.get(field.name), batch) for field in self.schema]
-        except Misfit as misfit:
+        except TypeMismatch as misfit:
             raise ParseError(f"{misfit} {_MENDS[self.is_sampled, misfit.is_new]}") from None
         except ParseError as problem:
             # A partition doesn't know its rows' numbers in the whole read.
@@ -116,7 +116,7 @@ class Converter:
                 _check_shape(name, cells, own - objects, objects, is_xml=batch.source == "xml")
             if not self.ignore_others:
                 unseen = nearest(name, self.types.unseen_dtypes)
-                raise Misfit(f"{Misfit.of_name(name)}{unseen}", is_new=True)
+                raise TypeMismatch(f"{TypeMismatch.of_name(name)}{unseen}", is_new=True)
             check_case(name, self.types.unseen_dtypes)
 
     def _column(self, field: pa.Field, cells: pa.Array | None, batch: Batch) -> pa.Array:
@@ -135,10 +135,12 @@ def _check_shape(
 ) -> None:
     """An other column that holds the value of a known one can't be left out: that would null it."""
     if name in objects and (pa.types.is_list(cells.type) or not is_xml):
-        raise Misfit(f"The schema has columns inside {name}, which some records have as no object.")
+        raise TypeMismatch(
+            f"The schema has columns inside {name}, which some records have as no object."
+        )
     for outer in leaves.intersection(_outer_names(name)):
         if not (is_xml and name.startswith(f"{outer}.@")):
-            raise Misfit(
+            raise TypeMismatch(
                 f"The records have {name}, so {outer} is an object. "
                 f'To keep it in one column, set dtypes to {{"{outer}": "json"}}.'
             )
@@ -149,7 +151,7 @@ def _check_is_json(name: str, cells: pa.Array) -> None:
     texts = cells.drop_null()
     if len(texts):
         plain = max(0, pc.index(pc.match_substring_regex(texts, r"^[\[{]"), False).as_py())
-        raise Misfit.of_value(name, texts[plain].as_py(), "JSON lists and objects")
+        raise TypeMismatch.of_value(name, texts[plain].as_py(), "JSON lists and objects")
 
 
 def _outer_names(name: str) -> list[str]:

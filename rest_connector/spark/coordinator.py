@@ -17,7 +17,7 @@ from typing import Any
 
 from rest_connector.config.kinds import Rate
 from rest_connector.errors import ConfigError
-from rest_connector.http.rate_limit import Slot, Window
+from rest_connector.http.rate_limit import RateWindow, Slot
 
 _LONGEST_LINE = 1 << 20
 _GREETING_SECONDS = 30
@@ -26,21 +26,21 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 
 @dataclass(frozen=True)
-class HubAddress:
+class CoordinatorAddress:
     host: str
     port: int
     token: str = field(repr=False)
 
 
 @dataclass
-class _Partition:
+class _PartitionState:
     """One attempt at a time holds `turn`. `note` is what the attempts before it left."""
 
     turn: threading.Lock = field(default_factory=threading.Lock)
     note: Any = None
 
 
-class Hub(socketserver.ThreadingTCPServer):
+class Coordinator(socketserver.ThreadingTCPServer):
     """Listens on `bind`, which tasks know as `host`, for as long as the driver runs."""
 
     daemon_threads = True
@@ -58,10 +58,10 @@ class Hub(socketserver.ThreadingTCPServer):
                 f"The driver can't listen on {bind}, port {port}: {problem}. "
                 "Give register() another port."
             ) from None
-        self.address = HubAddress(host, self.server_address[1], secrets.token_hex(16))
+        self.address = CoordinatorAddress(host, self.server_address[1], secrets.token_hex(16))
         self.lock = threading.Lock()
-        self.windows: dict[str, Window] = defaultdict(Window)
-        self.partitions: dict[str, _Partition] = defaultdict(_Partition)
+        self.windows: dict[str, RateWindow] = defaultdict(RateWindow)
+        self.partitions: dict[str, _PartitionState] = defaultdict(_PartitionState)
         threading.Thread(target=self.serve_forever, name="rest-connector hub", daemon=True).start()
 
 
@@ -76,12 +76,12 @@ def tune(channel: socket.socket) -> None:
 class _Caller(socketserver.StreamRequestHandler):
     """Serves one task. Whatever that holds is let go when it hangs up, or dies."""
 
-    server: Hub
+    server: Coordinator
     timeout = _GREETING_SECONDS
 
     def handle(self) -> None:
         self._slots: dict[int, Slot] = {}
-        self._held: _Partition | None = None
+        self._held: _PartitionState | None = None
         try:
             with contextlib.suppress(OSError, ValueError):
                 self._serve()

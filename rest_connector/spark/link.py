@@ -15,20 +15,20 @@ from rest_connector.config import Settings
 from rest_connector.config.kinds import Rate
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError, RequestError
-from rest_connector.http import Client, rate_limit
-from rest_connector.spark.coordinator import HubAddress, tune
+from rest_connector.http import Session, rate_limit
+from rest_connector.spark.coordinator import CoordinatorAddress, tune
 
 _CONNECT_SECONDS = 10
 
 
-class HubUnreachable(RequestError):
+class CoordinatorUnreachable(RequestError):
     """Nothing is sent that the hub hasn't allowed."""
 
 
 class Link:
     """Thread-safe."""
 
-    def __init__(self, hub: HubAddress) -> None:
+    def __init__(self, hub: CoordinatorAddress) -> None:
         self._hub, self._lock = hub, threading.Lock()
         try:
             with socket.create_connection((hub.host, hub.port), _CONNECT_SECONDS) as channel:
@@ -57,8 +57,8 @@ class Link:
             why = problem if isinstance(problem, OSError) else "it hung up"
             raise self._unreachable(why) from None
 
-    def _unreachable(self, why: object) -> HubUnreachable:
-        return HubUnreachable(
+    def _unreachable(self, why: object) -> CoordinatorUnreachable:
+        return CoordinatorUnreachable(
             f"The driver can't be reached at {self._hub.host}, port {self._hub.port} ({why}), "
             "where tasks agree on rate_limit and on reruns. Give register() a port that is open "
             "to the executors.",
@@ -78,11 +78,11 @@ class _HubSlot(rate_limit.Slot):
 
     def _tell(self, verb: str) -> None:
         # The request is on its way, so its answer counts. The next one finds the hub gone.
-        with contextlib.suppress(HubUnreachable):
+        with contextlib.suppress(CoordinatorUnreachable):
             self._link.ask(verb, self._number)
 
 
-class _HubWindow(rate_limit.Window):
+class _HubWindow(rate_limit.RateWindow):
     def __init__(self, link: Link, key: str) -> None:
         super().__init__()
         self._link, self._key, self._numbers = link, key, itertools.count()
@@ -99,11 +99,11 @@ class _HubWindow(rate_limit.Window):
 
 
 @dataclass(frozen=True, repr=False)
-class Job:
+class SparkJob:
     """One `load` or `save`, as it travels to the executors."""
 
     connection: Connection
-    hub: HubAddress
+    hub: CoordinatorAddress
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
@@ -111,7 +111,7 @@ class Job:
         return self.connection._settings
 
     @contextlib.contextmanager
-    def client(self) -> Iterator[Client]:
+    def client(self) -> Iterator[Session]:
         connection, pace = self.connection, self.settings.pace
         with contextlib.ExitStack() as cleanup:
             if pace.rate_limit or pace.rate_limit_key:
@@ -135,7 +135,7 @@ class Job:
                 )
 
     def has_secret_here(self) -> bool:
-        sign_in = self.settings.sign_in
+        sign_in = self.settings.auth
         try:
             if sign_in.secret_env or sign_in.secret_file:
                 self.connection._client.secret()

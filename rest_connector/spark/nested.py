@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
-from rest_connector.formats import Source
+from rest_connector.formats import RecordFormat
 from rest_connector.formats.xml_values import TEXT
 from rest_connector.paths.xml_path import local_name
-from rest_connector.spark.cast import Misfit, check_case, fitted
+from rest_connector.spark.cast import TypeMismatch, check_case, fitted
 from rest_connector.table.batch import cells_of, spelling
 from rest_connector.table.cast import chosen_column
 from rest_connector.table.json_column import items_of, list_array, struct_array
@@ -46,7 +46,7 @@ def dtype_for(name: str, kind: pa.DataType) -> str:
 
 @dataclass(frozen=True)
 class Builder:
-    source: Source
+    source: RecordFormat
     decimal: str
     ignore_others: bool
 
@@ -89,7 +89,7 @@ class Builder:
         found = set().union(*present)
         for other in sorted(found - known):
             if not self.ignore_others:
-                raise Misfit.of_name(f"{name}.{other}")
+                raise TypeMismatch.of_name(f"{name}.{other}")
             check_case(f"{name}.{other}", (f"{name}.{field}" for field in known - found))
         fields = {
             f.name: self.build(f"{name}.{f.name}", [value.get(f.name) for value in present], f)
@@ -103,18 +103,18 @@ class Builder:
         if type(value) is not dict:
             return value or None
         for other in () if self.ignore_others else value.keys() - {TEXT}:
-            raise Misfit.of_name(f"{name}.{other}")
+            raise TypeMismatch.of_name(f"{name}.{other}")
         return value.get(TEXT)
 
     def _require(self, kind: type, name: str, values: list[Any], to: pa.DataType) -> None:
         for value in values:
             if value is not None and type(value) is not kind:
-                raise Misfit.of_value(name, spelling(value), to)
+                raise TypeMismatch.of_value(name, spelling(value), to)
 
 
 def required(name: str, cells: pa.Array, field: pa.Field) -> pa.Array:
     if cells.null_count and not field.nullable:
-        raise Misfit(f"Column {name} has a missing value, and the schema says NOT NULL.")
+        raise TypeMismatch(f"Column {name} has a missing value, and the schema says NOT NULL.")
     return cells
 
 

@@ -41,14 +41,16 @@ PRIVATE = (
 
 
 @dataclass(frozen=True, repr=False)
-class Options:
+class SparkOptions:
     """`own` has the options that aren't fields."""
 
     connection: Connection
     own: Mapping[str, Any]
 
     @classmethod
-    def of(cls, given: Mapping[str, str], known: Mapping[str, Callable[[Any], Any]]) -> "Options":
+    def of(
+        cls, given: Mapping[str, str], known: Mapping[str, Callable[[Any], Any]]
+    ) -> "SparkOptions":
         texts = {name.strip().lower(): text for name, text in given.items() if text is not None}
         if any(name.startswith("option.") for name in texts):
             raise ConfigError(

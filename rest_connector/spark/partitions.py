@@ -9,11 +9,11 @@ from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.errors import IncompleteReadError
-from rest_connector.http import Client
-from rest_connector.read import ReadArguments, Reading
+from rest_connector.http import Session
+from rest_connector.read import ReadArguments, Reader
 from rest_connector.read.page_iterator import Bound
-from rest_connector.read.state import Ledger
-from rest_connector.spark.link import Job
+from rest_connector.read.state import PaginationState
+from rest_connector.spark.link import SparkJob
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ _FEWEST_PAGES = 2
 
 
 @dataclass(frozen=True)
-class Share:
+class Partition:
     """With no field set, the whole read.
 
     A range of pages has the `total` and the `first_page` (a fingerprint) that it was planned by.
@@ -36,30 +36,30 @@ class Share:
     parents: int | None = None
 
 
-def plan(job: Job, arguments: ReadArguments, most: int) -> list[Share]:
+def plan(job: SparkJob, arguments: ReadArguments, most: int) -> list[Partition]:
     paging = job.settings.paging
     with job.client() as client:
-        whole = Reading(job.settings, client, arguments)
+        whole = Reader(job.settings, client, arguments)
         if most == 1 or whole.options.limit is not None:
-            return [Share()]
+            return [Partition()]
         if arguments.get("for_each") is not None:
             return _by_parents(job, whole, most)
         if paging.pagination not in ("page", "offset") or not paging.check_total:
-            return [Share()]
+            return [Partition()]
         if not job.has_secret_here():
             log.warning("The driver lacks the secret to ask for the total, so one task reads all.")
-            return [Share()]
+            return [Partition()]
         opening = _opening(job.settings, client, arguments, pages=2)
-    return _by_pages(opening, most, paging.max_pages) or [Share()]
+    return _by_pages(opening, most, paging.max_pages) or [Partition()]
 
 
 @contextlib.contextmanager
-def reading_of(job: Job, arguments: ReadArguments, share: Share) -> Iterator[Reading]:
+def reading_of(job: SparkJob, arguments: ReadArguments, share: Partition) -> Iterator[Reader]:
     """Once its steps are through, checks that the rows haven't moved since the plan."""
     if share.parents is not None:
         arguments = {**arguments, "for_each": arguments["for_each"][: share.parents]}
     with job.client() as client:
-        reading = Reading(job.settings, client, arguments, resume=share.resume, until=share.until)
+        reading = Reader(job.settings, client, arguments, resume=share.resume, until=share.until)
         with reading:
             yield reading
         ledger = reading.ledger
@@ -79,10 +79,10 @@ def reading_of(job: Job, arguments: ReadArguments, share: Share) -> Iterator[Rea
             )
 
 
-def _by_parents(job: Job, whole: Reading, most: int) -> list[Share]:
+def _by_parents(job: SparkJob, whole: Reader, most: int) -> list[Partition]:
     count = len(whole.parents)
     if count < 2:
-        return [Share()]
+        return [Partition()]
     layout: dict[str, Any] = {}
     if job.has_secret_here():
         # The first page with records decides for all, where they are and how they are written.
@@ -90,18 +90,18 @@ def _by_parents(job: Job, whole: Reading, most: int) -> list[Share]:
             steps = (step for step in whole.steps(most_pages=1) if step.checkpoint and whole.rows)
             layout = next((step.checkpoint["layout"] for step in steps if step.checkpoint), {})
     return [
-        Share({"parent": start, "layout": layout if start else {}}, parents=stop)
+        Partition({"parent": start, "layout": layout if start else {}}, parents=stop)
         for start, stop in pairwise(_cuts(count, min(most, count)))
     ]
 
 
 def _opening(
-    settings: Settings, client: Client, arguments: ReadArguments, pages: int
+    settings: Settings, client: Session, arguments: ReadArguments, pages: int
 ) -> list[dict[str, Any]]:
     """The checkpoints after each of the first pages."""
     one_by_one = replace(settings, pace=replace(settings.pace, concurrency=1))
     checkpoints = []
-    with Reading(one_by_one, client, {"params": arguments.get("params")}) as reading:
+    with Reader(one_by_one, client, {"params": arguments.get("params")}) as reading:
         for step in reading.steps(most_pages=1):
             checkpoints += [step.checkpoint] if step.checkpoint else []
             if len(checkpoints) == pages:
@@ -109,16 +109,16 @@ def _opening(
     return checkpoints
 
 
-def _first_page(job: Job, client: Client, arguments: ReadArguments) -> str | None:
+def _first_page(job: SparkJob, client: Session, arguments: ReadArguments) -> str | None:
     opening = _opening(job.settings, client, arguments, pages=1)
     return next((mark for point in opening for mark in point["ledger"]["fingerprints"]), None)
 
 
-def _by_pages(opening: list[dict[str, Any]], most: int, max_pages: int) -> list[Share]:
+def _by_pages(opening: list[dict[str, Any]], most: int, max_pages: int) -> list[Partition]:
     """No shares unless the first two pages agree on their length and on the total."""
     if len(opening) < 2:
         return []
-    first, second = (Ledger(**checkpoint["ledger"]) for checkpoint in opening)
+    first, second = (PaginationState(**checkpoint["ledger"]) for checkpoint in opening)
     size, total = first.rows, first.latest_total
     if not (size and total and first.position and second.position):
         return []
@@ -146,7 +146,7 @@ def _by_pages(opening: list[dict[str, Any]], most: int, max_pages: int) -> list[
         return {"layout": opening[1]["layout"], "pages": before, "ledger": ledger.plain()}
 
     return [
-        Share(
+        Partition(
             resume(start) if start else None,
             bound(stop) if stop < pages else None,
             total,

@@ -10,9 +10,9 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 from rest_connector.errors import ConfigError
 from rest_connector.read import ReadArguments
 from rest_connector.spark import columns, partitions
-from rest_connector.spark.coordinator import HubAddress
-from rest_connector.spark.link import Job
-from rest_connector.spark.options import READ_ARGUMENTS, Options
+from rest_connector.spark.coordinator import CoordinatorAddress
+from rest_connector.spark.link import SparkJob
+from rest_connector.spark.options import READ_ARGUMENTS, SparkOptions
 from rest_connector.spark.shape import Marks
 from rest_connector.table import Schema, parse_dtypes
 
@@ -23,9 +23,9 @@ _PAGES_IN_A_BATCH = 10
 class RestReader(DataSourceReader):
     """Call `infer_schema` or `use_schema` first."""
 
-    def __init__(self, options: Options, hub: HubAddress, partitions: int) -> None:
+    def __init__(self, options: SparkOptions, hub: CoordinatorAddress, partitions: int) -> None:
         own = options.own
-        self._job = Job(options.connection, hub)
+        self._job = SparkJob(options.connection, hub)
         self._arguments = cast(ReadArguments, {n: own[n] for n in READ_ARGUMENTS if n in own})
         self._most: int = own.get("partitions", partitions)
         self._sample_rows: int | None = own.get("sample_rows")
@@ -62,7 +62,7 @@ class RestReader(DataSourceReader):
 
     def read(self, partition: InputPartition) -> Iterator[Any]:
         with partitions.reading_of(self._job, self._arguments, partition.value) as reading:
-            converter = columns.Converter(
+            converter = columns.BatchConverter(
                 self._schema,
                 copy.deepcopy(self._sampled) or reading.schema("arrow"),
                 self.marks,

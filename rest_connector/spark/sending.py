@@ -10,7 +10,7 @@ import pyarrow as pa
 from rest_connector.errors import ConfigError, RestConnectorError, WriteError
 from rest_connector.spark.failed_rows import FailedRows
 from rest_connector.spark.keys import Contents, RepeatableKeys
-from rest_connector.spark.link import HubUnreachable, Job, Link
+from rest_connector.spark.link import CoordinatorUnreachable, Link, SparkJob
 from rest_connector.spark.shape import Marks, restored
 from rest_connector.write import WriteResult, write
 from rest_connector.write.outcomes import ABOUT_THE_ROWS
@@ -37,7 +37,7 @@ class Note:
 class Attempt:
     """`number` is Spark's, from 0. It starts again with a retried stage, so it isn't relied on."""
 
-    job: Job
+    job: SparkJob
     partition: int
     number: int
     marks: Marks
@@ -72,14 +72,14 @@ class Attempt:
                 raise
             finally:
                 # Without this note, the first still keeps a rerun from sending twice.
-                with contextlib.suppress(HubUnreachable):
+                with contextlib.suppress(CoordinatorUnreachable):
                     if link:
                         link.ask("note", asdict(note))
 
     @property
     def _is_harmless(self) -> bool:
         stated = self.job.settings.pace.idempotent
-        return self.job.settings.address.method in ("PUT", "DELETE") if stated is None else stated
+        return self.job.settings.endpoint.method in ("PUT", "DELETE") if stated is None else stated
 
     @property
     def _has_keys(self) -> bool:
@@ -91,7 +91,7 @@ class Attempt:
         """Waits for any attempt that is still sending, as under speculation."""
         try:
             link = Link(self.job.hub)
-        except HubUnreachable:
+        except CoordinatorUnreachable:
             if not self._is_harmless:
                 raise
             link = None
@@ -105,7 +105,7 @@ class Attempt:
     def _check_rerun(self, earlier: Note | None, same_rows: bool) -> None:
         if not self._has_keys:
             why = (
-                f"{self.job.settings.address.method} without idempotency keys could send its rows "
+                f"{self.job.settings.endpoint.method} without idempotency keys could send its rows "
                 "twice. Set idempotency_header if the API takes one, or idempotent to true if a "
                 "repeat is harmless."
             )

@@ -9,8 +9,8 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import StructType
 
 from rest_connector.errors import ConfigError
-from rest_connector.spark.coordinator import Hub, HubAddress
-from rest_connector.spark.options import FOR_READS, FOR_WRITES, PRIVATE, Options
+from rest_connector.spark.coordinator import Coordinator, CoordinatorAddress
+from rest_connector.spark.options import FOR_READS, FOR_WRITES, PRIVATE, SparkOptions
 from rest_connector.spark.reader import RestReader
 from rest_connector.spark.writer import RestWriter
 from rest_connector.table.origin import REPORT
@@ -22,7 +22,7 @@ _FEWEST_PARTITIONS = 8
 class RestSource(DataSource):
     """Spark makes one for each `load` and `save`, and pickles it between the calls."""
 
-    hub: ClassVar[HubAddress]
+    hub: ClassVar[CoordinatorAddress]
     partitions: ClassVar[int]
 
     @classmethod
@@ -44,11 +44,11 @@ class RestSource(DataSource):
             raise ConfigError(
                 'An API can\'t be overwritten: the rows that it has would stay. Use mode("append").'
             )
-        return RestWriter(Options.of(self.options, FOR_WRITES), self.hub, schema)
+        return RestWriter(SparkOptions.of(self.options, FOR_WRITES), self.hub, schema)
 
     @functools.cached_property
     def _reader(self) -> RestReader:
-        return RestReader(Options.of(self.options, FOR_READS), self.hub, self.partitions)
+        return RestReader(SparkOptions.of(self.options, FOR_READS), self.hub, self.partitions)
 
 
 # Earlier PySparks have no such argument, and always take UTC.
@@ -76,5 +76,5 @@ def register_with(spark: Any, port: int) -> None:
 
 
 @functools.cache
-def _hub(bind: str, host: str, port: int) -> Hub:
-    return Hub(bind, host, port)
+def _hub(bind: str, host: str, port: int) -> Coordinator:
+    return Coordinator(bind, host, port)

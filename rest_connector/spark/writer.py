@@ -12,10 +12,10 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
 from rest_connector.errors import ConfigError, WriteError
 from rest_connector.messages import counted
-from rest_connector.spark.coordinator import HubAddress
+from rest_connector.spark.coordinator import CoordinatorAddress
 from rest_connector.spark.failed_rows import ADDED, FailedRows
-from rest_connector.spark.link import Job
-from rest_connector.spark.options import Options
+from rest_connector.spark.link import SparkJob
+from rest_connector.spark.options import SparkOptions
 from rest_connector.spark.sending import Attempt
 from rest_connector.table.origin import REPORT
 
@@ -32,9 +32,9 @@ class Sent(WriterCommitMessage):
 
 
 class RestWriter(DataSourceArrowWriter):
-    def __init__(self, options: Options, hub: HubAddress, schema: StructType) -> None:
-        self._job = Job(options.connection, hub)
-        if self._job.settings.address.method == "GET":
+    def __init__(self, options: SparkOptions, hub: CoordinatorAddress, schema: StructType) -> None:
+        self._job = SparkJob(options.connection, hub)
+        if self._job.settings.endpoint.method == "GET":
             raise ConfigError(
                 "A GET connection can't write. Set method to POST, PUT, PATCH or DELETE."
             )

@@ -8,13 +8,13 @@ from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError
-from rest_connector.http import Client
+from rest_connector.http import Session
 from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, override_params
-from rest_connector.read import ReadArguments, Reading
+from rest_connector.read import ReadArguments, Reader
 from rest_connector.secrets.redact import MASK, names_credential
 from rest_connector.sync.destinations.base import digest
-from rest_connector.sync.watermark import Lookback, Mark
+from rest_connector.sync.watermark import Lookback, Watermark
 from rest_connector.table import Schema
 from rest_connector.templates.placeholders import names_in
 
@@ -24,11 +24,11 @@ _ONLY_THE_MARK = re.compile(r"\s*\{\{\s*mark(:[^{}]*)?\s*\}\}\s*")
 _CHECKS = ("max_pages", "check_total")
 
 
-class Job:
+class SyncJob:
     def __init__(
         self,
         settings: Settings,
-        client: Client,
+        client: Session,
         arguments: ReadArguments,
         *,
         mode: Any,
@@ -45,19 +45,21 @@ class Job:
         self.mode = _mode(_name("mode", mode), self.key, self.field)
         self.full_refresh = bool(full_refresh)
         self.pages_by_key = settings.paging.pagination == "keyset"
-        self.start = None if start in (None, "") else Mark.given(start)
+        self.start = None if start in (None, "") else Watermark.given(start)
         self.lookback = None if lookback in (None, "") else Lookback.given(lookback)
         self._client, self._settings = client, settings
         self._arguments: ReadArguments = {**arguments, "params": None}
         self._param = _name("incremental_param", incremental_param)
         try:
             self._params = override_params(
-                settings.address.query_params, arguments.get("params") or ()
+                settings.endpoint.query_params, arguments.get("params") or ()
             )
         except ValueError as problem:
             raise ConfigError(f"params {problem}.") from None
         self._check_incremental()
-        trial = self.reading((self.start or Mark("2000-01-01T00:00:00Z")) if self.field else None)
+        trial = self.reading(
+            (self.start or Watermark("2000-01-01T00:00:00Z")) if self.field else None
+        )
         self.options = trial.options
         if arguments.get("for_each") is not None:
             # It may be an iterator, and a read may have to start over.
@@ -72,7 +74,7 @@ class Job:
         """Whether the same read, loaded twice, would be in the table twice."""
         return self.mode == "append" and not self.field and not self.replaces
 
-    def reading(self, mark: Mark | None, **how: Any) -> Reading:
+    def reading(self, mark: Watermark | None, **how: Any) -> Reader:
         params = self._params
         if mark is not None and self._param:
             params = override_params(params, {self._param: "{{mark}}"})
@@ -80,17 +82,17 @@ class Job:
             params = tuple(pair for pair in params if not _ONLY_THE_MARK.fullmatch(pair[1] or ""))
             if self._has_placeholder(params):
                 raise ConfigError("There is no mark yet to fill {{mark}}. Pass start.")
-        address = dataclasses.replace(self._settings.address, query_params=params)
-        settings = dataclasses.replace(self._settings, address=address)
-        return Reading(settings, self._client, self._arguments, mark=mark, **how)
+        address = dataclasses.replace(self._settings.endpoint, query_params=params)
+        settings = dataclasses.replace(self._settings, endpoint=address)
+        return Reader(settings, self._client, self._arguments, mark=mark, **how)
 
     def schema(self, dtypes: Mapping[str, str]) -> Schema:
         return Schema(self._settings.parsing, dtypes, "json")
 
     def source_digest(self) -> str:
         """Of what decides which rows there are. A mark holds as long as this does."""
-        settings, address = self._settings, self._settings.address
-        sign_in = settings.sign_in
+        settings, address = self._settings, self._settings.endpoint
+        sign_in = settings.auth
         # Without a secret beside it, the user's name is the key.
         has_secret = sign_in.secret or sign_in.secret_env or sign_in.secret_file
         return self._digest(
@@ -100,7 +102,7 @@ class Job:
             [self._arguments.get("for_each"), self.options.explode, self.field, self._param],
         )
 
-    def position_digest(self, mark: Mark | None) -> str:
+    def position_digest(self, mark: Watermark | None) -> str:
         """Of all that the stored pages and their position depend on."""
         settings = self._settings
         names = {*vars(settings.paging), *vars(settings.parsing), "request_format"} - set(_CHECKS)
@@ -140,7 +142,7 @@ class Job:
         return names_credential(name) and self._client.redactor.holds_secret(value)
 
     def _has_placeholder(self, params: Pairs) -> bool:
-        address = self._settings.address
+        address = self._settings.endpoint
         return "mark" in names_in([address.resource_path, address.headers, address.body, params])
 
     def _check_incremental(self) -> None:

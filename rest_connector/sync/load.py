@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
 from rest_connector.messages import counted, listed, nearest, printable
-from rest_connector.sync.arguments import Job
-from rest_connector.sync.destinations import Column, Database, Kind
+from rest_connector.sync.arguments import SyncJob
+from rest_connector.sync.destinations import Column, Destination, SqlType
 from rest_connector.sync.destinations.column_types import TIMES, as_text, fitted, kind_of
 from rest_connector.sync.merge import WorkTable
 from rest_connector.sync.schema_changes import Plan
@@ -33,7 +33,7 @@ class Loaded(NamedTuple):
 class Loader:
     """Notes the table's columns in `state`."""
 
-    def __init__(self, job: Job, database: Database, stager: Stager, state: State) -> None:
+    def __init__(self, job: SyncJob, database: Destination, stager: Stager, state: State) -> None:
         self._job, self._database, self._stager, self._state = job, database, stager, state
         self._schema = stager.schema
 
@@ -139,7 +139,7 @@ class Loader:
     def _keep_xml_lists(self) -> None:
         """An element that an earlier run saw repeated is a list, even if this one has it singly."""
         options, columns = self._job.options, self._state.columns
-        lists = {name for name, placed in columns.items() if placed.kind == Kind("json")}
+        lists = {name for name, placed in columns.items() if placed.kind == SqlType("json")}
         lists -= {*options.dtypes, *options.explode}
         if not lists or self._job.replaces:
             return

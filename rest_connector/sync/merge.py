@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from rest_connector.sync.destinations.base import OWN_PREFIX, Database, quoted
+from rest_connector.sync.destinations.base import OWN_PREFIX, Destination, quoted
 from rest_connector.sync.destinations.column_types import Column
 
 _WORK = f"{OWN_PREFIX}_work"
@@ -15,7 +15,7 @@ _ROWS_A_SLICE, _MOST_SLICES = 100_000, 100
 class WorkTable:
     """Lives inside the load's transaction. Its columns are c0, c1 and so on, and `place`."""
 
-    def __init__(self, database: Database, columns: Sequence[Column]) -> None:
+    def __init__(self, database: Destination, columns: Sequence[Column]) -> None:
         self._database = database
         self._columns = columns
         self._own = {column.name: f"c{place}" for place, column in enumerate(columns)}

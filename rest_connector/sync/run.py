@@ -11,16 +11,16 @@ from msgspec.structs import replace
 
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, IncompleteReadError, RestConnectorError
-from rest_connector.http import Client
+from rest_connector.http import Session
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments
-from rest_connector.sync.arguments import Job
-from rest_connector.sync.destinations import Books, Database, Unavailable, opened
+from rest_connector.sync.arguments import SyncJob
+from rest_connector.sync.destinations import Destination, StateStore, Unavailable, opened
 from rest_connector.sync.destinations.column_types import NUMBERS, kind_of
 from rest_connector.sync.load import Loader
 from rest_connector.sync.staging import Stager
-from rest_connector.sync.state import LastRun, State, StoredMark, now
-from rest_connector.sync.watermark import Mark, NextMark
+from rest_connector.sync.state import LastRun, State, StoredWatermark, now
+from rest_connector.sync.watermark import NextWatermark, Watermark
 from rest_connector.table.frame import to_frame
 
 log = logging.getLogger(__name__)
@@ -51,17 +51,17 @@ class SyncResult:
 
 def sync(
     settings: Settings,
-    client: Client,
+    client: Session,
     target: str,
     arguments: ReadArguments,
     *,
     table: str,
     **options: Any,
 ) -> SyncResult:
-    """`options` are those of `Job`."""
-    job = Job(settings, client, arguments, **options)
+    """`options` are those of `SyncJob`."""
+    job = SyncJob(settings, client, arguments, **options)
     with opened(target, table) as database:
-        run = _Run(job, database)
+        run = _Sync(job, database)
         try:
             return run.complete(table)
         except RestConnectorError as problem:
@@ -74,9 +74,9 @@ def sync(
             raise
 
 
-class _Run:
-    def __init__(self, job: Job, database: Database) -> None:
-        self._job, self._database, self._books = job, database, Books(database)
+class _Sync:
+    def __init__(self, job: SyncJob, database: Destination) -> None:
+        self._job, self._database, self._books = job, database, StateStore(database)
         self._state = state = State.read(self._books)
         exists = bool(database.columns(database.name))
         if state.columns and not exists:
@@ -153,19 +153,19 @@ class _Run:
                 self._books.drop_stage()
             state.write(self._books)
 
-    def _valid_mark(self) -> Mark | None:
+    def _valid_mark(self) -> Watermark | None:
         job, stored = self._job, self._state.mark
         if stored is None or job.full_refresh or not job.field:
             return None
         if stored.source != self._source:
             log.warning("The settings have changed since the mark was stored, so it isn't used.")
             return None
-        if job.start and stored.start and job.start.is_before(Mark(stored.start)):
+        if job.start and stored.start and job.start.is_before(Watermark(stored.start)):
             log.warning("start is earlier than it was, so the rows are read again from there.")
             return None
-        return Mark(stored.text, stored.is_number)
+        return Watermark(stored.text, stored.is_number)
 
-    def _next_mark(self, is_sample: bool) -> StoredMark | None:
+    def _next_mark(self, is_sample: bool) -> StoredWatermark | None:
         job, stager, stored = self._job, self._stager, self._state.mark
         incoming = stager.schema.arrow
         if is_sample or not job.field:
@@ -174,10 +174,10 @@ class _Run:
         mark = self._mark
         if job.field in incoming.names:
             is_number = kind_of(incoming.field(job.field).type).family in NUMBERS
-            finder = NextMark(job, job.field, stager.began, is_number)
+            finder = NextWatermark(job, job.field, stager.began, is_number)
             finder.observe(stager.batches)
             mark = finder.after(mark)
         start = job.start.text if job.start else None
         if stored and self._mark:
             start = stored.start
-        return StoredMark(mark.text, mark.is_number, self._source, start) if mark else None
+        return StoredWatermark(mark.text, mark.is_number, self._source, start) if mark else None

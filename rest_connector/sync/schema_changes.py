@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
-from rest_connector.sync.destinations import Column, Database, Kind, Retyped
+from rest_connector.sync.destinations import Column, Destination, Retyped, SqlType
 from rest_connector.sync.destinations.base import digest, quoted
 from rest_connector.sync.destinations.column_types import (
     EXACT_IN_FLOAT,
@@ -43,7 +43,7 @@ class Plan:
 
     def __init__(
         self,
-        database: Database,
+        database: Destination,
         placed: Mapping[str, Placed],
         incoming: pa.Schema,
         rows: Rows,
@@ -112,7 +112,7 @@ class Plan:
         for definition in definitions:
             database.run(f"ALTER TABLE {database.table} ADD COLUMN {definition}")
 
-    def _column(self, name: str, physical: str, new: Kind) -> Column:
+    def _column(self, name: str, physical: str, new: SqlType) -> Column:
         database = self._database
         if physical in self._existing and name not in self._own:
             return self._existing[physical]
@@ -124,7 +124,7 @@ class Plan:
         self._own[name] = kind
         return Column(physical, database.declared(kind), kind)
 
-    def _changed(self, name: str, column: Column, new: Kind) -> Kind:
+    def _changed(self, name: str, column: Column, new: SqlType) -> SqlType:
         database = self._database
         if name not in self._ranges or not self._ranges[name].has_values:
             return column.kind
@@ -157,12 +157,12 @@ class Plan:
         self._retyped.append(Retyped(column, kind))
         return kind
 
-    def _widened(self, name: str, column: Column, new: Kind) -> Kind:
+    def _widened(self, name: str, column: Column, new: SqlType) -> SqlType:
         families = {column.kind.family, new.family}
         if column.kind == NULL:
             return self._database.storable(new)
         if families == {"date", "timestamp"}:
-            return Kind("timestamp")
+            return SqlType("timestamp")
         if not families <= set(NUMBERS):
             return TEXT
         incoming = self._ranges[name]
@@ -192,7 +192,7 @@ def _ranges(rows: Rows, names: list[str]) -> dict[str, _Range]:
 
 
 def column_names(
-    database: Database, wanted: Sequence[str], given: Mapping[str, str], existing: Sequence[str]
+    database: Destination, wanted: Sequence[str], given: Mapping[str, str], existing: Sequence[str]
 ) -> dict[str, str]:
     """Names once `given` stay. A column that the user made is found in any case."""
     names = dict(given)
@@ -216,11 +216,11 @@ def column_names(
     return names
 
 
-def _suffixed(database: Database, name: str, attempt: int) -> str:
+def _suffixed(database: Destination, name: str, attempt: int) -> str:
     suffix = f"_{digest(name + ' ' * attempt)[:8]}"
     return _usable(database, name, len(suffix)) + suffix
 
 
-def _usable(database: Database, name: str, spare: int = 0) -> str:
+def _usable(database: Destination, name: str, spare: int = 0) -> str:
     most = database.longest_name and database.longest_name - spare
     return name.replace("\0", "").encode(errors="ignore")[:most].decode(errors="ignore")

@@ -19,13 +19,13 @@ from rest_connector.errors import (
     RequestError,
     RestConnectorError,
 )
-from rest_connector.http import Response
-from rest_connector.read import Reading, Step
-from rest_connector.read.state import Ledger, Position
-from rest_connector.sync.arguments import Job
-from rest_connector.sync.destinations import Books, Database
-from rest_connector.sync.state import Progress, State
-from rest_connector.sync.watermark import Mark, zoned
+from rest_connector.http import HttpResponse
+from rest_connector.read import Reader, ReadStep
+from rest_connector.read.state import PaginationState, Position
+from rest_connector.sync.arguments import SyncJob
+from rest_connector.sync.destinations import Destination, StateStore
+from rest_connector.sync.state import StagedRead, State
+from rest_connector.sync.watermark import Watermark, zoned
 from rest_connector.table import Batch
 
 log = logging.getLogger(__name__)
@@ -45,16 +45,18 @@ class _PositionRefused(Exception):
 class Stager:
     """After `run`, `schema` has seen all the staged `batches()`."""
 
-    reading: Reading
+    reading: Reader
 
-    def __init__(self, job: Job, database: Database, state: State, mark: Mark | None) -> None:
+    def __init__(
+        self, job: SyncJob, database: Destination, state: State, mark: Watermark | None
+    ) -> None:
         self._job, self._database, self._state, self._mark = job, database, state, mark
-        self._books = Books(database)
+        self._books = StateStore(database)
         self.settings = job.position_digest(mark)
         self.resumed = False
         # Whether the staged rows themselves caused an error.
         self.is_spoiled = False
-        self._reset(Progress(self.settings))
+        self._reset(StagedRead(self.settings))
 
     @property
     def began(self) -> float:
@@ -71,21 +73,21 @@ class Stager:
         elif stored and stored.checkpoint:
             log.warning("The settings have changed since the last run, so the read starts over.")
         # The old stage stays until the first pages are in: this may yet be an outage.
-        self._reset(Progress(self.settings))
+        self._reset(StagedRead(self.settings))
         self._read(None)
 
     def batches(self) -> Iterator[Batch]:
         return self._books.staged(self._count)
 
-    def _reset(self, progress: Progress) -> None:
+    def _reset(self, progress: StagedRead) -> None:
         self.schema = self._job.schema(self._job.options.dtypes)
         self._progress, self._count = progress, progress.batches
-        self._pending: list[Step] = []
+        self._pending: list[ReadStep] = []
         self._answered = False
         self._started, self._clock = time.time(), time.monotonic()
         self._stored_at = self._clock
 
-    def _resume(self, stored: Progress) -> None:
+    def _resume(self, stored: StagedRead) -> None:
         with self._database.transaction():
             is_whole = self._books.cut_stage(stored.batches)
         if not is_whole:
@@ -125,7 +127,7 @@ class Stager:
                 raise
             self._store()
 
-    def _check_position(self, stored: dict[str, Any], first: Step) -> None:
+    def _check_position(self, stored: dict[str, Any], first: ReadStep) -> None:
         position, ledger = stored["position"] or {}, self.reading.ledger
         if not position or ledger is None:
             return
@@ -140,14 +142,14 @@ class Stager:
         if counts and before and now and (now < before or (now > before and not self._job.key)):
             raise _PositionRefused(f"the total went from {before:,} to {now:,}, so rows moved.")
 
-    def _was_at_end(self, position: Position, ledger: Ledger) -> bool:
+    def _was_at_end(self, position: Position, ledger: PaginationState) -> bool:
         """A position that has expired may get an empty page or a 404, and so pass for the end."""
         if ledger.total_confirms or self._job.pages_by_key:
             return True
         is_numbered = bool(position.keys() & {"page", "offset"})
         return is_numbered and (ledger.last_was_short or ledger.rows == ledger.last_size)
 
-    def _add(self, step: Step) -> None:
+    def _add(self, step: ReadStep) -> None:
         if step.checkpoint is None:
             # Its rows must not share a batch with rows that a checkpoint covers.
             self._store()
@@ -187,7 +189,7 @@ class Stager:
             self.is_spoiled = True
             raise
 
-    def _note_time(self, response: Response, seen: object) -> None:
+    def _note_time(self, response: HttpResponse, seen: object) -> None:
         """The Date of the first answer, less the time that the answer took to come."""
         if self._progress.began is None:
             try:

@@ -5,17 +5,17 @@ from typing import Any
 
 import msgspec
 
-from rest_connector.sync.destinations import Books, Kind, opened
+from rest_connector.sync.destinations import SqlType, StateStore, opened
 
 
 class Placed(msgspec.Struct):
     """Where a read's column goes. `kind` is None for a column that the user made."""
 
     column: str
-    kind: Kind | None = None
+    kind: SqlType | None = None
 
 
-class StoredMark(msgspec.Struct):
+class StoredWatermark(msgspec.Struct):
     """`source` is the digest of the settings for which the mark holds."""
 
     text: str
@@ -24,7 +24,7 @@ class StoredMark(msgspec.Struct):
     start: str | None = None
 
 
-class Progress(msgspec.Struct):
+class StagedRead(msgspec.Struct):
     """A read under way: `checkpoint` goes on after the first `batches` of the stage."""
 
     settings: str
@@ -51,27 +51,27 @@ class LastRun(msgspec.Struct):
 class State(msgspec.Struct):
     columns: dict[str, Placed] = msgspec.field(default_factory=dict)
     made_by_sync: bool = False
-    mark: StoredMark | None = None
-    progress: Progress | None = None
+    mark: StoredWatermark | None = None
+    progress: StagedRead | None = None
     last_run: LastRun | None = None
     # The settings' digest of an append that is loaded, until its run is about to return.
     unreported: str | None = None
 
     @classmethod
-    def read(cls, books: Books) -> "State":
+    def read(cls, books: StateStore) -> "State":
         try:
             return msgspec.convert(books.read() or {}, cls)
         except msgspec.ValidationError:
             raise books.damaged() from None
 
-    def write(self, books: Books) -> None:
+    def write(self, books: StateStore) -> None:
         books.write(msgspec.to_builtins(self))
 
 
 def status(target: str, table: str) -> dict[str, Any]:
     """Plain data. It changes nothing, and takes no lock."""
     with opened(target, table, writing=False) as database:
-        state = State.read(Books(database))
+        state = State.read(StateStore(database))
     return {
         "mark": state.mark and state.mark.text,
         "last_run": msgspec.to_builtins(state.last_run),

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError, ParseError
-from rest_connector.params import spell
+from rest_connector.params import format_value
 from rest_connector.table import Batch
 from rest_connector.table.column_names import possible_names
 
 if TYPE_CHECKING:
-    from rest_connector.sync.arguments import Job
+    from rest_connector.sync.arguments import SyncJob
 
 Value = datetime.datetime | Decimal
 
@@ -69,7 +69,7 @@ def names_a_time(field: str) -> bool:
     return _TIME_NAME.search(field) is not None
 
 
-class Mark:
+class Watermark:
     """Fills {{mark}} through `str`, {{mark:pattern}} through `format`, and JSON through `tolist`.
 
     As a dataclass it would go into a JSON body as an object.
@@ -79,9 +79,9 @@ class Mark:
         self.text, self.is_number = text, is_number
 
     @classmethod
-    def given(cls, start: Any) -> "Mark":
+    def given(cls, start: Any) -> "Watermark":
         try:
-            text = spell(start).strip()
+            text = format_value(start).strip()
             is_number = isinstance(value_of(text), Decimal) and not isinstance(start, str)
         except (ValueError, OverflowError):
             raise ConfigError(
@@ -93,17 +93,17 @@ class Mark:
     def value(self) -> Value:
         return value_of(self.text)
 
-    def is_before(self, other: "Mark") -> bool:
+    def is_before(self, other: "Watermark") -> bool:
         mine, theirs = comparable(self.value), comparable(other.value)
         return type(mine) is type(theirs) and bool(mine < theirs)
 
-    def at(self, value: Value) -> "Mark":
+    def at(self, value: Value) -> "Watermark":
         """Another value, spelled like this one, and rounded down where that can't show it."""
         if isinstance(value, datetime.datetime):
-            return Mark(self._spelled(value))
+            return Watermark(self._spelled(value))
         with decimal.localcontext(prec=200):
             rounded = value.quantize(Decimal(self.text), decimal.ROUND_FLOOR)
-        return Mark(format(rounded, "f"), self.is_number)
+        return Watermark(format(rounded, "f"), self.is_number)
 
     def tolist(self) -> str | Decimal:
         return Decimal(self.text) if self.is_number else self.text
@@ -162,7 +162,7 @@ class Lookback:
             raise ConfigError('lookback must be seconds, a timedelta, or a span such as "2h".')
         return cls(Decimal(found[1]) * _SECONDS[(found[2] or "s")[0]], bool(found[2]))
 
-    def before(self, mark: Mark, field: str) -> Mark:
+    def before(self, mark: Watermark, field: str) -> Watermark:
         value = mark.value
         if not self.amount:
             return mark
@@ -186,14 +186,14 @@ _SOON = 30 * 86_400
 _MOST_MOVED = 100_000
 
 
-class NextMark:
+class NextWatermark:
     """The largest value that isn't after `began`, the server's time at the run's start.
 
     A row that changed later may lie on a page that was already read, so the next run must
     ask from before then.
     """
 
-    def __init__(self, job: "Job", field: str, began: float, is_number: bool) -> None:
+    def __init__(self, job: "SyncJob", field: str, began: float, is_number: bool) -> None:
         self._job, self._field, self._is_number = job, field, is_number
         self._named_as_time = names_a_time(field)
         self._seconds = Decimal(repr(began))
@@ -245,12 +245,12 @@ class NextMark:
                 if text and (value := comparable(value_of(text))) < self._largest:
                     self._best, self._largest = text, value
 
-    def after(self, earlier: Mark | None) -> Mark | None:
+    def after(self, earlier: Watermark | None) -> Watermark | None:
         """Never before the earlier one."""
         if self._best is not None:
-            found = Mark(self._best, self._is_number)
+            found = Watermark(self._best, self._is_number)
         elif self._late is not None and earlier is None:
-            late = Mark(self._late, self._is_number)
+            late = Watermark(self._late, self._is_number)
             found = late.at(self._limit(late.value))
         else:
             return earlier

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import encode, encode_lines
-from rest_connector.formats import Source
+from rest_connector.formats import RecordFormat
 
 # The names that lead to a column, from the record.
 Key = tuple[str, ...]
@@ -30,7 +30,7 @@ class Batch:
     """`parents` holds the for_each columns, which never mix with the records' own."""
 
     rows: int
-    source: Source
+    source: RecordFormat
     columns: dict[Key, pa.Array]
     parents: dict[str, pa.Array] = field(default_factory=dict)
 

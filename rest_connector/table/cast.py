@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError, ParseError
-from rest_connector.formats import Source
+from rest_connector.formats import RecordFormat
 from rest_connector.messages import listed, nearest
 from rest_connector.table.batch import JSON, as_json
 from rest_connector.table.json_column import check_json_depth, compact, text_of
@@ -57,7 +57,7 @@ class ChosenColumn:
     is_empty = False
     hint = "Mend the value, or dtypes."
 
-    def __init__(self, name: str, dtype: str, source: Source) -> None:
+    def __init__(self, name: str, dtype: str, source: RecordFormat) -> None:
         self.name, self.dtype, self.source = name, dtype, source
 
     @property
@@ -133,7 +133,7 @@ class _Boolean(ChosenColumn):
 class _Number(ChosenColumn):
     hint = "For a decimal comma or grouped digits, set decimal."
 
-    def __init__(self, name: str, dtype: str, source: Source, decimal: str) -> None:
+    def __init__(self, name: str, dtype: str, source: RecordFormat, decimal: str) -> None:
         super().__init__(name, dtype, source)
         readings = notations("auto" if source == "json" else decimal, source == "regional", True)
         self._readings = {notation: Numbers() for notation in readings}
@@ -183,7 +183,7 @@ class _Moment(ChosenColumn):
 
     hint = "It must be ISO 8601, such as 2031-03-09 or 2031-03-09T08:15:00+05:30."
 
-    def __init__(self, name: str, dtype: str, source: Source) -> None:
+    def __init__(self, name: str, dtype: str, source: RecordFormat) -> None:
         super().__init__(name, dtype, source)
         self._zoned: bool | None = None
         self._unit = "us"
@@ -227,7 +227,7 @@ class _Moment(ChosenColumn):
         )
 
 
-def chosen_column(name: str, dtype: str, source: Source, decimal: str) -> ChosenColumn:
+def chosen_column(name: str, dtype: str, source: RecordFormat, decimal: str) -> ChosenColumn:
     if dtype in ("integer", "float", "decimal"):
         return _Number(name, dtype, source, decimal)
     kinds = {"string": ChosenColumn, "json": _Json, "boolean": _Boolean}

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from rest_connector.formats import Source
+from rest_connector.formats import RecordFormat
 from rest_connector.formats.xml_values import ANCESTOR
 from rest_connector.paths.xml_path import local_name
 from rest_connector.table.batch import Key
@@ -13,7 +13,7 @@ from rest_connector.table.batch import Key
 Column = Key | str
 
 
-def usual_name(column: Column, source: Source) -> str:
+def usual_name(column: Column, source: RecordFormat) -> str:
     """The name that a column has while no other wants it."""
     if isinstance(column, str):
         return f"parent.{column}"
@@ -22,17 +22,17 @@ def usual_name(column: Column, source: Source) -> str:
     return column[0][1:] if is_inherited(column, source) else ".".join(map(local_name, column))
 
 
-def possible_names(column: Column, source: Source) -> tuple[str, str]:
+def possible_names(column: Column, source: RecordFormat) -> tuple[str, str]:
     """What a user may call a column: its name in a clash, and its usual one."""
     return _qualified(column), usual_name(column, source)
 
 
-def is_inherited(column: Column, source: Source) -> bool:
+def is_inherited(column: Column, source: RecordFormat) -> bool:
     return source == "xml" and not isinstance(column, str) and column[0].startswith(ANCESTOR)
 
 
 def column_names(
-    columns: Iterable[Column], source: Source, pinned: Mapping[Column, str]
+    columns: Iterable[Column], source: RecordFormat, pinned: Mapping[Column, str]
 ) -> dict[Column, str]:
     """A name depends on which columns there are, not on their order, unless it is `pinned`.
 
@@ -54,7 +54,7 @@ def column_names(
     return {column: names[column] for column in columns if column in names}
 
 
-def _precedence(column: Column, source: Source) -> tuple[bool, int, int, str]:
+def _precedence(column: Column, source: RecordFormat) -> tuple[bool, int, int, str]:
     """The record's own columns first, then those without a prefix, then the deepest."""
     prefixes = sum(":" in step for step in column) if source == "xml" else 0
     return isinstance(column, str), prefixes, -len(column), repr(column)

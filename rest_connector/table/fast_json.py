@@ -23,7 +23,7 @@ _NULL = msgspec.Raw(b"null")
 _NO_FIELD_NAME = re.compile(r'["\\\x00-\x1f]')
 
 
-class Node:
+class ShapeNode:
     """One path into the records, and what has been seen there."""
 
     __slots__ = ("children", "key", "kinds", "rows", "values", "whole")
@@ -31,7 +31,7 @@ class Node:
     def __init__(self, key: Key, whole: bool) -> None:
         self.key = key
         self.whole = whole
-        self.children: dict[str, Node] = {}
+        self.children: dict[str, ShapeNode] = {}
         self.kinds: set[pa.DataType] = set()
         self.rows: list[int] = []
         self.values: list[Any] = []
@@ -43,20 +43,20 @@ class Node:
         return kind if len(self.kinds) == 1 and kind in _PYTHON_TYPES else None
 
 
-class Misfit(Exception):
+class ShapeChanged(Exception):
     """The records aren't of the shape seen so far, or that shape suits no struct."""
 
 
 class Structs:
     """A struct for one object of the records. With `spelled_only`, it passes over plain values."""
 
-    def __init__(self, node: Node, spelled_only: bool = False) -> None:
-        self._parts: list[tuple[Any, Node, Structs | None]] = []
+    def __init__(self, node: ShapeNode, spelled_only: bool = False) -> None:
+        self._parts: list[tuple[Any, ShapeNode, Structs | None]] = []
         fields: list[Any] = []
         renames = {}
         for position, (name, inner) in enumerate(node.children.items()):
             if _NO_FIELD_NAME.search(name) or (inner.children and inner.kinds):
-                raise Misfit
+                raise ShapeChanged
             nested = Structs(inner, spelled_only) if inner.children else None
             if spelled_only and (not nested._parts if nested else inner.plain_type is not None):
                 continue
@@ -75,10 +75,10 @@ class Structs:
         try:
             structs = self._decoder.decode_lines(records.text)
             if len(structs) != len(records):
-                raise Misfit
+                raise ShapeChanged
             return dict(self._columns(structs))
         except (msgspec.DecodeError, OverflowError, RecursionError):
-            raise Misfit from None
+            raise ShapeChanged from None
 
     def _columns(self, structs: list[Any]) -> Iterator[tuple[Key, pa.Array]]:
         for take, node, nested in self._parts:
@@ -94,16 +94,16 @@ class Structs:
                 yield node.key, _spelled_cells(values, node)
 
 
-def _spelled_cells(texts: list[msgspec.Raw], node: Node) -> pa.Array:
+def _spelled_cells(texts: list[msgspec.Raw], node: ShapeNode) -> pa.Array:
     # No JSON text holds a raw NUL.
     cells = json_cells(b"\0".join(texts), "\0")
     objects = cells.storage.filter(pc.starts_with(cells.storage, "{"))
     if len(objects) and not node.whole:
         if pc.not_equal(objects, "{}").true_count:
-            raise Misfit
+            raise ShapeChanged
     elif not node.kinds and cells.null_count < len(cells):
         # A first value, whose type is still to be learned.
-        raise Misfit
+        raise ShapeChanged
     return cells
 
 
@@ -118,7 +118,7 @@ _MOST_REFUSALS = 3
 
 
 class Shaped:
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: ShapeNode) -> None:
         self._root = root
         self._structs = Structs(root)
         self._spelled = Structs(root, spelled_only=True)
@@ -151,11 +151,11 @@ class Shaped:
             spelled = self._spelled.columns(records)
             table = read.result()
         if table.num_rows != len(records):
-            raise Misfit
+            raise ShapeChanged
         return dict(_plain_columns(self._root, table.columns)) | spelled
 
 
-def _fields(node: Node, inferred: pa.DataType) -> list[pa.Field]:
+def _fields(node: ShapeNode, inferred: pa.DataType) -> list[pa.Field]:
     """The types of the values that Arrow doesn't give only have to let them pass."""
     guesses = {field.name: field.type for field in inferred} if pa.types.is_struct(inferred) else {}
     fields = []
@@ -176,7 +176,9 @@ def _widest(kind: pa.DataType) -> pa.DataType:
     return pa.float64() if pa.types.is_integer(kind) else kind
 
 
-def _plain_columns(node: Node, columns: list[pa.ChunkedArray]) -> Iterator[tuple[Key, pa.Array]]:
+def _plain_columns(
+    node: ShapeNode, columns: list[pa.ChunkedArray]
+) -> Iterator[tuple[Key, pa.Array]]:
     for inner, column in zip(node.children.values(), columns, strict=True):
         if inner.children:
             yield from _plain_columns(inner, column.flatten())

@@ -17,7 +17,7 @@ from rest_connector.exact_json import MAX_DEPTH, Text, encode, spelled_values, t
 from rest_connector.formats import CellRecords, JsonRecords, Records
 from rest_connector.formats.records import LineRecords
 from rest_connector.table.batch import Batch, Key, cells_of
-from rest_connector.table.fast_json import Misfit, Node, Shaped
+from rest_connector.table.fast_json import ShapeChanged, Shaped, ShapeNode
 
 _FIRST_LOOK = 32
 # Beyond this, records are sparse or their keys are data, and structs would be mostly empty.
@@ -31,9 +31,9 @@ class Flattener:
 
     def __init__(self, keep_whole: Collection[str] = ()) -> None:
         self._keep_whole = keep_whole
-        self._root = Node((), False)
+        self._root = ShapeNode((), False)
         self._size = 0
-        self._touched: list[Node] = []
+        self._touched: list[ShapeNode] = []
         self._shaped: Shaped | None = None
 
     def flatten(self, records: Records) -> Iterator[Batch]:
@@ -48,7 +48,7 @@ class Flattener:
         while len(records):
             try:
                 count, columns = len(records), self._by_shape(records)
-            except Misfit:
+            except ShapeChanged:
                 is_wide = self._size > _MOST_STRUCT_FIELDS
                 items = records.items[: max(500, _MOST_CELLS // self._size) if is_wide else look]
                 count, columns = len(items), self._by_scatter(items)
@@ -60,7 +60,7 @@ class Flattener:
 
     def _by_shape(self, records: JsonRecords) -> dict[Key, pa.Array]:
         if not 0 < self._size <= _MOST_STRUCT_FIELDS or len(records) < 4:
-            raise Misfit
+            raise ShapeChanged
         self._shaped = self._shaped or Shaped(self._root)
         return self._shaped.columns(records)
 
@@ -80,7 +80,7 @@ class Flattener:
         self._touched = []
         return columns
 
-    def _scatter(self, record: dict[str, Any], parent: Node, row: int) -> None:
+    def _scatter(self, record: dict[str, Any], parent: ShapeNode, row: int) -> None:
         children = parent.children
         for name, value in record.items():
             node = children.get(name) or self._add(parent, name)
@@ -92,16 +92,16 @@ class Flattener:
                 node.rows.append(row)
                 node.values.append(value)
 
-    def _add(self, parent: Node, name: str) -> Node:
+    def _add(self, parent: ShapeNode, name: str) -> ShapeNode:
         key = (*parent.key, name)
         if len(key) > MAX_DEPTH:
             raise too_deep()
         self._size += 1
-        node = parent.children[name] = Node(key, ".".join(key) in self._keep_whole)
+        node = parent.children[name] = ShapeNode(key, ".".join(key) in self._keep_whole)
         return node
 
 
-def _only_empty_objects(node: Node) -> bool:
+def _only_empty_objects(node: ShapeNode) -> bool:
     return not node.whole and all(value is None or value == {} for value in node.values)
 
 

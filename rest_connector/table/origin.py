@@ -10,7 +10,7 @@ import pyarrow as pa
 REPORT = "rest_connector"
 
 
-class Origin(msgspec.Struct, frozen=True):
+class TableOrigin(msgspec.Struct, frozen=True):
     # The keys behind a column's name, where its dots could be read another way.
     column_keys: dict[str, tuple[str, ...]] = {}
     namespaces: dict[str, str] = {}
@@ -22,16 +22,16 @@ class Origin(msgspec.Struct, frozen=True):
         return tuple(keys for name, keys in self.column_keys.items() if ".".join(keys) == name)
 
 
-def origin_in(notes: Mapping[Any, Any] | None) -> Origin:
+def origin_in(notes: Mapping[Any, Any] | None) -> TableOrigin:
     """`notes` is a DataFrame's attrs or an Arrow schema's metadata, which anyone may change."""
     notes = notes or {}
     report = notes.get(REPORT) or notes.get(REPORT.encode()) or {}
     try:
         if isinstance(report, bytes):
-            return msgspec.json.decode(report, type=Origin)
-        return msgspec.convert(report, Origin)
+            return msgspec.json.decode(report, type=TableOrigin)
+        return msgspec.convert(report, TableOrigin)
     except msgspec.MsgspecError:
-        return Origin()
+        return TableOrigin()
 
 
 def with_named_index(table: pa.Table) -> pa.Table:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.config import Parsing
-from rest_connector.formats import Source
+from rest_connector.config import ResponseFields
+from rest_connector.formats import RecordFormat
 from rest_connector.paths.xml_path import local_name
 from rest_connector.table.batch import JSON, Batch, Key, as_json, blanked
 from rest_connector.table.cast import chosen_column
@@ -30,14 +30,17 @@ class Schema:
     """
 
     def __init__(
-        self, parsing: Parsing, dtypes: Mapping[str, str] | None = None, lists: Lists = "arrow"
+        self,
+        parsing: ResponseFields,
+        dtypes: Mapping[str, str] | None = None,
+        lists: Lists = "arrow",
     ) -> None:
         self.rows = 0
         self._parsing = parsing
         self._dtypes = dtypes or {}
         self._lists: Lists = lists
         self._null_values = pa.array(parsing.null_values, pa.string())
-        self._source: Source = "json"
+        self._source: RecordFormat = "json"
         self._own = Columns(self._new_column, self._clean)
         self._parents: dict[str, ColumnType] = {}
         self._texts: dict[str, TextColumn] = {}
@@ -129,7 +132,7 @@ class Schema:
         self._texts[usual_name(key, self._source)] = column
         return column
 
-    def _chosen(self, column: Column, source: Source) -> ColumnType | None:
+    def _chosen(self, column: Column, source: RecordFormat) -> ColumnType | None:
         spellings = possible_names(column, self._source)
         name = next((name for name in spellings if name in self._dtypes), None)
         if name is None:

@@ -7,7 +7,7 @@ from typing import IO, Any
 import pandas as pd
 import pyarrow as pa
 
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.exact_json import encode
 from rest_connector.formats import JsonRecords, PageReader, parse
 from rest_connector.formats.encoding import spool
@@ -56,7 +56,7 @@ class Spooled:
 def read_file(
     file: IO[bytes],
     content_type: str,
-    parsing: Parsing,
+    parsing: ResponseFields,
     *,
     lists: Lists = "json",
     dtypes: Mapping[str, str] | None = None,
@@ -78,7 +78,7 @@ def read_file(
 
 def frame_of(records: Sequence[Any]) -> pd.DataFrame:
     """Plain data, or JSON text as `msgspec.Raw`, flattened and typed as a JSON answer would be."""
-    gatherer, schema = Gatherer(), Schema(Parsing(), lists="python")
+    gatherer, schema = Gatherer(), Schema(ResponseFields(), lists="python")
     gatherer.add(JsonRecords(list(map(encode, records))))
     batches = gatherer.take()
     for batch in batches:

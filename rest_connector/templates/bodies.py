@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 import msgspec
 
 from rest_connector.errors import ConfigError
-from rest_connector.params import override_params, parse_params, spell
+from rest_connector.params import format_value, override_params, parse_params
 from rest_connector.templates.placeholders import PLACEHOLDER, Values, fill, text_of, value_of
 from rest_connector.urls import encode_params
 
@@ -150,9 +150,9 @@ def _put_xml(document: bytes, settings: Mapping[str, Any]) -> bytes:
                     )
                 element = found
             if attribute:
-                element.set(attribute, spell(value))
+                element.set(attribute, format_value(value))
             else:
-                element.text = spell(value)
+                element.text = format_value(value)
     except (SyntaxError, ValueError) as problem:
         raise ConfigError(f"body isn't XML that the paging parameters fit: {problem}") from None
     return bytes(etree.tostring(root, encoding="utf-8"))

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from rest_connector.errors import ConfigError
 from rest_connector.messages import nearest
-from rest_connector.params import spell
+from rest_connector.params import format_value
 
 # No quotes or braces inside, so that JSON and GraphQL text such as {{"a": 1}} is left alone.
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}\"\s][^{}\"\n]*?)\s*\}\}")
@@ -46,7 +46,7 @@ def text_of(name: str, values: Values) -> str:
     if isinstance(value, float) and value.is_integer():
         return format(decimal.Decimal(repr(float(value))).to_integral_value(), "f")
     try:
-        return spell(value)
+        return format_value(value)
     except ValueError as problem:
         raise ConfigError(f"{{{{{name}}}}} {problem}.") from None
 

@@ -110,7 +110,7 @@ def _downloading(downloads: Downloads) -> Blueprint:
 
     @routes.post("/downloads")
     def start() -> Answer:
-        call = _call(calls.Download)
+        call = _call(calls.DownloadCall)
         return {"id": downloads.start(Draft(call), call.format)}
 
     @routes.get("/downloads/<key>")

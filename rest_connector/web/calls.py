@@ -42,7 +42,7 @@ class Save(Form, kw_only=True):
     revision: str | None = None
 
 
-class Download(Form, kw_only=True):
+class DownloadCall(Form, kw_only=True):
     format: Literal["csv", "parquet", "xlsx"]
 
 

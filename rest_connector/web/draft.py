@@ -13,7 +13,7 @@ from rest_connector.diagnose import is_read
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.saved.connections import entry_in
 from rest_connector.saved.entry import with_old_secrets
-from rest_connector.saved.keyring_store import Vault
+from rest_connector.saved.keyring_store import KeyringStore
 from rest_connector.saved.toml_file import holding
 from rest_connector.secrets.redact import Redactor
 from rest_connector.web import calls, rows
@@ -94,7 +94,7 @@ class Draft:
         if self.saved is None:
             return {}
         name = self.saved.name
-        found = Vault(self.saved.file, name).secrets(self.saved.fields)
+        found = KeyringStore(self.saved.file, name).secrets(self.saved.fields)
         return found | hide(entry_in(holding(name), name))[1]
 
     def unseen(self) -> list[str]:

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from rest_connector.config import Parsing, Settings, validate
+from rest_connector.config import ResponseFields, Settings, validate
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.files.read import FileRows, parents_in, rows_in
 from rest_connector.table import parse_dtypes
@@ -15,7 +15,7 @@ from rest_connector.templates.placeholders import names_in
 from rest_connector.web import calls
 from rest_connector.web.form import from_form
 
-PARSING_FIELDS = [field.name for field in dataclasses.fields(Parsing)]
+PARSING_FIELDS = [field.name for field in dataclasses.fields(ResponseFields)]
 
 _ENDING = re.compile(r"\.[a-z]{1,8}(\.gz)?\Z", re.I | re.A)
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[\[{\"\d-])")
@@ -23,7 +23,7 @@ _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[\[{\"\d-])")
 
 def to_write(rows: calls.Rows, settings: Settings) -> FileRows:
     """As the FILE of `write`."""
-    address = settings.address
+    address = settings.endpoint
     options = {name: value for name, value in rows.parsing.items() if name in PARSING_FIELDS}
     if options != rows.parsing:
         raise ConfigError("Only the Response fields say how rows are read.")

@@ -8,7 +8,7 @@ from typing import IO, Any
 import pandas as pd
 import pyarrow as pa
 
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.files import csvw, xlsx
 from rest_connector.files.read import FileRows, rows_in
@@ -83,7 +83,7 @@ def keep_types(rows: FileRows, path: str) -> list[str]:
 
 def _altered(before: Cells, path: str) -> list[str]:
     try:
-        after = _cells(rows_in(path, Parsing()))
+        after = _cells(rows_in(path, ResponseFields()))
     except RestConnectorError:
         return []
     pairs = list(zip(before.rows(), after.rows(), strict=False))

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from rest_connector.config import Sending
+from rest_connector.config import SendingFields
 from rest_connector.detect.vocabulary import NEVER_RECORDS, folded, has_own_id, words
-from rest_connector.write.response_body import Answer, is_header
+from rest_connector.write.response_body import ResponseBody, is_header
 from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
 from rest_connector.write.serialize import text_of
 from rest_connector.write.signs import (
@@ -36,7 +36,9 @@ class Result(NamedTuple):
 class Matcher:
     """One answer against the rows of its request. `sent` holds each row's watched values."""
 
-    def __init__(self, sending: Sending, status: int, answer: Answer, sent: Sequence[Values]):
+    def __init__(
+        self, sending: SendingFields, status: int, answer: ResponseBody, sent: Sequence[Values]
+    ):
         self._sending, self._answer, self._sent = sending, answer, sent
         self._multi_status = status == 207
         self._alone = len(sent) == 1

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from rest_connector.config import Parsing, Sending
+from rest_connector.config import ResponseFields, SendingFields
 from rest_connector.errors import RequestError
-from rest_connector.http import Operation, Response
+from rest_connector.http import HttpResponse, Operation
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
 from rest_connector.write.matching import Matcher, Result
@@ -15,9 +15,9 @@ from rest_connector.write.row_batch import (
     NOT_SENT,
     REJECTED,
     UNKNOWN,
-    Fate,
-    Parcel,
-    Verdict,
+    BatchOutcome,
+    RowBatch,
+    RowOutcome,
 )
 from rest_connector.write.serialize.values import JSON
 
@@ -28,14 +28,18 @@ _EARLIER = " An earlier attempt may have been processed."
 _LONGEST_ERROR = 2000
 
 
-class Judge:
+class ResponseClassifier:
     def __init__(
-        self, operation: Operation, redactor: Redactor, sending: Sending, parsing: Parsing
+        self,
+        operation: Operation,
+        redactor: Redactor,
+        sending: SendingFields,
+        parsing: ResponseFields,
     ) -> None:
         self._operation, self._redactor = operation, redactor
         self._sending, self._parsing = sending, parsing
 
-    def answered(self, response: Response, parcel: Parcel, in_doubt: bool) -> Verdict:
+    def answered(self, response: HttpResponse, parcel: RowBatch, in_doubt: bool) -> BatchOutcome:
         """`in_doubt`: an earlier attempt may have been processed, and this answer doesn't tell."""
         content, status = response.content, response.status
         answer = read_answer(content, response.headers.get("content-type", ""), self._parsing)
@@ -57,22 +61,24 @@ class Judge:
             if outcome == REJECTED and in_doubt:
                 outcome, said = UNKNOWN, f"{said}{_EARLIER}"
             fates.append(
-                Fate(outcome, said, _as_json(self._masked(fields) if echoes_secret else fields))
+                RowOutcome(
+                    outcome, said, _as_json(self._masked(fields) if echoes_secret else fields)
+                )
             )
-        return Verdict(status, fates)
+        return BatchOutcome(status, fates)
 
-    def unanswered(self, error: Exception, in_doubt: bool) -> Verdict:
+    def unanswered(self, error: Exception, in_doubt: bool) -> BatchOutcome:
         status = getattr(error, "status", None)
         said = self._redactor.text(str(error))
         if not getattr(error, "sent", False):
-            fate = Fate(UNKNOWN, said + _EARLIER) if in_doubt else Fate(NOT_SENT, said)
+            fate = RowOutcome(UNKNOWN, said + _EARLIER) if in_doubt else RowOutcome(NOT_SENT, said)
         elif status is not None and 300 <= status < 400 and not in_doubt:
-            fate = Fate(REJECTED, said)  # A redirect that a write may not follow.
+            fate = RowOutcome(REJECTED, said)  # A redirect that a write may not follow.
         else:
-            fate = Fate(UNKNOWN, said)
-        return Verdict(status, [fate])
+            fate = RowOutcome(UNKNOWN, said)
+        return BatchOutcome(status, [fate])
 
-    def _refused(self, response: Response, refusal: RequestError, rows: int) -> tuple[str, str]:
+    def _refused(self, response: HttpResponse, refusal: RequestError, rows: int) -> tuple[str, str]:
         status = response.status
         unclear = status >= 500 and status not in _REFUSALS_ABOVE_500
         if not unclear and status not in (*ABOUT_THE_ROWS, 409):
@@ -87,7 +93,7 @@ class Judge:
             said += " split_rejected finds the rows at fault."
         return UNKNOWN if unclear else REJECTED, said
 
-    def _placed(self, result: Result, response: Response) -> Result:
+    def _placed(self, result: Result, response: HttpResponse) -> Result:
         if result.error is None:
             return result
         said = printable(self._redactor.text(result.error)[:_LONGEST_ERROR]).rstrip(".")
@@ -95,7 +101,7 @@ class Judge:
             said = f"{self._operation.excerpt(response).rstrip('.')}. {said}".lstrip(". ")
         return result._replace(error=f"{self._heading(response)}: {said}.")
 
-    def _heading(self, response: Response) -> str:
+    def _heading(self, response: HttpResponse) -> str:
         return f"{self._operation.describe(response)} was answered {response.status}"
 
     def _masked(self, node: Any) -> Any:

@@ -7,11 +7,18 @@ from typing import Any
 
 from rest_connector.errors import ConfigError, WriteError
 from rest_connector.messages import nearest
-from rest_connector.write.row_batch import Parcel
-from rest_connector.write.row_requests import Requests
-from rest_connector.write.serialize import Block, Cells, Source, Unsendable, drawn_before, flat_rows
+from rest_connector.write.row_batch import RowBatch
+from rest_connector.write.row_requests import RowRequests
+from rest_connector.write.serialize import (
+    Block,
+    Cells,
+    RowSource,
+    Unsendable,
+    drawn_before,
+    flat_rows,
+)
 from rest_connector.write.signs import could_seem_a_failure, is_named_like_a_sign
-from rest_connector.write.tracker import Ledger
+from rest_connector.write.tracker import OutcomeTracker
 
 _CELLS_AT_ONCE = 100_000
 # Beyond this, a checked table is encoded again as it is sent.
@@ -28,9 +35,9 @@ class Input:
 
     def __init__(
         self,
-        source: Source,
-        requests: Requests,
-        ledger: Ledger,
+        source: RowSource,
+        requests: RowRequests,
+        ledger: OutcomeTracker,
         *,
         result_key: str | None,
         with_digests: bool,
@@ -40,7 +47,7 @@ class Input:
         self._encoder = requests.encoder
         self._needed = [*requests.columns, *filter(None, [result_key])]
         self._with_digests = with_digests
-        self._checked: list[tuple[Block, int, range, Parcel | None]] = []
+        self._checked: list[tuple[Block, int, range, RowBatch | None]] = []
         self._fingerprint = hashlib.sha256()
 
     @property
@@ -62,7 +69,7 @@ class Input:
                     kept += sum(map(len, filter(None, parcel.records))) + 100 * len(parcel)
                 self._checked.append((block, first, part, parcel if kept < _BYTES_KEPT else None))
 
-    def __iter__(self) -> Iterator[Parcel]:
+    def __iter__(self) -> Iterator[RowBatch]:
         self._checked.reverse()
         while self._checked:
             block, first, part, parcel = self._checked.pop()
@@ -86,7 +93,7 @@ class Input:
             said = f"{type(problem).__name__}: {problem}"
             raise SourceError(f"The source of the rows failed with {said}") from problem
 
-    def _encoded(self, block: Block, first: int) -> Iterator[tuple[range, Parcel]]:
+    def _encoded(self, block: Block, first: int) -> Iterator[tuple[range, RowBatch]]:
         step = max(1, _CELLS_AT_ONCE // max(1, len(block.names)))
         for start in range(0, block.size, step):
             part = range(start, min(start + step, block.size))
@@ -94,11 +101,11 @@ class Input:
             self._fingerprint.update(b"".join(parcel.digests))
             yield part, parcel
 
-    def _parcel(self, block: Block, first: int, part: range) -> Parcel:
+    def _parcel(self, block: Block, first: int, part: range) -> RowBatch:
         positions = list(range(first + part.start, first + part.stop))
         try:
             cells = block.cells(part.start, part.stop, self._encoder.takes_uploads)
-            parcel = Parcel(positions, self._encoder.records(cells), self._values(block, cells))
+            parcel = RowBatch(positions, self._encoder.records(cells), self._values(block, cells))
             if self._encoder.takes_uploads:
                 flat_rows.check_uploads(parcel.records)
         except Unsendable as refusal:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rest_connector import formats
-from rest_connector.config import Parsing
+from rest_connector.config import ResponseFields
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import check_depth, exact_values
 from rest_connector.paths.json_path import lookup
@@ -22,7 +22,7 @@ _INTEGER_OR_FLAG = re.compile(r"0|-?[1-9][0-9]{0,17}|true|false")
 
 
 @dataclass(frozen=True)
-class Answer:
+class ResponseBody:
     """`data` is None if there was no content, or none that could be read."""
 
     data: Any = None
@@ -49,20 +49,20 @@ def is_header(path: str | None) -> bool:
     return (path or "").lower().startswith("header:")
 
 
-def read_answer(content: bytes, content_type: str, parsing: Parsing) -> Answer:
+def read_answer(content: bytes, content_type: str, parsing: ResponseFields) -> ResponseBody:
     if not content:
-        return Answer()
+        return ResponseBody()
     try:
         return _parsed(content, content_type, parsing)
     except ParseError as problem:
         if _SIGN_IN_PAGE.search(content[:_LOOKED_AT]):
-            return Answer(suspicion="That is a sign-in page; check auth and base_url")
+            return ResponseBody(suspicion="That is a sign-in page; check auth and base_url")
         if _SPEAKS_OF_FAILURE.match(content[:_LOOKED_AT]):
-            return Answer(suspicion=f"It may report a failure, and can't be read: {problem}")
-        return Answer()
+            return ResponseBody(suspicion=f"It may report a failure, and can't be read: {problem}")
+        return ResponseBody()
 
 
-def _parsed(content: bytes, content_type: str, parsing: Parsing) -> Answer:
+def _parsed(content: bytes, content_type: str, parsing: ResponseFields) -> ResponseBody:
     if content[:1] in b"{[" and content.isascii() and content.count(b"\n") < 2:
         # Nearly every answer is this, and with a request for each row the shortcut counts.
         try:
@@ -72,20 +72,22 @@ def _parsed(content: bytes, content_type: str, parsing: Parsing) -> Answer:
         if len(values) == 1:
             if content.count(b"{") + content.count(b"[") > 200:
                 check_depth(values[0])
-            return Answer(values[0])
+            return ResponseBody(values[0])
     document = formats.parse(io.BytesIO(content), content_type, parsing)
     if document.format == "csv":
         if not re.search("csv|separated", content_type) and parsing.response_format != "csv":
-            return Answer()
+            return ResponseBody()
         pieces = formats.PageReader(parsing).read(document).pieces()
-        return Answer(_typed([row for p in pieces for row in exact_values(b"\n".join(p.texts()))]))
+        return ResponseBody(
+            _typed([row for p in pieces for row in exact_values(b"\n".join(p.texts()))])
+        )
     data = document.value()
     check_depth(data)
     if document.format != "xml":
-        return Answer(data)
+        return ResponseBody(data)
     root = re.search(rb"<(?![?!])(?:[\w.-]+:)?([\w.-]+)", content)
     is_error = root and root[1].lower() in (b"error", b"errors", b"fault", b"errorresponse")
-    return Answer({"error": _typed(data)} if is_error else _typed(data), is_xml=True)
+    return ResponseBody({"error": _typed(data)} if is_error else _typed(data), is_xml=True)
 
 
 def _typed(node: Any) -> Any:

@@ -11,7 +11,7 @@ import pandas as pd
 from rest_connector.exact_json import exact_values
 from rest_connector.table.origin import REPORT
 from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, OUTCOMES, REJECTED, UNKNOWN
-from rest_connector.write.tracker import Ledger, Rows
+from rest_connector.write.tracker import OutcomeTracker, Rows
 
 _NO_ANSWER = "The write was stopped before the answer came."
 _NULLABLE = {bool: "boolean", int: "Int64", float: "Float64", str: "string"}
@@ -23,7 +23,7 @@ class WriteResult:
     `requests` is what a dry run would send, with secrets masked; it is empty otherwise.
     """
 
-    def __init__(self, ledger: Ledger, requests: Sequence[Any] = ()) -> None:
+    def __init__(self, ledger: OutcomeTracker, requests: Sequence[Any] = ()) -> None:
         self._ledger = ledger
         self.accepted = ledger.count(ACCEPTED)
         self.rejected = ledger.count(REJECTED)

@@ -7,8 +7,8 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import counted
 from rest_connector.write.journal import Entry, Journal
 from rest_connector.write.prepare import Input
-from rest_connector.write.row_batch import ACCEPTED, UNKNOWN, Fate, Parcel, Verdict
-from rest_connector.write.tracker import Ledger
+from rest_connector.write.row_batch import ACCEPTED, UNKNOWN, BatchOutcome, RowBatch, RowOutcome
+from rest_connector.write.tracker import OutcomeTracker
 
 _ROWS_AT_ONCE = 10_000
 _KILLED = "An earlier run stopped before the answer came."
@@ -19,7 +19,13 @@ class Resume:
     """`keyed`: requests carry idempotency keys. `harmless`: a repeat is safe without one."""
 
     def __init__(
-        self, journal: Journal, ledger: Ledger, *, keyed: bool, harmless: bool, dry_run: bool
+        self,
+        journal: Journal,
+        ledger: OutcomeTracker,
+        *,
+        keyed: bool,
+        harmless: bool,
+        dry_run: bool,
     ) -> None:
         self._journal, self._ledger, self._dry_run = journal, ledger, dry_run
         self._reach = journal.reach()
@@ -29,7 +35,7 @@ class Resume:
             for request, doubt in journal.doubts().items()
             if (keyed and doubt.key) or (harmless and not doubt.overtaken)
         }
-        self._regrouped: dict[int, Parcel] = {}
+        self._regrouped: dict[int, RowBatch] = {}
         self._noted_up_to = 0
         self._is_ours = True
 
@@ -46,7 +52,7 @@ class Resume:
         elif self._job is None and not self._dry_run:
             self._journal.set_job(destination, None, None)
 
-    def remaining(self, rows: Input) -> Iterator[Parcel]:
+    def remaining(self, rows: Input) -> Iterator[RowBatch]:
         """A doubted parcel is one whole request of an earlier run; others are of any size."""
         seen = 0
         total = self._job and self._job[1]
@@ -78,7 +84,7 @@ class Resume:
         if not self._dry_run:
             self._journal.set_job(self._destination, total, fingerprint)
 
-    def _sifted(self, parcel: Parcel) -> Iterable[Parcel]:
+    def _sifted(self, parcel: RowBatch) -> Iterable[RowBatch]:
         first, last = parcel.positions[0], parcel.positions[-1]
         known = self._journal.entries(first, last)
         for position, digest in zip(parcel.positions, parcel.digests, strict=True):
@@ -91,7 +97,7 @@ class Resume:
                 due.append(rows)
                 continue
             doubt = self._again[request]
-            whole = self._regrouped.setdefault(request, Parcel(doubted=True, key=doubt.key))
+            whole = self._regrouped.setdefault(request, RowBatch(doubted=True, key=doubt.key))
             whole.extend(rows)
             if len(whole) == doubt.size:
                 due.append(self._regrouped.pop(request))
@@ -112,7 +118,7 @@ class Resume:
                 _, status, fate = past
                 if fate.outcome == UNKNOWN:
                     fate = fate._replace(error=(fate.error or _KILLED) + _LEFT)
-                self._ledger.settle(run, Verdict(status, [fate]))
+                self._ledger.settle(run, BatchOutcome(status, [fate]))
         self._noted_up_to = positions.stop
         return due
 
@@ -124,8 +130,8 @@ class Resume:
         )
 
 
-def _past(entry: Entry | None) -> tuple[int, int | None, Fate] | None:
+def _past(entry: Entry | None) -> tuple[int, int | None, RowOutcome] | None:
     """None for a row that is still to be sent."""
     if entry is None or entry.outcome not in (ACCEPTED, UNKNOWN):
         return None
-    return entry.request, entry.status, Fate(entry.outcome, entry.error, entry.answer)
+    return entry.request, entry.status, RowOutcome(entry.outcome, entry.error, entry.answer)

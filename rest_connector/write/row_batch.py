@@ -9,22 +9,22 @@ from rest_connector.write.serialize import Record
 ACCEPTED, REJECTED, UNKNOWN, NOT_SENT = OUTCOMES = "accepted", "rejected", "unknown", "not_sent"
 
 
-class Fate(NamedTuple):
+class RowOutcome(NamedTuple):
     outcome: str
     error: str | None = None
     # The answer's fields, as JSON.
     answer: bytes | None = None
 
 
-class Verdict(NamedTuple):
+class BatchOutcome(NamedTuple):
     """`fates` has one for each row of the request, or one for all."""
 
     status: int | None
-    fates: Sequence[Fate]
+    fates: Sequence[RowOutcome]
 
 
 @dataclass(slots=True)
-class Parcel:
+class RowBatch:
     """Rows in parallel lists. `values` has only the columns that placeholders and results name."""
 
     positions: list[int] = field(default_factory=list)
@@ -40,12 +40,12 @@ class Parcel:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, part: slice) -> "Parcel":
-        return Parcel(
+    def __getitem__(self, part: slice) -> "RowBatch":
+        return RowBatch(
             self.positions[part], self.records[part], self.values[part], self.digests[part]
         )
 
-    def extend(self, more: "Parcel") -> None:
+    def extend(self, more: "RowBatch") -> None:
         self.positions += more.positions
         self.records += more.records
         self.values += more.values

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rest_connector.config import Sending
+from rest_connector.config import SendingFields
 from rest_connector.errors import ConfigError
-from rest_connector.http import Request
+from rest_connector.http import HttpRequest
 from rest_connector.http.endpoint import RESERVED, Endpoint
 from rest_connector.messages import listed
 from rest_connector.secrets.redact import names_credential
 from rest_connector.templates.placeholders import names_in
-from rest_connector.write.row_batch import Parcel
+from rest_connector.write.row_batch import RowBatch
 from rest_connector.write.serialize import Encoder, Record, Upload, flat_rows
 
 
@@ -35,11 +35,11 @@ class Preview:
         return "\n".join([*head, "", self.text]).rstrip()
 
 
-class Requests:
+class RowRequests:
     """`columns` are those that placeholders take. With `keys_suffice`, a key allows a repeat."""
 
     def __init__(
-        self, endpoint: Endpoint, encoder: Encoder, sending: Sending, *, keys_suffice: bool
+        self, endpoint: Endpoint, encoder: Encoder, sending: SendingFields, *, keys_suffice: bool
     ) -> None:
         self.encoder = encoder
         self._endpoint, self._sending, self._keys_suffice = endpoint, sending, keys_suffice
@@ -98,11 +98,11 @@ class Requests:
             digest.update(ascii((name, value)).encode())
         return digest.digest()
 
-    def lane(self, parcel: Parcel) -> str | None:
+    def lane(self, parcel: RowBatch) -> str | None:
         """The address that placeholders give. Rows that share one must keep their order."""
         return self._endpoint.url(parcel.values[0]) if self._in_address else None
 
-    def request(self, parcel: Parcel, key: str | None) -> Request:
+    def request(self, parcel: RowBatch, key: str | None) -> HttpRequest:
         values = parcel.values[0]
         body, content_type = None, None
         if parcel.records[0] is not None:
@@ -113,7 +113,7 @@ class Requests:
         if key and name:
             # A header of this name in `headers`, say with a {{column}}, is the user's own key.
             headers = headers if name.lower() in map(str.lower, headers) else headers | {name: key}
-        return Request(
+        return HttpRequest(
             self._endpoint.address.method,
             self._url or self._endpoint.url(values),
             headers,

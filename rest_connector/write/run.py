@@ -7,20 +7,20 @@ from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, RestConnectorError, WriteError
-from rest_connector.http import Client
+from rest_connector.http import Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.progress import OnProgress, Progress
 from rest_connector.write import sender
 from rest_connector.write.journal import Journal
-from rest_connector.write.outcomes import Judge
+from rest_connector.write.outcomes import ResponseClassifier
 from rest_connector.write.prepare import Input
 from rest_connector.write.result import WriteResult
 from rest_connector.write.resume import Resume
-from rest_connector.write.row_batch import NOT_SENT, REJECTED, UNKNOWN, Fate, Parcel
-from rest_connector.write.row_requests import Preview, Requests
-from rest_connector.write.sender import Courier, Keys, random_key
+from rest_connector.write.row_batch import NOT_SENT, REJECTED, UNKNOWN, RowBatch, RowOutcome
+from rest_connector.write.row_requests import Preview, RowRequests
+from rest_connector.write.sender import Keys, RowSender, random_key
 from rest_connector.write.serialize import Encoder, source_of
-from rest_connector.write.tracker import Ledger
+from rest_connector.write.tracker import OutcomeTracker
 
 _ENDED_AS = {REJECTED: "was rejected", UNKNOWN: "has an unknown fate", NOT_SENT: "wasn't sent"}
 
@@ -31,7 +31,7 @@ class ConfigErrorMidway(ConfigError, WriteError):
 
 def write(
     settings: Settings,
-    client: Client,
+    client: Session,
     rows: Any,
     *,
     on_error: str = "raise",
@@ -41,14 +41,14 @@ def write(
     keys: Keys | None = None,
 ) -> WriteResult:
     """`keys` replaces the random idempotency keys, for a caller whose reruns have no journal."""
-    if settings.address.method == "GET":
+    if settings.endpoint.method == "GET":
         raise ConfigError("A GET connection can't write. Set method to POST, PUT, PATCH or DELETE.")
     manner = str(on_error).strip().lower()
     if manner not in ("raise", "continue"):
         raise ConfigError(f"on_error must be raise or continue, not {on_error!r}.")
     if not isinstance(journal, str | os.PathLike | None) or journal == "":
         raise ConfigError("journal must be the path of a file.")
-    run = _Run(settings, client, rows, keys, with_digests=bool(journal or keys))
+    run = _Write(settings, client, rows, keys, with_digests=bool(journal or keys))
     try:
         with contextlib.ExitStack() as cleanup:
             run.input.check()
@@ -62,21 +62,21 @@ def write(
         raise
 
 
-class _Run:
+class _Write:
     def __init__(
-        self, settings: Settings, client: Client, rows: Any, keys: Keys | None, with_digests: bool
+        self, settings: Settings, client: Session, rows: Any, keys: Keys | None, with_digests: bool
     ) -> None:
         self._settings, self._client = settings, client
-        address, sending, parsing = settings.address, settings.sending, settings.parsing
+        address, sending, parsing = settings.endpoint, settings.sending, settings.parsing
         self._size = sending.batch_size if sending.send_mode == "batch" else 1
         self._keys = (keys or random_key) if sending.idempotency_header else None
-        self._requests = Requests(
+        self._requests = RowRequests(
             Endpoint(address, parsing.response_format, client.secret),
             Encoder(sending, address.method, address.body, parsing.csv_delimiter),
             sending,
             keys_suffice=settings.pace.idempotent is not False,
         )
-        self._ledger = Ledger()
+        self._ledger = OutcomeTracker()
         self.input = Input(
             source_of(rows, self._size),
             self._requests,
@@ -90,7 +90,7 @@ class _Run:
 
     def resume_from(self, journal: Journal, dry_run: bool) -> None:
         stated = self._settings.pace.idempotent
-        by_method = self._settings.address.method in ("PUT", "DELETE")
+        by_method = self._settings.endpoint.method in ("PUT", "DELETE")
         self._journal = journal
         self._resume = Resume(
             journal,
@@ -126,7 +126,7 @@ class _Run:
             raise WriteError(self._message(*failure, result), result=result)
         return result
 
-    def _preview(self, parcels: Iterable[Parcel]) -> tuple[int, Fate] | None:
+    def _preview(self, parcels: Iterable[RowBatch]) -> tuple[int, RowOutcome] | None:
         for parcel in parcels:
             key = self._keys and (parcel.key or self._keys(parcel.positions, parcel.digests))
             shown = self._client.preview(self._requests.request(parcel, key))
@@ -135,8 +135,8 @@ class _Run:
         return None
 
     def _send(
-        self, parcels: Iterable[Parcel], raising: bool, progress: OnProgress | None
-    ) -> tuple[int, Fate] | None:
+        self, parcels: Iterable[RowBatch], raising: bool, progress: OnProgress | None
+    ) -> tuple[int, RowOutcome] | None:
         settings, ledger = self._settings, self._ledger
         width = settings.pace.concurrency or 1
 
@@ -145,8 +145,10 @@ class _Run:
                 progress(Progress(ledger.settled, self.input.total))
 
         with self._client.operation(concurrency=width) as operation:
-            judge = Judge(operation, self._client.redactor, settings.sending, settings.parsing)
-            courier = Courier(
+            judge = ResponseClassifier(
+                operation, self._client.redactor, settings.sending, settings.parsing
+            )
+            courier = RowSender(
                 operation, self._requests, judge, ledger, self._journal, settings.sending,
                 keys=self._keys, stop_at_failure=raising,
             )  # fmt: skip
@@ -164,7 +166,7 @@ class _Run:
         self._ledger.close()
         return WriteResult(self._ledger, self._previews)
 
-    def _message(self, position: int, fate: Fate, result: WriteResult) -> str:
+    def _message(self, position: int, fate: RowOutcome, result: WriteResult) -> str:
         return (
             f"{self._ledger.describe(position)} {_ENDED_AS[fate.outcome]}. {fate.error}\n"
             f"Rows: {result}."

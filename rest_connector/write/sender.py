@@ -7,50 +7,50 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 
-from rest_connector.config import Sending
+from rest_connector.config import SendingFields
 from rest_connector.errors import AuthError, ConfigError, RequestError
 from rest_connector.http import Operation
 from rest_connector.write.journal import Journal
-from rest_connector.write.outcomes import ABOUT_THE_ROWS, Judge
-from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, Fate, Parcel, Verdict
-from rest_connector.write.row_requests import Requests
-from rest_connector.write.tracker import Ledger
+from rest_connector.write.outcomes import ABOUT_THE_ROWS, ResponseClassifier
+from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, BatchOutcome, RowBatch, RowOutcome
+from rest_connector.write.row_requests import RowRequests
+from rest_connector.write.tracker import OutcomeTracker
 
 # Makes a request's idempotency key from its rows' positions and the digests of their content.
 Keys = Callable[[Sequence[int], Sequence[bytes]], str]
 
 _TOO_LARGE = 413
-_TO_BE_HALVED = Verdict(None, [Fate(NOT_SENT)])
+_TO_BE_HALVED = BatchOutcome(None, [RowOutcome(NOT_SENT)])
 
 
 def random_key(positions: Sequence[int], digests: Sequence[bytes]) -> str:
     return str(uuid.uuid4())
 
 
-class Courier:
+class RowSender:
     """Several threads may deliver at once. Once `stopped`, nothing more is begun."""
 
     def __init__(
         self,
         operation: Operation,
-        requests: Requests,
-        judge: Judge,
-        ledger: Ledger,
+        requests: RowRequests,
+        judge: ResponseClassifier,
+        ledger: OutcomeTracker,
         journal: Journal | None,
-        sending: Sending,
+        sending: SendingFields,
         *,
         keys: Keys | None,
         stop_at_failure: bool,
     ) -> None:
         self.stopped = False
         # The failure that stopped the write, with its row.
-        self.cause: tuple[int, Fate] | None = None
+        self.cause: tuple[int, RowOutcome] | None = None
         self._operation, self._requests, self._judge = operation, requests, judge
         self._ledger, self._journal, self._keys = ledger, journal, keys
         self._stop_at_failure = stop_at_failure
         self._halve_on = {_TOO_LARGE, *(ABOUT_THE_ROWS if sending.split_rejected else ())}
 
-    def deliver(self, parcel: Parcel) -> None:
+    def deliver(self, parcel: RowBatch) -> None:
         if self.stopped:
             return
         positions = parcel.positions
@@ -85,28 +85,28 @@ class Courier:
         else:
             self._settle(number, parcel, verdict)
 
-    def _intend(self, parcel: Parcel, key: str | None) -> int | None:
+    def _intend(self, parcel: RowBatch, key: str | None) -> int | None:
         if self._journal is None:
             return None
         lane = self._requests.lane(parcel)
         address = None if lane is None else hashlib.sha256(lane.encode()).digest()[:16]
         return self._journal.intend(parcel.positions, parcel.digests, key, address)
 
-    def _halve(self, number: int | None, parcel: Parcel) -> None:
+    def _halve(self, number: int | None, parcel: RowBatch) -> None:
         self._ledger.waiting(parcel.positions)
         self._record(number, parcel, _TO_BE_HALVED)
         middle = (len(parcel) + 1) // 2
         self.deliver(parcel[:middle])
         self.deliver(parcel[middle:])
 
-    def _settle(self, number: int | None, parcel: Parcel, verdict: Verdict) -> None:
+    def _settle(self, number: int | None, parcel: RowBatch, verdict: BatchOutcome) -> None:
         failure = self._ledger.settle(parcel.positions, verdict)
         if failure and self._stop_at_failure:
             self.stopped = True
             self.cause = self.cause or failure
         self._record(number, parcel, verdict)
 
-    def _record(self, number: int | None, parcel: Parcel, verdict: Verdict) -> None:
+    def _record(self, number: int | None, parcel: RowBatch, verdict: BatchOutcome) -> None:
         if self._journal is not None and number is not None:
             self._journal.settle(number, parcel.positions, verdict.status, verdict.fates)
 
@@ -115,14 +115,14 @@ class Courier:
 _MOST_WAITING = 1000
 
 
-def batched(parcels: Iterable[Parcel], size: int) -> Iterator[Parcel]:
+def batched(parcels: Iterable[RowBatch], size: int) -> Iterator[RowBatch]:
     """Full batches, whatever the sizes that come in. A doubted request stays as it was."""
-    batch = Parcel()
+    batch = RowBatch()
     for parcel in parcels:
         if parcel.doubted:
             if batch:
                 yield batch
-            batch = Parcel()
+            batch = RowBatch()
             yield parcel
             continue
         start = 0
@@ -140,7 +140,7 @@ def batched(parcels: Iterable[Parcel], size: int) -> Iterator[Parcel]:
         yield batch
 
 
-def in_order(parcels: Iterable[Parcel], courier: Courier, report: Callable[[], None]) -> None:
+def in_order(parcels: Iterable[RowBatch], courier: RowSender, report: Callable[[], None]) -> None:
     for parcel in parcels:
         courier.deliver(parcel)
         report()
@@ -154,19 +154,19 @@ class Lanes:
     def __init__(
         self,
         operation: Operation,
-        courier: Courier,
-        lane_of: Callable[[Parcel], str | None],
+        courier: RowSender,
+        lane_of: Callable[[RowBatch], str | None],
         width: int,
         report: Callable[[], None],
     ) -> None:
         self._operation, self._courier, self._lane_of = operation, courier, lane_of
         self._width, self._report = width, report
         self._running: dict[Future[None], str | None] = {}
-        self._behind: dict[str | None, deque[Parcel]] = {}
+        self._behind: dict[str | None, deque[RowBatch]] = {}
         self._waiting = 0
         self._done: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
 
-    def deliver(self, parcels: Iterable[Parcel]) -> None:
+    def deliver(self, parcels: Iterable[RowBatch]) -> None:
         try:
             for parcel in parcels:
                 self._admit(parcel)
@@ -183,7 +183,7 @@ class Lanes:
                 future.exception()
             raise
 
-    def _admit(self, parcel: Parcel) -> None:
+    def _admit(self, parcel: RowBatch) -> None:
         lane = self._lane_of(parcel)
         if lane in self._behind:
             self._behind[lane].append(parcel)
@@ -193,7 +193,7 @@ class Lanes:
             self._behind[lane] = deque()
         self._start(parcel, lane)
 
-    def _start(self, parcel: Parcel, lane: str | None) -> None:
+    def _start(self, parcel: RowBatch, lane: str | None) -> None:
         future = self._operation.submit(self._courier.deliver, parcel)
         self._running[future] = lane
         future.add_done_callback(self._done.put)

@@ -10,19 +10,19 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from rest_connector.write.row_batch import ACCEPTED, OUTCOMES, Fate, Verdict
+from rest_connector.write.row_batch import ACCEPTED, OUTCOMES, BatchOutcome, RowOutcome
 from rest_connector.write.serialize import Block
 
 _CODES = {outcome: code for code, outcome in enumerate(OUTCOMES)}
 _ACCEPTED, _REJECTED, _UNKNOWN, _NOT_SENT, _WAITING, _UNDER_WAY = range(6)
 _AT_THE_END = bytes.maketrans(bytes([_WAITING, _UNDER_WAY]), bytes([_NOT_SENT, _UNKNOWN]))
 # Rows are a first position and a count, or a list of positions.
-_LINE = msgspec.msgpack.Decoder(tuple[int, int | list[int], int | None, list[Fate]])
+_LINE = msgspec.msgpack.Decoder(tuple[int, int | list[int], int | None, list[RowOutcome]])
 
 Rows = pd.DataFrame | list[Mapping[Any, Any]]
 
 
-class Ledger:
+class OutcomeTracker:
     """Threads may mark rows at once. After `close`, late marks change nothing."""
 
     def __init__(self) -> None:
@@ -31,7 +31,7 @@ class Ledger:
         self.failed: list[Rows] = []
         self.failed_positions: list[int] = []
         # The earliest row that a verdict didn't accept.
-        self.first_failure: tuple[int, Fate] | None = None
+        self.first_failure: tuple[int, RowOutcome] | None = None
         self._held: list[tuple[int, Block]] = []
         self._indexes: list[tuple[int, pd.Index[Any]]] = []
         self._closed = False
@@ -62,7 +62,9 @@ class Ledger:
             if not self._closed:
                 self._mark(positions, bytes([_WAITING]) * len(positions))
 
-    def settle(self, positions: Sequence[int], verdict: Verdict) -> tuple[int, Fate] | None:
+    def settle(
+        self, positions: Sequence[int], verdict: BatchOutcome
+    ) -> tuple[int, RowOutcome] | None:
         """Gives the first of these rows that wasn't accepted."""
         fates, size = verdict.fates, len(positions)
         codes = bytes([_CODES[fate.outcome] for fate in fates]) * (size // len(fates))
@@ -90,14 +92,14 @@ class Ledger:
     def count(self, outcome: str) -> int:
         return self.codes.count(_CODES[outcome])
 
-    def verdicts(self) -> Iterator[tuple[slice | list[int], Verdict]]:
+    def verdicts(self) -> Iterator[tuple[slice | list[int], BatchOutcome]]:
         with self._lock:
             self._verdicts.seek(0)
             while size := self._verdicts.read(8):
                 first, rows, status, fates = _LINE.decode(self._verdicts.read(int.from_bytes(size)))
                 yield (
                     slice(first, first + rows) if isinstance(rows, int) else rows,
-                    Verdict(status, fates),
+                    BatchOutcome(status, fates),
                 )
 
     def index(self) -> "pd.Index[Any]":

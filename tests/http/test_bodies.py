@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector import RequestError
-from rest_connector.http import Request, failure_kind
+from rest_connector.http import HttpRequest, failure_kind
 from rest_connector.http import body as content
 from tests.http.support import ROWS, in_turn, numbers, raw, stall
 from tests.loopback import Answer
@@ -154,7 +154,7 @@ def test_text_is_left_as_bytes(serve):
 def test_address_goes_on_the_wire_unchanged(serve):
     api, target = serve({}), "/a/../b%2fc;v=1?f[x]=1|2&p=100%25&q=%e9"
     with api.connection()._client.operation() as operation:
-        operation.send(Request("GET", api.url + target))
+        operation.send(HttpRequest("GET", api.url + target))
     assert api.calls[0].target == target
 
 
@@ -162,7 +162,7 @@ def test_file_is_sent_whole_on_each_attempt(serve, tmp_path):
     api, file = serve(in_turn(Answer(status=503), {})), tmp_path / "big"
     file.write_bytes(bytes(range(256)) * 10_000)
     with api.connection()._client.operation() as operation:
-        operation.send(Request("POST", api.url, body=file, read=False))
+        operation.send(HttpRequest("POST", api.url, body=file, read=False))
     assert [call.body for call in api.calls] == [file.read_bytes()] * 2
 
 
@@ -172,7 +172,8 @@ def test_refusal_that_comes_before_the_body_has_gone_is_read(serve):
     api.RequestHandlerClass = type("Early", (api.RequestHandlerClass,), {"_respond": refuse})
     with api.connection()._client.operation() as operation:
         assert (
-            operation.send(Request("POST", api.url, body=bytes(30 * MIB), read=False)).status == 413
+            operation.send(HttpRequest("POST", api.url, body=bytes(30 * MIB), read=False)).status
+            == 413
         )
 
 
@@ -186,6 +187,6 @@ def test_more_than_ten_connections_are_kept(serve):
 
     api = serve(lambda call: answer)
     with api.connection()._client.operation(concurrency=16) as operation:
-        futures = [operation.submit(operation.send, Request("GET", api.url)) for _ in range(48)]
+        futures = [operation.submit(operation.send, HttpRequest("GET", api.url)) for _ in range(48)]
         assert {future.result().status for future in futures} == {200}
     assert len(ports) == 16

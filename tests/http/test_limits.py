@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from rest_connector import AuthError, RequestError
 from rest_connector.config import validate
 from rest_connector.config.kinds import Rate
-from rest_connector.http.cancel import Stop
-from rest_connector.http.rate_limit import Slot, Throttle, Window
+from rest_connector.http.cancel import CancelToken
+from rest_connector.http.rate_limit import RateWindow, Slot, Throttle
 from tests.http.support import ROWS, in_turn, numbers, pages, refusal
 from tests.loopback import Answer
 
@@ -111,8 +111,8 @@ def test_max_retry_wait_does_not_bar_our_own_delay(serve):
 
 
 def test_later_call_is_told_why_it_waits(caplog):
-    now, pace, stop = 0, validate({"base_url": "http://a.example"}).pace, Stop()
-    throttle = Throttle(pace, Window(), lambda: 700 if len(caplog.messages) > 1 else now)
+    now, pace, stop = 0, validate({"base_url": "http://a.example"}).pace, CancelToken()
+    throttle = Throttle(pace, RateWindow(), lambda: 700 if len(caplog.messages) > 1 else now)
     turn = throttle.enter(0, stop, patient=False)
     throttle.slow_down(turn, 600, "used up", guessed=False)
     throttle.leave(turn)
@@ -126,10 +126,10 @@ def test_later_call_is_told_why_it_waits(caplog):
 
 def test_unused_turn_is_given_back_whatever_others_do_meanwhile():
     pace = validate({"base_url": "http://a.example", "rate_limit": "1/s"}).pace
-    window = Window(lambda: 0)
+    window = RateWindow(lambda: 0)
     window.declare(pace.rate_limit)
     throttle = Throttle(pace, window)
-    turn = throttle.enter(0, Stop(), patient=True)
+    turn = throttle.enter(0, CancelToken(), patient=True)
     throttle.leave(turn, used=False)
     # A slot that had a date could be dropped by another thread before it is given back.
     assert turn.slot.at == float("inf")
@@ -149,7 +149,10 @@ def test_pause_holds_for_other_threads(serve):
 
 
 def test_width_halves_once_for_a_crowd_and_widens_again():
-    throttle, stop = Throttle(validate({"base_url": "http://a.example"}).pace, Window()), Stop()
+    throttle, stop = (
+        Throttle(validate({"base_url": "http://a.example"}).pace, RateWindow()),
+        CancelToken(),
+    )
     crowd = [throttle.enter(0, stop, patient=True) for _ in range(16)]
     for turn in crowd:
         throttle.slow_down(turn, 0, "429", guessed=True)
@@ -183,7 +186,7 @@ def test_connections_with_one_key_share_a_limit(serve):
 @given(st.integers(1, 5), st.lists(st.tuples(st.integers(0, 30), st.integers(0, 6)), max_size=60))
 def test_no_stretch_holds_more_than_the_rate(allowed, steps):
     now, arrivals, rate = 0.0, [], Rate(allowed, 1)
-    window = Window(lambda: now)
+    window = RateWindow(lambda: now)
     window.declare(rate)
     for idle, travel in steps:
         now += idle / 64

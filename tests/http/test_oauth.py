@@ -15,7 +15,7 @@ from joserfc.jwk import ECKey, RSAKey
 
 from rest_connector import AuthError, ConfigError
 from rest_connector.config import validate
-from rest_connector.http import Client, Request, failure_kind
+from rest_connector.http import HttpRequest, Session, failure_kind
 from tests.http.support import (
     ROWS,
     form,
@@ -87,13 +87,13 @@ def rotating(call):
 def refreshing_client(api, tokens, kept):
     fields = oauth(tokens, oauth_grant="refresh_token", refresh_token="refresh-0", base_url=api.url)
     s = validate(fields)
-    return Client(s.address, s.sign_in, s.oauth, s.network, s.pace, on_refresh_token=kept.append)
+    return Session(s.endpoint, s.auth, s.oauth, s.network, s.pace, on_refresh_token=kept.append)
 
 
 def test_rotated_refresh_token_is_used_and_handed_over(serve):
     tokens, api, kept = serve(rotating), serve(in_turn(refusal(401), ROWS)), []
     with refreshing_client(api, tokens, kept).operation() as operation:
-        assert operation.send(Request("GET", api.url)).status == 200
+        assert operation.send(HttpRequest("GET", api.url)).status == 200
     assert [form(call)["refresh_token"] for call in tokens.calls] == ["refresh-0", "refresh-1"]
     assert kept == ["refresh-1", "refresh-2"]
 
@@ -112,7 +112,7 @@ def test_rotation_under_way_outlives_the_operation(serve):
     tokens = serve(lambda call: asked.set() or time.sleep(0.2) or rotating(call))
     api = serve(ROWS)
     with refreshing_client(api, tokens, kept).operation() as operation:
-        future = operation.submit(operation.send, Request("GET", api.url))
+        future = operation.submit(operation.send, HttpRequest("GET", api.url))
         asked.wait(10)
         operation.abandon(future)
     assert (kept, api.calls) == (["refresh-1"], [])

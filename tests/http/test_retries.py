@@ -8,7 +8,7 @@ import pytest
 
 from rest_connector import RequestError
 from rest_connector.config import validate
-from rest_connector.http import Request, failure_kind, line, policy
+from rest_connector.http import HttpRequest, failure_kind, line, policy
 from tests.http.support import (
     ROWS,
     closed_port,
@@ -116,8 +116,8 @@ def test_unknown_host(monkeypatch):
 def test_doubt_about_an_earlier_attempt_is_kept(serve):
     api = serve(in_turn(hang_up, refusal(404)))
     with api.connection()._client.operation() as operation:
-        assert operation.send(Request("DELETE", api.url, read=False)).doubtful
-        assert not operation.send(Request("DELETE", api.url, read=False)).doubtful
+        assert operation.send(HttpRequest("DELETE", api.url, read=False)).doubtful
+        assert not operation.send(HttpRequest("DELETE", api.url, read=False)).doubtful
 
 
 def closing_quietly(handler):
@@ -203,7 +203,7 @@ def test_success_starts_the_breaker_count_again(serve):
 def test_abandoned_failures_do_not_trip_the_breaker(serve):
     api = serve(in_turn(refusal(500), refusal(500), ROWS))
     with api.connection(breaker_failures=2, max_retries=1)._client.operation() as operation:
-        guess = operation.submit(operation.send, Request("GET", api.url))
+        guess = operation.submit(operation.send, HttpRequest("GET", api.url))
         assert wait([guess], 30).done
         operation.abandon(guess)
-        assert operation.send(Request("GET", api.url)).status == 200
+        assert operation.send(HttpRequest("GET", api.url)).status == 200

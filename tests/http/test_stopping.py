@@ -11,7 +11,7 @@ import time
 import pytest
 
 from rest_connector import RequestError
-from rest_connector.http import Request, failure_kind
+from rest_connector.http import HttpRequest, failure_kind
 from tests.http.support import ROWS, connect, moved, numbers, oauth, own_threads, refusal, stall
 from tests.loopback import Answer
 
@@ -83,7 +83,7 @@ def test_ctrl_c_while_connecting(stage):
             url := f"https://127.0.0.1:{deaf.getsockname()[1]}", connect_timeout=0
         )._client
         with interrupted(), client.operation() as operation:
-            operation.submit(operation.send, Request("GET", url)).result()
+            operation.submit(operation.send, HttpRequest("GET", url)).result()
 
 
 def test_stuck_look_up_is_left_behind(monkeypatch):
@@ -92,7 +92,7 @@ def test_stuck_look_up_is_left_behind(monkeypatch):
         socket, "getaddrinfo", lambda *a, **k: asked.set() or (release.wait(30) and [])
     )
     with connect(url := "http://api.example", connect_timeout=0)._client.operation() as operation:
-        future = operation.submit(operation.send, Request("GET", url))
+        future = operation.submit(operation.send, HttpRequest("GET", url))
         asked.wait(10)
     release.set()
     assert (failure_kind(future.exception()), future.exception().sent) == ("cancelled", False)
@@ -102,7 +102,7 @@ def test_cancel_tells_what_had_left(serve):
     arrived = threading.Event()
     api = serve(lambda call: arrived.set() or stall)
     with api.connection()._client.operation() as operation:
-        post = Request("POST", api.url, body=b"{}", read=False)
+        post = HttpRequest("POST", api.url, body=b"{}", read=False)
         under_way, queued = (operation.submit(operation.send, post) for _ in range(2))
         arrived.wait(10)
         operation.cancel()

@@ -11,7 +11,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from rest_connector.spark import register
-from rest_connector.spark.coordinator import Hub
+from rest_connector.spark.coordinator import Coordinator
 from tests.spark.support import EXECUTOR_SECRET
 
 
@@ -71,7 +71,7 @@ def spark(home):
 
 @pytest.fixture(scope="session")
 def hub():
-    server = Hub("127.0.0.1", "127.0.0.1")
+    server = Coordinator("127.0.0.1", "127.0.0.1")
     yield server.address
     server.shutdown()
     server.server_close()

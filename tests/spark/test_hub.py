@@ -7,9 +7,9 @@ import pytest
 
 from rest_connector import ConfigError, Connection
 from rest_connector.http import rate_limit as rate
-from rest_connector.http.cancel import Stop
-from rest_connector.spark.coordinator import Hub
-from rest_connector.spark.link import Job
+from rest_connector.http.cancel import CancelToken
+from rest_connector.spark.coordinator import Coordinator
+from rest_connector.spark.link import SparkJob
 
 
 @pytest.mark.parametrize("greeting", [b"\n", b"wrong\n", b'["claim", "x"]\n', b"x" * 100])
@@ -21,14 +21,14 @@ def test_a_peer_without_the_token_gets_no_answer(hub, greeting):
 
 def test_a_port_that_is_taken_is_named(hub):
     with pytest.raises(ConfigError, match=f"port {hub.port}.*another port"):
-        Hub(hub.host, hub.host, hub.port)
+        Coordinator(hub.host, hub.host, hub.port)
 
 
 def test_a_turn_that_was_not_used_blocks_no_later_request(hub, serve):
-    job = Job(Connection(base_url=serve({}).url, rate_limit="1/0.05s"), hub)
+    job = SparkJob(Connection(base_url=serve({}).url, rate_limit="1/0.05s"), hub)
     with job.client() as client:
         throttle = client._parts.throttle
-        throttle.leave(throttle.enter(0, Stop(), patient=True), used=False)
+        throttle.leave(throttle.enter(0, CancelToken(), patient=True), used=False)
         time.sleep(0.1)
         assert isinstance(throttle._window.take(job.settings.pace.rate_limit), rate.Slot)
 

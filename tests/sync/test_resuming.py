@@ -4,7 +4,7 @@ import pytest
 
 from rest_connector import AuthError, ConfigError, IncompleteReadError, RequestError
 from rest_connector.sync import status
-from rest_connector.sync.destinations import Database, Unavailable
+from rest_connector.sync.destinations import Destination, Unavailable
 from tests.loopback import Answer
 from tests.sync.targets import ids, on_one_target
 
@@ -129,9 +129,9 @@ def test_an_append_that_is_stopped_after_its_load_isnt_repeated(api, target, mon
         commit(database, *arguments)
         raise stop
 
-    commit = Database.load
+    commit = Destination.load
     with monkeypatch.context() as patch, pytest.raises(stop):
-        patch.setattr(Database, "load", load)
+        patch.setattr(Destination, "load", load)
         api.sync(ids(1, 3), mode="append")
     result = api.sync(mode="append")
     assert (result.read, result.inserted, result.resumed, api.pages()) == (3, 3, True, [])

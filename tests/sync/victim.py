@@ -13,11 +13,11 @@ import threading
 import rest_connector.sync
 import rest_connector.sync.destinations.duckdb  # noqa: F401
 from rest_connector import Connection
-from rest_connector.sync.destinations.base import Database
+from rest_connector.sync.destinations.base import Destination
 
 
 def run(url, target, arguments, step, delay):
-    steps, translated = 0, Database.translated
+    steps, translated = 0, Destination.translated
 
     def counting(database):
         nonlocal steps
@@ -30,7 +30,7 @@ def run(url, target, arguments, step, delay):
                 killer.join()
         return translated(database)
 
-    Database.translated = counting
+    Destination.translated = counting
     Connection(base_url=url, resource_path="/items").sync(target, **arguments)
     while step:
         signal.pause()

@@ -6,11 +6,11 @@ from urllib.parse import quote
 
 import msgspec
 
-from rest_connector.config import OAuth
+from rest_connector.config import OAuthFields
 from rest_connector.config.masked import basic_authorization
 from rest_connector.errors import ConfigError
 from rest_connector.http.auth.static import Secret
-from rest_connector.http.models import Request
+from rest_connector.http.models import HttpRequest
 from rest_connector.http.tls import pem_text
 from rest_connector.secrets.redact import Redactor
 from rest_connector.templates.placeholders import fill, names_in
@@ -26,13 +26,13 @@ _CURVES = {256: "ES256", 384: "ES384", 521: "ES512"}
 
 class Grant:
     def __init__(
-        self, oauth: OAuth, username: str | None, secret: Secret, redactor: Redactor
+        self, oauth: OAuthFields, username: str | None, secret: Secret, redactor: Redactor
     ) -> None:
         self._oauth, self._username = oauth, username
         self._secret, self._redactor = secret, redactor
         self.url = resolve("", oauth.token_url or "")
 
-    def request(self, refresh_token: str | None) -> Request:
+    def request(self, refresh_token: str | None) -> HttpRequest:
         """With a refresh token, that is the grant. Each call signs new assertions."""
         oauth = self._oauth
         headers = {
@@ -57,7 +57,7 @@ class Grant:
         self._prove_client(form, headers)
         pairs = [pair for pair in form.items() if pair[1] and pair[0] not in dict(extra)]
         body = encode_params([*pairs, *extra]).encode()
-        return Request("POST", self.url, headers, body, read=False, idempotent=True)
+        return HttpRequest("POST", self.url, headers, body, read=False, idempotent=True)
 
     def _prove_client(self, form: dict[str, str | None], headers: dict[str, str]) -> None:
         client_id, proof = self._oauth.client_id, self._oauth.client_auth

@@ -12,17 +12,17 @@ from rest_connector.errors import AuthError, RequestError
 from rest_connector.http.auth.grants import Grant
 from rest_connector.http.auth.rotation import Rotation
 from rest_connector.http.auth.static import Credentials, Send, with_header
-from rest_connector.http.cancel import GLANCE, Stop
-from rest_connector.http.error_messages import Wording
+from rest_connector.http.cancel import GLANCE, CancelToken
+from rest_connector.http.error_messages import ErrorMessages
 from rest_connector.http.failures import failure_kind, of_kind
-from rest_connector.http.models import Request, Response
+from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.rate_limit import Clock
 from rest_connector.secrets.redact import MASK, Redactor
 
 log = logging.getLogger(__name__)
 
 # Sends a token request with retries; each attempt is made anew.
-Exchange = Callable[[Callable[[], Request]], Response]
+Exchange = Callable[[Callable[[], HttpRequest]], HttpResponse]
 
 _MENDS = {
     "invalid_scope": "Check scope.",
@@ -49,7 +49,7 @@ class Token:
     worked: bool = False
     under_way: set[object] = field(default_factory=set)
 
-    def send(self, request: Request, send: Send) -> Response:
+    def send(self, request: HttpRequest, send: Send) -> HttpResponse:
         self.uses += 1
         self.under_way.add(use := object())
         response = None
@@ -64,7 +64,7 @@ class Token:
     def retire(self) -> None:
         self.renew_at = -math.inf
 
-    def ran_out(self, stop: Stop) -> bool:
+    def ran_out(self, stop: CancelToken) -> bool:
         """Whether a 401 can mean that the token has ended, rather than that it was never good.
 
         A token that several requests share may end before any of their answers is back, or just
@@ -84,7 +84,7 @@ class Tokens(Credentials):
         rotation: Rotation,
         on_refresh_token: Callable[[str], None] | None,
         redactor: Redactor,
-        wording: Wording,
+        wording: ErrorMessages,
         clock: Clock = time.time,  # Tokens also age while the machine sleeps.
     ) -> None:
         self._grant, self._grant_name = grant, grant_name
@@ -98,7 +98,7 @@ class Tokens(Credentials):
     def is_fresh(self) -> bool:
         return self.current is not None and self._clock() < self.current.renew_at
 
-    def ensure(self, exchange: Exchange, stop: Stop) -> None:
+    def ensure(self, exchange: Exchange, stop: CancelToken) -> None:
         """Threads that wait for a renewal share its outcome, so a bad password is tried once."""
         if self.is_fresh:
             return
@@ -121,7 +121,7 @@ class Tokens(Credentials):
         finally:
             self.rotation.lock.release()
 
-    def preview(self, request: Request) -> Request:
+    def preview(self, request: HttpRequest) -> HttpRequest:
         return with_header(request, "Authorization", MASK)
 
     def _fetch(self, exchange: Exchange) -> Token:
@@ -146,7 +146,7 @@ class Tokens(Credentials):
         finally:
             response.close()
 
-    def _token_in(self, response: Response) -> Token:
+    def _token_in(self, response: HttpResponse) -> Token:
         fields: dict[str, Any] = response.notice()
         if not fields and response.mentions(b"access_token=", b"error="):
             fields = dict(parse_qsl(response.content.decode(errors="replace")))
@@ -177,7 +177,7 @@ class Tokens(Credentials):
                 said = self._redactor.text(str(error))
                 log.error("The new refresh token couldn't be stored: %s", said)
 
-    def _mend(self, response: Response, code: str) -> str:
+    def _mend(self, response: HttpResponse, code: str) -> str:
         if 300 <= response.status < 400:
             target = self._wording.address(response.address_in("location"))
             return f"It points to {target}, where credentials aren't sent; check token_url."

@@ -14,7 +14,7 @@ from rest_connector.errors import AuthError, RestConnectorError
 from rest_connector.http.auth.static import Credentials, Send, with_header
 from rest_connector.http.body import MIB
 from rest_connector.http.failures import Failure, of_kind
-from rest_connector.http.models import Headers, Request, Response
+from rest_connector.http.models import Headers, HttpRequest, HttpResponse
 from rest_connector.secrets.redact import MASK, Redactor
 from rest_connector.urls import origin, params_of
 
@@ -23,7 +23,7 @@ class ObjectCredentials(Credentials):
     def __init__(self, auth: Callable[..., Any], redactor: Redactor) -> None:
         self._auth, self._redactor = auth, redactor
 
-    def send(self, request: Request, send: Send) -> Response:
+    def send(self, request: HttpRequest, send: Send) -> HttpResponse:
         with self._translated(sent=False):
             prepared = requests.PreparedRequest()
             prepared.prepare(request.method, request.url, dict(request.headers))
@@ -42,7 +42,7 @@ class ObjectCredentials(Credentials):
                 return _taken_over(answer, adapter.latest, request)
         return adapter.latest
 
-    def preview(self, request: Request) -> Request:
+    def preview(self, request: HttpRequest) -> HttpRequest:
         return with_header(request, "Authorization", MASK)
 
     @contextlib.contextmanager
@@ -60,9 +60,9 @@ class ObjectCredentials(Credentials):
 class _Adapter:
     """What a response hook finds as `response.connection`, to send the request again."""
 
-    latest: Response
+    latest: HttpResponse
 
-    def __init__(self, request: Request, send: Send, redactor: Redactor) -> None:
+    def __init__(self, request: HttpRequest, send: Send, redactor: Redactor) -> None:
         self._request, self._send, self._redactor = request, send, redactor
 
     def send(self, prepared: Any, **options: Any) -> requests.Response:
@@ -96,7 +96,9 @@ class _Adapter:
                 self._redactor.add_named([("credential", value)], "sign-in")
 
 
-def _taken_over(answer: requests.Response, ours: Response, request: Request) -> Response:
+def _taken_over(
+    answer: requests.Response, ours: HttpResponse, request: HttpRequest
+) -> HttpResponse:
     """The answer that a hook fetched by its own means, in place of ours."""
     ours.close()
     has_data = 200 <= answer.status_code < 300

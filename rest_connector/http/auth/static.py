@@ -5,20 +5,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from rest_connector.config import SignIn
+from rest_connector.config import AuthFields
 from rest_connector.config.masked import basic_authorization, shown_reference
 from rest_connector.errors import ConfigError
-from rest_connector.http.models import Request, Response
+from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.secrets.redact import MASK, Redactor
 from rest_connector.urls import add_params, drop_params
 
-Send = Callable[[Request], Response]
+Send = Callable[[HttpRequest], HttpResponse]
 
 
 class Secret:
     """Read when it is first needed, and again for each operation, since files are rotated."""
 
-    def __init__(self, sign_in: SignIn, redactor: Redactor) -> None:
+    def __init__(self, sign_in: AuthFields, redactor: Redactor) -> None:
         self._sign_in, self._redactor = sign_in, redactor
         self._value = sign_in.secret
         self.is_set = bool(sign_in.secret or sign_in.secret_env or sign_in.secret_file)
@@ -61,11 +61,11 @@ class Secret:
 class Credentials:
     """No sign-in at all, and the base of the other kinds."""
 
-    def send(self, request: Request, send: Send) -> Response:
+    def send(self, request: HttpRequest, send: Send) -> HttpResponse:
         """Sends the request with the credentials on it."""
         return send(request)
 
-    def preview(self, request: Request) -> Request:
+    def preview(self, request: HttpRequest) -> HttpRequest:
         return request
 
 
@@ -73,10 +73,10 @@ class HeaderCredentials(Credentials):
     def __init__(self, name: str, value: Callable[[], str]) -> None:
         self._name, self._value = name, value
 
-    def send(self, request: Request, send: Send) -> Response:
+    def send(self, request: HttpRequest, send: Send) -> HttpResponse:
         return send(with_header(request, self._name, self._value()))
 
-    def preview(self, request: Request) -> Request:
+    def preview(self, request: HttpRequest) -> HttpRequest:
         return with_header(request, self._name, MASK)
 
 
@@ -84,13 +84,13 @@ class QueryCredentials(Credentials):
     def __init__(self, name: str, key: Callable[[], str]) -> None:
         self._name, self._key = name, key
 
-    def send(self, request: Request, send: Send) -> Response:
+    def send(self, request: HttpRequest, send: Send) -> HttpResponse:
         return send(self._with(request, self._key()))
 
-    def preview(self, request: Request) -> Request:
+    def preview(self, request: HttpRequest) -> HttpRequest:
         return self._with(request, "masked")
 
-    def _with(self, request: Request, key: str) -> Request:
+    def _with(self, request: HttpRequest, key: str) -> HttpRequest:
         """A link may echo the key, or a stand-in for it; the true key is sent, once."""
         pair = (self._name, key)
         url = request.url
@@ -100,7 +100,7 @@ class QueryCredentials(Credentials):
         return replace(request, url=add_params(url, [pair]))
 
 
-def fixed_credentials(sign_in: SignIn, secret: Secret, redactor: Redactor) -> Credentials:
+def fixed_credentials(sign_in: AuthFields, secret: Secret, redactor: Redactor) -> Credentials:
     """For the kinds of sign-in that need no exchange with a server."""
 
     def basic() -> str:
@@ -130,7 +130,7 @@ def fixed_credentials(sign_in: SignIn, secret: Secret, redactor: Redactor) -> Cr
     return Credentials()
 
 
-def with_header(request: Request, name: str, value: str) -> Request:
+def with_header(request: HttpRequest, name: str, value: str) -> HttpRequest:
     """A header of this name that the user has set stays as it is."""
     if name.lower() in map(str.lower, request.headers):
         return request

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rest_connector.config import Address
+from rest_connector.config import EndpointFields
 from rest_connector.detect.paging import Fact, whole_number
 from rest_connector.detect.paging_conventions import CONVENTIONS, SIZE_NAMES
 from rest_connector.detect.vocabulary import folded
@@ -28,10 +28,12 @@ class Params(NamedTuple):
     few: int
 
 
-class Hints:
+class Candidates:
     """`in_body` gives the names as paths into the request's body."""
 
-    def __init__(self, first: Sample, address: Address, request_format: str, in_body: bool) -> None:
+    def __init__(
+        self, first: Sample, address: EndpointFields, request_format: str, in_body: bool
+    ) -> None:
         self._first, self._in_body = first, in_body
         self._signs = first.seen.signs
         self._facts = [fact for fact in self._signs.facts if fact.near]

@@ -12,12 +12,12 @@ import pandas as pd
 from rest_connector.config import Settings
 from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.formats import Layout, Records
-from rest_connector.http import Client, Operation, Request, Response, failure_kind
-from rest_connector.read import ReadArguments, Reading, read_frame
+from rest_connector.http import HttpRequest, HttpResponse, Operation, Session, failure_kind
+from rest_connector.read import ReadArguments, Reader, read_frame
 from rest_connector.read.discovery.sample import Sample
-from rest_connector.read.page_iterator import Walk
-from rest_connector.read.page_response import Seen
-from rest_connector.read.state import Ledger, Position
+from rest_connector.read.page_iterator import PageIterator
+from rest_connector.read.page_response import PageResponse
+from rest_connector.read.state import PaginationState, Position
 
 MOST_REQUESTS = 15
 
@@ -26,7 +26,7 @@ class OutOfRequests(Exception):
     """The test has made as many requests as it may."""
 
 
-class _Kept(Response):
+class _Kept(HttpResponse):
     def close(self) -> None:
         """The next read may want it again."""
 
@@ -45,10 +45,10 @@ class _Deferred(Future[Any]):
 class Recorder:
     """The answers of one test. A request that an earlier read made isn't made again."""
 
-    def __init__(self, client: Client, operation: Operation) -> None:
+    def __init__(self, client: Session, operation: Operation) -> None:
         self.client, self.operation = client, operation
         self.allowed = MOST_REQUESTS
-        self._answers: dict[Any, Response] = {}
+        self._answers: dict[Any, HttpResponse] = {}
         self._spent = 0
         # A redirect makes each request count twice. Polls for a 202 don't count.
         self._cost = 1
@@ -57,7 +57,7 @@ class Recorder:
     def left(self) -> int:
         return (self.allowed - self._spent) // self._cost
 
-    def answer(self, request: Request, key: Any) -> Response:
+    def answer(self, request: HttpRequest, key: Any) -> HttpResponse:
         if key not in self._answers:
             if self.left <= 0:
                 raise OutOfRequests
@@ -75,13 +75,13 @@ class Recorder:
             response.file.close()
 
 
-class Tap:
+class CachingSender:
     """Takes the place of the client, and of its operation, for one read."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._asked: Counter[Any] = Counter()
-        self.responses: list[Response] = []
+        self.responses: list[HttpResponse] = []
 
     def __getattr__(self, name: str) -> Any:
         operation = self._recorder.operation
@@ -90,7 +90,7 @@ class Tap:
     def operation(self, **_: Any) -> Self:
         return self
 
-    def send(self, request: Request) -> Response:
+    def send(self, request: HttpRequest) -> HttpResponse:
         # Within one read, a scroll repeats its request and gets new rows.
         same = request.method, request.url, tuple(request.headers.items()), request.body
         self._asked[same] += 1
@@ -119,7 +119,7 @@ class Interrupted(Exception):
 
 
 @dataclass
-class Trial:
+class ProbeResult:
     """What a short read saw.
 
     `went_on`: the first page led to another. `ended`: the read came to its end by itself.
@@ -129,7 +129,7 @@ class Trial:
     settings: Settings
     start: Position = field(default_factory=dict)
     layout: Layout = field(default_factory=Layout)
-    responses: list[Response] = field(default_factory=list)
+    responses: list[HttpResponse] = field(default_factory=list)
     pages: list[Sample] = field(default_factory=list)
     error: RestConnectorError | None = None
     went_on: bool = False
@@ -160,18 +160,18 @@ class Trial:
         return response.request.method == "POST" and response.url != response.request.url
 
 
-class _Untabled(Reading):
+class _Untabled(Reader):
     """The read up to its records, which needn't become a table to be compared."""
 
     @property
     def layout(self) -> Layout:
         return self._reader.layout
 
-    def walks(self) -> Iterator[Walk]:
+    def walks(self) -> Iterator[PageIterator]:
         return self._walks()
 
 
-class Bench:
+class Prober:
     """`arguments` are those of every read, such as the row that fills placeholders."""
 
     def __init__(self, recorder: Recorder, arguments: ReadArguments) -> None:
@@ -185,16 +185,16 @@ class Bench:
         *,
         at: Position | None = None,
         params: Mapping[str, Any] | None = None,
-    ) -> Trial:
+    ) -> ProbeResult:
         """Reads so many pages, from the start or from `at`. An error is kept, not raised."""
-        tap, latest = Tap(self.recorder), list[Seen]()
-        trial = Trial(settings, responses=tap.responses)
+        tap, latest = CachingSender(self.recorder), list[PageResponse]()
+        trial = ProbeResult(settings, responses=tap.responses)
         try:
             reading = _Untabled(
                 settings,
-                cast(Client, tap),
+                cast(Session, tap),
                 {**self._arguments, "params": params},
-                resume={"ledger": Ledger(at, skipped=None).plain()} if at else None,
+                resume={"ledger": PaginationState(at, skipped=None).plain()} if at else None,
                 retry=False,
                 on_page=lambda _, seen: latest.append(seen),
             )
@@ -205,7 +205,7 @@ class Bench:
             trial.error = error
         return trial
 
-    def attempt(self, settings: Settings, pages: int = 1, **where: Any) -> Trial:
+    def attempt(self, settings: Settings, pages: int = 1, **where: Any) -> ProbeResult:
         """`run`, for settings that are only a guess."""
         trial = self.run(settings, pages, **where)
         error = trial.error
@@ -223,11 +223,11 @@ class Bench:
 
     def frame(self, settings: Settings, rows: int) -> pd.DataFrame:
         """The first rows of a trial, as a read gives them."""
-        client = cast(Client, Tap(self.recorder))
-        return read_frame(Reading(settings, client, {**self._arguments, "limit": rows}))
+        client = cast(Session, CachingSender(self.recorder))
+        return read_frame(Reader(settings, client, {**self._arguments, "limit": rows}))
 
 
-def _watch(walk: Walk, trial: Trial, latest: list[Seen], pages: int) -> None:
+def _watch(walk: PageIterator, trial: ProbeResult, latest: list[PageResponse], pages: int) -> None:
     trial.start = dict(walk.ledger.position or {})
     pieces: list[Records] = []
 

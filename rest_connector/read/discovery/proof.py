@@ -10,7 +10,7 @@ from rest_connector.detect.paging import whole_number
 from rest_connector.detect.paging_conventions import SIZE_NAMES
 from rest_connector.detect.vocabulary import folded
 from rest_connector.messages import counted, parted
-from rest_connector.read.discovery.prober import Bench, Trial
+from rest_connector.read.discovery.prober import Prober, ProbeResult
 from rest_connector.read.discovery.sample import Sample
 
 NUMBERED = ("page", "offset")
@@ -30,11 +30,11 @@ class Fault:
 
 @dataclass(frozen=True)
 class Proof:
-    trial: Trial
+    trial: ProbeResult
     fault: Fault | None
 
 
-def prove(bench: Bench, settings: Settings, *, to_the_end: bool = False) -> Proof:
+def prove(bench: Prober, settings: Settings, *, to_the_end: bool = False) -> Proof:
     """`to_the_end` goes on where a short page shows that the end is near."""
     # A third page shows that the second one's cursor or link leads on too.
     trial = bench.attempt(settings, 2 if settings.paging.pagination in NUMBERED else 3)
@@ -44,7 +44,7 @@ def prove(bench: Bench, settings: Settings, *, to_the_end: bool = False) -> Proo
     return Proof(trial, next(_faults(bench, trial), None))
 
 
-def prove_mending(bench: Bench, settings: Settings) -> Trial | None:
+def prove_mending(bench: Prober, settings: Settings) -> ProbeResult | None:
     """The trial of these settings, with the mends that their faults offer, if it is faultless."""
     for _ in range(3):
         proof = prove(bench, settings)
@@ -61,7 +61,7 @@ def position_param(settings: Settings) -> str:
     return paging.cursor_param or paging.page_param or paging.pagination
 
 
-def _faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
+def _faults(bench: Prober, trial: ProbeResult) -> Iterator[Fault]:
     kind, filled = trial.settings.paging.pagination, trial.filled
     if trial.error is not None:
         detail, hint = parted(trial.error)
@@ -87,7 +87,7 @@ def _faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
         yield from _wrap_faults(bench, trial)
 
 
-def _offset_faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
+def _offset_faults(bench: Prober, trial: ProbeResult) -> Iterator[Fault]:
     """A small step must move by as many rows. Were it a page number, whole pages would be lost."""
     first = trial.filled[0]
     if not (step := min(2, first.count - 1)):
@@ -104,7 +104,7 @@ def _offset_faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
         yield Fault(f"{said}, so it is no offset.", "Check pagination and page_param.")
 
 
-def _page_zero_faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
+def _page_zero_faults(bench: Prober, trial: ProbeResult) -> Iterator[Fault]:
     settings, filled = trial.settings, trial.filled
     zero = bench.page(settings, at={"page": 0})
     if zero is None or not zero.count or any(page.shared(zero) for page in filled):
@@ -123,7 +123,7 @@ def _page_zero_faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
     yield Fault(detail, "Set first_page=0.", {"first_page": 0})
 
 
-def _early_end_faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
+def _early_end_faults(bench: Prober, trial: ProbeResult) -> Iterator[Fault]:
     """A read also ends at a flag that is about something else."""
     paging, name = trial.settings.paging, trial.settings.paging.pagination
     if not paging.has_more_path or not trial.pages[-1].count or _is_usual_flag(trial):
@@ -139,7 +139,7 @@ def _early_end_faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
         )
 
 
-def _is_usual_flag(trial: Trial) -> bool:
+def _is_usual_flag(trial: ProbeResult) -> bool:
     seen = trial.pages[-1].seen
     flag = seen.signs.flag
     return flag is not None and flag.path(seen.page.format) == trial.settings.paging.has_more_path
@@ -153,7 +153,7 @@ def _total_faults(settings: Settings, first: Sample) -> Iterator[Fault]:
         yield Fault(detail, "Check total_path.", {"total_path": None})
 
 
-def _wrap_faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
+def _wrap_faults(bench: Prober, trial: ProbeResult) -> Iterator[Fault]:
     """Some servers answer a page past the last with the first, so only the total ends a read."""
     paging, first = trial.settings.paging, trial.filled[0]
     total, pages = first.seen.signs.total, -(-(first.total or 0) // first.count)
@@ -168,7 +168,7 @@ def _wrap_faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
         yield Fault("After the last page comes the first again.", "Set total_path.", mend)
 
 
-def _size_faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
+def _size_faults(bench: Prober, trial: ProbeResult) -> Iterator[Fault]:
     settings, first = trial.settings, trial.filled[0]
     paging = settings.paging
     name, asked = _asked_size(settings)
@@ -195,7 +195,7 @@ def _size_faults(bench: Bench, trial: Trial) -> Iterator[Fault]:
 def _asked_size(settings: Settings) -> tuple[str | None, int]:
     if settings.paging.size_param:
         return settings.paging.size_param, settings.paging.page_size
-    for name, value in settings.address.query_params if settings.paging.page_in == "query" else ():
+    for name, value in settings.endpoint.query_params if settings.paging.page_in == "query" else ():
         if folded(name) in SIZE_NAMES and (size := whole_number(value)):
             return name, size
     return None, 0

@@ -8,14 +8,14 @@ from rest_connector.detect import vocabulary
 from rest_connector.exact_json import encode, exact_values
 from rest_connector.formats import CellRecords, Records
 from rest_connector.formats.xml_values import ANCESTOR
-from rest_connector.read.page_response import Seen
+from rest_connector.read.page_response import PageResponse
 
 _ID_NAMES = ("id", "uuid", "guid", "key")
 
 
 @dataclass
 class Sample:
-    seen: Seen
+    seen: PageResponse
     pieces: list[Records]
 
     @property

@@ -9,8 +9,8 @@ from rest_connector.detect.paging import whole_number
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
-from rest_connector.read.discovery.candidates import Hints, Params
-from rest_connector.read.discovery.prober import Bench, Interrupted, OutOfRequests, Trial
+from rest_connector.read.discovery.candidates import Candidates, Params
+from rest_connector.read.discovery.prober import Interrupted, OutOfRequests, Prober, ProbeResult
 from rest_connector.read.discovery.proof import position_param, prove, prove_mending
 from rest_connector.read.discovery.sample import Sample
 
@@ -22,17 +22,19 @@ _GOOD_SIZE = 100
 class Search:
     """`base` sends no position, and `first` is its answer. `tried` are the user's parameters."""
 
-    def __init__(self, bench: Bench, base: Settings, first: Sample, tried: list[str]) -> None:
+    def __init__(self, bench: Prober, base: Settings, first: Sample, tried: list[str]) -> None:
         self._bench, self._base, self._first, self._tried = bench, base, first, tried
-        address, format = base.address, base.sending.request_format
+        address, format = base.endpoint, base.sending.request_format
         places = ["query"]
         if address.method == "POST" and address.body is None:
             places += ["body"] * (format == "json")
         elif address.method == "POST" and format in ("json", "xml", "form"):
             places.insert(0, "body")
-        self._hints = {place: Hints(first, address, format, place == "body") for place in places}
+        self._hints = {
+            place: Candidates(first, address, format, place == "body") for place in places
+        }
 
-    def run(self, kept: Fields) -> Trial | None:
+    def run(self, kept: Fields) -> ProbeResult | None:
         """The trial of the first convention that, with the `kept` fields, stands the proof."""
         for fields in self._candidates():
             try:
@@ -45,7 +47,7 @@ class Search:
                 return trial
         return None
 
-    def _is_convincing(self, trial: Trial) -> bool:
+    def _is_convincing(self, trial: ProbeResult) -> bool:
         if trial.filled and self._first.count:
             went_back = trial.settings.paging.first_page == 0 and len(trial.filled) > 1
             starts = trial.filled[: 2 if went_back else 1]
@@ -77,7 +79,7 @@ class Search:
                 for fields in kind(hints, place, thorough):
                     yield fields | {"has_more_path": flag} | self._placed(place)
 
-    def _cursors(self, hints: Hints, place: str, thorough: bool) -> Iterator[Fields]:
+    def _cursors(self, hints: Candidates, place: str, thorough: bool) -> Iterator[Fields]:
         for token in hints.tokens():
             path, number = token.path(self._first.seen.page.format), whole_number(token.value)
             for name in self._names(hints.cursor_params(token), token.value, place, thorough):
@@ -85,7 +87,7 @@ class Search:
                 if number is None or number <= 2 or not _names_page(name) or _names_page(path):
                     yield {"pagination": "cursor", "cursor_path": path, "cursor_param": name}
 
-    def _keysets(self, hints: Hints, place: str, thorough: bool) -> Iterator[Fields]:
+    def _keysets(self, hints: Candidates, place: str, thorough: bool) -> Iterator[Fields]:
         first = self._first
         column = first.key or (first.shows_more and first.leading_key)
         if not column or hints.tokens():
@@ -98,7 +100,7 @@ class Search:
             if after and (first.count == 1 or first.shift(after) == 1):
                 yield fields
 
-    def _numbers(self, hints: Hints, place: str, thorough: bool) -> Iterator[Fields]:
+    def _numbers(self, hints: Candidates, place: str, thorough: bool) -> Iterator[Fields]:
         params = hints.number_params()
         likely = list(dict.fromkeys([*self._tried, *params.likely]))
         for name in self._names(params._replace(likely=likely), 2, place, thorough):
@@ -177,7 +179,7 @@ class Search:
             yield name
         yield from self._heeded(names[half:], value, few, surely=not found)
 
-    def _with_larger_pages(self, trial: Trial) -> Trial:
+    def _with_larger_pages(self, trial: ProbeResult) -> ProbeResult:
         """Fewer requests for the same rows, if the server lets a size be asked for."""
         settings, first = trial.settings, trial.filled[0] if trial.filled else self._first
         paging = settings.paging

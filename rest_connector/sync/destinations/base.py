@@ -13,7 +13,7 @@ import pyarrow as pa
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
-from rest_connector.sync.destinations.column_types import TEXT, Column, Kind, Retyped
+from rest_connector.sync.destinations.column_types import TEXT, Column, Retyped, SqlType
 from rest_connector.table.numbers import Numbers
 
 OWN_PREFIX = "_rest_connector"
@@ -33,7 +33,7 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-class Database(ABC):
+class Destination(ABC):
     """One connection, for one table. Whatever it opens is closed by `closing`."""
 
     product: ClassVar[str]
@@ -94,19 +94,19 @@ class Database(ABC):
         """Names that the database takes for the same fold to the same: only A to Z do."""
         return name.encode().lower().decode()
 
-    def declared(self, kind: Kind) -> str:
+    def declared(self, kind: SqlType) -> str:
         return self.types[kind.family].format(scale=kind.scale)
 
-    def storable(self, kind: Kind) -> Kind:
+    def storable(self, kind: SqlType) -> SqlType:
         if kind.family != "decimal":
             return kind
         if self.most_digits is None:
-            return Kind("decimal")
+            return SqlType("decimal")
         return kind if kind.size <= self.most_digits else TEXT
 
-    def decimal_for(self, column: Column, incoming: Numbers) -> Kind:
+    def decimal_for(self, column: Column, incoming: Numbers) -> SqlType:
         """A kind that holds both the column's numbers and the incoming ones."""
-        return Kind("decimal")
+        return SqlType("decimal")
 
     def views_on(self, column: Column) -> dict[str, bool]:
         """The views that are bound to a column's type, and whether `retype` can make each again."""

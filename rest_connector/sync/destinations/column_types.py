@@ -21,7 +21,7 @@ NUMBERS = ("integer", "float", "decimal")
 TIMES = ("date", "timestamp", "instant")
 
 
-class Kind(NamedTuple):
+class SqlType(NamedTuple):
     """`size` is a limit, or 0 for none: bits, digits, characters, or a time's digits plus one."""
 
     family: Family
@@ -29,7 +29,7 @@ class Kind(NamedTuple):
     scale: int = 0
 
 
-NULL, TEXT, FLOAT = Kind("null"), Kind("text"), Kind("float")
+NULL, TEXT, FLOAT = SqlType("null"), SqlType("text"), SqlType("float")
 
 
 class Column(NamedTuple):
@@ -37,14 +37,14 @@ class Column(NamedTuple):
 
     name: str
     declared: str
-    kind: Kind
+    kind: SqlType
 
 
 class Retyped(NamedTuple):
     """A column that becomes `to`. If its kind is null, it loses whatever it holds."""
 
     column: Column
-    to: Kind
+    to: SqlType
 
 
 _PLAIN: dict[pa.DataType, Family] = {
@@ -57,48 +57,48 @@ _PLAIN: dict[pa.DataType, Family] = {
     pa.timestamp("us", "UTC"): "instant",
 }
 _DECLARED = {
-    "boolean": Kind("bool"),
-    "tinyint": Kind("integer", 8),
-    "smallint": Kind("integer", 16),
-    "integer": Kind("integer", 32),
-    "bigint": Kind("integer"),
-    "hugeint": Kind("decimal", 38),
-    "real": Kind("float", 32),
-    "float": Kind("float", 32),
+    "boolean": SqlType("bool"),
+    "tinyint": SqlType("integer", 8),
+    "smallint": SqlType("integer", 16),
+    "integer": SqlType("integer", 32),
+    "bigint": SqlType("integer"),
+    "hugeint": SqlType("decimal", 38),
+    "real": SqlType("float", 32),
+    "float": SqlType("float", 32),
     "double": FLOAT,
     "double precision": FLOAT,
-    "numeric": Kind("decimal"),
-    "decimal": Kind("decimal"),
+    "numeric": SqlType("decimal"),
+    "decimal": SqlType("decimal"),
     "text": TEXT,
     "varchar": TEXT,
     "character": TEXT,
     "character varying": TEXT,
-    "json": Kind("json"),
-    "jsonb": Kind("json"),
-    "date": Kind("date"),
-    "timestamp": Kind("timestamp"),
-    "timestamp_s": Kind("timestamp", 1),
-    "timestamp_ms": Kind("timestamp", 4),
-    "timestamp without time zone": Kind("timestamp"),
-    "timestamp with time zone": Kind("instant"),
+    "json": SqlType("json"),
+    "jsonb": SqlType("json"),
+    "date": SqlType("date"),
+    "timestamp": SqlType("timestamp"),
+    "timestamp_s": SqlType("timestamp", 1),
+    "timestamp_ms": SqlType("timestamp", 4),
+    "timestamp without time zone": SqlType("timestamp"),
+    "timestamp with time zone": SqlType("instant"),
 }
 
 
-def kind_of(arrow: pa.DataType) -> Kind:
+def kind_of(arrow: pa.DataType) -> SqlType:
     """Times with nanoseconds are text, since the databases' own types would cut them."""
     if pa.types.is_decimal(arrow):
-        return Kind("decimal", arrow.precision, arrow.scale)
-    return Kind("json" if isinstance(arrow, pa.JsonType) else _PLAIN.get(arrow, "text"))
+        return SqlType("decimal", arrow.precision, arrow.scale)
+    return SqlType("json" if isinstance(arrow, pa.JsonType) else _PLAIN.get(arrow, "text"))
 
 
-def kind_declared(declared: str) -> Kind:
+def kind_declared(declared: str) -> SqlType:
     """For a type as DuckDB or PostgreSQL names it."""
     limits = re.search(r"\((\d+)(?:, ?(-?\d+))?\)", declared)
     word = declared.replace(limits[0], "") if limits else declared
-    kind = _DECLARED.get(word.lower(), Kind("other"))
+    kind = _DECLARED.get(word.lower(), SqlType("other"))
     if not limits or kind.family == "other":
         return kind
-    return Kind(kind.family, int(limits[1]) + (kind.family in TIMES), int(limits[2] or 0))
+    return SqlType(kind.family, int(limits[1]) + (kind.family in TIMES), int(limits[2] or 0))
 
 
 # Up to here a float holds every integer.
@@ -116,10 +116,10 @@ _ARROW = {
 }
 
 
-def fitted(cells: pa.Array, kind: Kind) -> pa.Array:
+def fitted(cells: pa.Array, kind: SqlType) -> pa.Array:
     """Decimals and JSON come out as text. Raises ValueError if a value would be altered."""
     if kind.family == "any":
-        kind = Kind(kind_of(cells.type).family)
+        kind = SqlType(kind_of(cells.type).family)
     arrow = _ARROW.get(kind.family, pa.string())
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), arrow)
@@ -170,13 +170,13 @@ def _spelled_numbers(cells: pa.Array) -> pa.Array:
     return _positional(texts)
 
 
-def _integers(cells: pa.Array, kind: Kind) -> pa.Array:
+def _integers(cells: pa.Array, kind: SqlType) -> pa.Array:
     numbers = cells if cells.type == pa.int64() else _spelled_numbers(cells).cast(pa.int64())
     numbers.cast(f"int{kind.size or 64}")
     return numbers
 
 
-def _floats(cells: pa.Array, kind: Kind) -> pa.Array:
+def _floats(cells: pa.Array, kind: SqlType) -> pa.Array:
     if cells.type == pa.int64() and not kind.size:
         return cells.cast(pa.float64())
     texts = _spelled_numbers(cells)
@@ -185,7 +185,7 @@ def _floats(cells: pa.Array, kind: Kind) -> pa.Array:
     return numbers
 
 
-def _decimals(cells: pa.Array, kind: Kind) -> pa.Array:
+def _decimals(cells: pa.Array, kind: SqlType) -> pa.Array:
     texts = _spelled_numbers(cells)
     if kind.size:
         parts = pc.extract_regex(texts.drop_null(), r"^-?0?(?P<whole>\d*)\.?(?P<fraction>\d*)$")
@@ -194,7 +194,7 @@ def _decimals(cells: pa.Array, kind: Kind) -> pa.Array:
     return texts
 
 
-def _times(cells: pa.Array, kind: Kind) -> pa.Array:
+def _times(cells: pa.Array, kind: SqlType) -> pa.Array:
     """A column without a zone takes zoned times as UTC. One with a zone takes only zoned times."""
     texts = as_text(cells)
     zoned = pc.match_substring_regex(texts, _ZONE)

@@ -13,15 +13,15 @@ import pyarrow as pa
 from rest_connector.errors import ConfigError
 from rest_connector.sync.destinations.base import (
     OWN_PREFIX,
-    Database,
+    Destination,
     Unavailable,
     quoted,
     schema_and_name,
 )
 from rest_connector.sync.destinations.column_types import (
     Column,
-    Kind,
     Retyped,
+    SqlType,
     kind_declared,
     kind_of,
 )
@@ -39,7 +39,7 @@ _guard = threading.RLock()
 _running: set[tuple[Path, str]] = set()
 
 
-class Engine(Database):
+class Engine(Destination):
     product = "DuckDB"
     errors = (duckdb.Error,)
     types: ClassVar = {
@@ -125,8 +125,8 @@ class Engine(Database):
         for _, sql in indexes:
             self.run(sql)
 
-    def decimal_for(self, column: Column, incoming: Numbers) -> Kind:
-        def needed() -> Kind:
+    def decimal_for(self, column: Column, incoming: Numbers) -> SqlType:
+        def needed() -> SqlType:
             return self.storable(kind_of(incoming.decimal_type(incoming.fractional)))
 
         if column.kind.family == "decimal":
@@ -137,7 +137,7 @@ class Engine(Database):
             found = self._execute(f"SELECT {quoted(column.name)}::VARCHAR FROM {self.table}", ())
             while values := found.fetchmany(20_000):
                 incoming.observe(pa.array([text for (text,) in values], pa.string()))
-        return needed() if needed().family == "decimal" else Kind("text")
+        return needed() if needed().family == "decimal" else SqlType("text")
 
     @contextlib.contextmanager
     def creating(self) -> Iterator[None]:
@@ -231,7 +231,7 @@ _THIS_TABLE = (
 )
 
 
-def _converted(column: Column, to: Kind) -> str:
+def _converted(column: Column, to: SqlType) -> str:
     name, family = quoted(column.name), column.kind.family
     if family == "null":
         return "NULL"

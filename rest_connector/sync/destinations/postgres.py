@@ -14,15 +14,15 @@ from psycopg.conninfo import conninfo_to_dict
 from rest_connector.errors import ConfigError
 from rest_connector.sync.destinations.base import (
     OWN_PREFIX,
-    Database,
+    Destination,
     digest,
     quoted,
     schema_and_name,
 )
 from rest_connector.sync.destinations.column_types import (
     Column,
-    Kind,
     Retyped,
+    SqlType,
     as_text,
     kind_declared,
 )
@@ -41,7 +41,7 @@ _CSV = pyarrow.csv.WriteOptions(include_header=False)
 _TABLE = "(SELECT to_regclass($1))"
 
 
-class Engine(Database):
+class Engine(Destination):
     product = "PostgreSQL"
     errors = (psycopg.Error,)
     types: ClassVar = {
@@ -190,7 +190,7 @@ def _lock_number(name: str) -> int:
     return int(digest(OWN_PREFIX + name)[:15], 16)
 
 
-def _converted(column: Column, to: Kind) -> str:
+def _converted(column: Column, to: SqlType) -> str:
     name, family = quoted(column.name), column.kind.family
     if family == "null":
         return "NULL"
@@ -246,12 +246,12 @@ class View(NamedTuple):
     definition: str
 
 
-def views_using(database: Database, columns: Sequence[str]) -> list[View]:
+def views_using(database: Destination, columns: Sequence[str]) -> list[View]:
     return [View(*row) for row in database.rows(_VIEWS, database.table, list(columns))]
 
 
 @contextlib.contextmanager
-def set_aside(database: Database, views: Sequence[View]) -> Iterator[None]:
+def set_aside(database: Destination, views: Sequence[View]) -> Iterator[None]:
     """They come back with their owners, options, comments and grants."""
     grants = {view.name: database.rows(_GRANTS, view.name) for view in views}
     for view in reversed(views):

@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.base import OWN_PREFIX, Database, digest, quoted
+from rest_connector.sync.destinations.base import OWN_PREFIX, Destination, digest, quoted
 from rest_connector.sync.destinations.column_types import (
     FLOAT,
     TEXT,
     TIMES,
     Column,
-    Kind,
     Retyped,
+    SqlType,
     as_text,
     fitted,
     positional,
@@ -29,10 +29,10 @@ from rest_connector.sync.destinations.column_types import (
 _PATIENCE = 120
 _PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "INTERRUPT", "CANTOPEN", "READONLY")
 _TAKEN_FOR_NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
-_AFFINITIES = {"INT": Kind("integer"), "CHAR|CLOB|TEXT": TEXT, "REAL|FLOA|DOUB": FLOAT}
+_AFFINITIES = {"INT": SqlType("integer"), "CHAR|CLOB|TEXT": TEXT, "REAL|FLOA|DOUB": FLOAT}
 
 
-class Engine(Database):
+class Engine(Destination):
     product = "SQLite"
     errors = (sqlite3.Error,)
     types: ClassVar = {
@@ -157,12 +157,12 @@ def _remove(path: Path) -> None:
         os.unlink(path)
 
 
-def _kind(declared: str) -> Kind:
+def _kind(declared: str) -> SqlType:
     kinds = (kind for words, kind in _AFFINITIES.items() if re.search(words, declared, re.I))
-    return next(kinds, Kind("any"))
+    return next(kinds, SqlType("any"))
 
 
-def _converted(name: str, kind: Kind, to: Kind) -> str:
+def _converted(name: str, kind: SqlType, to: SqlType) -> str:
     if kind.family == "null":
         return "NULL"
     if kind.family == "bool":

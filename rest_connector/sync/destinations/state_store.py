@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.base import OWN_PREFIX, Database, digest
+from rest_connector.sync.destinations.base import OWN_PREFIX, Destination, digest
 from rest_connector.table import Batch
 
 FORMAT = 1
@@ -18,10 +18,10 @@ _SIZE = struct.Struct("<Q")
 _CODEC = pa.Codec("lz4")
 
 
-class Books:
+class StateStore:
     """Its changes take part in the caller's transaction."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Destination) -> None:
         self._database = database
         self._key = database.folded(database.name)
         self._state = database.beside(_STATE)

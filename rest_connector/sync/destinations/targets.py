@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.base import OWN_PREFIX, Database
+from rest_connector.sync.destinations.base import OWN_PREFIX, Destination
 
 # Scheme -> its module here, the library that it needs, and the extra that brings that.
 _ENGINES = {
@@ -19,7 +19,7 @@ _ENGINES = {
 
 
 @contextlib.contextmanager
-def opened(target: Any, table: Any, *, writing: bool = True) -> Iterator[Database]:
+def opened(target: Any, table: Any, *, writing: bool = True) -> Iterator[Destination]:
     """With `writing`, holds the table's lock. Without, creates nothing."""
     # A driver's name, as SQLAlchemy's addresses have, is passed over.
     found = isinstance(target, str) and re.fullmatch(r"\s*(\w+)(?:\+\w+)?://(.*?)\s*", target, re.S)
@@ -38,7 +38,7 @@ def opened(target: Any, table: Any, *, writing: bool = True) -> Iterator[Databas
         how = f': in a clone, pip install ".[{extra}]"' if extra else ""
         raise ConfigError(f"This target needs the library {library}{how}.") from None
     with contextlib.ExitStack() as closing:
-        database: Database = engine.Engine(closing)
+        database: Destination = engine.Engine(closing)
         with database.translated():
             database.open(found[2], table.strip(), writing)
         yield database

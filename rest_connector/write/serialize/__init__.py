@@ -4,7 +4,7 @@ from rest_connector.write.serialize.blocks import (
     Block,
     Cells,
     MappingBlock,
-    Source,
+    RowSource,
     drawn_before,
     source_of,
 )
@@ -17,7 +17,7 @@ __all__ = [
     "Encoder",
     "MappingBlock",
     "Record",
-    "Source",
+    "RowSource",
     "Unsendable",
     "Upload",
     "drawn_before",

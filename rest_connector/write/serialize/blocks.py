@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
-from rest_connector.table.origin import REPORT, Origin, origin_in, with_named_index
+from rest_connector.table.origin import REPORT, TableOrigin, origin_in, with_named_index
 from rest_connector.write.serialize.columns import Column, column_of, plain_values
 from rest_connector.write.serialize.values import (
     Unsendable,
@@ -34,7 +34,7 @@ class Cells:
     size: int
     columns: dict[str, list[Any]] | None = None
     mappings: Sequence[Row] = ()
-    origin: Origin = field(default_factory=Origin)
+    origin: TableOrigin = field(default_factory=TableOrigin)
 
     @property
     def names(self) -> list[str]:
@@ -75,7 +75,7 @@ class Block(Protocol):
 class _TableBlock:
     size: int
     _columns: dict[str, Column]
-    _origin: Origin
+    _origin: TableOrigin
 
     @property
     def names(self) -> list[str]:
@@ -142,7 +142,7 @@ class ArrowBlock(_TableBlock):
         parts = [self._table[start:stop] for start, stop in runs] or [self._table[:0]]
         columns = zip(self._table.column_names, pa.concat_tables(parts).columns, strict=True)
         frame = pd.DataFrame({name: _editable(column) for name, column in columns})
-        if self._origin != Origin():
+        if self._origin != TableOrigin():
             frame.attrs[REPORT] = msgspec.to_builtins(self._origin)
         return frame
 
@@ -220,25 +220,25 @@ _LOST_IN_ARROW = re.compile(r"Object|(UHUGEINT|BIT|BIGNUM|VARINT|TIME WITH TIME 
 
 
 @dataclass(frozen=True)
-class Source:
+class RowSource:
     """`total` is known, and `blocks` is a list, unless the rows are lazy."""
 
     blocks: Iterable[Block]
     total: int | None
 
 
-def source_of(rows: Any, group: int) -> Source:
+def source_of(rows: Any, group: int) -> RowSource:
     """Lazy mappings are drawn `group` at a time, so that no more is drawn than a request needs."""
     if not isinstance(rows, pa.RecordBatchReader) and (table := _table_block(rows)):
-        return Source([table], table.size)
+        return RowSource([table], table.size)
     if isinstance(rows, Mapping | pd.Series):
         raise ConfigError(f"rows must be {_EXPECTED}. Put a single row in a list.")
     if isinstance(rows, str | bytes | os.PathLike) or not isinstance(rows, Iterable):
         raise ConfigError(f"rows must be {_EXPECTED}, not {type(rows).__name__}.")
     if isinstance(rows, Collection):
         blocks = list(_blocks(rows, len(rows), dict))
-        return Source(blocks, sum(block.size for block in blocks))
-    return Source(_blocks(rows, group, _snapshot), None)
+        return RowSource(blocks, sum(block.size for block in blocks))
+    return RowSource(_blocks(rows, group, _snapshot), None)
 
 
 def _blocks(items: Iterable[Any], group: int, copy: Callable[[Any], Any]) -> Iterator[Block]:

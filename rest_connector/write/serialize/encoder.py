@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from rest_connector.config import Sending
+from rest_connector.config import SendingFields
 from rest_connector.errors import ConfigError
 from rest_connector.params import Pairs, parse_params
 from rest_connector.templates.bodies import CONTENT_TYPES, Markup, json_template, render_body
@@ -25,7 +25,7 @@ Record = Any
 class Encoder:
     """For one write. A `body` without {{rows}} is the query of a read, and isn't used."""
 
-    def __init__(self, sending: Sending, method: str, body: Any, csv_delimiter: str) -> None:
+    def __init__(self, sending: SendingFields, method: str, body: Any, csv_delimiter: str) -> None:
         self._sending, self._method = sending, method
         self._format = sending.request_format
         self._delimiter = flat_rows.DELIMITERS[csv_delimiter]

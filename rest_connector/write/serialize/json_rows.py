@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from rest_connector.write.serialize.blocks import Cells
-from rest_connector.write.serialize.nesting import Node, nested, shape_of
+from rest_connector.write.serialize.nesting import NestedKey, nested, shape_of
 from rest_connector.write.serialize.values import JSON, without_nulls
 
 _NO_FIELD_NAME = re.compile(r'["\\\x00-\x1f]')
@@ -30,13 +30,13 @@ def json_records(cells: Cells, nest: bool, omit_nulls: bool, row_key: str | None
     return list(map(JSON.encode, objects))
 
 
-def _object(row: dict[str, Any], shape: Node, omit_nulls: bool) -> dict[str, Any]:
+def _object(row: dict[str, Any], shape: NestedKey, omit_nulls: bool) -> dict[str, Any]:
     if omit_nulls:
         row = {name: without_nulls(value) for name, value in row.items()}
     return nested(shape, row, omit_nulls, xml=False)
 
 
-def _is_regular(shape: Node) -> bool:
+def _is_regular(shape: NestedKey) -> bool:
     """Whether every row has the same keys, and msgspec can name fields after them."""
     return not any(
         (node.children and node.column is not None) or _NO_FIELD_NAME.search(steps[-1])
@@ -44,7 +44,7 @@ def _is_regular(shape: Node) -> bool:
     )
 
 
-def _structs(shape: Node, columns: dict[str, list[Any]], omit_nulls: bool) -> Iterable[Any]:
+def _structs(shape: NestedKey, columns: dict[str, list[Any]], omit_nulls: bool) -> Iterable[Any]:
     """Builds all rows a level at a time, with no Python code run for a cell."""
     fields: list[Iterable[Any]] = []
     for node in shape.children.values():

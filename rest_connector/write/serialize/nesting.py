@@ -19,20 +19,20 @@ Steps = tuple[str, ...]
 
 
 @dataclass
-class Node:
+class NestedKey:
     """A key of the nested row: the value of `column`, an object of `children`, or either."""
 
     column: str | None = None
-    children: dict[str, "Node"] = field(default_factory=dict)
+    children: dict[str, "NestedKey"] = field(default_factory=dict)
 
-    def descendants(self, above: Steps = ()) -> Iterator[tuple[Steps, "Node"]]:
+    def descendants(self, above: Steps = ()) -> Iterator[tuple[Steps, "NestedKey"]]:
         for key, child in self.children.items():
             yield (*above, key), child
             yield from child.descendants((*above, key))
 
 
 @lru_cache(maxsize=256)
-def shape_of(names: tuple[str, ...], nest: bool, known: tuple[Steps, ...] = ()) -> Node:
+def shape_of(names: tuple[str, ...], nest: bool, known: tuple[Steps, ...] = ()) -> NestedKey:
     """`known` are paths that a read found, so that their names needn't be guessed at."""
     paths = {name: _split(name) if nest else (name,) for name in names}
     parents = {p[:n] for name, p in paths.items() if "/" not in name for n in range(1, len(p))}
@@ -40,7 +40,7 @@ def shape_of(names: tuple[str, ...], nest: bool, known: tuple[Steps, ...] = ()) 
         paths |= {name: _rejoin_domain(p, parents) for name, p in paths.items() if "/" in name}
         paths |= {name: path for path in known if (name := ".".join(path)) in paths}
     taken = set(paths.values())
-    root = Node()
+    root = NestedKey()
     for name, path in paths.items():
         is_twin = name.startswith('"') and len(path) == 1 and paths.get(path[0]) == path
         if len(path) > MAX_DEPTH or (is_twin and (name,) not in taken):
@@ -50,7 +50,7 @@ def shape_of(names: tuple[str, ...], nest: bool, known: tuple[Steps, ...] = ()) 
     return root
 
 
-def nested(shape: Node, row: Mapping[str, Any], omit_nulls: bool, xml: bool) -> dict[str, Any]:
+def nested(shape: NestedKey, row: Mapping[str, Any], omit_nulls: bool, xml: bool) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, node in shape.children.items():
         value = None if node.column is None else row[node.column]
@@ -75,9 +75,9 @@ def nested(shape: Node, row: Mapping[str, Any], omit_nulls: bool, xml: bool) -> 
     return result
 
 
-def _place(node: Node, path: Steps) -> Node:
+def _place(node: NestedKey, path: Steps) -> NestedKey:
     for step in path:
-        node = node.children.setdefault(step, Node())
+        node = node.children.setdefault(step, NestedKey())
     return node
 
 
