@@ -1,40 +1,146 @@
-"""Every error that the package raises."""
+"""Every error that the package raises.
+
+An error holds its parts, and its message is made from them:
+
+    {places}: {detail} {hint}
+    The response began: {excerpt}
+
+Code decides by an error's type, `kind` and `suggested`, never by its text. A server's words may
+stand in `detail` and `excerpt`, and never in `hint`.
+
+A hint marks each setting with backticks, as in "Check `base_url`, or set `first_page=0`.", so that
+a front end can show it as a keyword, a flag or a label. `setting` marks one whose value varies.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# Gives the text for a setting's name and its value, which is None if the hint names none.
+SettingStyle = Callable[[str, Any], str]
+
+_SETTING = re.compile(r'`(\w+)(?:=(True|False|-?\d+(?:\.\d+)?|"(?:[^"\\]|\\.)*"))?`')
+
+
+def as_keyword(name: str, value: Any) -> str:
+    """A setting as Python takes it."""
+    if value is None:
+        return name
+    return f"{name}={json.dumps(value, ensure_ascii=False) if isinstance(value, str) else value}"
+
+
+def setting(name: str, value: Any = None) -> str:
+    """A setting, marked for a hint."""
+    return f"`{as_keyword(name, value)}`"
+
+
+def render_hint(template: str, style: SettingStyle = as_keyword) -> str:
+    def render(found: re.Match[str]) -> str:
+        text = found[2] or "null"
+        return style(found[1], json.loads(text if text[0] == '"' else text.lower(), strict=False))
+
+    return _SETTING.sub(render, template)
+
 
 class RestConnectorError(Exception):
-    """The base of all the package's errors."""
+    """The base of all the package's errors.
+
+    `detail` says what happened, `hint` what to do about it, and `suggested` has the fields for
+    `replace()` that would do it. `kind` tells the causes of one type of error apart.
+    """
+
+    def __init__(
+        self,
+        detail: str = "",
+        *,
+        hint: str | None = None,
+        suggested: Mapping[str, Any] | None = None,
+        kind: str | None = None,
+    ) -> None:
+        self.detail, self.kind = detail, kind
+        self.hint_template = hint or None
+        self.suggested = dict(suggested or {})
+        self.places: list[str] = []
+        self.excerpt = ""
+        super().__init__(self.message())
+
+    @property
+    def hint(self) -> str | None:
+        return self.hint_template and render_hint(self.hint_template)
+
+    def message(self, style: SettingStyle = as_keyword, *, with_hint: bool = True) -> str:
+        hint = render_hint(self.hint_template, style) if self.hint_template and with_hint else ""
+        text = " ".join(filter(None, [": ".join([*self.places, self.detail]), hint]))
+        return f"{text}\nThe response began: {self.excerpt}" if self.excerpt else text
+
+    def at(self, place: str, excerpt: str = "") -> Self:
+        """Adds where it happened, for a caller that knows more than the code that raised."""
+        self.places.insert(0, place)
+        self.excerpt = self.excerpt or excerpt
+        self.args = (self.message(),)
+        return self
+
+    def redact(self, mask: Callable[[str], str]) -> None:
+        """Passes every text through `mask`, and drops a suggestion that it would change."""
+        self.detail, self.excerpt = mask(self.detail), mask(self.excerpt)
+        self.hint_template = self.hint_template and mask(self.hint_template)
+        self.places = list(map(mask, self.places))
+        if any(mask(str(value)) != str(value) for value in self.suggested.values()):
+            self.suggested = {}
+        self.args = (self.message(),)
 
 
 class ConfigError(RestConnectorError):
     """Settings or rows that can't be used. `problems` maps a field's name to what is wrong."""
 
-    def __init__(self, message: str, *, problems: Mapping[str, str] | None = None) -> None:
-        super().__init__(message)
+    def __init__(
+        self, detail: str = "", *, problems: Mapping[str, str] | None = None, **parts: Any
+    ) -> None:
+        super().__init__(detail, **parts)
         self.problems = dict(problems or {})
+
+    @classmethod
+    def of_field(cls, name: str, problem: str, hint: str | None = None) -> Self:
+        """`problem` ends a sentence that starts with the field's name."""
+        error = cls(f"{name} {problem}.", hint=hint)
+        error.problems[name] = str(error)
+        return error
+
+    def redact(self, mask: Callable[[str], str]) -> None:
+        super().redact(mask)
+        self.problems = {name: mask(problem) for name, problem in self.problems.items()}
 
 
 class RequestError(RestConnectorError):
-    """A request failed, or its answer reports a failure.
+    """A request failed, or its response reports a failure.
 
-    `status` is None when no answer came. `sent` is false only when it is certain that the
-    request never left this machine.
+    `status` is None when no response came. `sent` is false only when it is certain that the
+    request never left this machine. `kind` is None for a refusal by status, and else one of dns,
+    connect, proxy, tls, timeout, cut, protocol, size, token, redirect, wait, breaker, job and
+    cancelled.
     """
 
     def __init__(
-        self, message: str, *, status: int | None = None, body: str = "", sent: bool = True
+        self,
+        detail: str = "",
+        *,
+        status: int | None = None,
+        body: str = "",
+        sent: bool = True,
+        **parts: Any,
     ) -> None:
-        super().__init__(message)
-        self.status = status
-        self.body = body
-        self.sent = sent
+        super().__init__(detail, **parts)
+        self.status, self.body, self.sent = status, body, sent
+
+    def redact(self, mask: Callable[[str], str]) -> None:
+        super().redact(mask)
+        self.body = mask(self.body)
 
 
 class AuthError(RequestError):
@@ -42,7 +148,10 @@ class AuthError(RequestError):
 
 
 class ParseError(RestConnectorError):
-    """An answer or a file that can't be turned into rows."""
+    """A response or a file that can't be turned into rows.
+
+    `kind` is the name of the field that could fix it, if there is one.
+    """
 
 
 class IncompleteReadError(RestConnectorError):
@@ -51,14 +160,16 @@ class IncompleteReadError(RestConnectorError):
     Streaming reads keep no rows, so their `partial` is an empty frame.
     """
 
-    def __init__(self, message: str, *, partial: pd.DataFrame | None = None) -> None:
-        super().__init__(message)
+    def __init__(
+        self, detail: str = "", *, partial: pd.DataFrame | None = None, **parts: Any
+    ) -> None:
+        super().__init__(detail, **parts)
         self.partial = partial
 
 
 class WriteError(RestConnectorError):
-    """A row wasn't accepted. `result` is the `WriteResult` with every row's fate."""
+    """A row wasn't accepted. `result` is the `WriteResult` with every row's outcome."""
 
-    def __init__(self, message: str, *, result: Any = None) -> None:
-        super().__init__(message)
+    def __init__(self, detail: str = "", *, result: Any = None, **parts: Any) -> None:
+        super().__init__(detail, **parts)
         self.result = result

@@ -5,7 +5,7 @@ import time
 from rest_connector.config import AuthFields
 from rest_connector.diagnose.report import Check, Status
 from rest_connector.errors import AuthError, RequestError, RestConnectorError
-from rest_connector.http import HttpResponse, failure_kind
+from rest_connector.http import HttpResponse
 from rest_connector.messages import parted, printable
 from rest_connector.secrets.redact import Redactor
 
@@ -83,7 +83,7 @@ def note_failure(
     checks: Checklist, sign_in: AuthFields, error: RestConnectorError, response: HttpResponse | None
 ) -> None:
     """Fails the check that a request's error belongs to."""
-    kind = failure_kind(error)
+    kind = error.kind
     if isinstance(error, AuthError):
         checks.fail("auth", error, "Check auth and secret.")
     elif not isinstance(error, RequestError):

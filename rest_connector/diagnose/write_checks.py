@@ -9,7 +9,7 @@ from typing import Any
 from rest_connector.config import AuthFields, EndpointFields
 from rest_connector.diagnose.checklist import Checklist, note_failure, note_sign_in
 from rest_connector.errors import AuthError, RestConnectorError
-from rest_connector.http import HttpRequest, Session, failure_kind
+from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import counted, parted
 from rest_connector.secrets.redact import names_credential
@@ -43,7 +43,7 @@ def probe(checks: Checklist, client: Session, address: EndpointFields, sign_in: 
             hint = "An account that may only write gets this too. Else check secret and its rights."
             checks.note("auth", "warning", parted(error)[0], hint)
             checks.skip("The probe was refused.", "response")
-        elif failure_kind(error) == "redirect":
+        elif error.kind == "redirect":
             hint = "A write isn't taken through such a redirect. Check base_url and resource_path."
             checks.note("response", "warning", parted(error)[0], hint)
         else:

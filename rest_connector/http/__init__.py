@@ -1,8 +1,7 @@
 """The network: sign-in, retries, limits, redirects and TLS behind one `send`."""
 
-from rest_connector.http.failures import failure_kind
 from rest_connector.http.models import Headers, HttpRequest, HttpResponse
 from rest_connector.http.operation import Operation
 from rest_connector.http.session import Session
 
-__all__ = ["Headers", "HttpRequest", "HttpResponse", "Operation", "Session", "failure_kind"]
+__all__ = ["Headers", "HttpRequest", "HttpResponse", "Operation", "Session"]

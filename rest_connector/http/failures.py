@@ -27,14 +27,5 @@ def cancelled(*, sent: bool = False) -> Failure:
 
 
 def of_kind(kind: str, error: _Error) -> _Error:
-    vars(error)["kind"] = kind
+    error.kind = kind
     return error
-
-
-def failure_kind(error: BaseException) -> str | None:
-    """What kind of failure an error of this layer reports; None for a refusal by status.
-
-    One of dns, connect, proxy, tls, timeout, cut, protocol, size, token, redirect, wait, breaker,
-    job and cancelled.
-    """
-    return vars(error).get("kind")

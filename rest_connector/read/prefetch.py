@@ -47,13 +47,14 @@ class Fetcher:
         try:
             yield
         except (ParseError, IncompleteReadError) as problem:
-            message = f"{self.operation.describe(response)} ({where}): {problem}"
-            if isinstance(problem, ParseError) and (began := self.operation.excerpt(response)):
-                message += f"\nThe answer began: {began}"
+            place = f"{self.operation.describe(response)} ({where})"
+            began = self.operation.excerpt(response) if isinstance(problem, ParseError) else ""
             if isinstance(problem, ReportedFailure):
                 body = self.operation.excerpt(response, 10_000)
-                raise RequestError(message, status=response.status, body=body) from None
-            problem.args = (message,)
+                raise RequestError(
+                    problem.detail, hint=problem.hint_template, status=response.status, body=body
+                ).at(place, began) from None
+            problem.at(place, began)
             raise
 
 

@@ -81,9 +81,8 @@ class Reader:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         # Flattening and typing work on many pages at once, and so can't name one.
-        method = self._settings.endpoint.method
-        if isinstance(error, ParseError) and self._walk and not str(error).startswith(f"{method} "):
-            error.args = (f"{self._walk.request} (by page {self._pages:,}): {error}",)
+        if isinstance(error, ParseError) and self._walk and not error.places:
+            error.at(f"{self._walk.request} (by page {self._pages:,})")
         self._stack.__exit__(kind, error, traceback)
 
     @property

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 from urllib.parse import unquote_plus
 
+from rest_connector.errors import RestConnectorError
+
 MASK = "***"
 
 _SENSITIVE_NAME = re.compile(
@@ -162,10 +164,10 @@ class Redactor:
             return [secret for source in sources for secret in self._known[source].values()]
 
     def _scrub_one(self, error: BaseException) -> None:
+        if isinstance(error, RestConnectorError):
+            error.redact(self.text)
         error.args = tuple(self.text(a) if isinstance(a, str) else a for a in error.args)
         facts = vars(error)
-        if isinstance(facts.get("body"), str):
-            facts["body"] = self.text(facts["body"])
         if "__notes__" in facts:
             facts["__notes__"] = [self.text(note) for note in facts["__notes__"]]
 

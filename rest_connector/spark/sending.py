@@ -67,7 +67,7 @@ class Attempt:
                 note = replace(note, failed=(failed := self._deliver(rows, is_rerun)))
                 return failed
             except RestConnectorError as error:
-                error.args = (f"Partition {self.partition}: {error}",)
+                error.at(f"Partition {self.partition}")
                 note = replace(note, error=str(error)[:_LONGEST_ERROR], is_final=_is_final(error))
                 raise
             finally:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector import RequestError
-from rest_connector.http import HttpRequest, failure_kind
+from rest_connector.http import HttpRequest
 from rest_connector.http import body as content
 from tests.http.support import ROWS, in_turn, numbers, raw, stall
 from tests.loopback import Answer
@@ -57,7 +57,7 @@ def test_whole_body_in_any_framing(serve, answer):
 def test_cut_answer_is_noticed(serve, answer):
     with pytest.raises(RequestError) as caught:
         serve(lambda call: answer).connection(max_retries=0).read()
-    assert failure_kind(caught.value) == "cut"
+    assert caught.value.kind == "cut"
     assert numbers(serve(in_turn(answer, ROWS)).connection()) == [1, 2]
 
 
@@ -86,7 +86,7 @@ def test_inflation_does_not_depend_on_the_pieces(members, step):
 def test_drip_times_out(serve, answer):
     with pytest.raises(RequestError, match="timeout") as caught:
         serve(lambda call: answer).connection(timeout=0.2, max_retries=0).read()
-    assert (failure_kind(caught.value), caught.value.sent) == ("timeout", True)
+    assert (caught.value.kind, caught.value.sent) == ("timeout", True)
 
 
 def test_large_body_may_take_longer_than_timeout(serve):

@@ -15,7 +15,7 @@ from joserfc.jwk import ECKey, RSAKey
 
 from rest_connector import AuthError, ConfigError
 from rest_connector.config import validate
-from rest_connector.http import HttpRequest, Session, failure_kind
+from rest_connector.http import HttpRequest, Session
 from tests.http.support import (
     ROWS,
     form,
@@ -254,7 +254,7 @@ def test_anything_but_a_token_is_an_auth_error(serve, answer, said):
     timeout = 0.1 if answer is stall else 60
     with pytest.raises(AuthError, match=said) as caught:
         api.connection(**oauth(serve(lambda call: answer)), timeout=timeout, max_retries=0).read()
-    assert (caught.value.sent, failure_kind(caught.value), api.calls) == (False, "token", [])
+    assert (caught.value.sent, caught.value.kind, api.calls) == (False, "token", [])
 
 
 def test_token_request_follows_no_redirect(serve):

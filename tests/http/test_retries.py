@@ -8,7 +8,7 @@ import pytest
 
 from rest_connector import RequestError
 from rest_connector.config import validate
-from rest_connector.http import HttpRequest, failure_kind, line, policy
+from rest_connector.http import HttpRequest, line, policy
 from tests.http.support import (
     ROWS,
     closed_port,
@@ -99,7 +99,7 @@ def test_refused_connection_was_not_sent():
     with closed_port() as url:
         with pytest.raises(RequestError, match="5 attempts") as caught:
             connect(url).request("POST", body={})
-        assert (failure_kind(caught.value), caught.value.sent) == ("connect", False)
+        assert (caught.value.kind, caught.value.sent) == ("connect", False)
         assert outcomes(connect(url, method="POST")) == ["not_sent"]
 
 
@@ -110,7 +110,7 @@ def test_unknown_host(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", unknown)
     with pytest.raises(RequestError, match=r"looking up xn--bcher-kva\.example") as caught:
         connect("http://bücher.example").read()
-    assert (failure_kind(caught.value), caught.value.sent) == ("dns", False)
+    assert (caught.value.kind, caught.value.sent) == ("dns", False)
 
 
 def test_doubt_about_an_earlier_attempt_is_kept(serve):

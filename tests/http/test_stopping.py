@@ -11,7 +11,7 @@ import time
 import pytest
 
 from rest_connector import RequestError
-from rest_connector.http import HttpRequest, failure_kind
+from rest_connector.http import HttpRequest
 from tests.http.support import ROWS, connect, moved, numbers, oauth, own_threads, refusal, stall
 from tests.loopback import Answer
 

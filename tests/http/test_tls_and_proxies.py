@@ -8,7 +8,6 @@ import ssl
 import pytest
 
 from rest_connector import ConfigError, RequestError
-from rest_connector.http import failure_kind
 from tests.http.support import ROWS, Authority, closed_port, connect, moved, numbers, refusal
 
 
@@ -33,7 +32,7 @@ def test_certificate_is_verified_and_not_retried(serve, authority, name, trusted
     api = serve(ROWS, tls=authority.server(name))
     with pytest.raises(RequestError, match="ca_bundle") as caught:
         api.connection(ca_bundle=authority.pem if trusted else None, retry_delay=600).read()
-    assert (failure_kind(caught.value), caught.value.sent) == ("tls", False)
+    assert (caught.value.kind, caught.value.sent) == ("tls", False)
 
 
 def test_private_authority_as_text_file_or_variable(serve, authority, tmp_path, monkeypatch):
@@ -127,7 +126,7 @@ def test_failure_at_the_proxy_says_so(serve, authority, running):
         proxy = serve(refusal(407)).url if running else stack.enter_context(closed_port())
         with pytest.raises(RequestError, match="proxy") as caught:
             api.connection(proxy=proxy, ca_bundle=authority.pem).read()
-    assert (failure_kind(caught.value), caught.value.sent) == ("proxy", False)
+    assert (caught.value.kind, caught.value.sent) == ("proxy", False)
 
 
 def test_tls_fault_after_a_write_has_arrived_leaves_it_in_doubt(serve, authority):

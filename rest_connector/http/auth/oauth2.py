@@ -14,7 +14,7 @@ from rest_connector.http.auth.rotation import Rotation
 from rest_connector.http.auth.static import Credentials, Send, with_header
 from rest_connector.http.cancel import GLANCE, CancelToken
 from rest_connector.http.error_messages import ErrorMessages
-from rest_connector.http.failures import failure_kind, of_kind
+from rest_connector.http.failures import of_kind
 from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.rate_limit import Clock
 from rest_connector.secrets.redact import MASK, Redactor
@@ -137,7 +137,7 @@ class Tokens(Credentials):
         try:
             response = exchange(lambda: self._grant.request(refresh_token))
         except RequestError as error:
-            if failure_kind(error) == "cancelled":
+            if error.kind == "cancelled":
                 raise
             message = f"No token came from token_url. {error}".replace("base_url", "token_url")
             raise _refused(message, error.status, error.body) from None

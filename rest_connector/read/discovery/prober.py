@@ -12,7 +12,7 @@ import pandas as pd
 from rest_connector.config import Settings
 from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.formats import Layout, Records
-from rest_connector.http import HttpRequest, HttpResponse, Operation, Session, failure_kind
+from rest_connector.http import HttpRequest, HttpResponse, Operation, Session
 from rest_connector.read import ReadArguments, Reader, read_frame
 from rest_connector.read.discovery.sample import Sample
 from rest_connector.read.page_iterator import PageIterator
@@ -211,7 +211,7 @@ class Prober:
         error = trial.error
         if isinstance(error, RequestError) and error.status in (None, 408, 429, 502, 503, 504):
             # Some servers hang up on a parameter that they can't read.
-            if failure_kind(error) == "cut":
+            if error.kind == "cut":
                 return trial
             self.recorder.allowed = 0
             raise Interrupted(str(error))
