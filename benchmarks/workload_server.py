@@ -9,7 +9,7 @@
     POST /sink?ms=L&keep=1                  counts requests and body bytes, and may keep the bodies
     GET  /stats                             those counts and bodies, then resets them
 
-`ms` delays each answer, as a network would. Pages start at 1. A page is rendered once
+`ms` delays each response, as a network would. Pages start at 1. A page is rendered once
 and kept, so warm the server with one untimed run.
 """
 

@@ -103,7 +103,7 @@ class Connection:
         journal: str | os.PathLike[str] | None = None,
         progress: OnProgress | None = None,
     ) -> WriteResult:
-        """Sends a table, or an iterable of mappings or tables, and reports each row's fate."""
+        """Sends a table, or an iterable of mappings or tables, and reports each row's outcome."""
         from rest_connector.write import write
 
         return write(
@@ -145,7 +145,7 @@ class Connection:
         overwrite: bool = True,
         progress: OnProgress | None = None,
     ) -> Path:
-        """Saves the answer as the file `path`, or into that folder, and gives the file's path."""
+        """Saves the response as the file `path`, or into that folder, and gives the file's path."""
         from rest_connector.download import download
 
         return download(self._settings, self._client, path, overwrite=overwrite, progress=progress)

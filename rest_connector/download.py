@@ -1,4 +1,4 @@
-"""Saves an answer as a file: whole, or not at all."""
+"""Saves a response as a file: whole, or not at all."""
 
 import contextlib
 import dataclasses
@@ -106,7 +106,7 @@ def _check_is_a_file(operation: Operation, response: HttpResponse) -> None:
     else:
         return
     raise RequestError(
-        f"{operation.describe(response)} was answered {status} with {what}, so nothing was saved.",
+        f"{operation.describe(response)} returned {status} with {what}, so nothing was saved.",
         status=status,
         body=operation.excerpt(response),
     )
@@ -116,8 +116,8 @@ def _check_is_no_page(operation: Operation, response: HttpResponse, expected_nam
     attached = "attachment" in response.headers.get("content-disposition", "").lower()
     if not attached and _NEVER_HTML.search(expected_name) and _HTML_PAGE.match(response.start(999)):
         raise ParseError(
-            f"{operation.describe(response)} was answered with an HTML page, so nothing was saved: "
-            f"{operation.excerpt(response)} A sign-in page often is: check base_url and auth. To "
+            f"{operation.describe(response)} returned an HTML page, so nothing was saved: "
+            f"{operation.excerpt(response)} A login page often is: check base_url and auth. To "
             "keep the page, give a name that ends in .html."
         )
 

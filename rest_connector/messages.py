@@ -31,8 +31,8 @@ def printable(text: str) -> str:
 
 
 _MEND = re.compile(
-    r"(Check|Set|Raise|Give|If|Leave|Use|Pass|Make|Mend|Try|For|Ask|Export|Did you|It points|"
-    r"It looks like|A sign-in page|The account may|The server may|Credentials go)\b"
+    r"(Check|Set|Raise|Give|If|Leave|Use|Pass|Make|Fix|Try|For|Ask|Export|Did you|It points|"
+    r"It looks like|A login page|The account may|The server may|Credentials go)\b"
 )
 
 
@@ -40,7 +40,7 @@ _BEGAN = "\nThe answer began: "
 
 
 def parted(error: Exception) -> tuple[str, str]:
-    """What happened, and the closing sentences that say what would mend it."""
+    """What happened, and the closing sentences that say what would fix it."""
     message, mark, began = str(error).partition(_BEGAN)
     sentences = re.split(r"(?<=[.?]) ", message)
     cut = len(sentences)

@@ -13,7 +13,7 @@ _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
 def format_value(value: Any) -> str:
-    """A single value as it stands in an address, a header or a form."""
+    """A single value as it stands in a URL, a header or a form."""
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if hasattr(value, "dtype") and getattr(value, "ndim", None) == 0:

@@ -15,7 +15,7 @@ _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
 def origin(url: str) -> Origin:
-    """Scheme, host and port. An address that can't be read has an origin equal to no server's."""
+    """Scheme, host and port. A URL that can't be read has an origin equal to no server's."""
     try:
         parts = urlsplit(url)
         port = parts.port or _DEFAULT_PORTS.get(parts.scheme, 0)
@@ -26,7 +26,7 @@ def origin(url: str) -> Origin:
 
 
 def escape(text: str) -> str:
-    """Percent-encodes only what can't stand in an address, and keeps existing escapes."""
+    """Percent-encodes only what can't stand in a URL, and keeps existing escapes."""
     return quote(
         _STRAY_PERCENT.sub("%25", text), safe="%/:?@!$&'()*+,;=[]|~", errors="surrogateescape"
     )
@@ -40,7 +40,7 @@ def join(base_url: str, path: str) -> str:
 
 
 def resolve(current: str, link: str) -> str:
-    """The address that `link` names when found at `current`, less any fragment or user name."""
+    """The URL that `link` names when found at `current`, less any fragment or user name."""
     try:
         parts = urlsplit(urljoin(current, link.strip()))
     except ValueError:
@@ -74,10 +74,10 @@ def drop_params(url: str, unwanted: Callable[[str, str | None], bool]) -> str:
 
 
 def split_url(url: str) -> dict[str, Any]:
-    """A full address as the fields base_url, resource_path and query_params."""
+    """A full URL as the fields base_url, resource_path and query_params."""
     found = re.fullmatch(r"(https?://[^/?#]+)([^?#]*)(\?[^#]*)?(?:#.*)?", url.strip(), re.I | re.S)
     if not found:
-        raise ConfigError("An address must start with https:// or http:// and a host.")
+        raise ConfigError("A URL must start with https:// or http:// and a host.")
     params = [name if value is None else [name, value] for name, value in params_of(found[3] or "")]
     fields = {"base_url": found[1], "resource_path": found[2], "query_params": params}
     return {name: value for name, value in fields.items() if value}

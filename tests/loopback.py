@@ -1,4 +1,4 @@
-"""A real HTTP server on loopback that answers by script and records what it was asked."""
+"""A real HTTP server on loopback that responses by script and records what it was asked."""
 
 import contextlib
 import json

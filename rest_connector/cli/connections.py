@@ -30,7 +30,7 @@ _SIGN_IN = ("auth", "username", "header_name", "api_key_prefix", "api_key_param"
 
 @click.group("connections")
 def command() -> None:
-    """Saved connections. A saved name stands wherever a command takes an address.
+    """Saved connections. A saved name stands wherever a command takes a URL.
 
     They are kept in connections.toml: the working folder's if it has one, else the one in your
     config folder. Secrets go to the system's keyring, never to that file.
@@ -94,7 +94,7 @@ def add(
 ) -> None:
     """Saves ADDRESS, or a curl line, and the flags under NAME."""
     if (address is None) == (curl is None) and (curl or "base_url" not in flags.fields):
-        raise ConfigError("Give an address or --from-curl, and not both.")
+        raise ConfigError("Give a URL or --from-curl, and not both.")
     if address is not None:
         fields = fields_from(address, flags)
     else:

@@ -29,14 +29,14 @@ ABOUT_ROWS = [
 def command(
     address: str, path: str | None, output: str | None, overwrite: bool, flags: Flags
 ) -> None:
-    """Saves the answer at ADDRESS as the file PATH, or into that folder, and prints its path.
+    """Saves the response at ADDRESS as the file PATH, or into that folder, and prints its path.
 
     A PATH that ends in a slash is a folder. Without PATH, the working folder is used.
     """
     if path and output:
         raise ConfigError("Give PATH or --output, and not both.")
     if "-" in (path, output):
-        raise ConfigError("A download is a file. To print an answer, use: rest-connector request")
+        raise ConfigError("A download is a file. To print a response, use: rest-connector request")
     with connection_from(address, flags) as connection, showing_progress("Downloading") as progress:
         saved = connection.download(path or output or ".", overwrite=overwrite, progress=progress)
     click.echo(printable(str(saved)))

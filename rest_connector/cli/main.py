@@ -15,8 +15,8 @@ COMMANDS = {
     "write": ("write", "Send the rows of a file to an API."),
     "test": ("test", "Check a connection and suggest its settings."),
     "connections": ("connections", "Save, list, show and remove connections."),
-    "request": ("request", "Send one request and print the answer."),
-    "download": ("download", "Save an answer as a file."),
+    "request": ("request", "Send one request and print the response."),
+    "download": ("download", "Save a response as a file."),
     "sync": ("sync", "Load a database table, and keep it up to date."),
     "ui": ("ui", "Set up and try connections in a web page."),
     "demo": ("demo", "See it work on a sample API, with no network or account."),
@@ -38,7 +38,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            # Click would quote the word, and an address can hold a credential.
+            # Click would quote the word, and a URL can hold a credential.
             if not args[0].replace("-", "").isalpha():
                 ctx.fail("A command comes first, as in: rest-connector read ADDRESS")
             ctx.fail(f"{args[0]} isn't a command.{nearest(args[0], COMMANDS)}")

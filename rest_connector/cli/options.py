@@ -1,4 +1,4 @@
-"""A flag for every field, and the connection that an address and the flags describe.
+"""A flag for every field, and the connection that a URL and the flags describe.
 
 @connection_command()
 @click.argument("address")
@@ -117,9 +117,9 @@ def verbose_option(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def connection_from(address: str, flags: Flags, **defaults: Any) -> Connection:
-    """The connection for a full address or a saved name.
+    """The connection for a full URL or a saved name.
 
-    `defaults` are fields for a full address, such as a write's method, that flags override.
+    `defaults` are fields for a full URL, such as a write's method, that flags override.
     """
     if is_address(address):
         return Connection(**fields_from(address, flags, **defaults))
@@ -136,13 +136,13 @@ def connection_from(address: str, flags: Flags, **defaults: Any) -> Connection:
 
 
 def fields_from(address: str, flags: Flags, *, ask: bool = True, **defaults: Any) -> dict[str, Any]:
-    """The fields of a full address and the flags, not yet validated.
+    """The fields of a full URL and the flags, not yet validated.
 
     With `ask`, a secret that the sign-in needs and lacks is asked for on a terminal.
     """
     own = split_url(address)
     if "resource_path" in flags.fields:
-        # The flag is relative to the whole address, as the field is to base_url.
+        # The flag is relative to the whole URL, as the field is to base_url.
         own["base_url"] += own.pop("resource_path", "")
     if flags.fields.get("auth", "basic").strip().lower() == "basic":
         own |= _sign_in_within(own["base_url"], flags)
@@ -157,7 +157,7 @@ def is_address(address: str) -> bool:
     if re.match(r"\s*https?://", address, re.I):
         return True
     if re.search(r"[/:?@=]", address):
-        raise ConfigError("An address must start with https:// or http://.")
+        raise ConfigError("A URL must start with https:// or http://.")
     return False
 
 

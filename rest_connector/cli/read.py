@@ -27,7 +27,7 @@ from rest_connector.messages import counted
 def command(
     address: str, output: str | None, format: str | None, flags: Flags, arguments: dict[str, Any]
 ) -> None:
-    """Reads every row at ADDRESS, a full address or the name of a saved connection.
+    """Reads every row at ADDRESS, a full URL or the name of a saved connection.
 
     Shows a table on a terminal, and writes CSV when piped. A read that fails writes nothing.
 

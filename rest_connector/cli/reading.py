@@ -14,7 +14,7 @@ _OPTIONS = [
         "--for-each",
         metavar="FILE",
         help="Read once for each row of FILE, filling {{column}} in the path, parameters and "
-        "body. A .txt file has an address or a value on each line.",
+        "body. A .txt file has a URL or a value on each line.",
     ),
     click.option(
         "--dtype",

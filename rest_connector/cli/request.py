@@ -61,7 +61,7 @@ def command(
     flags: Flags,
     **conditions: Any,
 ) -> None:
-    """Sends one request to ADDRESS and prints the answer's body.
+    """Sends one request to ADDRESS and prints the response's body.
 
     PATH takes the place of a saved connection's resource_path.
     """
@@ -116,7 +116,7 @@ def _print_head(response: Response) -> None:
 def _print_value(response: Response, path: str) -> None:
     value = response.get(path, _ABSENT)
     if value is _ABSENT:
-        raise ParseError(f"The answer from {response.url} has nothing at {path}.")
+        raise ParseError(f"The response from {response.url} has nothing at {path}.")
     _print_text(value if isinstance(value, str) else as_json(value))
 
 
@@ -130,7 +130,7 @@ def _print_content(response: Response) -> None:
         text = response.text
     except ParseError:
         size = counted(len(response.content), "byte")
-        note(f"The answer isn't text ({size}). Redirect it, or use: rest-connector download")
+        note(f"The response isn't text ({size}). Redirect it, or use: rest-connector download")
         return
     with contextlib.suppress(msgspec.DecodeError, RecursionError):
         text = msgspec.json.format(text, indent=2)

@@ -48,7 +48,7 @@ def command(
     arguments: dict[str, Any],
     **options: Any,
 ) -> None:
-    """Loads the rows at ADDRESS, a full address or a saved name, into a table of TARGET.
+    """Loads the rows at ADDRESS, a full URL or a saved name, into a table of TARGET.
 
     TARGET is sqlite:///file.db, duckdb:///file.duckdb or postgresql://host/database. Readers
     never see half a load, and a run that was stopped goes on when it is run again. With
@@ -66,7 +66,7 @@ def command(
         _show_status(places[-1], table, as_json)
         return
     if len(places) < 2:
-        raise ConfigError("A sync takes an address, and then a target such as sqlite:///file.db.")
+        raise ConfigError("A sync takes a URL, and then a target such as sqlite:///file.db.")
     # So that it is a number in a JSON body too.
     mark = Decimal(start) if start and re.fullmatch(r"0|[1-9]\d*(\.\d+)?", start) else start
     with connection_from(places[0], flags) as connection, showing_progress("Reading") as progress:

@@ -39,7 +39,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": 
 def command(
     address: str, mode: str | None, file: str | None, in_json: bool, name: str | None, flags: Flags
 ) -> None:
-    """Checks ADDRESS, a full address or the name of a saved connection, and suggests settings.
+    """Checks ADDRESS, a full URL or the name of a saved connection, and suggests settings.
 
     Changes nothing on the server. The exit code is 1 if a check fails, unless --save keeps
     settings that mend it.
@@ -152,5 +152,5 @@ def _refuse_another(name: str, connection: Connection) -> None:
         there = fields.get("base_url", "").rstrip("/") + fields.get("resource_path", "")
         if there != connection.base_url.rstrip("/") + connection.resource_path:
             raise ConfigError(
-                f"{name} is saved for another address. Choose another name, or remove it first."
+                f"{name} is saved for another URL. Choose another name, or remove it first."
             )

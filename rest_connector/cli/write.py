@@ -34,7 +34,7 @@ _MOST_FAILURES_SHOWN = 10
 @click.argument("file")
 @click.argument("address")
 @click.option("--dry-run", is_flag=True, help="Print the requests, and send nothing.")
-@click.option("--journal", metavar="FILE", help="Record each row's fate, so a rerun can go on.")
+@click.option("--journal", metavar="FILE", help="Record each row's outcome, so a rerun can go on.")
 @click.option("--failed", metavar="FILE", help="Save the rejected and unsent rows, to mend.")
 @click.option("--outcomes", metavar="FILE", help="Save each row's outcome and answer.")
 @click.option(
@@ -64,7 +64,7 @@ def command(
     send_delimiter: str | None,
     **manner: Any,
 ) -> None:
-    """Sends the rows of FILE to ADDRESS, a full address or the name of a saved connection.
+    """Sends the rows of FILE to ADDRESS, a full URL or the name of a saved connection.
 
     FILE is .csv, .jsonl, .json, .parquet or .xlsx, or - for standard input; the Response flags
     say how to read it. The method is POST unless one is set. The exit code is 0 only if every
@@ -183,7 +183,7 @@ def _save_failed(
 def _say_where(to_mend: FileRows, path: str) -> None:
     from rest_connector.write.failed_rows import keep_types
 
-    note(f"{counted(len(to_mend), 'row')} to mend and send again: {path}")
+    note(f"{counted(len(to_mend), 'row')} to fix and send again: {path}")
     if os.path.isfile(path) and (altered := keep_types(to_mend, path)):
         note(
             f"Warning: from that file, {listed(altered, 'and')} would be sent with another type, "

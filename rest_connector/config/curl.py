@@ -47,7 +47,7 @@ NO_EFFECT = frozenset(_CHANGE_NOTHING.split())
 
 
 def options_in(words: list[str]) -> Iterator[tuple[str, str]]:
-    """Each option's long name and its value. An address comes as the option `url`."""
+    """Each option's long name and its value. A URL comes as the option `url`."""
     rest = iter(words)
 
     def value_for(name: str) -> str:
@@ -223,11 +223,11 @@ class _Command:
 
     def _address(self) -> dict[str, Any]:
         if not self.addresses:
-            raise ConfigError("The curl line has no address.")
+            raise ConfigError("The curl line has no URL.")
         full = [word for word in self.addresses if re.match("https?://", word, re.I)]
         address = (full or self.addresses)[0]
         if len(self.addresses) > 1:
-            self._leave("A second address or a stray word", "a connection has one address")
+            self._leave("A second URL or a stray word", "a connection has one URL")
         if "://" not in address.partition("?")[0] and not VARIABLE.match(address):
             # curl would take http, which would send the credentials in the clear.
             local = re.match(r"(localhost|127\.[\d.]+|\[::1\])(?![\w.-])", address)
@@ -268,7 +268,7 @@ class _Command:
         request_format = _format_of("json" if "json" in self.seen and not label else label, text)
         body = _as_mapping(_pairs(text)) if request_format == "form" else text
         if request_format == "json" and text and not _is_json(text):
-            self.notes.append("The body isn't JSON as it stands. Mend it before it is sent.")
+            self.notes.append("The body isn't JSON as it stands. Fix it before it is sent.")
         chosen = {"body": body, "request_format": request_format != "json" and request_format}
         return {name: value for name, value in chosen.items() if value}
 

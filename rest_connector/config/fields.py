@@ -91,7 +91,7 @@ class EndpointFields:
     base_url: str = setting(
         "",
         kinds.BASE_ADDRESS,
-        "The API's address. Its path is kept, and credentials go only to its server.",
+        "The API's URL. Its path is kept, and credentials go only to its server.",
         unset="required",
     )
     resource_path: str = setting(
@@ -216,7 +216,7 @@ class NetworkFields:
         None, PEM, "The client certificate's key: a path or PEM text.", secret=True
     )
     proxy: str | None = setting(
-        None, kinds.PROXY_ADDRESS, "The proxy's address.", unset="the usual variables"
+        None, kinds.PROXY_ADDRESS, "The proxy's URL.", unset="the usual variables"
     )
     follow_redirects: bool = setting(True, FLAG, "Follows up to 10 redirects.")
     success_codes: frozenset[int] = setting(
@@ -227,7 +227,7 @@ class NetworkFields:
     max_response_bytes: int = setting(
         4 * 1024**3,
         number(1, whole=True),
-        "The largest answer, after decompression. Downloads have no limit.",
+        "The largest response, after decompression. Downloads have no limit.",
     )
 
 
@@ -284,17 +284,17 @@ class ResponseFields:
     response_format: str = setting(
         "auto",
         choice("auto", "json", "xml", "csv", "jsonl", aliases={"ndjson": "jsonl", "tsv": "csv"}),
-        "The answer's format. auto goes by Content-Type and content.",
+        "The response's format. auto goes by Content-Type and content.",
     )
     response_encoding: str = setting(
         "auto",
         kinds.ENCODING,
-        "The answer's text encoding. auto takes what the answer declares, else UTF-8.",
+        "The response's text encoding. auto takes what the response declares, else UTF-8.",
     )
     records_path: str | None = setting(
         None,
         TEXT,
-        "Where the records are: data.items, ./item, or . for the whole answer as one row.",
+        "Where the records are: data.items, ./item, or . for the whole response as one row.",
         when={"response_format": ("auto", "json", "xml", "jsonl")},
         unset="found",
     )
@@ -363,7 +363,7 @@ class PagingFields:
     next_link_path: str = setting(
         "next",
         TEXT,
-        "Where the answer holds the next page's address.",
+        "Where the response holds the next page's URL.",
         when={"pagination": ("next_link",)},
         decisive=True,
     )
@@ -391,7 +391,7 @@ class PagingFields:
     cursor_path: str | None = setting(
         None,
         TEXT,
-        "Where the next position is: in the answer for cursor, in the last record for keyset.",
+        "Where the next position is: in the response for cursor, in the last record for keyset.",
         when=_BY_TOKEN,
         decisive=True,
     )
@@ -405,12 +405,12 @@ class PagingFields:
         when={"method": ("POST",)},
     )
     has_more_path: str | None = setting(
-        None, TEXT, "Where the answer says whether more pages follow.", when=_PAGED
+        None, TEXT, "Where the response says whether more pages follow.", when=_PAGED
     )
     total_path: str | None = setting(
         None,
         TEXT,
-        "Where the answer gives the number of all rows.",
+        "Where the response gives the number of all rows.",
         when=_PAGED,
         unset="a usual name",
     )
@@ -474,7 +474,7 @@ class SendingFields:
         when=_WRITES,
     )
     results_path: str | None = setting(
-        None, TEXT, "Where the answer lists each row's result.", when=_WRITES, unset="recognised"
+        None, TEXT, "Where the response lists each row's result.", when=_WRITES, unset="recognised"
     )
     result_error_path: str | None = setting(
         None, TEXT, "Where a row's result holds its error.", when=_WRITES, unset="recognised"
@@ -492,8 +492,8 @@ class SendingFields:
 
 
 GROUPS: dict[str, type] = {
-    "Address": EndpointFields,
-    "Sign-in": AuthFields,
+    "Endpoint": EndpointFields,
+    "Authentication": AuthFields,
     "OAuth 2": OAuthFields,
     "Network": NetworkFields,
     "Pace": PaceFields,

@@ -110,7 +110,7 @@ def _address(value: Any, schemes: tuple[str, ...]) -> str:
     if not usable:
         raise ValueError(f"must start with {listed(f'{s}://' for s in schemes)} and a host")
     if re.search(r"[\x00-\x1f\x7f]", address) or re.search(r"[\s\\{}]", parts.netloc):
-        raise ValueError("has a character that an address can't hold")
+        raise ValueError("has a character that a URL can't hold")
     return address
 
 
@@ -131,7 +131,7 @@ def _base_address(value: Any) -> str:
 def _resource_path(value: Any) -> str:
     path = _text(value)
     if re.match(r"[a-z][a-z0-9+.-]*://", path, re.I):
-        raise ValueError("must be relative to base_url, not a full address")
+        raise ValueError("must be relative to base_url, not a full URL")
     if re.search(r"[?#]", re.sub(r"\{\{.*?\}\}", "", path)):
         raise ValueError("must not hold a query or fragment; put parameters in query_params")
     if ".." in path.split("/"):

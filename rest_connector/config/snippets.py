@@ -35,7 +35,7 @@ def command_line(fields: Mapping[str, Any], command: str = "read") -> str:
     if (path := public.get("resource_path")) and not re.search("[?#]|<<", path):
         address = f"{address.rstrip('/')}/{public.pop('resource_path').lstrip('/')}"
     pairs = parse_params(public.get("query_params", ()))
-    # A flag's text is trimmed and split at "=", which an address's query isn't.
+    # A flag's text is trimmed and split at "=", which a URL's query isn't.
     if any("=" in name or (value and value != value.strip()) for name, value in pairs):
         plain = [(name, value) for name, value in pairs if not MARKER.search(value or name)]
         address += f"?{encode_params(plain)}"

@@ -19,7 +19,7 @@ def _size(asked: Asked, name: str) -> int:
 
 
 def _page(asked: Asked, records: Sequence[Record]) -> tuple[Sequence[Record], str | None]:
-    """The numbered page that was asked for, and the address of the next one."""
+    """The numbered page that was asked for, and the URL of the next one."""
     page, size = max(asked.number("page", 1), 1), _size(asked, "per_page")
     following = asked.link(page=page + 1) if page * size < len(records) else None
     return records[(page - 1) * size : page * size], following

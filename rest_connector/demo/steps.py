@@ -1,7 +1,7 @@
 """The demo's steps. Each one's code is printed, and then that very text is run.
 
 Steps share their variables, and run in an empty temporary folder. They start with `url`
-(the sample API's address) and `show`, which prints a DataFrame.
+(the sample API's URL) and `show`, which prints a DataFrame.
 """
 
 import textwrap

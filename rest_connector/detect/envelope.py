@@ -6,11 +6,11 @@ from typing import Any
 
 @dataclass
 class Envelope:
-    """An answer less its records, as plain data, and the keys that lead to where they were."""
+    """A response less its records, as plain data, and the keys that lead to where they were."""
 
     data: Any = None
     trail: tuple[str | int, ...] = ()
-    # The whole answer is the one row, so a `total` in it is a field and not a count of rows.
+    # The whole response is the one row, so a `total` in it is a field and not a count of rows.
     is_record: bool = False
 
     def places(self) -> list[tuple[tuple[str | int, ...], dict[str, Any]]]:

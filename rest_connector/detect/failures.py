@@ -1,4 +1,4 @@
-"""Recognises an answer that reports a failure although its status is 200."""
+"""Recognises a response that reports a failure although its status is 200."""
 
 import re
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _NO_RESULTS = re.compile(r"zero|empty|not.?found|no.?(more|data|results?|records
 
 
 class ReportedFailure(ParseError):
-    """The answer itself says that it failed. Operations turn this into a RequestError."""
+    """The response itself says that it failed. Operations turn this into a RequestError."""
 
 
 def is_true(value: Any) -> bool:
@@ -55,7 +55,7 @@ def statuses(envelope: Mapping[str, Any]) -> dict[str, str]:
 
 
 def check_status(envelope: Mapping[str, Any], usual: Mapping[str, str]) -> None:
-    """For an answer without records. `usual` has the statuses of the pages that had some."""
+    """For a response without records. `usual` has the statuses of the pages that had some."""
     for name, status in statuses(envelope).items():
         is_odd = _FAILED.search(status) or status != usual.get(name, status)
         if is_odd and not _NO_RESULTS.search(status):
@@ -76,13 +76,13 @@ def is_only_a_report(value: Any) -> bool:
 
 def _reported(name: str) -> ReportedFailure:
     return ReportedFailure(
-        f"The answer reports a failure or a partial result in {name!r}. "
-        'If that is the data, set records_path="." to read the answer as one row.'
+        f"The response reports a failure or a partial result in {name!r}. "
+        'If that is the data, set records_path="." to read the response as one row.'
     )
 
 
 def explains_absence(envelope: Mapping[str, Any]) -> bool:
-    """Whether an answer without records carries a message, and no sign of success."""
+    """Whether a response without records carries a message, and no sign of success."""
     facts = {folded(name): value for name, value in envelope.items()}
     fine = any(is_true(facts.get(name)) for name in _SUCCESS) or (
         str(facts.get("status")).lower() in ("ok", "success", "200")

@@ -1,4 +1,4 @@
-"""Finds the records in a JSON answer."""
+"""Finds the records in a JSON response."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -133,7 +133,7 @@ def _is_bare_envelope(top: dict[str, Any]) -> bool:
     hollow_list = any(
         folded(name) in vocabulary.LIKELY_LISTS or v == {} for name, v in content.items()
     )
-    # An answer of a count alone is a row.
+    # A response of a count alone is a row.
     goes_on = vocabulary.is_paged(keys - vocabulary.TOTALS)
     return not top or hollow_list or goes_on or {"kind", "etag"} <= keys
 

@@ -1,4 +1,4 @@
-"""Reads the usual signs in an answer: a next link, a total, or any hint that more remains."""
+"""Reads the usual signs in a response: a next link, a total, or any hint that more remains."""
 
 import functools
 import re
@@ -89,7 +89,7 @@ class Signs:
 
     @functools.cached_property
     def link(self) -> Fact | None:
-        """The next page's address, never a bare number or token."""
+        """The next page's URL, never a bare number or token."""
         if found := next_link(self._headers.get("Link", "")):
             return Fact("next", found, ("Link",), header=True)
         for fact in self.facts:
@@ -118,7 +118,7 @@ class Signs:
 
     @functools.cached_property
     def flag(self) -> Fact | None:
-        """A yes-or-no answer to whether more remains, as a bool. A yes beats a no."""
+        """A yes-or-no response to whether more remains, as a bool. A yes beats a no."""
         found = []
         for fact in self.facts:
             spelled = str(fact.value).strip().lower() in ("true", "false")
@@ -246,7 +246,7 @@ def _facts(
 
 
 def _related_next(item: dict[str, Any]) -> tuple[str, Any] | None:
-    """The address in an entry such as {"rel": "next", "href": ...}."""
+    """The URL in an entry such as {"rel": "next", "href": ...}."""
     facts = {
         # FHIR's XML has each value in an attribute.
         folded(name): (name, value.get("@value") if isinstance(value, dict) else value)

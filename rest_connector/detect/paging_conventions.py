@@ -6,7 +6,7 @@ from rest_connector.detect.vocabulary import words
 
 
 class Convention(NamedTuple):
-    """`signs` are names in an answer, without case or punctuation, that hint at it.
+    """`signs` are names in a response, without case or punctuation, that hint at it.
 
     For a cursor the sign is the field that holds it. A `number` is a page or an offset, from 0 or
     from 1: which, the server shows.

@@ -1,4 +1,4 @@
-"""The usual names in an answer, compared without case, punctuation or namespace."""
+"""The usual names in a response, compared without case, punctuation or namespace."""
 
 import functools
 import re
@@ -49,7 +49,7 @@ _ENVELOPE = re.compile(
 
 
 def is_envelope_name(name: str) -> bool:
-    """Whether an answer would use this name for itself, more than a record for a field."""
+    """Whether a response would use this name for itself, more than a record for a field."""
     return folded(name) in NEVER_RECORDS or _ENVELOPE.fullmatch(folded(name)) is not None
 
 

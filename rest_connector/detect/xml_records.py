@@ -118,7 +118,7 @@ def _innermost(group: Group) -> Group:
     """Steps into elements that only bundle the real records, as ECB's days bundle currencies."""
     while len(children := group.children()) == 1 and children[0].structured:
         inner = children[0]
-        # In a large answer, the last member may be only half parsed.
+        # In a large response, the last member may be only half parsed.
         bundles = len(inner.members) > len(group.members) and all(map(len, group.members[:-1]))
         if not bundles or _own_id(group):
             break

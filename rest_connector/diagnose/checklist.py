@@ -70,7 +70,7 @@ _SIGN_INS = {
 
 
 def note_sign_in(checks: Checklist, sign_in: AuthFields, response: HttpResponse) -> None:
-    """For an answer that is no refusal of the credentials."""
+    """For a response that is no refusal of the credentials."""
     if sign_in.auth == "none":
         detail = "auth isn't set, and the server didn't ask for a sign-in."
     else:
@@ -87,7 +87,7 @@ def note_failure(
     if isinstance(error, AuthError):
         checks.fail("auth", error, "Check auth and secret.")
     elif not isinstance(error, RequestError):
-        checks.fail("settings", error, "Mend the field that is named.")
+        checks.fail("settings", error, "Fix the field that is named.")
     elif kind == "proxy" or error.status == 407:
         checks.fail("connect", error, PROXY_HINT)
     elif kind == "tls":
@@ -97,6 +97,6 @@ def note_failure(
             note_sign_in(checks, sign_in, response)
         detail, hint = parted(error)
         if response is not None and response.status < 300:
-            hint = f"Check query_params, body and auth against what the answer says. {hint}"
+            hint = f"Check query_params, body and auth against what the response says. {hint}"
         usual = "Check base_url and resource_path, and try again: a test doesn't retry."
         checks.note("response", "failed", detail, hint.strip() or usual)

@@ -1,4 +1,4 @@
-"""The format and records checks, and the Response fields that make an answer readable."""
+"""The format and records checks, and the Response fields that make a response readable."""
 
 import codecs
 import re
@@ -19,13 +19,13 @@ _OFFER = re.compile(r'\b(response_encoding|csv_delimiter|response_format)="([\w.
 _FORMATS = {"json": "JSON", "jsonl": "JSON Lines", "xml": "XML", "csv": "CSV"}
 _DELIMITER_NAMES = {mark: name for name, mark in DELIMITERS.items()}
 _USUAL_HINTS = {
-    "format": "Check response_format and response_encoding, and that the address gives data.",
+    "format": "Check response_format and response_encoding, and that the URL gives data.",
     "records": "Set records_path to the list that holds the records.",
 }
 
 
 def check_content(checks: Checklist, bench: Prober, trial: ProbeResult) -> ProbeResult | None:
-    """Gives a trial that reached a page, under mended fields if need be."""
+    """Gives a trial that reached a page, under fixed fields if need be."""
     faults: dict[str, ProbeResult] = {}
     given = trial.settings
     for _ in MENDABLE:
@@ -40,7 +40,7 @@ def check_content(checks: Checklist, bench: Prober, trial: ProbeResult) -> Probe
             break
         trial = mended
     for stage, fault in faults.items():
-        detail, hint = parted(fault.error or ParseError("The answer holds no page."))
+        detail, hint = parted(fault.error or ParseError("The response holds no page."))
         mends = {
             name: value
             for name, value in layout_fields(trial).items()
@@ -55,7 +55,7 @@ def check_content(checks: Checklist, bench: Prober, trial: ProbeResult) -> Probe
         checks.note(stage, "failed", detail, hint or _USUAL_HINTS[stage])
     if not trial.has_page:
         if "format" not in faults:
-            checks.note_instant("format", "ok", "The answer is well-formed.")
+            checks.note_instant("format", "ok", "The response is well-formed.")
         return None
     if "format" not in faults:
         trial = _check_format(checks, bench, trial)
@@ -69,7 +69,7 @@ def layout_fields(trial: ProbeResult) -> dict[str, Any]:
         "response_format": layout.format,
         "response_encoding": layout.encoding,
         "csv_delimiter": _DELIMITER_NAMES.get(layout.delimiter or ""),
-        # "." would also take an answer that reports a failure for a row.
+        # "." would also take a response that reports a failure for a row.
         "records_path": layout.records_path != "." and layout.records_path,
     }
     return {name: value for name, value in found.items() if value and layout.decided}
@@ -118,7 +118,7 @@ def _check_format(checks: Checklist, bench: Prober, trial: ProbeResult) -> Probe
     layout = trial.layout
     format = layout.format or trial.pages[0].seen.page.format
     if format not in _FORMATS:
-        checks.note("format", "ok", "The answer is empty.")
+        checks.note("format", "ok", "The response is empty.")
         return trial
     if not str(layout.encoding).startswith("utf") and _is_plainly_utf8(trial):
         detail = f"The text is read as {layout.encoding}, which garbles it: its bytes are UTF-8."
@@ -154,10 +154,12 @@ def _check_records(checks: Checklist, bench: Prober, trial: ProbeResult) -> Prob
             return unset if found.startswith((f"{given}.", f"{given}/")) else trial
     if not trial.rows:
         hint = "If there should be some, check query_params, records_path and the account's rights."
-        checks.note("records", "warning", "The first answer has no rows.", hint)
+        checks.note("records", "warning", "The first response has no rows.", hint)
     elif path == ".":
-        checks.note("records", "ok", "The whole answer is one row.")
+        checks.note("records", "ok", "The whole response is one row.")
     else:
         rows = f"Over {MOST_ROWS:,} rows" if trial.cut else counted(trial.rows, "row")
-        checks.note("records", "ok", f"{rows} in the first answer{f', at {path}' if path else ''}.")
+        checks.note(
+            "records", "ok", f"{rows} in the first response{f', at {path}' if path else ''}."
+        )
     return trial

@@ -40,7 +40,7 @@ def check_network(
         stage = "dns"
         found = look_up(ascii_host(host), port, limit, stop)
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
-        said = "is an address" if addresses == [host] else f"is {listed(addresses, 'and', 3)}"
+        said = "is a URL" if addresses == [host] else f"is {listed(addresses, 'and', 3)}"
         checks.note("dns", "ok", f"{called} {said}.")
         stage = "connect"
         connect_to(ascii_host(host), port, limit, stop).close()
@@ -52,7 +52,7 @@ def check_network(
             said = "The credentials travel unencrypted."
             checks.note("tls", "warning", said, "Start base_url with https://.")
         else:
-            checks.skip("The address is plain http.", "tls")
+            checks.skip("The URL is plain http.", "tls")
     except ConfigError as error:
         checks.fail(stage, error, f"Check {listed(error.problems or ['proxy'], 'and')}.")
         return False

@@ -35,7 +35,7 @@ _IF_IT_PAGES = "If the API pages, set pagination as it documents."
 
 
 def unpaged(settings: Settings, *, keep_size: bool = False) -> Settings:
-    """The settings for one answer, with no position sent."""
+    """The settings for one response, with no position sent."""
     keep_size = keep_size and bool(settings.paging.size_param)
     sizes = () if keep_size else ("size_param", "page_size", "page_in")
     return settings.replace(pagination="none", **dict.fromkeys((*_POSITION_FIELDS, *sizes)))
@@ -47,13 +47,15 @@ def check_paging(
     """Gives the trial of the best settings. `first` is one that reached a page."""
     if first.cut or (first.ended and first.pages[0].seen.page.streamed):
         rows = f"over {MOST_ROWS:,}" if first.cut else f"{first.rows:,}"
-        checks.skip(f"The first answer has {rows} rows, so no second one was asked for.", "paging")
+        checks.skip(
+            f"The first response has {rows} rows, so no second one was asked for.", "paging"
+        )
         return first
     if first.ended and first.is_single:
-        checks.note("paging", "ok", "There is one answer, and no sign of more.")
+        checks.note("paging", "ok", "There is one response, and no sign of more.")
         return first
     if first.ended and first.may_be_a_job:
-        said = "The result lay at another address, as a job's does, so the POST wasn't repeated."
+        said = "The result lay at another URL, as a job's does, so the POST wasn't repeated."
         checks.note("paging", "warning", said, _IF_IT_PAGES)
         return first
     try:
@@ -136,7 +138,7 @@ def _note(
         said = f"A read stops after {counted(trial.rows, 'row')}, but the server has more pages."
         fault = Fault(said, harmless=kind == "none")
     if fault is None and kind == "none" and trial.pages[0].shows_more:
-        fault = Fault("The answer shows that more rows remain.", _LOOK_IT_UP, harmless=True)
+        fault = Fault("The response shows that more rows remain.", _LOOK_IT_UP, harmless=True)
     if fault:
         # A size that the user chose is a setting to prove, though the rows all come.
         disobeyed = "page_size" in fault.mend and "page_size" in settings.given and kind in NUMBERED
@@ -152,14 +154,14 @@ def _note(
         announced = f" The server announces {counted(total, 'row')}." if total else ""
         checks.note("paging", "ok", f"By {by}: pages of {counts} rows, all different.{announced}")
     elif better and not trial.went_on:
-        said = "All rows fit in one answer today, and the server can page."
+        said = "All rows fit in one response today, and the server can page."
         checks.note("paging", "ok", said, f"{mend[:-1]}, to keep reads complete as the rows grow.")
     elif trial.pages and trial.pages[0].shows_all:
-        checks.note("paging", "ok", "The answer says that it holds every row.")
+        checks.note("paging", "ok", "The response says that it holds every row.")
     elif is_sure:
         checks.note("paging", "ok", "There is one page, and no sign of more.")
     else:
-        said = "The answer shows no sign of more rows, but not every convention could be tried."
+        said = "The response shows no sign of more rows, but not every convention could be tried."
         checks.note("paging", "warning", said, _IF_IT_PAGES)
 
 

@@ -30,7 +30,7 @@ from rest_connector.read.discovery.prober import OutOfRequests, Prober, ProbeRes
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import origin
 
-# 200 stands for an answer that reports a failure.
+# 200 stands for a response that reports a failure.
 _REFUSALS = (200, 400, 404, 422)
 
 
@@ -87,7 +87,7 @@ def _first_trial(bench: Prober, given: Settings) -> ProbeResult:
 
 
 def _check_response(checks: Checklist, bench: Prober, trial: ProbeResult) -> bool:
-    """Whether there is an answer to find rows in."""
+    """Whether there is a response to find rows in."""
     response, error = next(iter(trial.responses), None), trial.error
     sign_in = trial.settings.auth
     is_about_content = response is not None and not isinstance(error, RequestError)
@@ -97,7 +97,7 @@ def _check_response(checks: Checklist, bench: Prober, trial: ProbeResult) -> boo
     assert response is not None
     note_sign_in(checks, sign_in, response)
     label = response.headers.get("Content-Type", "no Content-Type")
-    said = f"{bench.recorder.operation.describe(response)} was answered {response.status}"
+    said = f"{bench.recorder.operation.describe(response)} returned {response.status}"
     if response.status >= 300:
         hint = "If there should be rows, check resource_path and success_codes."
         checks.note("response", "warning", f"{said}, which success_codes takes for no rows.", hint)

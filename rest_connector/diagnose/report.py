@@ -16,7 +16,7 @@ Status = Literal["ok", "warning", "failed", "skipped"]
 
 @dataclass(frozen=True)
 class Check:
-    """One stage. `hint` says what would mend it."""
+    """One stage. `hint` says what would fix it."""
 
     name: str
     status: Status
@@ -27,7 +27,7 @@ class Check:
 
 @dataclass(frozen=True)
 class RecordList:
-    """A list that could be the records. The path of an answer that is itself one is empty."""
+    """A list that could be the records. The path of a response that is itself one is empty."""
 
     path: str
     length: int

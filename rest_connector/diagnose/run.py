@@ -98,7 +98,7 @@ def _check_settings(
         elif reads:
             Reader(settings, client, arguments)
     except RestConnectorError as error:
-        checks.fail("settings", error, "Mend the field that is named.")
+        checks.fail("settings", error, "Fix the field that is named.")
         return None
     if settings.warnings:
         hint = f"Leave out {listed(settings.warnings, 'and')}, or set what switches it on."

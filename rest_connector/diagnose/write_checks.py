@@ -25,7 +25,7 @@ _LAZY_ROWS = 1000
 
 
 def probe(checks: Checklist, client: Session, address: EndpointFields, sign_in: AuthFields) -> None:
-    """Asks with HEAD, which an address for writing need not know."""
+    """Asks with HEAD, which a URL for writing need not know."""
     response = None
     try:
         with client.operation(retry=False) as operation:
@@ -35,7 +35,7 @@ def probe(checks: Checklist, client: Session, address: EndpointFields, sign_in: 
             )
             response.close()
             status = response.status
-            said = f"{operation.describe(response)} was answered {status}."
+            said = f"{operation.describe(response)} returned {status}."
             if status in (401, 403, 407):
                 operation.check(response)
     except RestConnectorError as error:
@@ -53,7 +53,7 @@ def probe(checks: Checklist, client: Session, address: EndpointFields, sign_in: 
     if status == 429 or (status >= 500 and status != 501):
         checks.note("response", "warning", said, "The server may be in trouble. Try again later.")
     else:
-        usual = " That is usual where an address only takes rows." if status >= 400 else ""
+        usual = " That is usual where a URL only takes rows." if status >= 400 else ""
         checks.note("response", "ok", said + usual)
 
 
@@ -64,7 +64,7 @@ def check_write(
     try:
         requests = dry_run([] if rows is None else _bounded(rows)).requests
     except RestConnectorError as error:
-        checks.fail("write", error, "Mend the rows or the field that is named.")
+        checks.fail("write", error, "Fix the rows or the field that is named.")
         return
     if not requests:
         detail = f"Rows would go by {address.method}. {_UNTESTED}"

@@ -1,4 +1,4 @@
-"""The rows of a user's file, by the readers that answers go through."""
+"""The rows of a user's file, by the readers that responses go through."""
 
 import csv
 import dataclasses
@@ -56,7 +56,7 @@ def rows_in(
 ) -> FileRows:
     """JSON records stay as they are, absent keys and all, unless `flat` asks for a table.
 
-    `codes` are the columns that go into an address, where 1.10 isn't 1.1.
+    `codes` are the columns that go into a URL, where 1.10 isn't 1.1.
     """
     is_path = isinstance(source, str | os.PathLike)
     name = printable(os.fspath(source)) if is_path else "Standard input"  # type: ignore[arg-type]
@@ -80,7 +80,7 @@ def rows_in(
                 return with_named_index(inputs.read_parquet(file))
             return _sheet_rows(inputs.read_sheet(file, sheet), parsing)
     except ParseError as problem:
-        said = str(problem).replace("The answer", "The file").replace("the answer", "the file")
+        said = str(problem).replace("The response", "The file").replace("the response", "the file")
         raise ParseError(f"{name} can't be read. {said}") from None
 
 

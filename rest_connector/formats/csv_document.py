@@ -1,4 +1,4 @@
-"""CSV answers. Arrow reads the blocks that are plainly regular, and Python's csv the rest."""
+"""CSV responses. Arrow reads the blocks that are plainly regular, and Python's csv the rest."""
 
 import itertools
 import re
@@ -54,12 +54,12 @@ class CsvDocument(Document):
 
     def _check_is_table(self, dialect: Dialect) -> None:
         if self.parsing.records_path not in (None, "."):
-            raise ParseError("The answer is CSV, which has no records_path. Leave that out.")
+            raise ParseError("The response is CSV, which has no records_path. Leave that out.")
         is_wordy = dialect.spaced or re.search(r"[:{]|error", "".join(dialect.header), re.I)
         is_prose = len(dialect.header) == 1 or (is_wordy and dialect.start == dialect.end)
         if is_prose and not self._label:
             raise ParseError(
-                "The answer is plain text, not JSON, XML or CSV. "
+                "The response is plain text, not JSON, XML or CSV. "
                 'If it is a table of one column, set response_format="csv".'
             )
 

@@ -1,4 +1,4 @@
-"""What every format offers: a parsed answer, and the page of records in it."""
+"""What every format offers: a parsed response, and the page of records in it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +21,7 @@ class Layout:
 
     format: str | None = None
     encoding: str | None = None
-    # The empty path is an answer that is itself the array of records.
+    # The empty path is a response that is itself the array of records.
     records_path: str | None = None
     root: str | None = None
     top_names: list[str] = field(default_factory=list)
@@ -48,13 +48,13 @@ class Layout:
         if new := [name for name in top_names if name not in self.top_names]:
             where = f"at {path}" if path else "as an array"
             raise ParseError(
-                f"Earlier pages had their records {where}. This answer has none, "
+                f"Earlier pages had their records {where}. This response has none, "
                 f"and has {listed(new, 'and', 5)} instead."
             )
 
 
 class Page:
-    """The records of one answer.
+    """The records of one response.
 
     A `streamed` page is too large to hold: its `count`, `last` and `envelope` are whole only
     once `pieces` has run out.
@@ -92,7 +92,7 @@ class Page:
 
 
 class Document(ABC):
-    """One answer. Making it needs no other page, so it can happen on the thread that fetched it."""
+    """One response. Making it needs no other page, so it can happen on the thread that fetched it."""
 
     format: str
 
@@ -108,7 +108,7 @@ class Document(ABC):
 
     @abstractmethod
     def value(self) -> Any:
-        """The whole answer as plain data."""
+        """The whole response as plain data."""
 
     @abstractmethod
     def page(self, layout: Layout) -> Page:

@@ -1,4 +1,4 @@
-"""JSON answers."""
+"""JSON responses."""
 
 import re
 from typing import IO, Any
@@ -69,11 +69,11 @@ class JsonDocument(Document):
         if keys is None and path is not None:
             self._check_absence(path, layout, envelope)
         if keys and found is None and not layout.decided and any(map(explains_absence, levels)):
-            raise ParseError(f"The answer has a message, and no records at {path}.")
+            raise ParseError(f"The response has a message, and no records at {path}.")
         if layout.decided and found and isinstance(found, dict):
             report = json_path.plain(found)
             if is_only_a_report(report) and explains_absence(report):
-                raise ParseError(f"The answer has a message at {path}, where records were.")
+                raise ParseError(f"The response has a message at {path}, where records were.")
         items = items_at(found, path or "")
         layout.check_status(envelope, bool(items))
         items = name_arrays(items, envelope.data, layout, self.parsing.csv_header, True)
@@ -127,11 +127,11 @@ class JsonDocument(Document):
             )
         else:
             mend = f"It is {'an array' if isinstance(top, list) else 'a single value'}"
-        raise ParseError(f"The answer has no records at records_path {path!r}. {mend}.")
+        raise ParseError(f"The response has no records at records_path {path!r}. {mend}.")
 
 
 def _is_empty_page(top: dict[str, Any], path: str, is_later: bool, envelope: Envelope) -> bool:
-    """For an answer that lacks the records' path: it must hold nothing else that could be data."""
+    """For a response that lacks the records' path: it must hold nothing else that could be data."""
     if holds_records(top):
         return False
     levels, steps = envelope.levels(), path.split(".")

@@ -1,4 +1,4 @@
-"""JSON Lines answers, a block at a time. Lines end at line feeds only."""
+"""JSON Lines responses, a block at a time. Lines end at line feeds only."""
 
 import functools
 import re
@@ -58,7 +58,7 @@ class JsonLinesDocument(Document):
         while block := self.file.read(BLOCK) + self.file.readline():
             octets = np.frombuffer(block, np.uint8)
             starts = np.flatnonzero(octets[:-1] == ord("\n")) + 1
-            # Splitting costs a third as much as decoding, so a large answer is spared it.
+            # Splitting costs a third as much as decoding, so a large response is spared it.
             if self.large and block[0] == ord("{") and (octets[starts] == ord("{")).all():
                 count = len(starts) + 1
                 yield LineRecords(block, count, functools.partial(_split, block, line, count))

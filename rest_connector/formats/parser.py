@@ -1,4 +1,4 @@
-"""Picks the format of an answer, and keeps the pages of one read to one layout."""
+"""Picks the format of a response, and keeps the pages of one read to one layout."""
 
 import gzip
 import mimetypes
@@ -65,7 +65,7 @@ def parse(
     head = read_head(file, 65_536).lstrip()
     if _is_html(head, "xml" if parsing.response_format == "xml" and label != "html" else label):
         raise ParseError(
-            "The answer is an HTML page, not data. A sign-in page or a wrong address "
+            "The response is an HTML page, not data. A login page or a wrong URL "
             "often is: check base_url, resource_path and auth."
         )
     wanted = parsing.response_format
@@ -74,7 +74,7 @@ def parse(
     if wanted in ("auto", "csv"):
         found = _by_content(file, head, label if wanted == "auto" else "csv")
         if wanted == "csv" and found != "csv":
-            raise ParseError(f"The answer is {found.upper()}, and response_format is csv.")
+            raise ParseError(f"The response is {found.upper()}, and response_format is csv.")
         wanted = found
     file.seek(0)
     if wanted == "csv":

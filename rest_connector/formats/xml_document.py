@@ -1,4 +1,4 @@
-"""XML answers. The records of a large one are dropped from its tree as they go."""
+"""XML responses. The records of a large one are dropped from its tree as they go."""
 
 from collections.abc import Iterator
 from typing import IO, Any
@@ -58,7 +58,7 @@ class XmlDocument(Document):
         return Page(self, self._pieces(layout.records_path), lambda: self._envelope(layout))
 
     def _find(self) -> str | None:
-        """A large answer is judged by its start, unless that shows no group of records."""
+        """A large response is judged by its start, unless that shows no group of records."""
         while True:
             path = find_records(self._root)
             if self._tree.is_whole or (path and len(xml_path.find_all(self._root, path)) > 1):
@@ -67,7 +67,7 @@ class XmlDocument(Document):
             self._tree.grow()
 
     def _check_found_early(self) -> None:
-        """What is left of a large answer must hold no group that outnumbers the one chosen."""
+        """What is left of a large response must hold no group that outnumbers the one chosen."""
         other = find_records(self._root)
         if (
             other not in (None, self._found_early)
@@ -156,10 +156,12 @@ class XmlDocument(Document):
             is_elsewhere = other is not None and not is_beside
         if is_elsewhere:
             raise ParseError(
-                f"The answer has no records at records_path {path!r}. It has them at {other}."
+                f"The response has no records at records_path {path!r}. It has them at {other}."
             )
         if not layout.decided and any(map(explains_absence, envelope.levels())):
-            raise ParseError(f"The answer has a message, and no records at records_path {path!r}.")
+            raise ParseError(
+                f"The response has a message, and no records at records_path {path!r}."
+            )
 
     def _wrappers(self) -> tuple[str, ...]:
         """Without records to go by: the chain of only children, such as SOAP's Body."""
@@ -183,4 +185,4 @@ def _check_fault(root: Element, given: str | None) -> None:
     if fault is not None or is_error:
         said = " ".join(" ".join((root if fault is None else fault).itertext()).split())
         what = "an error" if fault is None else "a SOAP fault"
-        raise ReportedFailure(f"The answer is {what}" + (f": {said}" if len(said) < 300 else "."))
+        raise ReportedFailure(f"The response is {what}" + (f": {said}" if len(said) < 300 else "."))

@@ -41,10 +41,10 @@ class Transport:
         repeatable: bool,
         on_sent: Callable[[], None],
     ) -> HttpResponse:
-        """The answer, of any status, with its whole body; or a Failure."""
+        """The response, of any status, with its whole body; or a Failure."""
         server = origin(request.url)
         if server[0] not in ("http", "https") or not server[1]:
-            raise Failure("protocol", "has an address that can't be used", lasting=True)
+            raise Failure("protocol", "has a URL that can't be used", lasting=True)
         pool = self._pools.get(server) or self._pools.setdefault(server, Pool())
         started = time.monotonic()
         line = pool.take(stop, repeatable=repeatable)
@@ -109,7 +109,7 @@ class Transport:
 
     def _no_answer(self, error: Exception, line: Line) -> Failure:
         if isinstance(error, TimeoutError):
-            what = f"timed out: no answer came within {self._network.timeout:g} s"
+            what = f"timed out: no response came within {self._network.timeout:g} s"
             return Failure("timeout", what, "Raise timeout if the server needs longer.", sent=True)
         # TLS 1.3 refuses a client certificate only after the request has been written. Any other
         # TLS error may have come after the server did its work.
@@ -120,9 +120,9 @@ class Transport:
         if isinstance(error, OSError) or line.ended:
             why = getattr(error, "strerror", None) or "closed by the server"
             return Failure(
-                "cut", f"failed: the connection broke before an answer ({why})", sent=True
+                "cut", f"failed: the connection broke before a response ({why})", sent=True
             )
-        what = f"got an answer that isn't HTTP, or has too many headers ({type(error).__name__})"
+        what = f"got a response that isn't HTTP, or has too many headers ({type(error).__name__})"
         return Failure("protocol", what, "Check base_url's scheme and port.", sent=True)
 
     def _read_body(
@@ -190,16 +190,16 @@ class Transport:
             what = f"timed out: less than 1 MiB of the body came in {self._network.timeout:g} s"
             raise Failure("timeout", what, "Raise timeout for a slow server.", sent=True) from None
         except (*_BROKEN, ValueError):
-            raise Failure("cut", "was answered with a body that is cut off", sent=True) from None
+            raise Failure("cut", "returned a body that is cut off", sent=True) from None
         if answer.length:
-            what = f"was answered with a body that is cut off {answer.length:,} bytes early"
+            what = f"returned a body that is cut off {answer.length:,} bytes early"
             raise Failure("cut", what, sent=True)
 
 
 def _read_head(line: Line, method: str) -> http.client.HTTPResponse:
     answer = http.client.HTTPResponse(line, method=method)  # type: ignore[arg-type]
     answer.begin()
-    # http.client passes over 100 only, and would take 103 Early Hints for the answer.
+    # http.client passes over 100 only, and would take 103 Early Hints for the response.
     while 101 < answer.status < 200:
         answer.headers = None  # type: ignore[assignment]
         answer.begin()

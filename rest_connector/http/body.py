@@ -73,7 +73,7 @@ def decoded(pieces: Iterable[bytes], codings: list[str]) -> Iterable[bytes]:
 
 
 def too_large(limit: float) -> Failure:
-    what = f"was answered with more than {limit:,} bytes"
+    what = f"returned more than {limit:,} bytes"
     mend = "Raise max_response_bytes, ask for smaller pages, or use download()."
     return Failure("size", what, mend, sent=True, lasting=True)
 
@@ -124,7 +124,7 @@ def _inflated(pieces: Iterable[bytes], coding: str) -> Iterator[bytes]:
             try:
                 piece = stream.decompress(data, MIB)
             except zlib.error:
-                what = f"was answered with a body that isn't valid {coding}"
+                what = f"returned a body that isn't valid {coding}"
                 mend = "If that lasts, set Accept-Encoding to identity in headers."
                 raise Failure("cut", what, mend, sent=True) from None
             if piece:
@@ -132,10 +132,10 @@ def _inflated(pieces: Iterable[bytes], coding: str) -> Iterator[bytes]:
             data = stream.unused_data if stream.eof else stream.unconsumed_tail
             more = bool(data) or (len(piece) == MIB and not stream.eof)
     if stream is not None and not stream.eof:
-        raise Failure("cut", f"was answered with a {coding} body that is cut off", sent=True)
+        raise Failure("cut", f"returned a {coding} body that is cut off", sent=True)
 
 
 def _unstorable(error: OSError) -> Failure:
-    what = f"was answered, but the answer can't be stored ({error.strerror or error})"
+    what = f"was answered, but the response can't be stored ({error.strerror or error})"
     mend = "Make room on the disk, or point TMPDIR at a larger one."
     return Failure("size", what, mend, sent=True, lasting=True)

@@ -1,4 +1,4 @@
-"""The address and headers of a request, from the Address fields and one row's values."""
+"""The URL and headers of a request, from the Address fields and one row's values."""
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping
@@ -39,7 +39,7 @@ class Endpoint:
         return ChainMap(self._secret, row) if self._secret else row  # type: ignore[arg-type]
 
     def location(self, row: Values) -> str:
-        """The address without its query."""
+        """The URL without its query."""
         path = fill_path(self.address.resource_path, self.values(row))
         return urls.join(self.address.base_url, path)
 

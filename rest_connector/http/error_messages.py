@@ -77,13 +77,13 @@ class ErrorMessages:
     def answered(self, response: HttpResponse) -> str:
         """A sentence: the request, the status, and how the body began."""
         said = self.excerpt(response, 300)
-        start = f"{self.describe(response)} was answered {self.status(response)}"
+        start = f"{self.describe(response)} returned {self.status(response)}"
         return f"{start}: {said}" + ("" if said.endswith(".") else ".") if said else f"{start}."
 
     def error(
         self, kind: str, response: HttpResponse, mend: str, *, sent: bool = True
     ) -> RequestError:
-        """An error about an answer that can't be taken further. Closes the response."""
+        """An error about a response that can't be taken further. Closes the response."""
         message, body = f"{self.answered(response)} {mend}", self.body(response)
         response.close()
         return of_kind(kind, RequestError(message, status=response.status, body=body, sent=sent))
@@ -97,7 +97,7 @@ class ErrorMessages:
         return kind(f"{self.answered(response)} {mend}", status=status, body=self.body(response))
 
     def long_wait(self, response: HttpResponse) -> str | None:
-        """When to come back, if the answer asks for more than max_retry_wait."""
+        """When to come back, if the response asks for more than max_retry_wait."""
         limit = limit_in(response)
         seconds = (limit.seconds or 0) if limit and limit.refused else 0
         return come_back(seconds, self._pace) if seconds > self._pace.max_retry_wait else None

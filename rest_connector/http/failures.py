@@ -1,4 +1,4 @@
-"""Why no usable answer came."""
+"""Why no usable response came."""
 
 from typing import TypeVar
 

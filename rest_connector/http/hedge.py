@@ -1,4 +1,4 @@
-"""Sends a second copy of a slow request, and takes the first answer."""
+"""Sends a second copy of a slow request, and takes the first response."""
 
 import threading
 from collections.abc import Callable

@@ -29,17 +29,17 @@ def limit_in(response: HttpResponse) -> Limit | None:
     status, headers = response.status, response.headers
     asked = retry_after(headers) if status >= 400 else None
     if asked is not None:
-        return Limit(f"the server answered {status} with Retry-After", asked, True)
+        return Limit(f"the server returned {status} with Retry-After", asked, True)
     may_be_graphql = response.request.read or response.request.method == "POST"
     if may_be_graphql and response.mentions(b"THROTTLED", b"RATE_LIMITED"):
         notice = response.notice()
         if _is_throttled(notice):
             seconds = _time_to_restore(notice) or max(_resets(headers, status), default=None)
-            return Limit("the server answered THROTTLED", seconds or None, True)
+            return Limit("the server returned THROTTLED", seconds or None, True)
     if resets := _resets(headers, status):
         refused = status in (403, 429)
         return Limit("the server's rate limit is used up", max(resets) or None, refused)
-    return Limit("the server answered 429", None, True) if status == 429 else None
+    return Limit("the server returned 429", None, True) if status == 429 else None
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

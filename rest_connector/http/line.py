@@ -147,7 +147,7 @@ class Pool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._idle: list[Line] = []
-        # Some servers close a connection after each answer without saying so.
+        # Some servers close a connection after each response without saying so.
         self._seen_to_keep_alive = False
         self._distrusted_for = 0
 

@@ -100,7 +100,7 @@ class HttpResponse:
         return any(word in content for word in words)
 
     def address_in(self, header: str) -> str:
-        """An address from a header. Servers send UTF-8 there, which arrives as Latin-1."""
+        """A URL from a header. Servers send UTF-8 there, which arrives as Latin-1."""
         return self.headers.get(header, "").encode("latin-1").decode(errors="surrogateescape")
 
     def close(self) -> None:

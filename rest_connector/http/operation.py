@@ -42,7 +42,7 @@ class Operation:
         return self._attempts.retries
 
     def send(self, request: HttpRequest) -> HttpResponse:
-        """The final answer, of any status. Raises RequestError when no usable one came."""
+        """The final response, of any status. Raises RequestError when no usable one came."""
         parts, stop = self._parts, self._workers.stop
 
         def followed(request: HttpRequest) -> HttpResponse:

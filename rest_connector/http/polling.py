@@ -1,4 +1,4 @@
-"""Waits for the result of a request that was answered 202."""
+"""Waits for the result of a request that returned 202."""
 
 import logging
 import re
@@ -94,7 +94,7 @@ def _poll(
             wait = retry_after(response.headers) or interval
             interval = min(interval * 1.5, max(interval, _LONGEST_INTERVAL))
         if not target:
-            mend = "The result isn't ready, and the answer names no address to ask for it."
+            mend = "The result isn't ready, and the response names no URL to ask for it."
             raise wording.error("job", response, mend)
         if why_not := unfit_target(response.url, target):
             raise wording.error("job", response, f"It names {wording.address(target)}, {why_not}.")
@@ -143,7 +143,7 @@ def _result_address(response: HttpResponse, notice: Mapping[str, Any]) -> str:
 
 
 def _link(notice: Mapping[str, Any], names: re.Pattern[str]) -> str:
-    """The address under the most telling name: a bare `url` or `self` comes last."""
+    """The URL under the most telling name: a bare `url` or `self` comes last."""
     found = [(name, link) for name, link in _links(notice, "", 3) if names.fullmatch(name)]
     found.sort(key=lambda pair: pair[0] in ("url", "href") or "self" in pair[0])
     return found[0][1] if found else ""

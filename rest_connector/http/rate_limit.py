@@ -27,7 +27,7 @@ class Slot:
     """One request's place in a window. `at` is the latest time at which it may have arrived.
 
     The server counts arrivals, and a request can be held up on its way while a later one isn't.
-    So a slot is dated by the answer or, if that takes long, a margin after the last byte left.
+    So a slot is dated by the response or, if that takes long, a margin after the last byte left.
     """
 
     def __init__(self, margin: float, clock: Clock) -> None:

@@ -52,10 +52,10 @@ def as_get(request: HttpRequest, url: str) -> HttpRequest:
 
 
 def unfit_target(current: str, target: str) -> str | None:
-    """Why no request may go from one address to the other, if none may."""
+    """Why no request may go from one URL to the other, if none may."""
     scheme, host, _ = origin(target)
     if scheme not in ("http", "https") or not host:
-        return "which isn't an address that can be followed"
+        return "which isn't a URL that can be followed"
     if scheme == "http" and origin(current)[0] == "https":
         return "and a step from https to http is never taken"
     return None
@@ -71,9 +71,7 @@ def _next_hop(hop: HttpRequest, response: HttpResponse, parts: Parts) -> HttpReq
     elsewhere = origin(target) != parts.home
     why_not = unfit_target(hop.url, target)
     if not hop.read and status in (301, 302):
-        why_not = (
-            "where a write would lose its body; put that address in base_url and resource_path"
-        )
+        why_not = "where a write would lose its body; put that URL in base_url and resource_path"
     elif not hop.read and elsewhere:
         why_not = why_not or "and a write never goes to another server; change base_url"
     if why_not:

@@ -1,4 +1,4 @@
-"""Gets one answer from one address: signs in, waits for a turn, sends, and tries again."""
+"""Gets one response from one URL: signs in, waits for a turn, sends, and tries again."""
 
 import logging
 import threading
@@ -119,7 +119,7 @@ class Attempts:
     def _after_answer(
         self, response: HttpResponse, course: RetryState, stop: CancelToken
     ) -> float | None:
-        """Seconds until the next attempt, or None if this answer is the final one."""
+        """Seconds until the next attempt, or None if this response is the final one."""
         parts, status, limit = self._parts, response.status, course.limit
         if status == 401 and course.token is not None:
             return 0 if self._renews(course.token, course, stop) else None
@@ -132,7 +132,7 @@ class Attempts:
         asked = limit.seconds if limit else None
         doubtful = course.doubtful or response.doubtful or policy.leaves_doubt(status)
         if self._patient and asked is not None and asked > parts.pace.max_retry_wait:
-            # A write's rows are judged by their answer, and `check` tells of the wait.
+            # A write's rows are judged by their response, and `check` tells of the wait.
             if not response.request.read:
                 return None
             raise parts.wording.error("wait", response, come_back(asked, parts.pace), sent=doubtful)
@@ -144,7 +144,7 @@ class Attempts:
         else:
             return None
         course.doubtful, course.renewed = doubtful, False
-        course.last, course.last_status = f"was answered {parts.wording.status(response)}", status
+        course.last, course.last_status = f"returned {parts.wording.status(response)}", status
         if throttled and asked and course.for_token:
             return asked
         # The throttle holds the request back for as long as the server asked.
@@ -166,7 +166,7 @@ class Attempts:
                 return False
             course.retries += 1
         course.renewed = True
-        course.last, course.last_status = "was answered 401, so the token is renewed", 401
+        course.last, course.last_status = "returned 401, so the token is renewed", 401
         return True
 
     def _wait(

@@ -82,11 +82,11 @@ class Session:
         return replace(signed, url=redactor.url(signed.url), headers=headers, body=body)
 
     def ssl_context(self, url: str) -> ssl.SSLContext:
-        """The TLS settings for this address. Raises ConfigError for an unusable certificate."""
+        """The TLS settings for this URL. Raises ConfigError for an unusable certificate."""
         return self._dialer.context(origin(url))
 
     def proxy_for(self, url: str) -> str | None:
-        """The proxy through which this address is reached. It may hold a password."""
+        """The proxy through which this URL is reached. It may hold a password."""
         return self._dialer.proxy(origin(url))
 
     def close(self) -> None:

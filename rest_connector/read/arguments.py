@@ -51,7 +51,7 @@ class ReadOptions:
 
 
 def parent_rows(for_each: Any, columns: Sequence[str]) -> list[Mapping[str, Any] | str]:
-    """Each row as the values of `columns`, or as an address."""
+    """Each row as the values of `columns`, or as a URL."""
     rows: list[Mapping[str, Any] | str] = []
     for number, row in enumerate(_rows(for_each, columns), 1):
         if not isinstance(row, Mapping) and len(columns) == 1:
@@ -62,7 +62,7 @@ def parent_rows(for_each: Any, columns: Sequence[str]) -> list[Mapping[str, Any]
             raise ConfigError(
                 f"for_each row {number:,} must be a mapping of {listed(columns, 'and')}."
                 if columns
-                else f"for_each row {number:,} must be an address."
+                else f"for_each row {number:,} must be a URL."
             )
         elif not columns:
             raise ConfigError(
@@ -98,7 +98,7 @@ def _rows(table: Any, columns: Sequence[str]) -> Iterator[Any]:
     elif isinstance(table, Iterable) and not isinstance(table, str | bytes | Mapping):
         yield from table
     else:
-        raise ConfigError("for_each must be a table, a list of mappings or a list of addresses.")
+        raise ConfigError("for_each must be a table, a list of mappings or a list of URLs.")
 
 
 def _plain(value: Any) -> Any:

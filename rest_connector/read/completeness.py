@@ -16,7 +16,7 @@ from rest_connector.read.state import PaginationState, Position
 
 
 class CompletenessCheck:
-    """For each answer: `admit` it before its rows go out, then `enter` it."""
+    """For each response: `admit` it before its rows go out, then `enter` it."""
 
     def __init__(self, paginator: Paginator, ledger: PaginationState) -> None:
         self.paginator = paginator
@@ -105,7 +105,7 @@ class CompletenessCheck:
             total = whole_number(value)
             if total is None and seen.count and not self.ledger.pages:
                 found = "nothing" if value is ABSENT else "no count"
-                raise ParseError(f"The answer has {found} at total_path {path!r}.")
+                raise ParseError(f"The response has {found} at total_path {path!r}.")
             return total
         if self.paging.pagination == "none" or (fact := seen.signs.total) is None:
             return None

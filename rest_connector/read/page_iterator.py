@@ -141,7 +141,7 @@ class PageIterator:
         return islice(ahead, 0 if ledger.last_was_short else max(0, most))
 
     def _read(self, fetched: Fetched) -> Page | None:
-        """None for an answer that is no page: a status outside 2xx, or a blank later one."""
+        """None for a response that is no page: a status outside 2xx, or a blank later one."""
         response, document = fetched.response, fetched.document
         if document is None:
             return None
@@ -154,7 +154,7 @@ class PageIterator:
         return self.reader.read(document)
 
     def _end_without_page(self, response: HttpResponse) -> None:
-        """Ends the run where the answer stands for the end, and raises where it doesn't."""
+        """Ends the run where the response stands for the end, and raises where it doesn't."""
         account, ledger, status = self.account, self.ledger, response.status
         past_a_page = account.paginator.numbered and ledger.pages > 0
         if past_a_page and status in (400, 416, 422) and account.may_end_here:
@@ -169,8 +169,8 @@ class PageIterator:
                     {"status": status, "request": self.fetcher.operation.describe(response)}
                 )
             elif not past_a_page:
-                raise ParseError("The answer is empty, where the page before promised more.")
-        answer = f"status {status}" if status >= 300 else "an empty answer"
+                raise ParseError("The response is empty, where the page before promised more.")
+        answer = f"status {status}" if status >= 300 else "an empty response"
         if past_a_page and not ledger.total_confirms:
             if ledger.promised:
                 raise IncompleteReadError(
@@ -218,4 +218,4 @@ def _first_rows(pieces: Iterator[Records], room: int) -> Iterator[Records]:
 def _check_is_whole(response: HttpResponse) -> None:
     span = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", ""))
     if span and int(span[2]) - int(span[1]) + 1 < int(span[3]):
-        raise IncompleteReadError(f"It is only {span[0]} of the answer. Send no Range header.")
+        raise IncompleteReadError(f"It is only {span[0]} of the response. Send no Range header.")

@@ -80,7 +80,7 @@ class RequestTemplate:
 
 
 class PageRequests:
-    """For one row of for_each, or for a read without it. `parent` may be a whole address."""
+    """For one row of for_each, or for a read without it. `parent` may be a whole URL."""
 
     def __init__(self, source: RequestTemplate, parent: Mapping[str, Any] | str) -> None:
         self._source = source
@@ -137,7 +137,7 @@ class PageRequests:
         base_url = self._source.endpoint.address.base_url
         url = urls.resolve(base_url.rstrip("/") + "/", address)
         if urls.origin(url) != urls.origin(base_url):
-            raise ConfigError("Its address isn't on the server of base_url.")
+            raise ConfigError("Its URL isn't on the server of base_url.")
         self._location = url.partition("?")[0]
         self._params = override_params(
             self._params, [n if v is None else (n, v) for n, v in urls.params_of(url)]

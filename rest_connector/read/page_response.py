@@ -1,4 +1,4 @@
-"""What paging knows of one answer."""
+"""What paging knows of one response."""
 
 import functools
 from collections.abc import Mapping
@@ -65,7 +65,7 @@ def sign_of_more(
     if total and ledger.missing:
         return f"its total is {ledger.smallest_total:,}, and {ledger.rows:,} rows came"
     pages = signs.page_count
-    # An empty answer has one page by some counts, and pageCount is at times a page's rows.
+    # An empty response has one page by some counts, and pageCount is at times a page's rows.
     if pages and pages.value > ledger.pages and not ledger.total_confirms and ledger.rows:
         return f"{pages.path(format)} is {pages.value:,}"
     return ""
@@ -74,10 +74,10 @@ def sign_of_more(
 def check_nothing_more(
     paging: PagingFields, ledger: PaginationState, seen: PageResponse, *, absent: bool
 ) -> None:
-    """For an answer that leads nowhere. `absent`: the path to the next page isn't in it at all."""
+    """For a response that leads nowhere. `absent`: the path to the next page isn't in it at all."""
     if sign := sign_of_more(paging, ledger, seen, tokens=absent, total=absent):
         raise IncompleteReadError(
-            f"The answer shows that more rows remain: {sign}. {_mend(paging, seen)}"
+            f"The response shows that more rows remain: {sign}. {_mend(paging, seen)}"
         )
 
 
@@ -97,4 +97,4 @@ def _mend(paging: PagingFields, seen: PageResponse) -> str:
         fields = f"{field} to where the next page is named, or another pagination"
     else:
         fields = 'pagination to "page", "offset", "cursor" or "keyset", as the API pages'
-    return f'Set {fields}; test() suggests settings. For one answer alone, set pagination="none".'
+    return f'Set {fields}; test() suggests settings. For one response alone, set pagination="none".'

@@ -70,7 +70,7 @@ class Links(Paginator):
             return End("the total was reached")
         flag = seen.signs.flag
         if flag and not flag.value and (address == seen.url or not seen.count):
-            return End("the answer says that no more follows")
+            return End("the response says that no more follows")
         return {"link": address}
 
     def _link(self, seen: PageResponse) -> Any:
@@ -87,7 +87,7 @@ class Links(Paginator):
             return link
         if not isinstance(link, str) or re.fullmatch(r"\s*(\d+|true)\s*", link):
             raise IncompleteReadError(
-                f"{path} holds no address. For a page number or token there, "
+                f"{path} holds no URL. For a page number or token there, "
                 f'set pagination="cursor", cursor_path="{path}" and cursor_param.'
             )
         return link.strip()
@@ -108,7 +108,7 @@ class Links(Paginator):
 
 
 class Cursors(Paginator):
-    """A cursor from the answer, or a key from its last record."""
+    """A cursor from the response, or a key from its last record."""
 
     def parameters(self, position: Position) -> dict[str, Any]:
         cursor = exact_values(position["cursor"].encode()) if position else []

@@ -43,7 +43,7 @@ class Fetcher:
 
     @contextlib.contextmanager
     def placed(self, response: HttpResponse, where: str) -> Iterator[None]:
-        """Adds the request, the page and the answer's start to an error that knows none of them."""
+        """Adds the request, the page and the response's start to an error that knows none of them."""
         try:
             yield
         except (ParseError, IncompleteReadError) as problem:

@@ -37,7 +37,7 @@ class ReadStep(NamedTuple):
 class Reader:
     """Checks its arguments at once. Iterate `steps()` inside `with reading:`, which masks errors.
 
-    `mark` fills {{mark}}, `resume` is a step's checkpoint, and `on_page` watches each answer.
+    `mark` fills {{mark}}, `resume` is a step's checkpoint, and `on_page` watches each response.
     `until` ends a numbered read before its end, for a caller that reads the rest elsewhere.
     """
 

@@ -106,7 +106,7 @@ def _from_text(text: str, kind: str, label: str) -> Payload:
     except (ParseError, UnicodeError):
         raise ConfigError("body can't be written in the encoding that it declares.") from None
     except (msgspec.DecodeError, RecursionError) as problem:
-        raise ConfigError(f"body isn't JSON ({problem}). Mend it, or set body_type.") from None
+        raise ConfigError(f"body isn't JSON ({problem}). Fix it, or set body_type.") from None
     default = _LABELS[kind]
     return Payload(content, default if encoding == "utf-8" else default.partition(";")[0])
 

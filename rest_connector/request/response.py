@@ -22,7 +22,7 @@ _VAGUE = ("", "text/plain", "text/html", "application/octet-stream", "applicatio
 
 
 class Response:
-    """A server's answer. `url` has its secrets masked, and `elapsed` is in seconds."""
+    """A server's response. `url` has its secrets masked, and `elapsed` is in seconds."""
 
     status_code: int
     reason: str
@@ -98,6 +98,6 @@ class Response:
             yield
         except ParseError as problem:
             start = self._redactor.text(self.content[:20_000].decode(errors="replace"))[:200]
-            message = f"{self._method} {self.url}: {problem} The answer began: {start!r}"
+            message = f"{self._method} {self.url}: {problem} The response began: {start!r}"
             problem.args = (self._redactor.text(message),)
             raise problem from None

@@ -128,7 +128,7 @@ def _located(address: EndpointFields, path: Any) -> str:
         url = urls.resolve(address.base_url, path)
         if urls.origin(url) != urls.origin(address.base_url):
             raise ConfigError(
-                "path is an address on another server than base_url's, where this connection's "
+                "path is a URL on another server than base_url's, where this connection's "
                 "credentials don't go. Make a Connection for that server."
             )
         return url

@@ -17,7 +17,7 @@ _NAME = re.compile(r"\w[\w .+()-]{0,99}")
 
 
 def checked_name(name: Any) -> str:
-    # The name isn't quoted: it may be an address or a secret in the wrong place.
+    # The name isn't quoted: it may be a URL or a secret in the wrong place.
     if not isinstance(name, str) or not _NAME.fullmatch(name.strip()):
         raise ConfigError(
             "A connection's name has up to 100 letters, digits, spaces and . _ - + ( ), "

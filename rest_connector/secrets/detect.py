@@ -1,4 +1,4 @@
-"""Finds the credentials that were typed into a text: an address, a header's value, a body.
+"""Finds the credentials that were typed into a text: a URL, a header's value, a body.
 
 `redact` masks whatever might be a credential, since a wrong guess costs it nothing. Here a wrong
 guess makes a keyring necessary, so names and values that are plainly ordinary are let through.

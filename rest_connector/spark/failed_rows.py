@@ -18,7 +18,7 @@ _SPARKS_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"
 
 
 class FailedRows:
-    """`place` is a path, or an address that Arrow has a file system for.
+    """`place` is a path, or a URL that Arrow has a file system for.
 
     With `schema`, in Spark's JSON, the columns have their metadata again when Spark reads them.
     """

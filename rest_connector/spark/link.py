@@ -77,7 +77,7 @@ class _HubSlot(rate_limit.Slot):
         self._tell("ended")
 
     def _tell(self, verb: str) -> None:
-        # The request is on its way, so its answer counts. The next one finds the hub gone.
+        # The request is on its way, so its response counts. The next one finds the hub gone.
         with contextlib.suppress(CoordinatorUnreachable):
             self._link.ask(verb, self._number)
 

@@ -36,7 +36,7 @@ def dtype_for(name: str, kind: pa.DataType) -> str:
         inner = [field.type for field in kind]
     else:
         raise ConfigError(
-            f"The schema gives {name} a type that no answer holds ({kind}). "
+            f"The schema gives {name} a type that no response holds ({kind}). "
             "Read it as string, and convert it in Spark."
         )
     for part in inner:

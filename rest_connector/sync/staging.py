@@ -190,7 +190,7 @@ class Stager:
             raise
 
     def _note_time(self, response: HttpResponse, seen: object) -> None:
-        """The Date of the first answer, less the time that the answer took to come."""
+        """The Date of the first response, less the time that the response took to come."""
         if self._progress.began is None:
             try:
                 date = zoned(email.utils.parsedate_to_datetime(response.headers.get("Date", "")))

@@ -55,7 +55,7 @@ class ChosenColumn:
     """Text, or with `dtype` json, JSON text. The subclasses convert further."""
 
     is_empty = False
-    hint = "Mend the value, or dtypes."
+    hint = "Fix the value, or dtypes."
 
     def __init__(self, name: str, dtype: str, source: RecordFormat) -> None:
         self.name, self.dtype, self.source = name, dtype, source

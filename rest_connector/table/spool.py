@@ -77,7 +77,7 @@ def read_file(
 
 
 def frame_of(records: Sequence[Any]) -> pd.DataFrame:
-    """Plain data, or JSON text as `msgspec.Raw`, flattened and typed as a JSON answer would be."""
+    """Plain data, or JSON text as `msgspec.Raw`, flattened and typed as a JSON response would be."""
     gatherer, schema = Gatherer(), Schema(ResponseFields(), lists="python")
     gatherer.add(JsonRecords(list(map(encode, records))))
     batches = gatherer.take()

@@ -62,7 +62,7 @@ def json_template(body: Any) -> Any:
     try:
         return _DECODER.decode(quoted)
     except (msgspec.DecodeError, RecursionError) as problem:
-        raise ConfigError(f"body isn't JSON ({problem}). Mend it, or set request_format.") from None
+        raise ConfigError(f"body isn't JSON ({problem}). Fix it, or set request_format.") from None
 
 
 def _json(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:

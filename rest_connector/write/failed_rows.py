@@ -1,4 +1,4 @@
-"""Files about a write: the rows to mend and send again, and every row's outcome."""
+"""Files about a write: the rows to fix and send again, and every row's outcome."""
 
 import io
 from collections.abc import Sequence

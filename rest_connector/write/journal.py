@@ -1,6 +1,6 @@
 """The record of a write, in SQLite: what was about to be sent, and what came of it.
 
-A row is `unknown` on disk from before its request leaves until its answer is recorded, so a kill
+A row is `unknown` on disk from before its request leaves until its response is recorded, so a kill
 at any moment leaves the truth behind.
 """
 
@@ -36,7 +36,7 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
-# An outcome, its error, and the answer's fields as JSON.
+# An outcome, its error, and the response's fields as JSON.
 Fate = tuple[str, str | None, bytes | None]
 
 
@@ -51,7 +51,7 @@ class Entry(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """A request whose rows are all unknown. `overtaken`: its address has taken a later row."""
+    """A request whose rows are all unknown. `overtaken`: its URL has taken a later row."""
 
     size: int
     key: str | None

@@ -1,4 +1,4 @@
-"""Finds each row's result in an answer whose status says that all went well."""
+"""Finds each row's result in a response whose status says that all went well."""
 
 import re
 from collections import defaultdict
@@ -34,7 +34,7 @@ class Result(NamedTuple):
 
 
 class Matcher:
-    """One answer against the rows of its request. `sent` holds each row's watched values."""
+    """One response against the rows of its request. `sent` holds each row's watched values."""
 
     def __init__(
         self, sending: SendingFields, status: int, answer: ResponseBody, sent: Sequence[Values]
@@ -60,7 +60,7 @@ class Matcher:
             lists = [(path, [])]
         else:
             self._overall = self._overall or self._named_error()
-            return [self._unmatched(f"The answer has nothing at results_path {path!r}")]
+            return [self._unmatched(f"The response has nothing at results_path {path!r}")]
         matched = self._by_key(lists) if self._sending.result_key else None
         matched = matched or self._by_position(lists)
         if matched is None:
@@ -70,13 +70,13 @@ class Matcher:
                 return [self._unmatched("No row's result shows the error")]
             shown = (any(map(shows_success, _inside(result.fields))) for result in matched)
             if self._multi_status and path is None and not all(shown):
-                return [self._unmatched("The answer is a 207 that doesn't say which rows failed")]
+                return [self._unmatched("The response is a 207 that doesn't say which rows failed")]
         if not self._in_batch and path is None and isinstance(data, dict):
             return [matched[0]._replace(fields=data)]
         return matched
 
     def _whole(self, lists: list[tuple[str, list[Any]]]) -> Result:
-        """The one result of an answer that has none for each row."""
+        """The one result of a response that has none for each row."""
         self._overall = self._overall or self._named_error()
         for name, items in lists:
             if self._sending.results_path and (items or not names_failures(name)):
@@ -84,7 +84,7 @@ class Matcher:
         if self._has_errors(lists):
             return self._unmatched("Some results show errors")
         if self._multi_status or self._overall is not None:
-            return self._unmatched("The answer doesn't say which rows failed")
+            return self._unmatched("The response doesn't say which rows failed")
         return Result(ACCEPTED, None, self._answer.data)
 
     def _has_errors(self, lists: list[tuple[str, list[Any]]]) -> bool:
@@ -112,13 +112,13 @@ class Matcher:
         return next(filter(None, found), None)
 
     def _named_error(self) -> str | None:
-        """What result_error_path reaches in the answer as a whole."""
+        """What result_error_path reaches in the response as a whole."""
         path = self._sending.result_error_path
         said = path and self._answer.at(self._answer.data, path)
         return text_of(said) if says_something(said) else None
 
     def _levels(self, node: Any, depth: int, free: bool = False) -> Iterator[dict[str, Any]]:
-        """The answer and the wrappers inside it, such as SOAP's Body or a GraphQL mutation."""
+        """The response and the wrappers inside it, such as SOAP's Body or a GraphQL mutation."""
         if not isinstance(node, dict) or depth > _DEEPEST:
             return
         yield node
@@ -193,7 +193,7 @@ class Matcher:
             rows[_key(values[column])].append(row)
         # Where only failures are listed, and all of them are placed, silence means success.
         silence_is_fine = not (lists_successes or stray or found.keys() - rows.keys())
-        unclear = Result(UNKNOWN, f"The answer has no single result with this {column}.", None)
+        unclear = Result(UNKNOWN, f"The response has no single result with this {column}.", None)
         results = [unclear] * len(self._sent)
         for key, places in rows.items():
             items = found.get(key, [])

@@ -1,4 +1,4 @@
-"""Turns an answer into the fates of the rows that were sent."""
+"""Turns a response into the fates of the rows that were sent."""
 
 from dataclasses import replace
 from typing import Any
@@ -40,7 +40,7 @@ class ResponseClassifier:
         self._sending, self._parsing = sending, parsing
 
     def answered(self, response: HttpResponse, parcel: RowBatch, in_doubt: bool) -> BatchOutcome:
-        """`in_doubt`: an earlier attempt may have been processed, and this answer doesn't tell."""
+        """`in_doubt`: an earlier attempt may have been processed, and this response doesn't tell."""
         content, status = response.content, response.status
         answer = read_answer(content, response.headers.get("content-type", ""), self._parsing)
         if self._sending.result_error_path:
@@ -102,7 +102,7 @@ class ResponseClassifier:
         return result._replace(error=f"{self._heading(response)}: {said}.")
 
     def _heading(self, response: HttpResponse) -> str:
-        return f"{self._operation.describe(response)} was answered {response.status}"
+        return f"{self._operation.describe(response)} returned {response.status}"
 
     def _masked(self, node: Any) -> Any:
         """Only known secrets go: a key that the server has just issued is the user's data."""

@@ -1,4 +1,4 @@
-"""A server's answer as plain data, whatever its format."""
+"""A server's response as plain data, whatever its format."""
 
 import io
 import re
@@ -32,7 +32,7 @@ class ResponseBody:
     headers: Mapping[str, str] | None = None
 
     def at(self, node: Any, path: str) -> Any:
-        """What `path` reaches from `node`, a part of this answer; None if it isn't there."""
+        """What `path` reaches from `node`, a part of this response; None if it isn't there."""
         if is_header(path):
             name = path.partition(":")[2].strip().lower()
             return self.headers.get(name) if self.headers and node is self.data else None
@@ -56,7 +56,7 @@ def read_answer(content: bytes, content_type: str, parsing: ResponseFields) -> R
         return _parsed(content, content_type, parsing)
     except ParseError as problem:
         if _SIGN_IN_PAGE.search(content[:_LOOKED_AT]):
-            return ResponseBody(suspicion="That is a sign-in page; check auth and base_url")
+            return ResponseBody(suspicion="That is a login page; check auth and base_url")
         if _SPEAKS_OF_FAILURE.match(content[:_LOOKED_AT]):
             return ResponseBody(suspicion=f"It may report a failure, and can't be read: {problem}")
         return ResponseBody()
@@ -64,7 +64,7 @@ def read_answer(content: bytes, content_type: str, parsing: ResponseFields) -> R
 
 def _parsed(content: bytes, content_type: str, parsing: ResponseFields) -> ResponseBody:
     if content[:1] in b"{[" and content.isascii() and content.count(b"\n") < 2:
-        # Nearly every answer is this, and with a request for each row the shortcut counts.
+        # Nearly every response is this, and with a request for each row the shortcut counts.
         try:
             values = exact_values(content)
         except ParseError:

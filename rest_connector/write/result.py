@@ -13,12 +13,12 @@ from rest_connector.table.origin import REPORT
 from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, OUTCOMES, REJECTED, UNKNOWN
 from rest_connector.write.tracker import OutcomeTracker, Rows
 
-_NO_ANSWER = "The write was stopped before the answer came."
+_NO_ANSWER = "The write was stopped before the response came."
 _NULLABLE = {bool: "boolean", int: "Int64", float: "Float64", str: "string"}
 
 
 class WriteResult:
-    """Every row's fate: counted in `accepted`, `rejected`, `unknown` and `not_sent`.
+    """Every row's outcome: counted in `accepted`, `rejected`, `unknown` and `not_sent`.
 
     `requests` is what a dry run would send, with secrets masked; it is empty otherwise.
     """
@@ -38,7 +38,7 @@ class WriteResult:
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
-        """With the input's index: `outcome`, `status`, `error`, and the answer as `response.*`."""
+        """With the input's index: `outcome`, `status`, `error`, and the response as `response.*`."""
         from rest_connector.table.spool import frame_of
 
         codes = np.frombuffer(self._ledger.codes, np.uint8)

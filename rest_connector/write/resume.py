@@ -11,7 +11,7 @@ from rest_connector.write.row_batch import ACCEPTED, UNKNOWN, BatchOutcome, RowB
 from rest_connector.write.tracker import OutcomeTracker
 
 _ROWS_AT_ONCE = 10_000
-_KILLED = "An earlier run stopped before the answer came."
+_KILLED = "An earlier run stopped before the response came."
 _LEFT = " It isn't sent again, since it may have arrived."
 
 
@@ -125,7 +125,7 @@ class Resume:
     def _other_input(self, how: str) -> ConfigError:
         self._is_ours = False
         return ConfigError(
-            f"The journal {self._journal.name} is of other rows: {how}. Other input, mended rows "
+            f"The journal {self._journal.name} is of other rows: {how}. Other input, fixed rows "
             "included, needs a new journal."
         )
 

@@ -1,4 +1,4 @@
-"""What a write passes around: encoded rows on their way out, and their fates on the way back."""
+"""What a write passes around: encoded rows on their way out, and their outcomes on the way back."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ ACCEPTED, REJECTED, UNKNOWN, NOT_SENT = OUTCOMES = "accepted", "rejected", "unkn
 class RowOutcome(NamedTuple):
     outcome: str
     error: str | None = None
-    # The answer's fields, as JSON.
+    # The response's fields, as JSON.
     answer: bytes | None = None
 
 

@@ -99,7 +99,7 @@ class RowRequests:
         return digest.digest()
 
     def lane(self, parcel: RowBatch) -> str | None:
-        """The address that placeholders give. Rows that share one must keep their order."""
+        """The URL that placeholders give. Rows that share one must keep their order."""
         return self._endpoint.url(parcel.values[0]) if self._in_address else None
 
     def request(self, parcel: RowBatch, key: str | None) -> HttpRequest:
@@ -123,7 +123,7 @@ class RowRequests:
         )
 
     def needs_body(self, names: list[str]) -> bool:
-        """Many servers refuse a DELETE with a body, and none is lost if the address says it all."""
+        """Many servers refuse a DELETE with a body, and none is lost if the URL says it all."""
         is_bare = self.encoder.envelope is None and not self._sending.row_key
         says_all = bool(names) and set(self.columns).issuperset(names)
         return not (self._endpoint.address.method == "DELETE" and is_bare and says_all)

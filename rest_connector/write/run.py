@@ -22,7 +22,7 @@ from rest_connector.write.sender import Keys, RowSender, random_key
 from rest_connector.write.serialize import Encoder, source_of
 from rest_connector.write.tracker import OutcomeTracker
 
-_ENDED_AS = {REJECTED: "was rejected", UNKNOWN: "has an unknown fate", NOT_SENT: "wasn't sent"}
+_ENDED_AS = {REJECTED: "was rejected", UNKNOWN: "has an unknown outcome", NOT_SENT: "wasn't sent"}
 
 
 class ConfigErrorMidway(ConfigError, WriteError):

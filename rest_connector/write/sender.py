@@ -1,4 +1,4 @@
-"""Delivers one parcel: records the intent, sends, judges the answer, and records that."""
+"""Delivers one parcel: records the intent, sends, judges the response, and records that."""
 
 import hashlib
 import queue
@@ -72,7 +72,7 @@ class RowSender:
             # Asking again for each row with refused credentials could lock the account.
             self.stopped = self.stopped or isinstance(error, AuthError)
             return
-        # Too large now was too large before; and to a key the server gives its first answer again.
+        # Too large now was too large before; and to a key the server gives its first response again.
         tells = response.status == _TOO_LARGE or bool(key and response.status in ABOUT_THE_ROWS)
         in_doubt = (parcel.doubted or response.doubtful) and not tells
         try:
@@ -111,7 +111,7 @@ class RowSender:
             self._journal.settle(number, parcel.positions, verdict.status, verdict.fates)
 
 
-# How many rows may wait behind their address while later rows go ahead.
+# How many rows may wait behind their URL while later rows go ahead.
 _MOST_WAITING = 1000
 
 

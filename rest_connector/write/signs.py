@@ -1,4 +1,4 @@
-"""How an answer with a 2xx status says that something failed."""
+"""How a response with a 2xx status says that something failed."""
 
 import re
 from collections.abc import Iterator, Mapping

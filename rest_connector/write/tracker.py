@@ -1,4 +1,4 @@
-"""Keeps every row's fate while a write runs, in a byte a row. Only failed rows are held on to."""
+"""Keeps every row's outcome while a write runs, in a byte a row. Only failed rows are held on to."""
 
 import tempfile
 import threading

@@ -292,7 +292,7 @@ CONVENTIONS = {
     "page from 0, no hint": (by_page(first=0), {}),
     "page from 0, no hint, 404 at the end": (by_page(first=0, past_end=404), {}),
     "page whose 0 is the last rows": (wrapping_page_zero, {}),
-    "page in the address": (by_page(), {"query_params": {"page": 1, "per_page": 500}}),
+    "page in the URL": (by_page(), {"query_params": {"page": 1, "per_page": 500}}),
     "page in the body": (paged_in_body, posting({"paging": {"page": 1}})),
     "pageNumber, no hint": (by_page("pageNumber"), {}),
     "page[number], no hint": (by_page("page[number]"), {}),

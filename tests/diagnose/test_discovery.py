@@ -1,4 +1,4 @@
-"""From an address alone, or from wrong paging, to a complete read."""
+"""From a URL alone, or from wrong paging, to a complete read."""
 
 import pytest
 from hypothesis import given

@@ -99,7 +99,7 @@ FAULTS = {
         "query_params",
         {"query_params": "q=1"},
     ),
-    "too large an answer": Fault(
+    "too large a response": Fault(
         ROWS,
         {"max_response_bytes": 9},
         "response",

@@ -23,7 +23,7 @@ def numbers(connection, **arguments):
 
 
 def in_turn(*answers):
-    """A script that gives each answer once, and the last one from then on."""
+    """A script that gives each response once, and the last one from then on."""
     return lambda call: answers[min(call.number, len(answers)) - 1]
 
 
@@ -72,7 +72,7 @@ cut_body = raw(b"HTTP/1.1 200 OK\r\nContent-Length: 50\r\n\r\n[]")
 
 @contextlib.contextmanager
 def closed_port():
-    """An address that refuses connections, and that nothing else can take meanwhile."""
+    """A URL that refuses connections, and that nothing else can take meanwhile."""
     with socket.socket() as sock:
         sock.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{sock.getsockname()[1]}"

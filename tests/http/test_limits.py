@@ -24,7 +24,7 @@ def timed(script, times):
 
 
 def dated(status, headers, body=b"[]"):
-    """An answer from a server whose clock is far from ours."""
+    """A response from a server whose clock is far from ours."""
 
     def write(handler):
         handler.date_time_string = lambda: DATE

@@ -169,7 +169,7 @@ def test_state_of_a_job_is_never_taken_for_its_result(serve, states):
 @pytest.mark.parametrize(
     ("answers", "said"),
     [
-        ([Answer({"queued": True}, status=202)], "no address"),
+        ([Answer({"queued": True}, status=202)], "no URL"),
         ([moved(202, "/job")], "max_retry_wait"),
         ([moved(202, "/job"), {"status": "failed"}], "job failed"),
     ],

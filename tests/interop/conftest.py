@@ -15,7 +15,7 @@ def datasette(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def drf(tmp_path_factory):
-    """The address of the site in servers/drf.py."""
+    """The URL of the site in servers/drf.py."""
     folder, port = tmp_path_factory.mktemp("drf"), free_port()
     with running(["-m", "tests.interop.servers.drf", port, folder / "db"], port, folder) as url:
         yield url
@@ -23,7 +23,7 @@ def drf(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
-    """The address of the S3 service in servers/s3.py."""
+    """The URL of the S3 service in servers/s3.py."""
     folder, port = tmp_path_factory.mktemp("s3"), free_port()
     with running(["-m", "tests.interop.servers.s3", port], port, folder) as url:
         yield url

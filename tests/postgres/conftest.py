@@ -29,7 +29,7 @@ def _programs():
 
 @pytest.fixture(scope="session")
 def postgres():
-    """The server's address, without a database. It refuses to run as root."""
+    """The server's URL, without a database. It refuses to run as root."""
     user = "nobody" if os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
         Path(folder, "password").write_text(PASSWORD)

@@ -8,7 +8,7 @@ _READ_ARGUMENTS = ("dtypes", "explode", "limit")
 
 @pytest.fixture
 def answering(serve):
-    """`answering(body, content_type, **fields)` is a connection to a server with that answer."""
+    """`answering(body, content_type, **fields)` is a connection to a server with that response."""
     server = serve([])
 
     def connect(body, content_type=JSON, **fields):
@@ -20,7 +20,7 @@ def answering(serve):
 
 @pytest.fixture
 def read(answering):
-    """The table for one answer, as plain columns. Takes fields and the arguments of read."""
+    """The table for one response, as plain columns. Takes fields and the arguments of read."""
 
     def read(body, content_type=JSON, **given):
         arguments = {name: given.pop(name) for name in _READ_ARGUMENTS if name in given}
@@ -32,7 +32,7 @@ def read(answering):
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    """Makes small answers take the path of those too large to hold."""
+    """Makes small responses take the path of those too large to hold."""
     monkeypatch.setattr(document, "IN_MEMORY", 10)
     for module in (csv_document, jsonl_document, xml_tree):
         monkeypatch.setattr(module, "BLOCK", 48)

@@ -1,4 +1,4 @@
-"""Scripts that answer in the documented shape of each API, and refuse what it would refuse."""
+"""Scripts that response in the documented shape of each API, and refuse what it would refuse."""
 
 import base64
 from urllib.parse import parse_qsl
@@ -56,7 +56,7 @@ def stripe(call):
 def jira(call):
     at = int(call.params.get("nextPageToken", "CA0")[2:])
     numbers, following = _slice(at, min(call.integer("maxResults", 50), 100))
-    fields = {"summary": "Mend it", "status": {"name": "Open"}}
+    fields = {"summary": "Fix it", "status": {"name": "Open"}}
     issues = [{"id": str(10_000 + n), "key": f"OPS-{n}", "fields": fields} for n in numbers]
     more = {"nextPageToken": f"CA{following}"} if following else {}
     pair = base64.b64encode(f"you@example.com:{SECRET}".encode()).decode()
@@ -96,7 +96,7 @@ def graphql(call):
     at = int(call.json.get("variables", {}).get("after", "Y3Vy0")[4:])
     numbers, following = _slice(at, 100)
     pulls = {
-        "nodes": [{"number": n, "title": "Mend it"} for n in numbers],
+        "nodes": [{"number": n, "title": "Fix it"} for n in numbers],
         "pageInfo": {"endCursor": f"Y3Vy{numbers[-1]}", "hasNextPage": bool(following)},
     }
     page = {"data": {"repository": {"pullRequests": pulls}}}

@@ -1,4 +1,4 @@
-"""Runs the code of docs/recipes.md, with every server's address replaced by an imitation's."""
+"""Runs the code of docs/recipes.md, with every server's URL replaced by an imitation's."""
 
 import re
 from pathlib import Path

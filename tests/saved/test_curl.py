@@ -120,7 +120,7 @@ def test_what_is_not_carried_over_is_named(home, options, named):
     ("line", "cause"),
     [
         ("wget https://a.example", "word curl"),
-        ("curl -s", "no address"),
+        ("curl -s", "no URL"),
         ("curl https://a.example -H", "--header needs"),
         ("curl 'https://a.example", "quote"),
         ("curl https://$SHOP.a.example/x", r"\$SHOP"),

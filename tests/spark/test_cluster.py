@@ -151,7 +151,9 @@ def test_a_task_that_fails_is_rerun_and_doubles_no_row(spark, serve):
 
 def test_without_keys_the_rerun_fails_and_says_why(spark, serve):
     inbox = Inbox(lambda call: hang_up if call.number == 3 else None)
-    with pytest.raises(Exception, match=r"(?s)sent nothing.*Set idempotency_header.*unknown fate"):
+    with pytest.raises(
+        Exception, match=r"(?s)sent nothing.*Set idempotency_header.*unknown outcome"
+    ):
         save(numbers(spark, 9, 1), serve(inbox), method="POST")
     assert arrived(inbox) == [1, 2, 3]
 

@@ -19,7 +19,7 @@ FORMS = {
 
 @pytest.fixture
 def read(hub, serve):
-    """Column v, from one answer for each text, each in its own partition. The first is sampled."""
+    """Column v, from one response for each text, each in its own partition. The first is sampled."""
 
     def run(form, *texts, kind=None, **options):
         server = serve(lambda call: FORMS[form](texts[call.integer("p")]))

@@ -49,7 +49,7 @@ def ordered(rows):
 @pytest.mark.parametrize("mode", [{}, BATCHES, {"concurrency": 3}], ids=["rows", "batches", "wide"])
 def test_a_rerun_in_another_order_has_the_same_keys(hub, serve, mode):
     writer = writer_for(hub, serve(inbox := breaking_at(3)), **KEYED, **mode)
-    with pytest.raises(WriteError, match="unknown fate"):
+    with pytest.raises(WriteError, match="unknown outcome"):
         attempt(writer, TWINS)
     attempt(writer, TWINS[::-1], number=1)
     assert ordered(inbox.rows) == ordered(TWINS)
@@ -70,7 +70,7 @@ def test_without_keys_a_rerun_sends_nothing_and_tells_both_causes(hub, serve, nu
     writer = writer_for(hub, server := serve(breaking_at(3)), **options)
     with pytest.raises(WriteError):
         attempt(writer, TWINS)
-    with pytest.raises(WriteError, match=r"(?s)Set idempotency_header.*Row 3 .* unknown fate"):
+    with pytest.raises(WriteError, match=r"(?s)Set idempotency_header.*Row 3 .* unknown outcome"):
         attempt(writer, TWINS, number=number)
     assert len(server.calls) == 3
 

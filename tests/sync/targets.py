@@ -37,7 +37,7 @@ class Target:
                 connection.execute(sql)
 
     def select(self, sql):
-        """The answer as {column: values}."""
+        """The response as {column: values}."""
         with contextlib.closing(self.connect()) as connection:
             if self.engine == "duckdb":
                 # Its own rows would need pytz for times with a zone.

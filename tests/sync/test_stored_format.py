@@ -16,7 +16,7 @@ ROWS = [
 
 
 def sync(api, target):
-    # The address is part of what is stored, so it stays the same, with the server as its proxy.
+    # The URL is part of what is stored, so it stays the same, with the server as its proxy.
     connection = Connection(
         base_url="http://shop.example/items", proxy=api.server.url, max_retries=0
     )

@@ -1,7 +1,7 @@
 """Runs syncs in processes that are killed. Each is forked from this one, so it starts at once.
 
 A line of input describes a sync, and the step at which its process gets SIGKILL. A step is a
-statement sent to the database. The answer is the number of steps, or `killed`.
+statement sent to the database. The response is the number of steps, or `killed`.
 """
 
 import json

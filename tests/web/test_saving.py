@@ -10,7 +10,7 @@ def test_the_form_is_the_declaration(ui):
     told = ui.get("fields")
     fields = {field["name"]: field for field in told["fields"]}
     assert list(fields) == list(FIELDS)
-    assert told["groups"][:2] == ["Address", "Sign-in"]
+    assert told["groups"][:2] == ["Endpoint", "Authentication"]
     assert fields["header_name"]["when"] == {"auth": ["api_key"]}
     assert (fields["timeout"]["default"], fields["secret"]["secret"]) == ("60", True)
     assert told["keyring"] is True

@@ -1,4 +1,4 @@
-"""No answer holds a secret, and a stored one goes only to its own server."""
+"""No response holds a secret, and a stored one goes only to its own server."""
 
 import pytest
 

@@ -92,7 +92,7 @@ def test_a_doubtful_put_never_overwrites_a_later_one(serve, journal):
 def test_unknown_rows_do_not_hold_up_the_rest_but_still_raise(serve, journal):
     connection = serve(troubled).connection(method="POST")
     for expected in ("UN", "UA"):
-        with pytest.raises(WriteError, match="unknown fate") as caught:
+        with pytest.raises(WriteError, match="unknown outcome") as caught:
             connection.write(numbered(3, 4), journal=journal)
         assert fates(caught.value.result) == expected
 

@@ -1,4 +1,4 @@
-"""Every row's fate, and no row sent twice."""
+"""Every row's outcome, and no row sent twice."""
 
 import pickle
 import socket

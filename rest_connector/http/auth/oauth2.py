@@ -67,7 +67,7 @@ class Token:
     def ran_out(self, stop: CancelToken) -> bool:
         """Whether a 401 can mean that the token has ended, rather than that it was never good.
 
-        A token that several requests share may end before any of their answers is back, or just
+        A token that several requests share may end before any of their responses is back, or just
         as they set out.
         """
         earlier = self.under_way.copy()

@@ -99,7 +99,7 @@ class _Adapter:
 def _taken_over(
     answer: requests.Response, ours: HttpResponse, request: HttpRequest
 ) -> HttpResponse:
-    """The answer that a hook fetched by its own means, in place of ours."""
+    """The response that a hook fetched by its own means, in place of ours."""
     ours.close()
     has_data = 200 <= answer.status_code < 300
     file = request.sink if request.sink is not None and has_data else io.BytesIO()

@@ -1,4 +1,4 @@
-"""Which parameters are worth trying, by what the answer and the request show."""
+"""Which parameters are worth trying, by what the response and the request show."""
 
 import re
 from collections.abc import Iterator

@@ -43,7 +43,7 @@ class _Deferred(Future[Any]):
 
 
 class Recorder:
-    """The answers of one test. A request that an earlier read made isn't made again."""
+    """The responses of one test. A request that an earlier read made isn't made again."""
 
     def __init__(self, client: Session, operation: Operation) -> None:
         self.client, self.operation = client, operation
@@ -110,7 +110,7 @@ class CachingSender:
         """The recorder's operation outlives the read."""
 
 
-# A larger answer isn't gone through to its end.
+# A larger response isn't gone through to its end.
 MOST_ROWS = 100_000
 
 
@@ -123,7 +123,7 @@ class ProbeResult:
     """What a short read saw.
 
     `went_on`: the first page led to another. `ended`: the read came to its end by itself.
-    `cut`: an answer had over MOST_ROWS rows.
+    `cut`: a response had over MOST_ROWS rows.
     """
 
     settings: Settings
@@ -150,12 +150,12 @@ class ProbeResult:
 
     @property
     def is_single(self) -> bool:
-        """Whether the answer is one record, or something that the request made."""
+        """Whether the response is one record, or something that the request made."""
         return self.layout.records_path == "." or self.responses[0].status == 201
 
     @property
     def may_be_a_job(self) -> bool:
-        """A POST whose result lay at another address, as after a 202, may start a job each time."""
+        """A POST whose result lay at another URL, as after a 202, may start a job each time."""
         response = self.responses[0]
         return response.request.method == "POST" and response.url != response.request.url
 

@@ -20,7 +20,7 @@ _GOOD_SIZE = 100
 
 
 class Search:
-    """`base` sends no position, and `first` is its answer. `tried` are the user's parameters."""
+    """`base` sends no position, and `first` is its response. `tried` are the user's parameters."""
 
     def __init__(self, bench: Prober, base: Settings, first: Sample, tried: list[str]) -> None:
         self._bench, self._base, self._first, self._tried = bench, base, first, tried
@@ -108,7 +108,7 @@ class Search:
                 yield from self._numbered_by(name, place, is_likely=not thorough)
 
     def _numbered_by(self, name: str, place: str, *, is_likely: bool) -> Iterator[Fields]:
-        """Sends small numbers, and sees by how many rows the answer moves."""
+        """Sends small numbers, and sees by how many rows the response moves."""
         first = self._first
         by_offset = {"pagination": "offset", "page_param": name}
         by_page = {"pagination": "page", "page_param": name}
@@ -160,7 +160,7 @@ class Search:
     def _heeded(
         self, names: list[str], value: Any, few: int, surely: bool = False
     ) -> Iterator[str]:
-        """The names that may change the answer, found by halving. `surely`: one of them does."""
+        """The names that may change the response, found by halving. `surely`: one of them does."""
         if len(names) > 1 and not surely:
             page = self._bench.page(self._base, params=dict.fromkeys(names, value))
             if page and self._first.shift(page) == 0:

@@ -175,13 +175,13 @@ class Engine(Destination):
 
 
 def _options(address: str) -> dict[str, Any]:
-    """The library's own complaints would quote the address, or parts of a misread password."""
+    """The library's own complaints would quote the URL, or parts of a misread password."""
     sign_in = re.split(r"\?\w+=", address)[0].rpartition("@")[0]
     if not re.search("[/@]", sign_in):
         with contextlib.suppress(psycopg.Error, UnicodeError):
             return conninfo_to_dict(f"postgresql://{address}")
     raise ConfigError(
-        "target isn't an address such as postgresql://user:password@host:5432/database. "
+        "target isn't a URL such as postgresql://user:password@host:5432/database. "
         "In a password, write @ as %40, / as %2F and % as %25."
     )
 

@@ -80,7 +80,7 @@ export class Editor {
     this.touched.add(touched);
     const asked = model.snapshot();
     const found = await call("POST", "check", model.form).catch((refusal) => refusal);
-    // An action's own answer knows more, such as that a stored secret is for another server.
+    // An action's own response knows more, such as that a stored secret is for another server.
     if (asked !== model.snapshot() || asked === this.refusedAs) return;
     const problems = Object.entries(found.problems ?? {});
     this.problems = Object.fromEntries(problems.filter(([name]) => this.touched.has(name)));
@@ -110,7 +110,7 @@ export class Editor {
     this.banner.scrollIntoView({ block: "nearest" });
   }
 
-  /** Calls with the form as it stands. An answer means that nothing is wrong with it. */
+  /** Calls with the form as it stands. A response means that nothing is wrong with it. */
   async send(path, more = {}) {
     const answer = await call("POST", path, { ...this.model.form, ...more });
     fill(this.banner);
@@ -160,7 +160,7 @@ export class Editor {
     if (!saved) {
       const offered = /([\p{L}][\p{L}\d_-]*)[^/]*$/u.exec(this.model.values.resource_path ?? "");
       const { file } = this.model.declaration;
-      const help = `Commands take this name in the place of an address. It is kept in ${file}.`;
+      const help = `Commands take this name in the place of a URL. It is kept in ${file}.`;
       askName("Save connection", "Save", offered?.[1], help, (name) => this.store(name)).then(
         // The control that had the keyboard may have been drawn anew.
         (done) => done && this.saveButton.focus(),

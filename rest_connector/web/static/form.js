@@ -4,7 +4,7 @@ import { controlFor, labelOf } from "./controls.js";
 import { el, fill, icon, newId, notice } from "./dom.js";
 import { MARKER, SECRET_SOURCES } from "./model.js";
 
-const ALWAYS_OPEN = ["Address", "Sign-in", "OAuth 2"];
+const ALWAYS_OPEN = ["Endpoint", "Authentication", "OAuth 2"];
 const SOURCE_LABELS = { secret: "Typed here", secret_env: "Variable", secret_file: "File" };
 // The declared help of these is about how Python and the command line take them.
 const TABLE_HELP = {

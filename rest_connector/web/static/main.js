@@ -1,4 +1,4 @@
-// Shows the screen that the address names, and guards unsaved changes on the way out.
+// Shows the screen that the URL names, and guards unsaved changes on the way out.
 
 import { call, connectionPath, takeToken } from "./api.js";
 import { confirmDanger } from "./dialogs.js";
@@ -75,12 +75,12 @@ function welcome(hasSome) {
     hasSome ? "Choose a connection" : "Connect to your first API",
     hasSome
       ? "Open a saved connection to test, change or download it, or start another."
-      : "Give an address and a sign-in, look at the rows, and save it under a name that " +
+      : "Give a URL and a sign-in, look at the rows, and save it under a name that " +
           "your scripts and the command line can use.",
     el(
       "div.actions",
       {},
-      el("a.button.primary", { href: "#/new" }, "Start with an address"),
+      el("a.button.primary", { href: "#/new" }, "Start with a URL"),
       button("Start from a curl line", () => show("#/new", { withCurl: true })),
     ),
   );

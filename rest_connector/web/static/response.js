@@ -14,7 +14,7 @@ export function responseView({ text, lists, truncated }, current, choose) {
   const pick = ({ path, length }, ...label) => {
     const attributes = {
       type: "button",
-      title: `Take the records from ${path || "the whole answer"}`,
+      title: `Take the records from ${path || "the whole response"}`,
       "aria-pressed": String(path === current),
       onclick: () => choose(path),
     };
@@ -27,7 +27,7 @@ export function responseView({ text, lists, truncated }, current, choose) {
   const body = el("pre.raw", { tabindex: 0, role: "group", "aria-label": "Raw response" });
   for (const part of parts) body.append(part);
   body.normalize();
-  const choices = lists.map((list) => pick(list, list.path || "the whole answer"));
+  const choices = lists.map((list) => pick(list, list.path || "the whole response"));
   return [
     body,
     truncated && el("p.help", {}, "Only the start of the response is shown."),

@@ -65,7 +65,7 @@ export class Results {
 
   clear() {
     const text =
-      "Test checks each step from the address to the paging, shows the first rows, " +
+      "Test checks each step from the URL to the paging, shows the first rows, " +
       "and suggests the settings that read them all.";
     this.put(null, placeholder("Not tested yet", text));
   }
@@ -78,7 +78,7 @@ export class Results {
   showUnfit() {
     this.put(
       null,
-      placeholder("Not tested yet", "Mend the fields that are marked, and test again."),
+      placeholder("Not tested yet", "Fix the fields that are marked, and test again."),
     );
   }
 

@@ -215,7 +215,7 @@ def _distinct(labels: Iterable[Any]) -> list[str]:
 
 
 _EXPECTED = "a DataFrame, an Arrow-compatible table, or an iterable of mappings or tables"
-# Types of polars and DuckDB that reach Arrow as other values: an address in memory, -1, raw bytes.
+# Types of polars and DuckDB that reach Arrow as other values: a URL in memory, -1, raw bytes.
 _LOST_IN_ARROW = re.compile(r"Object|(UHUGEINT|BIT|BIGNUM|VARINT|TIME WITH TIME ZONE)(\[\d*\])*")
 
 

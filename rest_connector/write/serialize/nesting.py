@@ -92,7 +92,7 @@ def _split(name: str) -> Steps:
                 return tuple(steps)
             continue
         joint = _JOINT.search(name)
-        # What follows an @ or :// is an annotation (@odata.type) or an address.
+        # What follows an @ or :// is an annotation (@odata.type) or a URL.
         if not joint or re.search("@|://", name[: joint.start()]):
             return (*steps, name)
         steps.append(name[: joint.start()])

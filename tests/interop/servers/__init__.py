@@ -17,7 +17,7 @@ def free_port():
 
 @contextlib.contextmanager
 def running(arguments, port, folder):
-    """Runs `python ARGUMENTS` from the checkout's root, and gives its address once it listens."""
+    """Runs `python ARGUMENTS` from the checkout's root, and gives its URL once it listens."""
     log = Path(folder, f"server-{port}.log")
     with log.open("wb") as output:
         command = [sys.executable, *map(str, arguments)]
