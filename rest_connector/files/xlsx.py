@@ -129,7 +129,7 @@ _PARTS = {
         f'<Override PartName="/xl/{part}.xml" '
         f'ContentType="{_TYPE}-officedocument.spreadsheetml.{kind}+xml"/>'
         for part, kind in [
-            ("workbook", "main"),
+            ("workbook", "sheet.main"),
             ("worksheets/sheet1", "worksheet"),
             ("styles", "styles"),
         ]
@@ -166,7 +166,7 @@ def check_size(rows: int, columns: int) -> None:
 def write_xlsx(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     with tempfile.TemporaryDirectory(prefix="rest-connector-") as folder:
         # The sheet comes first, so that a refusal leaves `file` empty and its size is known.
-        path = Path(folder, "xml")
+        path = Path(folder, "sheet.xml")
         with path.open("wb") as xml:
             xml.writelines(_worksheet(schema.names, to_text.regrouped(batches, rows=8192)))
         with zipfile.ZipFile(

@@ -2,6 +2,7 @@
 
 from rest_connector.http.models import Headers, HttpRequest, HttpResponse
 from rest_connector.http.operation import Operation
+from rest_connector.http.sender import Sender
 from rest_connector.http.session import Session
 
-__all__ = ["Headers", "HttpRequest", "HttpResponse", "Operation", "Session"]
+__all__ = ["Headers", "HttpRequest", "HttpResponse", "Operation", "Sender", "Session"]

@@ -95,7 +95,7 @@ def test_stuck_look_up_is_left_behind(monkeypatch):
         future = operation.submit(operation.send, HttpRequest("GET", url))
         asked.wait(10)
     release.set()
-    assert (failure_kind(future.exception()), future.exception().sent) == ("cancelled", False)
+    assert (future.exception().kind, future.exception().sent) == ("cancelled", False)
 
 
 def test_cancel_tells_what_had_left(serve):
