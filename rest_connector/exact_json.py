@@ -25,11 +25,22 @@ def exact_number(text: str) -> float | decimal.Decimal:
     return number if decimal.Decimal(repr(number)) == exact else exact
 
 
+def _to_builtin(value: Any) -> Any:
+    """Converts the pandas and numpy values that msgspec doesn't know."""
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"JSON can't hold a {type(value).__name__}")
+
+
 _EXACT = msgspec.json.Decoder(float_hook=exact_number)
 # Here a fraction stays a Raw, which is the number as it was spelled.
 _SPELLED = msgspec.json.Decoder(float_hook=msgspec.Raw)
-_ENCODER = msgspec.json.Encoder(decimal_format="number")
+_ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=_to_builtin)
 
+# The package's one JSON encoder. A Decimal is written as a number, with all its digits. A value
+# that JSON can't hold raises TypeError.
 encode = _ENCODER.encode
 encode_lines = _ENCODER.encode_lines
 
