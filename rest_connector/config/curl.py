@@ -7,9 +7,10 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from rest_connector.config.curl_auth import with_sign_in
+from rest_connector.config.kinds import PROXY_SCHEMES
 from rest_connector.config.shell_words import VARIABLE, split_words
 from rest_connector.errors import ConfigError
-from rest_connector.messages import printable
+from rest_connector.messages import listed, printable
 from rest_connector.templates.bodies import json_template
 from rest_connector.urls import params_of, split_url
 
@@ -86,6 +87,7 @@ _AS_FIELD = {
     "rate": "rate_limit",
 }
 _AS_HEADER = {"user-agent": "User-Agent", "referer": "Referer"}
+_SOCKS_SCHEMES = {"socks4": "socks4", "socks5": "socks5", "socks5-hostname": "socks5h"}
 _DATA = ("data", "data-ascii", "data-binary", "data-raw", "data-urlencode", "json")
 # A browser's copy has these; the connection sets them for each request.
 _MANAGED_HEADERS = {"accept-encoding", "connection", "content-length", "te", "transfer-encoding"}
@@ -149,6 +151,8 @@ class _Command:
             self._part(name, value)
         elif name == "user":
             self.user = value
+        elif name in _SOCKS_SCHEMES:
+            self.seen["proxy"] = f"{_SOCKS_SCHEMES[name]}://{value.rpartition('://')[2]}"
         elif name == "insecure":
             self.fields["verify_tls"] = False
         elif name == "cert":
@@ -247,10 +251,10 @@ class _Command:
 
     def _proxy(self) -> dict[str, str]:
         scheme, _, server = self.seen.get("proxy", "").rpartition("://")
-        if not server or scheme not in ("", "http", "https"):
+        if not server or scheme not in ("", *PROXY_SCHEMES):
             for option in ("proxy", "proxy-user"):
                 if self.seen.get(option):
-                    self._leave(f"--{option}", "proxy takes an http or https address")
+                    self._leave(f"--{option}", f"proxy takes a URL with {listed(PROXY_SCHEMES)}")
             return {}
         if user := self.seen.get("proxy-user"):
             escaped = quote(user, safe=":\x00")

@@ -216,7 +216,7 @@ class NetworkFields:
         None, PEM, "The client certificate's key: a path or PEM text.", secret=True
     )
     proxy: str | None = setting(
-        None, kinds.PROXY_ADDRESS, "The proxy's URL.", unset="the usual variables"
+        None, kinds.PROXY_ADDRESS, "The URL of an HTTP or SOCKS proxy.", unset="the usual variables"
     )
     follow_redirects: bool = setting(True, FLAG, "Follows up to 10 redirects.")
     success_codes: frozenset[int] = setting(

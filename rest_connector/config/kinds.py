@@ -209,6 +209,7 @@ def _own_copy(value: Any) -> Any:
     return [_own_copy(item) for item in value] if isinstance(value, list | tuple) else value
 
 
+PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
 _PATH = "str | os.PathLike[str]"
 
 TEXT = Kind("text", "str", _text)
@@ -217,7 +218,7 @@ PEM = Kind("lines", _PATH, _text)
 FLAG = Kind("flag", "bool | str", _flag, {"type": "boolean"})
 BASE_ADDRESS = Kind("text", "str", _base_address)
 SERVER_ADDRESS = Kind("text", "str", _server_address)
-PROXY_ADDRESS = Kind("text", "str", lambda value: _address(value, ("http", "https")))
+PROXY_ADDRESS = Kind("text", "str", lambda value: _address(value, PROXY_SCHEMES))
 RESOURCE_PATH = Kind("text", "str", _resource_path)
 ENCODING = Kind("text", "str", _encoding)
 SCOPE = Kind("text", "str | Sequence[str]", _scope)
