@@ -63,7 +63,7 @@ def check_network(
             "connect" if failure.kind in ("proxy", "connect") else stage,
             "failed",
             f"Reaching {'the proxy' if at_proxy else server[1]} {failure.what}.",
-            PROXY_HINT if at_proxy else next(special, failure.mend or "Check base_url."),
+            PROXY_HINT if at_proxy else next(special, failure.hint or "Check base_url."),
         )
         return False
     return True

@@ -19,6 +19,7 @@ from rest_connector.http.line import Line, Pool
 from rest_connector.http.models import Headers, HttpRequest, HttpResponse
 from rest_connector.http.tls import refuses_client, tls_failure
 from rest_connector.http.wire import pieces_of
+from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import Origin, origin
 
 _BROKEN = (OSError, http.client.HTTPException)
@@ -29,8 +30,10 @@ class _Stale(Exception):
 
 
 class Transport:
-    def __init__(self, network: NetworkFields, dialer: Dialer) -> None:
-        self._network, self._dialer = network, dialer
+    def __init__(
+        self, network: NetworkFields, home: Origin, token_server: Origin | None, redactor: Redactor
+    ) -> None:
+        self._network, self._dialer = network, Dialer(network, home, token_server, redactor)
         self._pools: dict[Origin, Pool] = {}
 
     def send(
@@ -65,7 +68,7 @@ class Transport:
                 return response
             finally:
                 stop.unwatch(line.abort)
-                if reusable and not stop.stopped:
+                if reusable and not stop.is_cancelled:
                     pool.give(line)
                 else:
                     line.close()
@@ -98,7 +101,7 @@ class Transport:
             line.extend()
             answer = _read_head(line, request.method)
         except _BROKEN as error:
-            if stop.stopped:
+            if stop.is_cancelled:
                 raise cancelled(sent=line.written > 0) from None
             if line.closed_before_request():
                 raise _Stale from None
@@ -141,17 +144,17 @@ class Transport:
                 for progress in self._fill(
                     spool, answer, headers, line, math.inf if sink else limit
                 ):
-                    if stop.stopped and progress[0] != progress[1]:
+                    if stop.is_cancelled and progress[0] != progress[1]:
                         raise cancelled(sent=True)
                     if on_bytes:
                         on_bytes(*progress)
             except Failure:
                 # A refusal is clear from its status, however its body ends.
-                if is_wanted and not stop.stopped:
+                if is_wanted and not stop.is_cancelled:
                     raise
                 complete = False
             # An aborted socket looks like the end of a body that has no length.
-            if stop.stopped and (line.ended or not complete):
+            if stop.is_cancelled and (line.ended or not complete):
                 raise cancelled(sent=True)
             file = spool.finish()
         except BaseException:

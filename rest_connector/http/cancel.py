@@ -6,23 +6,22 @@ from collections.abc import Callable
 
 from rest_connector.http.failures import cancelled
 
-# How long a wait that can't be woken goes without looking up.
-GLANCE = 0.05
+# Seconds between checks of the token, in a wait that the token can't wake.
+POLL_INTERVAL = 0.05
 
 
 class CancelToken:
-    """Setting a stop also stops its children: an operation's tasks, and a task's attempts."""
+    """Cancelling a token also cancels its children: an operation's tasks, and their attempts."""
 
     def __init__(self, parent: "CancelToken | None" = None) -> None:
         self._parent = parent
-        self._set = False
+        self._cancelled = self._abandoned = False
         self._lock: threading.RLock = parent._lock if parent else threading.RLock()
         self._watchers: dict[Callable[[], None], CancelToken] = parent._watchers if parent else {}
-        self._abandoned = False
 
     @property
-    def stopped(self) -> bool:
-        return self._set or (self._parent is not None and self._parent.stopped)
+    def is_cancelled(self) -> bool:
+        return self._cancelled or (self._parent is not None and self._parent.is_cancelled)
 
     @property
     def abandoned(self) -> bool:
@@ -31,21 +30,21 @@ class CancelToken:
 
     def abandon(self) -> None:
         self._abandoned = True
-        self.set()
+        self.cancel()
 
-    def set(self) -> None:
+    def cancel(self) -> None:
         with self._lock:
-            self._set = True
-            for wake, stop in list(self._watchers.items()):
-                if stop.stopped:
+            self._cancelled = True
+            for wake, token in list(self._watchers.items()):
+                if token.is_cancelled:
                     wake()
 
     def check(self) -> None:
-        if self.stopped:
+        if self.is_cancelled:
             raise cancelled()
 
     def watch(self, wake: Callable[[], None]) -> None:
-        """`wake` is called on a stop, and never after `unwatch` has returned."""
+        """`wake` is called on cancelling, and never after `unwatch` has returned."""
         with self._lock:
             self.check()
             self._watchers[wake] = self

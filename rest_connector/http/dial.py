@@ -20,7 +20,7 @@ from urllib3.util import wait_for_write
 from rest_connector.config import NetworkFields
 from rest_connector.config.masked import proxy_authorization
 from rest_connector.errors import ConfigError
-from rest_connector.http.cancel import GLANCE, CancelToken
+from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.failures import Failure
 from rest_connector.http.tls import make_context, tls_failure
 from rest_connector.secrets.redact import Redactor
@@ -189,7 +189,7 @@ def _reach(sock: socket.socket, address: Any, deadline: float, stop: CancelToken
     sock.setblocking(False)
     code = sock.connect_ex(address)
     if code in _UNDER_WAY:
-        while not wait_for_write(sock, GLANCE):
+        while not wait_for_write(sock, POLL_INTERVAL):
             stop.check()
             if time.monotonic() > deadline:
                 raise TimeoutError
@@ -216,7 +216,7 @@ def look_up(host: str, port: int, limit: float, stop: CancelToken) -> Sequence[A
         thread.start()
         while thread.is_alive() and time.monotonic() < deadline:
             stop.check()
-            thread.join(GLANCE)
+            thread.join(POLL_INTERVAL)
     if outcome and not isinstance(outcome[0], Exception):
         return list(outcome[0])
     why = (getattr(outcome[0], "strerror", None) or outcome[0]) if outcome else "timed out"

@@ -106,12 +106,12 @@ class ErrorMessages:
         self, request: HttpRequest, failure: Failure, notes: str, *, sent: bool
     ) -> RequestError:
         what = printable(self._redactor.text(failure.what))
-        message = " ".join(filter(None, [f"{self.request(request)} {what}.", notes, failure.mend]))
-        return of_kind(failure.kind, RequestError(message, sent=sent))
+        detail = " ".join(filter(None, [f"{self.request(request)} {what}.", notes]))
+        return RequestError(detail, hint=failure.hint, kind=failure.kind, sent=sent)
 
     def _mend(self, response: HttpResponse) -> str:
         status = response.status
-        if 300 <= status < 400 and (location := response.address_in("location")):
+        if 300 <= status < 400 and (location := response.url_in("location")):
             target = self.address(resolve(response.url, location))
             return f"It points to {target}; change base_url, or set follow_redirects."
         if status in (401, 403):

@@ -8,17 +8,17 @@ _Error = TypeVar("_Error", bound=RequestError)
 
 
 class Failure(Exception):
-    """One attempt's failure, inside this package. `what` continues "GET <address> ...".
+    """One attempt's failure, inside this package. `what` continues "GET <URL> ...".
 
     `sent` is false if the server can't have processed the attempt. A `lasting` failure would
-    only happen again.
+    only happen again. `hint` is a template, with settings in backticks, as an error's is.
     """
 
     def __init__(
-        self, kind: str, what: str, mend: str = "", *, sent: bool = False, lasting: bool = False
+        self, kind: str, what: str, hint: str = "", *, sent: bool = False, lasting: bool = False
     ) -> None:
         super().__init__(kind)
-        self.kind, self.what, self.mend = kind, what, mend
+        self.kind, self.what, self.hint = kind, what, hint
         self.sent, self.lasting = sent, lasting
 
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from rest_connector.http.cancel import GLANCE, CancelToken
+from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.failures import Failure
 from rest_connector.http.models import HttpResponse
 
@@ -27,7 +27,7 @@ def hedged(attempt: Attempt, after: float, stop: CancelToken) -> HttpResponse:
             return
         if response.status < 400:
             answers.append(response)
-            first.set()
+            first.cancel()
         else:
             response.close()
 
@@ -46,10 +46,10 @@ def hedged(attempt: Attempt, after: float, stop: CancelToken) -> HttpResponse:
         first_ended.set()
         if isinstance(outcome, Failure) or outcome.status >= 500:
             while copy_left.is_set() and thread.is_alive():
-                thread.join(GLANCE)
+                thread.join(POLL_INTERVAL)
     finally:
         first_ended.set()
-        second.set()
+        second.cancel()
         if thread.ident is not None:
             thread.join()
     if answers:

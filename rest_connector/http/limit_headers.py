@@ -32,7 +32,7 @@ def limit_in(response: HttpResponse) -> Limit | None:
         return Limit(f"the server returned {status} with Retry-After", asked, True)
     may_be_graphql = response.request.read or response.request.method == "POST"
     if may_be_graphql and response.mentions(b"THROTTLED", b"RATE_LIMITED"):
-        notice = response.notice()
+        notice = response.small_json()
         if _is_throttled(notice):
             seconds = _time_to_restore(notice) or max(_resets(headers, status), default=None)
             return Limit("the server returned THROTTLED", seconds or None, True)

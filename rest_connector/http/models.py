@@ -82,7 +82,7 @@ class HttpResponse:
         self.file.seek(0)
         return data
 
-    def notice(self) -> dict[str, Any]:
+    def small_json(self) -> dict[str, Any]:
         """The body if it is a small JSON object, as errors, tokens and job states are."""
         if self.size > _SMALL:
             return {}
@@ -99,7 +99,7 @@ class HttpResponse:
         content = self.content
         return any(word in content for word in words)
 
-    def address_in(self, header: str) -> str:
+    def url_in(self, header: str) -> str:
         """A URL from a header. Servers send UTF-8 there, which arrives as Latin-1."""
         return self.headers.get(header, "").encode("latin-1").decode(errors="surrogateescape")
 

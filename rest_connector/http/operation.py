@@ -93,7 +93,7 @@ class Operation:
 
     def cancel(self) -> None:
         """Ends every wait and request, now and to come; each `send` raises RequestError."""
-        (self._stop if self._spends_refresh_token() else self._lasting).set()
+        (self._stop if self._spends_refresh_token() else self._lasting).cancel()
 
     def __enter__(self) -> Self:
         return self
@@ -105,14 +105,14 @@ class Operation:
         traceback: TracebackType | None,
     ) -> None:
         try:
-            self._stop.set()
+            self._stop.cancel()
             # A renewal under way holds the only copy of the next refresh token.
             if self._attempts.renewing and (rotation := self._spends_refresh_token()):
                 patience = 0.7 if isinstance(error, KeyboardInterrupt) else 30
                 if rotation.lock.acquire(timeout=patience):
                     rotation.lock.release()
         finally:
-            self._lasting.set()
+            self._lasting.cancel()
             self._workers.close()
             if isinstance(error, RestConnectorError):
                 self._parts.redactor.scrub(error)

@@ -75,7 +75,7 @@ def _poll(
     started, interval = time.monotonic(), max(parts.pace.retry_delay, 0.01)
     address, told = "", False
     while _may_be_a_state(response, address):
-        notice = _job_in(response.notice())
+        notice = _job_in(response.small_json())
         state = _state(notice)
         if _FAILED.fullmatch(state):
             raise wording.error("job", response, "The server's job failed, so there is no result.")
@@ -88,7 +88,7 @@ def _poll(
                 break
             address = ""
         else:
-            found = next(filter(None, map(response.address_in, _STATUS_HEADERS)), "")
+            found = next(filter(None, map(response.url_in, _STATUS_HEADERS)), "")
             found = found or ("" if address else _link(notice, _STATUS_NAME))
             target = address = resolve(response.url, found) if found else address
             wait = retry_after(response.headers) or interval
@@ -137,7 +137,7 @@ def _state(notice: Mapping[str, Any]) -> str:
 
 def _result_address(response: HttpResponse, notice: Mapping[str, Any]) -> str:
     if _DONE.fullmatch(_state(notice)):
-        return response.address_in("location") or _link(notice, _RESULT_NAME)
+        return response.url_in("location") or _link(notice, _RESULT_NAME)
     has_rows = any(isinstance(value, list) and value for value in notice.values())
     return "" if has_rows else _link(notice, _SURE_RESULT_NAME)
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from rest_connector.config import PaceFields
 from rest_connector.config.kinds import Rate
-from rest_connector.http.cancel import GLANCE, CancelToken
+from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.failures import Failure
 
 log = logging.getLogger(__name__)
@@ -154,7 +154,7 @@ class Throttle:
                             break
                         wait = slot
                         self._tell_of_rate_limit(wait)
-                    self._changed.wait(min(wait, GLANCE))
+                    self._changed.wait(min(wait, POLL_INTERVAL))
             finally:
                 self._waiting.remove(since)
                 if self._waiting:
@@ -210,7 +210,7 @@ class Throttle:
         on_trial = self._round and not self._successes and now < self._last_start + _TRIAL
         width = 1 if on_trial else int(min(self.width, 1e6))
         if self._under_way >= width or self._waiting[0] < since:
-            return GLANCE
+            return POLL_INTERVAL
         return max(0, self._last_start + self._gap - now)
 
     def _tell_of_pause(self, seconds: float) -> None:

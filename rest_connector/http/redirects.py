@@ -62,7 +62,7 @@ def unfit_target(current: str, target: str) -> str | None:
 
 
 def _next_hop(hop: HttpRequest, response: HttpResponse, parts: Parts) -> HttpRequest | None:
-    status, location = response.status, response.address_in("location")
+    status, location = response.status, response.url_in("location")
     if not hop.read and (status == 303 or status in parts.network.success_codes):
         return None
     if not location or not parts.network.follow_redirects:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import ssl
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -15,7 +14,6 @@ from rest_connector.http.auth.oauth2 import Tokens
 from rest_connector.http.auth.rotation import Rotation, rotation_of
 from rest_connector.http.auth.static import Credentials, Secret, fixed_credentials
 from rest_connector.http.breaker import Breaker
-from rest_connector.http.dial import Dialer
 from rest_connector.http.error_messages import ErrorMessages
 from rest_connector.http.models import HttpRequest
 from rest_connector.http.operation import Operation
@@ -81,14 +79,6 @@ class Session:
         headers = redactor.headers(signed.headers)
         return replace(signed, url=redactor.url(signed.url), headers=headers, body=body)
 
-    def ssl_context(self, url: str) -> ssl.SSLContext:
-        """The TLS settings for this URL. Raises ConfigError for an unusable certificate."""
-        return self._dialer.context(origin(url))
-
-    def proxy_for(self, url: str) -> str | None:
-        """The proxy through which this URL is reached. It may hold a password."""
-        return self._dialer.proxy(origin(url))
-
     def close(self) -> None:
         """Closes idle sockets. The client can still be used."""
         self._parts.transport.close()
@@ -102,7 +92,6 @@ class Session:
     def _assemble(self) -> None:
         """Also after a fork, where sockets, locks and counts belong to the parent."""
         network, pace = self._network, self._pace
-        self._dialer = Dialer(network, self._home, self._token_server, self.redactor)
         self._parts = Parts(
             self._home,
             network,
@@ -110,7 +99,7 @@ class Session:
             self.redactor,
             self._wording,
             self._credentials,
-            Transport(network, self._dialer),
+            Transport(network, self._home, self._token_server, self.redactor),
             Throttle(pace, window_for(pace.rate_limit_key, pace.rate_limit)),
             Breaker(pace.breaker_failures, pace.breaker_pause),
         )

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from rest_connector.http.cancel import GLANCE, CancelToken
+from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 
 
 class _Task(Future[Any]):
@@ -73,7 +73,7 @@ class Workers:
             # The collector can close an iterator from any thread, or while Python shuts down.
             if thread is not threading.current_thread() and not sys.is_finalizing():
                 while thread.is_alive():
-                    thread.join(10 * GLANCE)
+                    thread.join(10 * POLL_INTERVAL)
 
     def _work(self) -> None:
         while task := self._tasks.get():

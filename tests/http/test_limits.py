@@ -117,7 +117,7 @@ def test_later_call_is_told_why_it_waits(caplog):
     throttle.slow_down(turn, 600, "used up", guessed=False)
     throttle.leave(turn)
     now = 100
-    timer = threading.Timer(10, stop.set)
+    timer = threading.Timer(10, stop.cancel)
     timer.start()
     throttle.enter(now, stop, patient=True)
     timer.cancel()

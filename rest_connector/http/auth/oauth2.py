@@ -12,7 +12,7 @@ from rest_connector.errors import AuthError, RequestError
 from rest_connector.http.auth.grants import Grant
 from rest_connector.http.auth.rotation import Rotation
 from rest_connector.http.auth.static import Credentials, Send, with_header
-from rest_connector.http.cancel import GLANCE, CancelToken
+from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.error_messages import ErrorMessages
 from rest_connector.http.failures import of_kind
 from rest_connector.http.models import HttpRequest, HttpResponse
@@ -72,7 +72,7 @@ class Token:
         """
         earlier = self.under_way.copy()
         while not self.worked and not self.under_way.isdisjoint(earlier):
-            stop.sleep(GLANCE / 10)
+            stop.sleep(POLL_INTERVAL / 10)
         return self.worked or (self.follows_good_one and self.uses > 1)
 
 
@@ -103,7 +103,7 @@ class Tokens(Credentials):
         if self.is_fresh:
             return
         token, refusal = self.current, self._refusal
-        while not self.rotation.lock.acquire(timeout=GLANCE):
+        while not self.rotation.lock.acquire(timeout=POLL_INTERVAL):
             stop.check()
         try:
             if self.current is not token or self.is_fresh:
@@ -147,7 +147,7 @@ class Tokens(Credentials):
             response.close()
 
     def _token_in(self, response: HttpResponse) -> Token:
-        fields: dict[str, Any] = response.notice()
+        fields: dict[str, Any] = response.small_json()
         if not fields and response.mentions(b"access_token=", b"error="):
             fields = dict(parse_qsl(response.content.decode(errors="replace")))
         for name in ("access_token", "refresh_token", "id_token"):
@@ -179,7 +179,7 @@ class Tokens(Credentials):
 
     def _mend(self, response: HttpResponse, code: str) -> str:
         if 300 <= response.status < 400:
-            target = self._wording.address(response.address_in("location"))
+            target = self._wording.address(response.url_in("location"))
             return f"It points to {target}, where credentials aren't sent; check token_url."
         if response.status == 429 or (response.status >= 500 and code not in _MENDS):
             passing = "If the fault is a passing one, raise max_retries or retry_delay."
