@@ -76,8 +76,8 @@ def is_only_a_report(value: Any) -> bool:
 
 def _reported(name: str) -> ReportedFailure:
     return ReportedFailure(
-        f"The response reports a failure or a partial result in {name!r}. "
-        'If that is the data, set records_path="." to read the response as one row.'
+        f"The content reports a failure or a partial result in {name!r}.",
+        hint='If that is the data, set `records_path="."` to read it as one row.',
     )
 
 

@@ -1,6 +1,6 @@
 """Finds the records in a JSON response."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,6 +28,19 @@ class Candidate(NamedTuple):
         return ".".join(map(str, self.keys))
 
 
+def ambiguous_records(paths: Iterable[str]) -> ParseError:
+    detail = f"The records could be at {listed(paths)}."
+    return ParseError(detail, hint="Set `records_path` to one.", kind="records_path")
+
+
+def misplaced_records(detail: str, found: Sequence[str] = ()) -> ParseError:
+    """`found` has the paths that do hold records."""
+    suggested = {"records_path": found[0]} if len(found) == 1 else {}
+    return ParseError(
+        detail, hint="Check `records_path`.", suggested=suggested, kind="records_path"
+    )
+
+
 def find_records(top: Any) -> str | None:
     """The records' path: empty for the top array, `.` for one row, None when there are none."""
     if isinstance(top, list):
@@ -42,7 +55,7 @@ def find_records(top: Any) -> str | None:
             return "." if has_own_id(top) and top.keys().isdisjoint(_LINKS) else None
     best = [candidate.path for candidate in found if candidate.rank == found[0].rank]
     if len(best) > 1 and found[0].rank < _EMPTY:
-        raise ParseError(f"The records could be at {listed(best)}. Set records_path to one.")
+        raise ambiguous_records(best)
     return best[0] if best else None if _is_bare_envelope(top) else "."
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rest_connector.detect import vocabulary
+from rest_connector.detect.json_records import ambiguous_records
 from rest_connector.detect.vocabulary import folded, has_own_id, is_envelope_name
-from rest_connector.errors import ParseError
-from rest_connector.messages import listed
 from rest_connector.paths.xml_path import Element, local_name
 
 _DEEPEST_ENVELOPE = 32
@@ -60,9 +59,7 @@ def find_records(root: Element) -> str | None:
     if root.find(path.replace("/", "/{*}")) is not None:
         return path
     if root_name == "ListBucketResult" and root.find("{*}CommonPrefixes") is not None:
-        raise ParseError(
-            "The records could be at ./Contents or ./CommonPrefixes. Set records_path."
-        )
+        raise ambiguous_records(["./Contents", "./CommonPrefixes"])
     if root_name in ("rss", "ListBucketResult") or root.tag == f"{_ATOM}feed":
         return None
     return "." if root.tag == f"{_ATOM}entry" else _by_evidence(root)
@@ -92,7 +89,7 @@ def _by_evidence(root: Element) -> str | None:
     if rank == _TEXTS and _has_other_fields(best):
         return _single_record(top)
     if len(equal) > 1:
-        raise ParseError(f"The records could be at {listed(equal)}. Set records_path to one.")
+        raise ambiguous_records(equal)
     return _innermost(best).path
 
 

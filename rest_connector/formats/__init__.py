@@ -3,13 +3,14 @@
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import ReportedFailure
 from rest_connector.formats.document import Document, Layout, Page
-from rest_connector.formats.encoding import decode
+from rest_connector.formats.encoding import EncodingError, decode
 from rest_connector.formats.parser import PageReader, parse
 from rest_connector.formats.records import CellRecords, JsonRecords, RecordFormat, Records
 
 __all__ = [
     "CellRecords",
     "Document",
+    "EncodingError",
     "Envelope",
     "JsonRecords",
     "Layout",

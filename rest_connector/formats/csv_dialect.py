@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from rest_connector.config import ResponseFields
-from rest_connector.errors import ParseError
+from rest_connector.errors import ParseError, setting
 from rest_connector.formats.csv_header import header_position
 from rest_connector.formats.csv_lines import Row, lines, rows
 from rest_connector.formats.document import Layout
@@ -40,7 +40,11 @@ def find_dialect(file: IO[bytes], parsing: ResponseFields, layout: Layout, tabs:
     skipped = parsing.csv_skip_rows or 0
     head = _first_lines(lines(file, 0, end, 65_536), skipped)
     if not layout.decided and 0 < len(head) < skipped:
-        raise ParseError(f"csv_skip_rows is {skipped:,}, and there are only {len(head):,} lines.")
+        raise ParseError(
+            f"csv_skip_rows is {skipped:,}, and there are only {len(head):,} lines.",
+            hint="Lower `csv_skip_rows`.",
+            kind="csv_skip_rows",
+        )
     delimiter = DELIMITERS.get(parsing.csv_delimiter, layout.delimiter)
     if hint := re.fullmatch(
         rb'"?sep=([,;|\t])"?[,;|\t]*\s*', b"".join(head[skipped : skipped + 1]), re.I
@@ -121,16 +125,21 @@ def _likeliest_delimiter(sample: list[bytes]) -> str:
     return best if merits[best][1] else ","
 
 
-def _check_delimiter(sample: list[bytes], setting: str) -> None:
+def _check_delimiter(sample: list[bytes], chosen: str) -> None:
     likely = _likeliest_delimiter(sample)
     found = [row for row in _sample_rows(sample, likely, 1, True) if not row.blank]
     if (
-        likely != DELIMITERS[setting]
+        likely != DELIMITERS[chosen]
         and len({len(row.cells) for row in found} - {1}) == 1
         and len(found[0].cells) > 1
     ):
         name = next(name for name, mark in DELIMITERS.items() if mark == likely)
-        raise ParseError(f'No line has a {setting} between its cells. Set csv_delimiter="{name}".')
+        raise ParseError(
+            f"No line has a {chosen} between its cells.",
+            hint=f"Set {setting('csv_delimiter', name)}.",
+            suggested={"csv_delimiter": name},
+            kind="csv_delimiter",
+        )
 
 
 def _before_footer(file: IO[bytes], end: int, count: int) -> int:

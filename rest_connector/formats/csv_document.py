@@ -54,13 +54,19 @@ class CsvDocument(Document):
 
     def _check_is_table(self, dialect: Dialect) -> None:
         if self.parsing.records_path not in (None, "."):
-            raise ParseError("The response is CSV, which has no records_path. Leave that out.")
+            raise ParseError(
+                "The content is CSV, which has no records_path.",
+                hint="Leave `records_path` out.",
+                suggested={"records_path": None},
+                kind="records_path",
+            )
         is_wordy = dialect.spaced or re.search(r"[:{]|error", "".join(dialect.header), re.I)
         is_prose = len(dialect.header) == 1 or (is_wordy and dialect.start == dialect.end)
         if is_prose and not self._label:
             raise ParseError(
-                "The response is plain text, not JSON, XML or CSV. "
-                'If it is a table of one column, set response_format="csv".'
+                "The content is plain text, not JSON, XML or CSV.",
+                hint='If it is a table of one column, set `response_format="csv"`.',
+                kind="response_format",
             )
 
     def _pieces(self, dialect: Dialect) -> Iterator[CellRecords]:
@@ -109,9 +115,10 @@ def _fitted(rows: Iterator[csv_lines.Row], dialect: Dialect) -> Iterator[list[st
         if len(cells) > width and (not dialect.trailing_is_safe or "".join(cells[width:]).strip()):
             raise ParseError(
                 f"Line {row.line:,} has {counted(len(cells), 'cell')}, "
-                f"and the table {counted(width, 'column')}. "
-                "A cell that holds the delimiter needs quotes; "
-                "else see csv_delimiter and csv_skip_rows."
+                f"and the table {counted(width, 'column')}.",
+                hint="A cell that holds the delimiter needs quotes; "
+                "else see `csv_delimiter` and `csv_skip_rows`.",
+                kind="csv_delimiter",
             )
         is_note = len(cells) == 1 < width and re.search(r"\w[\s:]+\w|^#|^\W{3}", cells[0])
         note = (note or row.line) if is_note else None
@@ -119,8 +126,9 @@ def _fitted(rows: Iterator[csv_lines.Row], dialect: Dialect) -> Iterator[list[st
         yield cells if len(cells) == width else (cells + [""] * width)[:width]
     if note:
         raise ParseError(
-            f"From line {note:,} on there is a note, not a row. "
-            f"Set csv_skip_footer to the lines to drop: {last_line - note} or more."
+            f"From line {note:,} on there is a note, not a row.",
+            hint=f"Set `csv_skip_footer` to the lines to drop: {last_line - note} or more.",
+            kind="csv_skip_footer",
         )
 
 

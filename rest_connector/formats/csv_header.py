@@ -108,7 +108,8 @@ def _heads(row: Row, below: list[Row]) -> bool:
 
 def _unclear(upper: Row, lower: Row) -> ParseError:
     return ParseError(
-        f"Line {upper.line} could be a title or the header. If the header is line {lower.line}, "
-        f"set csv_skip_rows={lower.line - 1}; if it is line {upper.line}, "
-        f"set csv_skip_rows={upper.line - 1}."
+        f"Line {upper.line} could be a title or the header.",
+        hint=f"If the header is line {lower.line}, set `csv_skip_rows={lower.line - 1}`; "
+        f"if it is line {upper.line}, set `csv_skip_rows={upper.line - 1}`.",
+        kind="csv_skip_rows",
     )

@@ -48,7 +48,7 @@ class Layout:
         if new := [name for name in top_names if name not in self.top_names]:
             where = f"at {path}" if path else "as an array"
             raise ParseError(
-                f"Earlier pages had their records {where}. This response has none, "
+                f"Earlier pages had their records {where}. This one has none, "
                 f"and has {listed(new, 'and', 5)} instead."
             )
 
@@ -92,7 +92,7 @@ class Page:
 
 
 class Document(ABC):
-    """One response. Making it needs no other page, so it can happen on the thread that fetched it."""
+    """One response. Parsing it needs no other page, so the thread that fetched it can do that."""
 
     format: str
 

@@ -3,11 +3,11 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from rest_connector.errors import ParseError
+from rest_connector.errors import ParseError, setting
 
 # A body larger than this is kept on disk and parsed in pieces.
 IN_MEMORY = 8 * 1024 * 1024
@@ -25,10 +25,20 @@ _CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s;,"']+)""", re.I)
 _DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 
 
-def declared_encoding(head: bytes, content_type: str, setting: str) -> str:
+class EncodingError(ParseError):
+    """Text that isn't in its declared encoding. `candidates` are guesses, the likeliest first."""
+
+    def __init__(self, detail: str = "", candidates: Sequence[str] = ()) -> None:
+        self.candidates = list(candidates)
+        guess = f"; {setting('response_encoding', candidates[0])} may fit" if candidates else ""
+        hint = f"Set `response_encoding` to the text's encoding{guess}."
+        super().__init__(detail, hint=hint, kind="response_encoding")
+
+
+def declared_encoding(head: bytes, content_type: str, chosen: str) -> str:
     """The setting, else a byte-order mark, the charset, the XML declaration, else UTF-8."""
-    if setting != "auto":
-        name = setting
+    if chosen != "auto":
+        name = chosen
     elif marked := next((name for mark, name in _MARKS if head.startswith(mark)), None):
         name = marked
     elif (charset := _CHARSET.search(content_type)) and charset[1] != "binary":
@@ -40,7 +50,7 @@ def declared_encoding(head: bytes, content_type: str, setting: str) -> str:
     try:
         "a".encode(name)
     except (LookupError, ValueError):
-        raise ParseError(f"The encoding {name!r} isn't known. Set response_encoding.") from None
+        raise EncodingError(f"The encoding {name!r} isn't known.") from None
     return codecs.lookup(name).name
 
 
@@ -49,10 +59,10 @@ def decode(content: bytes, content_type: str = "", encoding: str = "auto") -> st
     return "".join(_decoded(io.BytesIO(content), name)).removeprefix("\ufeff")
 
 
-def as_utf8(file: IO[bytes], content_type: str, setting: str) -> tuple[IO[bytes], str]:
+def as_utf8(file: IO[bytes], content_type: str, chosen: str) -> tuple[IO[bytes], str]:
     """A file of valid UTF-8 without a byte-order mark, and the encoding that it came in."""
     head = read_head(file)
-    encoding = declared_encoding(head, content_type, setting)
+    encoding = declared_encoding(head, content_type, chosen)
     texts = _decoded(file, encoding)
     if encoding == "utf-8" and not head.startswith(codecs.BOM_UTF8):
         for _ in texts:
@@ -64,7 +74,7 @@ def as_utf8(file: IO[bytes], content_type: str, setting: str) -> tuple[IO[bytes]
         for text in texts:
             recoded.write(text.encode())
     if b"\0" in read_head(recoded, 4):
-        raise ParseError(f"The content isn't {encoding} text.{_offer(head)}")
+        raise EncodingError(f"The content isn't {encoding} text.", _guess_encodings(head))
     return recoded, encoding.removesuffix("-sig")
 
 
@@ -98,13 +108,12 @@ def _decoded(file: IO[bytes], encoding: str) -> Iterator[str]:
             line = sum(part.count(b"\n") for part in before) + block.count(b"\n", 0, at) + 1
             sample = block[max(0, at - 32_000) & ~3 : (at + 32_000) & ~3]
             name = encoding.removesuffix("-sig")
-            raise ParseError(f"Line {line:,} isn't valid {name}.{_offer(sample)}") from None
+            detail = f"Line {line:,} isn't valid {name}."
+            raise EncodingError(detail, _guess_encodings(sample)) from None
         start += len(block)
 
 
-def _offer(sample: bytes) -> str:
+def _guess_encodings(sample: bytes) -> list[str]:
     import charset_normalizer
 
-    match = charset_normalizer.from_bytes(sample).best()
-    likely = f'; response_encoding="{match.encoding}" may fit' if match else ""
-    return f" Set response_encoding to the text's encoding{likely}."
+    return [codecs.lookup(match.encoding).name for match in charset_normalizer.from_bytes(sample)]

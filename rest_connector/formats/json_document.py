@@ -13,7 +13,7 @@ from rest_connector.detect.failures import (
     explains_absence,
     is_only_a_report,
 )
-from rest_connector.detect.json_records import find_records, holds_records
+from rest_connector.detect.json_records import find_records, holds_records, misplaced_records
 from rest_connector.detect.vocabulary import folded, has_own_id, is_paged, words
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import (
@@ -69,11 +69,11 @@ class JsonDocument(Document):
         if keys is None and path is not None:
             self._check_absence(path, layout, envelope)
         if keys and found is None and not layout.decided and any(map(explains_absence, levels)):
-            raise ParseError(f"The response has a message, and no records at {path}.")
+            raise ParseError(f"It has a message, and no records at {path}.")
         if layout.decided and found and isinstance(found, dict):
             report = json_path.plain(found)
             if is_only_a_report(report) and explains_absence(report):
-                raise ParseError(f"The response has a message at {path}, where records were.")
+                raise ParseError(f"It has a message at {path}, where records were.")
         items = items_at(found, path or "")
         layout.check_status(envelope, bool(items))
         items = name_arrays(items, envelope.data, layout, self.parsing.csv_header, True)
@@ -98,8 +98,10 @@ class JsonDocument(Document):
             )
             if paged and (found := holds_records(self._top)):
                 raise ParseError(
-                    f"Earlier pages were one row each, and this has records at {found[0]}. "
-                    "Set records_path."
+                    f"Earlier pages were one row each, and this has records at {found[0]}.",
+                    hint="Set `records_path`.",
+                    suggested={"records_path": found[0]} if len(found) == 1 else {},
+                    kind="records_path",
                 )
         is_envelope = isinstance(value, dict) and not has_own_id(value)
         envelope = Envelope(value if is_envelope else None, is_record=True)
@@ -120,14 +122,15 @@ class JsonDocument(Document):
             layout.check_absence(path, top)
         if isinstance(top, dict) and _is_empty_page(top, path, layout.decided, envelope):
             return
-        if isinstance(top, dict):
-            others = holds_records(self._top)
-            mend = (
-                f"It has records at {listed(others)}" if others else f"It has {listed(top, 'and')}"
-            )
+        others = holds_records(self._top)
+        if others:
+            instead = f"It has records at {listed(others)}"
+        elif isinstance(top, dict):
+            instead = f"It has {listed(top, 'and')}"
         else:
-            mend = f"It is {'an array' if isinstance(top, list) else 'a single value'}"
-        raise ParseError(f"The response has no records at records_path {path!r}. {mend}.")
+            instead = f"It is {'an array' if isinstance(top, list) else 'a single value'}"
+        detail = f"The content has no records at records_path {path!r}. {instead}."
+        raise misplaced_records(detail, others)
 
 
 def _is_empty_page(top: dict[str, Any], path: str, is_later: bool, envelope: Envelope) -> bool:
@@ -171,7 +174,7 @@ def items_at(found: Any, path: str) -> list[Text]:
         return [encode(found)] if found else []
     if found is None:
         return []
-    raise ParseError(f"records_path {path!r} leads to a single value, not to records.")
+    raise misplaced_records(f"records_path {path!r} leads to a single value, not to records.")
 
 
 _HEADER_KEYS = words("columns columnnames columnheaders header headers fields rowtype")
@@ -211,8 +214,9 @@ def name_arrays(
     if layout.header and width > len(layout.header):
         row = next(n for n, cells in enumerate(rows, 1) if len(cells) == width)
         raise ParseError(
-            f"Row {row:,} has {width} values for {len(layout.header)} names. "
-            "If the first array isn't a header, set csv_header=False."
+            f"Row {row:,} has {width} values for {len(layout.header)} names.",
+            hint="If the first array isn't a header, set `csv_header=False`.",
+            kind="csv_header",
         )
     names = distinct_names(layout.header or [""] * width)
     return [msgspec.Raw(encode(dict(zip(names, row, strict=False)))) for row in rows]

@@ -10,7 +10,7 @@ import numpy as np
 
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import check_success, is_only_a_report
-from rest_connector.errors import ParseError
+from rest_connector.detect.json_records import misplaced_records
 from rest_connector.exact_json import Text, exact_values
 from rest_connector.formats.document import Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK
@@ -85,7 +85,7 @@ def _items_in_line(line: Text, path: str) -> list[Text]:
     top = json_path.open_text(line)
     keys = json_path.locate(top, path)
     if keys is None:
-        raise ParseError(f"A line has nothing at records_path {path!r}.")
+        raise misplaced_records(f"A line has nothing at records_path {path!r}.")
     found = json_path.descend(top, keys)
     for level in Envelope(json_path.plain(top, without=found), keys).levels():
         check_success(level)

@@ -65,8 +65,9 @@ def parse(
     head = read_head(file, 65_536).lstrip()
     if _is_html(head, "xml" if parsing.response_format == "xml" and label != "html" else label):
         raise ParseError(
-            "The response is an HTML page, not data. A login page or a wrong URL "
-            "often is: check base_url, resource_path and auth."
+            "The content is an HTML page, not data.",
+            hint="A login page or a wrong URL often is: "
+            "check `base_url`, `resource_path` and `auth`.",
         )
     wanted = parsing.response_format
     if not head and size_of(file) <= 65_536 and not {wanted, label} & {"csv", "tsv", "jsonl"}:
@@ -74,7 +75,11 @@ def parse(
     if wanted in ("auto", "csv"):
         found = _by_content(file, head, label if wanted == "auto" else "csv")
         if wanted == "csv" and found != "csv":
-            raise ParseError(f"The response is {found.upper()}, and response_format is csv.")
+            raise ParseError(
+                f"The content is {found.upper()}, and response_format is csv.",
+                hint="Check `response_format`.",
+                kind="response_format",
+            )
         wanted = found
     file.seek(0)
     if wanted == "csv":
@@ -89,7 +94,11 @@ def parse(
             parsing.response_format != "auto"
             and (found := _by_content(file, head, label)) != wanted
         ):
-            raise ParseError(f"{problem} It looks like {found}: check response_format.") from None
+            raise ParseError(
+                problem.detail,
+                hint=f"It looks like {found}: check `response_format`.",
+                kind="response_format",
+            ) from None
         raise
 
 
@@ -184,7 +193,9 @@ def _only_file(archive: zipfile.ZipFile) -> str:
     names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX/" not in n]
     if len(names) != 1:
         held = listed(names, "and", 4) or "nothing"
-        raise ParseError(f"A .zip must hold one file, and this holds {held}. Use download().")
+        raise ParseError(
+            f"A .zip must hold one file, and this holds {held}.", hint="Use download()."
+        )
     return names[0]
 
 
@@ -193,6 +204,10 @@ def _copied(source: IO[bytes] | gzip.GzipFile, limit: int) -> IO[bytes]:
     while block := source.read(BLOCK):
         if copy.tell() + len(block) > limit:
             copy.close()
-            raise ParseError(f"The archive unpacks to more than max_response_bytes ({limit:,}).")
+            raise ParseError(
+                f"The archive unpacks to more than max_response_bytes ({limit:,}).",
+                hint="Raise `max_response_bytes`.",
+                kind="max_response_bytes",
+            )
         copy.write(block)
     return copy

@@ -6,6 +6,7 @@ from typing import IO, Any
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import ReportedFailure, check_success, explains_absence
+from rest_connector.detect.json_records import ambiguous_records, misplaced_records
 from rest_connector.detect.vocabulary import folded, words
 from rest_connector.detect.xml_records import find_records, is_one_record
 from rest_connector.errors import ParseError
@@ -73,9 +74,7 @@ class XmlDocument(Document):
             other not in (None, self._found_early)
             and len(xml_path.find_all(self._root, other or "")) >= self._count
         ):
-            raise ParseError(
-                f"The records could be at {self._found_early} or {other}. Set records_path to one."
-            )
+            raise ambiguous_records([str(self._found_early), str(other)])
 
     def _pieces(self, path: str | None) -> Iterator[JsonRecords]:
         if path in (None, ".") or xml_path.has_position(path or ""):
@@ -155,13 +154,12 @@ class XmlDocument(Document):
             is_beside = layout.decided and (other or "").split("/")[1:2] != path.split("/")[1:2]
             is_elsewhere = other is not None and not is_beside
         if is_elsewhere:
-            raise ParseError(
-                f"The response has no records at records_path {path!r}. It has them at {other}."
+            raise misplaced_records(
+                f"The content has no records at records_path {path!r}. It has them at {other}.",
+                [str(other)],
             )
         if not layout.decided and any(map(explains_absence, envelope.levels())):
-            raise ParseError(
-                f"The response has a message, and no records at records_path {path!r}."
-            )
+            raise misplaced_records(f"It has a message, and no records at records_path {path!r}.")
 
     def _wrappers(self) -> tuple[str, ...]:
         """Without records to go by: the chain of only children, such as SOAP's Body."""
@@ -185,4 +183,4 @@ def _check_fault(root: Element, given: str | None) -> None:
     if fault is not None or is_error:
         said = " ".join(" ".join((root if fault is None else fault).itertext()).split())
         what = "an error" if fault is None else "a SOAP fault"
-        raise ReportedFailure(f"The response is {what}" + (f": {said}" if len(said) < 300 else "."))
+        raise ReportedFailure(f"The content is {what}" + (f": {said}" if len(said) < 300 else "."))
