@@ -8,7 +8,7 @@ from rest_connector.config import NetworkFields
 from rest_connector.diagnose.checklist import PROXY_HINT, Checklist
 from rest_connector.errors import ConfigError
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.dial import Dialer, ascii_host, connect_to, look_up
+from rest_connector.http.connect import Dialer, ascii_host, connect_to, look_up
 from rest_connector.http.failures import Failure
 from rest_connector.messages import counted, listed
 from rest_connector.secrets.redact import Redactor

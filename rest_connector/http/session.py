@@ -8,7 +8,6 @@ from dataclasses import replace
 from rest_connector.config import AuthFields, EndpointFields, NetworkFields, OAuthFields, PaceFields
 from rest_connector.config.masked import redactor_for
 from rest_connector.errors import ConfigError
-from rest_connector.http.adapter import Transport
 from rest_connector.http.auth.grants import Grant
 from rest_connector.http.auth.oauth2 import Tokens
 from rest_connector.http.auth.rotation import Rotation, rotation_of
@@ -19,6 +18,7 @@ from rest_connector.http.models import HttpRequest
 from rest_connector.http.operation import Operation
 from rest_connector.http.parts import Parts
 from rest_connector.http.rate_limit import Throttle, window_for
+from rest_connector.http.transport import Transport
 from rest_connector.urls import origin
 
 

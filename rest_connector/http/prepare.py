@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rest_connector.errors import ConfigError
 from rest_connector.http.body import MIB
-from rest_connector.http.dial import ascii_host
+from rest_connector.http.connect import ascii_host
 from rest_connector.http.models import HttpRequest
 from rest_connector.urls import Origin, escape
 

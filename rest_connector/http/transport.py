@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator
 from rest_connector.config import NetworkFields
 from rest_connector.http.body import MIB, Spool, codings_of, receive, too_large
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.dial import Dialer
+from rest_connector.http.connect import Dialer
+from rest_connector.http.exchange import Line, Pool
 from rest_connector.http.failures import Failure, cancelled
-from rest_connector.http.line import Line, Pool
 from rest_connector.http.models import Headers, HttpRequest, HttpResponse
+from rest_connector.http.prepare import pieces_of
 from rest_connector.http.tls import refuses_client, tls_failure
-from rest_connector.http.wire import pieces_of
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import Origin, origin
 
