@@ -16,7 +16,7 @@ from rest_connector.spark.coordinator import CoordinatorAddress
 from rest_connector.spark.failed_rows import ADDED, FailedRows
 from rest_connector.spark.link import SparkJob
 from rest_connector.spark.options import SparkOptions
-from rest_connector.spark.sending import Attempt
+from rest_connector.spark.reruns import Attempt
 from rest_connector.table.origin import REPORT
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, override_params
 from rest_connector.read import ReadArguments, Reader
 from rest_connector.secrets.redact import MASK, names_credential
-from rest_connector.sync.destinations.base import digest
+from rest_connector.sync.destinations.database import digest
 from rest_connector.sync.watermark import Lookback, Watermark
 from rest_connector.table import Schema
 from rest_connector.templates.placeholders import names_in

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from rest_connector.sync.destinations.base import OWN_PREFIX, Destination, quoted
+from rest_connector.sync.destinations.database import OWN_PREFIX, Destination, quoted
 from rest_connector.sync.destinations.column_types import Column
 
 _WORK = f"{OWN_PREFIX}_work"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
 from rest_connector.sync.destinations import Column, Destination, Retyped, SqlType
-from rest_connector.sync.destinations.base import digest, quoted
+from rest_connector.sync.destinations.database import digest, quoted
 from rest_connector.sync.destinations.column_types import (
     EXACT_IN_FLOAT,
     FLOAT,

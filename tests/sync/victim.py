@@ -13,7 +13,7 @@ import threading
 import rest_connector.sync
 import rest_connector.sync.destinations.duckdb  # noqa: F401
 from rest_connector import Connection
-from rest_connector.sync.destinations.base import Destination
+from rest_connector.sync.destinations.database import Destination
 
 
 def run(url, target, arguments, step, delay):

@@ -11,7 +11,7 @@ import duckdb
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.base import (
+from rest_connector.sync.destinations.database import (
     OWN_PREFIX,
     Destination,
     Unavailable,

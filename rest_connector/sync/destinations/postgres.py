@@ -12,7 +12,7 @@ import pyarrow.csv
 from psycopg.conninfo import conninfo_to_dict
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.base import (
+from rest_connector.sync.destinations.database import (
     OWN_PREFIX,
     Destination,
     digest,

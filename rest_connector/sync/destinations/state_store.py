@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.base import OWN_PREFIX, Destination, digest
+from rest_connector.sync.destinations.database import OWN_PREFIX, Destination, digest
 from rest_connector.table import Batch
 
 FORMAT = 1

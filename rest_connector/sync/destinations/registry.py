@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.base import OWN_PREFIX, Destination
+from rest_connector.sync.destinations.database import OWN_PREFIX, Destination
 
 # Scheme -> its module here, the library that it needs, and the extra that brings that.
 _ENGINES = {
