@@ -1,6 +1,5 @@
-"""Sync: pages are staged in the target as they come, then loaded in one transaction."""
+"""Sync: loads a read into a table, and keeps it up to date. `load.py` explains how."""
 
-from rest_connector.sync.run import SyncResult, sync
-from rest_connector.sync.state import status
+from rest_connector.sync.run import SyncResult, status, sync
 
 __all__ = ["SyncResult", "status", "sync"]

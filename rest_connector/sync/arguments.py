@@ -13,22 +13,24 @@ from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, override_params
 from rest_connector.read import ReadArguments, Reader
 from rest_connector.secrets.redact import MASK, names_credential
-from rest_connector.sync.destinations.database import digest
+from rest_connector.sync.state import digest
 from rest_connector.sync.watermark import Lookback, Watermark
 from rest_connector.table import Schema
 from rest_connector.templates.placeholders import names_in
 
 _MODES = ("replace", "append", "merge")
-_ONLY_THE_MARK = re.compile(r"\s*\{\{\s*mark(:[^{}]*)?\s*\}\}\s*")
-# They decide whether a read is accepted, not what its pages hold.
-_CHECKS = ("max_pages", "check_total")
+_ONLY_PLACEHOLDER = re.compile(r"\s*\{\{\s*mark(:[^{}]*)?\s*\}\}\s*")
+# These decide whether a read is accepted, not what its pages hold, so they aren't in a digest.
+_COMPLETENESS_FIELDS = ("max_pages", "check_total")
 
 
 class SyncJob:
+    """`key` is the primary key's columns, and `field` is the incremental field."""
+
     def __init__(
         self,
         settings: Settings,
-        client: Session,
+        session: Session,
         arguments: ReadArguments,
         *,
         mode: Any,
@@ -39,77 +41,83 @@ class SyncJob:
         lookback: Any,
         full_refresh: bool,
     ) -> None:
-        self.key = _key(primary_key)
-        self.field = _name("incremental_field", incremental_field)
-        self.says_mode = _name("mode", mode) is not None
-        self.mode = _mode(_name("mode", mode), self.key, self.field)
+        self.key = _parse_key(primary_key)
+        self.field = _parse_name("incremental_field", incremental_field)
+        self.mode_was_given = _parse_name("mode", mode) is not None
+        self.mode = _parse_mode(_parse_name("mode", mode), self.key, self.field)
         self.full_refresh = bool(full_refresh)
         self.pages_by_key = settings.paging.pagination == "keyset"
         self.start = None if start in (None, "") else Watermark.given(start)
         self.lookback = None if lookback in (None, "") else Lookback.given(lookback)
-        self._client, self._settings = client, settings
+        self._session, self._settings = session, settings
         self._arguments: ReadArguments = {**arguments, "params": None}
-        self._param = _name("incremental_param", incremental_param)
+        self._param = _parse_name("incremental_param", incremental_param)
         try:
             self._params = override_params(
                 settings.endpoint.query_params, arguments.get("params") or ()
             )
         except ValueError as problem:
-            raise ConfigError(f"params {problem}.") from None
+            raise ConfigError.of_field("params", str(problem)) from None
         self._check_incremental()
-        trial = self.reading(
+        reader = self.reader(
             (self.start or Watermark("2000-01-01T00:00:00Z")) if self.field else None
         )
-        self.options = trial.options
+        self.options = reader.options
         if arguments.get("for_each") is not None:
             # It may be an iterator, and a read may have to start over.
-            self._arguments["for_each"] = trial.parents
+            self._arguments["for_each"] = reader.parents
 
     @property
     def replaces(self) -> bool:
         return self.mode == "replace" or self.full_refresh
 
     @property
-    def piles_up(self) -> bool:
+    def is_plain_append(self) -> bool:
         """Whether the same read, loaded twice, would be in the table twice."""
         return self.mode == "append" and not self.field and not self.replaces
 
-    def reading(self, mark: Watermark | None, **how: Any) -> Reader:
+    def reader(self, watermark: Watermark | None, **how: Any) -> Reader:
         params = self._params
-        if mark is not None and self._param:
+        if watermark is not None and self._param:
             params = override_params(params, {self._param: "{{mark}}"})
-        elif mark is None and self.field:
-            params = tuple(pair for pair in params if not _ONLY_THE_MARK.fullmatch(pair[1] or ""))
+        elif watermark is None and self.field:
+            params = tuple(
+                pair for pair in params if not _ONLY_PLACEHOLDER.fullmatch(pair[1] or "")
+            )
             if self._has_placeholder(params):
-                raise ConfigError("There is no mark yet to fill {{mark}}. Pass start.")
-        address = dataclasses.replace(self._settings.endpoint, query_params=params)
-        settings = dataclasses.replace(self._settings, endpoint=address)
-        return Reader(settings, self._client, self._arguments, mark=mark, **how)
+                raise ConfigError(
+                    "There is no watermark yet to fill {{mark}}.", hint="Pass `start`."
+                )
+        endpoint = dataclasses.replace(self._settings.endpoint, query_params=params)
+        settings = dataclasses.replace(self._settings, endpoint=endpoint)
+        return Reader(settings, self._session, self._arguments, mark=watermark, **how)
 
     def schema(self, dtypes: Mapping[str, str]) -> Schema:
         return Schema(self._settings.parsing, dtypes, "json")
 
     def source_digest(self) -> str:
-        """Of what decides which rows there are. A mark holds as long as this does."""
-        settings, address = self._settings, self._settings.endpoint
-        sign_in = settings.auth
-        # Without a secret beside it, the user's name is the key.
-        has_secret = sign_in.secret or sign_in.secret_env or sign_in.secret_file
+        """A digest of the settings that select rows. If it changes, the watermark is reset."""
+        settings, endpoint = self._settings, self._settings.endpoint
+        auth = settings.auth
+        # With no secret beside it, the username is an API key, and must stay out of the digest.
+        has_secret = auth.secret or auth.secret_env or auth.secret_file
         return self._digest(
-            [address.base_url, address.resource_path, address.method, address.body],
-            [self._named(self._params), self._named(address.headers)],
-            [sign_in.username if has_secret else None, settings.parsing.records_path],
+            [endpoint.base_url, endpoint.resource_path, endpoint.method, endpoint.body],
+            [self._sorted_pairs(self._params), self._sorted_pairs(endpoint.headers)],
+            [auth.username if has_secret else None, settings.parsing.records_path],
             [self._arguments.get("for_each"), self.options.explode, self.field, self._param],
         )
 
-    def position_digest(self, mark: Watermark | None) -> str:
-        """Of all that the stored pages and their position depend on."""
+    def checkpoint_digest(self, watermark: Watermark | None) -> str:
+        """A digest of all that the stage and its checkpoint depend on."""
         settings = self._settings
-        names = {*vars(settings.paging), *vars(settings.parsing), "request_format"} - set(_CHECKS)
+        names = {*vars(settings.paging), *vars(settings.parsing), "request_format"} - set(
+            _COMPLETENESS_FIELDS
+        )
         # Only what was given, so that a field that a later version adds changes nothing.
         given = {name: value for name, value in settings.plain().items() if name in names}
         return self._digest(
-            [self.source_digest(), mark and mark.text, given],
+            [self.source_digest(), watermark and watermark.text, given],
             [self.options.dtypes, self.options.limit],
             [self.mode, self.key, self.full_refresh],
         )
@@ -117,7 +125,7 @@ class SyncJob:
     def _digest(self, *facts: Any) -> str:
         return digest(json.dumps(self._without_secrets(facts), default=str))
 
-    def _named(self, pairs: Pairs) -> list[dict[str, str | None]]:
+    def _sorted_pairs(self, pairs: Pairs) -> list[dict[str, str | None]]:
         return [{name: value} for name, value in sorted(pairs, key=lambda pair: pair[0])]
 
     def _without_secrets(self, value: Any) -> Any:
@@ -130,62 +138,61 @@ class SyncJob:
             }
         if isinstance(value, list | tuple):
             return [self._without_secrets(item) for item in value]
-        redactor = self._client.redactor
-        return (
-            redactor.text(value)
-            if isinstance(value, str) and redactor.holds_secret(value)
-            else value
-        )
+        redactor = self._session.redactor
+        is_secret = isinstance(value, str) and redactor.holds_secret(value)
+        return redactor.text(value) if is_secret else value
 
     def _is_credential(self, name: str, value: str) -> bool:
-        """A short `key=ABC` is likelier to choose rows than to sign in."""
-        return names_credential(name) and self._client.redactor.holds_secret(value)
+        """A short `key=ABC` is more likely a filter than a credential."""
+        return names_credential(name) and self._session.redactor.holds_secret(value)
 
     def _has_placeholder(self, params: Pairs) -> bool:
-        address = self._settings.endpoint
-        return "mark" in names_in([address.resource_path, address.headers, address.body, params])
+        endpoint = self._settings.endpoint
+        return "mark" in names_in([endpoint.resource_path, endpoint.headers, endpoint.body, params])
 
     def _check_incremental(self) -> None:
-        needing = {
-            "incremental_param": self._param,
-            "start": self.start,
-            "lookback": self.lookback,
-        }
+        needing = {"incremental_param": self._param, "start": self.start, "lookback": self.lookback}
         given = [name for name, value in needing.items() if value is not None]
         given += ["{{mark}}"] * self._has_placeholder(self._params)
         if given and not self.field:
             raise ConfigError(
-                f"{given[0]} needs incremental_field, the column that tells when a row changed."
+                f"{given[0]} needs incremental_field.",
+                hint="Set `incremental_field` to the column that tells when a row changed.",
             )
         if self.field and not self._param and "{{mark}}" not in given:
             raise ConfigError(
-                "incremental_field needs a place for the mark to go: "
-                "set incremental_param, or put {{mark}} in a parameter or the body."
+                "incremental_field needs a place for the watermark to go.",
+                hint="Set `incremental_param`, or put {{mark}} in a parameter or the body.",
             )
 
 
-def _name(argument: str, value: Any) -> str | None:
+def _parse_name(argument: str, value: Any) -> str | None:
     if value is not None and not isinstance(value, str):
         raise ConfigError(f"{argument} must be text.")
     return (value or "").strip() or None
 
 
-def _key(given: Any) -> list[str]:
+def _parse_key(given: Any) -> list[str]:
     names = [given] if isinstance(given, str) and given else [] if given is None else given
     if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
         raise ConfigError("primary_key must be a column's name, or a list of them.")
     return list(dict.fromkeys(names))
 
 
-def _mode(given: str | None, key: list[str], field: str | None) -> str:
+def _parse_mode(given: str | None, key: list[str], field: str | None) -> str:
     mode = given.lower() if given else "merge" if key else "replace"
     if mode not in _MODES:
-        raise ConfigError(f"mode must be {listed(_MODES)}, not {given!r}.{nearest(mode, _MODES)}")
+        raise ConfigError(
+            f"mode must be {listed(_MODES)}, not {given!r}.", hint=nearest(mode, _MODES).strip()
+        )
     if mode == "merge" and not key:
-        raise ConfigError("A merge needs primary_key.")
+        raise ConfigError(
+            "A merge needs primary_key.",
+            hint="Set `primary_key` to the column that identifies a row.",
+        )
     if mode == "replace" and field:
         raise ConfigError(
-            "An incremental sync reads only what changed, so it can't replace the table. "
-            'Merge by primary_key, or set mode="append".'
+            "An incremental sync reads only what changed, so it can't replace the table.",
+            hint='Merge by `primary_key`, or set `mode="append"`.',
         )
     return mode

@@ -1,21 +1,53 @@
-"""Loads the staged rows into the table. All of it runs in one transaction of the caller's."""
+"""Loads the staged rows into a SQL table.
+
+Theory of operation
+-------------------
+A sync holds the table's lock, and has three steps (`run.py` drives them):
+
+1. Stage (`staging.py`). Pages are committed to a side table as they come, with a checkpoint.
+2. Plan (`schema_changes.py`). Types are chosen over the whole read, and compared with the table's.
+3. Load. One transaction changes the columns, moves the rows in, stores the new watermark and
+   drops the stage. So readers never see half a load, and the watermark always fits the rows.
+
+    Mode                     The load
+    replace, full_refresh    deletes all rows, then inserts
+    append                   inserts
+    incremental append       inserts, less the rows that the table has with the same values
+    merge                    updates the rows whose key the table has, and inserts the others
+
+With a key, only its last row is loaded, in any mode. Rows are compared in `merge.py`.
+
+    Killed                   The table     The next run
+    while staging            is unchanged  resumes at the last checkpoint (`resume.py`)
+    while planning, loading  is unchanged  resumes there too, and loads again
+    after the commit         is loaded     is a new run, which is harmless but for a plain append
+
+So a plain append's commit also sets `State.unreported`, and the run clears that just before it
+returns. A run that finds it set loads nothing, and returns the stored result.
+"""
 
 import logging
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import counted, listed, nearest, printable
 from rest_connector.sync.arguments import SyncJob
-from rest_connector.sync.destinations import Column, Destination, SqlType
-from rest_connector.sync.destinations.column_types import TIMES, as_text, fitted, kind_of
+from rest_connector.sync.destinations.base import StagedRows
+from rest_connector.sync.destinations.column_types import (
+    TIMES,
+    Column,
+    SqlType,
+    as_text,
+    fitted,
+    kind_of,
+)
+from rest_connector.sync.destinations.database import Database
 from rest_connector.sync.merge import WorkTable
-from rest_connector.sync.schema_changes import Plan
-from rest_connector.sync.staging import Stager
+from rest_connector.sync.schema_changes import SchemaPlan
 from rest_connector.sync.state import State
 from rest_connector.table.batch import Batch, json_cells
 from rest_connector.table.column_names import usual_name
@@ -23,44 +55,43 @@ from rest_connector.table.column_names import usual_name
 log = logging.getLogger(__name__)
 
 _BYTES_AN_INSERT = 4 << 20
-
-
-class Loaded(NamedTuple):
-    inserted: int = 0
-    updated: int = 0
+_AS_TEXT = "Set its `dtypes` to string."
 
 
 class Loader:
-    """Notes the table's columns in `state`."""
+    """Runs inside the caller's transaction, and records the table's columns in `state`."""
 
-    def __init__(self, job: SyncJob, database: Destination, stager: Stager, state: State) -> None:
-        self._job, self._database, self._stager, self._state = job, database, stager, state
-        self._schema = stager.schema
+    def __init__(self, job: SyncJob, database: Database, staged: StagedRows, state: State) -> None:
+        self._job, self._database, self._staged, self._state = job, database, staged, state
+        self._schema = staged.schema
 
-    def run(self) -> Loaded:
+    def run(self) -> tuple[int, int]:
+        """Returns the numbers of rows inserted and updated."""
         job, database = self._job, self._database
         if not self._schema.rows:
-            self._load_nothing()
-            return Loaded()
+            self._load_empty_read()
+            return 0, 0
         self._keep_xml_lists()
-        plan = Plan(database, self._state.columns, self._schema.arrow, self._rows, job.replaces)
+        plan = SchemaPlan(
+            database, self._state.columns, self._schema.arrow, self._rows, job.replaces
+        )
         self._check_names(plan)
         self._check_digits(plan)
-        self._keep_spellings(plan)
+        self._keep_text_as_sent(plan)
         self._apply(plan)
         if job.replaces and not plan.creates_table:
             database.run(f"DELETE FROM {database.table}")
         has_rows = not job.replaces and database.has_rows()
         if not job.key and not (job.field and has_rows):
-            for rows in self._fitted(plan):
+            for rows in self._fitted_tables(plan):
                 database.insert(database.table, rows)
-            return Loaded(self._schema.rows)
-        return self._load_by_way_of_work_table(plan, has_rows)
+            return self._schema.rows, 0
+        return self._load_through_work_table(plan, has_rows)
 
-    def _load_by_way_of_work_table(self, plan: Plan, has_rows: bool) -> Loaded:
+    def _load_through_work_table(self, plan: SchemaPlan, has_rows: bool) -> tuple[int, int]:
         job = self._job
         work = WorkTable(self._database, [plan.columns[name] for name in plan.incoming])
-        for rows in self._fitted(plan):
+        for rows in self._fitted_tables(plan):
             work.add(rows)
         key, updated = [plan.columns[name] for name in job.key], 0
         if key and (repeats := work.keep_last(key)):
@@ -72,22 +103,22 @@ class Loader:
         if has_rows and job.mode == "merge":
             updated = work.merge(key, plan.absent, plan.fills_every_column)
         elif has_rows and job.field:
-            # The mark is inclusive, so the rows at it, and those of a lookback, come again.
+            # Rows at the watermark, and within a lookback, come again.
             field = job.field if job.field in plan.incoming else plan.incoming[0]
             work.drop_stored(plan.columns[field], plan.absent)
         inserted = work.finish()
         if job.mode == "merge" and self._state.made_by_sync:
             self._database.index(key)
-        return Loaded(inserted, updated)
+        return inserted, updated
 
-    def _load_nothing(self) -> None:
+    def _load_empty_read(self) -> None:
         job, database = self._job, self._database
         if not database.columns(database.name):
             named = {name: pa.null() for name in (*job.key, job.field) if name}
             incoming = pa.schema(named | {f.name: f.type for f in self._schema.arrow})
             if incoming:
-                self._apply(Plan(database, {}, incoming, self._rows, replaces=True))
-        elif job.mode == "replace" and job.says_mode:
+                self._apply(SchemaPlan(database, {}, incoming, self._rows, replaces=True))
+        elif job.mode == "replace" and job.mode_was_given:
             database.run(f"DELETE FROM {database.table}")
         elif job.replaces and database.has_rows():
             log.warning(
@@ -95,12 +126,12 @@ class Loader:
                 database.name,
             )
 
-    def _apply(self, plan: Plan) -> None:
+    def _apply(self, plan: SchemaPlan) -> None:
         plan.apply()
-        self._state.columns = plan.placed
+        self._state.columns = plan.stored
         self._state.made_by_sync |= plan.creates_table
 
-    def _check_names(self, plan: Plan) -> None:
+    def _check_names(self, plan: SchemaPlan) -> None:
         job, earlier, unseen = self._job, self._state.columns, self._schema.unseen_dtypes
         present = [name for name in plan.incoming if name not in unseen]
         if not present:
@@ -111,15 +142,16 @@ class Loader:
         for argument, name in needed:
             raise ConfigError(
                 f"{argument} names {name}, and no record has that column."
-                + printable(nearest(name, present) or f" They have {listed(present, 'and')}.")
+                + printable(nearest(name, present) or f" They have {listed(present, 'and')}."),
+                hint=f"Check {setting(argument)}.",
             )
         # A small run may lack a column that earlier ones had.
         known = [f"{column}." for column in (*present, *earlier)]
         for name in (*unseen, *job.options.explode):
             if not any(column.startswith(f"{name}.") for column in known):
-                self._stager.reading.check_names(self._schema)
+                self._staged.check_names(self._schema)
 
-    def _keep_spellings(self, plan: Plan) -> None:
+    def _keep_text_as_sent(self, plan: SchemaPlan) -> None:
         """In a text column, this read's 12.50 stays 12.50, as it would have in one long read."""
         chosen = self._job.options.dtypes
         as_sent = {
@@ -132,29 +164,29 @@ class Loader:
         }
         if as_sent:
             self._schema = self._job.schema(chosen | as_sent)
-            for batch in self._stager.batches():
+            for batch in self._staged.batches():
                 self._schema.observe(batch)
             self._keep_xml_lists()
 
     def _keep_xml_lists(self) -> None:
         """An element that an earlier run saw repeated is a list, even if this one has it singly."""
         options, columns = self._job.options, self._state.columns
-        lists = {name for name, placed in columns.items() if placed.kind == SqlType("json")}
+        lists = {name for name, stored in columns.items() if stored.kind == SqlType("json")}
         lists -= {*options.dtypes, *options.explode}
         if not lists or self._job.replaces:
             return
-        for batch in takewhile(lambda batch: batch.source == "xml", self._stager.batches()):
+        for batch in takewhile(lambda batch: batch.source == "xml", self._staged.batches()):
             paths = {key[:depth] for key in batch.columns for depth in range(1, len(key) + 1)}
             repeated = (path for path in paths if usual_name(path, "xml") in lists)
             self._schema.observe(Batch(0, "xml", dict.fromkeys(repeated, json_cells(b"[]", "\n"))))
 
     def _rows(self) -> Iterator[pa.RecordBatch]:
         first_row = 0
-        for batch in self._stager.batches():
+        for batch in self._staged.batches():
             yield self._schema.convert(batch, first_row)
             first_row += batch.rows
 
-    def _fitted(self, plan: Plan) -> Iterator[pa.Table]:
+    def _fitted_tables(self, plan: SchemaPlan) -> Iterator[pa.Table]:
         names = [plan.columns[name].name for name in plan.incoming]
         gathered: list[pa.Table] = []
         first_row = size = 0
@@ -174,31 +206,32 @@ class Loader:
         if name in self._job.key and cells.null_count:
             row = first_row + pc.index(cells.is_null(), True).as_py() + 1
             raise ConfigError(f"Row {row:,} has no value in column {name}, which is primary_key.")
-        if (result := self._attempt(cells, column)) is not None:
+        if (result := self._try_fit(cells, column)) is not None:
             return result
+        # Bisect for the first value that doesn't fit.
         fits, fails = 0, len(cells)
         while fails - fits > 1:
             middle = (fits + fails) // 2
-            is_fine = self._attempt(cells[:middle], column) is not None
+            is_fine = self._try_fit(cells[:middle], column) is not None
             fits, fails = (middle, fails) if is_fine else (fits, middle)
         value = as_text(cells[fits:fails])[0].as_py()
         if "\0" in value:
-            mend = "No text of this database takes the character NUL."
+            hint = "No text of this database takes the character NUL."
         elif column.kind.family in TIMES and kind_of(cells.type) == column.kind:
-            mend = "Set its dtypes to string."
+            hint = _AS_TEXT
         else:
-            mend = "Give the table's column a wider type, or convert the values with dtypes."
-        raise self._refusal(name, value, first_row + fits, f"{column.declared} can't hold. {mend}")
+            hint = "Give the table's column a wider type, or convert the values with `dtypes`."
+        raise self._value_error(name, value, first_row + fits, column.declared, hint)
 
-    def _attempt(self, cells: pa.Array, column: Column) -> pa.Array | None:
+    def _try_fit(self, cells: pa.Array, column: Column) -> pa.Array | None:
         try:
             result = fitted(cells, column.kind)
         except (ValueError, pa.ArrowNotImplementedError):
             return None
         return result if self._database.holds(result, column) else None
 
-    def _check_digits(self, plan: Plan) -> None:
-        """A number too long for the database's decimals turns no column into text unasked."""
+    def _check_digits(self, plan: SchemaPlan) -> None:
+        """Refuses a number too long for the database's decimals, so no column turns to text."""
         most, first_row = self._database.most_digits, 0
         names = [
             field.name
@@ -210,13 +243,19 @@ class Loader:
                 texts = as_text(batch.column(name))
                 digits = pc.binary_length(pc.replace_substring_regex(texts, r"^-?0?|\.", ""))
                 if (place := pc.index(pc.greater(digits, most), True).as_py()) >= 0:
-                    why = f"decimals of {most} digits can't hold. Set its dtypes to string."
-                    raise self._refusal(name, texts[place].as_py(), first_row + place, why)
+                    sql_type = f"decimals of {most} digits"
+                    raise self._value_error(
+                        name, texts[place].as_py(), first_row + place, sql_type, _AS_TEXT
+                    )
             first_row += len(batch)
 
-    def _refusal(self, name: str, value: str, place: int, why: str) -> ConfigError:
+    def _value_error(
+        self, name: str, value: str, place: int, sql_type: str, hint: str
+    ) -> ConfigError:
         shown = repr(value) if len(value) <= 2000 else f"a text of {len(value):,} characters"
         return ConfigError(
             f"Column {printable(name)} has {shown} in row {place + 1:,}, which "
-            f"{self._database.product}'s {why} The table is as it was."
+            f"{self._database.product}'s {sql_type} can't hold. The table is as it was.",
+            hint=hint,
+            kind="value",
         )

@@ -1,38 +1,39 @@
-"""Moves rows into the table by way of a temporary one, in SQL that the three databases share."""
+"""Merges by primary key, and drops repeated rows, through a temporary table in portable SQL."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from rest_connector.sync.destinations.database import OWN_PREFIX, Destination, quoted
 from rest_connector.sync.destinations.column_types import Column
+from rest_connector.sync.destinations.database import Database, quoted
+from rest_connector.sync.state import OWN_PREFIX
 
 _WORK = f"{OWN_PREFIX}_work"
 _ROWS_A_SLICE, _MOST_SLICES = 100_000, 100
 
 
 class WorkTable:
-    """Lives inside the load's transaction. Its columns are c0, c1 and so on, and `place`."""
+    """The incoming rows of a load, in columns c0, c1 and so on. `place` is their order."""
 
-    def __init__(self, database: Destination, columns: Sequence[Column]) -> None:
+    def __init__(self, database: Database, columns: Sequence[Column]) -> None:
         self._database = database
         self._columns = columns
-        self._own = {column.name: f"c{place}" for place, column in enumerate(columns)}
-        self._rows = self._known = 0
-        types = ", ".join(f"{self._own[column.name]} {column.declared}" for column in columns)
+        self._aliases = {column.name: f"c{place}" for place, column in enumerate(columns)}
+        self._rows = self._replaced = 0
+        types = ", ".join(f"{self._aliases[column.name]} {column.declared}" for column in columns)
         database.run(f"CREATE TEMPORARY TABLE {_WORK} ({types}, place BIGINT)")
 
     def add(self, rows: pa.Table) -> None:
         places = pa.array(np.arange(self._rows, self._rows + len(rows), dtype=np.int64))
-        named = rows.rename_columns([self._own[name] for name in rows.column_names])
+        named = rows.rename_columns([self._aliases[name] for name in rows.column_names])
         self._database.insert(_WORK, named.append_column("place", places))
         self._rows += len(rows)
 
     def keep_last(self, key: Sequence[Column]) -> int:
         """Drops each row whose key comes again later, and counts them."""
         self._database.analyze(_WORK)
-        names = ", ".join(_comparable(self._own[column.name], column) for column in key)
+        names = ", ".join(_comparable(self._aliases[column.name], column) for column in key)
         return self._database.run(
             f"DELETE FROM {_WORK} WHERE place IN (SELECT place FROM ("
             f"SELECT place, row_number() OVER (PARTITION BY {names} ORDER BY place DESC) AS nth "
@@ -42,9 +43,14 @@ class WorkTable:
     def drop_stored(self, field: Column, absent: Sequence[Column]) -> None:
         """Drops rows that the table has, as often as it has them. `field` narrows the search."""
         table = self._database.table
-        own, theirs = (_comparable(n, field) for n in (self._own[field.name], quoted(field.name)))
-        names = ", ".join(self._own.values())
-        new = (f"{_comparable(self._own[c.name], c)} AS {self._own[c.name]}" for c in self._columns)
+        own, theirs = (
+            _comparable(n, field) for n in (self._aliases[field.name], quoted(field.name))
+        )
+        names = ", ".join(self._aliases.values())
+        new = (
+            f"{_comparable(self._aliases[c.name], c)} AS {self._aliases[c.name]}"
+            for c in self._columns
+        )
         old = ", ".join(_comparable(quoted(column.name), column) for column in self._columns)
         lacking = "".join(f" AND {quoted(column.name)} IS NULL" for column in absent)
         self._database.analyze(_WORK)
@@ -60,17 +66,19 @@ class WorkTable:
         )
 
     def merge(self, key: Sequence[Column], absent: Sequence[Column], may_rewrite: bool) -> int:
-        """Counts the rows whose key the table has. They lose their values in `absent`."""
+        """Updates the rows whose key the table has, and counts them. `absent` becomes null."""
         database, table = self._database, self._database.table
         same = " AND ".join(
             f"{_comparable(f'kept.{quoted(c.name)}', c)} = "
-            f"{_comparable(f'{_WORK}.{self._own[c.name]}', c)}"
+            f"{_comparable(f'{_WORK}.{self._aliases[c.name]}', c)}"
             for c in key
         )
         if database.rewrites_rows and may_rewrite:
-            return self._delete_known(same)
+            return self._delete_replaced(same)
         changes = [
-            f"{quoted(c.name)} = {_WORK}.{self._own[c.name]}" for c in self._columns if c not in key
+            f"{quoted(c.name)} = {_WORK}.{self._aliases[c.name]}"
+            for c in self._columns
+            if c not in key
         ] + [f"{quoted(column.name)} = NULL" for column in absent]
         if changes:
             database.run(
@@ -79,25 +87,25 @@ class WorkTable:
         known = f"SELECT {_WORK}.place FROM {_WORK} JOIN {table} AS kept ON {same}"
         return database.run(f"DELETE FROM {_WORK} WHERE place IN ({known})")
 
-    def _delete_known(self, same: str) -> int:
-        """A slice at a time, so that the join's memory doesn't grow with the load."""
+    def _delete_replaced(self, same: str) -> int:
+        """Deletes the old rows for `finish` to insert anew, in slices that bound the memory."""
         database, table = self._database, self._database.table
         size = max(_ROWS_A_SLICE, self._rows // _MOST_SLICES + 1)
         for first in range(0, self._rows, size):
             part = f"(SELECT * FROM {_WORK} WHERE place >= {first} AND place < {first + size})"
             found = f"{part} AS {_WORK} WHERE EXISTS (SELECT 1 FROM {table} AS kept WHERE {same})"
-            self._known += database.rows(f"SELECT count(*) FROM {found}")[0][0]
+            self._replaced += database.rows(f"SELECT count(*) FROM {found}")[0][0]
             database.run(f"DELETE FROM {table} AS kept USING {part} AS {_WORK} WHERE {same}")
-        return self._known
+        return self._replaced
 
     def finish(self) -> int:
         """Inserts the rows that are left, and counts those that are new."""
         count = self._database.run(
-            f"INSERT INTO {self._database.table} ({', '.join(map(quoted, self._own))}) "
-            f"SELECT {', '.join(self._own.values())} FROM {_WORK}"
+            f"INSERT INTO {self._database.table} ({', '.join(map(quoted, self._aliases))}) "
+            f"SELECT {', '.join(self._aliases.values())} FROM {_WORK}"
         )
         self._database.run(f"DROP TABLE {_WORK}")
-        return count - self._known
+        return count - self._replaced
 
 
 def _comparable(name: str, column: Column) -> str:

@@ -1,11 +1,11 @@
-"""One run of a sync, from its lock to its last transaction."""
+"""One run of a sync, from taking the lock to recording the result, and `status`."""
 
 import contextlib
-import copy
 import logging
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -15,9 +15,9 @@ from rest_connector.http import Session
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments
 from rest_connector.sync.arguments import SyncJob
-from rest_connector.sync.destinations import Destination, StateStore, Unavailable, opened
+from rest_connector.sync.destinations.base import Destination, StagedRows, Unavailable
 from rest_connector.sync.destinations.column_types import NUMBERS, kind_of
-from rest_connector.sync.load import Loader
+from rest_connector.sync.destinations.registry import open_destination
 from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredWatermark, now
 from rest_connector.sync.watermark import NextWatermark, Watermark
@@ -28,10 +28,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class SyncResult:
-    """Rows: `read` from the API, `inserted` as new, and `updated` because the table had their key.
+    """Counts the rows `read` from the API, `inserted` as new, and `updated` by their key.
 
-    `mark` is the stored mark, as the server spells it. `resumed` tells that the run went on
-    from an earlier one's pages, whose rows count as read.
+    `mark` is the stored watermark, in the server's format. `resumed` is true if the run continued
+    from an earlier run's pages. Their rows count as read.
     """
 
     table: str
@@ -51,7 +51,7 @@ class SyncResult:
 
 def sync(
     settings: Settings,
-    client: Session,
+    session: Session,
     target: str,
     arguments: ReadArguments,
     *,
@@ -59,125 +59,123 @@ def sync(
     **options: Any,
 ) -> SyncResult:
     """`options` are those of `SyncJob`."""
-    job = SyncJob(settings, client, arguments, **options)
-    with opened(target, table) as database:
-        run = _Sync(job, database)
+    job = SyncJob(settings, session, arguments, **options)
+    with open_destination(target, table) as destination:
+        run = _Run(job, destination)
         try:
             return run.complete(table)
         except RestConnectorError as problem:
-            client.redactor.scrub(problem)
+            session.redactor.scrub(problem)
             if isinstance(problem, IncompleteReadError):
                 problem.partial = to_frame(pa.table({}))
-            # A database that has failed can't note it, and the first error is the one to tell.
+            # A failed database can't record the failure. The first error is the one to raise.
             with contextlib.suppress(RestConnectorError):
-                run.note_failure(problem)
+                run.record_failure(problem)
             raise
 
 
-class _Sync:
-    def __init__(self, job: SyncJob, database: Destination) -> None:
-        self._job, self._database, self._books = job, database, StateStore(database)
-        self._state = state = State.read(self._books)
-        exists = bool(database.columns(database.name))
-        if state.columns and not exists:
-            log.warning("The table %s is gone, so every row is read again.", database.name)
+def status(target: str, table: str) -> dict[str, Any]:
+    """A table's sync state as plain data. It changes nothing, and takes no lock."""
+    with open_destination(target, table, writing=False) as destination:
+        state = destination.store.read()
+    return {
+        "mark": state.watermark and state.watermark.text,
+        "last_run": msgspec.to_builtins(state.last_run),
+        "stored_rows": state.progress.rows if state.progress else 0,
+        "renamed": {name: c.column for name, c in state.columns.items() if name != c.column},
+    }
+
+
+class _Run:
+    def __init__(self, job: SyncJob, destination: Destination) -> None:
+        self._job, self._destination, self._store = job, destination, destination.store
+        self._state = state = self._store.read()
+        if state.columns and not destination.exists():
+            log.warning("The table %s is gone, so every row is read again.", destination.name)
             state.columns, state.made_by_sync = {}, False
-            state.mark = state.unreported = None
-        if job.options.limit is not None and job.replaces and exists and database.has_rows():
+            state.watermark = state.unreported = None
+        if job.options.limit is not None and job.replaces and destination.has_rows():
             raise ConfigError(
-                f"limit gives a sample, which mustn't replace the rows of {database.name}. "
-                "Sync the sample into another table."
+                f"limit gives a sample, which mustn't replace the rows of {destination.name}.",
+                hint="Sync the sample into another table.",
             )
         self._source = job.source_digest()
-        self._mark = mark = self._valid_mark()
-        if mark and job.lookback and job.field:
-            mark = job.lookback.before(mark, job.field)
-        self._stager = Stager(job, database, state, mark or job.start)
+        self._watermark = since = self._valid_watermark()
+        if since and job.lookback and job.field:
+            since = job.lookback.before(since, job.field)
+        self._stager = Stager(job, self._store, state, since or job.start)
         self._is_read = False
         self._record = LastRun(job.mode, now())
 
     def complete(self, table: str) -> SyncResult:
         state = self._state
-        is_loaded = state.unreported == self._stager.settings
-        if is_loaded:
+        was_loaded = state.unreported == self._stager.digest
+        if was_loaded:
             log.warning("The last run was stopped after its load, so its rows aren't added again.")
         else:
             state = self._read_and_load()
         if state.unreported:
-            # A kill after this has the next run append again, so nothing slow may follow it.
-            if not is_loaded:
-                self._database.settle()
-            replace(state, unreported=None).write(self._books)
+            # After this write the next run appends again, so nothing slow may follow it.
+            if not was_loaded:
+                self._destination.flush()
+            self._store.write(replace(state, unreported=None))
         run = state.last_run or self._record
-        mark = state.mark.text if state.mark and self._job.field else None
-        resumed = is_loaded or self._stager.resumed
-        return SyncResult(table, run.mode, run.read, run.inserted, run.updated, mark, resumed)
+        text = state.watermark.text if state.watermark and self._job.field else None
+        resumed = was_loaded or self._stager.resumed
+        return SyncResult(table, run.mode, run.read, run.inserted, run.updated, text, resumed)
 
     def _read_and_load(self) -> State:
-        job, database, stager = self._job, self._database, self._stager
-        self._books.create()
+        job, stager = self._job, self._stager
+        self._store.create()
         self._state.last_run, self._state.unreported = self._record, None
-        self._state.write(self._books)
+        self._store.write(self._state)
         stager.run()
         self._is_read = True
-        next_mark = self._next_mark(stager.reading.report(stager.schema)["ended"] == "limit")
+        is_sample = stager.reader.report(stager.schema)["ended"] == "limit"
+        state = replace(self._state, watermark=self._next_watermark(is_sample), progress=None)
+        state.unreported = stager.digest if job.is_plain_append else None
+        rows = StagedRows(stager.schema, stager.batches, stager.reader.check_names)
+        return self._destination.load(job, rows, state)
 
-        def load() -> State:
-            state, read = copy.deepcopy(self._state), stager.schema.rows
-            inserted, updated = Loader(job, database, stager, state).run()
-            state.mark, state.progress = next_mark, None
-            state.unreported = stager.settings if job.piles_up else None
-            state.last_run = replace(
-                self._record, outcome="complete", ended=now(),
-                read=read, inserted=inserted, updated=updated,
-            )  # fmt: skip
-            state.write(self._books)
-            self._books.drop_stage()
-            return state
-
-        return database.load(load, len(stager.schema.arrow))
-
-    def note_failure(self, problem: RestConnectorError) -> None:
-        """Pages that were the trouble themselves are dropped, so that the next run reads anew."""
-        state = self._state
-        if State.read(self._books).unreported:
+    def record_failure(self, problem: RestConnectorError) -> None:
+        """Drops the stage if its rows caused the failure, so that the next run starts over."""
+        if self._store.read().unreported:
             return
-        state.last_run = replace(self._record, outcome="failed", ended=now(), error=str(problem))
         if self._is_read:
-            keeps_pages = isinstance(problem, Unavailable)
+            drop_stage = not isinstance(problem, Unavailable)
         else:
-            keeps_pages = not (self._stager.is_spoiled or isinstance(problem, IncompleteReadError))
-        with self._database.transaction():
-            if not keeps_pages:
-                state.progress = None
-                self._books.drop_stage()
-            state.write(self._books)
+            drop_stage = self._stager.has_bad_rows or isinstance(problem, IncompleteReadError)
+        failed = replace(self._record, outcome="failed", ended=now(), error=str(problem))
+        progress = None if drop_stage else self._state.progress
+        state = replace(self._state, last_run=failed, progress=progress)
+        self._store.write(state, drop_stage=drop_stage)
 
-    def _valid_mark(self) -> Watermark | None:
-        job, stored = self._job, self._state.mark
+    def _valid_watermark(self) -> Watermark | None:
+        job, stored = self._job, self._state.watermark
         if stored is None or job.full_refresh or not job.field:
             return None
         if stored.source != self._source:
-            log.warning("The settings have changed since the mark was stored, so it isn't used.")
+            log.warning("The settings have changed, so the stored watermark isn't used.")
             return None
         if job.start and stored.start and job.start.is_before(Watermark(stored.start)):
             log.warning("start is earlier than it was, so the rows are read again from there.")
             return None
         return Watermark(stored.text, stored.is_number)
 
-    def _next_mark(self, is_sample: bool) -> StoredWatermark | None:
-        job, stager, stored = self._job, self._stager, self._state.mark
+    def _next_watermark(self, is_sample: bool) -> StoredWatermark | None:
+        job, stager, stored = self._job, self._stager, self._state.watermark
         incoming = stager.schema.arrow
         if is_sample or not job.field:
-            # Rows that replace the table's may be other rows than the mark stands for.
+            # Once the table's rows are replaced, the old watermark no longer describes them.
             return None if job.replaces else stored
-        mark = self._mark
+        watermark = self._watermark
         if job.field in incoming.names:
             is_number = kind_of(incoming.field(job.field).type).family in NUMBERS
-            finder = NextWatermark(job, job.field, stager.began, is_number)
+            finder = NextWatermark(job.schema, job.key, job.field, stager.began, is_number)
             finder.observe(stager.batches)
-            mark = finder.after(mark)
-        start = job.start.text if job.start else None
-        if stored and self._mark:
-            start = stored.start
-        return StoredWatermark(mark.text, mark.is_number, self._source, start) if mark else None
+            watermark = finder.after(watermark)
+        if watermark is None:
+            return None
+        given = job.start.text if job.start else None
+        start = stored.start if stored and self._watermark else given
+        return StoredWatermark(watermark.text, watermark.is_number, self._source, start)

@@ -1,4 +1,17 @@
-"""Decides what the table's columns must become to hold both its rows and the read's."""
+"""Plans a table's schema changes: new columns, their names, and type changes.
+
+A column that the user made is never changed. One that sync made widens to hold both its stored
+values and the incoming ones:
+
+    Stored and incoming            The column becomes
+    no values yet, and any type    that type
+    date and timestamp             timestamp
+    integer and float              float if that is exact, else decimal
+    other numbers                  decimal
+    any other two types            text
+
+A load that replaces all rows takes the incoming type, unless a view uses the column.
+"""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,17 +23,19 @@ import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
-from rest_connector.sync.destinations import Column, Destination, Retyped, SqlType
-from rest_connector.sync.destinations.database import digest, quoted
 from rest_connector.sync.destinations.column_types import (
     EXACT_IN_FLOAT,
     FLOAT,
     NULL,
     NUMBERS,
     TEXT,
+    Column,
+    Retyped,
+    SqlType,
     kind_of,
 )
-from rest_connector.sync.state import Placed
+from rest_connector.sync.destinations.database import Database, quoted
+from rest_connector.sync.state import StoredColumn, digest
 from rest_connector.table.numbers import Numbers
 
 log = logging.getLogger(__name__)
@@ -30,55 +45,53 @@ Rows = Callable[[], Iterator[pa.RecordBatch]]
 
 
 @dataclass
-class _Range:
-    """Of a column's incoming values."""
+class _ValueRange:
+    """What a column's incoming values need of its type."""
 
     numbers: Numbers
     has_values: bool = False
     largest_integer: int = 0
 
 
-class Plan:
-    """`columns` maps each name that the table has from any read to its column, as it will be."""
+class SchemaPlan:
+    """`columns` maps each name from this read or an earlier one to its column after `apply`."""
 
     def __init__(
         self,
-        database: Destination,
-        placed: Mapping[str, Placed],
+        database: Database,
+        stored: Mapping[str, StoredColumn],
         incoming: pa.Schema,
         rows: Rows,
         replaces: bool,
     ) -> None:
         self._database, self._replaces = database, replaces
         self._existing = {column.name: column for column in database.columns(database.name)}
-        placed = {name: p for name, p in placed.items() if p.column in self._existing}
+        stored = {name: p for name, p in stored.items() if p.column in self._existing}
         kinds = {field.name: kind_of(field.type) for field in incoming}
-        # An object that is null throughout this read has its columns already.
-        parents = {name[:at] for name in placed for at, c in enumerate(name) if c == "."}
-        self.incoming = [n for n in kinds if n in placed or kinds[n] != NULL or n not in parents]
-        given = {name: p.column for name, p in placed.items()}
-        names = column_names(database, self.incoming, given, list(self._existing))
-        self._own = {
+        # An object that is null in this read needs no column if its fields have some.
+        parents = {name[:at] for name in stored for at, c in enumerate(name) if c == "."}
+        self.incoming = [n for n in kinds if n in stored or kinds[n] != NULL or n not in parents]
+        given = {name: p.column for name, p in stored.items()}
+        names = _choose_names(database, self.incoming, given, list(self._existing))
+        self._sync_types = {
             name: p.kind
-            for name, p in placed.items()
+            for name, p in stored.items()
             if p.kind and database.declared(p.kind) == self._existing[p.column].declared
         }
         self._kinds_before = {
             n: self._existing[c].kind for n, c in names.items() if c in self._existing
-        } | self._own
-        self._ranges = _ranges(
-            rows,
-            [
-                n
-                for n, old in self._own.items()
-                if database.storable(kinds.get(n, NULL)) not in (old, NULL)
-            ],
-        )
+        } | self._sync_types
+        changed = [
+            name
+            for name, old in self._sync_types.items()
+            if database.storable(kinds.get(name, NULL)) not in (old, NULL)
+        ]
+        self._ranges = _value_ranges(rows, changed)
         self._added: list[Column] = []
         self._retyped: list[Retyped] = []
         self.columns = {
-            name: self._column(name, names[name], kinds.get(name, NULL))
-            for name in dict.fromkeys([*self.incoming, *placed])
+            name: self._plan_column(name, names[name], kinds.get(name, NULL))
+            for name in dict.fromkeys([*self.incoming, *stored])
         }
 
     @property
@@ -86,8 +99,11 @@ class Plan:
         return not self._existing
 
     @property
-    def placed(self) -> dict[str, Placed]:
-        return {name: Placed(c.name, self._own.get(name)) for name, c in self.columns.items()}
+    def stored(self) -> dict[str, StoredColumn]:
+        return {
+            name: StoredColumn(c.name, self._sync_types.get(name))
+            for name, c in self.columns.items()
+        }
 
     @property
     def absent(self) -> list[Column]:
@@ -112,19 +128,21 @@ class Plan:
         for definition in definitions:
             database.run(f"ALTER TABLE {database.table} ADD COLUMN {definition}")
 
-    def _column(self, name: str, physical: str, new: SqlType) -> Column:
+    def _plan_column(self, name: str, column_name: str, new: SqlType) -> Column:
         database = self._database
-        if physical in self._existing and name not in self._own:
-            return self._existing[physical]
-        if physical in self._existing:
-            kind = self._changed(name, self._existing[physical]._replace(kind=self._own[name]), new)
+        if column_name in self._existing and name not in self._sync_types:
+            return self._existing[column_name]
+        if column_name in self._existing:
+            kind = self._plan_type(
+                name, self._existing[column_name]._replace(kind=self._sync_types[name]), new
+            )
         else:
             kind = database.storable(new)
-            self._added.append(Column(physical, database.declared(kind), kind))
-        self._own[name] = kind
-        return Column(physical, database.declared(kind), kind)
+            self._added.append(Column(column_name, database.declared(kind), kind))
+        self._sync_types[name] = kind
+        return Column(column_name, database.declared(kind), kind)
 
-    def _changed(self, name: str, column: Column, new: SqlType) -> SqlType:
+    def _plan_type(self, name: str, column: Column, new: SqlType) -> SqlType:
         database = self._database
         if name not in self._ranges or not self._ranges[name].has_values:
             return column.kind
@@ -134,25 +152,27 @@ class Plan:
             column = column._replace(kind=TEXT) if column.kind == NULL else column
         elif not views:
             column = column._replace(kind=NULL)
-        # Whole numbers fit a float column, and types that come and go would trouble its readers.
+        # Whole numbers fit a float column, and a type that flips back and forth breaks queries.
         stays_float = column.kind == FLOAT and new.family == "integer"
         if self._replaces and not views and not stays_float:
             column, kind = column._replace(kind=NULL), database.storable(new)
         else:
             kind = self._widened(name, column, new)
-        # Where both are text, dates still have to be respelled as times.
+        # SQLite declares both as TEXT, but the stored dates still need a time added.
         gains_time = (column.kind.family, kind.family) == ("date", "timestamp")
         if database.declared(kind) == column.declared and not gains_time:
             return kind
-        fixed = [view for view, can_be_remade in views.items() if not can_be_remade]
-        if fixed and column.kind == NULL:
-            log.warning("Column %s stays text, since the view %s uses it.", name, fixed[0])
+        blocking = [view for view, can_recreate in views.items() if not can_recreate]
+        if blocking and column.kind == NULL:
+            log.warning("Column %s stays text, since the view %s uses it.", name, blocking[0])
             return TEXT
-        if fixed:
+        if blocking:
             raise ConfigError(
                 f"Column {name} must change from {column.declared} to {database.declared(kind)}, "
-                f"which the view {listed(fixed, 'and')} forbids. Drop the view, run the sync, and "
-                "make the view again. dtypes gives a column its type from the start."
+                f"which the view {listed(blocking, 'and')} forbids.",
+                hint="Drop the view, run the sync, and make the view again. "
+                "`dtypes` gives a column its type from the start.",
+                kind="view",
             )
         self._retyped.append(Retyped(column, kind))
         return kind
@@ -170,31 +190,31 @@ class Plan:
             return FLOAT
         return self._database.decimal_for(column, incoming.numbers)
 
-    def _fit_floats(self, column: Column, incoming: _Range) -> bool:
+    def _fit_floats(self, column: Column, incoming: _ValueRange) -> bool:
         if column.kind == FLOAT:
             return incoming.largest_integer <= EXACT_IN_FLOAT
         beyond = f"{quoted(column.name)} NOT BETWEEN -{EXACT_IN_FLOAT} AND {EXACT_IN_FLOAT}"
         return self._replaces or not self._database.has_rows(beyond)
 
 
-def _ranges(rows: Rows, names: list[str]) -> dict[str, _Range]:
-    ranges = {name: _Range(Numbers()) for name in names}
+def _value_ranges(rows: Rows, names: list[str]) -> dict[str, _ValueRange]:
+    ranges = {name: _ValueRange(Numbers()) for name in names}
     for batch in rows() if names else ():
-        for name, seen in ranges.items():
+        for name, found in ranges.items():
             cells = batch.column(name)
-            seen.has_values |= cells.null_count < len(cells)
+            found.has_values |= cells.null_count < len(cells)
             if cells.type == pa.int64():
                 ends = (abs(end or 0) for end in pc.min_max(cells).as_py().values())
-                seen.largest_integer = max(seen.largest_integer, *ends)
+                found.largest_integer = max(found.largest_integer, *ends)
             if kind_of(cells.type).family in NUMBERS:
-                seen.numbers.observe(cells.cast(pa.string()))
+                found.numbers.observe(cells.cast(pa.string()))
     return ranges
 
 
-def column_names(
-    database: Destination, wanted: Sequence[str], given: Mapping[str, str], existing: Sequence[str]
+def _choose_names(
+    database: Database, wanted: Sequence[str], given: Mapping[str, str], existing: Sequence[str]
 ) -> dict[str, str]:
-    """Names once `given` stay. A column that the user made is found in any case."""
+    """Maps a read's names to columns. Names `given` before stay; the user's match in any case."""
     names = dict(given)
     free = [name for name in existing if name not in set(given.values())]
     for alike in (str, str.lower):
@@ -202,25 +222,25 @@ def column_names(
         for name in wanted:
             if name not in names and alike(name) in unused:
                 names[name] = unused.pop(alike(name))
-    taken = set(map(database.folded, (*existing, *names.values(), *database.reserved_names)))
+    taken = set(map(database.fold_case, (*existing, *names.values(), *database.reserved_names)))
     new = [name for name in wanted if name not in names]
     for name in new:
-        if name and _usable(database, name) == name and database.folded(name) not in taken:
+        if name and _usable(database, name) == name and database.fold_case(name) not in taken:
             names[name] = name
-            taken.add(database.folded(name))
+            taken.add(database.fold_case(name))
     for name in new:
         if name not in names:
-            spellings = (_suffixed(database, name, attempt) for attempt in count())
-            names[name] = next(n for n in spellings if database.folded(n) not in taken)
-            taken.add(database.folded(names[name]))
+            candidates = (_suffixed(database, name, attempt) for attempt in count())
+            names[name] = next(n for n in candidates if database.fold_case(n) not in taken)
+            taken.add(database.fold_case(names[name]))
     return names
 
 
-def _suffixed(database: Destination, name: str, attempt: int) -> str:
+def _suffixed(database: Database, name: str, attempt: int) -> str:
     suffix = f"_{digest(name + ' ' * attempt)[:8]}"
     return _usable(database, name, len(suffix)) + suffix
 
 
-def _usable(database: Destination, name: str, spare: int = 0) -> str:
+def _usable(database: Database, name: str, spare: int = 0) -> str:
     most = database.longest_name and database.longest_name - spare
     return name.replace("\0", "").encode(errors="ignore")[:most].decode(errors="ignore")

@@ -1,14 +1,18 @@
 """What a target remembers of one table's sync. A change here is a change of the stored format."""
 
 import datetime
+import hashlib
 from typing import Any
 
 import msgspec
 
-from rest_connector.sync.destinations import SqlType, StateStore, opened
+from rest_connector.sync.destinations.column_types import SqlType
+
+# Starts the name of every table and index that sync makes for itself.
+OWN_PREFIX = "_rest_connector"
 
 
-class Placed(msgspec.Struct):
+class StoredColumn(msgspec.Struct):
     """Where a read's column goes. `kind` is None for a column that the user made."""
 
     column: str
@@ -16,7 +20,7 @@ class Placed(msgspec.Struct):
 
 
 class StoredWatermark(msgspec.Struct):
-    """`source` is the digest of the settings for which the mark holds."""
+    """`source` is the digest of the settings for which the watermark is valid."""
 
     text: str
     is_number: bool
@@ -25,7 +29,7 @@ class StoredWatermark(msgspec.Struct):
 
 
 class StagedRead(msgspec.Struct):
-    """A read under way: `checkpoint` goes on after the first `batches` of the stage."""
+    """An unfinished read. `checkpoint` resumes it after the first `batches` of the stage."""
 
     settings: str
     batches: int = 0
@@ -49,35 +53,23 @@ class LastRun(msgspec.Struct):
 
 
 class State(msgspec.Struct):
-    columns: dict[str, Placed] = msgspec.field(default_factory=dict)
+    columns: dict[str, StoredColumn] = msgspec.field(default_factory=dict)
     made_by_sync: bool = False
-    mark: StoredWatermark | None = None
+    watermark: StoredWatermark | None = msgspec.field(default=None, name="mark")
     progress: StagedRead | None = None
     last_run: LastRun | None = None
-    # The settings' digest of an append that is loaded, until its run is about to return.
+    # The settings' digest of a plain append that is committed, until sync() returns its result.
     unreported: str | None = None
 
-    @classmethod
-    def read(cls, books: StateStore) -> "State":
-        try:
-            return msgspec.convert(books.read() or {}, cls)
-        except msgspec.ValidationError:
-            raise books.damaged() from None
-
-    def write(self, books: StateStore) -> None:
-        books.write(msgspec.to_builtins(self))
+    def record_load(self, read: int, inserted: int, updated: int) -> None:
+        run = self.last_run
+        assert run is not None
+        run.outcome, run.ended = "complete", now()
+        run.read, run.inserted, run.updated = read, inserted, updated
 
 
-def status(target: str, table: str) -> dict[str, Any]:
-    """Plain data. It changes nothing, and takes no lock."""
-    with opened(target, table, writing=False) as database:
-        state = State.read(StateStore(database))
-    return {
-        "mark": state.mark and state.mark.text,
-        "last_run": msgspec.to_builtins(state.last_run),
-        "stored_rows": state.progress.rows if state.progress else 0,
-        "renamed": {name: p.column for name, p in state.columns.items() if name != p.column},
-    }
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 def now() -> str:

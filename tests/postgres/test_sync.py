@@ -2,9 +2,9 @@
 
 from tests.sync.test_command import *  # noqa: F403
 from tests.sync.test_kills import *  # noqa: F403
-from tests.sync.test_watermark import *  # noqa: F403
 from tests.sync.test_modes import *  # noqa: F403
 from tests.sync.test_resuming import *  # noqa: F403
 from tests.sync.test_stored_format import *  # noqa: F403
 from tests.sync.test_tables import *  # noqa: F403
 from tests.sync.test_types import *  # noqa: F403
+from tests.sync.test_watermark import *  # noqa: F403

@@ -78,7 +78,7 @@ def exact(values):
 
 
 class Api:
-    """Pages `rows` by link. A row is data or JSON text. `trouble(call)` may answer instead."""
+    """Pages `rows` by link. A row is data or JSON text. `trouble(call)` may respond instead."""
 
     def __init__(self, rows=(), size=2):
         self.rows, self.size = list(rows), size
@@ -87,8 +87,8 @@ class Api:
         self.date = None
 
     def __call__(self, call):
-        if answer := self.trouble(call):
-            return answer
+        if response := self.trouble(call):
+            return response
         rows = [row for row in self.rows if self.keep(row, call)]
         page = call.integer("page", 1)
         texts = [
@@ -96,12 +96,12 @@ class Api:
             for row in rows[(page - 1) * self.size : page * self.size]
         ]
         following = json.dumps(f"/items?page={page + 1}" if page * self.size < len(rows) else None)
-        answer = Answer(f'{{"data": [{",".join(texts)}], "next": {following}}}')
+        response = Answer(f'{{"data": [{",".join(texts)}], "next": {following}}}')
 
         def dated(handler):
             if self.date:
                 handler.date_time_string = lambda: self.date
-            answer(handler)
+            response(handler)
 
         return dated
 
@@ -109,7 +109,7 @@ class Api:
         refusal = Answer({"error": "not now"}, status=status)
         self.trouble = lambda call: call.integer("page", 1) == page and refusal
 
-    def mend(self):
+    def recover(self):
         self.trouble = lambda call: None
 
 

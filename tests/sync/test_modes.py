@@ -83,7 +83,7 @@ def test_an_empty_first_read_makes_the_columns_that_are_known(api, target):
     api.trouble = lambda call: Answer("id,name\n", CSV)
     api.sync(primary_key="id")
     assert target.table() == {"id": [], "name": []}
-    api.mend()
+    api.recover()
     api.sync(ids(1, 1, name="a"), primary_key="id")
     assert target.table() == {"id": [1], "name": ["a"]}
 
@@ -131,7 +131,7 @@ def test_a_small_run_may_lack_a_column_that_the_table_has(api, target):
         ({"mode": "merge"}, "needs primary_key"),
         ({"mode": "apend"}, "Did you mean append"),
         ({"incremental_field": "at", "incremental_param": "since"}, "can't replace"),
-        ({"incremental_field": "at", "primary_key": "id"}, "a place for the mark"),
+        ({"incremental_field": "at", "primary_key": "id"}, "a place for the watermark"),
         ({"start": 3}, "start needs incremental_field"),
         ({"start": "yesterday"}, "start must be"),
         ({"lookback": -4}, "lookback must be"),
@@ -145,3 +145,23 @@ def test_wrong_arguments_are_refused_before_any_request(api, arguments, words):
     with pytest.raises(ConfigError, match=words):
         api.sync(**arguments)
     assert api.server.calls == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        ({"mode": "apend"}, "Did you mean append?"),
+        ({"mode": "merge"}, "Set primary_key to the column that identifies a row."),
+        (
+            {"incremental_field": "at", "incremental_param": "since"},
+            'Merge by primary_key, or set mode="append".',
+        ),
+        # The columns' names are the server's words, so they stay out of the hint.
+        ({"primary_key": "idd"}, "Check primary_key."),
+    ],
+)
+def test_advice_is_in_the_hint(api, arguments, hint):
+    with pytest.raises(ConfigError) as caught:
+        api.sync(ids(1, 2), **arguments)
+    assert (caught.value.hint, caught.value.suggested) == (hint, {})
+    assert hint not in caught.value.detail

@@ -4,7 +4,8 @@ import pytest
 
 from rest_connector import AuthError, ConfigError, IncompleteReadError, RequestError
 from rest_connector.sync import status
-from rest_connector.sync.destinations import Destination, Unavailable
+from rest_connector.sync.destinations.base import Unavailable
+from rest_connector.sync.destinations.sql import SqlDestination
 from tests.loopback import Answer
 from tests.sync.targets import ids, on_one_target
 
@@ -15,7 +16,7 @@ def stopped(api):
     api.fail_page(7)
     with pytest.raises(RequestError):
         api.sync(ids(1, 20))
-    api.mend()
+    api.recover()
     return api
 
 
@@ -41,7 +42,7 @@ def test_other_settings_start_over(stopped, target, change):
 
 @on_one_target
 @pytest.mark.parametrize(
-    "answer",
+    "response",
     [
         Answer({"message": "cursor expired"}, status=400),
         Answer({"message": "link expired"}, status=403),
@@ -51,8 +52,8 @@ def test_other_settings_start_over(stopped, target, change):
         Answer({"data": ids(1, 2), "next": "/items?page=2"}),
     ],
 )
-def test_a_position_that_is_no_longer_accepted_starts_over(stopped, target, answer):
-    stopped.trouble = lambda call: call.number == 1 and answer
+def test_a_position_that_is_no_longer_accepted_starts_over(stopped, target, response):
+    stopped.trouble = lambda call: call.number == 1 and response
     assert not stopped.sync(ids(1, 19)).resumed
     assert target.column("id") == list(range(1, 20))
 
@@ -125,13 +126,13 @@ def test_the_first_pages_are_stored_one_by_one(api):
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, Unavailable])
 def test_an_append_that_is_stopped_after_its_load_isnt_repeated(api, target, monkeypatch, stop):
-    def load(database, *arguments):
-        commit(database, *arguments)
+    def load(destination, *arguments):
+        commit(destination, *arguments)
         raise stop
 
-    commit = Destination.load
+    commit = SqlDestination.load
     with monkeypatch.context() as patch, pytest.raises(stop):
-        patch.setattr(Destination, "load", load)
+        patch.setattr(SqlDestination, "load", load)
         api.sync(ids(1, 3), mode="append")
     result = api.sync(mode="append")
     assert (result.read, result.inserted, result.resumed, api.pages()) == (3, 3, True, [])
@@ -146,7 +147,7 @@ def test_an_outage_keeps_the_progress(stopped):
         stopped.trouble = lambda call, code=code: Answer(status=code)
         with pytest.raises(AuthError if code in (401, 403) else RequestError):
             stopped.sync()
-    stopped.mend()
+    stopped.recover()
     assert stopped.sync().resumed
     assert stopped.pages() == [7, 8, 9, 10]
 
@@ -231,3 +232,12 @@ def test_a_newer_format_is_refused(stopped, target):
     with pytest.raises(ConfigError, match=r"format 2.*Upgrade"):
         stopped.sync(full_refresh=True)
     assert target.column("format", "_rest_connector_state") == [2]
+
+
+def test_a_damaged_state_is_refused_with_a_way_out(stopped, target):
+    target.execute("""UPDATE _rest_connector_state SET state = '{"mark": 3}'""")
+    with pytest.raises(ConfigError, match="is damaged") as caught:
+        stopped.sync()
+    assert caught.value.hint == "Delete its row from _rest_connector_state to start over."
+    target.execute("DELETE FROM _rest_connector_state")
+    assert stopped.sync().read == 20

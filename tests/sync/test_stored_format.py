@@ -1,4 +1,4 @@
-"""fixtures/sync-v1.* hold a table, a mark and a run that stopped halfway, in format 1."""
+"""fixtures/sync-v1.* hold a table, a watermark and a run that stopped halfway, in format 1."""
 
 import gzip
 from pathlib import Path

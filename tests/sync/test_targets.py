@@ -1,4 +1,4 @@
-"""Targets that are files, and addresses that are no target."""
+"""Targets that are files, and URLs that are no target."""
 
 import sys
 
@@ -10,15 +10,15 @@ from tests.sync.targets import ids
 
 
 @pytest.mark.parametrize(
-    "address",
+    "url",
     [
         "shop.db", "mysql://me:s3cr3t@host/db", "sqlite://shop.db", "sqlite:///:memory:", None,
         "sqlite:///shop.db?key=s3cr3t",
     ],
 )  # fmt: skip
-def test_an_address_that_is_no_target(serve, address):
+def test_a_url_that_is_no_target(serve, url):
     with pytest.raises(ConfigError, match="target must") as caught:
-        serve([]).connection().sync(address, table="items")
+        serve([]).connection().sync(url, table="items")
     assert "s3cr3t" not in str(caught.value)
 
 

@@ -96,7 +96,7 @@ def test_a_column_of_whole_numbers_and_fractions_stays_a_number(api, target):
 @pytest.mark.parametrize(
     "first", ["true", "12", "0.30000000000000004", "99999999999999.99", '["a",1]']
 )
-def test_mixed_kinds_across_runs_become_text_in_their_json_spelling(api, target, first):
+def test_mixed_kinds_across_runs_become_text_in_their_json_format(api, target, first):
     runs(api, first, '"007"', "1.50", "false")
     assert target.column("v") == [first, "007", "1.50", "false"]
 
@@ -122,7 +122,7 @@ def test_a_time_column_without_values_takes_a_zone_later(api, target):
     assert target.column("v")[1] == "2031-03-09T08:00:00.000000Z"
 
 
-def test_a_text_column_keeps_the_spelling_of_a_run_that_looks_numeric(api, target):
+def test_a_text_column_keeps_the_format_of_a_run_that_looks_numeric(api, target):
     for body in ("id,code\n1,007\n", "id,code\n2,12.50\n", "id,code\n3,True\n"):
         api.trouble = lambda call, body=body: Answer(body, CSV)
         api.sync(primary_key="id")

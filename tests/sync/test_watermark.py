@@ -10,8 +10,8 @@ MERGE = SINCE | {"primary_key": "id"}
 moment = datetime.datetime.fromisoformat
 
 
-def stamped(*marks):
-    return [{"id": number, "at": mark} for number, mark in enumerate(marks, 1)]
+def stamped(*watermarks):
+    return [{"id": number, "at": watermark} for number, watermark in enumerate(watermarks, 1)]
 
 
 def sent(api, **arguments):
@@ -27,7 +27,7 @@ def filtering(api):
     return api
 
 
-def test_a_row_at_the_mark_and_other_offsets_arrive(filtering, target):
+def test_a_row_at_the_watermark_and_other_offsets_arrive(filtering, target):
     api = filtering
     rows = stamped(
         "2024-05-01T13:00:00+05:00", "2024-05-01T04:00:00.50-05:00", "2024-05-01T08:30:00Z"
@@ -75,14 +75,14 @@ def test_a_row_that_slips_onto_a_read_page_as_another_moves_to_the_end_arrives(
 
     api.trouble = move
     assert api.sync(**how).mark == days[1]
-    api.mend()
+    api.recover()
     assert api.sync(**how).mark == days[-1]
     assert target.column("id") == [1, 2, 3, 4, 5, 6]
 
 
 @on_one_target
 @pytest.mark.parametrize(
-    ("marks", "wanted"),
+    ("watermarks", "wanted"),
     [
         (["2024-05-01T08:00:00Z", "2999-01-01T00:00:00Z"], "2024-05-01T08:00:00Z"),
         (["2024-04-30 08:00:00", "2024-05-01 05:00:00"], "2024-04-30 08:00:00"),
@@ -97,19 +97,19 @@ def test_a_row_that_slips_onto_a_read_page_as_another_moves_to_the_end_arrives(
         ),
     ],
 )
-def test_the_mark_is_the_largest_value_before_the_servers_time(api, marks, wanted):
+def test_the_watermark_is_the_largest_value_before_the_servers_time(api, watermarks, wanted):
     api.date = "Wed, 01 May 2024 10:00:00 GMT"
-    api.sync(stamped(*marks), **MERGE)
+    api.sync(stamped(*watermarks), **MERGE)
     assert sent(api) == wanted
 
 
 def test_rows_from_the_future_alone_leave_the_servers_time(api):
     api.date = "Wed, 01 May 2024 10:00:00 GMT"
-    mark = api.sync(stamped("2999-01-01T00:00:00+02:00"), **MERGE).mark
-    assert "2024-05-01T11:58:00+02:00" < mark <= "2024-05-01T12:00:00+02:00"
+    watermark = api.sync(stamped("2999-01-01T00:00:00+02:00"), **MERGE).mark
+    assert "2024-05-01T11:58:00+02:00" < watermark <= "2024-05-01T12:00:00+02:00"
 
 
-def test_the_mark_moves_only_forwards_and_after_a_complete_run(api):
+def test_the_watermark_moves_only_forwards_and_after_a_complete_run(api):
     assert sent(api, rows=stamped(5), start=2) == "2"
     assert sent(api, rows=stamped(3), start=2) == "5"
     assert sent(api, rows=[], start=2) == "5"
@@ -118,14 +118,14 @@ def test_the_mark_moves_only_forwards_and_after_a_complete_run(api):
     with pytest.raises(RequestError):
         sent(api)
     assert api.server.calls[0].params == {"since": "5"}
-    api.mend()
+    api.recover()
     assert api.sync(**MERGE).mark == "9"
     assert sent(api, start=1) == "1"
 
 
 @on_one_target
 @pytest.mark.parametrize(
-    ("mark", "lookback", "wanted"),
+    ("watermark", "lookback", "wanted"),
     [
         ("2024-05-01T08:00:00.120+02:00", 90, "2024-05-01T07:58:30.120+02:00"),
         ("2024-05-01 08:00:00 UTC", datetime.timedelta(days=1), "2024-04-30 08:00:00 UTC"),
@@ -136,13 +136,13 @@ def test_the_mark_moves_only_forwards_and_after_a_complete_run(api):
         (500, 20, "480"),
     ],
 )
-def test_lookback_keeps_the_servers_spelling_and_doesnt_add_up(api, mark, lookback, wanted):
-    asked = [sent(api, rows=stamped(mark), lookback=lookback) for _ in range(3)]
+def test_lookback_keeps_the_servers_format_and_doesnt_add_up(api, watermark, lookback, wanted):
+    asked = [sent(api, rows=stamped(watermark), lookback=lookback) for _ in range(3)]
     assert asked == [None, wanted, wanted]
 
 
 @on_one_target
-def test_the_mark_as_a_placeholder(api):
+def test_the_watermark_as_a_placeholder(api):
     query = "changed >= '{{mark:%Y-%m-%d %H:%M}}'"
     fields = {"method": "POST", "body": {"from": "{{mark}}"}, "query_params": {"q": query}}
     how = {"fields": fields, "primary_key": "id", "incremental_field": "at"}
@@ -155,12 +155,12 @@ def test_the_mark_as_a_placeholder(api):
     assert api.server.calls[0].params == {"q": "changed >= '2024-05-01 08:00'"}
 
 
-def test_a_converted_column_still_gives_the_servers_spelling(api):
+def test_a_converted_column_still_gives_the_servers_format(api):
     api.sync(stamped("2024-05-01T08:00:00+02:00"), dtypes={"at": "datetime"}, **MERGE)
     assert sent(api, dtypes={"at": "datetime"}) == "2024-05-01T08:00:00+02:00"
 
 
-def test_an_incremental_append_doesnt_repeat_the_rows_at_the_mark(api, target):
+def test_an_incremental_append_doesnt_repeat_the_rows_at_the_watermark(api, target):
     how = SINCE | {"mode": "append", "lookback": 1}
     twin = {"id": 2, "at": 5, "tags": ["a"], "note": None}
     api.size = 9
@@ -176,7 +176,7 @@ def test_an_incremental_append_of_rows_that_lack_the_field(api):
 
 
 @on_one_target
-def test_other_rows_forget_the_mark_and_another_secret_or_page_size_doesnt(api):
+def test_other_rows_forget_the_watermark_and_another_secret_or_page_size_doesnt(api):
     def fields(secret, **more):
         params = {"api_key": secret, "author": "ann"} | more
         return {"auth": "bearer", "secret": secret, "query_params": params}
@@ -186,14 +186,14 @@ def test_other_rows_forget_the_mark_and_another_secret_or_page_size_doesnt(api):
     assert sent(api, fields=fields("other-secret-2", author="bo")) is None
 
 
-def test_full_refresh_forgets_the_mark_and_the_rows(api, target):
+def test_full_refresh_forgets_the_watermark_and_the_rows(api, target):
     api.sync(stamped(5, 9), **MERGE)
     assert sent(api, rows=stamped(4), full_refresh=True) is None
     assert target.table() == {"id": [1], "at": [4]}
     assert sent(api) == "4"
 
 
-def test_a_field_that_is_no_mark(api, target):
+def test_a_field_that_is_no_watermark(api, target):
     with pytest.raises(ParseError, match="Column at has 'soon' in row 3"):
         api.sync(stamped(1, 2, "soon"), **MERGE)
     with pytest.raises(ConfigError, match="incremental_field names at"):

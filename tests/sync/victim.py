@@ -1,7 +1,7 @@
 """Runs syncs in processes that are killed. Each is forked from this one, so it starts at once.
 
 A line of input describes a sync, and the step at which its process gets SIGKILL. A step is a
-statement sent to the database. The response is the number of steps, or `killed`.
+statement sent to the database. The output is the number of steps, or `killed`.
 """
 
 import json
@@ -13,11 +13,11 @@ import threading
 import rest_connector.sync
 import rest_connector.sync.destinations.duckdb  # noqa: F401
 from rest_connector import Connection
-from rest_connector.sync.destinations.database import Destination
+from rest_connector.sync.destinations.database import Database
 
 
 def run(url, target, arguments, step, delay):
-    steps, translated = 0, Destination.translated
+    steps, translating_errors = 0, Database.translating_errors
 
     def counting(database):
         nonlocal steps
@@ -28,9 +28,9 @@ def run(url, target, arguments, step, delay):
             killer.start()
             if not delay:
                 killer.join()
-        return translated(database)
+        return translating_errors(database)
 
-    Destination.translated = counting
+    Database.translating_errors = counting
     Connection(base_url=url, resource_path="/items").sync(target, **arguments)
     while step:
         signal.pause()

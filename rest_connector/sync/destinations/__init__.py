@@ -1,8 +1,5 @@
-"""One table of SQLite, DuckDB or PostgreSQL, behind one interface."""
+"""Where a sync puts its rows. A new destination is one module here and one row in `registry.py`.
 
-from rest_connector.sync.destinations.database import Destination, Unavailable
-from rest_connector.sync.destinations.column_types import Column, Retyped, SqlType
-from rest_connector.sync.destinations.state_store import StateStore
-from rest_connector.sync.destinations.registry import opened
-
-__all__ = ["Column", "Destination", "Retyped", "SqlType", "StateStore", "Unavailable", "opened"]
+The module has `connect(location, table, writing, closing)`, which returns a `base.Destination`.
+For a SQL database, subclass `database.Database` and let `sql.SqlDestination` do the rest.
+"""

@@ -1,7 +1,6 @@
-"""What sync asks of a database, and the SQL that the three have in common."""
+"""The base class of the SQL databases: what they share, and what each must supply."""
 
 import contextlib
-import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -10,35 +9,29 @@ from typing import Any, ClassVar, TypeVar
 
 import pyarrow as pa
 
-from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.errors import ConfigError
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
+from rest_connector.sync.destinations.base import Unavailable
 from rest_connector.sync.destinations.column_types import TEXT, Column, Retyped, SqlType
+from rest_connector.sync.state import OWN_PREFIX, digest
 from rest_connector.table.numbers import Numbers
 
-OWN_PREFIX = "_rest_connector"
-
 _Result = TypeVar("_Result")
-
-
-class Unavailable(RestConnectorError):
-    """The database failed for a reason that isn't in the rows, so they are worth keeping."""
 
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-
-
-class Destination(ABC):
-    """One connection, for one table. Whatever it opens is closed by `closing`."""
+class Database(ABC):
+    """One connection, opened for the table `name`. `closing` closes whatever it opens."""
 
     product: ClassVar[str]
     errors: ClassVar[tuple[type[Exception], ...]]
-    # Family -> the type of the columns that sync makes.
+    # Texts by which the driver's errors say that memory ran out.
+    out_of_memory: ClassVar[tuple[str, ...]] = ()
+    # The SQL type of a new column, by type family.
     types: ClassVar[dict[str, str]]
     blob_type: ClassVar[str] = "BLOB"
     # Staged rows are cut into pieces of this many bytes.
@@ -49,8 +42,9 @@ class Destination(ABC):
     # Whether a merge is quicker by deleting and inserting than by updating.
     rewrites_rows: ClassVar[bool] = False
     needs_indexes: ClassVar[bool] = True
+    begin: ClassVar[str] = "BEGIN"
 
-    # The table's own name, and what stands before it in SQL.
+    # The table's bare name, and the quoted catalog and schema that qualify it.
     name: str
     prefix: str = ""
 
@@ -58,18 +52,19 @@ class Destination(ABC):
         self._closing = closing
         self._redactor = Redactor()
         self._connection: Any = None
+        self._in_transaction = False
 
     @abstractmethod
-    def open(self, address: str, table: str, writing: bool) -> None:
-        """`address` is what follows the target's `://`."""
+    def open(self, location: str, table: str, writing: bool) -> None:
+        """`location` is what follows the target's `://`."""
 
     @abstractmethod
     def columns(self, table: str) -> list[Column]:
-        """Those of a table in this one's schema; none if it isn't there."""
+        """The columns of a table in the same schema, or none if there is no such table."""
 
     @abstractmethod
     def insert(self, table: str, rows: pa.Table) -> None:
-        """By the bulk path. `table` is SQL, and the names of `rows` are those of its columns."""
+        """Inserts in bulk. `table` is already quoted, and `rows` has its column names."""
 
     @abstractmethod
     def retype(self, changes: Sequence[Retyped]) -> None:
@@ -77,21 +72,21 @@ class Destination(ABC):
 
     @abstractmethod
     def holds(self, cells: pa.Array, column: Column) -> bool:
-        """Whether the column takes these fitted values as they are."""
+        """Whether the column would store these converted values unchanged."""
 
     @abstractmethod
-    def _is_passing(self, error: Exception) -> bool:
-        """Whether the same rows might load on another day."""
+    def _is_transient(self, error: Exception) -> bool:
+        """Whether a later run might load the same rows, as after an outage."""
 
     @property
     def table(self) -> str:
-        return self.beside(self.name)
+        return self.qualified(self.name)
 
-    def beside(self, name: str) -> str:
+    def qualified(self, name: str) -> str:
         return self.prefix + quoted(name)
 
-    def folded(self, name: str) -> str:
-        """Names that the database takes for the same fold to the same: only A to Z do."""
+    def fold_case(self, name: str) -> str:
+        """Gives one form for names that the database treats as equal. Only A to Z fold."""
         return name.encode().lower().decode()
 
     def declared(self, kind: SqlType) -> str:
@@ -105,11 +100,11 @@ class Destination(ABC):
         return kind if kind.size <= self.most_digits else TEXT
 
     def decimal_for(self, column: Column, incoming: Numbers) -> SqlType:
-        """A kind that holds both the column's numbers and the incoming ones."""
+        """A type that holds both the column's numbers and the incoming ones."""
         return SqlType("decimal")
 
     def views_on(self, column: Column) -> dict[str, bool]:
-        """The views that are bound to a column's type, and whether `retype` can make each again."""
+        """The views that depend on a column's type, and whether `retype` can recreate each."""
         return {}
 
     def index(self, columns: Sequence[Column]) -> None:
@@ -120,33 +115,38 @@ class Destination(ABC):
             self.run(f"CREATE INDEX IF NOT EXISTS {name} ON {self.table} ({names})")
 
     def analyze(self, table: str) -> None:  # noqa: B027
-        """Lets the planner know a table that was just filled."""
+        """Updates the planner's statistics for a table that was just filled."""
 
-    def settle(self) -> None:  # noqa: B027
-        """Does now the slow part of closing."""
+    def flush(self) -> None:  # noqa: B027
+        """Does the slow part of closing now."""
 
     @contextlib.contextmanager
-    def creating(self) -> Iterator[None]:
+    def ddl_transaction(self) -> Iterator[None]:
         """A transaction in which the schema exists, and no other run creates tables."""
         with self.transaction():
             yield
 
     def rows(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         """`values` fill $1, $2 and so on."""
-        with self.translated():
+        with self.translating_errors():
             return list(self._execute(sql, values).fetchall())
 
     def run(self, sql: str, *values: Any) -> int:
         """Gives the number of rows that were changed."""
-        with self.translated():
+        with self.translating_errors():
             return int(self._execute(sql, values).rowcount)
 
     def has_rows(self, condition: str = "1 = 1") -> bool:
         return bool(self.rows(f"SELECT 1 FROM {self.table} WHERE {condition} LIMIT 1"))
 
     @contextlib.contextmanager
-    def transaction(self, begin: str = "BEGIN") -> Iterator[None]:
-        self.run(begin)
+    def transaction(self) -> Iterator[None]:
+        """Inside another transaction, it is part of that one."""
+        if self._in_transaction:
+            yield
+            return
+        self.run(self.begin)
+        self._in_transaction = True
         try:
             yield
             self.run("COMMIT")
@@ -154,39 +154,44 @@ class Destination(ABC):
             with contextlib.suppress(*self.errors):
                 self._execute("ROLLBACK", ())
             raise
+        finally:
+            self._in_transaction = False
 
-    def load(self, work: Callable[[], _Result], width: int) -> _Result:
-        """Runs `work`, which moves rows of `width` columns, in one transaction. It may repeat."""
+    def run_load(self, work: Callable[[], _Result], width: int) -> _Result:
+        """Runs `work`, which moves rows of `width` columns, in a transaction. It may be retried."""
         with self.transaction():
             return work()
 
     @contextlib.contextmanager
-    def translated(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         caught: tuple[type[Exception], ...] = (*self.errors, OSError, UnicodeError)
         try:
             yield
         except caught as error:
-            said = " ".join(str(error).partition("\nLINE ")[0].split())
-            said = printable(self._redactor.text(said))[:600]
-            if isinstance(error, OSError) or self._is_passing(error):
-                raise Unavailable(f"{self.product} failed: {said}") from None
-            raise ConfigError(f"{self.product} refused: {said}") from None
+            text = " ".join(str(error).partition("\nLINE ")[0].split())
+            text = printable(self._redactor.text(text))[:600]
+            if isinstance(error, OSError) or self._is_transient(error):
+                kind = "memory" if any(s in str(error) for s in self.out_of_memory) else None
+                raise Unavailable(f"{self.product} failed: {text}", kind=kind) from None
+            raise ConfigError(f"{self.product} refused: {text}") from None
 
     def _execute(self, sql: str, values: Sequence[Any]) -> Any:
         return self._connection.execute(sql, values)
 
-    def _busy(self) -> ConfigError:
-        return ConfigError(f"Another sync is already running on the table {self.name}.")
+    def _busy_error(self) -> ConfigError:
+        return ConfigError(
+            f"Another sync is already running on the table {self.name}.", kind="busy"
+        )
 
-    def _file(self, address: str, writing: bool) -> Path:
+    def _file_path(self, location: str, writing: bool) -> Path:
         scheme = self.product.lower()
-        if not address.startswith("/") or address[1:] in ("", ":memory:") or "\0" in address:
+        if not location.startswith("/") or location[1:] in ("", ":memory:") or "\0" in location:
             raise ConfigError(
                 f"target must name a file: {scheme}:///relative/path or {scheme}:////absolute/path."
             )
-        if re.search(r"\?\w+=", address):
+        if re.search(r"\?\w+=", location):
             raise ConfigError(f"target must end with the file's name: {scheme} takes no ?options.")
-        path = Path(address[1:]).expanduser().resolve()
+        path = Path(location[1:]).expanduser().resolve()
         if writing:
             path.parent.mkdir(parents=True, exist_ok=True)
         elif not path.is_file():

@@ -1,6 +1,7 @@
 """DuckDB. Rows go in as Arrow."""
 
 import contextlib
+import functools
 import string
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.database import (
-    OWN_PREFIX,
-    Destination,
-    Unavailable,
-    quoted,
-    schema_and_name,
-)
+from rest_connector.sync.destinations.base import Unavailable
 from rest_connector.sync.destinations.column_types import (
     Column,
     Retyped,
@@ -25,6 +20,9 @@ from rest_connector.sync.destinations.column_types import (
     kind_declared,
     kind_of,
 )
+from rest_connector.sync.destinations.database import Database, quoted, schema_and_name
+from rest_connector.sync.destinations.sql import SqlDestination
+from rest_connector.sync.state import OWN_PREFIX
 from rest_connector.table.numbers import Numbers
 
 _Result = TypeVar("_Result")
@@ -33,15 +31,22 @@ _INCOMING = f"{OWN_PREFIX}_incoming"
 # DuckDB spills to disk past its limit, and without one keeps all that it touches in memory.
 _MEMORY_MIB, _MIB_A_COLUMN = 48, 1
 _MOST_MEMORY_MIB = 64 * 1024
+# DuckDB's lower() folds letters beyond A to Z, but its catalog doesn't.
+_FOLDED = f"translate({{}}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')".format
+_THIS_TABLE = (
+    f"database_name = current_database() AND {_FOLDED('schema_name')} = {_FOLDED('$1')} "
+    f"AND {_FOLDED('table_name')} = {_FOLDED('$2')}"
+)
 
-# The file's own lock keeps other processes out, so only this one's runs need to be told apart.
+# The file's own lock keeps other processes out, so only this process's runs are tracked.
 _guard = threading.RLock()
 _running: set[tuple[Path, str]] = set()
 
 
-class Engine(Destination):
+class DuckdbDatabase(Database):
     product = "DuckDB"
     errors = (duckdb.Error,)
+    out_of_memory = ("Out of Memory", "failed to pin", "could not allocate", "failed to allocate")
     types: ClassVar = {
         "null": "VARCHAR",
         "bool": "BOOLEAN",
@@ -54,32 +59,32 @@ class Engine(Destination):
         "timestamp": "TIMESTAMP",
         "instant": "TIMESTAMP WITH TIME ZONE",
     }
-    # It reads 2,048 values at a time, whatever their size.
+    # DuckDB reads 2,048 values at a time, so large pieces would take much memory.
     piece_size = 2000
     most_digits = 38
     rewrites_rows = True
-    # Its joins don't use one, and it would have to fit in memory.
+    # DuckDB's joins don't use an index, and one would have to fit in memory.
     needs_indexes = False
 
-    def open(self, address: str, table: str, writing: bool) -> None:
+    def open(self, location: str, table: str, writing: bool) -> None:
         schema, self.name = schema_and_name(table)
         self._schema = schema or "main"
-        path = self._file(address, writing)
+        path = self._file_path(location, writing)
         with _guard:
             if writing:
-                if (run := (path, self.folded(f"{self._schema}.{self.name}"))) in _running:
-                    raise self._busy()
+                if (run := (path, self.fold_case(f"{self._schema}.{self.name}"))) in _running:
+                    raise self._busy_error()
                 _running.add(run)
                 self._closing.callback(_running.discard, run)
             self._connect(path)
         [(catalog,)] = self.rows("SELECT current_database()")
         self.prefix = f"{quoted(catalog)}.{quoted(self._schema)}."
         # Settings hold for every connection to the file, so a caller's own are left as they are.
-        self._tuned = writing and self._is_alone()
+        self._tuned = writing and self._is_only_connection()
         if self._tuned:
             # Staged rows stay in the log: a checkpoint would write them all again each time.
             self._set(checkpoint_threshold="1TB", threads="1", memory_limit=f"{_MEMORY_MIB}MiB")
-            self._closing.callback(self._reset)
+            self._closing.callback(self._reset_settings)
 
     def columns(self, table: str) -> list[Column]:
         found = self.rows(
@@ -109,14 +114,14 @@ class Engine(Destination):
             )
 
     def retype(self, changes: Sequence[Retyped]) -> None:
-        """An index forbids it, so the table's indexes are made again."""
+        """DuckDB can't alter a table that has indexes, so they are dropped and recreated."""
         indexes = self.rows(
             f"SELECT index_name, sql FROM duckdb_indexes() WHERE {_THIS_TABLE}",
             self._schema,
             self.name,
         )
         for name, _ in indexes:
-            self.run(f"DROP INDEX {self.beside(name)}")
+            self.run(f"DROP INDEX {self.qualified(name)}")
         for column, to in changes:
             self.run(
                 f"ALTER TABLE {self.table} ALTER {quoted(column.name)} TYPE {self.declared(to)} "
@@ -133,14 +138,14 @@ class Engine(Destination):
             incoming.observe(pa.array([f"{0:.{column.kind.scale}f}"]))
             if needed() == column.kind:
                 return column.kind
-        with self.translated():
+        with self.translating_errors():
             found = self._execute(f"SELECT {quoted(column.name)}::VARCHAR FROM {self.table}", ())
             while values := found.fetchmany(20_000):
                 incoming.observe(pa.array([text for (text,) in values], pa.string()))
         return needed() if needed().family == "decimal" else SqlType("text")
 
     @contextlib.contextmanager
-    def creating(self) -> Iterator[None]:
+    def ddl_transaction(self) -> Iterator[None]:
         with _guard, self.transaction():
             self.run(f"CREATE SCHEMA IF NOT EXISTS {self.prefix[:-1]}")
             yield
@@ -149,46 +154,47 @@ class Engine(Destination):
         changed = self.rows(sql, *values)
         return int(changed[0][0]) if changed else 0
 
-    def load(self, work: Callable[[], _Result], width: int) -> _Result:
+    def run_load(self, work: Callable[[], _Result], width: int) -> _Result:
         """Not every step can spill, so a load that runs out of memory is repeated with more."""
         memory = _MEMORY_MIB + _MIB_A_COLUMN * width
         while self._tuned and memory < _MOST_MEMORY_MIB:
             try:
                 self._set(memory_limit=f"{memory}MiB")
-                return super().load(work, width)
+                return super().run_load(work, width)
             except Unavailable as problem:
-                if not any(sign in str(problem) for sign in _OUT_OF_MEMORY):
+                if problem.kind != "memory":
                     raise
             memory *= 2
-        return super().load(work, width)
+        return super().run_load(work, width)
 
-    def settle(self) -> None:
-        with self.translated():
-            if self._is_alone():
+    def flush(self) -> None:
+        with self.translating_errors():
+            if self._is_only_connection():
                 self.run("CHECKPOINT")
 
     def _connect(self, path: Path) -> None:
         try:
             self._connection = duckdb.connect(str(path))
         except duckdb.IOException as error:
-            said = str(error).replace(str(path), "")
-            if "lock" not in said and "another process" not in said:
+            text = str(error).replace(str(path), "")
+            if "lock" not in text and "another process" not in text:
                 raise
             raise ConfigError(
                 f"Another process has {path} open: a sync that is already running, or a reader. "
-                "DuckDB lets only one process open a file at a time."
+                "DuckDB lets only one process open a file at a time.",
+                kind="busy",
             ) from None
         self._closing.callback(self._connection.close)
         self.run("SET enable_progress_bar = false")
 
-    def _is_alone(self) -> bool:
+    def _is_only_connection(self) -> bool:
         return bool(self._execute("FROM duckdb_connection_count()", ()).fetchall() == [(1,)])
 
     def _execute(self, sql: str, values: Sequence[Any]) -> Any:
         try:
             return super()._execute(sql, values)
         except RuntimeError as error:
-            # Its way to report Ctrl-C.
+            # This is how DuckDB reports Ctrl-C.
             if str(error) == "Query interrupted":
                 raise KeyboardInterrupt from None
             raise
@@ -197,38 +203,32 @@ class Engine(Destination):
         for name, value in settings.items():
             self.run(f"SET {name} = '{value}'")
 
-    def _reset(self) -> None:
-        """For a connection that was opened meanwhile, and keeps the database open."""
+    def _reset_settings(self) -> None:
+        """Another connection, opened during the sync, would otherwise keep our limits."""
         with contextlib.suppress(duckdb.Error):
-            if not self._is_alone():
+            if not self._is_only_connection():
                 self._execute("RESET memory_limit; RESET threads; RESET checkpoint_threshold", ())
 
     @contextlib.contextmanager
     def _registered(self, rows: pa.Table) -> Iterator[None]:
-        with self.translated():
+        with self.translating_errors():
             rows = rows.rename_columns([f"c{place}" for place in range(rows.num_columns)])
-            # DuckDB holds on to what was registered until the transaction ends. A reader lets go.
-            left = rows.to_batches()[::-1]
-            batches = (left.pop() for _ in range(len(left)))
+            # DuckDB keeps a registered table until the commit. A reader frees its batches.
+            batches_left = rows.to_batches()[::-1]
+            batches = (batches_left.pop() for _ in range(len(batches_left)))
             self._connection.register(
                 _INCOMING, pa.RecordBatchReader.from_batches(rows.schema, batches)
             )
             yield
             self._connection.unregister(_INCOMING)
 
-    def _is_passing(self, error: Exception) -> bool:
+    def _is_transient(self, error: Exception) -> bool:
         return isinstance(error, duckdb.OperationalError | duckdb.FatalException) and (
             "constraint" not in str(error).lower()
         )
 
 
-_OUT_OF_MEMORY = ("Out of Memory", "failed to pin", "could not allocate", "failed to allocate")
-# Its own lower() folds more letters than its catalog does.
-_FOLDED = f"translate({{}}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')".format
-_THIS_TABLE = (
-    f"database_name = current_database() AND {_FOLDED('schema_name')} = {_FOLDED('$1')} "
-    f"AND {_FOLDED('table_name')} = {_FOLDED('$2')}"
-)
+connect = functools.partial(SqlDestination, DuckdbDatabase)
 
 
 def _converted(column: Column, to: SqlType) -> str:

@@ -1,6 +1,7 @@
-"""PostgreSQL. Rows go in by COPY."""
+"""PostgreSQL. Rows go in by COPY. Views on a column whose type changes are recreated."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -12,13 +13,6 @@ import pyarrow.csv
 from psycopg.conninfo import conninfo_to_dict
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.database import (
-    OWN_PREFIX,
-    Destination,
-    digest,
-    quoted,
-    schema_and_name,
-)
 from rest_connector.sync.destinations.column_types import (
     Column,
     Retyped,
@@ -26,6 +20,9 @@ from rest_connector.sync.destinations.column_types import (
     as_text,
     kind_declared,
 )
+from rest_connector.sync.destinations.database import Database, quoted, schema_and_name
+from rest_connector.sync.destinations.sql import SqlDestination
+from rest_connector.sync.state import OWN_PREFIX, digest
 
 _LONGEST_NAME = 63
 _DEFAULTS = {"connect_timeout": 10, "application_name": "rest-connector"}
@@ -39,171 +36,8 @@ _SESSION = {
 }
 _CSV = pyarrow.csv.WriteOptions(include_header=False)
 _TABLE = "(SELECT to_regclass($1))"
-
-
-class Engine(Destination):
-    product = "PostgreSQL"
-    errors = (psycopg.Error,)
-    types: ClassVar = {
-        "null": "text",
-        "bool": "boolean",
-        "integer": "bigint",
-        "float": "double precision",
-        "decimal": "numeric",
-        "text": "text",
-        # jsonb would reorder keys, respell numbers and refuse \u0000.
-        "json": "json",
-        "date": "date",
-        "timestamp": "timestamp without time zone",
-        "instant": "timestamp with time zone",
-    }
-    blob_type = "bytea"
-    longest_name = _LONGEST_NAME
-    reserved_names = ("tableoid", "xmin", "xmax", "cmin", "cmax", "ctid")
-
-    def open(self, address: str, table: str, writing: bool) -> None:
-        schema, self.name = schema_and_name(table)
-        if any(len(part.encode()) > _LONGEST_NAME for part in table.split(".")):
-            raise ConfigError(f"table is longer than the {_LONGEST_NAME} bytes of a name here.")
-        options: dict[str, Any] = _DEFAULTS | _options(address) | {"client_encoding": "UTF8"}
-        for name in ("password", "sslpassword"):
-            self._redactor.add(options.get(name))
-        self._connection = psycopg.connect(
-            autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **options
-        )
-        self._closing.callback(self._connection.close)
-        for name, value in _SESSION.items():
-            # Not every version and system has them all.
-            with contextlib.suppress(psycopg.ProgrammingError, psycopg.DataError):
-                self._execute("SELECT set_config($1, $2, false)", (name, value))
-        self._schema = schema or self._usual_schema()
-        self.prefix = f"{quoted(self._schema)}."
-        if writing:
-            self._lock()
-
-    def columns(self, table: str) -> list[Column]:
-        found = self.rows(
-            "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute "
-            f"WHERE attrelid = {_TABLE} AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
-            self.beside(table),
-        )
-        return [Column(name, declared, kind_declared(declared)) for name, declared in found]
-
-    def insert(self, table: str, rows: pa.Table) -> None:
-        sql = f"COPY {table} ({', '.join(map(quoted, rows.column_names))}) FROM STDIN"
-        with self.translated(), self._connection.cursor() as cursor:
-            if pa.binary() in rows.schema.types:
-                with cursor.copy(f"{sql} (FORMAT binary)") as copy:
-                    copy.set_types(
-                        ["int8" if t == pa.int64() else "bytea" for t in rows.schema.types]
-                    )
-                    for row in zip(*rows.to_pydict().values(), strict=True):
-                        copy.write_row(row)
-                return
-            with cursor.copy(f"{sql} (FORMAT csv)") as copy:
-                for batch in rows.to_batches():
-                    cells = [as_text(c) if pa.types.is_temporal(c.type) else c for c in batch]
-                    text = pa.BufferOutputStream()
-                    pyarrow.csv.write_csv(pa.table(cells, rows.column_names), text, _CSV)
-                    copy.write(text.getvalue().to_pybytes())
-
-    def holds(self, cells: pa.Array, column: Column) -> bool:
-        if pa.types.is_temporal(cells.type):
-            return not pc.starts_with(as_text(cells), "0000").true_count
-        if cells.type == pa.string() and pc.match_substring(cells, "\0").true_count:
-            return False
-        if column.kind.family != "other" and column.declared != "jsonb":
-            return True
-        sql = f"SELECT count(text::{column.declared}) FROM unnest($1::text[]) AS text"
-        with self.translated():
-            try:
-                with self._connection.transaction():
-                    self._execute(sql, [cells.to_pylist()])
-            except (psycopg.DataError, psycopg.IntegrityError):
-                return False
-        return True
-
-    def retype(self, changes: Sequence[Retyped]) -> None:
-        clauses = (
-            f"ALTER {quoted(column.name)} TYPE {self.declared(to)} "
-            f"USING ({_converted(column, to)})::{self.declared(to)}"
-            for column, to in changes
-        )
-        with set_aside(self, views_using(self, [column.name for column, _ in changes])):
-            self.run(f"ALTER TABLE {self.table} {', '.join(clauses)}")
-
-    def views_on(self, column: Column) -> dict[str, bool]:
-        return {view.name: view.is_plain for view in views_using(self, [column.name])}
-
-    def folded(self, name: str) -> str:
-        return name
-
-    def analyze(self, table: str) -> None:
-        self.run(f"ANALYZE {table}")
-
-    @contextlib.contextmanager
-    def creating(self) -> Iterator[None]:
-        with self.transaction():
-            self.run("SELECT pg_advisory_xact_lock($1)", _lock_number(self.prefix))
-            # IF NOT EXISTS would ask for the right to create, even where it exists.
-            if not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = $1", self._schema):
-                self.run(f"CREATE SCHEMA {quoted(self._schema)}")
-            yield
-
-    def _usual_schema(self) -> str:
-        """Where the search path finds the table, or else would make it."""
-        [(schema,)] = self.rows(
-            "SELECT coalesce((SELECT nspname FROM pg_class JOIN pg_namespace AS space "
-            f"ON space.oid = relnamespace WHERE pg_class.oid = {_TABLE}), "
-            "current_schema(), 'public')::text",
-            quoted(self.name),
-        )
-        return str(schema)
-
-    def _lock(self) -> None:
-        """Waits a moment, in which the server ends the session of a run that was just killed."""
-        with self.transaction():
-            self.run("SET LOCAL lock_timeout = 1500")
-            try:
-                self._execute("SELECT pg_advisory_lock($1)", [_lock_number(self.table)])
-            except psycopg.errors.LockNotAvailable:
-                raise self._busy() from None
-
-    def _is_passing(self, error: Exception) -> bool:
-        beyond_limit = (getattr(error, "sqlstate", None) or "").startswith("54")
-        return isinstance(error, psycopg.OperationalError) and not beyond_limit
-
-
-def _options(address: str) -> dict[str, Any]:
-    """The library's own complaints would quote the URL, or parts of a misread password."""
-    sign_in = re.split(r"\?\w+=", address)[0].rpartition("@")[0]
-    if not re.search("[/@]", sign_in):
-        with contextlib.suppress(psycopg.Error, UnicodeError):
-            return conninfo_to_dict(f"postgresql://{address}")
-    raise ConfigError(
-        "target isn't a URL such as postgresql://user:password@host:5432/database. "
-        "In a password, write @ as %40, / as %2F and % as %25."
-    )
-
-
-def _lock_number(name: str) -> int:
-    return int(digest(OWN_PREFIX + name)[:15], 16)
-
-
-def _converted(column: Column, to: SqlType) -> str:
-    name, family = quoted(column.name), column.kind.family
-    if family == "null":
-        return "NULL"
-    if family == "timestamp":
-        return f"""to_char({name}, 'YYYY-MM-DD"T"HH24:MI:SS.US')"""
-    if family == "instant":
-        return f"""to_char({name} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"""
-    # A float goes through text: a direct cast to numeric keeps only 15 digits.
-    return f"{name}::text" if family == "float" else name
-
-
-# The views on these columns and the views on those, each after all that it uses. One is plain
-# if this user may make it again, and it has nothing that the statement here would leave out.
+# The views that use these columns, directly or not, each after those that it uses: its name,
+# whether this role can recreate it with nothing lost, and the statements that do so.
 _VIEWS = """
 WITH RECURSIVE uses AS (
     SELECT rule.ev_class AS view, refobjid, refobjsubid FROM pg_depend
@@ -238,21 +72,185 @@ FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass($1) AND grantee <> rel
 """
 
 
-class View(NamedTuple):
+class PostgresDatabase(Database):
+    product = "PostgreSQL"
+    errors = (psycopg.Error,)
+    types: ClassVar = {
+        "null": "text",
+        "bool": "boolean",
+        "integer": "bigint",
+        "float": "double precision",
+        "decimal": "numeric",
+        "text": "text",
+        # jsonb would reorder keys, reformat numbers and refuse \u0000.
+        "json": "json",
+        "date": "date",
+        "timestamp": "timestamp without time zone",
+        "instant": "timestamp with time zone",
+    }
+    blob_type = "bytea"
+    longest_name = _LONGEST_NAME
+    reserved_names = ("tableoid", "xmin", "xmax", "cmin", "cmax", "ctid")
+
+    def open(self, location: str, table: str, writing: bool) -> None:
+        schema, self.name = schema_and_name(table)
+        if any(len(part.encode()) > _LONGEST_NAME for part in table.split(".")):
+            raise ConfigError(f"table is longer than the {_LONGEST_NAME} bytes of a name here.")
+        options: dict[str, Any] = _DEFAULTS | _parse_url(location) | {"client_encoding": "UTF8"}
+        for name in ("password", "sslpassword"):
+            self._redactor.add(options.get(name))
+        self._connection = psycopg.connect(
+            autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **options
+        )
+        self._closing.callback(self._connection.close)
+        for name, value in _SESSION.items():
+            # Not every version and system has them all.
+            with contextlib.suppress(psycopg.ProgrammingError, psycopg.DataError):
+                self._execute("SELECT set_config($1, $2, false)", (name, value))
+        self._schema = schema or self._default_schema()
+        self.prefix = f"{quoted(self._schema)}."
+        if writing:
+            self._lock()
+
+    def columns(self, table: str) -> list[Column]:
+        found = self.rows(
+            "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute "
+            f"WHERE attrelid = {_TABLE} AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+            self.qualified(table),
+        )
+        return [Column(name, declared, kind_declared(declared)) for name, declared in found]
+
+    def insert(self, table: str, rows: pa.Table) -> None:
+        sql = f"COPY {table} ({', '.join(map(quoted, rows.column_names))}) FROM STDIN"
+        with self.translating_errors(), self._connection.cursor() as cursor:
+            if pa.binary() in rows.schema.types:
+                with cursor.copy(f"{sql} (FORMAT binary)") as copy:
+                    copy.set_types(
+                        ["int8" if t == pa.int64() else "bytea" for t in rows.schema.types]
+                    )
+                    for row in zip(*rows.to_pydict().values(), strict=True):
+                        copy.write_row(row)
+                return
+            with cursor.copy(f"{sql} (FORMAT csv)") as copy:
+                for batch in rows.to_batches():
+                    cells = [as_text(c) if pa.types.is_temporal(c.type) else c for c in batch]
+                    text = pa.BufferOutputStream()
+                    pyarrow.csv.write_csv(pa.table(cells, rows.column_names), text, _CSV)
+                    copy.write(text.getvalue().to_pybytes())
+
+    def holds(self, cells: pa.Array, column: Column) -> bool:
+        if pa.types.is_temporal(cells.type):
+            return not pc.starts_with(as_text(cells), "0000").true_count
+        if cells.type == pa.string() and pc.match_substring(cells, "\0").true_count:
+            return False
+        if column.kind.family != "other" and column.declared != "jsonb":
+            return True
+        sql = f"SELECT count(text::{column.declared}) FROM unnest($1::text[]) AS text"
+        with self.translating_errors():
+            try:
+                with self._connection.transaction():
+                    self._execute(sql, [cells.to_pylist()])
+            except (psycopg.DataError, psycopg.IntegrityError):
+                return False
+        return True
+
+    def retype(self, changes: Sequence[Retyped]) -> None:
+        clauses = (
+            f"ALTER {quoted(column.name)} TYPE {self.declared(to)} "
+            f"USING ({_converted(column, to)})::{self.declared(to)}"
+            for column, to in changes
+        )
+        with _without_views(self, _views_using(self, [column.name for column, _ in changes])):
+            self.run(f"ALTER TABLE {self.table} {', '.join(clauses)}")
+
+    def views_on(self, column: Column) -> dict[str, bool]:
+        return {view.name: view.can_recreate for view in _views_using(self, [column.name])}
+
+    def fold_case(self, name: str) -> str:
+        return name
+
+    def analyze(self, table: str) -> None:
+        self.run(f"ANALYZE {table}")
+
+    @contextlib.contextmanager
+    def ddl_transaction(self) -> Iterator[None]:
+        with self.transaction():
+            self.run("SELECT pg_advisory_xact_lock($1)", _lock_number(self.prefix))
+            # IF NOT EXISTS would ask for the right to create, even where it exists.
+            if not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = $1", self._schema):
+                self.run(f"CREATE SCHEMA {quoted(self._schema)}")
+            yield
+
+    def _default_schema(self) -> str:
+        """Where the search path finds the table, or else would make it."""
+        [(schema,)] = self.rows(
+            "SELECT coalesce((SELECT nspname FROM pg_class JOIN pg_namespace AS space "
+            f"ON space.oid = relnamespace WHERE pg_class.oid = {_TABLE}), "
+            "current_schema(), 'public')::text",
+            quoted(self.name),
+        )
+        return str(schema)
+
+    def _lock(self) -> None:
+        """Waits a moment, so that the server can end the session of a run just killed."""
+        with self.transaction():
+            self.run("SET LOCAL lock_timeout = 1500")
+            try:
+                self._execute("SELECT pg_advisory_lock($1)", [_lock_number(self.table)])
+            except psycopg.errors.LockNotAvailable:
+                raise self._busy_error() from None
+
+    def _is_transient(self, error: Exception) -> bool:
+        beyond_limit = (getattr(error, "sqlstate", None) or "").startswith("54")
+        return isinstance(error, psycopg.OperationalError) and not beyond_limit
+
+
+connect = functools.partial(SqlDestination, PostgresDatabase)
+
+
+def _parse_url(location: str) -> dict[str, Any]:
+    """psycopg's errors are hidden: they quote the URL, or parts of a misread password."""
+    credentials = re.split(r"\?\w+=", location)[0].rpartition("@")[0]
+    if not re.search("[/@]", credentials):
+        with contextlib.suppress(psycopg.Error, UnicodeError):
+            return conninfo_to_dict(f"postgresql://{location}")
+    raise ConfigError(
+        "target isn't a URL such as postgresql://user:password@host:5432/database.",
+        hint="In a password, write @ as %40, / as %2F and % as %25.",
+    )
+
+
+def _lock_number(name: str) -> int:
+    return int(digest(OWN_PREFIX + name)[:15], 16)
+
+
+def _converted(column: Column, to: SqlType) -> str:
+    name, family = quoted(column.name), column.kind.family
+    if family == "null":
+        return "NULL"
+    if family == "timestamp":
+        return f"""to_char({name}, 'YYYY-MM-DD"T"HH24:MI:SS.US')"""
+    if family == "instant":
+        return f"""to_char({name} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"""
+    # A float goes through text: a direct cast to numeric keeps only 15 digits.
+    return f"{name}::text" if family == "float" else name
+
+
+class _View(NamedTuple):
     """`name` and `definition` are SQL."""
 
     name: str
-    is_plain: bool
+    can_recreate: bool
     definition: str
 
 
-def views_using(database: Destination, columns: Sequence[str]) -> list[View]:
-    return [View(*row) for row in database.rows(_VIEWS, database.table, list(columns))]
+def _views_using(database: Database, columns: Sequence[str]) -> list[_View]:
+    return [_View(*row) for row in database.rows(_VIEWS, database.table, list(columns))]
 
 
 @contextlib.contextmanager
-def set_aside(database: Destination, views: Sequence[View]) -> Iterator[None]:
-    """They come back with their owners, options, comments and grants."""
+def _without_views(database: Database, views: Sequence[_View]) -> Iterator[None]:
+    """Drops the views, then recreates them with their owners, options, comments and grants."""
     grants = {view.name: database.rows(_GRANTS, view.name) for view in views}
     for view in reversed(views):
         database.run(f"DROP VIEW {view.name}")
@@ -263,7 +261,9 @@ def set_aside(database: Destination, views: Sequence[View]) -> Iterator[None]:
         except ConfigError as problem:
             raise ConfigError(
                 f"The view {view.name} doesn't work with the wider types that {database.name} "
-                f"needs. Drop it, run the sync, and make it again. {problem}"
+                f"needs. {problem.detail}",
+                hint="Drop the view, run the sync, and make it again.",
+                kind="view",
             ) from None
         # Default privileges may have given the new view more than the old one had.
         for _, role, _ in database.rows(_GRANTS, view.name):

@@ -1,44 +1,51 @@
-"""From a target's address to an open database."""
+"""The known kinds of target, and the way from a target's URL to an open destination."""
 
 import contextlib
 import importlib
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.database import OWN_PREFIX, Destination
+from rest_connector.messages import listed
+from rest_connector.sync.destinations.base import Destination
+from rest_connector.sync.state import OWN_PREFIX
 
-# Scheme -> its module here, the library that it needs, and the extra that brings that.
-_ENGINES = {
-    "sqlite": ("sqlite", "sqlite3", ""),
-    "duckdb": ("duckdb", "duckdb", "duckdb"),
-    "postgresql": ("postgres", "psycopg", "postgres"),
-    "postgres": ("postgres", "psycopg", "postgres"),
-}
+
+class _Target(NamedTuple):
+    """`module` is in this package. It needs `library`, which `extra` installs."""
+
+    schemes: tuple[str, ...]
+    example: str
+    module: str
+    library: str
+    extra: str | None
+
+
+_TARGETS = (
+    _Target(("sqlite",), "/file.db", "sqlite", "sqlite3", None),
+    _Target(("duckdb",), "/file.duckdb", "duckdb", "duckdb", "duckdb"),
+    _Target(("postgresql", "postgres"), "host/database", "postgres", "psycopg", "postgres"),
+)
 
 
 @contextlib.contextmanager
-def opened(target: Any, table: Any, *, writing: bool = True) -> Iterator[Destination]:
+def open_destination(target: Any, table: Any, *, writing: bool = True) -> Iterator[Destination]:
     """With `writing`, holds the table's lock. Without, creates nothing."""
-    # A driver's name, as SQLAlchemy's addresses have, is passed over.
+    # SQLAlchemy's URLs may name a driver, as in postgresql+psycopg. It is ignored.
     found = isinstance(target, str) and re.fullmatch(r"\s*(\w+)(?:\+\w+)?://(.*?)\s*", target, re.S)
-    if not found or found[1].lower() not in _ENGINES:
-        raise ConfigError(
-            "target must be sqlite:///file.db, duckdb:///file.duckdb or postgresql://host/database."
-        )
+    known = next((t for t in _TARGETS if found and found[1].lower() in t.schemes), None)
+    if not found or not known:
+        examples = listed(f"{t.schemes[0]}://{t.example}" for t in _TARGETS)
+        raise ConfigError(f"target must be {examples}.")
     if not isinstance(table, str) or not table.strip() or not table.isprintable():
         raise ConfigError("table must be a name, such as orders.")
     if table.lower().rpartition(".")[2].startswith(OWN_PREFIX):
         raise ConfigError(f"table can't start with {OWN_PREFIX}: those tables hold the progress.")
-    module, library, extra = _ENGINES[found[1].lower()]
     try:
-        engine = importlib.import_module(f"{__package__}.{module}")
+        module = importlib.import_module(f"{__package__}.{known.module}")
     except ImportError:
-        how = f': in a clone, pip install ".[{extra}]"' if extra else ""
-        raise ConfigError(f"This target needs the library {library}{how}.") from None
+        hint = known.extra and f'In a clone, run pip install ".[{known.extra}]".'
+        raise ConfigError(f"This target needs the library {known.library}.", hint=hint) from None
     with contextlib.ExitStack() as closing:
-        database: Destination = engine.Engine(closing)
-        with database.translated():
-            database.open(found[2], table.strip(), writing)
-        yield database
+        yield module.connect(found[2], table.strip(), writing, closing)

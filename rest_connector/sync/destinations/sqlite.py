@@ -1,10 +1,10 @@
 """SQLite. Decimals, times and JSON are TEXT, which its type affinity leaves alone."""
 
 import contextlib
-import os
+import functools
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.database import OWN_PREFIX, Destination, digest, quoted
 from rest_connector.sync.destinations.column_types import (
     FLOAT,
     TEXT,
@@ -24,15 +23,18 @@ from rest_connector.sync.destinations.column_types import (
     fitted,
     positional,
 )
+from rest_connector.sync.destinations.database import Database, quoted
+from rest_connector.sync.destinations.sql import SqlDestination
+from rest_connector.sync.state import OWN_PREFIX, digest
 
 # Seconds to wait while another connection writes, as a sync of another table does.
-_PATIENCE = 120
-_PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "INTERRUPT", "CANTOPEN", "READONLY")
-_TAKEN_FOR_NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+_BUSY_TIMEOUT = 120
+_TRANSIENT = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "INTERRUPT", "CANTOPEN", "READONLY")
+_LOOKS_NUMERIC = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 _AFFINITIES = {"INT": SqlType("integer"), "CHAR|CLOB|TEXT": TEXT, "REAL|FLOA|DOUB": FLOAT}
 
 
-class Engine(Destination):
+class SqliteDatabase(Database):
     product = "SQLite"
     errors = (sqlite3.Error,)
     types: ClassVar = {
@@ -41,16 +43,17 @@ class Engine(Destination):
         "integer": "INTEGER",
         "float": "REAL",
     }
+    begin = "BEGIN IMMEDIATE"
 
-    def open(self, address: str, table: str, writing: bool) -> None:
-        path, self.name = self._file(address, writing), table
+    def open(self, location: str, table: str, writing: bool) -> None:
+        path, self.name = self._file_path(location, writing), table
         if writing:
-            self._lock(path.with_name(f"{path.name}-sync-{digest(self.folded(table))[:12]}"))
-        self._connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)
+            self._lock(path.with_name(f"{path.name}-sync-{digest(self.fold_case(table))[:12]}"))
+        self._connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT, isolation_level=None)
         self._closing.callback(self._connection.close)
         self._connection.create_function("float_text", 2, _float_text, deterministic=True)
         if writing and self.rows("PRAGMA page_count") == [(0,)]:
-            # Readers then go on during a load. A file that the user made keeps its own mode.
+            # WAL lets readers work during a load. A file that the user made keeps its own mode.
             with contextlib.suppress(sqlite3.OperationalError):
                 self._connection.execute("PRAGMA journal_mode = WAL")
         if self.rows("PRAGMA journal_mode") == [("wal",)]:
@@ -58,14 +61,14 @@ class Engine(Destination):
 
     def columns(self, table: str) -> list[Column]:
         found = self.rows("SELECT name, type FROM pragma_table_info($1)", table)
-        return [Column(name, declared, _kind(declared)) for name, declared in found]
+        return [Column(name, declared, _affinity(declared)) for name, declared in found]
 
     def insert(self, table: str, rows: pa.Table) -> None:
         names = ", ".join(map(quoted, rows.column_names))
         sql = f"INSERT INTO {table} ({names}) VALUES ({', '.join('?' * rows.num_columns)})"
         for batch in rows.to_batches(max_chunksize=2000):
             cells = (as_text(c) if pa.types.is_temporal(c.type) else c for c in batch.columns)
-            with self.translated():
+            with self.translating_errors():
                 self._connection.executemany(sql, zip(*(c.to_pylist() for c in cells), strict=True))
 
     def holds(self, cells: pa.Array, column: Column) -> bool:
@@ -74,7 +77,7 @@ class Engine(Destination):
         if not converts or cells.type != pa.string():
             return True
         try:
-            fitted(cells.filter(pc.match_substring_regex(cells, _TAKEN_FOR_NUMBER)), FLOAT)
+            fitted(cells.filter(pc.match_substring_regex(cells, _LOOKS_NUMERIC)), FLOAT)
         except ValueError:
             return False
         return True
@@ -95,7 +98,8 @@ class Engine(Destination):
             pattern = rf"(?<=[(,])\s*(?-i:{re.escape(name)})\s+{column.declared}\b"
             if not (found := re.search(pattern, definition, re.I)):
                 raise ConfigError(
-                    f"Change the column {name} to {self.declared(to)}, and run again."
+                    f"The type of column {name} can't be found in the table's definition.",
+                    hint=f"Change the column to {self.declared(to)}, and run again.",
                 )
             before, after = definition[: found.start()], definition[found.end() :]
             definition = f"{before} {name} {self.declared(to)}{after}"
@@ -111,24 +115,19 @@ class Engine(Destination):
         for sql in (f"DROP TABLE {copy}", *dependants):
             self.run(sql)
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         self.rows("PRAGMA wal_checkpoint(PASSIVE)")
-
-    @contextlib.contextmanager
-    def transaction(self, begin: str = "BEGIN IMMEDIATE") -> Iterator[None]:
-        with super().transaction(begin):
-            yield
 
     def _execute(self, sql: str, values: Sequence[Any]) -> Any:
         return self._connection.execute(sql, {str(n): v for n, v in enumerate(values, 1)})
 
-    def _is_passing(self, error: Exception) -> bool:
-        return any(word in getattr(error, "sqlite_errorname", "") for word in _PASSING)
+    def _is_transient(self, error: Exception) -> bool:
+        return any(word in getattr(error, "sqlite_errorname", "") for word in _TRANSIENT)
 
     def _lock(self, path: Path) -> None:
-        """An empty database's own lock: it works on every system, and ends with the process."""
+        """Locks an empty SQLite file. That works on every system, and ends with the process."""
         while True:
-            identity = _identity(path)
+            inode = _inode(path)
             # Without a short wait, two runs that start together could both be refused.
             lock = sqlite3.connect(path, timeout=0.2, isolation_level=None)
             self._closing.callback(lock.close)
@@ -136,16 +135,19 @@ class Engine(Destination):
                 lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorname == "SQLITE_BUSY":
-                    raise self._busy() from None
+                    raise self._busy_error() from None
                 raise
             # A run that just ended may have removed the file that was locked here.
-            if identity is not None and identity == _identity(path):
+            if inode is not None and inode == _inode(path):
                 self._closing.callback(_remove, path)
                 return
             lock.close()
 
 
-def _identity(path: Path) -> int | None:
+connect = functools.partial(SqlDestination, SqliteDatabase)
+
+
+def _inode(path: Path) -> int | None:
     try:
         return path.stat().st_ino
     except FileNotFoundError:
@@ -154,10 +156,10 @@ def _identity(path: Path) -> int | None:
 
 def _remove(path: Path) -> None:
     with contextlib.suppress(OSError):
-        os.unlink(path)
+        path.unlink()
 
 
-def _kind(declared: str) -> SqlType:
+def _affinity(declared: str) -> SqlType:
     kinds = (kind for words, kind in _AFFINITIES.items() if re.search(words, declared, re.I))
     return next(kinds, SqlType("any"))
 
