@@ -90,7 +90,7 @@ def render(kind: str, page: int, size: int, rows: int, ms: int) -> bytes:
     return (header + "".join(map(as_csv, orders))).encode()
 
 
-def answer(kind: str, query: dict[str, int], sent: bytes) -> tuple[str, str, bytes]:
+def respond(kind: str, query: dict[str, int], sent: bytes) -> tuple[str, str, bytes]:
     if kind in TYPES:
         shape = max(query.get("page", 1), 1), query.get("size", 1000), query.get("rows", 1000)
         return "200 OK", TYPES[kind], render(kind, *shape, query.get("ms", 0))
@@ -116,7 +116,7 @@ async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
             sent = await reader.readexactly(int(headers.get("content-length", 0)))
             url = urlsplit(first.split()[1])
             query = {k: int(v) for k, v in parse_qsl(url.query) if v.isdigit()}
-            status, content_type, body = answer(url.path.strip("/"), query, sent)
+            status, content_type, body = respond(url.path.strip("/"), query, sent)
             await asyncio.sleep(query.get("ms", 0) / 1000)
             head = f"HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\n"
             writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)

@@ -13,12 +13,15 @@ __all__ = ["register"]
 def register(spark: Any, *, port: int = 0) -> None:
     """Makes `format("rest")` known to this SparkSession.
 
-    Tasks agree on rate_limit and on reruns through `port` of the driver: by default, a free one.
+    Tasks coordinate rate limits and reruns through `port` on the driver. 0 picks a free port.
     """
     try:
         from rest_connector.spark.source import register_with
     except ImportError as missing:
         if not (missing.name or "").startswith("pyspark"):
             raise
-        raise ConfigError("Spark needs the library pyspark, version 4 or newer.") from None
+        raise ConfigError(
+            "Spark needs the library pyspark, version 4 or newer.",
+            hint='In a clone, run pip install ".[spark]".',
+        ) from None
     register_with(spark, port)

@@ -13,32 +13,34 @@ from pyarrow import fs
 from rest_connector.errors import ConfigError
 from rest_connector.secrets.redact import Redactor
 
-ADDED = {"_outcome": pa.string(), "_status": pa.int32(), "_error": pa.string()}
-_SPARKS_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"
+OUTCOME_COLUMNS = {"_outcome": pa.string(), "_status": pa.int32(), "_error": pa.string()}
+_SPARK_SCHEMA_KEY = "org.apache.spark.sql.parquet.row.metadata"
 
 
 class FailedRows:
-    """`place` is a path, or a URL that Arrow has a file system for.
+    """`location` is a path, or a URL that Arrow has a file system for.
 
-    With `schema`, in Spark's JSON, the columns have their metadata again when Spark reads them.
+    `schema`, in Spark's JSON, is stored with the rows, so that Spark restores column metadata.
     """
 
-    def __init__(self, place: str, schema: str | None) -> None:
-        self._metadata = {_SPARKS_SCHEMA: schema} if schema else None
-        self._place = place if "://" in place else os.path.abspath(os.path.expanduser(place))
+    def __init__(self, location: str, schema: str | None) -> None:
+        self._metadata = {_SPARK_SCHEMA_KEY: schema} if schema else None
+        self._location = (
+            location if "://" in location else os.path.abspath(os.path.expanduser(location))
+        )
 
     def __str__(self) -> str:
-        return Redactor().url(self._place)
+        return Redactor().url(self._location)
 
     def check(self, name: str) -> None:
-        """Finds out that rows can't be kept before any is sent. Drops an earlier attempt's."""
+        """Tests that the file can be written, and deletes any from an earlier attempt."""
         with self._file(name) as (files, path):
             files.create_dir(path.rpartition("/")[0])
             files.open_output_stream(path).close()
             files.delete_file(path)
 
-    def keep(self, name: str, rows: pa.Table, outcomes: pd.DataFrame) -> None:
-        for column, kind in ADDED.items():
+    def save(self, name: str, rows: pa.Table, outcomes: pd.DataFrame) -> None:
+        for column, kind in OUTCOME_COLUMNS.items():
             rows = rows.append_column(column, pa.array(outcomes[column[1:]]).cast(kind))
         with self._file(name) as (files, path):
             failed = rows.filter(pc.not_equal(rows["_outcome"], "accepted"))
@@ -51,8 +53,11 @@ class FailedRows:
     @contextlib.contextmanager
     def _file(self, name: str) -> Iterator[tuple[fs.FileSystem, str]]:
         try:
-            files, folder = fs.FileSystem.from_uri(self._place)
+            files, folder = fs.FileSystem.from_uri(self._location)
             yield files, f"{folder.rstrip('/')}/{name}.parquet"
         except (OSError, pa.ArrowException) as problem:
-            said = Redactor().text(str(problem))
-            raise ConfigError(f"failed_rows_path {self} can't be written: {said}") from None
+            text = Redactor().text(str(problem))
+            raise ConfigError(
+                f"failed_rows_path {self} can't be written: {text}",
+                hint="Check `failed_rows_path`.",
+            ) from None

@@ -14,7 +14,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest, printable
 
 _COUNT = number(1, whole=True).parse
-# How a mapping or list begins, in JSON or as PySpark spells a Python value.
+# How a mapping or list begins, in JSON or in a Python value as PySpark prints it.
 _STRUCTURE = re.compile(r"""[\[({\s]+["']""")
 _NEVER_LINES = ("for_each", "dtypes")
 _STRUCTURED = {
@@ -42,7 +42,7 @@ PRIVATE = (
 
 @dataclass(frozen=True, repr=False)
 class SparkOptions:
-    """`own` has the options that aren't fields."""
+    """`own` has the options that aren't fields of the connection."""
 
     connection: Connection
     own: Mapping[str, Any]
@@ -54,8 +54,8 @@ class SparkOptions:
         texts = {name.strip().lower(): text for name, text in given.items() if text is not None}
         if any(name.startswith("option.") for name in texts):
             raise ConfigError(
-                "A table would keep these options, and any secret in them, in Spark's catalog. "
-                "Use CREATE TEMPORARY VIEW."
+                "A table would keep these options, and any secret in them, in Spark's catalog.",
+                hint="Use CREATE TEMPORARY VIEW.",
             )
         if "path" in texts and "resource_path" not in texts:
             texts["resource_path"] = texts.pop("path")
@@ -64,32 +64,38 @@ class SparkOptions:
         for name, text in texts.items():
             try:
                 if name in FIELDS:
-                    fields[name] = _value(name, text, texts)
+                    fields[name] = _parse_option(name, text, texts)
                 elif name not in known:
-                    problems[name] = _unknown(name, known)
+                    problems[name] = _unknown_option(name, known)
                 elif text.strip():
-                    own[name] = known[name](_value(name, text, texts))
+                    own[name] = known[name](_parse_option(name, text, texts))
             except ValueError as problem:
-                problems[name] = f"{name} {str(problem).rstrip('.')}.".replace("?.", "?")
+                problems[name] = ConfigError.of_field(name, str(problem))
+            except ConfigError as problem:
+                problems[name] = problem
         if problems:
-            raise ConfigError("\n".join(problems.values()), problems=problems)
+            messages = {name: str(problem) for name, problem in problems.items()}
+            first, *others = problems.values()
+            if others:
+                raise ConfigError("\n".join(messages.values()), problems=messages)
+            raise ConfigError(first.detail, hint=first.hint_template, problems=messages)
         if saved_as is None:
             return cls(Connection(**fields), own)
         return cls(Connection.load(saved_as, **fields), own)
 
 
-def _unknown(name: str, known: Mapping[str, Any]) -> str:
+def _unknown_option(name: str, known: Mapping[str, Any]) -> ConfigError:
     if name == "path":
-        return "A path can't be given beside resource_path."
+        return ConfigError("A path can't be given beside resource_path.")
     if name in FOR_READS or name in FOR_WRITES:
-        return f"{name} is an option of {'reads' if name in FOR_READS else 'writes'} only."
-    return f"{printable(name)} isn't an option." + (
-        nearest(name, [*FIELDS, *known, "connection"])
-        or f" Beside a connection's fields there are {listed(['connection', *known], 'and')}."
-    )
+        side = "reads" if name in FOR_READS else "writes"
+        return ConfigError(f"{name} is an option of {side} only.")
+    hint = nearest(name, [*FIELDS, *known, "connection"]).strip()
+    others = f"Beside a connection's fields there are {listed(['connection', *known], 'and')}."
+    return ConfigError(f"{printable(name)} isn't an option.", hint=hint or others)
 
 
-def _value(name: str, text: str, texts: Mapping[str, str]) -> Any:
+def _parse_option(name: str, text: str, texts: Mapping[str, str]) -> Any:
     """Never quotes the text, which may hold a secret."""
     if name not in _STRUCTURED:
         return text
@@ -106,8 +112,9 @@ def _value(name: str, text: str, texts: Mapping[str, str]) -> Any:
             return ast.literal_eval(text.strip())
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             pass
-    # A body may be JSON but for its placeholders; Python's spelling has single quotes.
+    # A body may be JSON but for its placeholders; Python's repr has single quotes.
     begun = _STRUCTURE.match(text.strip())
     if name in _NEVER_LINES or (begun and (name != "body" or begun[0].endswith("'"))):
-        raise ValueError("can't be read as a mapping or a list. Give it as JSON, by json.dumps")
+        hint = "Give it as JSON, by json.dumps."
+        raise ConfigError.of_field(name, "can't be read as a mapping or a list", hint)
     return text

@@ -1,4 +1,8 @@
-"""Splits a read into shares, each of which proves that it got its rows."""
+"""Splits a read into partitions that can run apart, and checks that together they are complete.
+
+A read is split by its for_each rows, or by ranges of pages if they are numbered and have a total.
+A partition is an ordinary read that starts at a made-up checkpoint and ends at a bound.
+"""
 
 import contextlib
 import logging
@@ -13,11 +17,10 @@ from rest_connector.http import Session
 from rest_connector.read import ReadArguments, Reader
 from rest_connector.read.page_iterator import Bound
 from rest_connector.read.state import PaginationState
-from rest_connector.spark.link import SparkJob
 
 log = logging.getLogger(__name__)
 
-# A server that repeats its last page past the end shows that only to a share with two pages.
+# It takes two pages to notice a server that repeats its last page past the end.
 _FEWEST_PAGES = 2
 
 
@@ -36,56 +39,55 @@ class Partition:
     parents: int | None = None
 
 
-def plan(job: SparkJob, arguments: ReadArguments, most: int) -> list[Partition]:
-    paging = job.settings.paging
-    with job.client() as client:
-        whole = Reader(job.settings, client, arguments)
-        if most == 1 or whole.options.limit is not None:
-            return [Partition()]
-        if arguments.get("for_each") is not None:
-            return _by_parents(job, whole, most)
-        if paging.pagination not in ("page", "offset") or not paging.check_total:
-            return [Partition()]
-        if not job.has_secret_here():
-            log.warning("The driver lacks the secret to ask for the total, so one task reads all.")
-            return [Partition()]
-        opening = _opening(job.settings, client, arguments, pages=2)
-    return _by_pages(opening, most, paging.max_pages) or [Partition()]
+def plan(
+    settings: Settings, session: Session, arguments: ReadArguments, most: int, *, has_secret: bool
+) -> list[Partition]:
+    """Without `has_secret`, it sends no request."""
+    paging, whole = settings.paging, Reader(settings, session, arguments)
+    if most == 1 or whole.options.limit is not None:
+        return [Partition()]
+    if arguments.get("for_each") is not None:
+        return _split_by_parents(whole, most, has_secret)
+    if paging.pagination not in ("page", "offset") or not paging.check_total:
+        return [Partition()]
+    if not has_secret:
+        log.warning("The driver lacks the secret to ask for the total, so one task reads all.")
+        return [Partition()]
+    checkpoints = _first_checkpoints(settings, session, arguments, pages=2)
+    return _split_by_pages(checkpoints, most, paging.max_pages) or [Partition()]
 
 
 @contextlib.contextmanager
-def reading_of(job: SparkJob, arguments: ReadArguments, share: Partition) -> Iterator[Reader]:
-    """Once its steps are through, checks that the rows haven't moved since the plan."""
-    if share.parents is not None:
-        arguments = {**arguments, "for_each": arguments["for_each"][: share.parents]}
-    with job.client() as client:
-        reading = Reader(job.settings, client, arguments, resume=share.resume, until=share.until)
-        with reading:
-            yield reading
-        ledger = reading.ledger
-        if share.total is None or ledger is None:
-            return
-        # Shares are read at different times. Rows that are added at the end move no others.
-        now = ledger.latest_total or 0
-        if shrank := (ledger.smallest_total or 0) < share.total:
-            now = ledger.smallest_total or 0
-        if shrank or (
-            now > share.total and _first_page(job, client, arguments) != share.first_page
-        ):
-            raise IncompleteReadError(
-                f"The total was {share.total:,} when the read was split, and is {now:,} now, so "
-                "rows may have moved from one partition to another. Load again, ask for rows that "
-                "no longer change, or set partitions to 1."
-            )
+def open_reader(
+    settings: Settings, session: Session, arguments: ReadArguments, part: Partition
+) -> Iterator[Reader]:
+    """After the read, checks that no rows have moved since the plan."""
+    if part.parents is not None:
+        arguments = {**arguments, "for_each": arguments["for_each"][: part.parents]}
+    with Reader(settings, session, arguments, resume=part.resume, until=part.until) as reader:
+        yield reader
+    if part.total is None or (paging := reader.ledger) is None:
+        return
+    # Partitions are read at different times. Rows that are added at the end move no others.
+    shrank = (paging.smallest_total or 0) < part.total
+    now = (paging.smallest_total if shrank else paging.latest_total) or 0
+    if shrank or (
+        now > part.total and _first_fingerprint(settings, session, arguments) != part.first_page
+    ):
+        raise IncompleteReadError(
+            f"The total was {part.total:,} when the read was split, and is {now:,} now, so "
+            "rows may have moved from one partition to another.",
+            hint="Load again, ask for rows that no longer change, or set `partitions=1`.",
+        )
 
 
-def _by_parents(job: SparkJob, whole: Reader, most: int) -> list[Partition]:
+def _split_by_parents(whole: Reader, most: int, has_secret: bool) -> list[Partition]:
     count = len(whole.parents)
     if count < 2:
         return [Partition()]
     layout: dict[str, Any] = {}
-    if job.has_secret_here():
-        # The first page with records decides for all, where they are and how they are written.
+    if has_secret:
+        # The first page with records fixes their path and format for all partitions.
         with whole:
             steps = (step for step in whole.steps(most_pages=1) if step.checkpoint and whole.rows)
             layout = next((step.checkpoint["layout"] for step in steps if step.checkpoint), {})
@@ -95,30 +97,37 @@ def _by_parents(job: SparkJob, whole: Reader, most: int) -> list[Partition]:
     ]
 
 
-def _opening(
-    settings: Settings, client: Session, arguments: ReadArguments, pages: int
+def _first_checkpoints(
+    settings: Settings, session: Session, arguments: ReadArguments, pages: int
 ) -> list[dict[str, Any]]:
     """The checkpoints after each of the first pages."""
     one_by_one = replace(settings, pace=replace(settings.pace, concurrency=1))
     checkpoints = []
-    with Reader(one_by_one, client, {"params": arguments.get("params")}) as reading:
-        for step in reading.steps(most_pages=1):
+    with Reader(one_by_one, session, {"params": arguments.get("params")}) as reader:
+        for step in reader.steps(most_pages=1):
             checkpoints += [step.checkpoint] if step.checkpoint else []
             if len(checkpoints) == pages:
                 break
     return checkpoints
 
 
-def _first_page(job: SparkJob, client: Session, arguments: ReadArguments) -> str | None:
-    opening = _opening(job.settings, client, arguments, pages=1)
-    return next((mark for point in opening for mark in point["ledger"]["fingerprints"]), None)
+def _first_fingerprint(
+    settings: Settings, session: Session, arguments: ReadArguments
+) -> str | None:
+    checkpoints = _first_checkpoints(settings, session, arguments, pages=1)
+    return next(
+        (fingerprint for point in checkpoints for fingerprint in point["ledger"]["fingerprints"]),
+        None,
+    )
 
 
-def _by_pages(opening: list[dict[str, Any]], most: int, max_pages: int) -> list[Partition]:
-    """No shares unless the first two pages agree on their length and on the total."""
-    if len(opening) < 2:
+def _split_by_pages(
+    checkpoints: list[dict[str, Any]], most: int, max_pages: int
+) -> list[Partition]:
+    """No partitions unless the first two pages agree on their length and on the total."""
+    if len(checkpoints) < 2:
         return []
-    first, second = (PaginationState(**checkpoint["ledger"]) for checkpoint in opening)
+    first, second = (PaginationState(**checkpoint["ledger"]) for checkpoint in checkpoints)
     size, total = first.rows, first.latest_total
     if not (size and total and first.position and second.position):
         return []
@@ -131,8 +140,8 @@ def _by_pages(opening: list[dict[str, Any]], most: int, max_pages: int) -> list[
     pages = -((skipped - total) // size)
     if pages > max_pages:
         raise IncompleteReadError(
-            f"The server's {total:,} rows take {pages:,} pages, and max_pages is {max_pages:,}. "
-            "Raise max_pages, or set limit for a sample."
+            f"The server's {total:,} rows take {pages:,} pages, and max_pages is {max_pages:,}.",
+            hint="Raise `max_pages`, or set `limit` for a sample.",
         )
     if (count := min(most, pages // _FEWEST_PAGES)) < 2:
         return []
@@ -142,8 +151,8 @@ def _by_pages(opening: list[dict[str, Any]], most: int, max_pages: int) -> list[
 
     def resume(before: int) -> dict[str, Any]:
         start = bound(before)
-        ledger = replace(second, position=start.position, pages=before, rows=start.rows)
-        return {"layout": opening[1]["layout"], "pages": before, "ledger": ledger.plain()}
+        paging = replace(second, position=start.position, pages=before, rows=start.rows)
+        return {"layout": checkpoints[1]["layout"], "pages": before, "ledger": paging.plain()}
 
     return [
         Partition(

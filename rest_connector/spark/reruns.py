@@ -1,4 +1,14 @@
-"""One attempt at sending a partition: whether it may, and what it leaves for the next."""
+"""Sends a partition once, however often Spark runs its task.
+
+Attempts at one partition take turns through the coordinator. Each leaves a note there before it
+sends and when it ends. The next attempt decides by that note:
+
+    The earlier attempt            This one
+    finished, with the same rows   sends nothing, and returns the earlier result
+    failed on a rejected row       raises the same error
+    broke off, with the same rows  sends again if the method is idempotent or has keys, else raises
+    had other rows                 sends again if the method is idempotent, else raises
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,16 +27,16 @@ from rest_connector.write.outcomes import ABOUT_THE_ROWS
 from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, REJECTED, UNKNOWN
 
 _LONGEST_ERROR = 10_000
-# Refusals that say "not now", and so nothing of the row.
-_PASSING = (408, 429, 503)
+# Statuses that mean "try later", and say nothing about the row.
+_TRANSIENT = (408, 429, 503)
 
 
 @dataclass(frozen=True)
 class Note:
-    """What an attempt tells the hub: before it sends, and again when it ends."""
+    """What an attempt tells the coordinator: before it sends, and again when it ends."""
 
     fingerprint: str
-    # Once every row is accounted for: how many went to failed_rows_path.
+    # Once every row has an outcome: how many went to failed_rows_path.
     failed: int | None = None
     error: str = ""
     # The server refused a row, or a row can't be sent, so another attempt would end the same.
@@ -35,7 +45,7 @@ class Note:
 
 @dataclass(frozen=True)
 class Attempt:
-    """`number` is Spark's, from 0. It starts again with a retried stage, so it isn't relied on."""
+    """`number` is Spark's, from 0. A retried stage resets it, so the note decides."""
 
     job: SparkJob
     partition: int
@@ -48,15 +58,15 @@ class Attempt:
         return f"{self.job.name}-{self.partition:05}"
 
     def send(self, rows: pa.Table) -> int:
-        """Gives the number of rows that went to failed_rows_path."""
+        """Returns the number of rows that went to failed_rows_path."""
         contents = Contents(rows)
-        with self._turn() as (earlier, link):
+        with self._take_turn() as (earlier, link):
             same_rows = earlier is not None and earlier.fingerprint == contents.fingerprint
             if earlier and same_rows and earlier.failed is not None:
                 return earlier.failed
             if earlier and earlier.is_final:
                 raise WriteError(earlier.error)
-            if not self._is_harmless and (earlier or (self.number and len(rows))):
+            if not self._is_idempotent and (earlier or (self.number and len(rows))):
                 self._check_rerun(earlier, same_rows)
             if self._has_keys and self.job.settings.sending.send_mode == "batch":
                 rows = contents.in_fixed_order()
@@ -77,7 +87,7 @@ class Attempt:
                         link.ask("note", asdict(note))
 
     @property
-    def _is_harmless(self) -> bool:
+    def _is_idempotent(self) -> bool:
         stated = self.job.settings.pace.idempotent
         return self.job.settings.endpoint.method in ("PUT", "DELETE") if stated is None else stated
 
@@ -87,12 +97,12 @@ class Attempt:
         return bool(settings.sending.idempotency_header) and settings.pace.idempotent is not False
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[tuple[Note | None, Link | None]]:
+    def _take_turn(self) -> Iterator[tuple[Note | None, Link | None]]:
         """Waits for any attempt that is still sending, as under speculation."""
         try:
             link = Link(self.job.hub)
         except CoordinatorUnreachable:
-            if not self._is_harmless:
+            if not self._is_idempotent:
                 raise
             link = None
         if link is None:
@@ -104,17 +114,14 @@ class Attempt:
 
     def _check_rerun(self, earlier: Note | None, same_rows: bool) -> None:
         if not self._has_keys:
-            why = (
-                f"{self.job.settings.endpoint.method} without idempotency keys could send its rows "
-                "twice. Set idempotency_header if the API takes one, or idempotent to true if a "
-                "repeat is harmless."
-            )
+            method = self.job.settings.endpoint.method
+            why = f"{method} without idempotency keys could send its rows twice."
+            hint = "Set `idempotency_header` if the API takes one, "
+            hint += "or `idempotent=True` if a repeat is harmless."
         elif earlier and not same_rows:
-            why = (
-                "it has other rows than before, so their idempotency keys can't tell the server "
-                "what it already has. Make the input repeatable: write from stored files, or after "
-                "checkpoint(), and without rand(), uuid() or the current time."
-            )
+            why = "it has other rows than before, so the server can't spot repeats by their keys."
+            hint = "Make the input repeatable: write from stored files, or after checkpoint(), "
+            hint += "and without rand(), uuid() or the current time."
         else:
             return
         if earlier is None:
@@ -126,7 +133,9 @@ class Attempt:
             before = f"An earlier attempt failed, and some of its rows may have arrived. {cause}"
         raise WriteError(
             f"Spark ran partition {self.partition} again, and this attempt sent nothing: {why}\n"
-            + before
+            + before,
+            hint=hint,
+            kind="rerun",
         )
 
     def _deliver(self, rows: pa.Table, is_rerun: bool) -> int:
@@ -134,35 +143,35 @@ class Attempt:
             return 0
         if self.failed_rows:
             self.failed_rows.check(self.name)
-        with self.job.client() as client:
+        with self.job.client() as session:
             result = write(
                 self.job.settings,
-                client,
+                session,
                 restored(rows, self.marks),
                 on_error="continue" if self.failed_rows else "raise",
                 keys=RepeatableKeys(self.name) if self._has_keys else None,
             )
         if self.failed_rows and not result.ok:
-            self._set_aside(self.failed_rows, rows, result, is_rerun)
+            self._save_failed(self.failed_rows, rows, result, is_rerun)
         return len(rows) - result.accepted
 
-    def _set_aside(
-        self, place: FailedRows, rows: pa.Table, result: WriteResult, is_rerun: bool
+    def _save_failed(
+        self, failed_rows: FailedRows, rows: pa.Table, result: WriteResult, is_rerun: bool
     ) -> None:
         outcomes = kept = result.outcomes
         if is_rerun:
-            # An earlier attempt may have delivered any row that the server has no quarrel with.
+            # An earlier attempt may have delivered any row that wasn't rejected as invalid.
             known = (outcomes["outcome"] == ACCEPTED) | outcomes["status"].isin(ABOUT_THE_ROWS)
             in_2xx = (outcomes["status"] < 300).fillna(False)
             kept = outcomes.assign(outcome=outcomes["outcome"].where(known | in_2xx, UNKNOWN))
-        place.keep(self.name, rows, kept)
+        failed_rows.save(self.name, rows, kept)
         # Refused credentials, or a server that is down, are no fault of the rows.
-        unfair = (outcomes["outcome"] == NOT_SENT) | (outcomes["status"] == 401).fillna(False)
-        if unfair.any():
-            errors = outcomes["error"][unfair].dropna()
+        not_tried = (outcomes["outcome"] == NOT_SENT) | (outcomes["status"] == 401).fillna(False)
+        if not_tried.any():
+            errors = outcomes["error"][not_tried].dropna()
             raise WriteError(
                 f"Not every row could be sent. {errors.iloc[0] if len(errors) else ''}\n"
-                f"Rows: {result}. Those that weren't accepted are in {place}.",
+                f"Rows: {result}. Those that weren't accepted are in {failed_rows}.",
                 result=result,
             )
 
@@ -173,4 +182,4 @@ def _is_final(error: RestConnectorError) -> bool:
     if not isinstance(error, WriteError) or error.result is None:
         return False
     outcomes = error.result.outcomes
-    return bool(((outcomes["outcome"] == REJECTED) & ~outcomes["status"].isin(_PASSING)).any())
+    return bool(((outcomes["outcome"] == REJECTED) & ~outcomes["status"].isin(_TRANSIENT)).any())

@@ -17,12 +17,16 @@ from rest_connector.table.origin import REPORT
 
 _REDACTED = "spark.sql.redaction.options.regex"
 _FEWEST_PARTITIONS = 8
+# Earlier PySparks have no such argument, and always take UTC.
+_IN_UTC: dict[str, Any] = (
+    {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_schema).parameters else {}
+)
 
 
 class RestSource(DataSource):
     """Spark makes one for each `load` and `save`, and pickles it between the calls."""
 
-    hub: ClassVar[CoordinatorAddress]
+    coordinator: ClassVar[CoordinatorAddress]
     partitions: ClassVar[int]
 
     @classmethod
@@ -31,8 +35,8 @@ class RestSource(DataSource):
 
     def schema(self) -> StructType:
         schema = from_arrow_schema(self._reader.infer_schema(), prefer_timestamp_ntz=True)
-        for name, mark in self._reader.marks.items():
-            schema[name].metadata = {REPORT: mark}
+        for name, shape in self._reader.marks.items():
+            schema[name].metadata = {REPORT: shape}
         return schema
 
     def reader(self, schema: StructType) -> RestReader:
@@ -42,19 +46,16 @@ class RestSource(DataSource):
     def writer(self, schema: StructType, overwrite: bool) -> RestWriter:
         if overwrite:
             raise ConfigError(
-                'An API can\'t be overwritten: the rows that it has would stay. Use mode("append").'
+                "An API can't be overwritten: the rows that it has would stay.",
+                hint='Use mode("append").',
             )
-        return RestWriter(SparkOptions.of(self.options, FOR_WRITES), self.hub, schema)
+        return RestWriter(SparkOptions.of(self.options, FOR_WRITES), self.coordinator, schema)
 
     @functools.cached_property
     def _reader(self) -> RestReader:
-        return RestReader(SparkOptions.of(self.options, FOR_READS), self.hub, self.partitions)
-
-
-# Earlier PySparks have no such argument, and always take UTC.
-_IN_UTC: dict[str, Any] = (
-    {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_schema).parameters else {}
-)
+        return RestReader(
+            SparkOptions.of(self.options, FOR_READS), self.coordinator, self.partitions
+        )
 
 
 def register_with(spark: Any, port: int) -> None:
@@ -67,14 +68,14 @@ def register_with(spark: Any, port: int) -> None:
     ours, theirs = f"(?i:^(?:{'|'.join(PRIVATE)})$)", spark.conf.get(_REDACTED)
     if ours not in theirs:
         spark.conf.set(_REDACTED, f"{ours}|{theirs}" if theirs else ours)
-    # Spark ships a class, so what the session adds has to be part of one.
-    facts = {
-        "hub": _hub(bind.strip("[]"), host.strip("[]"), port).address,
+    # Spark pickles the class, not an instance, so these go in as class attributes.
+    attributes = {
+        "coordinator": _start_coordinator(bind.strip("[]"), host.strip("[]"), port).address,
         "partitions": max(_FEWEST_PARTITIONS, context.defaultParallelism),
     }
-    spark.dataSource.register(type("RegisteredRestSource", (RestSource,), facts))
+    spark.dataSource.register(type("RegisteredRestSource", (RestSource,), attributes))
 
 
 @functools.cache
-def _hub(bind: str, host: str, port: int) -> Coordinator:
+def _start_coordinator(bind: str, host: str, port: int) -> Coordinator:
     return Coordinator(bind, host, port)

@@ -13,7 +13,7 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 from rest_connector.errors import ConfigError, WriteError
 from rest_connector.messages import counted
 from rest_connector.spark.coordinator import CoordinatorAddress
-from rest_connector.spark.failed_rows import ADDED, FailedRows
+from rest_connector.spark.failed_rows import OUTCOME_COLUMNS, FailedRows
 from rest_connector.spark.link import SparkJob
 from rest_connector.spark.options import SparkOptions
 from rest_connector.spark.reruns import Attempt
@@ -32,21 +32,25 @@ class Sent(WriterCommitMessage):
 
 
 class RestWriter(DataSourceArrowWriter):
-    def __init__(self, options: SparkOptions, hub: CoordinatorAddress, schema: StructType) -> None:
-        self._job = SparkJob(options.connection, hub)
+    def __init__(
+        self, options: SparkOptions, coordinator: CoordinatorAddress, schema: StructType
+    ) -> None:
+        self._job = SparkJob(options.connection, coordinator)
         if self._job.settings.endpoint.method == "GET":
             raise ConfigError(
-                "A GET connection can't write. Set method to POST, PUT, PATCH or DELETE."
+                "A GET connection can't write.", hint="Set `method` to POST, PUT, PATCH or DELETE."
             )
         for field in schema:
             _check_type(field.name, field.dataType)
         self._marks = {f.name: f.metadata[REPORT] for f in schema if REPORT in f.metadata}
         self._failed_rows = None
-        if place := options.own.get("failed_rows_path"):
-            for name in ADDED.keys() & schema.names:
-                raise ConfigError(f"failed_rows_path adds the column {name}. Drop or rename yours.")
-            kept = StructType([*schema, *from_arrow_schema(pa.schema(ADDED))])
-            self._failed_rows = FailedRows(place, kept.json() if self._marks else None)
+        if location := options.own.get("failed_rows_path"):
+            for name in OUTCOME_COLUMNS.keys() & schema.names:
+                raise ConfigError(
+                    f"failed_rows_path adds the column {name}.", hint="Drop or rename yours."
+                )
+            kept = StructType([*schema, *from_arrow_schema(pa.schema(OUTCOME_COLUMNS))])
+            self._failed_rows = FailedRows(location, kept.json() if self._marks else None)
             self._failed_rows.check(self._job.name)
         self._job.check_sign_in()
 
@@ -56,7 +60,7 @@ class RestWriter(DataSourceArrowWriter):
         attempt = Attempt(
             self._job, task.partitionId(), task.attemptNumber(), self._marks, self._failed_rows
         )
-        # All of it first, so that a failure upstream or an unusable row comes before any request.
+        # Take in the whole partition, so that an upstream failure or a bad row sends nothing.
         batches = list(iterator)
         rows = pa.Table.from_batches(batches) if batches else pa.table({})
         return Sent(attempt.name, attempt.send(rows))
@@ -69,7 +73,8 @@ class RestWriter(DataSourceArrowWriter):
         if not all(self._failed_rows.has(sent.name) for sent in with_failures):
             raise WriteError(
                 f"The write ended with {rows} not accepted, kept in {self._failed_rows} on the "
-                "executors' own disks. Set failed_rows_path to a place that all machines share."
+                "executors' own disks.",
+                hint="Set `failed_rows_path` to a place that all machines share.",
             )
         log.warning("The write ended with %s not accepted, kept in %s.", rows, self._failed_rows)
 
@@ -78,7 +83,8 @@ def _check_type(name: str, kind: DataType) -> None:
     if type(kind).__name__ in _OPAQUE:
         raise ConfigError(
             f"Column {name} holds {kind.simpleString()}, which would go out in Spark's own binary "
-            "form. Cast it to a struct, a map or a string."
+            "form.",
+            hint="Cast it to a struct, a map or a string.",
         )
     if isinstance(kind, ArrayType):
         _check_type(name, kind.elementType)

@@ -18,12 +18,12 @@ BY_OFFSET = {"pagination": "offset", "total_path": "total"}
 def paged(rows, size=10, *, total=None, first=1):
     """Pages by `page` or `offset`, and never gives more than `size` rows."""
 
-    def answer(call):
+    def respond(call):
         start = call.integer("offset", (call.integer("page", first) - first) * size)
         items = rows[start : start + size] if start >= 0 else []
         return {"total": len(rows) if total is None else total, "items": items}
 
-    return answer
+    return respond
 
 
 class Inbox:
@@ -38,18 +38,18 @@ class Inbox:
             if key in self._keys:
                 assert self._keys[key] == call.body
                 return {}
-            answer = self.hook(call)
-            if isinstance(answer, Answer):
-                return answer
+            response = self.hook(call)
+            if isinstance(response, Answer):
+                return response
             self.rows += call.json if isinstance(call.json, list) else [call.json]
             if key:
                 self._keys[key] = call.body
-        return answer or {}
+        return response or {}
 
 
 def source(hub, server, **options):
     texts = {name: v if isinstance(v, str) else json.dumps(v) for name, v in options.items()}
-    kind = type("Source", (RestSource,), {"hub": hub, "partitions": 4})
+    kind = type("Source", (RestSource,), {"coordinator": hub, "partitions": 4})
     return kind({"base_url": server.url, "retry_delay": "0.005"} | texts)
 
 

@@ -87,7 +87,7 @@ def test_a_value_that_does_not_fit_fails_the_job(spark, serve):
         frame.collect()
 
 
-def test_an_answer_without_rows_is_an_empty_frame(spark, serve):
+def test_a_response_without_rows_is_an_empty_frame(spark, serve):
     assert load(spark, serve({"data": []})).count() == 0
 
 
@@ -152,7 +152,7 @@ def test_a_task_that_fails_is_rerun_and_doubles_no_row(spark, serve):
 def test_without_keys_the_rerun_fails_and_says_why(spark, serve):
     inbox = Inbox(lambda call: hang_up if call.number == 3 else None)
     with pytest.raises(
-        Exception, match=r"(?s)sent nothing.*Set idempotency_header.*unknown outcome"
+        Exception, match=r"(?s)sent nothing.*unknown outcome.*Set idempotency_header"
     ):
         save(numbers(spark, 9, 1), serve(inbox), method="POST")
     assert arrived(inbox) == [1, 2, 3]
@@ -175,11 +175,11 @@ def test_overwrite_is_refused(spark, serve):
 def test_rate_limit_holds_for_the_whole_job(spark, serve):
     times = []
 
-    def answer(call):
+    def respond(call):
         times.append(time.monotonic())
         return paged(numbered(1, 80))(call) if call.method == "GET" else {}
 
-    server, limit = serve(answer), {"rate_limit": "8/s", "rate_limit_key": "shop"}
+    server, limit = serve(respond), {"rate_limit": "8/s", "rate_limit_key": "shop"}
     frame = load(spark, server, **BY_PAGE, **limit, partitions=4)
     save(frame, server, method="POST", send_mode="batch", batch_size=10, **limit)
     times.sort()
@@ -191,16 +191,16 @@ def test_rate_limit_holds_for_the_whole_job(spark, serve):
 def test_secrets_stay_out_of_plans_errors_and_logs(spark, home, serve):
     typed = {"secret": "typed-3318-abc", "header": "header-7745-abc", "param": "param-9920-abc"}
 
-    def answer(call):
+    def respond(call):
         echo = {"error": f"{call.target} {dict(call.headers)}"}
         return Answer(echo, status=403) if call.integer("page") == 5 else paged(ORDERS)(call)
 
-    server = serve(answer)
+    server = serve(respond)
     options = {"base_url": server.url, "auth": "bearer", "secret": typed["secret"], **BY_PAGE}
     options |= {"headers": f"X-Api-Key: {typed['header']}", "sample_rows": "10"}
     options |= {"query_params": json.dumps({"api_key": typed["param"]}), "partitions": "2"}
-    spelled = ", ".join(f"{name} '{value}'" for name, value in options.items())
-    spark.sql(f"CREATE TEMPORARY VIEW orders USING rest OPTIONS ({spelled})")
+    sql_options = ", ".join(f"{name} '{value}'" for name, value in options.items())
+    spark.sql(f"CREATE TEMPORARY VIEW orders USING rest OPTIONS ({sql_options})")
     frame = spark.table("orders").union(spark.read.format("rest").options(**options).load())
     with pytest.raises(Exception, match="403") as caught:
         frame.collect()

@@ -16,7 +16,7 @@ N = {"n": pa.int64()}
         (str({"X-Shop": "north"}), str({"tag": ["a", "b"], "all": True})),
         ("X-Shop: north", "tag=a\ntag=b\nall=true"),
     ],
-    ids=["JSON", "as PySpark spells a dict", "lines"],
+    ids=["JSON", "as PySpark prints a dict", "lines"],
 )
 def test_mappings_arrive_as_text_under_names_of_any_case(hub, serve, headers, params):
     server = serve(numbered(1, 2))
@@ -46,13 +46,21 @@ def test_a_body_is_sent_as_json(hub, serve, body):
         ({"dtypes": {"n": "string"}}, "and so does the schema"),
     ],
 )
-def test_a_slip_is_named_before_any_request(hub, serve, options, said):
+def test_a_mistake_is_named_before_any_request(hub, serve, options, said):
     server = serve([])
     with pytest.raises(ConfigError) as caught:
         Loaded(hub, server, N, **options)
     assert said in str(caught.value)
     assert "hush-4471" not in str(caught.value)
     assert not server.calls
+
+
+def test_a_misspelt_option_has_a_hint(hub, serve):
+    with pytest.raises(ConfigError) as caught:
+        Loaded(hub, serve([]), N, partitons=2)
+    assert caught.value.detail == "partitons isn't an option."
+    assert caught.value.hint == "Did you mean partitions?"
+    assert list(caught.value.problems) == ["partitons"]
 
 
 def test_a_saved_connection_takes_changes(hub, serve, tmp_path, monkeypatch):

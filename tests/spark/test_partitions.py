@@ -75,13 +75,13 @@ def test_a_guessed_total_that_is_too_small_ends_nothing(hub, serve):
     assert (len(loaded.partitions), loaded.rows()) == (4, numbered(1, 130))
 
 
-def test_a_short_page_in_a_range_names_the_mend(hub, serve):
-    def answer(call):
+def test_a_short_page_in_a_range_names_the_fix(hub, serve):
+    def respond(call):
         page = paged(numbered(1, 100))(call)
         return page | {"items": page["items"][call.integer("page") == 4 :]}
 
     with pytest.raises(IncompleteReadError, match=r"differ in length.*Set partitions to 1"):
-        Loaded(hub, serve(answer), N, **BY_PAGE).rows()
+        Loaded(hub, serve(respond), N, **BY_PAGE).rows()
 
 
 @settings(max_examples=80)
@@ -99,7 +99,7 @@ def test_a_split_read_is_the_plain_read_or_fails(
 ):
     rows = numbered(1, count)
 
-    def answer(call):
+    def respond(call):
         page = paged(rows, size, total=max(0, count + error), first=first)(call)
         if page["items"] or not rows or past_the_end == "empty":
             return page
@@ -109,7 +109,7 @@ def test_a_split_read_is_the_plain_read_or_fails(
         return page | {"items": rows[start : start + size]}
 
     outcomes = []
-    with contextlib.closing(_Stoppable(answer)) as server:
+    with contextlib.closing(_Stoppable(respond)) as server:
         for most in (1, partitions):
             try:
                 outcomes.append(Loaded(hub, server, N, **paging, partitions=most).rows())
@@ -145,11 +145,11 @@ def test_max_pages_counts_the_whole_job(hub, serve):
 
 
 def test_links_are_one_partition_that_streams(hub, serve):
-    def answer(call):
+    def respond(call):
         page = call.integer("p", 1)
         return {"items": [{"n": page}], "next": f"?p={page + 1}" if page < 40 else None}
 
-    server = serve(answer)
+    server = serve(respond)
     loaded = Loaded(hub, server, N)
     (only,) = loaded.partitions
     with contextlib.closing(loaded.batches(only)) as batches:
@@ -164,12 +164,12 @@ def test_limit_asks_only_for_the_pages_that_it_needs(hub, serve):
     assert max(call.integer("page") for call in server.calls) <= 3
 
 
-def test_for_each_rows_are_shared_out(hub, serve):
-    def answer(call):
+def test_for_each_rows_are_partitioned(hub, serve):
+    def respond(call):
         shop = int(call.path.split("/")[2])
         return Answer({}, status=403) if shop == 99 else paged(numbered(1, shop * 4))(call)
 
-    server, path = serve(answer), {"resource_path": "/shops/{{id}}/items", **BY_PAGE}
+    server, path = serve(respond), {"resource_path": "/shops/{{id}}/items", **BY_PAGE}
     loaded = Loaded(hub, server, **path, for_each=[{"id": n} for n in range(7)])
     whole = server.connection(**path).read_arrow(for_each=range(7))
     assert (len(loaded.partitions), loaded.rows()) == (4, whole.to_pylist())
@@ -178,10 +178,10 @@ def test_for_each_rows_are_shared_out(hub, serve):
 
 
 def test_csv_pages_share_the_first_ones_layout(hub, serve):
-    def answer(call):
+    def respond(call):
         lines = [f"{row['n']};x" for row in paged(numbered(1, 85))(call)["items"]]
         return Answer("\n".join(["n;mark", *lines]), CSV, headers={"X-Total-Count": 85})
 
-    loaded = Loaded(hub, serve(answer), pagination="page")
+    loaded = Loaded(hub, serve(respond), pagination="page")
     assert len(loaded.partitions) == 4
     assert loaded.rows() == [row | {"mark": "x"} for row in numbered(1, 85)]

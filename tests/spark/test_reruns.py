@@ -70,7 +70,7 @@ def test_without_keys_a_rerun_sends_nothing_and_tells_both_causes(hub, serve, nu
     writer = writer_for(hub, server := serve(breaking_at(3)), **options)
     with pytest.raises(WriteError):
         attempt(writer, TWINS)
-    with pytest.raises(WriteError, match=r"(?s)Set idempotency_header.*Row 3 .* unknown outcome"):
+    with pytest.raises(WriteError, match=r"(?s)Row 3 .* unknown outcome.*Set idempotency_header"):
         attempt(writer, TWINS, number=number)
     assert len(server.calls) == 3
 
@@ -135,7 +135,7 @@ def test_a_server_that_was_busy_is_asked_again_by_the_rerun(hub, serve, status, 
 def test_a_rerun_calls_no_row_rejected_that_may_have_arrived(hub, serve, tmp_path):
     server = serve({})
     writer = writer_for(hub, server, **KEYED, failed_rows_path=str(tmp_path))
-    killed = mock.patch("rest_connector.spark.reruns.Attempt._set_aside", side_effect=SystemExit)
+    killed = mock.patch("rest_connector.spark.reruns.Attempt._save_failed", side_effect=SystemExit)
     server.script = lambda call: Answer({}, status=422) if call.json["n"] == 2 else {}
     with killed, pytest.raises(SystemExit):
         attempt(writer, numbered(1, 3))
@@ -152,7 +152,7 @@ def test_a_variant_is_refused_rather_than_sent_as_bytes(hub, serve, kind):
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "response",
     [
         Answer('[{"id": 1, "meta": {}, "mix": [1.50, "a"], "ship.city": "B", "to": {"a": "[]"}}]'),
         Answer(
@@ -161,9 +161,9 @@ def test_a_variant_is_refused_rather_than_sent_as_bytes(hub, serve, kind):
     ],
     ids=["json", "xml"],
 )
-def test_rows_go_back_in_the_shape_that_they_came_in(hub, serve, answer):
-    there, by_spark, plainly = serve(answer), serve({}), serve({})
-    options = {"method": "PUT", "request_format": answer.content_type.partition("/")[2]}
+def test_rows_go_back_in_the_shape_that_they_came_in(hub, serve, response):
+    there, by_spark, plainly = serve(response), serve({}), serve({})
+    options = {"method": "PUT", "request_format": response.content_type.partition("/")[2]}
     plainly.connection(**options).write(there.connection().read_arrow())
     loaded = Loaded(hub, there)
     attempt(source(hub, by_spark, **options).writer(loaded.schema, overwrite=False), loaded.rows())
@@ -171,8 +171,8 @@ def test_rows_go_back_in_the_shape_that_they_came_in(hub, serve, answer):
 
 
 def test_rejected_and_unknown_rows_go_to_the_stated_place(hub, serve, tmp_path):
-    answers = {2: Answer({"error": "odd"}, status=422), 4: hang_up}
-    server = serve(lambda call: answers.get(call.json["n"], {}))
+    responses = {2: Answer({"error": "odd"}, status=422), 4: hang_up}
+    server = serve(lambda call: responses.get(call.json["n"], {}))
     writer = writer_for(hub, server, failed_rows_path=str(tmp_path / "failed"))
     sent = attempt(writer, numbered(1, 5))
     writer.commit([sent])
