@@ -75,14 +75,14 @@ class Stager:
         self._pending: list[ReadStep] = []
         self._got_page = False
         self._started, self._clock = time.time(), time.monotonic()
-        self._stored_at = self._clock
+        self._committed_at = self._clock
 
     def _resume(self, stored: StagedRead) -> None:
         if not self._store.trim_stage(stored.batches):
             raise CannotResume("its pages are gone.")
         self._reset(replace(stored, stalls=0))
         self._observe(self.batches())
-        log.info("Going on after %s stored rows.", f"{stored.rows:,}")
+        log.info("Resuming after %s staged rows.", f"{stored.rows:,}")
         try:
             self._read(stored.checkpoint)
         except IncompleteReadError as problem:
@@ -119,7 +119,7 @@ class Stager:
         if (
             len(self._pending) >= min(_MOST_PAGES, self._count // 2)
             or sum(batch.rows for step in self._pending for batch in step.batches) >= _MOST_ROWS
-            or time.monotonic() - self._stored_at >= _MOST_SECONDS
+            or time.monotonic() - self._committed_at >= _MOST_SECONDS
         ):
             self._commit()
 
@@ -136,7 +136,7 @@ class Stager:
             )
         self._store.stage(self._count, batches, replace(self._state, progress=progress))
         self._state.progress = self._progress = progress
-        self._count, self._stored_at = count, time.monotonic()
+        self._count, self._committed_at = count, time.monotonic()
 
     def _observe(self, batches: Iterable[Batch]) -> None:
         try:

@@ -135,7 +135,7 @@ def test_a_server_that_was_busy_is_asked_again_by_the_rerun(hub, serve, status, 
 def test_a_rerun_calls_no_row_rejected_that_may_have_arrived(hub, serve, tmp_path):
     server = serve({})
     writer = writer_for(hub, server, **KEYED, failed_rows_path=str(tmp_path))
-    killed = mock.patch("rest_connector.spark.reruns.Attempt._save_failed", side_effect=SystemExit)
+    killed = mock.patch("rest_connector.spark.failed_rows.FailedRows.save", side_effect=SystemExit)
     server.script = lambda call: Answer({}, status=422) if call.json["n"] == 2 else {}
     with killed, pytest.raises(SystemExit):
         attempt(writer, numbered(1, 3))
