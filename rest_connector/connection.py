@@ -1,15 +1,19 @@
-"""The facade: holds validated settings and one HTTP client, and calls an operation.
+"""The facade: holds validated settings and a session, and calls an operation.
 
 Operations are imported where they are called, so that making a connection costs no pandas.
 """
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import inspect
 import logging
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence, Set
+import weakref
+from collections import deque
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, Unpack
 
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
 
     from rest_connector.diagnose import TestReport
     from rest_connector.http import Session
+    from rest_connector.http.auth.rotation import Rotation
     from rest_connector.read import ReadArguments, Reader
     from rest_connector.request import Response
     from rest_connector.saved import SavedAs
@@ -33,6 +38,33 @@ if TYPE_CHECKING:
     from rest_connector.write import WriteResult
 
 log = logging.getLogger(__name__)
+
+
+class _SessionPool:
+    """The sessions of a connection and its copies: one for each server, auth, network and pace."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._sessions = weakref.WeakValueDictionary[Hashable, "Session"]()
+        # Copies that a loop makes and drops still share, but many sessions don't pile up sockets.
+        self._recent: deque[Session] = deque(maxlen=8)
+
+    def session_for(self, settings: Settings) -> Session:
+        from rest_connector.http import Session
+
+        auth = settings.auth
+        # An auth object may be unhashable, and requests' Basic and Digest ones compare equal.
+        if callable(auth.auth):
+            auth = dataclasses.replace(auth, auth=str(id(auth.auth)))
+        server = origin(settings.endpoint.base_url)
+        key = server, auth, settings.oauth, settings.network, settings.pace
+        with self._lock:
+            if session := self._sessions.get(key):
+                session.mask_secrets_of(settings)
+            else:
+                session = self._sessions[key] = Session(settings)
+                self._recent.append(session)
+            return session
 
 
 class Connection:
@@ -43,44 +75,51 @@ class Connection:
 
     _settings: Settings
     _saved_as: SavedAs | None
-    _loaded = False
-    _lock: threading.Lock
-    _http: Session | None
+    # Whether its secrets came from the keyring.
+    _loaded: bool
+    _pool: _SessionPool
 
     def __init__(self, **fields: Unpack[Fields]) -> None:
-        self._start(validate(fields), None)
+        self._start(validate(fields))
         for warning in self._settings.warnings.values():
             log.warning("%s", warning)
 
     def replace(self, **fields: Unpack[Fields]) -> Self:
-        """A copy with these fields changed. None puts a field back to its default."""
+        """A copy with these fields changed. None puts a field back to its default.
+
+        Copies share one token, socket pool, rate limit and breaker while their server and their
+        auth, network and pace fields are the same.
+        """
         own, changed = self._settings, self._settings.replace(**fields)
         if self._loaded and _servers(changed) != _servers(own):
             changed = _without_stored_secrets(changed, own, fields.keys())
         copy = type(self)(**changed.plain())
-        vars(copy)["_loaded"] = self._loaded and _servers(changed) == _servers(own)
+        loaded = self._loaded and _servers(changed) == _servers(own)
+        vars(copy).update(_pool=self._pool, _loaded=loaded)
         # A copy that spends the saved refresh token must also store the next one.
         if changed.oauth.refresh_token == own.oauth.refresh_token:
-            vars(copy)["_saved_as"] = self._saved_as
+            copy._set_saved_as(self._saved_as)
+        # From now on this connection keeps its session alive, for the copies that share it.
+        session_of(self)
         return copy
 
     def read(self, **arguments: Unpack[ReadArguments]) -> pd.DataFrame:
         """Every row of every page, or an error. `limit` is the way to ask for a sample."""
         from rest_connector.read import read_frame
 
-        return read_frame(self._reading(arguments))
+        return read_frame(self._reader(arguments))
 
     def read_arrow(self, **arguments: Unpack[ReadArguments]) -> pa.Table:
         """`read`, as an Arrow table."""
         from rest_connector.read import read_table
 
-        return read_table(self._reading(arguments))
+        return read_table(self._reader(arguments))
 
     def read_chunks(self, **arguments: Unpack[ReadArguments]) -> Iterator[pd.DataFrame]:
         """`read` in bounded memory. A later chunk may add columns or widen a type."""
         from rest_connector.read import read_chunks
 
-        return read_chunks(self._reading(arguments))
+        return read_chunks(self._reader(arguments))
 
     def read_to(
         self,
@@ -92,7 +131,7 @@ class Connection:
         """`read` into a .csv, .jsonl, .parquet or .xlsx file in bounded memory. Gives a report."""
         from rest_connector.read.export import export
 
-        return export(self._reading(arguments), target, format)
+        return export(self._reader(arguments), target, format)
 
     def write(
         self,
@@ -107,7 +146,7 @@ class Connection:
         from rest_connector.write import write
 
         return write(
-            self._settings, self._client, rows,
+            self._settings, self._session, rows,
             on_error=on_error, dry_run=dry_run, journal=journal, progress=progress,
         )  # fmt: skip
 
@@ -115,7 +154,7 @@ class Connection:
         """Checks each stage and suggests settings. Changes nothing on the server."""
         from rest_connector.diagnose import diagnose
 
-        return diagnose(self._settings, self._client, mode=mode, rows=rows)
+        return diagnose(self._settings, self._session, mode=mode, rows=rows)
 
     def request(
         self,
@@ -129,11 +168,11 @@ class Connection:
         if_none_match: str | None = None,
         if_modified_since: Any = None,
     ) -> Response:
-        """One request, with this connection's sign-in, retries and limits."""
+        """One request, with this connection's auth, retries and limits."""
         from rest_connector.request import request
 
         return request(
-            self._settings, self._client, method, path,
+            self._settings, self._session, method, path,
             params=params, headers=headers, body=body, body_type=body_type,
             if_none_match=if_none_match, if_modified_since=if_modified_since,
         )  # fmt: skip
@@ -148,7 +187,7 @@ class Connection:
         """Saves the response as the file `path`, or into that folder, and gives the file's path."""
         from rest_connector.download import download
 
-        return download(self._settings, self._client, path, overwrite=overwrite, progress=progress)
+        return download(self._settings, self._session, path, overwrite=overwrite, progress=progress)
 
     def sync(
         self,
@@ -168,7 +207,7 @@ class Connection:
         from rest_connector.sync import sync
 
         return sync(
-            self._settings, self._client, target, arguments,
+            self._settings, self._session, target, arguments,
             table=table, mode=mode, primary_key=primary_key, incremental_field=incremental_field,
             incremental_param=incremental_param, start=start, lookback=lookback,
             full_refresh=full_refresh,
@@ -178,7 +217,7 @@ class Connection:
         """Keeps the fields in connections.toml, and secrets in the system's keyring."""
         from rest_connector import saved
 
-        vars(self)["_saved_as"] = saved.save(name, self._current_fields())
+        self._set_saved_as(saved.save(name, self._current_fields()))
 
     @classmethod
     def load(cls, name: str, **changes: Unpack[Fields]) -> Self:
@@ -187,13 +226,14 @@ class Connection:
 
         fields, saved_as = saved.load(name, changes)
         connection = cls(**fields)
-        vars(connection).update(_saved_as=saved_as, _loaded=True)
+        vars(connection)["_loaded"] = True
+        connection._set_saved_as(saved_as)
         return connection
 
     def close(self) -> None:
-        """Closes open sockets. The connection can still be used."""
-        if self._http is not None:
-            self._http.close()
+        """Closes idle sockets. The connection and its copies can still be used."""
+        if session := vars(self).get("_session"):
+            session.close()
 
     def __enter__(self) -> Self:
         return self
@@ -223,6 +263,7 @@ class Connection:
         return f"Connection({', '.join(shown)})"
 
     def __getstate__(self) -> dict[str, Any]:
+        """No session is pickled: the other side fetches its own token."""
         return {
             "fields": self._current_fields(),
             "saved_as": self._saved_as,
@@ -230,47 +271,51 @@ class Connection:
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        self._start(validate(state["fields"]), state["saved_as"])
-        vars(self)["_loaded"] = state["loaded"]
+        self._start(validate(state["fields"]), loaded=state["loaded"])
+        self._set_saved_as(state["saved_as"])
 
-    def _start(self, settings: Settings, saved_as: SavedAs | None) -> None:
-        vars(self).update(
-            _settings=settings, _saved_as=saved_as, _lock=threading.Lock(), _http=None
-        )
+    def _start(self, settings: Settings, *, loaded: bool = False) -> None:
+        vars(self).update(_settings=settings, _saved_as=None, _loaded=loaded, _pool=_SessionPool())
+
+    @functools.cached_property
+    def _session(self) -> Session:
+        return self._pool.session_for(self._settings)
 
     @property
     def _client(self) -> Session:
-        from rest_connector.http import Session
+        return self._session
 
-        with self._lock:
-            if self._http is None:
-                s = self._settings
-                client = Session(
-                    s.endpoint, s.auth, s.oauth, s.network, s.pace,
-                    on_refresh_token=self._keep_refresh_token,
-                )  # fmt: skip
-                # Whatever a save would keep out of its file stays out of messages too.
-                for secret in _secrets(s).values():
-                    client.redactor.add(secret)
-                vars(self)["_http"] = client
-            assert self._http is not None
-            return self._http
+    def _set_saved_as(self, saved_as: SavedAs | None) -> None:
+        """A rotated refresh token is then stored there, whichever connection receives it."""
+        vars(self)["_saved_as"] = saved_as
+        if saved_as and self._settings.oauth.refresh_token:
+            self._rotation().stores.add(saved_as)
 
     def _current_fields(self) -> dict[str, Any]:
         """The given fields, with the refresh token that is valid now."""
         fields = self._settings.plain()
         if "refresh_token" in fields:
-            fields["refresh_token"] = self._client.refresh_token or fields["refresh_token"]
+            fields["refresh_token"] = self._rotation().token or fields["refresh_token"]
         return fields
 
-    def _keep_refresh_token(self, token: str) -> None:
-        if self._saved_as is not None:
-            self._saved_as.keep_refresh_token(token)
+    def _rotation(self) -> Rotation:
+        from rest_connector.http.auth.rotation import rotation_of
 
-    def _reading(self, arguments: ReadArguments) -> Reader:
+        return rotation_of(self._settings.oauth)
+
+    def _reader(self, arguments: ReadArguments) -> Reader:
         from rest_connector.read import Reader
 
-        return Reader(self._settings, self._client, arguments)
+        return Reader(self._settings, self._session, arguments)
+
+
+def settings_of(connection: Connection) -> Settings:
+    """For front ends. It is no attribute, since it holds the secrets."""
+    return connection._settings
+
+
+def session_of(connection: Connection) -> Session:
+    return connection._session
 
 
 def _secrets(settings: Settings) -> dict[str, str]:
@@ -282,12 +327,13 @@ def _servers(settings: Settings) -> tuple[Origin, Origin]:
 
 
 def _without_stored_secrets(changed: Settings, loaded: Settings, given: Set[str]) -> Settings:
-    """A secret from the keyring belongs to its server, and nobody who moves it has seen it."""
+    """A secret from the keyring goes only to the server that it was saved for."""
     for slot in _secrets(changed).keys() & _secrets(loaded).keys():
         if slot == "secret" and slot not in given:
             changed = changed.replace(secret="")
         elif slot != "proxy" and slot.partition(".")[0] not in given:
-            raise ConfigError(f"The stored {slot} isn't sent to another server. Give it again.")
+            detail = f"The stored {slot} isn't sent to another server."
+            raise ConfigError(detail, hint="Give it again.")
     return changed
 
 

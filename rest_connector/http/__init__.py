@@ -1,4 +1,4 @@
-"""The network: sign-in, retries, limits, redirects and TLS behind one `send`."""
+"""The network: auth, retries, limits, redirects and TLS behind one `send`."""
 
 from rest_connector.http.models import Headers, HttpRequest, HttpResponse
 from rest_connector.http.operation import Operation

@@ -3,64 +3,78 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 
+from rest_connector.config import PaceFields
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.failures import Failure
-from rest_connector.http.rate_limit import Clock, span
+from rest_connector.http.models import HttpResponse
+from rest_connector.http.rate_limit import format_seconds
 from rest_connector.messages import counted
 
 log = logging.getLogger(__name__)
 
+_SERVER_FAILURES = ("dns", "connect", "proxy", "tls", "timeout", "cut", "protocol")
+
 
 class Breaker:
-    """Failures are kept by their task, so those of a task that is later abandoned drop out."""
+    """Opens after breaker_failures in a row, and lets one request through after breaker_pause.
 
-    def __init__(self, failures: int | None, pause: float, clock: Clock = time.monotonic) -> None:
-        self._most, self._pause, self._clock = failures, pause, clock
+    Each failure is kept as its task's token, so that it drops out if the task is abandoned.
+    """
+
+    def __init__(self, pace: PaceFields, success_codes: frozenset[int]) -> None:
+        self._threshold, self._pause = pace.breaker_failures, pace.breaker_pause
+        self._success_codes = success_codes
         self._lock = threading.Lock()
         self._failures: list[CancelToken] = []
         self._last_failure = 0.0
-        self._on_trial = False
+        self._probing = False
 
     def check(self) -> None:
         """Raises while the breaker is open."""
-        if self._most is not None:
+        if self._threshold is not None:
             with self._lock:
                 self._is_half_open()
 
-    def admit(self) -> bool:
-        """`check`, and whether this is the one request that is let through after the pause."""
-        if self._most is None:
-            return False
+    def send(self, attempt: Callable[[], HttpResponse], cancel: CancelToken) -> HttpResponse:
+        if self._threshold is None:
+            return attempt()
         with self._lock:
-            trial = self._is_half_open()
-            self._on_trial = self._on_trial or trial
-            return trial
-
-    def record(self, stop: CancelToken, *, trial: bool, failed: bool | None) -> None:
-        """`failed` is None when the attempt says nothing about the server's health."""
-        if self._most is None:
-            return
-        with self._lock:
-            self._on_trial = self._on_trial and not trial
-            if failed is False:
-                self._failures.clear()
-            elif failed and not stop.abandoned:
-                self._failures.append(stop)
-                self._last_failure = self._clock()
-                if trial or len(self._failures) == self._most:
-                    log.warning("The circuit breaker is open for %s.", span(self._pause))
+            is_probe = self._is_half_open()
+            self._probing = self._probing or is_probe
+        # None if the attempt says nothing about the server's health.
+        failed: bool | None = None
+        try:
+            response = attempt()
+            if (status := response.status) != 429:
+                failed = (status >= 500 or status == 408) and status not in self._success_codes
+            return response
+        except Failure as failure:
+            failed = True if failure.kind in _SERVER_FAILURES else None
+            raise
+        finally:
+            with self._lock:
+                self._probing = self._probing and not is_probe
+                if failed is False:
+                    self._failures.clear()
+                elif failed and not cancel.abandoned:
+                    self._failures.append(cancel)
+                    self._last_failure = time.monotonic()
+                    if is_probe or len(self._failures) == self._threshold:
+                        pause = format_seconds(self._pause)
+                        log.warning("The circuit breaker is open for %s.", pause)
 
     def _is_half_open(self) -> bool:
-        self._failures = [stop for stop in self._failures if not stop.abandoned]
-        if self._most is None or len(self._failures) < self._most:
+        """False if it is closed. Raises if it is open."""
+        self._failures = [cancel for cancel in self._failures if not cancel.abandoned]
+        if self._threshold is None or len(self._failures) < self._threshold:
             return False
-        left = self._last_failure + self._pause - self._clock()
-        if left <= 0 and not self._on_trial:
+        left = max(0, self._last_failure + self._pause - time.monotonic())
+        if not left and not self._probing:
             return True
-        what = (
-            "wasn't sent: the circuit breaker is open after "
-            f"{counted(len(self._failures), 'failure')} in a row"
-        )
-        mend = f"Try again in {span(max(left, 0))}, or change breaker_failures or breaker_pause."
-        raise Failure("breaker", what, mend, lasting=True)
+        count = counted(len(self._failures), "failure")
+        reason = f"the circuit breaker is open after {count} in a row"
+        wait = format_seconds(left)
+        hint = f"Try again in {wait}, or change `breaker_failures` or `breaker_pause`."
+        raise Failure("breaker", reason, hint, lasting=True)

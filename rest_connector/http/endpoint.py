@@ -1,4 +1,4 @@
-"""The URL and headers of a request, from the Address fields and one row's values."""
+"""The URL and headers of a request, from the endpoint fields and one row's values."""
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping

@@ -3,19 +3,26 @@
 import threading
 from collections.abc import Callable
 
+from rest_connector.config import PaceFields
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.failures import Failure
-from rest_connector.http.models import HttpResponse
+from rest_connector.http.models import HttpRequest, HttpResponse
+from rest_connector.http.retry import is_idempotent
 
-# Makes one attempt under a stop, and calls back when the request has left.
+# Makes one attempt, and calls back when the request has left.
 Attempt = Callable[[CancelToken, Callable[[], None]], HttpResponse]
 
 
-def hedged(attempt: Attempt, after: float, stop: CancelToken) -> HttpResponse:
+def may_hedge(request: HttpRequest, pace: PaceFields) -> bool:
+    """An idempotency key isn't enough: servers refuse a copy while the first is in flight."""
+    return request.sink is None and request.idempotent is not False and is_idempotent(request, pace)
+
+
+def hedged(attempt: Attempt, after: float, cancel: CancelToken) -> HttpResponse:
     """The copy wins only with a success: its refusal may be due to the first one's effect."""
-    first, second = CancelToken(stop), CancelToken(stop)
+    first, second = CancelToken(cancel), CancelToken(cancel)
     first_ended, copy_left = threading.Event(), threading.Event()
-    answers: list[HttpResponse] = []
+    successes: list[HttpResponse] = []
 
     def send_copy() -> None:
         if first_ended.wait(after):
@@ -23,10 +30,10 @@ def hedged(attempt: Attempt, after: float, stop: CancelToken) -> HttpResponse:
         try:
             response = attempt(second, copy_left.set)
         except Exception:
-            # The first attempt speaks for both.
+            # Only the first attempt's failure is reported.
             return
         if response.status < 400:
-            answers.append(response)
+            successes.append(response)
             first.cancel()
         else:
             response.close()
@@ -52,10 +59,10 @@ def hedged(attempt: Attempt, after: float, stop: CancelToken) -> HttpResponse:
         second.cancel()
         if thread.ident is not None:
             thread.join()
-    if answers:
+    if successes:
         if isinstance(outcome, HttpResponse):
             outcome.close()
-        outcome = answers[0]
+        outcome = successes[0]
     if isinstance(outcome, Failure):
         raise outcome
     outcome.doubtful = copy_left.is_set()

@@ -32,9 +32,9 @@ def limit_in(response: HttpResponse) -> Limit | None:
         return Limit(f"the server returned {status} with Retry-After", asked, True)
     may_be_graphql = response.request.read or response.request.method == "POST"
     if may_be_graphql and response.mentions(b"THROTTLED", b"RATE_LIMITED"):
-        notice = response.small_json()
-        if _is_throttled(notice):
-            seconds = _time_to_restore(notice) or max(_resets(headers, status), default=None)
+        body = response.small_json()
+        if _is_throttled(body):
+            seconds = _time_to_restore(body) or max(_resets(headers, status), default=None)
             return Limit("the server returned THROTTLED", seconds or None, True)
     if resets := _resets(headers, status):
         refused = status in (403, 429)
@@ -100,8 +100,8 @@ def _until(instant: float | None, headers: Mapping[str, str]) -> float | None:
     return max(0.0, instant - now)
 
 
-def _is_throttled(notice: Mapping[str, Any]) -> bool:
-    errors = notice.get("errors")
+def _is_throttled(body: Mapping[str, Any]) -> bool:
+    errors = body.get("errors")
     return isinstance(errors, list) and any(
         code in _GRAPHQL_CODES
         for error in errors
@@ -109,9 +109,9 @@ def _is_throttled(notice: Mapping[str, Any]) -> bool:
     )
 
 
-def _time_to_restore(notice: Mapping[str, Any]) -> float | None:
+def _time_to_restore(body: Mapping[str, Any]) -> float | None:
     """Shopify says what the query costs, and how fast the budget refills."""
-    cost = _at(notice, "extensions", "cost")
+    cost = _at(body, "extensions", "cost")
     try:
         lacking = cost["requestedQueryCost"] - cost["throttleStatus"]["currentlyAvailable"]
         return max(0.0, float(lacking / cost["throttleStatus"]["restoreRate"]))

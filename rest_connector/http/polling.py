@@ -1,5 +1,7 @@
 """Waits for the result of a request that returned 202."""
 
+from __future__ import annotations
+
 import logging
 import re
 import shutil
@@ -8,15 +10,18 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.limit_headers import retry_after
 from rest_connector.http.models import HttpRequest, HttpResponse
-from rest_connector.http.parts import Parts
-from rest_connector.http.rate_limit import LONG_WAIT, span
-from rest_connector.http.redirects import as_get, unfit_target
+from rest_connector.http.rate_limit import LONG_WAIT, format_seconds
+from rest_connector.http.redirects import as_get, why_not_follow
 from rest_connector.urls import resolve
+
+if TYPE_CHECKING:
+    from rest_connector.http.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -45,15 +50,15 @@ _LONGEST_INTERVAL = 30
 def await_result(
     accepted: HttpResponse,
     send: Callable[[HttpRequest], HttpResponse],
-    parts: Parts,
-    stop: CancelToken,
+    session: Session,
+    cancel: CancelToken,
 ) -> HttpResponse:
     """Polls for at most max_retry_wait seconds."""
     request = accepted.request
     with ExitStack() as files:
-        # A state of the job must not land in a download's file.
+        # The job's status must not land in a download's file.
         scratch = files.enter_context(tempfile.TemporaryFile()) if request.sink else None
-        result = _poll(accepted, replace(request, sink=scratch), send, parts, stop)
+        result = _poll(accepted, replace(request, sink=scratch), send, session, cancel)
         if request.sink is not None and result.file is scratch:
             request.sink.seek(0)
             request.sink.truncate()
@@ -68,83 +73,83 @@ def _poll(
     response: HttpResponse,
     request: HttpRequest,
     send: Callable[[HttpRequest], HttpResponse],
-    parts: Parts,
-    stop: CancelToken,
+    session: Session,
+    cancel: CancelToken,
 ) -> HttpResponse:
-    wording, limit = parts.wording, parts.pace.max_retry_wait
-    started, interval = time.monotonic(), max(parts.pace.retry_delay, 0.01)
-    address, told = "", False
-    while _may_be_a_state(response, address):
-        notice = _job_in(response.small_json())
-        state = _state(notice)
+    limit, error = session.pace.max_retry_wait, partial(session.messages.response_error, "job")
+    started, interval = time.monotonic(), max(session.pace.retry_delay, 0.01)
+    status_url, warned = "", False
+    while _may_be_job_status(response, status_url):
+        job = _job_in(response.small_json())
+        state = _state(job)
         if _FAILED.fullmatch(state):
-            raise wording.error("job", response, "The server's job failed, so there is no result.")
+            raise error(response, "The server's job failed, so there is no result.")
         if response.status != 202 and not _RUNNING.fullmatch(state):
-            found = _result_address(response, notice)
-            if not found or response.url.rstrip("/") != address.rstrip("/"):
+            found = _result_url(response, job)
+            if not found or response.url.rstrip("/") != status_url.rstrip("/"):
                 break
             target, wait = resolve(response.url, found), 0.0
-            if target == address:
+            if target == status_url:
                 break
-            address = ""
+            status_url = ""
         else:
             found = next(filter(None, map(response.url_in, _STATUS_HEADERS)), "")
-            found = found or ("" if address else _link(notice, _STATUS_NAME))
-            target = address = resolve(response.url, found) if found else address
+            found = found or ("" if status_url else _best_link(job, _STATUS_NAME))
+            target = status_url = resolve(response.url, found) if found else status_url
             wait = retry_after(response.headers) or interval
             interval = min(interval * 1.5, max(interval, _LONGEST_INTERVAL))
         if not target:
-            mend = "The result isn't ready, and the response names no URL to ask for it."
-            raise wording.error("job", response, mend)
-        if why_not := unfit_target(response.url, target):
-            raise wording.error("job", response, f"It names {wording.address(target)}, {why_not}.")
+            problem = "The result isn't ready, and the response names no URL to ask for it."
+            raise error(response, problem)
+        if why_not := why_not_follow(response.url, target):
+            raise error(response, f"It names {session.messages.url(target)}, {why_not}.")
         waited = time.monotonic() - started
         if waited + wait > limit:
-            mend = f"The result won't be there within max_retry_wait ({limit:g} s)."
-            raise wording.error("job", response, mend)
-        tell = not told and waited + wait >= LONG_WAIT
-        told = told or tell
+            problem = f"The result won't be there within max_retry_wait ({limit:g} s)."
+            raise error(response, problem, hint="Raise `max_retry_wait`.")
+        warn = not warned and waited + wait >= LONG_WAIT
+        warned = warned or warn
         log.log(
-            logging.WARNING if tell else logging.INFO,
+            logging.WARNING if warn else logging.INFO,
             "The server is preparing the result. Asking again in %s, for at most %s in all.",
-            span(wait), span(limit),
+            format_seconds(wait), format_seconds(limit),
         )  # fmt: skip
         response.close()
-        stop.sleep(wait)
+        cancel.sleep(wait)
         response = send(as_get(request, target))
     return response
 
 
-def _may_be_a_state(response: HttpResponse, status_address: str) -> bool:
+def _may_be_job_status(response: HttpResponse, status_url: str) -> bool:
     """What a result's link or a 303 leads to is the result, whatever its own fields say."""
     if response.status == 202:
         return True
-    return bool(status_address) and 200 <= response.status < 300 and not response.by_303
+    return bool(status_url) and 200 <= response.status < 300 and not response.by_303
 
 
-def _job_in(notice: Mapping[str, Any]) -> Mapping[str, Any]:
+def _job_in(job: Mapping[str, Any]) -> Mapping[str, Any]:
     """Unwraps {"job": {...}} and the like."""
-    inner = next(iter(notice.values())) if len(notice) == 1 else None
-    return inner if isinstance(inner, dict) and _state(inner) else notice
+    inner = next(iter(job.values())) if len(job) == 1 else None
+    return inner if isinstance(inner, dict) and _state(inner) else job
 
 
-def _state(notice: Mapping[str, Any]) -> str:
-    if named := notice.get("status") or notice.get("state"):
-        return _squeezed(str(named))
-    flags = [notice[name] for name in _DONE_FLAGS if isinstance(notice.get(name), bool)]
+def _state(job: Mapping[str, Any]) -> str:
+    if named := job.get("status") or job.get("state"):
+        return _letters_only(str(named))
+    flags = [job[name] for name in _DONE_FLAGS if isinstance(job.get(name), bool)]
     return ("done" if flags[0] else "running") if flags else ""
 
 
-def _result_address(response: HttpResponse, notice: Mapping[str, Any]) -> str:
-    if _DONE.fullmatch(_state(notice)):
-        return response.url_in("location") or _link(notice, _RESULT_NAME)
-    has_rows = any(isinstance(value, list) and value for value in notice.values())
-    return "" if has_rows else _link(notice, _SURE_RESULT_NAME)
+def _result_url(response: HttpResponse, job: Mapping[str, Any]) -> str:
+    if _DONE.fullmatch(_state(job)):
+        return response.url_in("location") or _best_link(job, _RESULT_NAME)
+    has_rows = any(isinstance(value, list) and value for value in job.values())
+    return "" if has_rows else _best_link(job, _SURE_RESULT_NAME)
 
 
-def _link(notice: Mapping[str, Any], names: re.Pattern[str]) -> str:
+def _best_link(job: Mapping[str, Any], names: re.Pattern[str]) -> str:
     """The URL under the most telling name: a bare `url` or `self` comes last."""
-    found = [(name, link) for name, link in _links(notice, "", 3) if names.fullmatch(name)]
+    found = [(name, link) for name, link in _links(job, "", 3) if names.fullmatch(name)]
     found.sort(key=lambda pair: pair[0] in ("url", "href") or "self" in pair[0])
     return found[0][1] if found else ""
 
@@ -154,8 +159,8 @@ def _links(node: Any, name: str, depth: int) -> Iterator[tuple[str, str]]:
         yield name, node
     elif isinstance(node, dict) and depth:
         for key, item in node.items():
-            yield from _links(item, name + _squeezed(key), depth - 1)
+            yield from _links(item, name + _letters_only(key), depth - 1)
 
 
-def _squeezed(text: str) -> str:
+def _letters_only(text: str) -> str:
     return re.sub(r"[^a-z]", "", text.lower())

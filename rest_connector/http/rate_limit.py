@@ -1,26 +1,33 @@
 """Decides when a request may go: by the user's rate limit and by the server's own signs."""
 
 import bisect
-import contextlib
 import datetime
 import logging
 import math
 import os
 import threading
 import time
-import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rest_connector.config import PaceFields
 from rest_connector.config.kinds import Rate
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.failures import Failure
+from rest_connector.http.limit_headers import Limit, limit_in
+from rest_connector.http.models import HttpResponse
 
 log = logging.getLogger(__name__)
 
 Clock = Callable[[], float]
+
+# A wait of this many seconds is logged as a warning.
+LONG_WAIT = 5.0
+# Beyond this concurrency, the throttle stops limiting it.
+_MAX_WIDTH = 256
+# After a pause, the other requests wait this long for the first one's response.
+_PROBE_SECONDS = 1.0
 
 
 class Slot:
@@ -42,7 +49,7 @@ class Slot:
 
 
 class RateWindow:
-    """The recent requests of one connection, or of all that share a rate_limit_key."""
+    """The recent requests of one session, or of all that share a rate_limit_key."""
 
     def __init__(self, clock: Clock = time.monotonic) -> None:
         self._clock = clock
@@ -77,46 +84,36 @@ class RateWindow:
             self._slots.remove(slot)
 
 
-_shared: dict[str, RateWindow] = {}
+_windows_by_key: dict[str, RateWindow] = {}
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_shared.clear)
+    os.register_at_fork(after_in_child=_windows_by_key.clear)
 
 
-def window_for(key: str | None, rate: Rate | None) -> RateWindow:
-    window = RateWindow() if key is None else _shared.setdefault(key, RateWindow())
-    window.declare(rate)
+def window_for(pace: PaceFields) -> RateWindow:
+    key = pace.rate_limit_key
+    window = RateWindow() if key is None else _windows_by_key.setdefault(key, RateWindow())
+    window.declare(pace.rate_limit)
     return window
-
-
-@contextlib.contextmanager
-def lent(window: RateWindow) -> Iterator[str]:
-    """Gives a rate_limit_key under which new clients find this window, until the block ends."""
-    key = uuid.uuid4().hex
-    _shared[key] = window
-    try:
-        yield key
-    finally:
-        _shared.pop(key, None)
-
-
-_WIDEST = 256
-# How long the others wait to hear how the first request after a pause fares.
-_TRIAL = 1.0
-LONG_WAIT = 5.0
 
 
 @dataclass
 class Permit:
-    """Leave to send one request. `crowded` says that others were under way beside it."""
+    """Allows one request. `round` is the number of times that the throttle had slowed down."""
 
     round: int
     slot: Slot | None
-    crowded: bool
+    # Whether other requests were in flight beside it, and what its response said of limits.
+    concurrent: bool
+    limit: Limit | None = None
+
+    def sent(self) -> None:
+        if self.slot is not None:
+            self.slot.sent()
 
 
 class Throttle:
-    """A refusal pauses all requests and halves their number; successes widen it again.
+    """A refusal pauses all requests and halves their concurrency, `width`; successes raise it.
 
     The oldest request goes first, and after a pause it goes alone, so that none is starved.
     """
@@ -125,66 +122,86 @@ class Throttle:
         self._pace, self._window, self._clock = pace, window, clock
         self._changed = threading.Condition()
         self._waiting: list[float] = []
-        self._under_way = 0
+        self._in_flight = 0
         self.width = math.inf
         self._round = 0
         self._successes = 0
         self._paused_until = 0.0
         self._reason = ""
         self._pause_is_guess = False
-        self._pause_told = -math.inf
+        self._pause_logged = -math.inf
         # For servers that allow no bursts: the least time between two starts.
         self._gap = 0.0
-        self._last_start = self._last_told = -math.inf
+        self._last_start = self._rate_wait_logged = -math.inf
 
-    def enter(self, since: float, stop: CancelToken, *, patient: bool) -> Permit:
-        """Waits for a turn. `since` is when the request was first wanted.
+    def enter(self, since: float, cancel: CancelToken, *, obey_server: bool) -> Permit:
+        """Waits for a permit. `since` is when the request was first wanted.
 
-        A request that isn't `patient` obeys only the user's own limit.
+        Without `obey_server`, only the user's own limit holds it back.
         """
         with self._changed:
             bisect.insort(self._waiting, since)
             try:
                 while True:
-                    stop.check()
-                    wait = self._hold(since) if patient else 0
+                    cancel.check()
+                    wait = self._server_wait(since) if obey_server else 0
                     if not wait:
                         slot = self._window.take(self._pace.rate_limit)
                         if slot is None or isinstance(slot, Slot):
                             break
                         wait = slot
-                        self._tell_of_rate_limit(wait)
+                        self._log_rate_wait(wait)
                     self._changed.wait(min(wait, POLL_INTERVAL))
             finally:
                 self._waiting.remove(since)
                 if self._waiting:
                     self._changed.notify_all()
-            self._under_way += 1
+            self._in_flight += 1
             self._last_start = self._clock()
-            return Permit(self._round, slot, self._under_way > 1)
+            return Permit(self._round, slot, self._in_flight > 1)
 
-    def leave(self, given: Permit, *, succeeded: bool = False, used: bool = True) -> None:
-        if given.slot is not None and used:
-            given.slot.ended()
-        elif given.slot is not None:
-            self._window.give_back(given.slot)
+    def send(
+        self, attempt: Callable[[], HttpResponse], permit: Permit, backoff: Callable[[], float]
+    ) -> HttpResponse:
+        """Uses up the permit. `backoff` gives the pause after a refusal that names no time."""
+        used, succeeded = True, False
+        try:
+            response = attempt()
+            limit = permit.limit = limit_in(response)
+            succeeded = limit is None or not limit.refused
+            if limit and limit.seconds is not None:
+                self.slow_down(permit, limit.seconds, limit.reason, guessed=False)
+            elif limit and limit.refused:
+                self.slow_down(permit, backoff(), limit.reason, guessed=True)
+            return response
+        except Failure as failure:
+            used = failure.kind != "breaker"
+            raise
+        finally:
+            self.leave(permit, succeeded=succeeded, used=used)
+
+    def leave(self, permit: Permit, *, succeeded: bool = False, used: bool = True) -> None:
+        if permit.slot is not None and used:
+            permit.slot.ended()
+        elif permit.slot is not None:
+            self._window.give_back(permit.slot)
         with self._changed:
-            self._under_way -= 1
-            if succeeded and given.round == self._round:
+            self._in_flight -= 1
+            if succeeded and permit.round == self._round:
                 self._successes += 1
-                self.width = self.width + 1 / self.width if self.width < _WIDEST else math.inf
+                self.width = self.width + 1 / self.width if self.width < _MAX_WIDTH else math.inf
                 self._gap = self._gap * 0.98 if self._gap > 0.001 else 0
             if self._waiting:
                 self._changed.notify_all()
 
-    def slow_down(self, given: Permit, seconds: float, reason: str, *, guessed: bool) -> None:
-        """Call before `leave`. Requests that were under way together narrow the width once."""
+    def slow_down(self, permit: Permit, seconds: float, reason: str, *, guessed: bool) -> None:
+        """Call before `leave`. Requests that were in flight together narrow the width once."""
         with self._changed:
-            given.crowded = given.crowded or self._under_way > 1
-            if given.round == self._round:
+            permit.concurrent = permit.concurrent or self._in_flight > 1
+            if permit.round == self._round:
                 if guessed and self._round and 0 < self._successes < 4:
                     self._gap = min(max(2 * self._gap, 0.02), self._pace.retry_delay)
-                self.width = max(1, min(self.width, self._under_way + len(self._waiting)) // 2)
+                self.width = max(1, min(self.width, self._in_flight + len(self._waiting)) // 2)
                 self._round += 1
                 self._successes = 0
             elif guessed:
@@ -195,43 +212,45 @@ class Throttle:
                 self._paused_until, self._reason = now + seconds, reason
                 self._pause_is_guess = guessed
                 if is_news and (guessed or seconds <= self._pace.max_retry_wait):
-                    self._tell_of_pause(seconds)
+                    self._log_pause(seconds)
 
-    def _hold(self, since: float) -> float:
+    def _server_wait(self, since: float) -> float:
+        """Seconds until the server's limits may allow this request."""
         now = self._clock()
         if (paused := self._paused_until - now) > 0:
             if paused > self._pace.max_retry_wait and not self._pause_is_guess:
-                what = f"wasn't sent: {self._reason}"
-                raise Failure("wait", what, come_back(paused, self._pace), lasting=True)
+                hint = come_back_hint(paused, self._pace)
+                raise Failure("wait", self._reason, hint, lasting=True)
             # A later call would otherwise wait in silence.
-            if paused >= LONG_WAIT and since > self._pause_told + LONG_WAIT:
-                self._tell_of_pause(paused)
+            if paused >= LONG_WAIT and since > self._pause_logged + LONG_WAIT:
+                self._log_pause(paused)
             return paused
-        on_trial = self._round and not self._successes and now < self._last_start + _TRIAL
-        width = 1 if on_trial else int(min(self.width, 1e6))
-        if self._under_way >= width or self._waiting[0] < since:
+        probing = self._round and not self._successes and now < self._last_start + _PROBE_SECONDS
+        width = 1 if probing else int(min(self.width, 1e6))
+        if self._in_flight >= width or self._waiting[0] < since:
             return POLL_INTERVAL
         return max(0, self._last_start + self._gap - now)
 
-    def _tell_of_pause(self, seconds: float) -> None:
-        self._pause_told = self._clock()
+    def _log_pause(self, seconds: float) -> None:
+        self._pause_logged = self._clock()
         level = logging.INFO if self._pause_is_guess and seconds < LONG_WAIT else logging.WARNING
-        log.log(level, "Waiting %s before any more requests: %s.", span(seconds), self._reason)
+        wait = format_seconds(seconds)
+        log.log(level, "Waiting %s before any more requests: %s.", wait, self._reason)
 
-    def _tell_of_rate_limit(self, wait: float) -> None:
-        if wait >= 1 and self._last_told < self._last_start:
-            self._last_told = self._clock()
+    def _log_rate_wait(self, wait: float) -> None:
+        if wait >= 1 and self._rate_wait_logged < self._last_start:
+            self._rate_wait_logged = self._clock()
             level = logging.WARNING if wait >= LONG_WAIT else logging.INFO
-            log.log(level, "Waiting %s to stay within rate_limit.", span(wait))
+            log.log(level, "Waiting %s to stay within rate_limit.", format_seconds(wait))
 
 
-def come_back(seconds: float, pace: PaceFields) -> str:
+def come_back_hint(seconds: float, pace: PaceFields) -> str:
     moment = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=min(seconds, 1e10))
     return (
-        f"It asks for a wait of {span(seconds)}, which is more than max_retry_wait "
+        f"It asks for a wait of {format_seconds(seconds)}, which is more than `max_retry_wait` "
         f"({pace.max_retry_wait:g} s). Come back at {moment:%Y-%m-%d %H:%M:%S} UTC."
     )
 
 
-def span(seconds: float) -> str:
+def format_seconds(seconds: float) -> str:
     return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"

@@ -1,28 +1,32 @@
 """Follows redirects, and keeps what is private from other servers."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rest_connector.errors import RequestError
-from rest_connector.http.failures import of_kind
 from rest_connector.http.models import HttpRequest, HttpResponse
-from rest_connector.http.parts import Parts
 from rest_connector.urls import drop_params, origin, resolve
 
+if TYPE_CHECKING:
+    from rest_connector.http.session import Session
+
 _REDIRECTS = (301, 302, 303, 307, 308)
-_MOST = 10
+_MAX_REDIRECTS = 10
 _PUBLIC_HEADERS = ("accept", "user-agent", "content-type")
 
 
 def follow(
-    request: HttpRequest, send: Callable[[HttpRequest], HttpResponse], parts: Parts
+    request: HttpRequest, send: Callable[[HttpRequest], HttpResponse], session: Session
 ) -> HttpResponse:
     hop, hops = request, 0
     doubtful = maybe_get = by_303 = False
     while True:
         try:
-            response = send(_fit_for_server(hop, parts))
+            response = send(_strip_for_other_server(hop, session))
         except RequestError as error:
             error.sent = error.sent or doubtful
             raise
@@ -32,13 +36,14 @@ def follow(
             response.close()
             hop, maybe_get = as_get(hop, hop.url), False
             continue
-        following = _next_hop(hop, response, parts) if response.status in _REDIRECTS else None
+        following = _next_hop(hop, response, session) if response.status in _REDIRECTS else None
         if following is None:
             response.request, response.doubtful, response.by_303 = request, doubtful, by_303
             return response
-        if (hops := hops + 1) > _MOST:
-            mend = f"That is more than {_MOST} redirects; check base_url and the sign-in."
-            raise parts.wording.error("redirect", response, mend)
+        if (hops := hops + 1) > _MAX_REDIRECTS:
+            problem = f"That is more than {_MAX_REDIRECTS} redirects."
+            hint = "Check `base_url` and `auth`."
+            raise session.messages.response_error("redirect", response, problem, hint=hint)
         by_303 = by_303 or response.status == 303
         maybe_get = response.status == 302 and following.method == "POST"
         response.close()
@@ -51,7 +56,7 @@ def as_get(request: HttpRequest, url: str) -> HttpRequest:
     return replace(request, method=method, url=url, headers=headers, body=None)
 
 
-def unfit_target(current: str, target: str) -> str | None:
+def why_not_follow(current: str, target: str) -> str | None:
     """Why no request may go from one URL to the other, if none may."""
     scheme, host, _ = origin(target)
     if scheme not in ("http", "https") or not host:
@@ -61,43 +66,46 @@ def unfit_target(current: str, target: str) -> str | None:
     return None
 
 
-def _next_hop(hop: HttpRequest, response: HttpResponse, parts: Parts) -> HttpRequest | None:
+def _next_hop(hop: HttpRequest, response: HttpResponse, session: Session) -> HttpRequest | None:
     status, location = response.status, response.url_in("location")
-    if not hop.read and (status == 303 or status in parts.network.success_codes):
+    if not hop.read and (status == 303 or status in session.network.success_codes):
         return None
-    if not location or not parts.network.follow_redirects:
+    if not location or not session.network.follow_redirects:
         return None
     target = resolve(hop.url, location)
-    elsewhere = origin(target) != parts.home
-    why_not = unfit_target(hop.url, target)
+    elsewhere = origin(target) != session.home
+    why_not, hint = why_not_follow(hop.url, target), None
     if not hop.read and status in (301, 302):
-        why_not = "where a write would lose its body; put that URL in base_url and resource_path"
-    elif not hop.read and elsewhere:
-        why_not = why_not or "and a write never goes to another server; change base_url"
+        why_not = "where a write would lose its body"
+        hint = "Put that URL in `base_url` and `resource_path`."
+    elif not hop.read and elsewhere and not why_not:
+        why_not, hint = "and a write never goes to another server", "Change `base_url`."
     if why_not:
-        mend = f"It points to {parts.wording.address(target or location)}, {why_not}."
-        raise parts.wording.error("redirect", response, mend)
-    # A read by POST keeps its query: as a GET it could be answered with other rows.
+        problem = f"It points to {session.messages.url(target or location)}, {why_not}."
+        raise session.messages.response_error("redirect", response, problem, hint=hint)
+    # A read by POST keeps its query: as a GET it could return other rows.
     if status == 303 or (status == 302 and elsewhere):
         return as_get(hop, target)
     return replace(hop, url=target)
 
 
-def _fit_for_server(request: HttpRequest, parts: Parts) -> HttpRequest:
-    if origin(request.url) == parts.home:
+def _strip_for_other_server(request: HttpRequest, session: Session) -> HttpRequest:
+    if origin(request.url) == session.home:
         return request
-    holds_secret = parts.redactor.holds_secret
+    holds_secret = session.redactor.holds_secret
     url = request.url
     if holds_secret(url):
         url = drop_params(url, lambda name, value: holds_secret(value or name))
     body = request.body
     private_body = isinstance(body, Path) or (body and holds_secret(body.decode(errors="replace")))
     if private_body or holds_secret(url):
-        message = (
-            f"{parts.wording.request(request)} wasn't sent: it would carry a secret to a server "
-            "other than base_url's. If the API has moved there, change base_url."
+        raise RequestError(
+            f"{session.messages.request(request)} wasn't sent: it would carry a secret to a server "
+            "other than base_url's.",
+            hint="If the API has moved there, change `base_url`.",
+            kind="redirect",
+            sent=False,
         )
-        raise of_kind("redirect", RequestError(message, sent=False))
     headers = {
         name: value
         for name, value in request.headers.items()

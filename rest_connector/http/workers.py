@@ -1,4 +1,4 @@
-"""An operation's own threads."""
+"""The threads that run an operation's tasks."""
 
 import functools
 import queue
@@ -12,23 +12,23 @@ from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 
 
 class _Task(Future[Any]):
-    def __init__(self, call: Callable[[], Any], stop: CancelToken) -> None:
+    def __init__(self, call: Callable[[], Any], cancel_token: CancelToken) -> None:
         super().__init__()
-        self.call, self.stop = call, stop
-        self.was_wanted = False
+        self.call, self.cancel_token = call, cancel_token
+        self.result_used = False
 
     def result(self, timeout: float | None = None) -> Any:
         try:
             return super().result(timeout)
         finally:
-            self.was_wanted = self.done()
+            self.result_used = self.done()
 
 
 class Workers:
     """Unlike an executor's threads, these don't hold up the exit behind a forgotten iterator."""
 
-    def __init__(self, most: int, stop: CancelToken) -> None:
-        self._most, self._stop = most, stop
+    def __init__(self, size: int, cancel_token: CancelToken) -> None:
+        self._size, self._cancel_token = size, cancel_token
         self._lock = threading.RLock()
         self._tasks: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
@@ -37,12 +37,12 @@ class Workers:
         self._running = threading.local()
 
     @property
-    def stop(self) -> CancelToken:
-        """The stop of the task that this thread runs, else the operation's."""
-        return getattr(self._running, "stop", self._stop)
+    def cancel_token(self) -> CancelToken:
+        """The token of the task that this thread runs, else the operation's."""
+        return getattr(self._running, "cancel_token", self._cancel_token)
 
     def submit(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Future[Any]:
-        task = _Task(functools.partial(function, *arguments), CancelToken(self._stop))
+        task = _Task(functools.partial(function, *arguments), CancelToken(self._cancel_token))
         with self._lock:
             if self._closed:
                 task.cancel()
@@ -50,17 +50,17 @@ class Workers:
                 return task
             self._tasks.put(task)
             self._unfinished += 1
-            if len(self._threads) < min(self._most, self._unfinished):
+            if len(self._threads) < min(self._size, self._unfinished):
                 thread = threading.Thread(target=self._work, name="rest-connector", daemon=True)
                 self._threads.append(thread)
                 thread.start()
         return task
 
     def abandon(self, future: Future[Any]) -> None:
-        """A task whose result has been taken was no guess, and its failures still count."""
+        """A task whose result was already used stays as it is, so its failures still count."""
         future.cancel()
-        if isinstance(future, _Task) and not future.was_wanted:
-            future.stop.abandon()
+        if isinstance(future, _Task) and not future.result_used:
+            future.cancel_token.abandon()
 
     def close(self) -> None:
         """Drops the tasks that haven't begun, and waits for the others."""
@@ -86,12 +86,12 @@ class Workers:
         settle: Callable[[Any], None] | None = None
         outcome = None
         if task.set_running_or_notify_cancel():
-            self._running.stop = task.stop
+            self._running.cancel_token = task.cancel_token
             try:
                 outcome, settle = task.call(), task.set_result
             except BaseException as error:
                 outcome, settle = error, task.set_exception
-        # Counted first, so that whoever the result wakes finds this thread free.
+        # Counted first, so that a caller that the result wakes finds this thread free.
         with self._lock:
             self._unfinished -= 1
         if settle is not None:

@@ -19,8 +19,8 @@ from rest_connector.config.kinds import Rate
 from rest_connector.errors import ConfigError
 from rest_connector.http.rate_limit import RateWindow, Slot
 
-_LONGEST_LINE = 1 << 20
-_GREETING_SECONDS = 30
+_MAX_LINE = 1 << 20
+_HANDSHAKE_SECONDS = 30
 # A machine that dies closes no socket. It is given up after about a minute of silence.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
@@ -34,9 +34,9 @@ class CoordinatorAddress:
 
 @dataclass
 class _PartitionState:
-    """One attempt at a time holds `turn`. `note` is what the attempts before it left."""
+    """One attempt at a time holds `lock`. `note` is what the attempts before it left."""
 
-    turn: threading.Lock = field(default_factory=threading.Lock)
+    lock: threading.Lock = field(default_factory=threading.Lock)
     note: Any = None
 
 
@@ -52,20 +52,21 @@ class Coordinator(socketserver.ThreadingTCPServer):
         try:
             family, *_, place = socket.getaddrinfo(bind, port, type=socket.SOCK_STREAM)[0]
             self.address_family = family
-            super().__init__(place, _Caller)  # type: ignore[arg-type]
+            super().__init__(place, _TaskHandler)  # type: ignore[arg-type]
         except (OSError, OverflowError) as problem:
             raise ConfigError(
-                f"The driver can't listen on {bind}, port {port}: {problem}. "
-                "Give register() another port."
+                f"The driver can't listen on {bind}, port {port}: {problem}.",
+                hint="Give register() another port.",
             ) from None
         self.address = CoordinatorAddress(host, self.server_address[1], secrets.token_hex(16))
         self.lock = threading.Lock()
         self.windows: dict[str, RateWindow] = defaultdict(RateWindow)
         self.partitions: dict[str, _PartitionState] = defaultdict(_PartitionState)
-        threading.Thread(target=self.serve_forever, name="rest-connector hub", daemon=True).start()
+        name = "rest-connector coordinator"
+        threading.Thread(target=self.serve_forever, name=name, daemon=True).start()
 
 
-def tune(channel: socket.socket) -> None:
+def configure_socket(channel: socket.socket) -> None:
     channel.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     channel.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, seconds in _KEEPALIVE.items():
@@ -73,11 +74,11 @@ def tune(channel: socket.socket) -> None:
             channel.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), seconds)
 
 
-class _Caller(socketserver.StreamRequestHandler):
-    """Serves one task. Whatever that holds is let go when it hangs up, or dies."""
+class _TaskHandler(socketserver.StreamRequestHandler):
+    """Serves one task. Its slots and partition are released when it disconnects or dies."""
 
     server: Coordinator
-    timeout = _GREETING_SECONDS
+    timeout = _HANDSHAKE_SECONDS
 
     def handle(self) -> None:
         self._slots: dict[int, Slot] = {}
@@ -89,19 +90,19 @@ class _Caller(socketserver.StreamRequestHandler):
             for slot in self._slots.values():
                 slot.ended()
             if self._held:
-                self._held.turn.release()
+                self._held.lock.release()
 
     def _serve(self) -> None:
         token = self.server.address.token.encode()
         if not hmac.compare_digest(self.rfile.readline(100).strip(), token):
             return
-        tune(self.connection)
+        configure_socket(self.connection)
         self.connection.settimeout(None)
         self.wfile.write(b"null\n")
-        while line := self.rfile.readline(_LONGEST_LINE):
+        while line := self.rfile.readline(_MAX_LINE):
             verb, *arguments = json.loads(line)
-            answer = getattr(self, f"on_{verb}")(*arguments)
-            self.wfile.write(json.dumps(answer).encode() + b"\n")
+            reply = getattr(self, f"on_{verb}")(*arguments)
+            self.wfile.write(json.dumps(reply).encode() + b"\n")
 
     def on_take(self, key: str, limit: tuple[int, float] | None, number: int) -> bool | float:
         """True for a slot, False if there is no limit, else the seconds to wait."""
@@ -127,7 +128,7 @@ class _Caller(socketserver.StreamRequestHandler):
         """Waits until no other attempt has the partition, and gives their note."""
         with self.server.lock:
             partition = self.server.partitions[name]
-        partition.turn.acquire()
+        partition.lock.acquire()
         self._held = partition
         return partition.note
 

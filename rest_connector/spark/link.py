@@ -1,4 +1,4 @@
-"""A task's side of the hub, and a client whose rate limit is kept there."""
+"""A task's link to the coordinator, and a session whose rate limit is kept there."""
 
 import contextlib
 import hashlib
@@ -13,29 +13,30 @@ from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.config.kinds import Rate
-from rest_connector.connection import Connection
+from rest_connector.connection import Connection, session_of, settings_of
 from rest_connector.errors import ConfigError, RequestError
 from rest_connector.http import Session, rate_limit
-from rest_connector.spark.coordinator import CoordinatorAddress, tune
+from rest_connector.http.auth.rotation import rotation_of
+from rest_connector.spark.coordinator import CoordinatorAddress, configure_socket
 
-_CONNECT_SECONDS = 10
+_TIMEOUT = 10
 
 
 class CoordinatorUnreachable(RequestError):
-    """Nothing is sent that the hub hasn't allowed."""
+    """Nothing is sent that the coordinator hasn't allowed."""
 
 
 class Link:
     """Thread-safe."""
 
-    def __init__(self, hub: CoordinatorAddress) -> None:
-        self._hub, self._lock = hub, threading.Lock()
+    def __init__(self, address: CoordinatorAddress) -> None:
+        self._address, self._lock = address, threading.Lock()
         try:
-            with socket.create_connection((hub.host, hub.port), _CONNECT_SECONDS) as channel:
-                tune(channel)
+            with socket.create_connection((address.host, address.port), _TIMEOUT) as channel:
+                configure_socket(channel)
                 # The file keeps the socket open.
                 self._lines = channel.makefile("rwb")
-                self._exchange(hub.token)
+                self._exchange(address.token)
                 channel.settimeout(None)
         except OSError as problem:
             raise self._unreachable(problem) from None
@@ -58,40 +59,42 @@ class Link:
             raise self._unreachable(why) from None
 
     def _unreachable(self, why: object) -> CoordinatorUnreachable:
+        host, port = self._address.host, self._address.port
         return CoordinatorUnreachable(
-            f"The driver can't be reached at {self._hub.host}, port {self._hub.port} ({why}), "
-            "where tasks agree on rate_limit and on reruns. Give register() a port that is open "
-            "to the executors.",
+            f"The driver can't be reached at {host}, port {port} ({why}), "
+            "where tasks agree on rate_limit and on reruns.",
+            hint="Give register() a port that is open to the executors.",
+            kind="connect",
             sent=False,
         )
 
 
-class _HubSlot(rate_limit.Slot):
+class _RemoteSlot(rate_limit.Slot):
     def __init__(self, link: Link, number: int) -> None:
         self._link, self._number = link, number
 
     def sent(self) -> None:
-        self._tell("sent")
+        self._notify("sent")
 
     def ended(self) -> None:
-        self._tell("ended")
+        self._notify("ended")
 
-    def _tell(self, verb: str) -> None:
-        # The request is on its way, so its response counts. The next one finds the hub gone.
+    def _notify(self, verb: str) -> None:
+        # This request has left, so it must finish. The next one reports the lost link.
         with contextlib.suppress(CoordinatorUnreachable):
             self._link.ask(verb, self._number)
 
 
-class _HubWindow(rate_limit.RateWindow):
+class _RemoteWindow(rate_limit.RateWindow):
     def __init__(self, link: Link, key: str) -> None:
         super().__init__()
         self._link, self._key, self._numbers = link, key, itertools.count()
 
     def take(self, rate: Rate | None) -> rate_limit.Slot | float | None:
-        answer = self._link.ask("take", self._key, rate, number := next(self._numbers))
-        if isinstance(answer, bool):
-            return _HubSlot(self._link, number) if answer else None
-        return float(answer)
+        reply = self._link.ask("take", self._key, rate, number := next(self._numbers))
+        if isinstance(reply, bool):
+            return _RemoteSlot(self._link, number) if reply else None
+        return float(reply)
 
     def give_back(self, slot: rate_limit.Slot) -> None:
         """An unused slot counts as a request made now, which errs on the slow side."""
@@ -108,37 +111,38 @@ class SparkJob:
 
     @property
     def settings(self) -> Settings:
-        return self.connection._settings
+        return settings_of(self.connection)
 
     @contextlib.contextmanager
     def client(self) -> Iterator[Session]:
-        connection, pace = self.connection, self.settings.pace
+        pace = self.settings.pace
         with contextlib.ExitStack() as cleanup:
             if pace.rate_limit or pace.rate_limit_key:
                 link = cleanup.enter_context(contextlib.closing(Link(self.hub)))
-                key = ascii(pace.rate_limit_key or self.name).encode()
-                window = _HubWindow(link, hashlib.sha256(key).hexdigest())
-                own_key = cleanup.enter_context(rate_limit.lent(window))
-                connection = connection.replace(rate_limit_key=own_key)
-            yield cleanup.enter_context(connection)._client
+                key = hashlib.sha256(ascii(pace.rate_limit_key or self.name).encode()).hexdigest()
+                session = Session(self.settings, _RemoteWindow(link, key))
+            else:
+                session = session_of(self.connection)
+            yield cleanup.enter_context(contextlib.closing(session))
 
     def check_sign_in(self) -> None:
         """A refresh token that works only once can't be shared by the executors."""
-        if (given := self.settings.oauth.refresh_token) is None or not self.has_secret_here():
+        oauth = self.settings.oauth
+        if oauth.refresh_token is None or not self.has_secret_here():
             return
-        with self.client() as client:
-            client.sign_in(retry=True)
-            if client.refresh_token not in (given, None):
-                raise ConfigError(
-                    "The server replaces the refresh_token at each use, so tasks can't share it. "
-                    "Use another oauth_grant, or an access token with auth=bearer."
-                )
+        with self.client() as session:
+            session.sign_in(retry=True)
+        if rotation_of(oauth).token not in (oauth.refresh_token, None):
+            raise ConfigError(
+                "The server replaces the refresh_token at each use, so tasks can't share it.",
+                hint='Use another `oauth_grant`, or an access token with `auth="bearer"`.',
+            )
 
     def has_secret_here(self) -> bool:
-        sign_in = self.settings.auth
+        auth = self.settings.auth
         try:
-            if sign_in.secret_env or sign_in.secret_file:
-                self.connection._client.secret()
+            if auth.secret_env or auth.secret_file:
+                session_of(self.connection).secret()
         except ConfigError:
             return False
         return True

@@ -92,6 +92,8 @@ def test_refusal_names_the_settings(serve, status):
     with pytest.raises(AuthError, match=r"not now.*username and secret") as caught:
         api.connection(auth="basic", username="u", secret="wrong-one").read()
     assert (caught.value.status, len(api.calls)) == (status, 1)
+    assert caught.value.hint.endswith("Check username and secret.")
+    assert "not now" not in caught.value.hint
 
 
 def test_auth_object_signs_each_attempt(serve):
@@ -110,7 +112,7 @@ def test_basic_auth_object(serve):
     assert api.calls[0].headers["Authorization"] == basic("u:p")
 
 
-def test_digest_auth_object_answers_its_challenge(serve):
+def test_digest_auth_object_meets_its_challenge(serve):
     def md5(text):
         return hashlib.md5(text.encode()).hexdigest()
 
@@ -142,17 +144,17 @@ def with_hook(hook):
 def test_hook_finds_a_whole_requests_response(serve):
     seen = []
 
-    def hook(answer, **options):
-        seen.append(answer.json())
-        answer.raw.release_conn()
+    def hook(response, **options):
+        seen.append(response.json())
+        response.raw.release_conn()
 
     assert numbers(serve(ROWS).connection(auth=with_hook(hook))) == [1, 2]
     assert seen == [ROWS]
 
 
-def test_answer_that_a_hook_fetched_itself_counts(serve, tmp_path):
-    def hook(answer, **options):
-        return requests.request(answer.request.method, answer.url, data=answer.request.body)
+def test_response_that_a_hook_fetched_itself_counts(serve, tmp_path):
+    def hook(response, **options):
+        return requests.request(response.request.method, response.url, data=response.request.body)
 
     api = serve(lambda call: refusal(401) if call.number % 2 else Answer(b"{}"))
     assert api.connection(auth=with_hook(hook), method="POST").write(ROWS).accepted == 2

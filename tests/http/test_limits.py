@@ -78,7 +78,7 @@ THROTTLED = {
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "response",
     [
         refusal(429, Retry_After="0.3"),
         refusal(403, X_RateLimit_Remaining=0, X_RateLimit_Reset="0.3"),
@@ -86,9 +86,9 @@ THROTTLED = {
         THROTTLED,
     ],
 )
-def test_server_pauses_the_connection_visibly(serve, caplog, answer):
+def test_server_pauses_the_connection_visibly(serve, caplog, response):
     times = []
-    connection = serve(timed(in_turn(answer, ROWS), times)).connection(method="POST", body={})
+    connection = serve(timed(in_turn(response, ROWS), times)).connection(method="POST", body={})
     assert numbers(connection) == numbers(connection) == [1, 2]
     assert times[1] - times[0] >= 0.3
     assert "Waiting 0.3 s" in caplog.text
@@ -111,28 +111,28 @@ def test_max_retry_wait_does_not_bar_our_own_delay(serve):
 
 
 def test_later_call_is_told_why_it_waits(caplog):
-    now, pace, stop = 0, validate({"base_url": "http://a.example"}).pace, CancelToken()
+    now, pace, cancel = 0, validate({"base_url": "http://a.example"}).pace, CancelToken()
     throttle = Throttle(pace, RateWindow(), lambda: 700 if len(caplog.messages) > 1 else now)
-    turn = throttle.enter(0, stop, patient=False)
-    throttle.slow_down(turn, 600, "used up", guessed=False)
-    throttle.leave(turn)
+    permit = throttle.enter(0, cancel, obey_server=False)
+    throttle.slow_down(permit, 600, "used up", guessed=False)
+    throttle.leave(permit)
     now = 100
-    timer = threading.Timer(10, stop.cancel)
+    timer = threading.Timer(10, cancel.cancel)
     timer.start()
-    throttle.enter(now, stop, patient=True)
+    throttle.enter(now, cancel, obey_server=True)
     timer.cancel()
     assert [message.split()[1] for message in caplog.messages] == ["600", "500"]
 
 
-def test_unused_turn_is_given_back_whatever_others_do_meanwhile():
+def test_unused_permit_is_given_back_whatever_others_do_meanwhile():
     pace = validate({"base_url": "http://a.example", "rate_limit": "1/s"}).pace
     window = RateWindow(lambda: 0)
     window.declare(pace.rate_limit)
     throttle = Throttle(pace, window)
-    turn = throttle.enter(0, CancelToken(), patient=True)
-    throttle.leave(turn, used=False)
+    permit = throttle.enter(0, CancelToken(), obey_server=True)
+    throttle.leave(permit, used=False)
     # A slot that had a date could be dropped by another thread before it is given back.
-    assert turn.slot.at == float("inf")
+    assert permit.slot.at == float("inf")
     assert isinstance(window.take(None), Slot)
 
 
@@ -149,17 +149,17 @@ def test_pause_holds_for_other_threads(serve):
 
 
 def test_width_halves_once_for_a_crowd_and_widens_again():
-    throttle, stop = (
+    throttle, cancel = (
         Throttle(validate({"base_url": "http://a.example"}).pace, RateWindow()),
         CancelToken(),
     )
-    crowd = [throttle.enter(0, stop, patient=True) for _ in range(16)]
-    for turn in crowd:
-        throttle.slow_down(turn, 0, "429", guessed=True)
-        throttle.leave(turn)
+    crowd = [throttle.enter(0, cancel, obey_server=True) for _ in range(16)]
+    for permit in crowd:
+        throttle.slow_down(permit, 0, "429", guessed=True)
+        throttle.leave(permit)
     assert throttle.width == 8
     for _ in range(100):
-        throttle.leave(throttle.enter(0, stop, patient=True), succeeded=True)
+        throttle.leave(throttle.enter(0, cancel, obey_server=True), succeeded=True)
     assert throttle.width >= 16
 
 

@@ -9,13 +9,15 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import keyring.core
+import platformdirs
 import pytest
 from joserfc import jwt
 from joserfc.jwk import ECKey, RSAKey
 
 from rest_connector import AuthError, ConfigError
-from rest_connector.config import validate
-from rest_connector.http import HttpRequest, Session
+from rest_connector.connection import session_of
+from rest_connector.http import HttpRequest
 from tests.http.support import (
     ROWS,
     form,
@@ -25,12 +27,24 @@ from tests.http.support import (
     numbers,
     oauth,
     pages,
+    raw,
     refusal,
     stall,
 )
 from tests.loopback import Answer
+from tests.saved.home import Home, MemoryKeyring
 
 RSA, EC = RSAKey.generate_key(2048), ECKey.generate_key("P-256")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    made = Home(tmp_path.resolve(), MemoryKeyring())
+    monkeypatch.setattr(keyring.core, "_keyring_backend", made.keyring)
+    monkeypatch.setattr(platformdirs, "user_config_path", lambda *_, **__: made.root / "config")
+    monkeypatch.chdir(tmp_path)
+    made.move_to("project")
+    return made
 
 
 def pem(key):
@@ -84,18 +98,37 @@ def rotating(call):
     return {"access_token": f"access-{call.number}", "refresh_token": f"refresh-{call.number}"}
 
 
-def refreshing_client(api, tokens, kept):
-    fields = oauth(tokens, oauth_grant="refresh_token", refresh_token="refresh-0", base_url=api.url)
-    s = validate(fields)
-    return Session(s.endpoint, s.auth, s.oauth, s.network, s.pace, on_refresh_token=kept.append)
+def refreshing(api, tokens):
+    return api.connection(**oauth(tokens, oauth_grant="refresh_token", refresh_token="refresh-0"))
 
 
-def test_rotated_refresh_token_is_used_and_handed_over(serve):
-    tokens, api, kept = serve(rotating), serve(in_turn(refusal(401), ROWS)), []
-    with refreshing_client(api, tokens, kept).operation() as operation:
-        assert operation.send(HttpRequest("GET", api.url)).status == 200
+def test_rotated_refresh_token_is_used_and_stored(serve, home):
+    stored = []
+    tokens = serve(lambda call: stored.extend(refresh_tokens(home)) or rotating(call))
+    connection = refreshing(serve(in_turn(refusal(401), ROWS)), tokens)
+    connection.save("crm")
+    assert connection.request().status_code == 200
     assert [form(call)["refresh_token"] for call in tokens.calls] == ["refresh-0", "refresh-1"]
-    assert kept == ["refresh-1", "refresh-2"]
+    assert stored + refresh_tokens(home) == ["refresh-0", "refresh-1", "refresh-2"]
+
+
+def refresh_tokens(home):
+    return [secret for secret in home.secrets if secret.startswith("refresh-")]
+
+
+def test_copy_made_before_the_save_stores_its_rotated_token(serve, home):
+    connection = refreshing(serve(ROWS), serve(rotating))
+    copy = connection.replace(timeout=5)
+    connection.save("crm")
+    copy.read()
+    assert refresh_tokens(home) == ["refresh-1"]
+
+
+def test_connection_built_anew_goes_on_with_the_rotated_token(serve):
+    tokens, api = serve(rotating), serve(ROWS)
+    fields = oauth(tokens, oauth_grant="refresh_token", refresh_token="r")
+    api.connection(**fields).read(), api.connection(**fields).read()
+    assert [form(call)["refresh_token"] for call in tokens.calls] == ["r", "refresh-1"]
 
 
 def test_copies_of_a_connection_spend_no_refresh_token_twice(serve):
@@ -103,19 +136,22 @@ def test_copies_of_a_connection_spend_no_refresh_token_twice(serve):
     first = serve(ROWS).connection(**oauth(tokens, oauth_grant="refresh_token", refresh_token="r"))
     first.read()
     first.replace(resource_path="/other").read()
+    first.replace(timeout=5).read()
     pickle.loads(pickle.dumps(first)).read()
     assert [form(call)["refresh_token"] for call in tokens.calls] == ["r", "refresh-1", "refresh-2"]
 
 
-def test_rotation_under_way_outlives_the_operation(serve):
-    asked, kept = threading.Event(), []
+def test_rotation_in_flight_outlives_the_operation(serve, home):
+    asked = threading.Event()
     tokens = serve(lambda call: asked.set() or time.sleep(0.2) or rotating(call))
     api = serve(ROWS)
-    with refreshing_client(api, tokens, kept).operation() as operation:
+    connection = refreshing(api, tokens)
+    connection.save("crm")
+    with session_of(connection).operation() as operation:
         future = operation.submit(operation.send, HttpRequest("GET", api.url))
         asked.wait(10)
         operation.abandon(future)
-    assert (kept, api.calls) == (["refresh-1"], [])
+    assert (refresh_tokens(home), api.calls) == (["refresh-1"], [])
 
 
 @pytest.mark.parametrize(
@@ -213,7 +249,7 @@ def test_access_that_is_withdrawn_mid_read_costs_few_tokens(serve):
     assert len(tokens.calls) <= 3
 
 
-def test_tokens_that_end_before_their_answers_are_back(serve):
+def test_tokens_that_end_before_their_responses_are_back(serve):
     lock, uses = threading.Lock(), collections.Counter()
 
     def script(call):
@@ -233,11 +269,14 @@ def test_waiting_threads_share_a_refusal(serve):
     with ThreadPoolExecutor(4) as pool:
         errors = [f.exception() for f in [pool.submit(connection.request) for _ in range(4)]]
     assert all(isinstance(error, AuthError) for error in errors)
+    assert {error.hint for error in errors} == {
+        "Check token_url, client_id, secret and client_auth."
+    }
     assert len(tokens.calls) == 1
 
 
 @pytest.mark.parametrize(
-    ("answer", "said"),
+    ("response", "said"),
     [
         (Answer({"error": "invalid_scope"}), "Check scope"),
         (Answer({"error": "invalid_client"}, status=400), "client_auth"),
@@ -249,19 +288,27 @@ def test_waiting_threads_share_a_refusal(serve):
         (stall, "timed out"),
     ],
 )
-def test_anything_but_a_token_is_an_auth_error(serve, answer, said):
+def test_anything_but_a_token_is_an_auth_error(serve, response, said):
     api = serve(ROWS)
-    timeout = 0.1 if answer is stall else 60
+    timeout = 0.1 if response is stall else 60
     with pytest.raises(AuthError, match=said) as caught:
-        api.connection(**oauth(serve(lambda call: answer)), timeout=timeout, max_retries=0).read()
+        api.connection(**oauth(serve(lambda call: response)), timeout=timeout, max_retries=0).read()
     assert (caught.value.sent, caught.value.kind, api.calls) == (False, "token", [])
 
 
 def test_token_request_follows_no_redirect(serve):
     other = serve(issuing())
-    with pytest.raises(AuthError, match="token_url"):
+    with pytest.raises(AuthError, match=other.url) as caught:
         serve(ROWS).connection(**oauth(serve(moved(307, other.url)), client_auth="post")).read()
-    assert not other.calls
+    assert (caught.value.hint, other.calls) == ("Check token_url.", [])
+
+
+def test_hint_names_the_token_server_when_that_fails(serve):
+    tokens = serve(lambda call: raw(b"SSH-2.0\r\n", pause=0.2))
+    with pytest.raises(AuthError) as caught:
+        serve(ROWS).connection(**oauth(tokens), max_retries=0).read()
+    assert "`token_url`" in caught.value.hint_template
+    assert "base_url" not in caught.value.hint
 
 
 def test_heavy_libraries_are_imported_only_when_needed():

@@ -8,7 +8,8 @@ import pytest
 
 from rest_connector import RequestError
 from rest_connector.config import validate
-from rest_connector.http import HttpRequest, line, policy
+from rest_connector.http import HttpRequest, exchange
+from rest_connector.http.retry import backoff as delay_before
 from tests.http.support import (
     ROWS,
     closed_port,
@@ -63,8 +64,9 @@ def test_write_is_sent_again_where_that_is_harmless(serve, fault, fields):
 
 def test_idempotent_false_holds_for_reads_too(serve):
     api = serve(in_turn(hang_up, ROWS))
-    with pytest.raises(RequestError, match="may have processed"):
+    with pytest.raises(RequestError, match="may have processed") as caught:
         api.connection(idempotent=False).read()
+    assert caught.value.hint == "Set idempotency_header or idempotent if a repeat is harmless."
 
 
 def test_retries_run_out(serve):
@@ -73,6 +75,8 @@ def test_retries_run_out(serve):
         api.connection(max_retries=2).read()
     assert (caught.value.status, len(api.calls)) == (503, 3)
     assert caught.value.body == '{"message": "not now"}'
+    assert "`max_retries`" in caught.value.hint_template
+    assert ("not now" in caught.value.hint, caught.value.suggested) == (False, {})
 
 
 def test_retry_codes_replace_the_usual_ones(serve):
@@ -90,7 +94,7 @@ def test_delays_grow_with_jitter(backoff, least):
         {"base_url": "http://a.example", "retry_delay": 2, "retry_backoff": backoff}
     ).pace
     for retry, seconds in enumerate(least, 1):
-        delays = {policy.delay(pace, retry) for _ in range(5)}
+        delays = {delay_before(pace, retry) for _ in range(5)}
         assert len(delays) > 1
         assert seconds <= min(delays) <= max(delays) <= seconds * 1.25
 
@@ -115,7 +119,7 @@ def test_unknown_host(monkeypatch):
 
 def test_doubt_about_an_earlier_attempt_is_kept(serve):
     api = serve(in_turn(hang_up, refusal(404)))
-    with api.connection()._client.operation() as operation:
+    with api.connection()._session.operation() as operation:
         assert operation.send(HttpRequest("DELETE", api.url, read=False)).doubtful
         assert not operation.send(HttpRequest("DELETE", api.url, read=False)).doubtful
 
@@ -127,7 +131,7 @@ def closing_quietly(handler):
 
 def test_server_that_closes_without_notice_gets_each_row_once(serve, monkeypatch):
     # On a busy machine the server's thread can be slow to close.
-    monkeypatch.setattr(line, "_TIME_TO_CLOSE", 5)
+    monkeypatch.setattr(exchange, "_TIME_TO_CLOSE", 5)
     api = serve(lambda call: closing_quietly)
     assert set(outcomes(api.connection(method="POST", max_retries=0), 30)) == {"accepted"}
     assert [call.json["n"] for call in api.calls] == list(range(30))
@@ -138,8 +142,8 @@ def test_connection_that_closed_just_before_a_post(serve, monkeypatch):
     api = serve(lambda call: closing_quietly)
     connection = api.connection(method="POST", max_retries=0)
     # As if the server's closing packet were still on its way when the connection is looked at.
-    looked_at = line.Line.is_dropped
-    monkeypatch.setattr(line.Line, "is_dropped", lambda self, _=0: not looked_at(self, 5))
+    looked_at = exchange.Line.is_dropped
+    monkeypatch.setattr(exchange.Line, "is_dropped", lambda self, _=0: not looked_at(self, 5))
     assert outcomes(connection, 2) == ["accepted", "accepted"]
     assert len(api.calls) == 2
 
@@ -162,7 +166,7 @@ def test_post_is_not_hedged(serve, fields):
     assert len(api.calls) == 1
 
 
-def test_refusal_of_a_hedge_does_not_beat_the_first_answer(serve):
+def test_refusal_of_a_hedge_does_not_beat_the_first_response(serve):
     copy_came = threading.Event()
 
     def script(call):
@@ -175,22 +179,23 @@ def test_refusal_of_a_hedge_does_not_beat_the_first_answer(serve):
     assert len(api.calls) == 2
 
 
-def test_quick_answer_needs_no_hedge(serve):
+def test_quick_response_needs_no_hedge(serve):
     api = serve(ROWS)
     api.connection(hedge_after=600).read()
     assert len(api.calls) == 1
 
 
-def test_breaker_opens_then_lets_one_through(serve):
+def test_breaker_opens_then_lets_one_through(serve, monkeypatch):
     api = serve(refusal(500))
-    connection = api.connection(breaker_failures=3, breaker_pause=600)
-    breaker = connection._client._parts.breaker
+    connection, clock = api.connection(breaker_failures=3, breaker_pause=600), time.monotonic
     for calls, later in [(3, 0), (3, 0), (4, 601), (4, 602)]:
-        breaker._clock = lambda later=later: time.monotonic() + later
-        with pytest.raises(RequestError, match="breaker_pause"):
+        monkeypatch.setattr(time, "monotonic", lambda later=later: clock() + later)
+        with pytest.raises(RequestError, match="breaker_pause") as caught:
             connection.read()
         assert len(api.calls) == calls
-    api.script, breaker._clock = ROWS, lambda: time.monotonic() + 2000
+        assert (caught.value.kind, "breaker_pause" in caught.value.hint) == ("breaker", True)
+    api.script = ROWS
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 2000)
     assert numbers(connection) == numbers(connection) == [1, 2]
 
 
@@ -202,7 +207,7 @@ def test_success_starts_the_breaker_count_again(serve):
 
 def test_abandoned_failures_do_not_trip_the_breaker(serve):
     api = serve(in_turn(refusal(500), refusal(500), ROWS))
-    with api.connection(breaker_failures=2, max_retries=1)._client.operation() as operation:
+    with api.connection(breaker_failures=2, max_retries=1)._session.operation() as operation:
         guess = operation.submit(operation.send, HttpRequest("GET", api.url))
         assert wait([guess], 30).done
         operation.abandon(guess)

@@ -184,7 +184,7 @@ def test_short_secrets_and_harmless_values_garble_nothing(serve):
     connection = api.connection(auth="bearer", secret="t", query_params=params)
     with pytest.raises(RequestError, match="an id is not a valid created_at"):
         connection.read()
-    assert not connection._client.redactor.holds_secret("/t?id=a&by=created_at&pageToken=CAESBggB")
+    assert not connection._session.redactor.holds_secret("/t?id=a&by=created_at&pageToken=CAESBggB")
 
 
 def test_repr_keeps_what_is_no_secret():

@@ -1,4 +1,4 @@
-"""Signs in to django-oauth-toolkit, whose tokens here last one second."""
+"""Gets tokens from django-oauth-toolkit, where they last one second."""
 
 import subprocess
 import sys

@@ -1,1 +1,1 @@
-"""Authentication: one file for each mode."""
+"""Authentication. `base.py` has the protocol, and `modes.py` lists the classes that follow it."""

@@ -1,47 +1,61 @@
-"""Follows a refresh token through its rotations."""
+"""Follows a refresh token that the server replaces at each use.
+
+Sending a spent token fails, and makes some servers revoke its successors. So every connection of
+the process that starts from one token goes on with the latest. That includes connections that are
+no copies of each other, such as one that a loop builds anew from the same fields, which is why
+rotations are kept here and not in a session.
+"""
 
 import hashlib
+import logging
 import os
 import threading
-import weakref
+from typing import Protocol
+
+from rest_connector.config import OAuthFields
+from rest_connector.secrets.redact import Redactor
+
+log = logging.getLogger(__name__)
+
+_by_digest: dict[bytes, "Rotation"] = {}
+
+
+class TokenStore(Protocol):
+    def keep_refresh_token(self, token: str) -> None: ...
 
 
 class Rotation:
-    """`lock` is held while the token is being spent."""
+    """`token` is the one to use next. Each new one is also written to all `stores`."""
 
-    def __init__(self, token: str | None, issuer: str | None = None) -> None:
-        self.lock = threading.Lock()
+    def __init__(self, token: str | None = None, issuer: str | None = None) -> None:
+        self.token, self._issuer = token, issuer
+        self.stores: set[TokenStore] = set()
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def lock(self) -> threading.Lock:
+        """Held while the token is spent. A forked child doesn't wait for its parent's thread."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
+
+    def advance(self, token: str, redactor: Redactor) -> None:
         self.token = token
-        self._issuer = issuer
-        _all.add(self)
-
-    def advance(self, token: str | None) -> None:
-        self.token = token
-        if token and self._issuer:
-            _rotations[_key(self._issuer, token)] = self
-
-
-_all: weakref.WeakSet[Rotation] = weakref.WeakSet()
-_rotations: dict[bytes, Rotation] = {}
+        if self._issuer:
+            _by_digest[_digest(self._issuer, token)] = self
+        for store in self.stores.copy():
+            try:
+                store.keep_refresh_token(token)
+            except Exception as error:
+                # The token in memory still works, and failing now would lose it for certain.
+                log.error("The new refresh token couldn't be stored: %s", redactor.text(str(error)))
 
 
-def rotation_of(token: str, issuer: str) -> Rotation:
-    """Copies of a connection hold the token that it was given, which another may have spent.
+def rotation_of(oauth: OAuthFields) -> Rotation:
+    """The rotation of the refresh_token field, or an empty one if that isn't in use."""
+    if oauth.oauth_grant != "refresh_token" or not oauth.refresh_token:
+        return Rotation()
+    token, issuer = oauth.refresh_token, f"{oauth.token_url} {oauth.client_id}"
+    return _by_digest.setdefault(_digest(issuer, token), Rotation(token, issuer))
 
-    Spending it again fails, and makes some servers revoke its successors. So all connections of a
-    process that start from one token go on with its latest successor.
-    """
-    return _rotations.setdefault(_key(issuer, token), Rotation(token, issuer))
 
-
-def _key(issuer: str, token: str) -> bytes:
+def _digest(issuer: str, token: str) -> bytes:
     return hashlib.sha256(repr((issuer, token)).encode()).digest()
-
-
-def _unlock_all() -> None:
-    for rotation in _all:
-        rotation.lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_all)
