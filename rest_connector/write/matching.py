@@ -8,10 +8,7 @@ from typing import Any, NamedTuple
 
 from rest_connector.config import SendingFields
 from rest_connector.detect.vocabulary import NEVER_RECORDS, folded, has_own_id, words
-from rest_connector.write.response_body import ResponseBody, is_header
-from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
-from rest_connector.write.serialize import text_of
-from rest_connector.write.signs import (
+from rest_connector.write.echoes import (
     RESULT_LISTS,
     WRAPPERS,
     Values,
@@ -21,6 +18,9 @@ from rest_connector.write.signs import (
     says_something,
     shows_success,
 )
+from rest_connector.write.response_body import ResponseBody, is_header
+from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
+from rest_connector.write.serialize import text_of
 
 _DEEPEST = 5
 _HOLDS_THE_ROW = words("properties fields attributes data record row item input")

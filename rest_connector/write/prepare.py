@@ -7,6 +7,7 @@ from typing import Any
 
 from rest_connector.errors import ConfigError, WriteError
 from rest_connector.messages import nearest
+from rest_connector.write.echoes import could_seem_a_failure, is_named_like_a_sign
 from rest_connector.write.row_batch import RowBatch
 from rest_connector.write.row_requests import RowRequests
 from rest_connector.write.serialize import (
@@ -17,7 +18,6 @@ from rest_connector.write.serialize import (
     drawn_before,
     flat_rows,
 )
-from rest_connector.write.signs import could_seem_a_failure, is_named_like_a_sign
 from rest_connector.write.tracker import OutcomeTracker
 
 _CELLS_AT_ONCE = 100_000
