@@ -1,30 +1,158 @@
-"""Recognises a response that reports a failure although its status is 200."""
+"""Recognises a failure that a 2xx response reports in its body, for reads and writes alike.
 
+A field's name gives its `Sign`, and `is_failure` says whether its value reports a failure. Reads
+and writes differ only in which signs they count:
+
+    Sign        Example              In a read              In a write
+    ERROR       errors, hasErrors    counts                 counts
+    SUCCESS     ok: false            counts                 counts
+    CODE        errcode, timed_out   counts                 counts, unless it is a record's field
+    STATUS      status: "error"      if it has no records   counts, unless it is a record's field
+    COUNT       failed: 2            is data                counts, unless it is a record's field
+    UNFINISHED  incomplete_results   counts                 says nothing of what was stored
+"""
+
+import enum
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
-from rest_connector.detect.vocabulary import (
-    folded,
-    has_own_id,
-    holds_paging,
-    is_envelope_name,
-    words,
-)
+from rest_connector.detect import vocabulary
+from rest_connector.detect.vocabulary import folded, has_own_id, is_envelope_name
 from rest_connector.errors import ParseError
 
-_ERRORS = words("error errors errormessage errormessages fault errcode")
-_SUCCESS = words("ok success issuccess succeeded jobcomplete")
-_PARTIAL = words("timedout incompleteresults partialresults incompletesearch terminatedearly")
-_NOTHING = words("0 false none null ok success noerror")
-_EXPLANATIONS = words("message detail errorcode errordescription exception reason msg errmsg")
-_STATUSES = words("status stat code statuscode resultcode")
-_FAILED = re.compile(r"error|fail|denied|limit|invalid|unauthor|forbid|throttl|^[45]\d\d+$", re.I)
+FAILED_STATUS = re.compile(
+    r"^(error|fail|failed|failure|rejected|[45]\d\d( [a-z ]+)?)$", re.I | re.M
+)
+# A page without records is suspect already, so a part of a word is enough there.
+_SUSPECT_STATUS = re.compile(
+    r"error|fail|denied|limit|invalid|unauthor|forbid|throttl|^[45]\d\d+$", re.I
+)
 _NO_RESULTS = re.compile(r"zero|empty|not.?found|no.?(more|data|results?|records?)|^[24]04$", re.I)
+
+Fields = Mapping[str, Any]
+Sign = enum.Enum("Sign", "ERROR SUCCESS CODE STATUS COUNT UNFINISHED")
 
 
 class ReportedFailure(ParseError):
-    """The response itself says that it failed. Operations turn this into a RequestError."""
+    """The response itself says that it failed. A read turns this into a RequestError."""
+
+
+@lru_cache(maxsize=4096)
+def sign_of(name: str) -> Sign | None:
+    key = folded(name)
+    matches = {
+        Sign.ERROR: vocabulary.ERRORS.fullmatch(key),
+        Sign.SUCCESS: key in vocabulary.SUCCESS_FLAGS,
+        Sign.CODE: key in vocabulary.ERROR_CODES,
+        Sign.STATUS: key in vocabulary.STATUSES | vocabulary.VAGUE_STATUSES,
+        Sign.COUNT: vocabulary.FAILURE_COUNTS.fullmatch(key),
+        Sign.UNFINISHED: key in vocabulary.PARTIAL_FLAGS | vocabulary.COMPLETE_FLAGS
+        or name == "_shards",
+    }
+    return next((sign for sign, match in matches.items() if match), None)
+
+
+def names_failures(name: str) -> bool:
+    return sign_of(name) in (Sign.ERROR, Sign.CODE, Sign.COUNT)
+
+
+def is_failure(name: str, fields: Fields) -> bool:
+    """Whether this field reports a failure."""
+    sign, key, value = sign_of(name), folded(name), fields[name]
+    if sign is Sign.ERROR:
+        return says_something(value) and not _is_success_message(key, fields)
+    if sign is Sign.SUCCESS or key in vocabulary.COMPLETE_FLAGS:
+        return is_false(value)
+    if sign is Sign.STATUS:
+        is_failed = isinstance(value, str | int) and FAILED_STATUS.fullmatch(str(value))
+        return bool(is_failed) and _can_be_a_status(key, value, fields)
+    if name == "_shards":
+        return isinstance(value, dict) and bool(value.get("failed"))
+    if sign is Sign.UNFINISHED:
+        return is_true(value)
+    is_fine = is_false(value) or (key.endswith("code") and str(value) == "200")
+    return sign is not None and says_something(value) and not is_fine
+
+
+def check_success(envelope: Fields) -> None:
+    """Raises if the fields around the records of a read report a failure."""
+    for name, value in envelope.items():
+        if sign_of(name) not in (None, Sign.STATUS, Sign.COUNT) and is_failure(name, envelope):
+            raise _reported_in(name)
+        if isinstance(value, dict) and vocabulary.holds_paging(name):
+            check_success(value)
+
+
+def statuses(envelope: Fields) -> dict[str, str]:
+    found = {name: value for name, value in envelope.items() if folded(name) in vocabulary.STATUSES}
+    return {name: str(value) for name, value in found.items() if isinstance(value, str | int)}
+
+
+def check_status(envelope: Fields, usual: Mapping[str, str]) -> None:
+    """For a response without records. `usual` has the statuses of the pages that had some."""
+    for name, status in statuses(envelope).items():
+        is_odd = _SUSPECT_STATUS.search(status) or status != usual.get(name, status)
+        if is_odd and not _NO_RESULTS.search(status):
+            raise _reported_in(name)
+
+
+def write_failures(result: Fields, *, only_flags: bool, strict: bool) -> Iterator[str]:
+    """The names of the fields that report a failure in the result of a write.
+
+    A stored record may have a status of its own, as a declined payment has. That counts only if
+    `strict`. With `only_flags`, nothing counts but a false success flag.
+    """
+    for name in filter(sign_of, result):
+        sign = sign_of(name)
+        if sign is Sign.UNFINISHED or (only_flags and sign is not Sign.SUCCESS):
+            continue
+        always_counts = strict or sign in (Sign.ERROR, Sign.SUCCESS)
+        if is_failure(name, result) and (always_counts or not _is_a_record(result)):
+            yield name
+
+
+def shows_success(result: Fields) -> bool:
+    return has_own_id(result) or any(
+        (sign_of(name) is Sign.SUCCESS and is_true(value))
+        or (sign_of(name) is Sign.ERROR and not says_something(value))
+        or (
+            sign_of(name) is Sign.STATUS
+            and re.fullmatch(r"(?i)2\d\d|ok|success|created", str(value))
+        )
+        for name, value in result.items()
+    )
+
+
+def is_row_report(result: Fields) -> bool:
+    """Whether a result has nothing of a record but its identifier: {"id": 2, "status": 409}."""
+    return all(map(_belongs_in_row_report, result))
+
+
+def is_only_a_report(value: Any) -> bool:
+    """Whether an object says how a request went, and holds no record's fields."""
+    return (
+        isinstance(value, dict)
+        and not has_own_id(value)
+        and all(
+            not inner
+            or is_envelope_name(name)
+            or folded(name) in vocabulary.EXPLANATIONS
+            or sign_of(name) in (Sign.ERROR, Sign.CODE)
+            for name, inner in value.items()
+        )
+    )
+
+
+def explains_absence(envelope: Fields) -> bool:
+    """Whether a response without records carries a message, and no sign of success."""
+    fields = {folded(name): value for name, value in envelope.items()}
+    flags = vocabulary.SUCCESS_FLAGS | vocabulary.COMPLETE_FLAGS
+    is_fine = any(is_true(fields.get(name)) for name in flags) or (
+        str(fields.get("status")).lower() in ("ok", "success", "200")
+    )
+    return not is_fine and any(says_something(fields.get(n)) for n in vocabulary.EXPLANATIONS)
 
 
 def is_true(value: Any) -> bool:
@@ -35,64 +163,48 @@ def is_false(value: Any) -> bool:
     return str(value).strip().lower() in ("false", "0", "no", "n")
 
 
-def check_success(envelope: Mapping[str, Any]) -> None:
-    for name, value in envelope.items():
-        key = folded(name)
-        if (
-            (key in _ERRORS and _says_something(value))
-            or (key in _SUCCESS and is_false(value))
-            or (key in _PARTIAL and is_true(value))
-            or (name == "_shards" and isinstance(value, dict) and value.get("failed"))
-        ):
-            raise _reported(name)
-        if isinstance(value, dict) and holds_paging(name):
-            check_success(value)
+def says_something(value: Any) -> bool:
+    """Whether an error field holds an error, and not an empty value or a word such as "none"."""
+    if isinstance(value, dict):
+        return any(map(says_something, value.values()))
+    if isinstance(value, list):
+        return any(item not in (None, "", {}, []) for item in value)
+    text = str(value).strip() if value else ""
+    return bool(text) and folded(text) not in vocabulary.NO_ERROR
 
 
-def statuses(envelope: Mapping[str, Any]) -> dict[str, str]:
-    found = {name: value for name, value in envelope.items() if folded(name) in _STATUSES}
-    return {name: str(value) for name, value in found.items() if isinstance(value, str | int)}
-
-
-def check_status(envelope: Mapping[str, Any], usual: Mapping[str, str]) -> None:
-    """For a response without records. `usual` has the statuses of the pages that had some."""
-    for name, status in statuses(envelope).items():
-        is_odd = _FAILED.search(status) or status != usual.get(name, status)
-        if is_odd and not _NO_RESULTS.search(status):
-            raise _reported(name)
-
-
-def is_only_a_report(value: Any) -> bool:
-    """Whether an object says how a request went, and holds no record's fields."""
-    return (
-        isinstance(value, dict)
-        and not has_own_id(value)
-        and all(
-            is_envelope_name(name) or folded(name) in _EXPLANATIONS | _ERRORS or not inner
-            for name, inner in value.items()
-        )
-    )
-
-
-def _reported(name: str) -> ReportedFailure:
+def _reported_in(name: str) -> ReportedFailure:
     return ReportedFailure(
         f"The content reports a failure or a partial result in {name!r}.",
         hint='If that is the data, set `records_path="."` to read it as one row.',
     )
 
 
-def explains_absence(envelope: Mapping[str, Any]) -> bool:
-    """Whether a response without records carries a message, and no sign of success."""
-    facts = {folded(name): value for name, value in envelope.items()}
-    fine = any(is_true(facts.get(name)) for name in _SUCCESS) or (
-        str(facts.get("status")).lower() in ("ok", "success", "200")
+def _is_success_message(key: str, fields: Fields) -> bool:
+    """Beside an error code of 0, an errorMessage says what was done."""
+    codes = (value for name, value in fields.items() if folded(name) == "errorcode")
+    return key == "errormessage" and any(str(code) == "0" for code in codes)
+
+
+def _can_be_a_status(key: str, value: Any, fields: Fields) -> bool:
+    """A number under `code` or `result` may as well be a room number or a sum."""
+    if (key != "code" and key not in vocabulary.VAGUE_STATUSES) or str(value).isalpha():
+        return True
+    return key == "code" and not {*vocabulary.MESSAGES, "body"}.isdisjoint(map(folded, fields))
+
+
+def _is_a_record(fields: Fields) -> bool:
+    return any(
+        value is not None
+        and vocabulary.IDENTIFIER.fullmatch(name)
+        and not vocabulary.REQUEST_IDENTIFIER.match(folded(name))
+        for name, value in fields.items()
     )
-    return not fine and any(_says_something(facts.get(name)) for name in _EXPLANATIONS)
 
 
-def _says_something(value: Any) -> bool:
-    if isinstance(value, dict):
-        return any(map(_says_something, value.values()))
-    if isinstance(value, list):
-        return bool(value)
-    return bool(value) and bool(text := str(value).strip()) and folded(text) not in _NOTHING
+@lru_cache(maxsize=4096)
+def _belongs_in_row_report(name: str) -> bool:
+    is_usual = vocabulary.IDENTIFIER.fullmatch(name) or vocabulary.REPORT_FIELDS.fullmatch(
+        folded(name)
+    )
+    return bool(sign_of(name) or is_usual)

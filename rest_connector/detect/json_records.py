@@ -12,10 +12,7 @@ from rest_connector.messages import listed
 from rest_connector.paths.json_path import Key, child, opener, plain
 
 _DEEPEST_ENVELOPE = 32
-_IDENTIFYING = vocabulary.words("name title key uuid guid slug email login username")
-_LINKS = ("link", "links", "_links")
-_TOKENS = vocabulary.words("nextpagetoken nexttoken nextcursor odatanextlink")
-# Evidence that a list is the records, from the best.
+# How likely a list is to be the records, the likeliest first.
 _USUAL, _LIKELY, _USUAL_BUT_EMPTY, _OTHER, _EMPTY, _SCALARS = range(6)
 
 
@@ -44,7 +41,7 @@ def misplaced_records(detail: str, found: Sequence[str] = ()) -> ParseError:
 def find_records(top: Any) -> str | None:
     """The records' path: empty for the top array, `.` for one row, None when there are none."""
     if isinstance(top, list):
-        return "1" if _is_facts_then_records(top) else ""
+        return "1" if _is_paging_then_records(top) else ""
     if not isinstance(top, dict):
         return None if top is None else "."
     found = sorted(candidates(top), key=lambda candidate: candidate.rank)
@@ -52,7 +49,7 @@ def find_records(top: Any) -> str | None:
         # Then a list that has items is something else: filters, or side-loaded records.
         found = [c for c in found if c.rank in (_USUAL_BUT_EMPTY, _EMPTY)] or found
         if not found or found[0].rank == _SCALARS:
-            return "." if has_own_id(top) and top.keys().isdisjoint(_LINKS) else None
+            return "." if has_own_id(top) and top.keys().isdisjoint(vocabulary.LINKS) else None
     best = [candidate.path for candidate in found if candidate.rank == found[0].rank]
     if len(best) > 1 and found[0].rank < _EMPTY:
         raise ambiguous_records(best)
@@ -75,7 +72,7 @@ def candidates(node: dict[str, Any], keys: tuple[Key, ...] = ()) -> Iterator[Can
             inner = list(candidates(value, (*keys, name)))
         else:
             continue
-        yield from (c for c in inner if not is_record or _is_kept_for_records(name, c))
+        yield from (c for c in inner if not is_record or _is_named_for_records(name, c))
 
 
 def _is_envelope_with_id(node: dict[str, Any]) -> bool:
@@ -83,8 +80,8 @@ def _is_envelope_with_id(node: dict[str, Any]) -> bool:
     return is_collection or "jsonrpc" in node or vocabulary.is_paged(node)
 
 
-def _is_kept_for_records(name: str, candidate: Candidate) -> bool:
-    """Any other list in a record is one of its fields. `name` is the step into it."""
+def _is_named_for_records(name: str, candidate: Candidate) -> bool:
+    """Whether a list in a record holds records, and is no field. `name` is its first key."""
     last = folded(candidate.keys[-1])
     wraps = folded(name) in ("result", "response") and last in vocabulary.RECORD_LISTS
     return wraps or folded(name) in vocabulary.RECORD_LISTS or last in ("nodes", "edges")
@@ -98,25 +95,25 @@ def holds_records(top: Any) -> list[str]:
 
 
 def _rank(name: str, items: list[Any], has_fields: bool, alone: bool) -> int | None:
-    """The last two say what stands beside the list: a record's fields, or only an envelope's."""
+    """`has_fields`: a record's fields are beside the list. `alone`: only an envelope's are."""
     usual, likely = folded(name) in vocabulary.RECORD_LISTS, folded(name) in vocabulary.LIKELY_LISTS
     if not items:
         if not usual and has_fields:
             return None
         return _USUAL_BUT_EMPTY if likely else _EMPTY
-    if any(_opens(item) == b"{" for item in items[:100]):
+    if any(_opener_of(item) == b"{" for item in items[:100]):
         return _USUAL if usual else _LIKELY if likely else _OTHER
-    if usual or (likely and _opens(items[0]) == b"["):
+    if usual or (likely and _opener_of(items[0]) == b"["):
         return _LIKELY
     return _SCALARS if alone and not is_envelope_name(name) else None
 
 
 def _is_record(holder: dict[str, Any]) -> bool:
-    """Whether an object has too much to say of itself to be the envelope of an empty list."""
+    """Whether an object has too many fields of its own to be the envelope of an empty list."""
     if vocabulary.is_paged(holder) or any(folded(name) in vocabulary.TOTALS for name in holder):
         return False
     own = [n for n, v in holder.items() if not is_envelope_name(n) and not _is_container(v)]
-    return len(own) > 1 or any(folded(name) in _IDENTIFYING for name in own)
+    return len(own) > 1 or any(folded(name) in vocabulary.IDENTIFYING for name in own)
 
 
 def _has_zero_total(top: dict[str, Any]) -> bool:
@@ -131,43 +128,45 @@ def _has_zero_total(top: dict[str, Any]) -> bool:
 
 
 def _has_fields(top: dict[str, Any]) -> bool:
-    """As a cart has, whose `total` of 0 is an amount."""
-    lists = [name for name in top if _opens(top[name]) == b"["]
+    """Whether this is a record such as a cart, whose `total` of 0 is an amount."""
+    lists = [name for name in top if _opener_of(top[name]) == b"["]
     scalars = [name for name in top if not _is_container(top[name]) and not is_envelope_name(name)]
-    return bool(scalars) and not lists and top.keys().isdisjoint(_LINKS)
+    return bool(scalars) and not lists and top.keys().isdisjoint(vocabulary.LINKS)
 
 
 def _is_bare_envelope(top: dict[str, Any]) -> bool:
     """`{}`, `{"data": null}`, or a page that leaves its list out when it is empty."""
     keys = set(map(folded, top))
     content = {name: plain(value) for name, value in top.items() if not is_envelope_name(name)}
-    if has_own_id(top) or not all(map(_is_hollow, content.values())):
-        return not has_own_id(top) and bool(keys & _TOKENS)
-    hollow_list = any(
+    if has_own_id(top) or not all(map(_is_empty, content.values())):
+        return not has_own_id(top) and bool(keys & vocabulary.NEXT_TOKENS)
+    has_empty_list = any(
         folded(name) in vocabulary.LIKELY_LISTS or v == {} for name, v in content.items()
     )
-    # A response of a count alone is a row.
-    goes_on = vocabulary.is_paged(keys - vocabulary.TOTALS)
-    return not top or hollow_list or goes_on or {"kind", "etag"} <= keys
+    # A response that holds only a count is one row.
+    is_page = vocabulary.is_paged(keys - vocabulary.TOTALS)
+    return not top or has_empty_list or is_page or {"kind", "etag"} <= keys
 
 
-def _is_hollow(value: Any) -> bool:
+def _is_empty(value: Any) -> bool:
     return value is None or value in ({}, [])
 
 
-def _is_facts_then_records(top: list[Any]) -> bool:
-    if len(top) != 2 or _opens(top[0]) != b"{" or _opens(top[1]) == b"{":
+def _is_paging_then_records(top: list[Any]) -> bool:
+    """The World Bank sends [{paging fields}, [records]]."""
+    if len(top) != 2 or _opener_of(top[0]) != b"{" or _opener_of(top[1]) == b"{":
         return False
     return any(
         folded(name) in vocabulary.TOTALS or "page" in folded(name) for name in child(top, 0)
     )
 
 
-def _opens(value: Any) -> bytes:
+def _opener_of(value: Any) -> bytes:
+    """`{` for an object and `[` for a list, parsed or not. Empty for a scalar."""
     if type(value) is msgspec.Raw:
         return opener(value)
     return b"{" if isinstance(value, dict) else b"[" if isinstance(value, list) else b""
 
 
 def _is_container(value: Any) -> bool:
-    return bool(_opens(value))
+    return bool(_opener_of(value))

@@ -1,4 +1,4 @@
-"""The usual names in a response, compared without case, punctuation or namespace."""
+"""Every list of usual names in a response, compared without case, punctuation or namespace."""
 
 import functools
 import re
@@ -7,20 +7,11 @@ from collections.abc import Iterable
 from rest_connector.paths.xml_path import local_name
 
 
-@functools.lru_cache(maxsize=4096)
-def folded(name: str | int) -> str:
-    """`has_more`, `hasMore` and `x:Has-More` are all `hasmore`."""
-    return re.sub(r"[^a-z0-9]", "", local_name(str(name)).lower())
-
-
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def has_own_id(names: Iterable[str]) -> bool:
-    return any(name.lower() in ("id", "_id", "@id") for name in names)
-
-
+# Where the records are.
 RECORD_LISTS = words("data items results records value entry entries")
 LIKELY_LISTS = RECORD_LISTS | words(
     "rows nodes edges hits docs documents features elements values content list objects result "
@@ -30,6 +21,42 @@ NEVER_RECORDS = words(
     "error errors errormessages warning warnings link links fields included includes meta metadata "
     "facets facetcounts aggregations columns columnheaders headers schema sort pageable pagination "
     "paging pageinfo responsemetadata extensions context debug"
+)
+XML_RECORDS = words("item entry record row")
+NEVER_XML_RECORDS = NEVER_RECORDS - {"fields"} | words("header head request resumptiontoken")
+# The root elements of well-known XML formats, and the path of their records.
+KNOWN_XML_ROOTS = {
+    "feed": "./entry",
+    "rss": "./channel/item",
+    "RDF": "./item",
+    "ListBucketResult": "./Contents",
+    "urlset": "./url",
+    "Envelope": "./Cube/Cube/Cube",
+    "response": "./result/doc",
+}
+# Lists that name the columns of records sent as arrays.
+COLUMN_LISTS = words("columns columnnames columnheaders header headers fields rowtype")
+# Fields that a record has, and an envelope doesn't.
+IDENTIFYING = words("name title key uuid guid slug email login username")
+IDENTIFIER = re.compile(r"@?(?i:id|uuid|guid|sid|key|number|.*_id)|.*[a-z]I[dD]")
+# How the identifier of a request begins, as opposed to that of a record.
+REQUEST_IDENTIFIER = re.compile("req|trace|correlation|log|error")
+
+# Paging.
+LINKS = words("link links _links")
+NEXT_TOKENS = words("nextpagetoken nexttoken nextcursor odatanextlink")
+# These may count the rows of one page or of all pages.
+PAGE_OR_ALL = words(
+    "count recordcount resultcount itemcount rowcount numrows hits hitcount numresults "
+    "resourcecount"
+)
+TOTALS = PAGE_OR_ALL | words(
+    "total totalcount totalresults totalsize totalelements totalitems totalrecords totalentries "
+    "totalrows totalhits totalrecordcount totalrowcount totalitemcount totalresultcount "
+    "totalnumberofrecords totalnumberofentries totalobjects totaldocs counttotal recordstotal "
+    "itemstotal odatacount numfound nbhits numbermatched numberofrecords completelistsize "
+    "filteredtablerowscount totalavailable totalnumberofitems totalrecordscount totalcounts "
+    "totalmatches"
 )
 _PAGING_HOLDER = re.compile(
     r"(.*(meta|metadata|header|info|pagedetails))|(next|pag(e|ing|inat)).*|.*(paging|pagination)|"
@@ -47,33 +74,58 @@ _ENVELOPE = re.compile(
     r"(has)?(next|prev).*|.*(total|page|cursor|token).*"
 )
 
+# Failures. detect/failures.py says when each counts.
+ERRORS = re.compile(r"(has|validation|.*user)?errors|error|errormessages?|fault")
+ERROR_CODES = words("errcode timedout")
+FAILURE_COUNTS = re.compile(
+    r"(has|num|numberof|total|insert|write|validation|partialfailure)?"
+    r"(errors?|failures?|failed|rejected|unprocessed)(records?|items|rows|entries|put)?(count)?"
+    r"|errorcode"
+)
+SUCCESS_FLAGS = words("ok success issuccess succeeded")
+COMPLETE_FLAGS = words("jobcomplete")
+PARTIAL_FLAGS = words("incompleteresults partialresults incompletesearch terminatedearly")
+STATUSES = words("status stat code statuscode resultcode httpstatus httpstatuscode")
+VAGUE_STATUSES = words("result outcome")
+MESSAGES = ("message", "msg", "errmsg", "reason", "detail")
+EXPLANATIONS = words("errorcode errordescription exception") | set(MESSAGES)
+XML_ERROR_ROOTS = words(
+    "error errorresponse fault exceptionreport serviceexceptionreport exception"
+)
+# Values of an error field that mean that there is no error.
+NO_ERROR = words("0 00 000 0000 false none null ok success noerror")
+
+# The response to a write.
+RESULT_LISTS = LIKELY_LISTS | words("responses statuses")
+RESULT_WRAPPERS = words("data result response meta status summary body d")
+ROW_HOLDERS = words("properties fields attributes data record row item input")
+# What a report on a row may hold besides an identifier and a sign of failure.
+REPORT_FIELDS = re.compile(
+    r".*(message|msg|reason)s?|details?|body|response|headers|index|row|method|location"
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def folded(name: str | int) -> str:
+    """`has_more`, `hasMore` and `x:Has-More` are all `hasmore`."""
+    return re.sub(r"[^a-z0-9]", "", local_name(str(name)).lower())
+
+
+def has_own_id(names: Iterable[str]) -> bool:
+    return any(name.lower() in ("id", "_id", "@id") for name in names)
+
 
 def is_envelope_name(name: str) -> bool:
-    """Whether a response would use this name for itself, more than a record for a field."""
+    """Whether the name is likelier to describe the response than to be a record's field."""
     return folded(name) in NEVER_RECORDS or _ENVELOPE.fullmatch(folded(name)) is not None
 
 
 def holds_paging(name: str) -> bool:
-    """Whether an object of this name, beside the records, is where paging facts stand."""
+    """Whether an object of this name, beside the records, usually holds paging fields."""
     return _PAGING_HOLDER.fullmatch(folded(name)) is not None or folded(name) in TOTALS
 
 
 def is_paged(names: Iterable[str]) -> bool:
-    """Whether an object with these names is surely a page. An order has a bare `total` too."""
+    """Whether an object with these names is surely a page. A bare `total` isn't enough."""
     keys = set(map(folded, names))
     return bool(keys & (TOTALS - PAGE_OR_ALL - {"total"})) or any(map(_NEXT.fullmatch, keys))
-
-
-# As often the size of one page as the number of all rows.
-PAGE_OR_ALL = words(
-    "count recordcount resultcount itemcount rowcount numrows hits hitcount numresults "
-    "resourcecount"
-)
-TOTALS = PAGE_OR_ALL | words(
-    "total totalcount totalresults totalsize totalelements totalitems totalrecords totalentries "
-    "totalrows totalhits totalrecordcount totalrowcount totalitemcount totalresultcount "
-    "totalnumberofrecords totalnumberofentries totalobjects totaldocs counttotal recordstotal "
-    "itemstotal odatacount numfound nbhits numbermatched numberofrecords completelistsize "
-    "filteredtablerowscount totalavailable totalnumberofitems totalrecordscount totalcounts "
-    "totalmatches"
-)

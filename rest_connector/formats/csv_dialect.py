@@ -1,4 +1,12 @@
-"""Works out how a CSV file is laid out: its delimiter, title, header and where its rows end."""
+"""Works out how a CSV file is laid out: its delimiter, title, header and where its rows end.
+
+csv.Sniffer isn't used, because it fails on ordinary exports. It finds no delimiter in these lines,
+which have a title above the header and a decimal comma:
+
+    Sales report
+    id;price
+    1;2,50
+"""
 
 import itertools
 import re
@@ -46,10 +54,10 @@ def find_dialect(file: IO[bytes], parsing: ResponseFields, layout: Layout, tabs:
             kind="csv_skip_rows",
         )
     delimiter = DELIMITERS.get(parsing.csv_delimiter, layout.delimiter)
-    if hint := re.fullmatch(
+    if declared := re.fullmatch(
         rb'"?sep=([,;|\t])"?[,;|\t]*\s*', b"".join(head[skipped : skipped + 1]), re.I
     ):
-        delimiter, skipped = delimiter or hint[1].decode(), skipped + 1
+        delimiter, skipped = delimiter or declared[1].decode(), skipped + 1
     sample = head[skipped:]
     delimiter = delimiter or ("\t" if tabs else None) or _likeliest_delimiter(sample)
     found = _sample_rows(sample, delimiter, skipped + 1, False)
@@ -110,7 +118,7 @@ def _is_spaced(line: bytes, delimiter: str, must_show: bool) -> bool:
 def _likeliest_delimiter(sample: list[bytes]) -> str:
     sample = [line for line in sample if not line.startswith(b"#")] or sample
 
-    def merit(delimiter: str) -> tuple[bool, int, int]:
+    def score(delimiter: str) -> tuple[bool, int, int]:
         found = [row for row in _sample_rows(sample, delimiter, 1, True) if not row.blank]
         widths = Counter(len(row.cells) for row in found if len(row.cells) > 1)
         if not widths or (len(found[0].cells) == 1 and widths.total() * 2 < len(found)):
@@ -120,9 +128,9 @@ def _likeliest_delimiter(sample: list[bytes]) -> str:
         # Commas and pipes within cells are common, so a tab or semicolon wins any tie.
         return count == len(found), count + widths.total(), 2**31 if delimiter in "\t;" else width
 
-    merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS.values()}
-    best = max(merits, key=lambda delimiter: merits[delimiter])
-    return best if merits[best][1] else ","
+    scores = {delimiter: score(delimiter) for delimiter in DELIMITERS.values()}
+    best = max(scores, key=lambda delimiter: scores[delimiter])
+    return best if scores[best][1] else ","
 
 
 def _check_delimiter(sample: list[bytes], chosen: str) -> None:
@@ -133,7 +141,7 @@ def _check_delimiter(sample: list[bytes], chosen: str) -> None:
         and len({len(row.cells) for row in found} - {1}) == 1
         and len(found[0].cells) > 1
     ):
-        name = next(name for name, mark in DELIMITERS.items() if mark == likely)
+        name = next(name for name, character in DELIMITERS.items() if character == likely)
         raise ParseError(
             f"No line has a {chosen} between its cells.",
             hint=f"Set {setting('csv_delimiter', name)}.",
@@ -143,7 +151,7 @@ def _check_delimiter(sample: list[bytes], chosen: str) -> None:
 
 
 def _before_footer(file: IO[bytes], end: int, count: int) -> int:
-    """Blank lines at the very end aren't counted: they come and go with the editor."""
+    """Blank lines at the very end aren't counted: editors add and remove them."""
     size = 4096
     while count:
         file.seek(start := max(0, end - size))

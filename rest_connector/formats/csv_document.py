@@ -3,18 +3,17 @@
 import itertools
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError
 from rest_connector.formats import csv_lines
 from rest_connector.formats.csv_dialect import Dialect, find_dialect
-from rest_connector.formats.document import Document, Layout, Page
+from rest_connector.formats.document import Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK
 from rest_connector.formats.json_document import distinct_names
 from rest_connector.formats.records import CellRecords
@@ -24,23 +23,29 @@ _ROWS_IN_PIECE = 20_000
 
 
 class CsvDocument(Document):
-    """`label` is csv or tsv, or empty when only the content suggests CSV."""
-
     format = "csv"
+    media_types = r"csv|comma-separated|tab-separated|/tsv"
+    accept = "text/csv, text/tab-separated-values;q=0.9, */*;q=0.8"
+    may_be_empty = True
+    has_types = False
 
-    def __init__(self, file: IO[bytes], encoding: str, parsing: ResponseFields, label: str) -> None:
-        super().__init__(file, encoding, parsing)
-        self._label = label
+    @classmethod
+    def recognises(cls, content: Content) -> bool:
+        return True
+
+    @property
+    def may_be_prose(self) -> bool:
+        return "csv" not in (self.content.label, self.parsing.response_format)
 
     def get(self, path: str, default: Any = None) -> Any:
         return default if self.large else super().get(path, default)
 
     def value(self) -> Any:
-        dialect = find_dialect(self.file, self.parsing, Layout(), self._label == "tsv")
+        dialect = self._find_dialect(Layout())
         return [row for piece in self._pieces(dialect) for row in piece.table.to_pylist()]
 
     def page(self, layout: Layout) -> Page:
-        dialect = find_dialect(self.file, self.parsing, layout, self._label == "tsv")
+        dialect = self._find_dialect(layout)
         if not layout.decided:
             self._check_is_table(dialect)
             layout.header = [name for name in dialect.header if name]
@@ -52,6 +57,10 @@ class CsvDocument(Document):
             )
         return Page(self, self._pieces(dialect), Envelope)
 
+    def _find_dialect(self, layout: Layout) -> Dialect:
+        is_tsv = re.search("tab-separated|/tsv", self.content.media_type) is not None
+        return find_dialect(self.file, self.parsing, layout, is_tsv and b"\t" in self.content.head)
+
     def _check_is_table(self, dialect: Dialect) -> None:
         if self.parsing.records_path not in (None, "."):
             raise ParseError(
@@ -62,7 +71,7 @@ class CsvDocument(Document):
             )
         is_wordy = dialect.spaced or re.search(r"[:{]|error", "".join(dialect.header), re.I)
         is_prose = len(dialect.header) == 1 or (is_wordy and dialect.start == dialect.end)
-        if is_prose and not self._label:
+        if is_prose and self.may_be_prose and self.parsing.csv_delimiter == "auto":
             raise ParseError(
                 "The content is plain text, not JSON, XML or CSV.",
                 hint='If it is a table of one column, set `response_format="csv"`.',
@@ -95,7 +104,7 @@ class CsvDocument(Document):
     def _read_irregular(self, dialect: Dialect, names: list[str], at: int) -> Iterator[pa.Table]:
         line = dialect.first_line + sum(1 for _ in csv_lines.lines(self.file, dialect.start, at))
         source = csv_lines.lines(self.file, at, dialect.end)
-        rows = _fitted(
+        rows = _fit_to_header(
             csv_lines.rows(source, dialect.delimiter, line, spaced=dialect.spaced), dialect
         )
         while piece := list(itertools.islice(rows, _ROWS_IN_PIECE)):
@@ -104,8 +113,8 @@ class CsvDocument(Document):
             )
 
 
-def _fitted(rows: Iterator[csv_lines.Row], dialect: Dialect) -> Iterator[list[str]]:
-    """Each row at the header's width."""
+def _fit_to_header(rows: Iterator[csv_lines.Row], dialect: Dialect) -> Iterator[list[str]]:
+    """Pads or trims each row to the header's width. Raises if that would lose a value."""
     width = len(dialect.header)
     note = None
     for row in rows:

@@ -1,9 +1,12 @@
-"""What every format offers: a parsed response, and the page of records in it."""
+"""What every format implements: a `Document` is a parsed response, and a `Page` its records.
+
+To add a format, subclass `Document` in a file of its own, and list it in `parser.FORMATS`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import IO, Any, ClassVar, NamedTuple
 
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
@@ -13,6 +16,18 @@ from rest_connector.formats.encoding import IN_MEMORY, size_of
 from rest_connector.formats.records import Records
 from rest_connector.messages import listed
 from rest_connector.paths.json_path import lookup
+
+HEAD_SIZE = 65_536
+
+
+class Content(NamedTuple):
+    """A body, unpacked and recoded to UTF-8."""
+
+    file: IO[bytes]
+    encoding: str  # the one that it came in
+    media_type: str
+    label: str  # the format that the media type names, "html", or nothing
+    head: bytes  # the first bytes after any white space
 
 
 @dataclass
@@ -35,8 +50,8 @@ class Layout:
     def decided(self) -> bool:
         return self.format is not None
 
-    def check_status(self, envelope: "Envelope", has_records: bool) -> None:
-        """A page without records is no end if its status isn't that of the pages with some."""
+    def check_status(self, envelope: Envelope, has_records: bool) -> None:
+        """Raises for an empty page whose status differs from that of the pages with records."""
         for level in envelope.levels()[-1:]:
             if not has_records:
                 check_status(level, self.statuses)
@@ -56,7 +71,7 @@ class Layout:
 class Page:
     """The records of one response.
 
-    A `streamed` page is too large to hold: its `count`, `last` and `envelope` are whole only
+    A `streamed` page is too large to hold: its `count`, `last` and `envelope` are final only
     once `pieces` has run out.
     """
 
@@ -69,18 +84,18 @@ class Page:
         self.count = 0
         self.last: Records | None = None
         self.envelope = Envelope()
-        self._rest = self._counted(pieces, envelope)
+        self._rest = self._count_pieces(pieces, envelope)
         self.first = next(self._rest, None)
         if not self.streamed:
             self._rest = iter(list(self._rest))
 
     def pieces(self) -> Iterator[Records]:
-        """Can be run through once."""
+        """Can be iterated only once."""
         if self.first is not None:
             yield self.first
         yield from self._rest
 
-    def _counted(
+    def _count_pieces(
         self, pieces: Iterable[Records], envelope: Callable[[], Envelope]
     ) -> Iterator[Records]:
         for piece in pieces:
@@ -94,13 +109,36 @@ class Page:
 class Document(ABC):
     """One response. Parsing it needs no other page, so the thread that fetched it can do that."""
 
-    format: str
+    format: ClassVar[str]  # as response_format names it
+    media_types: ClassVar[str]  # a regular expression
+    accept: ClassVar[str]  # the Accept header that asks for it
+    may_be_empty: ClassVar[bool] = False  # no content at all is valid
+    has_types: ClassVar[bool] = True  # otherwise every value is text
 
-    def __init__(self, file: IO[bytes], encoding: str, parsing: ResponseFields) -> None:
-        self.file = file
-        self.encoding = encoding
-        self.parsing = parsing
-        self.large = size_of(file) > IN_MEMORY
+    def __init__(self, content: Content, parsing: ResponseFields) -> None:
+        self.content, self.parsing = content, parsing
+        self.file, self.encoding = content.file, content.encoding
+        self.large = size_of(self.file) > IN_MEMORY
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, content: Content) -> bool:
+        """Whether the content is in this format, given that no earlier format recognised it."""
+
+    @classmethod
+    def adopt(cls, document: "Document", layout: Layout) -> "Document | None":
+        """A later page that seemed to be in another format, if it can follow pages of this one."""
+        return None
+
+    @property
+    def may_be_prose(self) -> bool:
+        """Whether this could be plain text that only happens to parse."""
+        return False
+
+    @property
+    def is_error(self) -> bool:
+        """Whether the whole document is an error, in a way that its `value` doesn't show."""
+        return False
 
     def get(self, path: str, default: Any = None) -> Any:
         """The plain value at a path."""
@@ -113,3 +151,19 @@ class Document(ABC):
     @abstractmethod
     def page(self, layout: Layout) -> Page:
         """The records, by `layout` if it is decided. Otherwise notes in it what was found."""
+
+
+class BlankDocument(Document):
+    """No content at all, which isn't valid JSON or XML."""
+
+    format = "empty"
+
+    @classmethod
+    def recognises(cls, content: Content) -> bool:
+        return not content.head and size_of(content.file) <= HEAD_SIZE
+
+    def value(self) -> Any:
+        return None
+
+    def page(self, layout: Layout) -> Page:
+        return Page(self, [], Envelope)

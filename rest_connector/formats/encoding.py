@@ -3,7 +3,7 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -14,7 +14,7 @@ IN_MEMORY = 8 * 1024 * 1024
 BLOCK = 2 * 1024 * 1024
 _DECODED_AT_ONCE = 128 * 1024
 
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF8, "utf-8-sig"),
@@ -28,18 +28,14 @@ _DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 class EncodingError(ParseError):
     """Text that isn't in its declared encoding. `candidates` are guesses, the likeliest first."""
 
-    def __init__(self, detail: str = "", candidates: Sequence[str] = ()) -> None:
-        self.candidates = list(candidates)
-        guess = f"; {setting('response_encoding', candidates[0])} may fit" if candidates else ""
-        hint = f"Set `response_encoding` to the text's encoding{guess}."
-        super().__init__(detail, hint=hint, kind="response_encoding")
+    candidates: list[str]
 
 
 def declared_encoding(head: bytes, content_type: str, chosen: str) -> str:
     """The setting, else a byte-order mark, the charset, the XML declaration, else UTF-8."""
     if chosen != "auto":
         name = chosen
-    elif marked := next((name for mark, name in _MARKS if head.startswith(mark)), None):
+    elif marked := next((name for mark, name in _BYTE_ORDER_MARKS if head.startswith(mark)), None):
         name = marked
     elif (charset := _CHARSET.search(content_type)) and charset[1] != "binary":
         name = charset[1]
@@ -50,20 +46,20 @@ def declared_encoding(head: bytes, content_type: str, chosen: str) -> str:
     try:
         "a".encode(name)
     except (LookupError, ValueError):
-        raise EncodingError(f"The encoding {name!r} isn't known.") from None
+        raise _undecodable(f"The encoding {name!r} isn't known.") from None
     return codecs.lookup(name).name
 
 
 def decode(content: bytes, content_type: str = "", encoding: str = "auto") -> str:
     name = declared_encoding(content[:256], content_type, encoding)
-    return "".join(_decoded(io.BytesIO(content), name)).removeprefix("\ufeff")
+    return "".join(_decode_blocks(io.BytesIO(content), name)).removeprefix("\ufeff")
 
 
 def as_utf8(file: IO[bytes], content_type: str, chosen: str) -> tuple[IO[bytes], str]:
     """A file of valid UTF-8 without a byte-order mark, and the encoding that it came in."""
     head = read_head(file)
     encoding = declared_encoding(head, content_type, chosen)
-    texts = _decoded(file, encoding)
+    texts = _decode_blocks(file, encoding)
     if encoding == "utf-8" and not head.startswith(codecs.BOM_UTF8):
         for _ in texts:
             pass
@@ -74,7 +70,7 @@ def as_utf8(file: IO[bytes], content_type: str, chosen: str) -> tuple[IO[bytes],
         for text in texts:
             recoded.write(text.encode())
     if b"\0" in read_head(recoded, 4):
-        raise EncodingError(f"The content isn't {encoding} text.", _guess_encodings(head))
+        raise _undecodable(f"The content isn't {encoding} text.", head)
     return recoded, encoding.removesuffix("-sig")
 
 
@@ -95,7 +91,7 @@ def size_of(file: IO[bytes]) -> int:
     return size
 
 
-def _decoded(file: IO[bytes], encoding: str) -> Iterator[str]:
+def _decode_blocks(file: IO[bytes], encoding: str) -> Iterator[str]:
     decoder = codecs.getincrementaldecoder(encoding)()
     start, size = 0, size_of(file)
     while block := file.read(_DECODED_AT_ONCE):
@@ -108,12 +104,17 @@ def _decoded(file: IO[bytes], encoding: str) -> Iterator[str]:
             line = sum(part.count(b"\n") for part in before) + block.count(b"\n", 0, at) + 1
             sample = block[max(0, at - 32_000) & ~3 : (at + 32_000) & ~3]
             name = encoding.removesuffix("-sig")
-            detail = f"Line {line:,} isn't valid {name}."
-            raise EncodingError(detail, _guess_encodings(sample)) from None
+            raise _undecodable(f"Line {line:,} isn't valid {name}.", sample) from None
         start += len(block)
 
 
-def _guess_encodings(sample: bytes) -> list[str]:
+def _undecodable(detail: str, sample: bytes = b"") -> EncodingError:
     import charset_normalizer
 
-    return [codecs.lookup(match.encoding).name for match in charset_normalizer.from_bytes(sample)]
+    matches = charset_normalizer.from_bytes(sample) if sample else ()
+    candidates = [codecs.lookup(match.encoding).name for match in matches]
+    guess = f"; {setting('response_encoding', candidates[0])} may fit" if candidates else ""
+    hint = f"Set `response_encoding` to the text's encoding{guess}."
+    error = EncodingError(detail, hint=hint, kind="response_encoding")
+    error.candidates = candidates
+    return error

@@ -1,7 +1,7 @@
-"""JSON responses."""
+"""JSON responses, and column names for records that come as arrays."""
 
 import re
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
@@ -14,7 +14,7 @@ from rest_connector.detect.failures import (
     is_only_a_report,
 )
 from rest_connector.detect.json_records import find_records, holds_records, misplaced_records
-from rest_connector.detect.vocabulary import folded, has_own_id, is_paged, words
+from rest_connector.detect.vocabulary import COLUMN_LISTS, folded, has_own_id, is_paged
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import (
     Text,
@@ -24,22 +24,41 @@ from rest_connector.exact_json import (
     spelled_values,
     too_deep,
 )
-from rest_connector.formats.document import Document, Layout, Page
+from rest_connector.formats.document import Content, Document, Layout, Page
+from rest_connector.formats.encoding import BLOCK, IN_MEMORY, read_head, size_of
 from rest_connector.formats.records import JsonRecords
 from rest_connector.messages import listed
 from rest_connector.paths import json_path
 from rest_connector.paths.json_path import opener
 
 _PIECE = 20_000
+_LOOKS_LIKE_DATA = re.compile(r"[-+\d.,:/TZ ]*")
 
 
 class JsonDocument(Document):
     format = "json"
+    media_types = r"[/+-]json$"
+    accept = "application/json"
 
-    def __init__(self, file: IO[bytes], encoding: str, parsing: ResponseFields) -> None:
-        super().__init__(file, encoding, parsing)
-        self._text = file.read()
-        self._top = opened(self._text)
+    def __init__(self, content: Content, parsing: ResponseFields) -> None:
+        super().__init__(content, parsing)
+        self._text = self.file.read()
+        self._top = parse_top(self._text)
+
+    @classmethod
+    def recognises(cls, content: Content) -> bool:
+        file = content.file
+        if not content.head.startswith((b"{", b"[")):
+            return content.label == "json" and is_json(read_head(file, BLOCK))
+        # A first cell of CSV may start with a bracket too.
+        return content.label != "csv" or (
+            size_of(file) <= IN_MEMORY and is_json(read_head(file, IN_MEMORY))
+        )
+
+    @classmethod
+    def adopt(cls, document: Document, layout: Layout) -> Document | None:
+        # JSON Lines whose first page has one record passes for JSON.
+        return document if document.format == "jsonl" and layout.records_path == "." else None
 
     def get(self, path: str, default: Any = None) -> Any:
         return json_path.lookup(self._top, path, default)
@@ -51,11 +70,11 @@ class JsonDocument(Document):
     def page(self, layout: Layout) -> Page:
         top, given = self._top, self.parsing.records_path
         if not layout.decided:
-            layout.records_path = given or self._find()
+            layout.records_path = given or self._find_records()
             layout.top_names = list(top) if isinstance(top, dict) else []
         path = layout.records_path
         if path == "." and (given or (not isinstance(top, list) and top not in (None, {}))):
-            return self._whole_answer(layout, checked=not given)
+            return self._page_of_one_row(layout, checked=not given)
         wants_array = path in ("", ".")
         missing = path is None or (wants_array and not isinstance(top, list))
         keys = None if missing else json_path.locate(top, path or "")
@@ -80,14 +99,14 @@ class JsonDocument(Document):
         pieces = (JsonRecords(items[at : at + _PIECE]) for at in range(0, len(items), _PIECE))
         return Page(self, pieces, lambda: envelope)
 
-    def _find(self) -> str | None:
+    def _find_records(self) -> str | None:
         try:
             return find_records(self._top)
         except ParseError:
             check_success(json_path.plain(self._top))
             raise
 
-    def _whole_answer(self, layout: Layout, checked: bool) -> Page:
+    def _page_of_one_row(self, layout: Layout, checked: bool) -> Page:
         value = self.value()
         if checked and isinstance(value, dict):
             check_success(value)
@@ -108,7 +127,7 @@ class JsonDocument(Document):
         return Page(self, [JsonRecords([self._text.strip()])], lambda: envelope)
 
     def _nearest_trail(self, path: str | None) -> tuple[json_path.Key, ...]:
-        """As much of the path as is there."""
+        """The keys of the longest start of the path that exists."""
         while path and (path := path.rpartition(".")[0]):
             if keys := json_path.locate(self._top, path):
                 return keys
@@ -134,7 +153,7 @@ class JsonDocument(Document):
 
 
 def _is_empty_page(top: dict[str, Any], path: str, is_later: bool, envelope: Envelope) -> bool:
-    """For a response that lacks the records' path: it must hold nothing else that could be data."""
+    """Whether a response that lacks the records' path holds nothing else that could be data."""
     if holds_records(top):
         return False
     levels, steps = envelope.levels(), path.split(".")
@@ -146,7 +165,16 @@ def _is_empty_page(top: dict[str, Any], path: str, is_later: bool, envelope: Env
     return is_bare and not any(map(explains_absence, levels))
 
 
-def opened(text: bytes, first_line: int = 1) -> Any:
+def is_json(text: bytes) -> bool:
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
+def parse_top(text: bytes, first_line: int = 1) -> Any:
+    """Checks the text and parses its top level. An error names the line and column."""
     try:
         return json_path.open_text(text)
     except RecursionError:
@@ -177,20 +205,16 @@ def items_at(found: Any, path: str) -> list[Text]:
     raise misplaced_records(f"records_path {path!r} leads to a single value, not to records.")
 
 
-_HEADER_KEYS = words("columns columnnames columnheaders header headers fields rowtype")
-_LOOKS_LIKE_DATA = re.compile(r"[-+\d.,:/TZ ]*")
-
-
 def distinct_names(header: list[str]) -> list[str]:
-    """Names a blank by its position, and numbers the second of two twins."""
+    """Names a blank column by its position, and numbers a repeated name."""
     taken, names = set(header), []
-    seen: set[str] = set()
+    used: set[str] = set()
     for position, given in enumerate(header, 1):
         name = base = given or f"column_{position}"
         copy = 1
-        while name in seen or (name != given and name in taken):
+        while name in used or (name != given and name in taken):
             name = f"{base}_{(copy := copy + 1)}"
-        seen.add(name)
+        used.add(name)
         names.append(name)
     return names
 
@@ -198,11 +222,11 @@ def distinct_names(header: list[str]) -> list[str]:
 def name_arrays(
     items: list[Text], envelope: Any, layout: Layout, has_header: bool, at_start: bool
 ) -> list[Text]:
-    """Array records as objects; other records as they are."""
+    """Turns records that are arrays into objects. Other records stay as they are."""
     if not items or opener(items[0]) != b"[" or not all(opener(item) == b"[" for item in items):
         return items
     rows = spelled_values(items)
-    if header := _header_in(envelope, len(rows[0])):
+    if header := _find_header(envelope, len(rows[0])):
         layout.header = header
     elif (
         at_start
@@ -229,7 +253,7 @@ def _is_header_again(row: list[Any], layout: Layout) -> bool:
 def _is_new_header(row: list[Any], layout: Layout) -> bool:
     if layout.decided or not row or not all(isinstance(cell, str) for cell in row):
         return False
-    # Years head columns often enough; other numbers and dates are data.
+    # A year is often a column's name; other numbers and dates are data.
     data = [
         c
         for c in row
@@ -238,11 +262,11 @@ def _is_new_header(row: list[Any], layout: Layout) -> bool:
     return not data and not all(_LOOKS_LIKE_DATA.fullmatch(cell) for cell in row)
 
 
-def _header_in(envelope: Any, width: int) -> list[str] | None:
+def _find_header(envelope: Any, width: int) -> list[str] | None:
     for key, value in envelope.items() if isinstance(envelope, dict) else ():
-        if found := _header_in(value, width):
+        if found := _find_header(value, width):
             return found
-        if folded(key) in _HEADER_KEYS and isinstance(value, list) and len(value) == width:
+        if folded(key) in COLUMN_LISTS and isinstance(value, list) and len(value) == width:
             names = [v.get("name", v.get("id")) if isinstance(v, dict) else v for v in value]
             if all(isinstance(name, str) for name in names):
                 return list(map(str, names))

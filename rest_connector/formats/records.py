@@ -1,4 +1,4 @@
-"""A run of records, as a page hands them on."""
+"""The records of a page, or of one piece of it: JSON texts, or rows of CSV cells."""
 
 import functools
 import zlib
@@ -9,15 +9,14 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from rest_connector.exact_json import Text, encode, exact_values
-from rest_connector.paths import json_path
-from rest_connector.paths.xml_path import local_name
+from rest_connector.paths import json_path, xml_path
 
 # "regional" is CSV that isn't separated by commas, where a comma may be the decimal mark.
 RecordFormat = Literal["json", "xml", "csv", "regional"]
 
 
 class JsonRecords:
-    """Each record as JSON text. XML arrives so too: objects, lists and untyped strings."""
+    """Each record as JSON text. XML is converted to objects, lists and untyped strings."""
 
     def __init__(self, items: list[Text], source: RecordFormat = "json") -> None:
         self.source = source
@@ -52,15 +51,16 @@ class JsonRecords:
     def last_value(self, path: str) -> Any:
         record = exact_values(self.items[-1])[0]
         if self.source == "xml":
-            found = json_path.lookup(_by_local_name(record), _dotted(path))
+            # Not at any depth, since a nested object's id is no cursor.
+            found = xml_path.lookup(record, path.replace("//", "/"))
             return found.get("#text") if isinstance(found, dict) else found
         return json_path.lookup(record if isinstance(record, dict) else {"value": record}, path)
 
 
 class LineRecords(JsonRecords):
-    """Records in one text, only counted. `split` parts them, or raises with a broken line.
+    """JSON Lines that were only counted. `split` separates them, or raises for a broken line.
 
-    Most are never split: they are decoded whole, which checks them just as well.
+    Most are never split: they are decoded as one text, which checks them just as well.
     """
 
     def __init__(
@@ -114,18 +114,7 @@ Records = JsonRecords | CellRecords
 
 
 def _fingerprint(content: bytes) -> str:
-    # One for each half, since 32 bits would collide among a few thousand pages.
+    # A checksum for each half, since 32 bits would collide among a few thousand pages.
     # A cryptographic hash would cost as much as the parsing.
     view, half = memoryview(content), len(content) // 2
     return f"{len(content):x}-{zlib.crc32(view[:half]):x}-{zlib.crc32(view[half:]):x}"
-
-
-def _dotted(xml_path: str) -> str:
-    steps = xml_path.removeprefix("./").replace("/@", "@").replace(".@", "@").replace("@", "/@")
-    return ".".join(local_name(step) for step in steps.split("/") if step)
-
-
-def _by_local_name(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {local_name(key): _by_local_name(item) for key, item in value.items()}
-    return value

@@ -1,35 +1,47 @@
-"""XML responses. The records of a large one are dropped from its tree as they go."""
+"""XML responses. The records of a large one are dropped from its tree once they are read."""
 
+import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import ReportedFailure, check_success, explains_absence
 from rest_connector.detect.json_records import ambiguous_records, misplaced_records
-from rest_connector.detect.vocabulary import folded, words
+from rest_connector.detect.vocabulary import XML_ERROR_ROOTS, folded
 from rest_connector.detect.xml_records import find_records, is_one_record
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import encode
-from rest_connector.formats.document import Document, Layout, Page
+from rest_connector.formats.document import Content, Document, Layout, Page
 from rest_connector.formats.records import JsonRecords
-from rest_connector.formats.xml_tree import Tree, closed, drop
+from rest_connector.formats.xml_tree import Tree, drop, fully_parsed
 from rest_connector.formats.xml_values import ANCESTOR, ElementConverter
 from rest_connector.paths import xml_path
 from rest_connector.paths.xml_path import Element, local_name, name_of
 
-_ERROR_ROOTS = words("error errorresponse fault exceptionreport serviceexceptionreport exception")
-
 
 class XmlDocument(Document):
     format = "xml"
+    media_types = r"^(?!.*html).*[/+]xml$"
+    accept = "application/xml, text/xml;q=0.9, */*;q=0.8"
+    has_types = False
 
-    def __init__(self, file: IO[bytes], encoding: str, parsing: ResponseFields) -> None:
-        super().__init__(file, encoding, parsing)
-        self._tree = Tree(file, self.large)
+    def __init__(self, content: Content, parsing: ResponseFields) -> None:
+        super().__init__(content, parsing)
+        self._tree = Tree(self.file, self.large)
         self._root = self._tree.root
         self._found_early: str | None = None
         self._count = 0
+
+    @classmethod
+    def recognises(cls, content: Content) -> bool:
+        # A first cell of CSV may start with < too.
+        start = rb"<\?xml|<[^>]*>[^,;]*</" if content.label == "csv" else b"<"
+        return re.match(start, content.head) is not None
+
+    @property
+    def is_error(self) -> bool:
+        return folded(self._root.tag) in XML_ERROR_ROOTS | {"errors"}
 
     def get(self, path: str, default: Any = None) -> Any:
         self._tree.finish()
@@ -49,7 +61,7 @@ class XmlDocument(Document):
         if given != ".":
             _check_fault(root, given)
         if not layout.decided:
-            layout.records_path = given or self._find()
+            layout.records_path = given or self._find_records()
             layout.root = name_of(root)
         elif name_of(root) != layout.root:
             raise ParseError(f"Earlier pages were <{layout.root}>, and this is <{name_of(root)}>.")
@@ -58,8 +70,8 @@ class XmlDocument(Document):
         self._trail: tuple[str, ...] | None = None
         return Page(self, self._pieces(layout.records_path), lambda: self._envelope(layout))
 
-    def _find(self) -> str | None:
-        """A large response is judged by its start, unless that shows no group of records."""
+    def _find_records(self) -> str | None:
+        """Parses a large response only until a group of records shows."""
         while True:
             path = find_records(self._root)
             if self._tree.is_whole or (path and len(xml_path.find_all(self._root, path)) > 1):
@@ -85,16 +97,16 @@ class XmlDocument(Document):
                 above = reversed(list(self._records[0].iterancestors())[:-1])
                 self._trail = tuple(map(self._converter.tag, above))
             if self._tree.is_whole:
-                yield self._converted(self._records)
+                yield self._convert(self._records)
                 if self._found_early:
                     self._check_found_early()
                 return
-            whole, self._records = closed(self._records), []
-            yield self._converted(whole)
+            whole, self._records = fully_parsed(self._records), []
+            yield self._convert(whole)
             drop(whole)
             self._tree.grow()
 
-    def _converted(self, elements: list[Element]) -> JsonRecords:
+    def _convert(self, elements: list[Element]) -> JsonRecords:
         record, items = self._converter.record, []
         above: dict[str, str] = {}
         parent, depth = None, 1
@@ -102,13 +114,13 @@ class XmlDocument(Document):
             if element.getparent() is not parent:
                 parent = element.getparent()
                 ancestors = list(element.iterancestors())[::-1]
-                above, depth = self._inherited(ancestors), len(ancestors) + 1
+                above, depth = self._ancestor_attributes(ancestors), len(ancestors) + 1
             fields = record(element, depth)
             items.append(encode(above | fields if above else fields))
         self._count += len(items)
         return JsonRecords(items, "xml")
 
-    def _inherited(self, ancestors: list[Element]) -> dict[str, str]:
+    def _ancestor_attributes(self, ancestors: list[Element]) -> dict[str, str]:
         found, path = {}, ANCESTOR
         for level, ancestor in enumerate(ancestors if self.parsing.xml_ancestors else []):
             path += f"{name_of(ancestor)}." if level else ""
@@ -122,7 +134,7 @@ class XmlDocument(Document):
         is_record = self._records[:1] == [root]
         data = self._converter.value(root, without={*self._records, None})
         data = data if isinstance(data, dict) else {}
-        if _is_empty_harvest(data):
+        if _is_empty_oai_list(data):
             return Envelope()
         trail = self._wrappers() if self._trail is None else self._trail
         envelope = Envelope(data, trail, is_record)
@@ -156,20 +168,20 @@ class XmlDocument(Document):
         if is_elsewhere:
             raise misplaced_records(
                 f"The content has no records at records_path {path!r}. It has them at {other}.",
-                [str(other)],
+                [str(other)] if other != "." else [],
             )
         if not layout.decided and any(map(explains_absence, envelope.levels())):
             raise misplaced_records(f"It has a message, and no records at records_path {path!r}.")
 
     def _wrappers(self) -> tuple[str, ...]:
-        """Without records to go by: the chain of only children, such as SOAP's Body."""
+        """For a response without records: the chain of only children, such as SOAP's Body."""
         trail, element = [], self._root
         while len(inner := [c for c in element if len(c) and name_of(c) != "Header"]) == 1:
             trail.append(self._converter.tag(element := inner[0]))
         return tuple(trail)
 
 
-def _is_empty_harvest(data: dict[str, Any]) -> bool:
+def _is_empty_oai_list(data: dict[str, Any]) -> bool:
     """OAI-PMH reports an empty list as an error."""
     error = data.get("error")
     return isinstance(error, dict) and error.get("@code") == "noRecordsMatch"
@@ -177,7 +189,7 @@ def _is_empty_harvest(data: dict[str, Any]) -> bool:
 
 def _check_fault(root: Element, given: str | None) -> None:
     fault = root.find("{*}Body/{*}Fault") if name_of(root) == "Envelope" else None
-    is_error = folded(root.tag) in _ERROR_ROOTS or (
+    is_error = folded(root.tag) in XML_ERROR_ROOTS or (
         folded(root.tag) == "errors" and len(root) and not given
     )
     if fault is not None or is_error:

@@ -31,36 +31,36 @@ class Tree:
 
     def __init__(self, file: IO[bytes], in_blocks: bool) -> None:
         head = read_head(file)
-        # Space before the declaration is a template's slip, and libxml2 refuses it.
+        # Some servers send white space before the declaration, which libxml2 refuses.
         file.seek(len(head) - len(head.lstrip()))
         self._file = file
         self.is_whole = not in_blocks
-        self.root: Element = _parsing(self._start if in_blocks else self._whole)
+        self.root: Element = _run_parser(self._parse_start if in_blocks else self._parse_whole)
 
     def grow(self) -> None:
         # A small block's tree stays in the processor's cache. But each block costs a search of
         # all that wasn't dropped, so blocks grow with that.
         size = max(BLOCK // 8, 16 * sum(1 for _ in self.root.iter()))
         if block := self._file.read(size):
-            _parsing(self._parser.feed, block)
+            _run_parser(self._parser.feed, block)
             list(self._parser.read_events())
         else:
-            _parsing(self._parser.close)
+            _run_parser(self._parser.close)
             self.is_whole = True
 
     def finish(self) -> None:
         while not self.is_whole:
             self.grow()
 
-    def _whole(self) -> Element:
+    def _parse_whole(self) -> Element:
         return etree.fromstring(self._file.read(), etree.XMLParser(**_SAFE))
 
-    def _start(self) -> Element:
+    def _parse_start(self) -> Element:
         file, start = self._file, self._file.tell()
-        # Only the root is wanted as an event, and asking for that takes its name.
-        scout = etree.XMLPullParser(("start",), **_SAFE)
-        while not (events := list(scout.read_events())):
-            scout.feed(block) if (block := file.read(4096)) else scout.close()
+        # Only the root's event is wanted. The parser filters events by name, so find that first.
+        probe = etree.XMLPullParser(("start",), **_SAFE)
+        while not (events := list(probe.read_events())):
+            probe.feed(block) if (block := file.read(4096)) else probe.close()
         file.seek(start)
         self._parser = etree.XMLPullParser(("start",), tag=events[0][1].tag, **_SAFE)
         while (event := next(self._parser.read_events(), None)) is None:
@@ -68,8 +68,8 @@ class Tree:
         return event[1]
 
 
-def closed(records: list[Element]) -> list[Element]:
-    """The records that the parser has left for good: not the last, nor one around it."""
+def fully_parsed(records: list[Element]) -> list[Element]:
+    """All but the last record and those around it, to which the parser may still add."""
     if not records:
         return []
     still_open = {records[-1], *records[-1].iterancestors()}
@@ -96,7 +96,7 @@ def drop(elements: list[Element]) -> None:
             elements.append(parent)
 
 
-def _parsing(step: Callable[..., Any], *arguments: Any) -> Any:
+def _run_parser(step: Callable[..., Any], *arguments: Any) -> Any:
     """Runs a step of the parser on a new thread, so that the tree gets a name table of its own.
 
     lxml shares one table among all that a thread parses. A fetching thread would grow it while
@@ -107,10 +107,10 @@ def _parsing(step: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return thread.submit(step, *arguments).result()
         except etree.XMLSyntaxError as problem:
-            raise _broken(problem) from None
+            raise _syntax_error(problem) from None
 
 
-def _broken(problem: Any) -> ParseError:
+def _syntax_error(problem: Any) -> ParseError:
     if "depth" in problem.msg.lower():
         return too_deep()
     line, column = problem.position

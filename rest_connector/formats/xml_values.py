@@ -1,4 +1,4 @@
-"""XML elements as objects, lists and strings."""
+"""Converts XML elements to objects, lists and strings. An attribute becomes the key `@name`."""
 
 from collections.abc import Container
 from typing import Any
@@ -7,7 +7,7 @@ from rest_connector.exact_json import MAX_DEPTH, too_deep
 from rest_connector.paths.xml_path import Element
 
 TEXT = "#text"
-# Starts the name of an attribute above the record. No XML name can.
+# The prefix for an attribute of a record's ancestor. No XML name starts with it.
 ANCESTOR = "^"
 
 _XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
@@ -27,7 +27,7 @@ class ElementConverter:
         return self._fields(element, element.items(), depth, ())
 
     def value(self, element: Element, without: Container[Element] = ()) -> Any:
-        return self._simplest(element, self._fields(element, element.items(), 1, without), without)
+        return self._simplify(element, self._fields(element, element.items(), 1, without), without)
 
     def attributes(self, element: Element) -> dict[str, Any]:
         keys = ((self._attribute(name, element), text) for name, text in element.items())
@@ -39,13 +39,13 @@ class ElementConverter:
         )
 
     def _attribute(self, name: str, element: Element) -> str:
-        """Empty for one that gives no column."""
+        """The attribute's key, or nothing for one that gives no column, such as xsi:type."""
         if name not in self._attributes:
             key = "" if name.startswith(_XSI) else f"@{self._name(name, element, True)}"
             self._attributes[name] = key
         return self._attributes[name]
 
-    def _simplest(
+    def _simplify(
         self, element: Element, fields: dict[str, Any], without: Container[Element]
     ) -> Any:
         """Text alone is a string, and mixed content is its text."""
@@ -64,7 +64,7 @@ class ElementConverter:
     ) -> dict[str, Any]:
         """Attributes, children, and all the text if some of it is the element's own.
 
-        Most of an XML read is spent here, so the usual case makes no call that it can do without.
+        Most of an XML read is spent here, so the usual case avoids function calls.
         """
         if depth > MAX_DEPTH:
             raise too_deep()
@@ -83,8 +83,8 @@ class ElementConverter:
             if (attributes := child.items()) or len(child):
                 value = self._fields(child, attributes, depth + 1, without)
                 if not value or TEXT in value:
-                    value = self._simplest(child, value, without)
-            # Only a pretty-printer's line break, as in <a>\n</a>, is no text either.
+                    value = self._simplify(child, value, without)
+            # A pretty-printer's line break, as in <a>\n</a>, counts as empty.
             elif (value := child.text) is None or ("\n" in value and value.isspace()):
                 value = ""
             if key not in fields:

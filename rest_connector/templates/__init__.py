@@ -1,1 +1,1 @@
-"""Addresses, placeholders and bodies: how settings become a request. No I/O."""
+"""Placeholders and bodies: how settings become a request. No I/O."""

@@ -8,6 +8,7 @@ from xml.sax.saxutils import escape
 import msgspec
 
 from rest_connector.errors import ConfigError
+from rest_connector.exact_json import encode
 from rest_connector.params import format_value, override_params, parse_params
 from rest_connector.templates.placeholders import PLACEHOLDER, Values, fill, text_of, value_of
 from rest_connector.urls import encode_params
@@ -22,34 +23,25 @@ CONTENT_TYPES = {
 
 _STRING_OR_PLACEHOLDER = re.compile(rf'"(?:[^"\\]|\\.)*"|{PLACEHOLDER.pattern}', re.S)
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_DECODER = msgspec.json.Decoder(float_hook=lambda text: msgspec.Raw(text.encode()))
 _XML_ESCAPES = {'"': "&quot;", "'": "&apos;", "\r": "&#13;", "\n": "&#10;", "\t": "&#9;"}
 
 
 class Markup(str):
-    """XML that is already escaped, for {{rows}}. In JSON, `msgspec.Raw` does that job."""
-
-
-def _unwrap(value: Any) -> Any:
-    if hasattr(value, "isoformat"):
-        return value.isoformat()
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"JSON can't hold a {type(value).__name__}")
-
-
-_ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=_unwrap)
-_DECODER = msgspec.json.Decoder(float_hook=lambda text: msgspec.Raw(text.encode()))
+    """XML that is already escape_value, for {{rows}}. In JSON, `msgspec.Raw` does that job."""
 
 
 def render_body(
     body: Any, request_format: str, values: Values, settings: Mapping[str, Any] | None = None
 ) -> bytes:
     """`settings` maps paths in the body, such as variables.after, to values to put there."""
-    render = {"json": _json, "xml": _xml, "form": _form}.get(request_format)
+    render = {"json": _render_json, "xml": _render_xml, "form": _render_form}.get(request_format)
     if render is None:
         if not isinstance(body, str) or request_format == "multipart":
-            raise ConfigError(f"This body can't be sent as {request_format}; set request_format.")
-        # Bulk endpoints insist on the last line's end.
+            raise ConfigError(
+                f"This body can't be sent as {request_format}.", hint="Set `request_format`."
+            )
+        # Bulk endpoints need a line break after the last line.
         return fill(body, values).encode() + b"\n" * (request_format == "jsonl")
     return render(body, values, settings or {})
 
@@ -62,15 +54,17 @@ def json_template(body: Any) -> Any:
     try:
         return _DECODER.decode(quoted)
     except (msgspec.DecodeError, RecursionError) as problem:
-        raise ConfigError(f"body isn't JSON ({problem}). Fix it, or set request_format.") from None
+        raise ConfigError(
+            f"body isn't JSON ({problem}).", hint="Fix it, or set `request_format`."
+        ) from None
 
 
-def _json(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:
+def _render_json(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:
     document = _fill_json(json_template(body), values)
     for path, value in settings.items():
-        _put(document, path, value)
+        _put_json(document, path, value)
     try:
-        return _ENCODER.encode(document)
+        return encode(document)
     except (TypeError, ValueError) as problem:
         raise ConfigError(f"body can't be sent: {problem}.") from None
 
@@ -84,7 +78,7 @@ def _fill_json(node: Any, values: Values) -> Any:
     return [_fill_json(item, values) for item in node] if isinstance(node, list) else node
 
 
-def _put(node: Any, path: str, value: Any) -> None:
+def _put_json(node: Any, path: str, value: Any) -> None:
     step, _, rest = (
         (path, "", "") if isinstance(node, dict) and path in node else path.partition(".")
     )
@@ -96,12 +90,12 @@ def _put(node: Any, path: str, value: Any) -> None:
     elif rest and node.get(key) is None:
         node[key] = {}
     if rest:
-        _put(node[key], rest, value)
+        _put_json(node[key], rest, value)
     else:
         node[key] = value
 
 
-def _form(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:
+def _render_form(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:
     try:
         pairs = parse_params(body or ())
     except ValueError as problem:
@@ -110,11 +104,11 @@ def _form(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:
     return encode_params(override_params(filled, settings)).encode()
 
 
-def _xml(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:
+def _render_xml(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:
     if not isinstance(body, str):
         raise ConfigError("body must be XML text when request_format is xml.")
 
-    def escaped(found: re.Match[str]) -> str:
+    def escape_value(found: re.Match[str]) -> str:
         if isinstance(value := value_of(found[1], values), Markup):
             return value
         text = text_of(found[1], values)
@@ -127,32 +121,19 @@ def _xml(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:
 
     # The bytes are UTF-8, whatever the template's declaration said.
     template = re.sub(r"^(<\?xml[^>]*encoding=)(['\"]).*?\2", r'\1"UTF-8"', body)
-    document = PLACEHOLDER.sub(escaped, template).encode()
+    document = PLACEHOLDER.sub(escape_value, template).encode()
     return _put_xml(document, settings) if settings else document
 
 
 def _put_xml(document: bytes, settings: Mapping[str, Any]) -> bytes:
     from lxml import etree
 
+    from rest_connector.paths import xml_path
+
     try:
         root = etree.fromstring(document, etree.XMLParser(resolve_entities="internal"))
         for path, value in settings.items():
-            steps, _, attribute = path.partition("@")
-            element = root
-            for step in filter(None, re.split(r"/" if "/" in steps else r"\.", steps)):
-                if step == ".":
-                    continue
-                name = "{*}" + step.rpartition(":")[2]
-                found = element.find(f".//{name}" if f"//{step}" in steps else name)
-                if found is None:
-                    found = etree.SubElement(
-                        element, etree.QName(etree.QName(element).namespace, step)
-                    )
-                element = found
-            if attribute:
-                element.set(attribute, format_value(value))
-            else:
-                element.text = format_value(value)
+            xml_path.set_value(root, path, format_value(value))
     except (SyntaxError, ValueError) as problem:
         raise ConfigError(f"body isn't XML that the paging parameters fit: {problem}") from None
     return bytes(etree.tostring(root, encoding="utf-8"))

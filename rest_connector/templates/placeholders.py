@@ -32,14 +32,14 @@ def names_in(template: Any) -> list[str]:
 
 def value_of(name: str, values: Values) -> Any:
     if name.startswith("mark:") and "mark" in values:
-        return _formatted_mark(values["mark"], name.removeprefix("mark:"))
+        return _format_watermark(values["mark"], name.removeprefix("mark:"))
     if name not in values:
         raise ConfigError(f"Nothing fills {{{{{name}}}}}.{nearest(name, values)}")
     return values[name]
 
 
 def text_of(name: str, values: Values) -> str:
-    """The value as text. A whole float, as a column with gaps makes of ids, loses its `.0`."""
+    """The value as text. A whole float loses its `.0`, as ids with gaps are floats in pandas."""
     value = value_of(name, values)
     if value is None or value != value:
         raise ConfigError(f"The value for {{{{{name}}}}} is missing.")
@@ -75,9 +75,14 @@ def fill_header(name: str, template: str, values: Values) -> str:
     return text
 
 
-def _formatted_mark(mark: Any, pattern: str) -> str:
+def _format_watermark(watermark: Any, pattern: str) -> str:
     try:
-        moment = datetime.datetime.fromisoformat(mark) if isinstance(mark, str) else mark
+        moment = (
+            datetime.datetime.fromisoformat(watermark) if isinstance(watermark, str) else watermark
+        )
         return format(moment, pattern)
     except (TypeError, ValueError):
-        raise ConfigError(f"The mark {mark!r} can't be written as {pattern}.") from None
+        raise ConfigError(
+            f"The watermark {watermark!r} can't be written as {pattern}.",
+            hint="Check the pattern in {{mark:...}}.",
+        ) from None

@@ -1,4 +1,4 @@
-"""Sends rows once, and accounts for each: table -> batch -> body -> request -> outcome."""
+"""Sends rows once, and reports on each: table -> batch -> body -> request -> outcome."""
 
 from rest_connector.write.result import WriteResult
 from rest_connector.write.row_requests import Preview

@@ -1,7 +1,7 @@
 """The record of a write, in SQLite: what was about to be sent, and what came of it.
 
 A row is `unknown` on disk from before its request leaves until its response is recorded, so a kill
-at any moment leaves the truth behind.
+at any moment leaves a true record.
 """
 
 import contextlib
@@ -14,10 +14,12 @@ from typing import NamedTuple
 
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.messages import printable
+from rest_connector.write.row_batch import BatchOutcome
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"RCjl")
 
+# A stored format, so the names stay: `address` is a digest of the URL, and `answer` the response.
 # A request's outcome, error and answer are set when all its rows share them.
 _TABLES = f"""
 BEGIN;
@@ -36,9 +38,6 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
-# An outcome, its error, and the response's fields as JSON.
-Fate = tuple[str, str | None, bytes | None]
-
 
 class Entry(NamedTuple):
     position: int
@@ -47,11 +46,11 @@ class Entry(NamedTuple):
     status: int | None
     outcome: str
     error: str | None
-    answer: bytes | None
+    response: bytes | None
 
 
-class Doubt(NamedTuple):
-    """A request whose rows are all unknown. `overtaken`: its URL has taken a later row."""
+class UnknownRequest(NamedTuple):
+    """A request whose rows are all unknown. `overtaken`: a later row went to the same URL."""
 
     size: int
     key: str | None
@@ -59,7 +58,7 @@ class Doubt(NamedTuple):
 
 
 class Journal:
-    """Open to one run at a time, and to all its threads."""
+    """One write at a time may open it. Its threads may share it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.name = printable(os.fspath(path))
@@ -84,18 +83,18 @@ class Journal:
 
     def job(self) -> tuple[bytes, int | None, bytes | None] | None:
         """The destination's digest, and once they are known the input's length and digest."""
-        with self._using() as db:
+        with self._transaction() as db:
             found = db.execute("SELECT destination, total, fingerprint FROM job").fetchone()
         return None if found is None else (found[0], found[1], found[2])
 
     def set_job(self, destination: bytes, total: int | None, fingerprint: bytes | None) -> None:
-        with self._using() as db:
+        with self._transaction() as db:
             db.execute("DELETE FROM job")
             db.execute("INSERT INTO job VALUES (?, ?, ?)", (destination, total, fingerprint))
 
-    def reach(self) -> int:
-        """How many rows of the input lie at or before the last one that was tried."""
-        with self._using() as db:
+    def tried_up_to(self) -> int:
+        """The position after the last row that any run has tried to send."""
+        with self._transaction() as db:
             return int(db.execute("SELECT coalesce(max(position) + 1, 0) FROM rows").fetchone()[0])
 
     def entries(self, first: int, last: int) -> dict[int, Entry]:
@@ -103,31 +102,33 @@ class Journal:
             SELECT position, digest, request, status, coalesce(r.outcome, q.outcome),
                 coalesce(r.error, q.error), coalesce(r.answer, q.answer)
             FROM rows r JOIN requests q ON q.id = r.request WHERE position BETWEEN ? AND ?"""
-        with self._using() as db:
+        with self._transaction() as db:
             return {row[0]: Entry(*row) for row in db.execute(query, (first, last))}
 
-    def doubts(self) -> dict[int, Doubt]:
+    def unknown_requests(self) -> dict[int, UnknownRequest]:
         query = """
             SELECT id, size, key, EXISTS (
                 SELECT 1 FROM requests later WHERE later.address = q.address
                 AND later.first > q.first AND later.outcome IN ('accepted', 'unknown'))
             FROM requests q WHERE outcome = 'unknown'"""
-        with self._using() as db:
-            return {row[0]: Doubt(row[1], row[2], bool(row[3])) for row in db.execute(query)}
+        with self._transaction() as db:
+            return {
+                row[0]: UnknownRequest(row[1], row[2], bool(row[3])) for row in db.execute(query)
+            }
 
-    def intend(
+    def record_intent(
         self,
         positions: Sequence[int],
         digests: Sequence[bytes],
         key: str | None,
-        address: bytes | None,
+        url_digest: bytes | None,
     ) -> int:
         """Gives the request's number, once the intent is on disk."""
-        with self._using() as db:
+        with self._transaction() as db:
             request = db.execute(
                 "INSERT INTO requests (first, size, key, address, outcome) "
                 "VALUES (?, ?, ?, ?, 'unknown')",
-                (positions[0], len(positions), key, address),
+                (positions[0], len(positions), key, url_digest),
             ).lastrowid
             assert request is not None
             db.executemany(
@@ -136,24 +137,22 @@ class Journal:
             )
         return request
 
-    def settle(
-        self, request: int, positions: Sequence[int], status: int | None, fates: Sequence[Fate]
-    ) -> None:
-        """`fates` has one for each row, or one for all."""
-        shared = fates[0] if len(fates) == 1 else (None, None, None)
-        with self._using() as db:
+    def record_outcome(self, request: int, positions: Sequence[int], outcome: BatchOutcome) -> None:
+        rows = outcome.rows
+        shared = rows[0] if len(rows) == 1 else (None, None, None)
+        with self._transaction() as db:
             db.execute(
                 "UPDATE requests SET status = ?, outcome = ?, error = ?, answer = ? WHERE id = ?",
-                (status, *shared, request),
+                (outcome.status, *shared, request),
             )
-            if len(fates) > 1:
+            if len(rows) > 1:
                 db.executemany(
                     "UPDATE rows SET outcome = ?, error = ?, answer = ? WHERE position = ?",
-                    ((*fate, position) for fate, position in zip(fates, positions, strict=True)),
+                    ((*row, position) for row, position in zip(rows, positions, strict=True)),
                 )
 
     @contextlib.contextmanager
-    def _using(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
             with self._lock, self._db:
                 yield self._db
@@ -162,7 +161,9 @@ class Journal:
 
     def _open(self) -> None:
         db = self._db
-        foreign = ConfigError(f"{self.name} isn't a journal. Give journal the name of a new file.")
+        foreign = ConfigError(
+            f"{self.name} isn't a journal.", hint="Give `journal` the name of a new file."
+        )
         try:
             # No write-ahead log: the one file is whole after a kill, and can be copied alone.
             db.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -178,11 +179,15 @@ class Journal:
             elif version > FORMAT_VERSION:
                 raise ConfigError(
                     f"The journal {self.name} has format version {version}, from a newer "
-                    f"rest-connector; this one knows version {FORMAT_VERSION}. Upgrade to go on."
+                    f"rest-connector; this one knows version {FORMAT_VERSION}.",
+                    hint="Upgrade to go on.",
                 )
         except sqlite3.Error as error:
             if error.sqlite_errorname == "SQLITE_NOTADB":
                 raise foreign from None
             if error.sqlite_errorname == "SQLITE_BUSY":
-                raise ConfigError(f"The journal {self.name} is in use by another write.") from None
+                raise ConfigError(
+                    f"The journal {self.name} is in use by another write.",
+                    hint="Wait for that write to end.",
+                ) from None
             raise ConfigError(f"The journal {self.name} can't be opened: {error}.") from None

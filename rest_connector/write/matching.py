@@ -1,4 +1,8 @@
-"""Finds each row's result in a response whose status says that all went well."""
+"""Finds each row's result in a 2xx response.
+
+Results are matched to rows by `result_key` if it is set, and otherwise by position in a list that
+is as long as the batch. A failure that can't be placed on a row makes all the rows unknown.
+"""
 
 import re
 from collections import defaultdict
@@ -7,53 +11,63 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from rest_connector.config import SendingFields
-from rest_connector.detect.vocabulary import NEVER_RECORDS, folded, has_own_id, words
-from rest_connector.write.echoes import (
-    RESULT_LISTS,
-    WRAPPERS,
-    Values,
-    failure_in,
-    is_a_report,
+from rest_connector.detect.failures import (
+    Fields,
+    Sign,
+    is_row_report,
     names_failures,
     says_something,
     shows_success,
+    sign_of,
+    write_failures,
 )
-from rest_connector.write.response_body import ResponseBody, is_header
+from rest_connector.detect.vocabulary import (
+    MESSAGES,
+    NEVER_RECORDS,
+    RESULT_LISTS,
+    RESULT_WRAPPERS,
+    ROW_HOLDERS,
+    folded,
+    has_own_id,
+)
+from rest_connector.paths import header_name
+from rest_connector.write.echoes import is_echo
+from rest_connector.write.response_body import ResponseBody
 from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
 from rest_connector.write.serialize import text_of
 
 _DEEPEST = 5
-_HOLDS_THE_ROW = words("properties fields attributes data record row item input")
-_HOW = "results_path, result_error_path and result_key say how results match rows."
+_MATCHING_HINT = "`results_path`, `result_error_path` and `result_key` say how results match rows."
 
 
 class Result(NamedTuple):
     outcome: str
     error: str | None
     fields: Any
+    hint: str | None = None
 
 
 class Matcher:
     """One response against the rows of its request. `sent` holds each row's watched values."""
 
     def __init__(
-        self, sending: SendingFields, status: int, answer: ResponseBody, sent: Sequence[Values]
+        self, sending: SendingFields, status: int, body: ResponseBody, sent: Sequence[Fields]
     ):
-        self._sending, self._answer, self._sent = sending, answer, sent
+        self._sending, self._body, self._sent = sending, body, sent
         self._multi_status = status == 207
-        self._alone = len(sent) == 1
+        self._is_one_row = len(sent) == 1
         self._in_batch = sending.send_mode == "batch"
         self._overall = self._overall_failure()
-        self._wary = self._multi_status or self._overall is not None
+        self._strict = self._multi_status or self._overall is not None
 
     def results(self) -> list[Result]:
         """One for each row, or one for all."""
-        path, data = self._sending.results_path, self._answer.data
-        if self._answer.suspicion:
-            return [Result(UNKNOWN, self._answer.suspicion, None)]
+        path, data = self._sending.results_path, self._body.data
+        if suspicion := self._body.suspicion:
+            return [Result(UNKNOWN, suspicion.detail, None, suspicion.hint_template)]
         if path is None:
-            lists = list(self._lists(data, "", 0))
-        elif (found := self._answer.at(data, path)) is not None:
+            lists = list(self._find_lists(data, "", 0))
+        elif (found := self._body.at(data, path)) is not None:
             name = path.replace("/", ".").rpartition(".")[2]
             lists = [(name, self._as_list(found))]
         elif names_failures(path) and data is not None:
@@ -61,21 +75,21 @@ class Matcher:
         else:
             self._overall = self._overall or self._named_error()
             return [self._unmatched(f"The response has nothing at results_path {path!r}")]
-        matched = self._by_key(lists) if self._sending.result_key else None
-        matched = matched or self._by_position(lists)
+        matched = self._match_by_key(lists) if self._sending.result_key else None
+        matched = matched or self._match_by_position(lists)
         if matched is None:
-            return [self._whole(lists)]
+            return [self._result_for_all(lists)]
         if all(result.outcome == ACCEPTED for result in matched):
             if self._overall is not None:
                 return [self._unmatched("No row's result shows the error")]
-            shown = (any(map(shows_success, _inside(result.fields))) for result in matched)
+            shown = (any(map(shows_success, _unwrap(result.fields))) for result in matched)
             if self._multi_status and path is None and not all(shown):
                 return [self._unmatched("The response is a 207 that doesn't say which rows failed")]
         if not self._in_batch and path is None and isinstance(data, dict):
             return [matched[0]._replace(fields=data)]
         return matched
 
-    def _whole(self, lists: list[tuple[str, list[Any]]]) -> Result:
+    def _result_for_all(self, lists: list[tuple[str, list[Any]]]) -> Result:
         """The one result of a response that has none for each row."""
         self._overall = self._overall or self._named_error()
         for name, items in lists:
@@ -85,28 +99,28 @@ class Matcher:
             return self._unmatched("Some results show errors")
         if self._multi_status or self._overall is not None:
             return self._unmatched("The response doesn't say which rows failed")
-        return Result(ACCEPTED, None, self._answer.data)
+        return Result(ACCEPTED, None, self._body.data)
 
     def _has_errors(self, lists: list[tuple[str, list[Any]]]) -> bool:
-        # A list that is named for failures is left to the overall sign, which knows an echo.
+        # A list named for failures is left to _overall_failure, which recognises an echo.
         results = (item for name, items in lists if not names_failures(name) for item in items)
-        return any(self._error(item, self._sent[0] if self._alone else {}) for item in results)
+        return any(self._error(item, self._sent[0] if self._is_one_row else {}) for item in results)
 
     def _unmatched(self, why: str) -> Result:
-        data = self._answer.data
-        if self._overall is not None and self._alone and not _did_something(data):
+        data = self._body.data
+        if self._overall is not None and self._is_one_row and not _made_a_change(data):
             return Result(REJECTED, self._overall, data)
         said = "" if self._overall is None else f" ({self._overall[:200]})"
-        return Result(UNKNOWN, f"{why}{said}. {_HOW}", data)
+        return Result(UNKNOWN, f"{why}{said}.", data, _MATCHING_HINT)
 
     def _overall_failure(self) -> str | None:
-        sent = self._sent[0] if self._alone else {}
-        data, path = self._answer.data, self._sending.result_error_path
+        sent = self._sent[0] if self._is_one_row else {}
+        data, path = self._body.data, self._sending.result_error_path
         by_path = path is not None and not self._in_batch and not self._sending.results_path
-        if (by_path or is_header(path)) and (said := self._named_error()):
+        if (by_path or header_name(path)) and (said := self._named_error()):
             return said
         found = (
-            failure_in(level, sent, errors=not by_path, wary=self._in_batch)
+            _describe_failure(level, sent, only_flags=by_path, strict=self._in_batch)
             for level in self._levels(data, 0)
         )
         return next(filter(None, found), None)
@@ -114,7 +128,7 @@ class Matcher:
     def _named_error(self) -> str | None:
         """What result_error_path reaches in the response as a whole."""
         path = self._sending.result_error_path
-        said = path and self._answer.at(self._answer.data, path)
+        said = path and self._body.at(self._body.data, path)
         return text_of(said) if says_something(said) else None
 
     def _levels(self, node: Any, depth: int, free: bool = False) -> Iterator[dict[str, Any]]:
@@ -126,10 +140,10 @@ class Matcher:
             for name, inner in node.items():
                 # Results under their rows' keys, or GraphQL's under the name of the mutation.
                 keyed = (self._in_batch and name == "results") or (name == "data" and not depth)
-                if free or keyed or self._answer.is_xml or folded(name) in WRAPPERS:
+                if free or keyed or self._body.is_xml or folded(name) in RESULT_WRAPPERS:
                     yield from self._levels(inner, depth + 1, keyed)
 
-    def _lists(self, node: Any, name: str, depth: int) -> Iterator[tuple[str, list[Any]]]:
+    def _find_lists(self, node: Any, name: str, depth: int) -> Iterator[tuple[str, list[Any]]]:
         if isinstance(node, list):
             usual = not depth or folded(name) in RESULT_LISTS or names_failures(name)
             of_flags = self._in_batch and name in ("", "results") and False in node
@@ -140,17 +154,19 @@ class Matcher:
         ):
             for key, inner in node.items():
                 if names_failures(key) or folded(key) not in NEVER_RECORDS:
-                    yield from self._lists(inner, name if names_failures(name) else key, depth + 1)
+                    yield from self._find_lists(
+                        inner, name if names_failures(name) else key, depth + 1
+                    )
 
     def _as_list(self, found: Any) -> list[Any]:
-        if self._answer.is_xml and isinstance(found, dict) and len(found) == 1:
+        if self._body.is_xml and isinstance(found, dict) and len(found) == 1:
             (inner,) = found.values()  # The path names the element around the results.
             found = inner if isinstance(inner, list) else found
         return found if isinstance(found, list) else [found]
 
-    def _by_position(self, lists: list[tuple[str, list[Any]]]) -> list[Result] | None:
+    def _match_by_position(self, lists: list[tuple[str, list[Any]]]) -> list[Result] | None:
         named = self._sending.results_path is not None
-        if self._sending.result_key and not self._alone:
+        if self._sending.result_key and not self._is_one_row:
             return None
         fitting = [
             (name, list(map(self._result, items, self._sent, (item is False for item in items))))
@@ -171,28 +187,34 @@ class Matcher:
                 return results
         return None
 
-    def _by_key(self, lists: list[tuple[str, list[Any]]]) -> list[Result] | None:
+    def _match_by_key(self, lists: list[tuple[str, list[Any]]]) -> list[Result] | None:
         column = self._sending.result_key or ""
         found: dict[str, list[tuple[Any, bool]]] = defaultdict(list)
-        lists_successes = stray = False
+        lists_successes = has_unplaced_failure = False
         for name, items in lists:
             for item in items:
-                levels = _inside(item)
-                levels += [v for f in levels for n, v in f.items() if folded(n) in _HOLDS_THE_ROW]
-                echoes = (self._answer.at(fields, column) for fields in levels)
+                levels = _unwrap(item)
+                levels += [v for f in levels for n, v in f.items() if folded(n) in ROW_HOLDERS]
+                echoes = (self._body.at(fields, column) for fields in levels)
                 key = next((echo for echo in echoes if echo is not None), None)
                 if key is None:
-                    stray = stray or names_failures(name) or self._error(item, {}) is not None
+                    has_unplaced_failure = (
+                        has_unplaced_failure
+                        or names_failures(name)
+                        or self._error(item, {}) is not None
+                    )
                 else:
-                    found[_key(key)].append((item, names_failures(name)))
+                    found[_normalise_key(key)].append((item, names_failures(name)))
                     lists_successes = lists_successes or not names_failures(name)
         if not found:
             return None
         rows: dict[str, list[int]] = defaultdict(list)
         for row, values in enumerate(self._sent):
-            rows[_key(values[column])].append(row)
-        # Where only failures are listed, and all of them are placed, silence means success.
-        silence_is_fine = not (lists_successes or stray or found.keys() - rows.keys())
+            rows[_normalise_key(values[column])].append(row)
+        # Where only failures are listed, and each has its row, the other rows succeeded.
+        unlisted_are_accepted = not (
+            lists_successes or has_unplaced_failure or found.keys() - rows.keys()
+        )
         unclear = Result(UNKNOWN, f"The response has no single result with this {column}.", None)
         results = [unclear] * len(self._sent)
         for key, places in rows.items():
@@ -202,7 +224,7 @@ class Matcher:
             if len(items) == len(places):
                 for row, (item, failed) in zip(places, items, strict=True):
                     results[row] = self._result(item, self._sent[row], failed)
-            elif not items and silence_is_fine:
+            elif not items and unlisted_are_accepted:
                 for row in places:
                     results[row] = Result(ACCEPTED, None, None)
         return results
@@ -210,25 +232,47 @@ class Matcher:
     def _failed(self, item: Any, listed_as_failure: bool) -> bool:
         return listed_as_failure or self._error(item, {}) is not None
 
-    def _result(self, item: Any, sent: Values, listed_as_failure: bool = False) -> Result:
+    def _result(self, item: Any, sent: Fields, listed_as_failure: bool = False) -> Result:
         error = self._error(item, sent) or (text_of(item) if listed_as_failure else None)
         return Result(ACCEPTED if error is None else REJECTED, error, item)
 
-    def _error(self, item: Any, sent: Values) -> str | None:
+    def _error(self, item: Any, sent: Fields) -> str | None:
         path = self._sending.result_error_path
-        if path and says_something(said := self._answer.at(item, path)):
+        if path and says_something(said := self._body.at(item, path)):
             return text_of(said)
-        for fields in _inside(item):
-            is_report = self._in_batch and is_a_report(fields)
-            if said := failure_in(fields, sent, errors=not path, wary=self._wary or is_report):
+        for fields in _unwrap(item):
+            is_report = self._in_batch and is_row_report(fields)
+            if said := _describe_failure(
+                fields, sent, only_flags=bool(path), strict=self._strict or is_report
+            ):
                 return said
             for level in (fields.get("response"), fields.get("result")) if is_report else ():
-                if isinstance(level, dict) and (said := failure_in(level, sent, errors=not path)):
+                if isinstance(level, dict) and (
+                    said := _describe_failure(level, sent, only_flags=bool(path))
+                ):
                     return said
         return None
 
 
-def _inside(item: Any) -> list[dict[str, Any]]:
+def _describe_failure(
+    fields: Fields, sent: Fields, *, only_flags: bool, strict: bool = False
+) -> str | None:
+    """What `fields` says went wrong, unless it only repeats the row that was `sent`."""
+    found = []
+    for name in write_failures(fields, only_flags=only_flags, strict=strict):
+        if not is_echo(name, fields, sent):
+            text = text_of(fields[name])
+            is_message = sign_of(name) is Sign.ERROR and fields[name] is not True
+            found.append((not is_message, text if is_message else f"{name}: {text}"))
+    if not found:
+        return None
+    messages = (fields.get(name) for name in MESSAGES)
+    return "; ".join(
+        [min(found)[1], *(text for text in messages if text and isinstance(text, str))]
+    )
+
+
+def _unwrap(item: Any) -> list[dict[str, Any]]:
     """A result, and the object under its only key, as in {"index": {"error": ...}}."""
     if not isinstance(item, dict):
         return []
@@ -236,13 +280,13 @@ def _inside(item: Any) -> list[dict[str, Any]]:
     return [item, inner] if isinstance(inner, dict) else [item]
 
 
-def _did_something(data: Any) -> bool:
+def _made_a_change(data: Any) -> bool:
     """GraphQL can report errors beside a change that it made."""
     changes = data.get("data") if isinstance(data, dict) and data.get("errors") else None
     return isinstance(changes, dict) and any(isinstance(item, dict) for item in changes.values())
 
 
-def _key(value: Any) -> str:
+def _normalise_key(value: Any) -> str:
     """7, 7.0 and "7" are one key."""
     text = text_of(value)
     return re.sub(r"\.0+$", "", text) if isinstance(value, float | Decimal) else text

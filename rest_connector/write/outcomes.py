@@ -1,15 +1,36 @@
-"""Turns a response into the fates of the rows that were sent."""
+"""Decides the outcome of each row from what happened to its request.
+
+The outcome tells the user whether a row is safe to send again. `rejected` and `not_sent` promise
+that the server stored nothing, so they need evidence. Without it, a failure is `unknown`.
+
+    What happened                                             Outcome
+    The request never left: DNS, connect, TLS, no token       not_sent
+    It left, and no whole response came: timeout, cut         unknown
+    A redirect that a write may not follow                    rejected
+    303, or another status in success_codes outside 2xx       accepted
+    2xx with no sign of failure                               accepted
+    2xx with a failure that belongs to this row               rejected
+    2xx with a failure that can't be placed, or a login page  unknown
+    4xx, 501, 503, 505, 507 or 511                            rejected
+    Any other 5xx                                             unknown
+
+A batch is "in doubt" if an earlier attempt, in this run or a journalled one, may have been
+processed. Then `rejected` and `not_sent` become `unknown`, since they describe only the last
+attempt. matching.py finds each row's result in a 2xx.
+"""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from rest_connector.config import ResponseFields, SendingFields
-from rest_connector.errors import RequestError
-from rest_connector.http import HttpResponse, Operation
+from rest_connector.errors import RequestError, RestConnectorError
+from rest_connector.exact_json import encode
+from rest_connector.http import HttpResponse
+from rest_connector.http.sender import Sender
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
 from rest_connector.write.matching import Matcher, Result
-from rest_connector.write.response_body import read_answer
+from rest_connector.write.response_body import read_body
 from rest_connector.write.row_batch import (
     ACCEPTED,
     NOT_SENT,
@@ -19,102 +40,112 @@ from rest_connector.write.row_batch import (
     RowBatch,
     RowOutcome,
 )
-from rest_connector.write.serialize.values import JSON
 
 ABOUT_THE_ROWS = (400, 422)
-# The other 5xx say that nothing was done: not implemented, unavailable, out of space and so on.
+# These say that nothing was done: not implemented, unavailable, out of space and so on.
 _REFUSALS_ABOVE_500 = (501, 503, 505, 507, 511)
 _EARLIER = " An earlier attempt may have been processed."
 _LONGEST_ERROR = 2000
 
+_Error = TypeVar("_Error", bound=RestConnectorError)
+
 
 class ResponseClassifier:
     def __init__(
-        self,
-        operation: Operation,
-        redactor: Redactor,
-        sending: SendingFields,
-        parsing: ResponseFields,
+        self, http: Sender, redactor: Redactor, sending: SendingFields, parsing: ResponseFields
     ) -> None:
-        self._operation, self._redactor = operation, redactor
+        self._http, self._redactor = http, redactor
         self._sending, self._parsing = sending, parsing
 
-    def answered(self, response: HttpResponse, parcel: RowBatch, in_doubt: bool) -> BatchOutcome:
-        """`in_doubt`: an earlier attempt may have been processed, and this response doesn't tell."""
+    def classify_response(
+        self, response: HttpResponse, batch: RowBatch, in_doubt: bool
+    ) -> BatchOutcome:
         content, status = response.content, response.status
-        answer = read_answer(content, response.headers.get("content-type", ""), self._parsing)
+        body = read_body(content, response.headers.get("content-type", ""), self._parsing)
         if self._sending.result_error_path:
-            answer = replace(answer, headers=response.headers)
-        echoes_secret = self._redactor.holds_secret(content.decode(errors="ignore"))
+            body = replace(body, headers=response.headers)
+        results: list[tuple[str, RestConnectorError | None, Any]] = [(ACCEPTED, None, body.data)]
         try:
-            self._operation.check(response)
+            self._http.check(response)
         except RequestError as refusal:
-            outcome, error = self._refused(response, refusal, len(parcel))
-            results = [Result(outcome, error, answer.data)]
+            results = [(*self._classify_refusal(response, refusal, len(batch)), body.data)]
         else:
-            results = [Result(ACCEPTED, None, answer.data)]
             if 200 <= status < 300:
-                results = Matcher(self._sending, status, answer, parcel.values).results()
-                results = [self._placed(result, response) for result in results]
-        fates = []
-        for outcome, said, fields in results:
-            if outcome == REJECTED and in_doubt:
-                outcome, said = UNKNOWN, f"{said}{_EARLIER}"
-            fates.append(
-                RowOutcome(
-                    outcome, said, _as_json(self._masked(fields) if echoes_secret else fields)
-                )
-            )
-        return BatchOutcome(status, fates)
+                matched = Matcher(self._sending, status, body, batch.values).results()
+                results = [(r.outcome, self._error_of(r, response), r.fields) for r in matched]
+        echoes_secret = self._redactor.holds_secret(content.decode(errors="ignore"))
+        rows, first_error = [], None
+        for outcome, error, fields in results:
+            if error and outcome == REJECTED and in_doubt:
+                outcome, error = UNKNOWN, self._copy_error(error, _EARLIER)
+            first_error = first_error or error
+            fields = self._mask(fields) if echoes_secret else fields
+            rows.append(RowOutcome(outcome, str(error) if error else None, _as_json(fields)))
+        return BatchOutcome(status, rows, first_error)
 
-    def unanswered(self, error: Exception, in_doubt: bool) -> BatchOutcome:
-        status = getattr(error, "status", None)
-        said = self._redactor.text(str(error))
-        if not getattr(error, "sent", False):
-            fate = RowOutcome(UNKNOWN, said + _EARLIER) if in_doubt else RowOutcome(NOT_SENT, said)
-        elif status is not None and 300 <= status < 400 and not in_doubt:
-            fate = RowOutcome(REJECTED, said)  # A redirect that a write may not follow.
-        else:
-            fate = RowOutcome(UNKNOWN, said)
-        return BatchOutcome(status, [fate])
+    def classify_error(self, error: RestConnectorError, in_doubt: bool) -> BatchOutcome:
+        """For a request that got no usable response."""
+        status, sent = getattr(error, "status", None), getattr(error, "sent", False)
+        is_redirect = status is not None and 300 <= status < 400
+        outcome = UNKNOWN
+        if not in_doubt and (is_redirect or not sent):
+            outcome = REJECTED if sent else NOT_SENT
+        error = self._copy_error(error, _EARLIER if in_doubt and not sent else "")
+        return BatchOutcome(status, [RowOutcome(outcome, str(error))], error)
 
-    def _refused(self, response: HttpResponse, refusal: RequestError, rows: int) -> tuple[str, str]:
-        status = response.status
+    def _classify_refusal(
+        self, response: HttpResponse, refusal: RequestError, rows: int
+    ) -> tuple[str, RestConnectorError]:
+        status, hint = response.status, None
         unclear = status >= 500 and status not in _REFUSALS_ABOVE_500
         if not unclear and status not in (*ABOUT_THE_ROWS, 409):
-            return REJECTED, str(refusal)
-        excerpt = self._operation.excerpt(response, _LONGEST_ERROR // 4)
-        said = f"{self._heading(response)}{': ' if excerpt else ''}{excerpt}".rstrip(".") + "."
+            return REJECTED, self._copy_error(refusal)
+        excerpt = self._http.excerpt(response, _LONGEST_ERROR // 4)
+        detail = f"{self._heading(response)}{': ' if excerpt else ''}{excerpt}".rstrip(".") + "."
         if unclear:
-            said += " The server may have processed it."
+            detail += " The server may have processed it."
             if not self._sending.idempotency_header:
-                said += " idempotency_header or idempotent lets such a request be repeated."
+                hint = "`idempotency_header` or `idempotent` lets such a request be repeated."
         elif rows > 1 and status in ABOUT_THE_ROWS and not self._sending.split_rejected:
-            said += " split_rejected finds the rows at fault."
-        return UNKNOWN if unclear else REJECTED, said
+            hint = "`split_rejected` finds the rows at fault."
+        return UNKNOWN if unclear else REJECTED, RestConnectorError(detail, hint=hint)
 
-    def _placed(self, result: Result, response: HttpResponse) -> Result:
+    def _error_of(self, result: Result, response: HttpResponse) -> RestConnectorError | None:
         if result.error is None:
-            return result
+            return None
         said = printable(self._redactor.text(result.error)[:_LONGEST_ERROR]).rstrip(".")
         if result.outcome == UNKNOWN:
-            said = f"{self._operation.excerpt(response).rstrip('.')}. {said}".lstrip(". ")
-        return result._replace(error=f"{self._heading(response)}: {said}.")
+            said = f"{self._http.excerpt(response).rstrip('.')}. {said}".lstrip(". ")
+        return RestConnectorError(f"{self._heading(response)}: {said}.", hint=result.hint)
+
+    def _copy_error(self, error: RestConnectorError, note: str = "") -> RestConnectorError:
+        """A masked copy, without the traceback that would keep the request alive."""
+        copy = restate(error, RestConnectorError, after=note)
+        copy.redact(self._redactor.text)
+        return copy
 
     def _heading(self, response: HttpResponse) -> str:
-        return f"{self._operation.describe(response)} returned {response.status}"
+        return f"{self._http.describe(response)} returned {response.status}"
 
-    def _masked(self, node: Any) -> Any:
+    def _mask(self, node: Any) -> Any:
         """Only known secrets go: a key that the server has just issued is the user's data."""
         if isinstance(node, dict):
-            return {self._masked(name): self._masked(item) for name, item in node.items()}
+            return {self._mask(name): self._mask(item) for name, item in node.items()}
         if isinstance(node, list):
-            return list(map(self._masked, node))
+            return list(map(self._mask, node))
         is_secret = isinstance(node, str) and self._redactor.holds_secret(node)
         return self._redactor.text(node) if is_secret else node
+
+
+def restate(
+    error: RestConnectorError, as_type: type[_Error], before: str = "", after: str = ""
+) -> _Error:
+    """An error of another type with more detail, and the same hint and suggested fields."""
+    detail = f"{before}{error.message(with_hint=False)}{after}"
+    return as_type(detail, hint=error.hint_template, suggested=error.suggested, kind=error.kind)
 
 
 def _as_json(fields: Any) -> bytes | None:
     if fields is None or fields == {}:
         return None
-    return JSON.encode(fields if isinstance(fields, dict) else {"value": fields})
+    return encode(fields if isinstance(fields, dict) else {"value": fields})

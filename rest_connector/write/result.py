@@ -13,7 +13,7 @@ from rest_connector.table.origin import REPORT
 from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, OUTCOMES, REJECTED, UNKNOWN
 from rest_connector.write.tracker import OutcomeTracker, Rows
 
-_NO_ANSWER = "The write was stopped before the response came."
+_NO_RESPONSE = "The write was stopped before the response came."
 _NULLABLE = {bool: "boolean", int: "Int64", float: "Float64", str: "string"}
 
 
@@ -23,12 +23,12 @@ class WriteResult:
     `requests` is what a dry run would send, with secrets masked; it is empty otherwise.
     """
 
-    def __init__(self, ledger: OutcomeTracker, requests: Sequence[Any] = ()) -> None:
-        self._ledger = ledger
-        self.accepted = ledger.count(ACCEPTED)
-        self.rejected = ledger.count(REJECTED)
-        self.unknown = ledger.count(UNKNOWN)
-        self.not_sent = ledger.count(NOT_SENT)
+    def __init__(self, tracker: OutcomeTracker, requests: Sequence[Any] = ()) -> None:
+        self._tracker = tracker
+        self.accepted = tracker.count(ACCEPTED)
+        self.rejected = tracker.count(REJECTED)
+        self.unknown = tracker.count(UNKNOWN)
+        self.not_sent = tracker.count(NOT_SENT)
         self.requests = list(requests)
 
     @property
@@ -38,36 +38,37 @@ class WriteResult:
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
-        """With the input's index: `outcome`, `status`, `error`, and the response as `response.*`."""
+        """`outcome`, `status`, `error` and the `response.*` columns, with the input's index."""
         from rest_connector.table.spool import frame_of
 
-        codes = np.frombuffer(self._ledger.codes, np.uint8)
-        # Rows point at fates, which a batch's rows share. The first two are for rows without one.
-        fate_of = (codes == OUTCOMES.index(UNKNOWN)).astype(np.int64)
+        codes = np.frombuffer(self._tracker.codes, np.uint8)
+        # Each row points at an entry of these lists, which the rows of a batch may share.
+        # The first two entries are for rows that have no recorded outcome.
+        entry_of = (codes == OUTCOMES.index(UNKNOWN)).astype(np.int64)
         statuses: list[int | None] = [None, None]
-        errors: list[str | None] = [None, _NO_ANSWER]
-        answers: list[Mapping[str, Any]] = [{}, {}]
-        for rows, (status, fates) in self._ledger.verdicts():
-            fate_of[rows] = np.arange(len(errors), len(errors) + len(fates))
-            statuses += [status] * len(fates)
-            errors += [fate.error for fate in fates]
-            answers += [exact_values(fate.answer or b"{}")[0] for fate in fates]
+        errors: list[str | None] = [None, _NO_RESPONSE]
+        responses: list[Mapping[str, Any]] = [{}, {}]
+        for rows, (status, recorded, _) in self._tracker.batch_outcomes():
+            entry_of[rows] = np.arange(len(errors), len(errors) + len(recorded))
+            statuses += [status] * len(recorded)
+            errors += [row.error for row in recorded]
+            responses += [exact_values(row.response or b"{}")[0] for row in recorded]
         frame = pd.DataFrame(
             {"status": pd.array(statuses, "Int64"), "error": pd.array(errors, "string")}
         )
-        if any(answers):
-            frame = pd.concat([frame, frame_of(answers).add_prefix("response.")], axis=1)
-        frame = frame.take(fate_of).reset_index(drop=True)
+        if any(responses):
+            frame = pd.concat([frame, frame_of(responses).add_prefix("response.")], axis=1)
+        frame = frame.take(entry_of).reset_index(drop=True)
         frame.insert(0, "outcome", pd.Series(pd.array(OUTCOMES, "string").take(codes)))
-        return frame.set_axis(self._ledger.index())
+        return frame.set_axis(self._tracker.index())
 
     @cached_property
     def failed_rows(self) -> pd.DataFrame:
         """The rejected and unsent rows, as they were given. Never the unknown ones."""
-        positions = np.array(self._ledger.failed_positions, np.int64)
-        frame = _stacked([_frame(rows) for rows in self._ledger.failed])
-        frame = frame.set_axis(self._ledger.index().take(positions))
-        if all(isinstance(rows, list) for rows in self._ledger.failed):
+        positions = np.array(self._tracker.failed_positions, np.int64)
+        frame = _concat_exactly([_frame(rows) for rows in self._tracker.failed])
+        frame = frame.set_axis(self._tracker.index().take(positions))
+        if all(isinstance(rows, list) for rows in self._tracker.failed):
             frame.attrs[REPORT] = {"from_mappings": True}
         in_order = (np.diff(positions) > 0).all()
         return frame if in_order else frame.take(np.argsort(positions))
@@ -84,7 +85,7 @@ class WriteResult:
 
     def __getstate__(self) -> dict[str, Any]:
         tables = {"outcomes": self.outcomes, "failed_rows": self.failed_rows}
-        return {name: value for name, value in vars(self).items() if name != "_ledger"} | tables
+        return {name: value for name, value in vars(self).items() if name != "_tracker"} | tables
 
 
 def _frame(rows: Rows) -> pd.DataFrame:
@@ -111,7 +112,7 @@ def _column(values: list[Any]) -> "pd.Series[Any]":
         return pd.Series(values, dtype=object)
 
 
-def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+def _concat_exactly(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """Where frames disagree on a column's type, `concat` alone would round large integers."""
     if len(frames) < 2:
         return frames[0] if frames else pd.DataFrame()

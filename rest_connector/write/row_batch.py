@@ -1,9 +1,10 @@
 """What a write passes around: encoded rows on their way out, and their outcomes on the way back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from rest_connector.errors import RestConnectorError
 from rest_connector.write.serialize import Record
 
 ACCEPTED, REJECTED, UNKNOWN, NOT_SENT = OUTCOMES = "accepted", "rejected", "unknown", "not_sent"
@@ -13,14 +14,22 @@ class RowOutcome(NamedTuple):
     outcome: str
     error: str | None = None
     # The response's fields, as JSON.
-    answer: bytes | None = None
+    response: bytes | None = None
 
 
 class BatchOutcome(NamedTuple):
-    """`fates` has one for each row of the request, or one for all."""
+    """`rows` has one for each row of the request, or one for all."""
 
     status: int | None
-    fates: Sequence[RowOutcome]
+    rows: Sequence[RowOutcome]
+    # The first failed row's error with its hint apart. Only the text in `rows` is stored.
+    error: RestConnectorError | None = None
+
+
+class FailedRow(NamedTuple):
+    position: int
+    outcome: str
+    error: RestConnectorError
 
 
 @dataclass(slots=True)
@@ -34,7 +43,7 @@ class RowBatch:
     # Empty unless a journal or a key needs them.
     digests: list[bytes] = field(default_factory=list)
     # An earlier run may have delivered these rows, with this idempotency key if any.
-    doubted: bool = False
+    in_doubt: bool = False
     key: str | None = None
 
     def __len__(self) -> int:
@@ -50,3 +59,28 @@ class RowBatch:
         self.records += more.records
         self.values += more.values
         self.digests += more.digests
+
+
+def batched(batches: Iterable[RowBatch], size: int) -> Iterator[RowBatch]:
+    """Full batches, whatever the sizes that come in. A batch that is in doubt stays as it was."""
+    pending = RowBatch()
+    for batch in batches:
+        if batch.in_doubt:
+            if pending:
+                yield pending
+            pending = RowBatch()
+            yield batch
+            continue
+        start = 0
+        if pending:
+            start = size - len(pending)
+            pending.extend(batch[:start])
+            if len(pending) < size:
+                continue
+            yield pending
+        while start + size <= len(batch):
+            yield batch[start : start + size]
+            start += size
+        pending = batch[start:]
+    if pending:
+        yield pending

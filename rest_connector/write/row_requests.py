@@ -1,4 +1,4 @@
-"""Makes the request for a parcel of rows."""
+"""Makes the request for a batch of rows."""
 
 import hashlib
 from collections.abc import Mapping
@@ -36,34 +36,39 @@ class Preview:
 
 
 class RowRequests:
-    """`columns` are those that placeholders take. With `keys_suffice`, a key allows a repeat."""
+    """`columns` are those that placeholders take. `retry_with_key`: a key makes a retry safe."""
 
     def __init__(
-        self, endpoint: Endpoint, encoder: Encoder, sending: SendingFields, *, keys_suffice: bool
+        self, endpoint: Endpoint, encoder: Encoder, sending: SendingFields, *, retry_with_key: bool
     ) -> None:
         self.encoder = encoder
-        self._endpoint, self._sending, self._keys_suffice = endpoint, sending, keys_suffice
-        address = endpoint.address
+        self._endpoint, self._sending, self._retry_with_key = endpoint, sending, retry_with_key
+        self._fields = fields = endpoint.address
         in_envelope = [name for name in names_in(encoder.envelope) if name not in RESERVED]
         self.columns = list(dict.fromkeys(endpoint.columns + in_envelope))
         if self.columns and sending.send_mode == "batch":
             names = listed((f"{{{{{name}}}}}" for name in self.columns), "and")
-            raise ConfigError(f"A batch has no one value for {names}. Set send_mode to row.")
+            raise ConfigError(
+                f"A batch has no one value for {names}.",
+                hint="Set `send_mode` to row.",
+                suggested={"send_mode": "row"},
+            )
         self._envelope_varies = bool(in_envelope)
-        in_address = names_in([address.resource_path, address.query_params])
-        self._in_address = set(in_address) - set(RESERVED)
-        self._url = None if self._in_address else endpoint.url({})
+        in_url = names_in([fields.resource_path, fields.query_params])
+        self._in_url = set(in_url) - set(RESERVED)
+        self._url = None if self._in_url else endpoint.url({})
         self._headers_vary = encoder.takes_uploads or bool(
-            set(names_in(address.headers)) - set(RESERVED)
+            set(names_in(fields.headers)) - set(RESERVED)
         )
         self._headers: dict[str | None, dict[str, str]] = {}
-        own_key = {name.lower(): text for name, text in address.headers}.get(
+        own_key = {name.lower(): text for name, text in fields.headers}.get(
             (sending.idempotency_header or "").lower()
         )
         if own_key is not None and not set(names_in(own_key)) - set(RESERVED):
             raise ConfigError(
                 f"headers gives every request the same {sending.idempotency_header}, so the server "
-                "would drop all rows but one. Leave it to idempotency_header, or use a {{column}}."
+                "would drop all rows but one.",
+                hint="Leave it to `idempotency_header`, or use a {{column}}.",
             )
         if not in_envelope:
             self._check_envelope({})
@@ -71,11 +76,11 @@ class RowRequests:
     @property
     def destination(self) -> bytes:
         """What a journal belongs to. Credentials, pace and batch size may change between runs."""
-        address, sending = self._endpoint.address, self._sending
-        params = [pair for pair in address.query_params if not names_credential(pair[0])]
-        place = address.base_url.rstrip("/"), address.resource_path.lstrip("/"), params
-        facts = address.method, *place, sending.request_format, sending.send_mode
-        return hashlib.sha256(ascii(facts).encode()).digest()
+        fields, sending = self._fields, self._sending
+        params = [pair for pair in fields.query_params if not names_credential(pair[0])]
+        place = fields.base_url.rstrip("/"), fields.resource_path.lstrip("/"), params
+        identity = fields.method, *place, sending.request_format, sending.send_mode
+        return hashlib.sha256(ascii(identity).encode()).digest()
 
     def check(self, values: Mapping[str, Any]) -> None:
         """Raises ConfigError if these values can't stand where their placeholders do."""
@@ -98,35 +103,35 @@ class RowRequests:
             digest.update(ascii((name, value)).encode())
         return digest.digest()
 
-    def lane(self, parcel: RowBatch) -> str | None:
+    def row_url(self, batch: RowBatch) -> str | None:
         """The URL that placeholders give. Rows that share one must keep their order."""
-        return self._endpoint.url(parcel.values[0]) if self._in_address else None
+        return self._endpoint.url(batch.values[0]) if self._in_url else None
 
-    def request(self, parcel: RowBatch, key: str | None) -> HttpRequest:
-        values = parcel.values[0]
+    def request(self, batch: RowBatch, key: str | None) -> HttpRequest:
+        values = batch.values[0]
         body, content_type = None, None
-        if parcel.records[0] is not None:
+        if batch.records[0] is not None:
             filling = self._endpoint.values(values)
-            body, content_type = self.encoder.body(parcel.records, filling, flat_rows.read_upload)
+            body, content_type = self.encoder.body(batch.records, filling, flat_rows.read_upload)
         headers = self._headers_for(values, content_type)
         name = self._sending.idempotency_header
         if key and name:
             # A header of this name in `headers`, say with a {{column}}, is the user's own key.
             headers = headers if name.lower() in map(str.lower, headers) else headers | {name: key}
         return HttpRequest(
-            self._endpoint.address.method,
+            self._fields.method,
             self._url or self._endpoint.url(values),
             headers,
             body,
             read=False,
-            idempotent=True if key and self._keys_suffice else None,
+            idempotent=True if key and self._retry_with_key else None,
         )
 
     def needs_body(self, names: list[str]) -> bool:
         """Many servers refuse a DELETE with a body, and none is lost if the URL says it all."""
         is_bare = self.encoder.envelope is None and not self._sending.row_key
         says_all = bool(names) and set(self.columns).issuperset(names)
-        return not (self._endpoint.address.method == "DELETE" and is_bare and says_all)
+        return not (self._fields.method == "DELETE" and is_bare and says_all)
 
     def _headers_for(self, values: Mapping[str, Any], content_type: str | None) -> dict[str, str]:
         if content_type in self._headers:

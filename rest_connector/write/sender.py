@@ -1,18 +1,25 @@
-"""Delivers one parcel: records the intent, sends, judges the response, and records that."""
+"""Sends batches, one at a time or concurrently, and records each before and after it is sent."""
 
 import hashlib
 import queue
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 
 from rest_connector.config import SendingFields
 from rest_connector.errors import AuthError, ConfigError, RequestError
-from rest_connector.http import Operation
+from rest_connector.http import Sender
 from rest_connector.write.journal import Journal
 from rest_connector.write.outcomes import ABOUT_THE_ROWS, ResponseClassifier
-from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, BatchOutcome, RowBatch, RowOutcome
+from rest_connector.write.row_batch import (
+    ACCEPTED,
+    NOT_SENT,
+    BatchOutcome,
+    FailedRow,
+    RowBatch,
+    RowOutcome,
+)
 from rest_connector.write.row_requests import RowRequests
 from rest_connector.write.tracker import OutcomeTracker
 
@@ -20,6 +27,8 @@ from rest_connector.write.tracker import OutcomeTracker
 Keys = Callable[[Sequence[int], Sequence[bytes]], str]
 
 _TOO_LARGE = 413
+# How many rows may wait for an earlier request to their URL while later rows go ahead.
+_MOST_WAITING = 1000
 _TO_BE_HALVED = BatchOutcome(None, [RowOutcome(NOT_SENT)])
 
 
@@ -28,14 +37,14 @@ def random_key(positions: Sequence[int], digests: Sequence[bytes]) -> str:
 
 
 class RowSender:
-    """Several threads may deliver at once. Once `stopped`, nothing more is begun."""
+    """Several threads may send at once. Once `stopped`, nothing more is begun."""
 
     def __init__(
         self,
-        operation: Operation,
+        http: Sender,
         requests: RowRequests,
-        judge: ResponseClassifier,
-        ledger: OutcomeTracker,
+        classifier: ResponseClassifier,
+        tracker: OutcomeTracker,
         journal: Journal | None,
         sending: SendingFields,
         *,
@@ -44,171 +53,147 @@ class RowSender:
     ) -> None:
         self.stopped = False
         # The failure that stopped the write, with its row.
-        self.cause: tuple[int, RowOutcome] | None = None
-        self._operation, self._requests, self._judge = operation, requests, judge
-        self._ledger, self._journal, self._keys = ledger, journal, keys
+        self.cause: FailedRow | None = None
+        self._http, self._requests, self._classifier = http, requests, classifier
+        self._tracker, self._journal, self._keys = tracker, journal, keys
         self._stop_at_failure = stop_at_failure
         self._halve_on = {_TOO_LARGE, *(ABOUT_THE_ROWS if sending.split_rejected else ())}
 
-    def deliver(self, parcel: RowBatch) -> None:
+    def send(self, batch: RowBatch) -> None:
         if self.stopped:
             return
-        positions = parcel.positions
-        key = self._keys and (parcel.key or self._keys(positions, parcel.digests))
+        positions = batch.positions
+        key = self._keys and (batch.key or self._keys(positions, batch.digests))
         try:
-            request = self._requests.request(parcel, key)
+            request = self._requests.request(batch, key)
         except ConfigError as error:  # A file has gone since it was checked.
-            self._settle(None, parcel, self._judge.unanswered(error, parcel.doubted))
+            outcome = self._classifier.classify_error(error, batch.in_doubt)
+            self._record_outcome(None, batch, outcome)
             return
-        number = self._intend(parcel, key)
-        if not self._ledger.sending(positions):
+        entry = self._record_intent(batch, key)
+        if not self._tracker.set_in_flight(positions):
             return
         try:
-            response = self._operation.send(request)
+            response = self._http.send(request)
         except (RequestError, ConfigError) as error:
-            self._settle(number, parcel, self._judge.unanswered(error, parcel.doubted))
+            outcome = self._classifier.classify_error(error, batch.in_doubt)
+            self._record_outcome(entry, batch, outcome)
             if isinstance(error, ConfigError):
                 raise
             # Asking again for each row with refused credentials could lock the account.
             self.stopped = self.stopped or isinstance(error, AuthError)
             return
-        # Too large now was too large before; and to a key the server gives its first response again.
-        tells = response.status == _TOO_LARGE or bool(key and response.status in ABOUT_THE_ROWS)
-        in_doubt = (parcel.doubted or response.doubtful) and not tells
+        # These refusals hold for earlier attempts too: the size was the same, and a server
+        # repeats its first response to an idempotency key.
+        conclusive = (_TOO_LARGE, *(ABOUT_THE_ROWS if key else ()))
+        in_doubt = (batch.in_doubt or response.doubtful) and response.status not in conclusive
         try:
-            verdict = self._judge.answered(response, parcel, in_doubt)
+            outcome = self._classifier.classify_response(response, batch, in_doubt)
         finally:
             response.close()
-        refused = verdict.fates[0].outcome != ACCEPTED and not in_doubt
-        if refused and len(parcel) > 1 and response.status in self._halve_on:
-            self._halve(number, parcel)
+        refused = outcome.rows[0].outcome != ACCEPTED and not in_doubt
+        if refused and len(batch) > 1 and response.status in self._halve_on:
+            self._send_halves(entry, batch)
         else:
-            self._settle(number, parcel, verdict)
+            self._record_outcome(entry, batch, outcome)
 
-    def _intend(self, parcel: RowBatch, key: str | None) -> int | None:
+    def _record_intent(self, batch: RowBatch, key: str | None) -> int | None:
         if self._journal is None:
             return None
-        lane = self._requests.lane(parcel)
-        address = None if lane is None else hashlib.sha256(lane.encode()).digest()[:16]
-        return self._journal.intend(parcel.positions, parcel.digests, key, address)
+        url = self._requests.row_url(batch)
+        digest = None if url is None else hashlib.sha256(url.encode()).digest()[:16]
+        return self._journal.record_intent(batch.positions, batch.digests, key, digest)
 
-    def _halve(self, number: int | None, parcel: RowBatch) -> None:
-        self._ledger.waiting(parcel.positions)
-        self._record(number, parcel, _TO_BE_HALVED)
-        middle = (len(parcel) + 1) // 2
-        self.deliver(parcel[:middle])
-        self.deliver(parcel[middle:])
+    def _send_halves(self, entry: int | None, batch: RowBatch) -> None:
+        self._tracker.set_waiting(batch.positions)
+        self._record_in_journal(entry, batch, _TO_BE_HALVED)
+        middle = (len(batch) + 1) // 2
+        self.send(batch[:middle])
+        self.send(batch[middle:])
 
-    def _settle(self, number: int | None, parcel: RowBatch, verdict: BatchOutcome) -> None:
-        failure = self._ledger.settle(parcel.positions, verdict)
+    def _record_outcome(self, entry: int | None, batch: RowBatch, outcome: BatchOutcome) -> None:
+        failure = self._tracker.record(batch.positions, outcome)
         if failure and self._stop_at_failure:
             self.stopped = True
             self.cause = self.cause or failure
-        self._record(number, parcel, verdict)
+        self._record_in_journal(entry, batch, outcome)
 
-    def _record(self, number: int | None, parcel: RowBatch, verdict: BatchOutcome) -> None:
-        if self._journal is not None and number is not None:
-            self._journal.settle(number, parcel.positions, verdict.status, verdict.fates)
-
-
-# How many rows may wait behind their URL while later rows go ahead.
-_MOST_WAITING = 1000
+    def _record_in_journal(self, entry: int | None, batch: RowBatch, outcome: BatchOutcome) -> None:
+        if self._journal is not None and entry is not None:
+            self._journal.record_outcome(entry, batch.positions, outcome)
 
 
-def batched(parcels: Iterable[RowBatch], size: int) -> Iterator[RowBatch]:
-    """Full batches, whatever the sizes that come in. A doubted request stays as it was."""
-    batch = RowBatch()
-    for parcel in parcels:
-        if parcel.doubted:
-            if batch:
-                yield batch
-            batch = RowBatch()
-            yield parcel
-            continue
-        start = 0
-        if batch:
-            start = size - len(batch)
-            batch.extend(parcel[:start])
-            if len(batch) < size:
-                continue
-            yield batch
-        while start + size <= len(parcel):
-            yield parcel[start : start + size]
-            start += size
-        batch = parcel[start:]
-    if batch:
-        yield batch
-
-
-def in_order(parcels: Iterable[RowBatch], courier: RowSender, report: Callable[[], None]) -> None:
-    for parcel in parcels:
-        courier.deliver(parcel)
+def send_in_order(
+    batches: Iterable[RowBatch], sender: RowSender, report: Callable[[], None]
+) -> None:
+    for batch in batches:
+        sender.send(batch)
         report()
-        if courier.stopped:
+        if sender.stopped:
             return
 
 
-class Lanes:
-    """Delivers `width` parcels at once, but those of one lane one after another."""
+class ConcurrentSender:
+    """Sends several batches at once. Those for one URL go one after another, in order."""
 
     def __init__(
         self,
-        operation: Operation,
-        courier: RowSender,
-        lane_of: Callable[[RowBatch], str | None],
-        width: int,
+        http: Sender,
+        sender: RowSender,
+        url_of: Callable[[RowBatch], str | None],
+        concurrency: int,
         report: Callable[[], None],
     ) -> None:
-        self._operation, self._courier, self._lane_of = operation, courier, lane_of
-        self._width, self._report = width, report
+        self._http, self._sender, self._url_of = http, sender, url_of
+        self._concurrency, self._report = concurrency, report
         self._running: dict[Future[None], str | None] = {}
-        self._behind: dict[str | None, deque[RowBatch]] = {}
+        self._queued: dict[str | None, deque[RowBatch]] = {}
         self._waiting = 0
         self._done: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
 
-    def deliver(self, parcels: Iterable[RowBatch]) -> None:
+    def send(self, batches: Iterable[RowBatch]) -> None:
         try:
-            for parcel in parcels:
-                self._admit(parcel)
-                while len(self._running) >= self._width or self._waiting >= _MOST_WAITING:
-                    self._collect()
-                if self._courier.stopped:
+            for batch in batches:
+                self._start_or_queue(batch)
+                while len(self._running) >= self._concurrency or self._waiting >= _MOST_WAITING:
+                    self._wait_for_one()
+                if self._sender.stopped:
                     break
             while self._running:
-                self._collect()
+                self._wait_for_one()
         except Exception:
-            # Requests under way are heard out, so that their rows needn't end as unknown.
-            self._courier.stopped = True
+            # Waits for the requests in flight, so that their rows don't end as unknown.
+            self._sender.stopped = True
             for future in self._running:
                 future.exception()
             raise
 
-    def _admit(self, parcel: RowBatch) -> None:
-        lane = self._lane_of(parcel)
-        if lane in self._behind:
-            self._behind[lane].append(parcel)
+    def _start_or_queue(self, batch: RowBatch) -> None:
+        url = self._url_of(batch)
+        if url in self._queued:
+            self._queued[url].append(batch)
             self._waiting += 1
             return
-        if lane is not None:
-            self._behind[lane] = deque()
-        self._start(parcel, lane)
+        if url is not None:
+            self._queued[url] = deque()
+        self._start(batch, url)
 
-    def _start(self, parcel: RowBatch, lane: str | None) -> None:
-        future = self._operation.submit(self._courier.deliver, parcel)
-        self._running[future] = lane
+    def _start(self, batch: RowBatch, url: str | None) -> None:
+        future = self._http.submit(self._sender.send, batch)
+        self._running[future] = url
         future.add_done_callback(self._done.put)
 
-    def _collect(self) -> None:
+    def _wait_for_one(self) -> None:
         try:
-            # Not for ever: a Ctrl-C that comes just as the wait begins doesn't end it.
+            # A timeout, since an endless wait misses a Ctrl-C that comes just as it begins.
             future = self._done.get(timeout=0.1)
         except queue.Empty:
             return
-        lane = self._running.pop(future)
+        url = self._running.pop(future)
         future.result()
-        if self._behind.get(lane):
+        if self._queued.get(url):
             self._waiting -= 1
-            self._start(self._behind[lane].popleft(), lane)
+            self._start(self._queued[url].popleft(), url)
         else:
-            self._behind.pop(lane, None)
+            self._queued.pop(url, None)
         self._report()

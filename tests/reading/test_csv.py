@@ -191,3 +191,24 @@ def test_bad_files_name_the_cause(read, tiny_blocks, body, fields, cause):
 )
 def test_encodings(read, body, label, fields):
     assert read(body, label, **fields)["t"] == ["Žilina"]
+
+
+def test_a_wrong_delimiter_suggests_the_right_one(answering):
+    connection = answering("a;b\n1;2\n", CSV, csv_delimiter="pipe")
+    with pytest.raises(ParseError) as caught:
+        connection.read()
+    error = caught.value
+    assert (error.kind, error.hint) == ("csv_delimiter", 'Set csv_delimiter="semicolon".')
+    assert list(connection.replace(**error.suggested).read()) == ["a", "b"]
+
+
+def test_a_guessed_encoding_is_in_the_hint_and_never_suggested(read):
+    with pytest.raises(ParseError) as caught:
+        read("town,note\nZürich,schöne Grüße aus der Höhe\n".encode("cp1252"), CSV)
+    error = caught.value
+    assert (error.kind, error.suggested) == ("response_encoding", {})
+    assert f'response_encoding="{error.candidates[0]}"' in error.hint
+
+
+def test_a_title_above_decimal_commas_does_not_hide_the_delimiter(read):
+    assert read("Sales report\nid;price\n1;2,50\n", CSV) == {"id": [1], "price": [2.5]}

@@ -173,7 +173,7 @@ def test_a_200_that_reports_failure_raises(read, body):
         ("Service unavailable", {}, "plain text"),
     ],
 )
-def test_bad_answers_name_the_cause_and_the_place(read, body, fields, cause):
+def test_bad_responses_name_the_cause_and_the_place(read, body, fields, cause):
     with pytest.raises(ParseError, match=cause) as caught:
         read(body, **fields)
     assert "GET http://127.0.0.1" in str(caught.value)
@@ -230,3 +230,45 @@ def test_a_stream_that_ends_in_an_error_raises(read):
 
 def test_records_path_applies_to_each_json_line(read):
     assert read('{"r": [{"n": 1}]}\n{"r": [{"n": 2}]}\n', JSONL, records_path="r") == {"n": [1, 2]}
+
+
+def test_a_wrong_records_path_suggests_the_only_list(answering):
+    connection = answering({"orders": [{"id": 1}]}, records_path="items")
+    with pytest.raises(ParseError) as caught:
+        connection.read()
+    error = caught.value
+    assert (error.kind, error.hint) == ("records_path", "Check records_path.")
+    assert list(connection.replace(**error.suggested).read()["id"]) == [1]
+
+
+def test_nothing_is_suggested_where_two_lists_could_be_the_records(read):
+    with pytest.raises(ParseError, match="cats or dogs") as caught:
+        read({"cats": [{"id": 1}], "dogs": [{"id": 2}]})
+    error = caught.value
+    assert (error.kind, error.hint, error.suggested) == (
+        "records_path",
+        "Set records_path to one.",
+        {},
+    )
+
+
+@pytest.mark.parametrize(
+    ("report", "fails"),
+    [
+        ({"hasErrors": True}, True),
+        ({"validationErrors": ["no"]}, True),
+        ({"errcode": 40001}, True),
+        ({"timed_out": True}, True),
+        ({"hasErrors": False}, False),
+        ({"error": "000"}, False),
+        ({"errcode": 200}, False),
+    ],
+)
+def test_reads_and_writes_agree_on_what_reports_a_failure(answering, report, fails):
+    connection = answering(report | {"data": [{"n": 1}]})
+    assert connection.replace(method="POST").write([{"n": 1}], on_error="continue").ok != fails
+    if fails:
+        with pytest.raises(RequestError, match=next(iter(report))):
+            connection.read()
+    else:
+        assert len(connection.read()) == 1

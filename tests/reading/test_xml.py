@@ -159,17 +159,17 @@ def test_no_records(read, body):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_bad_answers(read, body, fields, error, cause):
+def test_bad_responses(read, body, fields, error, cause):
     with pytest.raises(error, match=cause):
         read(body, XML, **fields)
 
 
-def test_a_large_answer_that_is_cut_raises(read, tiny_blocks):
+def test_a_large_response_that_is_cut_raises(read, tiny_blocks):
     with pytest.raises(ParseError, match="XML is broken"):
         read("<r>" + "<o><n>1</n></o>" * 50, XML)
 
 
-def test_a_large_answer_is_not_judged_by_its_start_alone(read, tiny_blocks):
+def test_a_large_response_is_checked_beyond_its_start(read, tiny_blocks):
     orders = "<orders>" + "<o n='1'/>" * 30 + "</orders>"
     assert read(f"<r><note>{'x' * 500}</note>{orders}</r>", XML) == {"@n": [1] * 30}
     with pytest.raises(ParseError, match=r"users/u or \./orders/o"):
@@ -184,7 +184,7 @@ def test_a_large_answer_is_not_judged_by_its_start_alone(read, tiny_blocks):
         "<o n='{0}'><o n='{0}'/></o>",
     ],
 )
-def test_a_large_answer_keeps_every_record_however_they_are_bundled(read, tiny_blocks, bundle):
+def test_a_large_response_keeps_every_record_however_they_are_bundled(read, tiny_blocks, bundle):
     body = f"<r>{''.join(map(bundle.format, range(400)))}</r>"
     assert read(body, XML, records_path=".//o")["@n"] == [n // 2 for n in range(800)]
 
@@ -194,8 +194,8 @@ def test_own_entities_expand_and_outside_ones_never_load(read, serve, tmp_path):
     own = f'<!DOCTYPE r SYSTEM "{other.url}/r.dtd" [<!ENTITY e "b">]><r><o><t>a&e;c</t></o></r>'
     assert read(own, XML) == {"t": ["abc"]}
     (tmp_path / "private").write_text("private")
-    address = (tmp_path / "private").as_uri()
-    outside = f'<!DOCTYPE r [<!ENTITY e SYSTEM "{address}">]><r><o><t>&e;</t></o></r>'
+    url = (tmp_path / "private").as_uri()
+    outside = f'<!DOCTYPE r [<!ENTITY e SYSTEM "{url}">]><r><o><t>&e;</t></o></r>'
     with pytest.raises(ParseError, match="Entity"):
         read(outside, XML)
     assert other.calls == []

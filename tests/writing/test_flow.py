@@ -12,7 +12,7 @@ import pytest
 from rest_connector import ConfigError, Progress, WriteError
 from rest_connector.write import prepare, write
 from tests.loopback import Answer, columns, numbered
-from tests.writing.test_outcomes import fates
+from tests.writing.test_outcomes import letters
 
 
 def test_rows_are_drawn_only_as_they_are_sent(sink):
@@ -70,7 +70,7 @@ def test_a_source_that_fails_midway_leaves_a_report(sink, concurrency):
     with pytest.raises(WriteError, match="OSError: disk gone") as caught:
         connection.write(rows())
     assert isinstance(caught.value.__cause__, OSError)
-    assert fates(caught.value.result) == "AAN"
+    assert letters(caught.value.result) == "AAN"
     assert columns(caught.value.result.failed_rows) == {"n": [3]}
 
 
@@ -82,7 +82,7 @@ def test_a_lazy_row_that_cannot_be_sent_leaves_a_report(sink, row, format):
     with pytest.raises(ConfigError, match=r"Row 3 .*column '(n|new)'") as caught:
         connection.write(iter([*numbered(1, 2), row, {"n": 4}]))
     assert isinstance(caught.value, WriteError)
-    assert fates(caught.value.result) == "AAN"
+    assert letters(caught.value.result) == "AAN"
 
 
 def test_a_table_too_large_to_keep_encoded_is_sent_the_same(bodies, monkeypatch):
@@ -100,7 +100,7 @@ def test_concurrent_rows_are_under_way_together(serve):
     assert columns(result.outcomes)["response.id"] == list(range(1, 13))
 
 
-def test_rows_for_one_address_keep_their_order(serve):
+def test_rows_for_one_url_keep_their_order(serve):
     other_is_done, finished = threading.Event(), []
 
     def script(call):
@@ -116,7 +116,7 @@ def test_rows_for_one_address_keep_their_order(serve):
     assert finished == [3, 4, 5, 0, 1, 2]
 
 
-def test_a_concurrent_write_that_stops_hears_out_what_is_under_way(serve):
+def test_a_concurrent_write_that_stops_waits_for_requests_in_flight(serve):
     together = threading.Barrier(3, timeout=30)
 
     def script(call):
@@ -152,7 +152,7 @@ def test_ctrl_c_still_reports(serve, concurrency):
     with pytest.raises(KeyboardInterrupt) as caught:
         connection.write(rows)
     over.set()
-    assert fates(caught.value.result) == "AUN"
+    assert letters(caught.value.result) == "AUN"
     assert "1 accepted" in caught.value.__notes__[0]
 
 

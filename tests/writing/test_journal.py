@@ -18,7 +18,7 @@ import pytest
 
 from rest_connector import ConfigError, Connection, WriteError
 from tests.loopback import Answer, columns, hang_up, numbered
-from tests.writing.test_outcomes import fates
+from tests.writing.test_outcomes import letters
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "journal-1.sqlite"
 KEYED = {"idempotency_header": "Idempotency-Key"}
@@ -49,10 +49,10 @@ def test_a_rerun_sends_only_what_is_safe(serve, journal, fields, again, expected
     server = serve(troubled)
     connection = server.connection(**{"method": "POST", "max_retries": 0} | fields)
     first = connection.write(given(numbered(1, 4)), on_error="continue", journal=journal)
-    assert fates(first) == "ARUA"
+    assert letters(first) == "ARUA"
     server.script = {}
     result = connection.write(given(numbered(1, 4)), on_error="continue", journal=journal)
-    assert ([call.json["n"] for call in server.calls[4:]], fates(result)) == (again, expected)
+    assert ([call.json["n"] for call in server.calls[4:]], letters(result)) == (again, expected)
     assert columns(result.outcomes)["response.id"] == [10, None, None, 40]
 
 
@@ -76,7 +76,7 @@ def test_a_doubt_outlasts_a_refused_repeat(serve, journal):
     server = serve(lambda call: [hang_up, Answer(status=401), {}][call.number - 1])
     connection = server.connection(method="POST", max_retries=0, **KEYED)
     runs = [connection.write(numbered(1, 1), on_error="continue", journal=journal) for _ in "123"]
-    assert list(map(fates, runs)) == ["U", "U", "A"]
+    assert list(map(letters, runs)) == ["U", "U", "A"]
     assert len({call.headers["Idempotency-Key"] for call in server.calls}) == 1
 
 
@@ -85,7 +85,7 @@ def test_a_doubtful_put_never_overwrites_a_later_one(serve, journal):
     connection = server.connection(method="PUT", resource_path="/{{id}}", max_retries=0)
     rows = [{"id": 1, "n": 3}, {"id": 1, "n": 4}]
     for _ in range(2):
-        assert fates(connection.write(rows, on_error="continue", journal=journal)) == "UA"
+        assert letters(connection.write(rows, on_error="continue", journal=journal)) == "UA"
     assert len(server.calls) == 2
 
 
@@ -94,7 +94,7 @@ def test_unknown_rows_do_not_hold_up_the_rest_but_still_raise(serve, journal):
     for expected in ("UN", "UA"):
         with pytest.raises(WriteError, match="unknown outcome") as caught:
             connection.write(numbered(3, 4), journal=journal)
-        assert fates(caught.value.result) == expected
+        assert letters(caught.value.result) == expected
 
 
 def test_a_rerun_that_stops_early_knows_what_went_before(serve, journal):
@@ -104,7 +104,7 @@ def test_a_rerun_that_stops_early_knows_what_went_before(serve, journal):
     connection.write(rows, on_error="continue", journal=journal)
     with pytest.raises(WriteError) as caught:
         connection.write(rows, journal=journal)
-    assert fates(caught.value.result) == "R" * 100 + "A" * 400
+    assert letters(caught.value.result) == "R" * 100 + "A" * 400
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_other_rows_need_a_new_journal(sink, journal, other, first, second):
     assert len(sink.calls) == 3
 
 
-def test_a_new_secret_keeps_the_journal_and_a_new_address_does_not(sink, journal):
+def test_a_new_secret_keeps_the_journal_and_a_new_url_does_not(sink, journal):
     connection = sink.connection(method="POST", query_params={"api_key": "old"})
     connection.write(numbered(1, 1), journal=journal)
     assert (
@@ -127,7 +127,7 @@ def test_a_new_secret_keeps_the_journal_and_a_new_address_does_not(sink, journal
         .write(numbered(1, 1), journal=journal)
         .ok
     )
-    with pytest.raises(ConfigError, match="another method, address"):
+    with pytest.raises(ConfigError, match="another method, URL"):
         connection.replace(resource_path="/other").write(numbered(1, 1), journal=journal)
     assert len(sink.calls) == 1
 
@@ -170,7 +170,7 @@ def test_format_version_1_opens_and_a_newer_one_is_refused(journal):
         base_url="http://127.0.0.1:47311", resource_path="/items", method="POST"
     )
     result = connection.write(numbered(1, 4), dry_run=True, journal=journal)
-    assert (fates(result), [request.text for request in result.requests]) == ("ANUA", ['{"n":2}'])
+    assert (letters(result), [request.text for request in result.requests]) == ("ANUA", ['{"n":2}'])
     assert columns(result.outcomes)["response.id"] == [10, None, None, 40]
     with contextlib.closing(sqlite3.connect(journal)) as database:
         database.execute("PRAGMA user_version = 2")
@@ -246,7 +246,7 @@ def test_killed_at_20_moments(serve, tmp_path, keyed):
                     numbered(0, count - 1), on_error="continue", journal=journal
                 )
             assert set(store.effects.values()) == {1}
-            unknown = {n for n, fate in enumerate(fates(result)) if fate == "U"}
+            unknown = {n for n, letter in enumerate(letters(result)) if letter == "U"}
             assert set(range(count)) - set(store.effects) <= unknown
             assert result.accepted + len(unknown) == count
             assert len(unknown) <= (0 if keyed else width * size)

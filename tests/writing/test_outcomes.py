@@ -13,12 +13,12 @@ from tests.loopback import XML, Answer, columns, hang_up, numbered
 LETTERS = {"accepted": "A", "rejected": "R", "unknown": "U", "not_sent": "N"}
 
 
-def fates(result):
+def letters(result):
     return "".join(LETTERS[outcome] for outcome in result.outcomes["outcome"])
 
 
 @pytest.mark.parametrize(
-    ("answer", "fields", "fate", "attempts"),
+    ("response", "fields", "letter", "attempts"),
     [
         (Answer(status=204), {}, "A", 1),
         (Answer(status=303, headers={"Location": "/done"}), {}, "A", 1),
@@ -39,32 +39,32 @@ def fates(result):
         (hang_up, {"idempotency_header": "Idempotency-Key"}, "U", 2),
     ],
 )
-def test_by_status(serve, answer, fields, fate, attempts):
-    server = serve(lambda call: answer)
+def test_by_status(serve, response, fields, letter, attempts):
+    server = serve(lambda call: response)
     connection = server.connection(**{"method": "POST", "max_retries": 1} | fields)
     result = connection.write(numbered(1, 1), on_error="continue")
-    assert (fates(result), len(server.calls)) == (fate, attempts)
-    assert len(result.failed_rows) == (fate == "R")
+    assert (letters(result), len(server.calls)) == (letter, attempts)
+    assert len(result.failed_rows) == (letter == "R")
 
 
 def test_a_server_that_is_down_gets_nothing(sink):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        address = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
         with pytest.raises(WriteError, match=r"Row 1 .* wasn't sent") as caught:
-            sink.connection(method="POST", base_url=address).write(numbered(1, 2))
-    assert fates(caught.value.result) == "NN"
+            sink.connection(method="POST", base_url=url).write(numbered(1, 2))
+    assert letters(caught.value.result) == "NN"
 
 
 def test_a_refusal_after_a_doubtful_attempt_proves_nothing(serve):
     server = serve(lambda call: hang_up if call.number == 1 else Answer(status=404))
     result = server.connection(method="DELETE").write(numbered(1, 1), on_error="continue")
-    assert fates(result) == "U"
+    assert letters(result) == "U"
 
 
-def test_the_report_keeps_the_index_the_types_and_the_answers(serve):
-    answers = [Answer({"id": 2**62 + 1, "at": {"v": 1}}), Answer({"why": "no"}, status=422)]
-    server = serve(lambda call: answers[call.number - 1])
+def test_the_report_keeps_the_index_the_types_and_the_responses(serve):
+    responses = [Answer({"id": 2**62 + 1, "at": {"v": 1}}), Answer({"why": "no"}, status=422)]
+    server = serve(lambda call: responses[call.number - 1])
     frame = pd.DataFrame({"n": pd.array([1, 2**60 + 1, None], "Int64")}, index=["x", "y", "x"])
     with pytest.raises(
         WriteError, match=r"Row 2 \(index 'y'\) was rejected.*POST.*422.*why"
@@ -114,7 +114,7 @@ XML_RESULTS = "<r><x><ok>true</ok></x><x><ok>false</ok><why c='7'/></x><x><ok>tr
 
 
 @pytest.mark.parametrize(
-    ("answer", "fields", "expected"),
+    ("response", "fields", "expected"),
     [
         ({"count": 3, "errors": [], "ok": True}, {}, "AAA"),
         ({"errors": 0, "error": None, "failed": 0}, {}, "AAA"),
@@ -164,13 +164,13 @@ XML_RESULTS = "<r><x><ok>true</ok></x><x><ok>false</ok><why c='7'/></x><x><ok>tr
         ({"why": "done", "results": [FINE] * 3}, {"result_error_path": "why"}, "AAA"),
     ],
 )
-def test_failures_inside_a_batch_that_was_answered_2xx(serve, answer, fields, expected):
-    connection = serve(answer).connection(method="POST", send_mode="batch", **fields)
-    assert fates(connection.write(numbered(1, 3), on_error="continue")) == expected
+def test_failures_inside_a_batch_with_status_2xx(serve, response, fields, expected):
+    connection = serve(response).connection(method="POST", send_mode="batch", **fields)
+    assert letters(connection.write(numbered(1, 3), on_error="continue")) == expected
 
 
 @pytest.mark.parametrize(
-    ("answer", "fields", "expected"),
+    ("response", "fields", "expected"),
     [
         ({"ok": False}, {}, "R"),
         ({"status": "error", "message": "no"}, {}, "R"),
@@ -197,9 +197,9 @@ def test_failures_inside_a_batch_that_was_answered_2xx(serve, answer, fields, ex
         (Answer({}), {"result_error_path": "header:X-Why"}, "A"),
     ],
 )
-def test_failures_inside_a_row_that_was_answered_2xx(serve, answer, fields, expected):
-    connection = serve(answer).connection(method="POST", **fields)
-    assert fates(connection.write(numbered(1, 1), on_error="continue")) == expected
+def test_failures_inside_a_row_with_status_2xx(serve, response, fields, expected):
+    connection = serve(response).connection(method="POST", **fields)
+    assert letters(connection.write(numbered(1, 1), on_error="continue")) == expected
 
 
 @pytest.mark.parametrize("send_mode", ["row", "batch"])
@@ -217,7 +217,7 @@ def test_an_echo_may_change_the_case(serve):
 
 def test_a_refusal_is_no_echo_just_because_the_row_says_the_same(serve):
     connection = serve({"ok": False}).connection(method="POST")
-    assert fates(connection.write([{"probe": "a", "ok": False}], on_error="continue")) == "R"
+    assert letters(connection.write([{"probe": "a", "ok": False}], on_error="continue")) == "R"
 
 
 @pytest.mark.parametrize("method", ["POST", "PATCH"])
@@ -231,13 +231,13 @@ def test_failed_mappings_keep_absent_keys_and_nulls_apart(serve, bodies, method)
     ]
 
 
-def test_each_row_of_a_batch_gets_its_own_result_or_else_the_whole_answer(serve):
+def test_each_row_of_a_batch_gets_its_own_result_or_else_the_whole_response(serve):
     server = serve(lambda call: {"rows": [{"id": 8}, {"id": 9}]} if call.number == 1 else {"id": 5})
     result = server.connection(method="POST", send_mode="batch", batch_size=2).write(numbered(1, 4))
     assert columns(result.outcomes)["response.id"] == [8, 9, 5, 5]
 
 
-def test_an_xml_answer_has_typed_fields(serve):
+def test_an_xml_response_has_typed_fields(serve):
     server = serve(Answer('<x:r xmlns:x="urn:x" n="007"><x:id>17</x:id></x:r>', XML))
     found = columns(server.connection(method="POST").write(numbered(1, 1)).outcomes)
     assert (found["response.id"], found["response.@n"]) == ([17], ["007"])
@@ -259,7 +259,7 @@ def test_split_rejected_finds_the_bad_rows(serve, split, expected):
         lambda call: Answer(status=422 if any(r["n"] % 4 == 3 for r in call.json) else 201)
     )
     connection = server.connection(method="POST", send_mode="batch", split_rejected=split)
-    assert fates(connection.write(numbered(1, 8), on_error="continue")) == expected
+    assert letters(connection.write(numbered(1, 8), on_error="continue")) == expected
 
 
 @pytest.mark.parametrize("status", [200, 400])
@@ -271,3 +271,29 @@ def test_an_echoed_secret_is_in_no_report_or_journal(serve, tmp_path, status):
     assert columns(caught.value.result.outcomes)["response.error"] == ["Bearer ***"]
     assert "tiger" not in f"{caught.value} {columns(caught.value.result.outcomes)}"
     assert b"tiger" not in (tmp_path / "j").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("response", "fields", "hint"),
+    [
+        (Answer("Set fire to it.", status=500), {}, "idempotency_header or idempotent"),
+        (Answer("Set fire to it.", status=422), {"send_mode": "batch"}, "split_rejected finds"),
+        ({"errors": ["Set fire to it."]}, {"send_mode": "batch"}, "results_path, result_error"),
+    ],
+)
+def test_a_write_error_has_our_hint_and_the_servers_words_apart(serve, response, fields, hint):
+    with pytest.raises(WriteError) as caught:
+        serve(response).connection(method="POST", **fields).write(numbered(1, 2))
+    error = caught.value
+    assert error.hint.startswith(hint) and "fire" not in error.hint
+    assert "fire" in error.detail and hint not in error.detail
+    assert error.result.outcomes["error"].iloc[0].endswith(error.hint)
+
+
+@pytest.mark.parametrize("path", ["./n[@kind='bad']", "n[2]", "n[last()]", "/r/n[2]", ".//x:n[2]"])
+def test_an_xml_path_means_the_same_in_a_request_and_a_write(serve, path):
+    body = '<r xmlns:x="urn:x"><x:n kind="fine">saved</x:n><x:n kind="bad">full</x:n></r>'
+    connection = serve(Answer(body, XML)).connection(method="POST", result_error_path=path)
+    assert connection.request().get(path) == "full"
+    (error,) = connection.write(numbered(1, 1), on_error="continue").outcomes["error"]
+    assert "full" in error and "saved" not in error
