@@ -19,7 +19,7 @@ from rest_connector import formats
 from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.exact_json import exact_values
-from rest_connector.files import csvw, inputs, stray_rows
+from rest_connector.files import csvw, stray_rows, xlsx_read
 from rest_connector.files.atomic import read_text
 from rest_connector.formats.json_document import distinct_names
 from rest_connector.messages import listed, nearest, printable
@@ -62,8 +62,8 @@ def rows_in(
     name = printable(os.fspath(source)) if is_path else "Standard input"  # type: ignore[arg-type]
     suffix = PurePath(name.lower().removesuffix(".gz")).suffix
     try:
-        with inputs.opened(source, name) as file:
-            kind = inputs.binary_format(file) or suffix[1:]
+        with xlsx_read.opened(source, name) as file:
+            kind = xlsx_read.binary_format(file) or suffix[1:]
             if kind in ("csv", "json") and not file.read(1):
                 raise ParseError("It is empty, as a failed export leaves a file.")
             file.seek(0)
@@ -77,8 +77,8 @@ def rows_in(
             if dtypes:
                 raise ConfigError(f"--dtype is for text files; {name} has types of its own.")
             if kind == "parquet":
-                return with_named_index(inputs.read_parquet(file))
-            return _sheet_rows(inputs.read_sheet(file, sheet), parsing)
+                return with_named_index(xlsx_read.read_parquet(file))
+            return _sheet_rows(xlsx_read.read_sheet(file, sheet), parsing)
     except ParseError as problem:
         said = str(problem).replace("The response", "The file").replace("the response", "the file")
         raise ParseError(f"{name} can't be read. {said}") from None

@@ -11,7 +11,7 @@ from rest_connector.formats.xml_values import TEXT
 from rest_connector.paths.xml_path import local_name
 from rest_connector.spark.cast import TypeMismatch, check_case, fitted
 from rest_connector.table.batch import cells_of, spelling
-from rest_connector.table.cast import chosen_column
+from rest_connector.table.dtypes import chosen_column
 from rest_connector.table.json_column import items_of, list_array, struct_array
 
 

@@ -1,7 +1,7 @@
 """Records to typed columns. No network."""
 
 from rest_connector.table.batch import JSON, Batch
-from rest_connector.table.cast import parse_dtypes
+from rest_connector.table.dtypes import parse_dtypes
 from rest_connector.table.explode import Exploder
 from rest_connector.table.flatten import Gatherer
 from rest_connector.table.json_column import Lists

@@ -9,7 +9,6 @@ from rest_connector.config import ResponseFields
 from rest_connector.formats import RecordFormat
 from rest_connector.paths.xml_path import local_name
 from rest_connector.table.batch import JSON, Batch, Key, as_json, blanked
-from rest_connector.table.cast import chosen_column
 from rest_connector.table.column_names import (
     Column,
     column_names,
@@ -18,6 +17,7 @@ from rest_connector.table.column_names import (
     usual_name,
 )
 from rest_connector.table.columns import Columns, ColumnType
+from rest_connector.table.dtypes import chosen_column
 from rest_connector.table.json_column import JsonColumn, Lists, text_of
 from rest_connector.table.text_column import TextColumn, notations, without_empty
 from rest_connector.table.xml_columns import XmlColumns
