@@ -1,4 +1,8 @@
-"""Files that appear whole or not at all."""
+"""Writes files that appear whole or not at all.
+
+A `PendingFile` is written under a temporary name, and renamed once it is complete. Use `whole_file`
+where the name is known from the start, and `pending_file` where it comes later, as in a download.
+"""
 
 import contextlib
 import itertools
@@ -14,41 +18,99 @@ from rest_connector.files.names import split_extension
 from rest_connector.messages import printable
 
 
+class PendingFile:
+    def __init__(self, folder: Path, replacing: Path | None = None) -> None:
+        """`folder` is made only by `keep`, so that a failure leaves nothing behind."""
+        existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+        label = replacing.name[:40] if replacing else "download"
+        self._folder, self._path = folder, existing / f".{label}.{secrets.token_hex(6)}.part"
+        self.file: IO[bytes] = self._path.open("x+b")
+        if replacing:
+            # Before the first byte, so that private content is never readable by others.
+            with contextlib.suppress(OSError):
+                shutil.copymode(replacing, self._path)
+
+    def rename(self, final: Path) -> Path:
+        self._flush()
+        return self._path.replace(final)
+
+    def keep(self, name: str, *, overwrite: bool) -> Path:
+        """Names the file, with a number if the name is taken. A link is never followed."""
+        final = self._folder / name
+        with _explain_failure(final, ValueError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            if overwrite and not final.is_dir():
+                if final.is_file() and not final.is_symlink():
+                    shutil.copymode(final, self._path)
+                return self.rename(final)
+            self._flush()
+            stem, extension = split_extension(name)
+            numbered = (self._folder / f"{stem} ({n}){extension}" for n in itertools.count(2))
+            return next(filter(self._claim, itertools.chain([final], numbered)))
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self.file.close()
+        self._path.unlink(missing_ok=True)
+
+    def _flush(self) -> None:
+        self.file.flush()
+        os.fsync(self.file.fileno())
+        self.file.close()
+
+    def _claim(self, path: Path) -> bool:
+        """Takes the name only if it is free, in one step."""
+        try:
+            try:
+                os.link(self._path, path)
+            except OSError:
+                # Some file systems have no hard links. A name that is taken fails here too.
+                path.touch(exist_ok=False)
+                self._path.replace(path)
+        except FileExistsError:
+            return False
+        return True
+
+
+@contextlib.contextmanager
+def pending_file(folder: Path) -> Iterator[PendingFile]:
+    """A file that is deleted unless its `keep` is called."""
+    with _explain_failure(folder, ValueError):
+        pending = PendingFile(folder)
+    with _explain_failure(folder), contextlib.closing(pending):
+        yield pending
+
+
+arriving = pending_file
+
+
 @contextlib.contextmanager
 def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file under a temporary name, which becomes `path` if the block ends without an error.
+    """A file that becomes `path` if the block ends without an error.
 
     A place that can't be written is refused on entry, before any work is done. The folder must
     exist. A file that is replaced keeps its permissions, and a link stays a link.
     """
-    given = Path(os.path.expanduser(path))
-    shown = printable(os.fspath(path))
-    final = Path(os.path.realpath(given))
-    temporary = final.parent / f".{final.name[:40]}.{secrets.token_hex(6)}.part"
-    with contextlib.ExitStack() as cleanup:
-        try:
-            if given.is_dir() or os.fspath(path).endswith(("/", os.sep)):
-                raise ConfigError(f"{shown} is a folder. Give the name of a file.")
-            # A pipe or a device can't be replaced, only written to.
-            in_place = given.exists() and not given.is_file()
-            file = cleanup.enter_context(given.open("wb") if in_place else _new(temporary, final))
-        except FileNotFoundError:
-            raise ConfigError(f"{shown} can't be written: its folder doesn't exist.") from None
-        except (OSError, ValueError) as error:
-            raise ConfigError(f"{shown} can't be written: {_reason(error)}.") from None
-        try:
+    given, shown = Path(os.path.expanduser(path)), printable(os.fspath(path))
+    with _explain_failure(path, ValueError):
+        if given.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+            raise ConfigError(f"{shown} is a folder.", hint="Give the name of a file.")
+        final = Path(os.path.realpath(given))
+        # A pipe or a device can't be replaced, only written to.
+        in_place = given.exists() and not given.is_file()
+        if not (in_place or final.parent.exists()):
+            raise ConfigError(f"{shown} can't be written: its folder doesn't exist.")
+        pending = None if in_place else PendingFile(final.parent, replacing=final)
+        file = pending.file if pending else given.open("wb")
+    try:
+        with contextlib.closing(pending or file):
             yield file
-            file.flush()
-            if not in_place:
-                os.fsync(file.fileno())
-                file.close()
-                temporary.replace(final)
-        except OSError as error:
-            with contextlib.suppress(OSError):
-                file.close()
-            if isinstance(error, BrokenPipeError):
-                raise
-            raise RestConnectorError(f"{shown} wasn't written: {_reason(error)}.") from None
+            if pending:
+                pending.rename(final)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise RestConnectorError(f"{shown} wasn't written: {describe_os_error(error)}.") from None
 
 
 def read_text(path: str | os.PathLike[str], *, called: str | None = None) -> str:
@@ -56,90 +118,25 @@ def read_text(path: str | os.PathLike[str], *, called: str | None = None) -> str
     try:
         return Path(os.path.expanduser(path)).read_text("utf-8-sig")
     except (OSError, ValueError) as error:
-        reason = "it isn't UTF-8 text" if isinstance(error, UnicodeError) else _reason(error)
+        reason = (
+            "it isn't UTF-8 text" if isinstance(error, UnicodeError) else describe_os_error(error)
+        )
         shown = called or printable(os.fspath(path))
         raise ConfigError(f"{shown} can't be read: {reason}.") from None
 
 
-@contextlib.contextmanager
-def _new(temporary: Path, replacing: Path) -> Iterator[IO[bytes]]:
-    file = temporary.open("xb")
-    try:
-        with file:
-            # Before the first byte, so that a private file's successor is never open to others.
-            with contextlib.suppress(OSError):
-                shutil.copymode(replacing, temporary)
-            yield file
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-def _reason(error: Exception) -> str:
+def describe_os_error(error: Exception) -> str:
     reason = getattr(error, "strerror", None) or str(error)
     return reason[:1].lower() + reason[1:]
 
 
-class Arrival:
-    def __init__(self, folder: Path, temporary: Path, file: IO[bytes]) -> None:
-        self._folder, self._temporary, self.file = folder, temporary, file
-
-    def keep(self, name: str, *, overwrite: bool) -> Path:
-        """Gives the file its name. A link of that name is replaced, never followed."""
-        final = self._folder / name
-        with _explained(final):
-            self.file.flush()
-            os.fsync(self.file.fileno())
-            self.file.close()
-            self._folder.mkdir(parents=True, exist_ok=True)
-            if overwrite and not final.is_dir():
-                if final.is_file() and not final.is_symlink():
-                    shutil.copymode(final, self._temporary)
-                return self._temporary.replace(final)
-            stem, extension = split_extension(name)
-            numbered = (self._folder / f"{stem} ({n}){extension}" for n in itertools.count(2))
-            return next(filter(self._claim, itertools.chain([final], numbered)))
-
-    def _claim(self, path: Path) -> bool:
-        """Takes the name only if it is free, in one step."""
-        try:
-            try:
-                os.link(self._temporary, path)
-            except FileExistsError:
-                raise
-            except OSError:
-                # Some file systems have no hard links.
-                path.touch(exist_ok=False)
-                self._temporary.replace(path)
-        except FileExistsError:
-            return False
-        return True
-
-
 @contextlib.contextmanager
-def arriving(folder: Path) -> Iterator[Arrival]:
-    """Unless `keep` is called, nothing is left: not even a folder is made."""
-    with _explained(folder):
-        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-        temporary = nearest / f".download.{secrets.token_hex(6)}.part"
-        file = temporary.open("x+b")
-    try:
-        yield Arrival(folder, temporary, file)
-    except OSError as problem:
-        raise _unwritable(folder, problem) from None
-    finally:
-        with contextlib.suppress(OSError):
-            file.close()
-        temporary.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def _explained(place: Path) -> Iterator[None]:
+def _explain_failure(
+    path: str | os.PathLike[str], also: type[Exception] = OSError
+) -> Iterator[None]:
+    """`also` is ValueError where a name is first used, since it may hold a NUL."""
     try:
         yield
-    except (OSError, ValueError) as problem:
-        raise _unwritable(place, problem) from None
-
-
-def _unwritable(place: Path, problem: Exception) -> ConfigError:
-    why = getattr(problem, "strerror", None) or problem
-    return ConfigError(f"{printable(str(place))} can't be written: {why}.")
+    except (OSError, also) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ConfigError(f"{printable(os.fspath(path))} can't be written: {reason}.") from None
