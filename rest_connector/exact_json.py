@@ -1,6 +1,7 @@
 """JSON text to Python values and back, without altering a number."""
 
 import decimal
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,8 @@ import msgspec
 from rest_connector.errors import ParseError
 
 MAX_DEPTH = 200
+# The characters that a JSON string escapes. msgspec takes none of them in a struct's field name.
+NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 
 Text = bytes | msgspec.Raw
 
@@ -35,8 +38,8 @@ def _to_builtin(value: Any) -> Any:
 
 
 _EXACT = msgspec.json.Decoder(float_hook=exact_number)
-# Here a fraction stays a Raw, which is the number as it was spelled.
-_SPELLED = msgspec.json.Decoder(float_hook=msgspec.Raw)
+# Keeps each fraction as its original text, so 1.10 doesn't become 1.1.
+_VERBATIM = msgspec.json.Decoder(float_hook=msgspec.Raw)
 _ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=_to_builtin)
 
 # The package's one JSON encoder. A Decimal is written as a number, with all its digits. A value
@@ -46,13 +49,16 @@ encode_lines = _ENCODER.encode_lines
 
 
 def exact_values(lines: Text) -> list[Any]:
-    """The values in JSON texts that white space separates."""
+    """Decodes JSON texts that are separated by white space."""
     return _decode_lines(_EXACT, lines)
 
 
-def spelled_values(texts: Iterable[Text]) -> list[Any]:
-    """Values that `encode` writes back with every number spelled as it came."""
-    return _decode_lines(_SPELLED, b"\n".join(texts))
+def verbatim_values(texts: Iterable[Text]) -> list[Any]:
+    """Values that `encode` writes back with the original digits of every number."""
+    return _decode_lines(_VERBATIM, b"\n".join(texts))
+
+
+spelled_values = verbatim_values
 
 
 def too_deep() -> ParseError:

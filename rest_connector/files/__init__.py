@@ -1,1 +1,1 @@
-"""Files, journals, saved connections and databases."""
+"""Reads rows from a user's files, and writes tables to files."""

@@ -22,7 +22,7 @@ def text_columns(path: str | os.PathLike[str]) -> list[str]:
         return [str(column["titles"]) for column in columns if column.get("datatype") == "string"]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ConfigError(
-            f"{printable(str(beside))} doesn't list the columns' types. Fix or delete it."
+            f"{printable(str(beside))} doesn't list the columns' types.", hint="Fix or delete it."
         ) from None
 
 

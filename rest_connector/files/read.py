@@ -1,12 +1,17 @@
-"""The rows of a user's file, by the readers that responses go through."""
+"""Reads the rows of a user's file. `rows_from_file` takes every format.
 
-import csv
+Parquet and xlsx are known by their first bytes. Text goes through the same parsers and typing as a
+response, and then through the checks in stray_rows.py, since these rows are about to be sent.
+"""
+
+import contextlib
 import dataclasses
 import functools
-import io
-import logging
 import os
-from collections.abc import Collection, Iterable, Mapping
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import IO, Any, TypeAlias
 
@@ -20,16 +25,11 @@ from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.exact_json import exact_values
 from rest_connector.files import csvw, stray_rows, xlsx_read
-from rest_connector.files.atomic import read_text
-from rest_connector.formats.json_document import distinct_names
+from rest_connector.files.atomic import describe_os_error, read_text
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import format_value
-from rest_connector.table import parse_dtypes
+from rest_connector.table import Gatherer, Schema, Spooled, parse_dtypes
 from rest_connector.table.origin import with_named_index
-from rest_connector.table.spool import read_file
-
-log = logging.getLogger(__name__)
-
 
 FileRows: TypeAlias = pa.Table | pd.DataFrame | list[dict[str, Any]]
 
@@ -41,11 +41,12 @@ _CONTENT_TYPES = {
     ".tsv": "text/tab-separated-values",
     ".xml": "application/xml",
 }
-_ROWS_SAMPLED = 100
-_PADDED = r"^\d+\.\d*0$"
+_TRAILING_ZERO = r"^\d+\.\d*0$"
+_OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_SCALAR = msgspec.json.Decoder(int | float | bool)
 
 
-def rows_in(
+def rows_from_file(
     source: str | os.PathLike[str] | IO[bytes],
     parsing: ResponseFields,
     *,
@@ -62,29 +63,90 @@ def rows_in(
     name = printable(os.fspath(source)) if is_path else "Standard input"  # type: ignore[arg-type]
     suffix = PurePath(name.lower().removesuffix(".gz")).suffix
     try:
-        with xlsx_read.opened(source, name) as file:
-            kind = xlsx_read.binary_format(file) or suffix[1:]
+        with _open_seekable(source, name) as file:
+            kind = _binary_format(file) or suffix[1:]
             if kind in ("csv", "json") and not file.read(1):
                 raise ParseError("It is empty, as a failed export leaves a file.")
             file.seek(0)
             if sheet is not None and kind != "xlsx":
-                raise ConfigError(f"--sheet is for .xlsx files, and {name} isn't one.")
+                raise ConfigError(f"{name} isn't a workbook.", hint="`sheet` is for .xlsx files.")
             if kind not in ("parquet", "xlsx"):
                 label = _CONTENT_TYPES.get(suffix, "text/csv")
                 texts = csvw.text_columns(source) if is_path and kind == "csv" else []  # type: ignore[arg-type]
                 chosen = parse_dtypes(dtypes or {})
-                return _text_rows(file, label, parsing, flat, chosen, texts, codes)
+                return _read_text_rows(file, label, parsing, flat, chosen, texts, codes)
             if dtypes:
-                raise ConfigError(f"--dtype is for text files; {name} has types of its own.")
+                raise ConfigError(
+                    f"{name} has types of its own.", hint="`dtypes` is for text files."
+                )
             if kind == "parquet":
-                return with_named_index(xlsx_read.read_parquet(file))
-            return _sheet_rows(xlsx_read.read_sheet(file, sheet), parsing)
-    except ParseError as problem:
-        said = str(problem).replace("The response", "The file").replace("the response", "the file")
-        raise ParseError(f"{name} can't be read. {said}") from None
+                return with_named_index(_read_parquet(file))
+            return xlsx_read.read_sheet(file, sheet, parsing)
+    except ParseError as error:
+        raise error.at(f"{name} can't be read") from None
 
 
-def _text_rows(
+def parents_from_file(path: str | os.PathLike[str]) -> FileRows | list[str]:
+    """The rows for `for_each`. A .txt file gives its lines: URLs, or values of a placeholder."""
+    suffix = PurePath(path).suffix.lower()
+    if suffix == ".txt":
+        return [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    rows = rows_from_file(path, ResponseFields(infer_types=False), flat=True)
+    if suffix not in (".csv", ".tsv") or not isinstance(rows, pa.Table):
+        return rows
+    columns = {name: _parse_scalars(cells) for name, cells in rows.to_pydict().items()}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+rows_in, parents_in = rows_from_file, parents_from_file
+
+
+@contextlib.contextmanager
+def _open_seekable(source: str | os.PathLike[str] | IO[bytes], name: str) -> Iterator[IO[bytes]]:
+    """The content as a seekable file, also when it comes from a pipe."""
+    with contextlib.ExitStack() as cleanup:
+        try:
+            is_path = isinstance(source, str | os.PathLike)
+            file: Any = source
+            if is_path:
+                file = cleanup.enter_context(open(os.path.expanduser(file), "rb"))
+            if not (is_path and file.seekable()):
+                copy = cleanup.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, copy)
+                file = copy
+            file.seek(0)
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"{name} can't be read: {describe_os_error(error)}.") from None
+        yield file
+
+
+def _binary_format(file: IO[bytes]) -> str | None:
+    """parquet or xlsx, by the content; None for text."""
+    start = file.read(8)
+    found = None
+    if start.startswith(_OLD_OR_LOCKED_WORKBOOK):
+        raise ParseError(
+            "It is an .xls workbook, or has a password.", hint="Save it as a plain .xlsx."
+        )
+    if start.startswith(b"PAR1\x15"):
+        found = "parquet"
+    elif start.startswith(b"PK\x03\x04"):
+        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+            found = "xlsx" if "[Content_Types].xml" in archive.namelist() else None
+    file.seek(0)
+    return found
+
+
+def _read_parquet(file: IO[bytes]) -> pa.Table:
+    import pyarrow.parquet
+
+    try:
+        return pyarrow.parquet.ParquetFile(file, arrow_extensions_enabled=True).read()
+    except (pa.ArrowException, OSError) as error:
+        raise ParseError(f"It isn't whole Parquet: {error}") from None
+
+
+def _read_text_rows(
     file: IO[bytes],
     label: str,
     parsing: ResponseFields,
@@ -95,7 +157,7 @@ def _text_rows(
 ) -> FileRows:
     document = formats.parse(file, label, parsing)
     if document.format == "csv" and "json" in label and parsing.response_format == "auto":
-        # Broken JSON is refused as that, and never sent as the CSV that it may pass for.
+        # Broken JSON can look like CSV. Parse it as JSON, so that it raises.
         parsing = dataclasses.replace(parsing, response_format="jsonl" if "nd" in label else "json")
         file.seek(0)
         document = formats.parse(file, label, parsing)
@@ -107,23 +169,27 @@ def _text_rows(
             lines = (b"\n".join(piece.texts()) for piece in page.pieces())
             records = (item for text in lines for item in exact_values(text))
             return [item if isinstance(item, dict) else {"value": item} for item in records]
-    table, report = _table(file, label, parsing, dtypes)
+    table, ambiguous, titles = _read_table(file, label, parsing, dtypes)
     fractions = [name for name in codes if _has_fractions(table, name) and name not in dtypes]
     texts = [name for name in texts if name in table.column_names]
-    if (texts or fractions) and report["format"] == "csv":
-        typed = _table(file, label, parsing, dict.fromkeys([*texts, *fractions], "string"))[0]
+    if (texts or fractions) and document.format == "csv":
+        as_text = dict.fromkeys([*texts, *fractions], "string")
+        typed = _read_table(file, label, parsing, as_text)[0]
         texts += [
-            n for n in fractions if pc.any(pc.match_substring_regex(typed[n], _PADDED)).as_py()
+            n
+            for n in fractions
+            if pc.any(pc.match_substring_regex(typed[n], _TRAILING_ZERO)).as_py()
         ]
         dtypes = {**dict.fromkeys(texts, "string"), **dtypes}
-        table, report = _table(file, label, parsing, dtypes)
-    if unclear := [name for name in report["ambiguous_columns"] if name not in dtypes]:
+        table, ambiguous, titles = _read_table(file, label, parsing, dtypes)
+    if unclear := [name for name in ambiguous if name not in dtypes]:
         raise ParseError(
-            f"The numbers in {listed(unclear, 'and')} can be read two ways, as 1.250 can. "
-            f'Set decimal="point" or decimal="comma", or for text --dtype {unclear[0]}=string.'
+            f"The numbers in {listed(unclear, 'and')} can be read two ways, as 1.250 can.",
+            hint='Set `decimal="point"` or `decimal="comma"`, or make them string in `dtypes`.',
+            kind="decimal",
         )
-    _name_titles(report["skipped_lines"])
-    if report["format"] == "csv" and table.num_columns:
+    stray_rows.warn_of_titles(titles)
+    if document.format == "csv" and table.num_columns:
         # A row of bare delimiters is a gap in a spreadsheet, not a record of nulls.
         table = table.filter(functools.reduce(pc.or_, map(pc.is_valid, table.columns)))
         _check_layout(table, file, parsing)
@@ -132,17 +198,28 @@ def _text_rows(
     return table
 
 
-def _table(
+def _read_table(
     file: IO[bytes], label: str, parsing: ResponseFields, dtypes: Mapping[str, str]
-) -> tuple[pa.Table, dict[str, Any]]:
+) -> tuple[pa.Table, list[str], Sequence[str]]:
+    """The table, its columns whose numbers read two ways, and the titles above its header."""
     file.seek(0)
-    with read_file(file, label, parsing, dtypes=dtypes) as spooled:
-        if spooled.rows and (unseen := spooled.types.unseen_dtypes):
-            others = set(spooled.schema.names).difference(unseen)
+    reader, gatherer, types = (
+        formats.PageReader(parsing),
+        Gatherer(),
+        Schema(parsing, dtypes, "json"),
+    )
+    with contextlib.closing(Spooled(types)) as spooled:
+        for records in reader.read(formats.parse(file, label, parsing)).pieces():
+            gatherer.add(records)
+            for batch in gatherer.take():
+                spooled.add(batch)
+        if types.rows and (unseen := types.unseen_dtypes):
+            similar = nearest(unseen[0], set(types.arrow.names).difference(unseen))
             raise ParseError(
-                f"It has no column {unseen[0]} to give a type.{nearest(unseen[0], others)}"
+                f"It has no column {unseen[0]} to give a type.{similar}", kind="dtypes"
             )
-        return pa.Table.from_batches(spooled.batches(), spooled.schema), spooled.report
+        table = pa.Table.from_batches(spooled.batches(), types.arrow)
+    return table, types.ambiguous, reader.layout.skipped_lines
 
 
 def _has_fractions(table: pa.Table, name: str) -> bool:
@@ -159,109 +236,19 @@ def _check_layout(table: pa.Table, file: IO[bytes], parsing: ResponseFields) -> 
         head = file.read(65_536).replace(b"\0", b"")
         for number, name in enumerate(table.column_names, 1):
             if name == f"column_{number}" and name.encode() not in head:
-                raise stray_rows.unnamed(number)
+                raise stray_rows.unnamed_column(number)
     names = table.column_names
     echoes = (pc.equal(table[name], name) for name in names)
     is_text = all(map(pa.types.is_string, table.schema.types))
     is_repeated = is_text and pc.any(functools.reduce(pc.and_, echoes)).as_py()
     stray_rows.check_header(names, bool(is_repeated), parsing)
-    stray_rows.check_ends(table[:_ROWS_SAMPLED].to_pylist(), table[-1:].to_pylist()[0], parsing)
-
-
-def _sheet_rows(rows: list[list[Any]], parsing: ResponseFields) -> pd.DataFrame:
-    while rows and _is_blank(rows[-1]):
-        rows.pop()
-    rows = rows[: max(0, len(rows) - (parsing.csv_skip_footer or 0))]
-    start = parsing.csv_skip_rows or 0
-    filled = [n for n in range(start, len(rows)) if not _is_blank(rows[n])]
-    filled = filled[_titles_in(rows[: start + _ROWS_SAMPLED], parsing) :]
-    header = rows[filled.pop(0)] if parsing.csv_header and filled else []
-    if len(header) > 1 and (note := _note_below(rows, filled)) is not None:
-        raise ParseError(
-            f"From row {note + 1:,} on there is a note, not a record. "
-            f"Set csv_skip_footer={len(rows) - note} to drop it."
-        )
-    width = max((len(rows[n]) for n in filled), default=0)
-    labels = ["" if cell is None else str(cell).strip() for cell in header]
-    labels += [""] * (width - len(labels))
-    nulls = set(parsing.null_values)
-    columns = {}
-    for place, (label, name) in enumerate(zip(labels, distinct_names(labels), strict=True)):
-        cells = (rows[n][place] if place < len(rows[n]) else None for n in filled)
-        values = [None if cell in nulls else cell for cell in cells]
-        if not label and _is_blank(values):
-            continue
-        if not label and header:
-            raise stray_rows.unnamed(place + 1)
-        stray_rows.warn_of_text_cells(name, values)
-        columns[name] = pd.Series(values, dtype=object)
-    frame = pd.DataFrame(columns)
-    if len(frame):
-        is_repeated = any(rows[n] == header for n in filled)
-        stray_rows.check_header(list(columns), is_repeated, parsing)
-        ends: list[Any] = pd.concat([frame[:_ROWS_SAMPLED], frame[-1:]]).to_dict("records")
-        stray_rows.check_ends(ends[:-1], ends[-1], parsing)
-    return frame
-
-
-def _titles_in(rows: list[list[Any]], parsing: ResponseFields) -> int:
-    """The filled rows above the header, as the CSV reader finds them in the same sheet."""
-    used = [n for row in rows for n, cell in enumerate(row) if cell is not None]
-    left, width = min(used, default=0), max(used, default=0) + 1
-    text = io.StringIO()
-    for row in rows:
-        cells = ["" if cell is None else " ".join(str(cell).split()) for cell in row]
-        csv.writer(text).writerow((cells + [""] * width)[left:width] if any(cells) else [])
-    if width - left < 2:
-        return 0
-    as_csv = dataclasses.replace(
-        ResponseFields(csv_delimiter="comma", response_format="csv"),
-        csv_skip_rows=parsing.csv_skip_rows,
-        csv_header=parsing.csv_header,
+    stray_rows.check_ends(
+        table[: stray_rows.ROWS_SAMPLED].to_pylist(), table[-1:].to_pylist()[0], parsing
     )
-    reader = formats.PageReader(as_csv)
-    reader.read(formats.parse(io.BytesIO(text.getvalue().encode()), "text/csv", as_csv))
-    _name_titles(line.rstrip(",") for line in reader.layout.skipped_lines)
-    return len(reader.layout.skipped_lines)
 
 
-def _note_below(rows: list[list[Any]], filled: list[int]) -> int | None:
-    """Where the closing rows begin that stand apart from the table, and hold one text each."""
-    note = None
-    for n in reversed(filled[1:]):
-        cells = [cell for cell in rows[n] if cell is not None]
-        if len(cells) > 1 or not isinstance(cells[0], str):
-            break
-        note = n if _is_blank(rows[n - 1]) else note
-    return note
-
-
-def _is_blank(cells: list[Any]) -> bool:
-    return all(cell is None or not str(cell).strip() for cell in cells)
-
-
-def _name_titles(lines: Iterable[str]) -> None:
-    for line in lines:
-        log.warning("Skipped a title above the header: %s", printable(line[:200]))
-
-
-_SCALAR = msgspec.json.Decoder(int | float | bool)
-
-
-def parents_in(path: str | os.PathLike[str]) -> FileRows | list[str]:
-    """A .txt file gives its lines: addresses, or the values of the only placeholder."""
-    suffix = PurePath(path).suffix.lower()
-    if suffix == ".txt":
-        return [line.strip() for line in read_text(path).split("\n") if line.strip()]
-    rows = rows_in(path, ResponseFields(infer_types=False), flat=True)
-    if suffix not in (".csv", ".tsv") or not isinstance(rows, pa.Table):
-        return rows
-    columns = {name: _typed(cells) for name, cells in rows.to_pydict().items()}
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _typed(cells: list[Any]) -> list[Any]:
-    """Numbers only where they are sent as they were typed: version 1.10 isn't version 1.1."""
+def _parse_scalars(cells: list[Any]) -> list[Any]:
+    """Gives numbers only if they keep their digits: version 1.10 isn't version 1.1."""
     if not all(isinstance(cell, str | None) for cell in cells):
         return cells
     texts = [cell.strip() if cell else None for cell in cells]

@@ -1,11 +1,11 @@
-"""Finds the lines of a spreadsheet that look like records and aren't.
+"""Finds the lines of a CSV file or a sheet that look like records and aren't.
 
-In a read such a line is an odd row that can be dropped. Sent, it would become a record.
+A sum, a row of units or a repeated header would otherwise be sent to the API as a record.
 """
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.vocabulary import folded
-from rest_connector.errors import ParseError
+from rest_connector.errors import ParseError, setting
+from rest_connector.messages import printable
 
 log = logging.getLogger(__name__)
 
@@ -24,23 +25,28 @@ _TOTAL = re.compile(
 _OF_A_LIST = re.compile("^(next|prev|total|odata)|(count|more|page|cursor)$")
 _AMOUNT = re.compile(r"[-+]?\d[\d.,' ]*")
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)([.,]\d+)?$"
+# The first rows that `check_ends` and the search for titles look at.
+ROWS_SAMPLED = 100
 
 Row = Mapping[str, Any]
 
 
 def check_ends(first_rows: Sequence[Row], last_row: Row, parsing: ResponseFields) -> None:
-    """Stating csv_skip_rows or csv_skip_footer, even as 0, says that the user has looked."""
+    """Refuses a row of sums or of units, unless the user set the rows to skip, even to 0."""
     label, *amounts = [cell for cell in last_row.values() if cell is not None] or [""]
     is_total = _TOTAL.fullmatch(str(label).strip()) and amounts and all(map(_is_amount, amounts))
     if is_total and parsing.csv_skip_footer is None:
         raise ParseError(
-            f"The last row, {label!r}, looks like a sum and not a record. "
-            "Set csv_skip_footer=1 to drop it, or csv_skip_footer=0 to send it."
+            f"The last row, {label!r}, looks like a sum and not a record.",
+            hint="Set `csv_skip_footer=1` to drop it, or `csv_skip_footer=0` to send it.",
+            kind="csv_skip_footer",
         )
     if parsing.csv_skip_rows is None and _is_units(first_rows[0], first_rows[1:]):
         raise ParseError(
             "The row below the header has only words above columns of numbers, as a row of units "
-            "has. Remove it, or set csv_skip_rows to the lines above the header to send it."
+            "has.",
+            hint="Remove it, or set `csv_skip_rows` to the lines above the header to send it.",
+            kind="csv_skip_rows",
         )
 
 
@@ -49,18 +55,22 @@ def check_header(names: Sequence[str], is_repeated: bool, parsing: ResponseField
         return
     if all(map(_is_amount, names)):
         raise ParseError(
-            "The header has only numbers, as a record has. Add a line of names above it, "
-            "or if it is the header, set csv_skip_rows to the lines above it."
+            "The header has only numbers, as a record has.",
+            hint="Add a line of names above it, or if it is the header, set `csv_skip_rows` to "
+            "the lines above it.",
+            kind="csv_skip_rows",
         )
     if is_repeated and len(names) > 1:
         raise ParseError(
-            "The header comes again among the records, as in files that were joined. "
-            "Remove it there, or set csv_skip_rows to the lines above the header to send it."
+            "The header comes again among the records, as in files that were joined.",
+            hint="Remove it there, or set `csv_skip_rows` to the lines above the header to "
+            "send it.",
+            kind="csv_skip_rows",
         )
 
 
 def check_one_list(envelope: Envelope) -> None:
-    """An order with its lines looks like an export with a few notes beside its records."""
+    """Refuses JSON that could be one record with a list in it, or a list with notes beside it."""
     trail = envelope.trail
     if not trail or folded(trail[-1]) in ("data", "records", "rows", "results"):
         return
@@ -70,14 +80,18 @@ def check_one_list(envelope: Envelope) -> None:
             path = ".".join(map(str, trail))
             raise ParseError(
                 f"It could be one record, or hold its records at {path!r} and {beside!r} be no "
-                f'part of them. Set records_path="." for the one, or "{path}" for the many.'
+                "part of them.",
+                hint=f'Set `records_path="."` for the one, or {setting("records_path", path)} '
+                "for the many.",
+                kind="records_path",
             )
 
 
-def unnamed(column: int) -> ParseError:
+def unnamed_column(column: int) -> ParseError:
     return ParseError(
-        f"Column {column} has values, and no name in the header. Name or remove it; if the "
-        "header is further down, set csv_skip_rows."
+        f"Column {column} has values, and no name in the header.",
+        hint="Name or remove it; if the header is further down, set `csv_skip_rows`.",
+        kind="csv_skip_rows",
     )
 
 
@@ -91,15 +105,20 @@ def warn_of_stray_text(table: pa.Table) -> None:
         if is_mostly_numbers and not (stray := strays[0].as_py()).isdecimal():
             log.warning(
                 "The column %r is sent as text, since it holds %r. If that means no value, "
-                "give it as --null-values.", name, stray[:40],
+                "add it to null_values.", name, stray[:40],
             )  # fmt: skip
 
 
 def warn_of_text_cells(name: str, cells: Sequence[Any]) -> None:
-    """A number that was typed as text looks like its neighbours, and is sent otherwise."""
+    """In a sheet, a number that was typed as text looks like the others, but is sent as text."""
     texts = [cell for cell in cells if isinstance(cell, str)]
     if texts and len(texts) < sum(type(cell) in (int, float) for cell in cells):
         log.warning("Among the numbers of %r, %r is text, and is sent so.", name, texts[0][:40])
+
+
+def warn_of_titles(lines: Iterable[str]) -> None:
+    for line in lines:
+        log.warning("Skipped a title above the header: %s", printable(line[:200]))
 
 
 def _is_units(row: Row, below: Sequence[Row]) -> bool:

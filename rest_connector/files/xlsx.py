@@ -1,7 +1,10 @@
-"""An .xlsx file of one sheet.
+"""Writes an .xlsx file of one sheet. xlsx_read.py reads one.
 
-The XML is written here because XlsxWriter (3.3) isn't exact: it writes 0.30000000000000004 as 0.3,
-and escapes only the first code of a text such as `_x0041_x0042_`.
+The XML is written by hand because XlsxWriter and openpyxl each altered values. XlsxWriter (3.3)
+writes 0.30000000000000004 as 0.3, and escapes only the first code of a text such as
+`_x0041_x0042_`. openpyxl rounds that number too, and refuses control characters.
+
+A value that a sheet can't hold exactly, such as an integer of 16 digits, is written as text.
 """
 
 import datetime
@@ -19,11 +22,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
+from rest_connector.files.write import rebatch
 from rest_connector.messages import printable
-from rest_connector.table import to_text
+from rest_connector.table.to_text import TEXT, format_column, join_rows, rewrite_matches, to_bytes
 
 # Positions in the workbook's list of cell styles.
-TEXT, HEADING, INTEGER, DATE, TIME = range(1, 6)
+_PLAIN, _HEADING, _INTEGER, _DATE, _TIME = range(1, 6)
 
 _EXACT_DIGITS = 15
 _DAY_OF_1970 = 25_569
@@ -35,67 +39,11 @@ _LIKE_A_CODE = "x[0-9A-Fa-f]{4}"
 _OPEN = '<t xml:space="preserve">'
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 
-
-def cell_xml(column: pa.Array, texts: pa.Array, style: int = TEXT) -> pa.Array:
-    """Each cell's XML from its attributes on. `texts` is the column, spelled."""
-    kind = column.type
-    if pa.types.is_boolean(kind):
-        return to_text.joined(' t="b"><v>', column.cast(pa.int8()).cast(to_text.TEXT), "</v></c>")
-    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
-        digits = pc.ascii_ltrim(pc.replace_substring(texts, ".", ""), "-0")
-        fits = pc.less_equal(pc.binary_length(digits), _EXACT_DIGITS)
-        number = _number(texts, 0 if getattr(kind, "scale", 0) > 0 else INTEGER)
-    elif pa.types.is_floating(kind):
-        size = pc.abs(column)
-        normal = pc.or_(pc.equal(size, 0.0), pc.greater_equal(size, sys.float_info.min))
-        fits, number = pc.and_(normal, pc.less(size, 1e308)), _number(texts, 0)
-    elif pa.types.is_date32(kind):
-        fits = _in_calendar(column)
-        days = pc.add(column.view(pa.int32()), _DAY_OF_1970)
-        number = _number(days.cast(to_text.TEXT), DATE)
-    elif pa.types.is_timestamp(kind) and kind.tz is None:
-        # A sheet has no time zones, and its clock is too coarse for fractions of a second.
-        seconds = column.cast(pa.timestamp("s"), safe=False)
-        whole = pc.invert(pc.match_substring(texts, "."))
-        fits = pc.and_(whole, _in_calendar(seconds.cast(pa.date32())))
-        days = pc.add(pc.divide(seconds.view(pa.int64()).cast(pa.float64()), 86_400), _DAY_OF_1970)
-        number = _number(to_text.spelled(days), TIME)
-    else:
-        return _text(texts, style)
-    return pc.if_else(fits, number, _text(texts, style)) if fits.false_count else number
-
-
-def _in_calendar(days: pa.Array) -> pa.Array:
-    return pc.and_(pc.greater_equal(days, _FIRST_DAY), pc.less_equal(days, _LAST_DAY))
-
-
-def _number(texts: pa.Array, style: int) -> pa.Array:
-    return to_text.joined(f' s="{style}"><v>', texts, "</v></c>")
-
-
-def _text(texts: pa.Array, style: int) -> pa.Array:
-    for character, entity in _ENTITIES.items():
-        texts = pc.replace_substring(texts, character, entity)
-    xml = to_text.rewritten(to_text.joined(_OPEN, texts, "</t>"), f"_{_LIKE_A_CODE}", _in_runs)
-    xml = to_text.rewritten(xml, _UNWRITABLE, _coded)
-    return to_text.joined(f' s="{style}" t="inlineStr"><is>', xml, "</is></c>")
-
-
-def _in_runs(xml: str) -> str:
-    """Cuts text that only looks like a code in two. openpyxl wouldn't undo the usual escape."""
-    runs = re.sub(f"_(?={_LIKE_A_CODE})", f"_</t></r><r>{_OPEN}", xml)
-    return f"<r>{runs}</r>"
-
-
-def _coded(xml: str) -> str:
-    return re.sub(_UNWRITABLE, lambda found: f"_x{ord(found[0]):04X}_", xml)
-
-
 MOST_ROWS = 1_048_575  # below the names
 MOST_COLUMNS = 16_384
 MOST_CHARACTERS = 32_767
 
-_MEND = "Write .csv, .jsonl or .parquet instead."
+_HINT = "Write .csv, .jsonl or .parquet instead."
 _SCHEMAS = "http://schemas.openxmlformats.org"
 _MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
 _RELATIONS = f"{_SCHEMAS}/officeDocument/2006/relationships"
@@ -160,7 +108,7 @@ _PARTS = {
 def check_size(rows: int, columns: int) -> None:
     for count, most, noun in [(rows, MOST_ROWS, "rows"), (columns, MOST_COLUMNS, "columns")]:
         if count > most:
-            raise ConfigError(f"An .xlsx sheet holds {most:,} {noun}, not {count:,}. {_MEND}")
+            raise ConfigError(f"An .xlsx sheet holds {most:,} {noun}, not {count:,}.", hint=_HINT)
 
 
 def write_xlsx(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
@@ -168,7 +116,7 @@ def write_xlsx(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBa
         # The sheet comes first, so that a refusal leaves `file` empty and its size is known.
         path = Path(folder, "sheet.xml")
         with path.open("wb") as xml:
-            xml.writelines(_worksheet(schema.names, to_text.regrouped(batches, rows=8192)))
+            xml.writelines(_sheet_xml(schema.names, rebatch(batches, rows=8192)))
         with zipfile.ZipFile(
             file, "w", zipfile.ZIP_DEFLATED, compresslevel=3, strict_timestamps=False
         ) as archive:
@@ -177,7 +125,7 @@ def write_xlsx(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBa
             archive.write(path, "xl/worksheets/sheet1.xml")
 
 
-def _worksheet(names: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
+def _sheet_xml(names: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
     first = list(itertools.islice(batches, 1))
     widths = "".join(
         f'<col min="{n + 1}" max="{n + 1}" width="{_width(name, first, n)}" customWidth="1"/>'
@@ -189,29 +137,29 @@ def _worksheet(names: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[
         f"</sheetView></sheetViews>{f'<cols>{widths}</cols>' if names else ''}<sheetData>"
     ).encode()
     if names:
-        yield _rows(names, [pa.array([name]) for name in names], 1, HEADING)
+        yield _rows_xml(names, [pa.array([name]) for name in names], 1, _HEADING)
         row = 2
         for batch in itertools.chain(first, batches):
-            yield _rows(names, batch.columns, row, TEXT)
+            yield _rows_xml(names, batch.columns, row, _PLAIN)
             row += batch.num_rows
     yield b"</sheetData></worksheet>"
 
 
 def _width(name: str, sample: list[pa.RecordBatch], place: int) -> int:
     """Wide enough for the first values, since Excel shows a cramped number as ####."""
-    lengths = (pc.max(pc.utf8_length(to_text.spelled(b.column(place)))).as_py() for b in sample)
+    lengths = (pc.max(pc.utf8_length(format_column(b.column(place)))).as_py() for b in sample)
     return min(max(8, len(name), *filter(None, lengths)) + 2, 50)
 
 
-def _rows(names: list[str], columns: list[pa.Array], first: int, style: int) -> bytes:
-    numbers = pa.array(range(first, first + len(columns[0]))).cast(to_text.TEXT)
+def _rows_xml(names: list[str], columns: list[pa.Array], first: int, style: int) -> bytes:
+    numbers = pa.array(range(first, first + len(columns[0]))).cast(TEXT)
     parts = []
     for name, letters, column in zip(names, _column_letters(), columns, strict=False):
-        texts = to_text.spelled(column)
+        texts = format_column(column)
         _check_lengths(name, texts, first)
-        rest = cell_xml(column, texts, style)
-        parts.append(to_text.joined(f'<c r="{letters}', numbers, '"', rest).fill_null(""))
-    return to_text.content(to_text.joined('<row r="', numbers, '">', *parts, "</row>"))
+        rest = _cell_xml(column, texts, style)
+        parts.append(join_rows(f'<c r="{letters}', numbers, '"', rest).fill_null(""))
+    return to_bytes(join_rows('<row r="', numbers, '">', *parts, "</row>"))
 
 
 def _column_letters() -> Iterator[str]:
@@ -228,5 +176,61 @@ def _check_lengths(name: str, texts: pa.Array, first: int) -> None:
             where = "The name" if first == 1 else f"Row {first + place - 1:,}"
             raise ConfigError(
                 f"{where} of column {printable(name[:80])} has {length:,} characters, and an "
-                f".xlsx cell holds {MOST_CHARACTERS:,}. {_MEND}"
+                f".xlsx cell holds {MOST_CHARACTERS:,}.",
+                hint=_HINT,
             )
+
+
+def _cell_xml(column: pa.Array, texts: pa.Array, style: int) -> pa.Array:
+    """Each cell's XML from its attributes on. `texts` is the column as text."""
+    kind = column.type
+    if pa.types.is_boolean(kind):
+        return join_rows(' t="b"><v>', column.cast(pa.int8()).cast(TEXT), "</v></c>")
+    if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
+        digits = pc.ascii_ltrim(pc.replace_substring(texts, ".", ""), "-0")
+        fits = pc.less_equal(pc.binary_length(digits), _EXACT_DIGITS)
+        number = _number_xml(texts, 0 if getattr(kind, "scale", 0) > 0 else _INTEGER)
+    elif pa.types.is_floating(kind):
+        size = pc.abs(column)
+        normal = pc.or_(pc.equal(size, 0.0), pc.greater_equal(size, sys.float_info.min))
+        fits, number = pc.and_(normal, pc.less(size, 1e308)), _number_xml(texts, 0)
+    elif pa.types.is_date32(kind):
+        fits = _in_calendar(column)
+        days = pc.add(column.view(pa.int32()), _DAY_OF_1970)
+        number = _number_xml(days.cast(TEXT), _DATE)
+    elif pa.types.is_timestamp(kind) and kind.tz is None:
+        # A sheet has no time zones, and its clock is too coarse for fractions of a second.
+        seconds = column.cast(pa.timestamp("s"), safe=False)
+        whole = pc.invert(pc.match_substring(texts, "."))
+        fits = pc.and_(whole, _in_calendar(seconds.cast(pa.date32())))
+        days = pc.add(pc.divide(seconds.view(pa.int64()).cast(pa.float64()), 86_400), _DAY_OF_1970)
+        number = _number_xml(format_column(days), _TIME)
+    else:
+        return _text_xml(texts, style)
+    return pc.if_else(fits, number, _text_xml(texts, style)) if fits.false_count else number
+
+
+def _in_calendar(days: pa.Array) -> pa.Array:
+    return pc.and_(pc.greater_equal(days, _FIRST_DAY), pc.less_equal(days, _LAST_DAY))
+
+
+def _number_xml(texts: pa.Array, style: int) -> pa.Array:
+    return join_rows(f' s="{style}"><v>', texts, "</v></c>")
+
+
+def _text_xml(texts: pa.Array, style: int) -> pa.Array:
+    for character, entity in _ENTITIES.items():
+        texts = pc.replace_substring(texts, character, entity)
+    xml = rewrite_matches(join_rows(_OPEN, texts, "</t>"), f"_{_LIKE_A_CODE}", _split_runs)
+    xml = rewrite_matches(xml, _UNWRITABLE, _encode_unwritable)
+    return join_rows(f' s="{style}" t="inlineStr"><is>', xml, "</is></c>")
+
+
+def _split_runs(xml: str) -> str:
+    """Cuts text that only looks like a code in two. openpyxl wouldn't undo the usual escape."""
+    runs = re.sub(f"_(?={_LIKE_A_CODE})", f"_</t></r><r>{_OPEN}", xml)
+    return f"<r>{runs}</r>"
+
+
+def _encode_unwritable(xml: str) -> str:
+    return re.sub(_UNWRITABLE, lambda found: f"_x{ord(found[0]):04X}_", xml)

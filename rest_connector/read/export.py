@@ -27,29 +27,31 @@ _BINARY = ("parquet", "xlsx")
 Target = str | os.PathLike[str] | IO[bytes]
 
 
-def export(reading: Reader, target: Target, format: str | None) -> dict[str, Any]:
+def export(reader: Reader, target: Target, format: str | None) -> dict[str, Any]:
     """Gives the read's report, with the number of `rows` and the names of the `columns`."""
-    chosen = _named(format) if format else _by_extension(target)
-    with _opened(target) as file:
+    chosen = _parse_format(format) if format else _format_from_name(target)
+    with _open_target(target) as file:
         if chosen in _BINARY and file.isatty():
-            raise ConfigError(f"A terminal can't show {chosen}. Write it to a file.")
-        with read_spooled(reading, lists="arrow" if chosen == "parquet" else "json") as spooled:
+            raise ConfigError(f"A terminal can't show {chosen}.", hint="Write it to a file.")
+        with read_spooled(reader, lists="arrow" if chosen == "parquet" else "json") as spooled:
             if chosen == "xlsx":
                 xlsx.check_size(spooled.rows, len(spooled.schema))
             _WRITERS[chosen](file, spooled.schema, spooled.batches())
             return {**spooled.report, "rows": spooled.rows, "columns": spooled.schema.names}
 
 
-def _named(format: str) -> str:
+def _parse_format(format: str) -> str:
     word = str(format).strip().lower().removeprefix(".")
     word = _ALIASES.get(word, word)
     if word not in _WRITERS:
-        raise ConfigError(f"format must be {listed(_WRITERS)}.{nearest(word, _WRITERS)}")
+        raise ConfigError(
+            f"format must be {listed(_WRITERS)}.", hint=nearest(word, _WRITERS).strip()
+        )
     return word
 
 
-def _by_extension(target: Target) -> str:
-    """A stream that has no telling name gets CSV."""
+def _format_from_name(target: Target) -> str:
+    """A stream gets CSV, unless its name has a known extension."""
     is_path = isinstance(target, str | os.PathLike)
     name = str(os.fspath(target) if is_path else getattr(target, "name", ""))  # type: ignore[arg-type]
     word = PurePath(name).suffix.lower().removeprefix(".")
@@ -83,7 +85,7 @@ class _Unbuffered(io.BufferedIOBase):
 
 
 @contextlib.contextmanager
-def _opened(target: Target) -> Iterator[IO[bytes]]:
+def _open_target(target: Target) -> Iterator[IO[bytes]]:
     if isinstance(target, str | os.PathLike):
         with whole_file(target) as file:
             yield file

@@ -1,4 +1,4 @@
-"""Gives a column the type that Spark was promised, or names the value that has no place in it."""
+"""Casts a column to its type in Spark's schema, or names the value that doesn't fit."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,19 +7,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
+from rest_connector.messages import nearest
 from rest_connector.table import JSON
-from rest_connector.table.numbers import Numbers
+from rest_connector.table.cast import cast_numbers, first_misfit, require
 from rest_connector.table.text_column import Notation
 
 _LONGEST_SHOWN = 200
 
 
 class TypeMismatch(Exception):
-    """The start of a message. `is_new` if the schema lacks the column, or a field inside it."""
+    """`is_new` if the schema lacks the column. `BatchConverter` adds the hint for the schema."""
 
-    def __init__(self, message: str, *, is_new: bool = False) -> None:
-        super().__init__(message)
-        self.is_new = is_new
+    def __init__(self, detail: str, *, hint: str = "", is_new: bool = False) -> None:
+        super().__init__(detail)
+        self.detail, self.hint, self.is_new = detail, hint, is_new
 
     @classmethod
     def of_value(
@@ -32,37 +33,40 @@ class TypeMismatch(Exception):
         return cls(f"Column {name} has {shown}, which doesn't fit its type, {to}{why}.")
 
     @classmethod
-    def of_name(cls, name: str) -> "TypeMismatch":
-        return cls(f"The records have {name}, and the schema hasn't.", is_new=True)
+    def of_name(cls, name: str, similar: Iterable[str] = ()) -> "TypeMismatch":
+        detail = f"The records have {name}, and the schema hasn't.{nearest(name, similar)}"
+        return cls(detail, is_new=True)
 
 
 def check_case(other: str, unfilled: Iterable[str]) -> None:
-    """Spark takes both spellings for one name, so leaving `other` out would null a column."""
+    """Spark ignores letter case in names, so leaving `other` out would null a column."""
     for name in unfilled:
         if name.casefold() == other.casefold():
-            raise ConfigError(f"The schema has {name}, which the records spell {other}. Use that.")
+            raise ConfigError(
+                f"The schema has {name}, which the records spell {other}.", hint="Use that."
+            )
 
 
-def storable(kind: pa.DataType) -> pa.DataType:
-    """The nearest type that Spark has. What it has none for is text."""
+def spark_type(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that Spark has, or else text."""
     if pa.types.is_list(kind):
-        return pa.list_(storable(kind.value_type))
+        return pa.list_(spark_type(kind.value_type))
     if pa.types.is_struct(kind):
-        return pa.struct({field.name: storable(field.type) for field in kind})
+        return pa.struct({field.name: spark_type(field.type) for field in kind})
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz)
     is_foreign = kind in (JSON, pa.null()) or pa.types.is_decimal256(kind)
     return pa.string() if is_foreign else kind
 
 
-def fitted(name: str, cells: pa.Array, to: pa.DataType, *, ignore_others: bool) -> pa.Array:
+def cast_column(name: str, cells: pa.Array, to: pa.DataType, *, ignore_others: bool) -> pa.Array:
     kind = cells.type
     if kind == to:
         return cells
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), to)
     if pa.types.is_list(kind) and pa.types.is_list(to):
-        items = fitted(name, cells.values, to.value_type, ignore_others=ignore_others)
+        items = cast_column(name, cells.values, to.value_type, ignore_others=ignore_others)
         return pa.ListArray.from_arrays(cells.offsets, items, to, mask=cells.is_null())
     if pa.types.is_struct(kind) and pa.types.is_struct(to):
         found = dict(zip(kind.names, cells.flatten(), strict=True))
@@ -70,20 +74,27 @@ def fitted(name: str, cells: pa.Array, to: pa.DataType, *, ignore_others: bool) 
             raise TypeMismatch.of_name(f"{name}.{other}")
         missing = pa.nulls(len(cells))
         fields = [
-            fitted(
+            cast_column(
                 f"{name}.{f.name}", found.get(f.name, missing), f.type, ignore_others=ignore_others
             )
             for f in to
         ]
         return pa.StructArray.from_arrays(fields, fields=list(to), mask=cells.is_null())
-    if to == pa.string() and storable(kind) == to:
+    if to == pa.string() and spark_type(kind) == to:
         return cells.storage if kind == JSON else cells.cast(to)
     if pa.types.is_timestamp(kind) and pa.types.is_timestamp(to) and bool(kind.tz) != bool(to.tz):
         why = " (timestamp takes times with a zone, and timestamp_ntz those without)"
         raise TypeMismatch.of_value(name, cells.drop_null()[0].as_py(), to, why)
-    if (result := _exactly(cells, to)) is not None:
-        return result
-    raise TypeMismatch.of_value(name, _culprit(cells.drop_null(), to), to)
+    try:
+        return _cast(cells, to)
+    except ValueError:
+        raise TypeMismatch.of_value(name, _find_misfit(cells.drop_null(), to), to) from None
+
+
+def check_not_null(name: str, cells: pa.Array, field: pa.Field) -> pa.Array:
+    if cells.null_count and not field.nullable:
+        raise TypeMismatch(f"Column {name} has a missing value, and the schema says NOT NULL.")
+    return cells
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -92,50 +103,17 @@ def _is_number(kind: pa.DataType) -> bool:
     )
 
 
-def _exactly(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
-    """None if that would alter a value."""
-    try:
-        if pa.types.is_timestamp(cells.type) and pa.types.is_timestamp(to):
-            return cells.cast(to)
-        # Numbers of more than 76 digits come as JSON text.
-        if not (_is_number(to) and (_is_number(cells.type) or cells.type == JSON)):
-            return None
-        if pa.types.is_integer(cells.type) and pa.types.is_integer(to):
-            return cells.cast(to)
-        # By way of their digits: a float stands for the number that was sent, not its binary value.
-        texts = cells.storage if cells.type == JSON else cells.cast(pa.string())
-        if pa.types.is_floating(to):
-            return _as_floats(texts, to)
-        scale = to.scale if pa.types.is_decimal(to) else 0
-        if pc.match_substring_regex(texts, r"[eE][-+]?\d{3}").true_count:
-            return None
-        return texts.cast(pa.decimal256(76, scale)).cast(to)
-    except pa.ArrowInvalid:
-        return None
+def _cast(cells: pa.Array, to: pa.DataType) -> pa.Array:
+    if pa.types.is_timestamp(cells.type) and pa.types.is_timestamp(to):
+        return cells.cast(to)
+    # Numbers of more than 76 digits come as JSON text.
+    require(_is_number(to) and (_is_number(cells.type) or cells.type == JSON))
+    return cast_numbers(cells, to)
 
 
-def _as_floats(texts: pa.Array, to: pa.DataType) -> pa.Array | None:
-    doubles = texts.cast(pa.float64())
-    numbers = Numbers()
-    numbers.observe(pa.array(["0.5"]))
-    numbers.observe(pc.replace_substring_regex(texts, r"(\.\d+?)0+$", r"\1"))
-    if numbers.type != pa.float64():
-        return None
-    if to == pa.float64():
-        return doubles
-    floats = texts.cast(to)
-    return floats if floats.cast(pa.string()).cast(pa.float64()).equals(doubles) else None
-
-
-def _culprit(cells: pa.Array, to: pa.DataType) -> Any:
-    """The value to blame. One odd value turns a whole column to text."""
-    if cells.type == pa.string():
-        if _is_number(to):
-            usual = Notation().fits(cells)
-        else:
-            usual = pc.match_substring_regex(cells, r"^(true|false|\[.*)$", ignore_case=True)
-        return cells[max(0, pc.index(usual, False).as_py())].as_py()
-    while len(cells) > 1:
-        half = cells[: len(cells) // 2]
-        cells = half if _exactly(half, to) is None else cells[len(half) :]
-    return cells[0].as_py()
+def _find_misfit(cells: pa.Array, to: pa.DataType) -> Any:
+    if cells.type != pa.string():
+        return cells[first_misfit(cells, lambda part: _cast(part, to))].as_py()
+    # One odd value turns a whole column to text, so look for that one.
+    pattern = Notation().pattern if _is_number(to) else r"(?i)^(true|false|\[.*)$"
+    return cells[max(0, pc.index(pc.match_substring_regex(cells, pattern), False).as_py())].as_py()

@@ -1,6 +1,5 @@
 """One schema for all partitions: the user's, or the one that a sample gave."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,43 +8,47 @@ import pyarrow.compute as pc
 
 from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
-from rest_connector.messages import nearest
 from rest_connector.read import ReadArguments, Reader
-from rest_connector.spark.cast import TypeMismatch, check_case, fitted, storable
+from rest_connector.spark.cast import (
+    TypeMismatch,
+    cast_column,
+    check_case,
+    check_not_null,
+    spark_type,
+)
 from rest_connector.spark.link import SparkJob
-from rest_connector.spark.nested import Builder, dtype_for, required
+from rest_connector.spark.nested import NestedBuilder, dtype_for
 from rest_connector.spark.shape import Marks, marks_of
 from rest_connector.table import JSON, Batch, Schema
+from rest_connector.table.batch import texts_of, values_of
 from rest_connector.table.column_names import usual_name
-from rest_connector.table.json_column import text_of, values_of
 
 SAMPLE_ROWS = 1000
 
-_AFTER_A_SAMPLE = "The schema came from a sample: name the column in dtypes, raise sample_rows, or"
-# By whether the schema was sampled, and whether the column is new to it.
-_MENDS = {
-    (True, True): f"{_AFTER_A_SAMPLE} give a schema. To leave it out, set other_columns to ignore.",
-    (True, False): f"{_AFTER_A_SAMPLE} give a schema.",
-    (False, True): "Add it to the schema. To leave it out, set other_columns to ignore.",
-    (False, False): "Give it another type in the schema; string holds any value.",
-}
+_SAMPLE_HINT = (
+    "The schema came from a sample: name the column in `dtypes`, raise `sample_rows`, "
+    "or give a schema."
+)
+_TYPE_HINT = "Give it another type in the schema; string holds any value."
+_IGNORE_HINT = "To leave it out, set `other_columns` to ignore."
 
 
 def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema, Marks]:
-    """The types of the first rows. Every partition goes on from a copy, so all type alike."""
+    """The types of the first rows. Each partition starts from a copy, so all agree."""
     if not job.has_secret_here():
         raise ConfigError(
             "The driver reads a sample to find the schema, and lacks the secret that secret_env or "
-            "secret_file names. Set it there too, before Spark starts, or give a schema."
+            "secret_file names.",
+            hint="Set it there too, before Spark starts, or give a schema.",
         )
-    with job.client() as client:
-        limit = Reader(job.settings, client, arguments).options.limit
-        reading = Reader(job.settings, client, {**arguments, "limit": min(rows, limit or rows)})
-        with reading:
-            batches = [batch for step in reading.steps() for batch in step.batches]
-            types = _observed(reading.schema("arrow"), batches)
-            reading.check_names(types)
-            reading.report(types)
+    with job.client() as session:
+        limit = Reader(job.settings, session, arguments).options.limit
+        reader = Reader(job.settings, session, {**arguments, "limit": min(rows, limit or rows)})
+        with reader:
+            batches = [batch for step in reader.steps() for batch in step.batches]
+            types = _observe_all(reader.schema("arrow"), batches)
+            reader.check_names(types)
+            reader.report(types)
             # Text that is still untyped, or too long for Spark's decimals, is kept as it came.
             is_text = any(batch.source != "json" for batch in batches)
             as_text = {
@@ -53,22 +56,24 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema,
                 for field in types.arrow
                 if pa.types.is_decimal256(field.type) or (is_text and field.type == pa.null())
             }
-            dtypes = reading.options.dtypes | as_text
-            types = _observed(Schema(job.settings.parsing, dtypes), batches) if as_text else types
+            dtypes = reader.options.dtypes | as_text
+            types = (
+                _observe_all(Schema(job.settings.parsing, dtypes), batches) if as_text else types
+            )
             # This pins the names, should a later column clash with one.
             types.table(batches)
-    return types, marks_of(types.arrow, reading.shape(types))
+    return types, marks_of(types.arrow, reader.shape(types))
 
 
 def promised(types: Schema) -> pa.Schema:
-    return pa.schema({field.name: storable(field.type) for field in types.arrow})
+    return pa.schema({field.name: spark_type(field.type) for field in types.arrow})
 
 
 def dtypes_for(schema: pa.Schema) -> dict[str, str]:
     return {field.name: dtype_for(field.name, field.type) for field in schema}
 
 
-def _observed(types: Schema, batches: list[Batch]) -> Schema:
+def _observe_all(types: Schema, batches: list[Batch]) -> Schema:
     for batch in batches:
         types.observe(batch)
     return types
@@ -76,7 +81,7 @@ def _observed(types: Schema, batches: list[Batch]) -> Schema:
 
 @dataclass(frozen=True)
 class BatchConverter:
-    """Turns one partition's batches into `schema`. `types` is its own, and takes note of them."""
+    """Turns one partition's batches into `schema`. `types` is this partition's own copy."""
 
     schema: pa.Schema
     types: Schema
@@ -87,20 +92,25 @@ class BatchConverter:
 
     def convert(self, batch: Batch) -> pa.RecordBatch:
         try:
-            self.types.observe(batch)
-            typed = self.types.convert(batch)
+            self.types.observe(batch, count_rows=False)
+            typed = self.types.convert(batch, first_row=None)
             found = dict(zip(typed.schema.names, typed.columns, strict=True))
             self._check_names(found, batch)
             if not self.schema:
                 return typed.select([])
-            columns = [self._column(field, found.get(field.name), batch) for field in self.schema]
-        except TypeMismatch as misfit:
-            raise ParseError(f"{misfit} {_MENDS[self.is_sampled, misfit.is_new]}") from None
-        except ParseError as problem:
-            # A partition doesn't know its rows' numbers in the whole read.
-            message = re.sub(r" in row [\d,]+(?=, which is no )", "", str(problem))
-            mend = "" if self.is_sampled else f" {_MENDS[False, False]}"
-            raise ParseError(message + mend) from None
+            columns = [
+                self._convert_column(field, found.get(field.name), batch) for field in self.schema
+            ]
+        except TypeMismatch as error:
+            fix = "Add it to the schema." if error.is_new else _TYPE_HINT
+            hints = [error.hint, _SAMPLE_HINT if self.is_sampled else fix]
+            hints += [_IGNORE_HINT] if error.is_new else []
+            raise ParseError(error.detail, hint=" ".join(hints).strip(), kind="dtypes") from None
+        except ParseError as error:
+            if self.is_sampled:
+                raise
+            hint = f"{error.hint_template or ''} {_TYPE_HINT}".strip()
+            raise ParseError(error.detail, hint=hint, kind=error.kind) from None
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
     def _check_names(self, found: Mapping[str, pa.Array], batch: Batch) -> None:
@@ -110,30 +120,29 @@ class BatchConverter:
         objects = {outer for name in own for outer in _outer_names(name)}
         for name, cells in found.items():
             # An object that is null or empty here has its fields in other partitions.
-            if name in names or (name in objects and _is_hollow(cells)):
+            if name in names or (name in objects and _is_null_or_empty(cells)):
                 continue
             if batch.source in ("json", "xml") and name not in parents:
                 _check_shape(name, cells, own - objects, objects, is_xml=batch.source == "xml")
             if not self.ignore_others:
-                unseen = nearest(name, self.types.unseen_dtypes)
-                raise TypeMismatch(f"{TypeMismatch.of_name(name)}{unseen}", is_new=True)
+                raise TypeMismatch.of_name(name, self.types.unseen_dtypes)
             check_case(name, self.types.unseen_dtypes)
 
-    def _column(self, field: pa.Field, cells: pa.Array | None, batch: Batch) -> pa.Array:
+    def _convert_column(self, field: pa.Field, cells: pa.Array | None, batch: Batch) -> pa.Array:
         cells = pa.nulls(batch.rows) if cells is None else cells
         if cells.type == JSON and pa.types.is_nested(field.type) and not self.is_sampled:
-            builder = Builder(batch.source, self.parsing.decimal, self.ignore_others)
+            builder = NestedBuilder(batch.source, self.parsing.decimal, self.ignore_others)
             cells = builder.build(field.name, values_of(cells), field)
         if cells.type == pa.string() and self.marks.get(field.name, {}).get("json"):
             _check_is_json(field.name, cells)
-        cells = fitted(field.name, cells, field.type, ignore_others=self.ignore_others)
-        return required(field.name, cells, field)
+        cells = cast_column(field.name, cells, field.type, ignore_others=self.ignore_others)
+        return check_not_null(field.name, cells, field)
 
 
 def _check_shape(
     name: str, cells: pa.Array, leaves: set[str], objects: set[str], *, is_xml: bool
 ) -> None:
-    """An other column that holds the value of a known one can't be left out: that would null it."""
+    """Refuses an extra column that holds a schema column's value, which would become null."""
     if name in objects and (pa.types.is_list(cells.type) or not is_xml):
         raise TypeMismatch(
             f"The schema has columns inside {name}, which some records have as no object."
@@ -141,8 +150,8 @@ def _check_shape(
     for outer in leaves.intersection(_outer_names(name)):
         if not (is_xml and name.startswith(f"{outer}.@")):
             raise TypeMismatch(
-                f"The records have {name}, so {outer} is an object. "
-                f'To keep it in one column, set dtypes to {{"{outer}": "json"}}.'
+                f"The records have {name}, so {outer} is an object.",
+                hint="To keep it in one column, give it the type json in `dtypes`.",
             )
 
 
@@ -158,7 +167,7 @@ def _outer_names(name: str) -> list[str]:
     return [name[:end] for end, character in enumerate(name) if character == "."]
 
 
-def _is_hollow(cells: pa.Array) -> bool:
+def _is_null_or_empty(cells: pa.Array) -> bool:
     if cells.null_count == len(cells):
         return True
-    return cells.type == JSON and not pc.not_equal(text_of(cells), "{}").true_count
+    return cells.type == JSON and not pc.not_equal(texts_of(cells), "{}").true_count

@@ -1,4 +1,4 @@
-"""Idempotency keys that every attempt at a partition arrives at, whatever its rows' order."""
+"""Idempotency keys that are the same in every attempt at a partition, in any order of rows."""
 
 import hashlib
 import threading
@@ -16,7 +16,7 @@ _ROWS_AT_ONCE = 10_000
 
 
 class Contents:
-    """Which rows a partition has, apart from their order."""
+    """A partition's rows, with a `fingerprint` that doesn't depend on their order."""
 
     def __init__(self, table: pa.Table) -> None:
         self._table = table
@@ -29,27 +29,27 @@ class Contents:
         self.fingerprint = whole.hexdigest()
 
     def in_fixed_order(self) -> pa.Table:
-        """So that each attempt cuts the same batches."""
+        """The rows sorted by digest, so that each attempt makes the same batches."""
         return self._table.take(self._order)
 
 
 class RepeatableKeys:
-    """From the job and partition, a request's content, and how many equal ones went before it."""
+    """Makes a key from the partition, the request's content, and its place among equal ones."""
 
     def __init__(self, partition: str) -> None:
         self._partition = partition.encode()
-        self._seen: Counter[bytes] = Counter()
+        self._copies: Counter[bytes] = Counter()
         self._lock = threading.Lock()
 
     def __call__(self, positions: Sequence[int], digests: Sequence[bytes]) -> str:
         content = _digest(b"".join(digests))
         if len(positions) > 1:
-            # Batches are in a fixed order, and the halves of equal ones may go in any.
+            # The halves of a split batch go out in any order, but their rows' positions are fixed.
             place = f"from {positions[0]}"
         else:
             with self._lock:
-                self._seen[content] += 1
-                place = f"copy {self._seen[content]}"
+                self._copies[content] += 1
+                place = f"copy {self._copies[content]}"
         return str(uuid.UUID(bytes=_digest(self._partition + content + place.encode()), version=4))
 
 

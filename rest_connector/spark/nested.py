@@ -1,4 +1,4 @@
-"""Builds the arrays, structs and maps of a user's schema from values that were kept whole."""
+"""Builds the arrays, structs and maps of a user's schema from columns that were kept as JSON."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +9,14 @@ from rest_connector.errors import ConfigError
 from rest_connector.formats import RecordFormat
 from rest_connector.formats.xml_values import TEXT
 from rest_connector.paths.xml_path import local_name
-from rest_connector.spark.cast import TypeMismatch, check_case, fitted
-from rest_connector.table.batch import cells_of, spelling
-from rest_connector.table.dtypes import chosen_column
-from rest_connector.table.json_column import items_of, list_array, struct_array
+from rest_connector.spark.cast import TypeMismatch, cast_column, check_case, check_not_null
+from rest_connector.table.batch import cells_of, value_as_text
+from rest_connector.table.dtypes import dtype_column
+from rest_connector.table.json_column import as_lists, items_of, list_array, struct_array
 
 
 def dtype_for(name: str, kind: pa.DataType) -> str:
-    """The entry in dtypes that reads a column of this type. Floats are read in full, to check."""
+    """The entry in dtypes that reads a column of this type. Floats are checked as decimals."""
     for is_kind, dtype in (
         (pa.types.is_string, "string"),
         (pa.types.is_boolean, "boolean"),
@@ -36,8 +36,8 @@ def dtype_for(name: str, kind: pa.DataType) -> str:
         inner = [field.type for field in kind]
     else:
         raise ConfigError(
-            f"The schema gives {name} a type that no response holds ({kind}). "
-            "Read it as string, and convert it in Spark."
+            f"The schema gives {name} a type that no response holds ({kind}).",
+            hint="Read it as string, and convert it in Spark.",
         )
     for part in inner:
         dtype_for(name, part)
@@ -45,7 +45,7 @@ def dtype_for(name: str, kind: pa.DataType) -> str:
 
 
 @dataclass(frozen=True)
-class Builder:
+class NestedBuilder:
     source: RecordFormat
     decimal: str
     ignore_others: bool
@@ -53,24 +53,23 @@ class Builder:
     def build(self, name: str, values: list[Any], field: pa.Field) -> pa.Array:
         to = field.type
         if pa.types.is_list(to):
-            if self.source == "xml":  # which doesn't mark a list of one
-                values = [v if type(v) is list else [] if v is None else [v] for v in values]
+            values = as_lists(values) if self.source == "xml" else values
             self._require(list, name, values, to)
             items = self.build(name, list(items_of(values)), to.value_field)
             return list_array(values, items).cast(to)
         if pa.types.is_map(to):
-            return self._map(name, values, to)
+            return self._build_map(name, values, to)
         if pa.types.is_struct(to):
-            return self._struct(name, values, to)
+            return self._build_struct(name, values, to)
         if self.source == "xml":
             values = [self._text_of_element(name, value) for value in values]
         cells = cells_of(values)
-        column = chosen_column(name, dtype_for(name, to), self.source, self.decimal)
+        column = dtype_column(name, dtype_for(name, to), self.source, self.decimal)
         column.observe(cells)
-        cells = fitted(name, column.convert(cells, column.type), to, ignore_others=False)
-        return required(name, cells, field)
+        cells = cast_column(name, column.convert(cells, column.type), to, ignore_others=False)
+        return check_not_null(name, cells, field)
 
-    def _map(self, name: str, values: list[Any], to: pa.DataType) -> pa.Array:
+    def _build_map(self, name: str, values: list[Any], to: pa.DataType) -> pa.Array:
         self._require(dict, name, values, to)
         keys = [None if value is None else list(value) for value in values]
         items = [item for value in values if value for item in value.values()]
@@ -80,7 +79,7 @@ class Builder:
             entries.offsets, entries.values, built, to, mask=entries.is_null()
         )
 
-    def _struct(self, name: str, values: list[Any], to: pa.DataType) -> pa.Array:
+    def _build_struct(self, name: str, values: list[Any], to: pa.DataType) -> pa.Array:
         known = set(to.names)
         if self.source == "xml":
             values = [_as_element(value, known) for value in values]
@@ -109,13 +108,7 @@ class Builder:
     def _require(self, kind: type, name: str, values: list[Any], to: pa.DataType) -> None:
         for value in values:
             if value is not None and type(value) is not kind:
-                raise TypeMismatch.of_value(name, spelling(value), to)
-
-
-def required(name: str, cells: pa.Array, field: pa.Field) -> pa.Array:
-    if cells.null_count and not field.nullable:
-        raise TypeMismatch(f"Column {name} has a missing value, and the schema says NOT NULL.")
-    return cells
+                raise TypeMismatch.of_value(name, value_as_text(value), to)
 
 
 def _as_element(value: Any, known: set[str]) -> Any:

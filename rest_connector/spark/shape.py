@@ -12,12 +12,12 @@ import pyarrow as pa
 from rest_connector.table import JSON
 from rest_connector.table.origin import REPORT
 
-# For each column that has any: `json` if its text is JSON, its `keys`, and XML's `namespaces`.
+# Metadata by column: `json` if its text is JSON, its `keys`, and XML's `namespaces`.
 Marks = Mapping[str, Mapping[str, Any]]
 
 
 def marks_of(schema: pa.Schema, shape: Mapping[str, Any]) -> Marks:
-    """`shape` is a reading's."""
+    """The metadata for each column. `shape` comes from `Reader.shape`."""
     marks = {}
     for field in schema:
         facts = {
@@ -31,6 +31,7 @@ def marks_of(schema: pa.Schema, shape: Mapping[str, Any]) -> Marks:
 
 
 def restored(rows: pa.Table, marks: Marks) -> pa.Table:
+    """Gives rows from Spark the JSON types and the origin that a read's table has."""
     if not marks:
         return rows
     for place, field in enumerate(rows.schema):

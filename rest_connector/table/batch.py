@@ -1,8 +1,8 @@
 """Flattened rows whose types are still open.
 
-Types are chosen over a whole read, so a batch keeps whatever a later page could make matter:
-a column is null, bool, int64 or string where its values are all that, and otherwise JSON text,
-with every number as it was spelled. Text from XML and CSV is string.
+Types are chosen over a whole read, so a batch must lose nothing that a later page could need. A
+column is null, bool, int64 or string if all its values are that. Otherwise it is JSON text, in
+which each number keeps its original digits. Text from XML and CSV is string.
 """
 
 import json
@@ -13,14 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ParseError
-from rest_connector.exact_json import encode, encode_lines
+from rest_connector.exact_json import encode, encode_lines, verbatim_values
 from rest_connector.formats import RecordFormat
 
-# The names that lead to a column, from the record.
+# A column's path in the record, such as ("customer", "name").
 Key = tuple[str, ...]
 
 JSON = pa.json_()
-NO_TEXT = pa.scalar(None, pa.string())
 
 _PLAIN_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 
@@ -36,7 +35,7 @@ class Batch:
 
     @classmethod
     def without_rows(cls, names: list[str]) -> "Batch":
-        """For a header alone, which still says what the columns are."""
+        """For a CSV header with no rows below it."""
         return cls(0, "csv", {(name,): pa.nulls(0) for name in names})
 
     def to_bytes(self) -> bytes:
@@ -66,7 +65,7 @@ class Batch:
 
 
 def cells_of(values: list[Any]) -> pa.Array:
-    """Values, as `spelled_values` gives them, as a batch's column."""
+    """A batch's column for values from `verbatim_values`."""
     kinds = set(map(type, values)) - {type(None)}
     if not kinds:
         return pa.nulls(len(values))
@@ -75,33 +74,49 @@ def cells_of(values: list[Any]) -> pa.Array:
             return pa.array(values, plain)
         except OverflowError:
             pass
+    return encode_cells(values)
+
+
+def values_of(cells: pa.Array) -> list[Any]:
+    """The reverse of `cells_of`."""
+    return verbatim_values([json_lines(cells)]) if cells.type == JSON else list(cells.to_pylist())
+
+
+def texts_of(cells: pa.Array) -> pa.Array:
+    """A batch's column as text: strings as they are, and other values as JSON."""
+    if cells.type != JSON:
+        return cells.cast(pa.string())
+    return pa.array(map(value_as_text, values_of(cells)), pa.string(), size=len(cells))
+
+
+def value_as_text(value: Any) -> str | None:
+    return value if value is None or type(value) is str else encode(value).decode()
+
+
+def encode_cells(values: list[Any]) -> pa.Array:
+    """A column of compact JSON text, the same however the server spaced and escaped it."""
     return json_cells(encode_lines(values)[:-1], "\n")
 
 
 def json_cells(joined: bytes, separator: str) -> pa.Array:
-    """JSON texts with a separator between them, as a column in which `null` is missing."""
+    """Splits JSON texts into a column, in which `null` is a missing value."""
     if len(joined) >= 2**31 - 1:
         raise ParseError("The values of one column in one page take more than 2 GiB.")
     texts = pc.split_pattern(pa.array([joined], pa.binary()).view(pa.string()), separator).values
-    return as_json(blanked(texts, pc.equal(texts, "null")))
+    return as_json(null_where(texts, pc.equal(texts, "null")))
 
 
 def as_json(texts: pa.Array) -> pa.Array:
     return pa.ExtensionArray.from_storage(JSON, texts)
 
 
-def blanked(cells: pa.Array, mask: pa.Array) -> pa.Array:
-    """`cells`, missing where `mask` is true."""
+def null_where(cells: pa.Array, mask: pa.Array) -> pa.Array:
+    """Makes `cells` missing where `mask` is true."""
     return pc.if_else(mask, pa.scalar(None, cells.type), cells) if mask.true_count else cells
 
 
-def joined_json(cells: pa.Array) -> pa.Buffer:
+def json_lines(cells: pa.Array) -> pa.Buffer:
     """A column of JSON text as JSON Lines, with `null` for what is missing."""
     texts = cells.storage.fill_null("null")
     whole = pa.ListArray.from_arrays(pa.array([0, len(texts)], pa.int32()), texts)
     return pc.binary_join(whole, "\n")[0].as_buffer()
-
-
-def spelling(value: Any) -> str | None:
-    """A value as the text that a column of mixed kinds shows."""
-    return value if value is None or type(value) is str else encode(value).decode()

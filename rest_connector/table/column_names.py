@@ -14,7 +14,7 @@ Column = Key | str
 
 
 def usual_name(column: Column, source: RecordFormat) -> str:
-    """The name that a column has while no other wants it."""
+    """A column's name unless it clashes with another's."""
     if isinstance(column, str):
         return f"parent.{column}"
     if source != "xml":
@@ -36,14 +36,14 @@ def column_names(
 ) -> dict[Column, str]:
     """A name depends on which columns there are, not on their order, unless it is `pinned`.
 
-    An attribute from above the record yields to the record's own field, and is left out.
+    An attribute of an XML record's ancestor is left out if the record has a field of its name.
     """
-    rivals: dict[str, list[Column]] = defaultdict(list)
+    by_name: dict[str, list[Column]] = defaultdict(list)
     for column in (columns := list(columns)):
-        rivals[usual_name(column, source)].append(column)
+        by_name[usual_name(column, source)].append(column)
     names = {column: pinned[column] for column in columns if column in pinned}
-    taken = set(pinned.values()) | rivals.keys()
-    for usual, group in rivals.items():
+    taken = set(pinned.values()) | by_name.keys()
+    for usual, group in by_name.items():
         own = [c for c in group if not is_inherited(c, source)] or group
         own.sort(key=lambda column: _precedence(column, source))
         fresh = [column for column in own if column not in names]

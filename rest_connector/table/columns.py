@@ -24,7 +24,7 @@ class ColumnType(Protocol):
 
 
 class Columns:
-    """`clean` blanks the cells that stand for a missing value."""
+    """`clean` makes missing the cells that stand for no value, such as `null_values`."""
 
     def __init__(
         self, new_column: Callable[[Key], ColumnType], clean: Callable[[pa.Array], pa.Array]
@@ -34,7 +34,7 @@ class Columns:
         self._columns: dict[Key, ColumnType] = {}
         self._objects: set[Key] = set()
 
-    def observe(self, batch: Batch, first_row: int) -> None:
+    def observe(self, batch: Batch, first_row: int | None) -> None:
         for key, cells in batch.columns.items():
             if key not in self._columns:
                 self._columns[key] = self._new_column(key)
@@ -52,7 +52,7 @@ class Columns:
         return types
 
     def convert(
-        self, batch: Batch, types: dict[Key, pa.DataType], first_row: int
+        self, batch: Batch, types: dict[Key, pa.DataType], first_row: int | None
     ) -> Iterator[tuple[Key, pa.Array]]:
         for key, cells in batch.columns.items():
             if key in types:

@@ -1,7 +1,10 @@
-"""Columns whose type the user chose: each value converts, or raises with its row."""
+"""Columns whose type the user names in `dtypes`.
+
+The user decides the type, and the values decide only its details: a decimal's scale, and a time's
+unit and zone. Every value converts, or raises an error that names its column and row.
+"""
 
 import datetime
-import decimal
 import email.utils
 import re
 from collections.abc import Callable, Mapping
@@ -14,12 +17,13 @@ import pyarrow.compute as pc
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.formats import RecordFormat
 from rest_connector.messages import listed, nearest
-from rest_connector.table.batch import JSON, as_json
-from rest_connector.table.json_column import check_json_depth, compact, text_of
-from rest_connector.table.numbers import Numbers, converted
-from rest_connector.table.text_column import Notation, notations, trimmed
+from rest_connector.table.batch import JSON, as_json, encode_cells, texts_of, values_of
+from rest_connector.table.cast import cast_numbers, first_misfit
+from rest_connector.table.json_column import check_json_depth
+from rest_connector.table.numbers import Numbers, convert_numbers
+from rest_connector.table.text_column import notations_for, trimmed
 
-_SPELLINGS = {
+_ALIASES = {
     "string": "str text object utf8",
     "integer": "int int64 long bigint",
     "float": "float64 double number",
@@ -35,27 +39,28 @@ _FALSE = pa.array(["false", "0", "no", "n", "f"])
 
 
 def parse_dtypes(given: Any) -> dict[str, str]:
-    """Column name -> one of the names above, from names, Python types or pandas' dtypes."""
+    """Gives each column its type's main name, from an alias, a Python type or a pandas dtype."""
     if not isinstance(given, Mapping):
         raise ConfigError('dtypes must be a mapping, such as {"created": "datetime"}.')
-    known = {word: name for name, others in _SPELLINGS.items() for word in (name, *others.split())}
+    known = {word: name for name, others in _ALIASES.items() for word in (name, *others.split())}
     parsed = {}
     for column, dtype in given.items():
         word = str(getattr(dtype, "__name__", dtype)).strip().lower().partition("[")[0]
         if word not in known:
             raise ConfigError(
-                f"dtypes gives {column} the type {word!r}, which isn't {listed(_SPELLINGS)}."
-                f"{nearest(word, _SPELLINGS)}"
+                f"dtypes gives {column} the type {word!r}, which isn't {listed(_ALIASES)}.",
+                hint=nearest(word, _ALIASES).strip(),
             )
         parsed[str(column)] = known[word]
     return parsed
 
 
-class ChosenColumn:
-    """Text, or with `dtype` json, JSON text. The subclasses convert further."""
+class DtypeColumn:
+    """A column of the type string, and the base of the other types."""
 
     is_empty = False
-    hint = "Fix the value, or dtypes."
+    hint = "Fix the value, or `dtypes`."
+    fixed_by = "dtypes"
 
     def __init__(self, name: str, dtype: str, source: RecordFormat) -> None:
         self.name, self.dtype, self.source = name, dtype, source
@@ -69,7 +74,7 @@ class ChosenColumn:
             check_json_depth(cells.storage, self.name.count(".") + 1)
 
     def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
-        return text_of(cells)
+        return texts_of(cells)
 
     def _refuse(
         self, texts: pa.Array, position: int, first_row: int | None, hint: str = ""
@@ -77,9 +82,8 @@ class ChosenColumn:
         value = texts[position].as_py()
         shown = repr(value) if len(value) <= 2000 else f"a text of {len(value):,} characters"
         row = "" if first_row is None else f" in row {first_row + position + 1:,}"
-        raise ParseError(
-            f"Column {self.name} has {shown}{row}, which is no {self.dtype}. " + (hint or self.hint)
-        )
+        detail = f"Column {self.name} has {shown}{row}, which is no {self.dtype}."
+        raise ParseError(detail, hint=hint or self.hint, kind="dtypes" if hint else self.fixed_by)
 
     def _require(
         self, fits: pa.Array, texts: pa.Array, first_row: int | None, hint: str = ""
@@ -87,7 +91,19 @@ class ChosenColumn:
         if fits.false_count:
             self._refuse(texts, pc.index(fits, False).as_py(), first_row, hint)
 
-    def _each(
+    def _cast(
+        self,
+        texts: pa.Array,
+        cast: Callable[[pa.Array], Any],
+        first_row: int | None,
+        hint: str = "",
+    ) -> pa.Array:
+        try:
+            return cast(texts)
+        except ValueError:
+            self._refuse(texts, first_misfit(texts, cast), first_row, hint)
+
+    def _parse_each(
         self, texts: pa.Array, read: Callable[[str], Any], first_row: int | None
     ) -> list[Any]:
         values = texts.to_pylist()
@@ -99,7 +115,7 @@ class ChosenColumn:
         return list(values)
 
 
-class _Json(ChosenColumn):
+class _Json(DtypeColumn):
     @property
     def type(self) -> pa.DataType:
         return JSON
@@ -107,78 +123,85 @@ class _Json(ChosenColumn):
     def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
         super().observe(cells)
         if self.source in ("csv", "regional"):
-            self._each(
-                text_of(cells), lambda text: msgspec.json.decode(text, type=msgspec.Raw), first_row
+            self._parse_each(
+                texts_of(cells), lambda text: msgspec.json.decode(text, type=msgspec.Raw), first_row
             )
 
     def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
-        return compact(as_json(text_of(cells)) if self.source in ("csv", "regional") else cells)
+        is_csv = self.source in ("csv", "regional")
+        return encode_cells(values_of(as_json(texts_of(cells)) if is_csv else cells))
 
 
-class _Boolean(ChosenColumn):
+class _Boolean(DtypeColumn):
     @property
     def type(self) -> pa.DataType:
         return pa.bool_()
 
     def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
-        words = pc.utf8_lower(texts := trimmed(text_of(cells)))
+        words = pc.utf8_lower(texts := trimmed(texts_of(cells)))
         fits = pc.or_(pc.is_in(words, pa.concat_arrays([_TRUE, _FALSE])), words.is_null())
         self._require(fits, texts, first_row)
 
     def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
-        words = pc.utf8_lower(trimmed(text_of(cells)))
+        words = pc.utf8_lower(trimmed(texts_of(cells)))
         return pc.if_else(words.is_valid(), pc.is_in(words, _TRUE), pa.scalar(None, to))
 
 
-class _Number(ChosenColumn):
-    hint = "For a decimal comma or grouped digits, set decimal."
+class _Number(DtypeColumn):
+    hint = "For a decimal comma or grouped digits, set `decimal`."
+    fixed_by = "decimal"
 
     def __init__(self, name: str, dtype: str, source: RecordFormat, decimal: str) -> None:
         super().__init__(name, dtype, source)
-        readings = notations("auto" if source == "json" else decimal, source == "regional", True)
-        self._readings = {notation: Numbers() for notation in readings}
-        self._marked: str | None = None
+        notations = notations_for(
+            "auto" if source == "json" else decimal, source == "regional", True
+        )
+        self._notations = {notation: Numbers() for notation in notations}
+        self._ambiguous: str | None = None
 
     @property
     def type(self) -> pa.DataType:
-        if len(self._readings) > 1 and self._marked:
+        if len(self._notations) > 1 and self._ambiguous:
             raise ParseError(
-                f"Column {self.name} has {self._marked!r}, which reads two ways. "
-                "Set decimal to point or comma."
+                f"Column {self.name} has {self._ambiguous!r}, which reads two ways.",
+                hint="Set `decimal` to point or comma.",
+                kind="decimal",
             )
         if self.dtype == "decimal":
-            return next(iter(self._readings.values())).decimal_type(fractional=True)
+            return next(iter(self._notations.values())).decimal_type(fractional=True)
         return pa.int64() if self.dtype == "integer" else pa.float64()
 
     def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
-        texts = trimmed(text_of(cells))
-        fits = {notation: notation.fits(texts) for notation in self._readings}
+        texts = trimmed(texts_of(cells))
+        fits = {notation: notation.fits(texts) for notation in self._notations}
         if all(fitting.false_count for fitting in fits.values()):
             self._require(min(fits.values(), key=lambda fit: fit.false_count), texts, first_row)
-        self._readings = {n: seen for n, seen in self._readings.items() if not fits[n].false_count}
-        for notation, numbers in self._readings.items():
+        self._notations = {
+            n: found for n, found in self._notations.items() if not fits[n].false_count
+        }
+        for notation, numbers in self._notations.items():
             numbers.observe(notation.as_json(texts))
-        if len(self._readings) == 1:
+        if len(self._notations) == 1:
             self.convert(cells, self.type, first_row)
-        elif len(marked := texts.filter(pc.match_substring_regex(texts, "[.,]"))):
-            self._marked = marked[0].as_py()
+        elif len(separated := texts.filter(pc.match_substring_regex(texts, "[.,]"))):
+            self._ambiguous = separated[0].as_py()
 
     def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
-        notation: Notation = next(iter(self._readings))
-        numbers = notation.as_json(trimmed(text_of(cells)))
+        notation = next(iter(self._notations))
+        numbers = notation.as_json(trimmed(texts_of(cells)))
         if to == pa.int64():
             try:
                 return numbers.cast(to)
             except pa.ArrowInvalid:
-                self.hint = "It must be whole, and fit 64 bits."
-                return pa.array(self._each(numbers, _whole, first_row), to)
-        result = converted(numbers, to)
+                hint = "It must be whole, and fit 64 bits."
+                return self._cast(numbers, lambda part: cast_numbers(part, to), first_row, hint)
+        result = convert_numbers(numbers, to)
         if to == pa.float64():
             self._require(pc.is_finite(result), numbers, first_row, "It is too large.")
         return result
 
 
-class _Moment(ChosenColumn):
+class _Datetime(DtypeColumn):
     """Times with a zone become UTC, and those without stay so. The two can't share a column."""
 
     hint = "It must be ISO 8601, such as 2031-03-09 or 2031-03-09T08:15:00+05:30."
@@ -195,7 +218,7 @@ class _Moment(ChosenColumn):
         return pa.timestamp(self._unit, "UTC" if self._zoned else None)
 
     def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
-        texts = self._standard(cells, first_row)
+        texts = self._normalize(cells, first_row)
         if self.dtype == "datetime" and texts.null_count < len(texts):
             zoned = pc.match_substring_regex(texts, _ZONE)
             self._zoned = zoned.drop_null()[0].as_py() if self._zoned is None else self._zoned
@@ -207,18 +230,13 @@ class _Moment(ChosenColumn):
         self.convert(cells, self.type, first_row)
 
     def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
-        texts = self._standard(cells, first_row)
-        try:
-            return texts.cast(to)
-        except pa.ArrowInvalid:
-            self._each(texts, lambda text: pa.scalar(text).cast(to), first_row)
-            raise
+        return self._cast(self._normalize(cells, first_row), lambda part: part.cast(to), first_row)
 
-    def _standard(self, cells: pa.Array, first_row: int | None) -> pa.Array:
-        """The spelling that Arrow reads."""
-        texts = trimmed(text_of(cells))
+    def _normalize(self, cells: pa.Array, first_row: int | None) -> pa.Array:
+        """Rewrites times in the form of ISO 8601 that Arrow reads."""
+        texts = trimmed(texts_of(cells))
         if pc.match_substring_regex(texts, r"^\d{4}-\d\d-\d\d").false_count:
-            texts = pa.array(self._each(texts, _iso, first_row), pa.string())
+            texts = pa.array(self._parse_each(texts, _to_iso, first_row), pa.string())
         if self.dtype == "date":
             return pc.replace_substring_regex(texts, r"[T ]00:00(:00(\.0+)?)?Z?$", "")
         texts = pc.replace_substring_regex(texts, r" ?(UTC|z)$", "Z")
@@ -227,21 +245,14 @@ class _Moment(ChosenColumn):
         )
 
 
-def chosen_column(name: str, dtype: str, source: RecordFormat, decimal: str) -> ChosenColumn:
+def dtype_column(name: str, dtype: str, source: RecordFormat, decimal: str) -> DtypeColumn:
     if dtype in ("integer", "float", "decimal"):
         return _Number(name, dtype, source, decimal)
-    kinds = {"string": ChosenColumn, "json": _Json, "boolean": _Boolean}
-    return kinds.get(dtype, _Moment)(name, dtype, source)
+    kinds = {"string": DtypeColumn, "json": _Json, "boolean": _Boolean}
+    return kinds.get(dtype, _Datetime)(name, dtype, source)
 
 
-def _whole(text: str) -> int:
-    number = decimal.Decimal(text)
-    if not -(2**63) <= number < 2**63 or number != number.to_integral_value():
-        raise ValueError(text)
-    return int(number)
-
-
-def _iso(text: str) -> str:
+def _to_iso(text: str) -> str:
     """Also reads the dates of mail and RSS, and ISO 8601 without dashes."""
     if re.match(r"\d{4}-\d\d-\d\d", text):
         return text

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rest_connector.exact_json import encode, spelled_values
+from rest_connector.exact_json import encode, verbatim_values
 from rest_connector.formats import JsonRecords, Records
 from rest_connector.paths.xml_path import local_name
 
@@ -18,12 +18,14 @@ class Exploder:
     def explode(self, records: Records) -> Records:
         if not self._names or not isinstance(records, JsonRecords):
             return records
-        rows = spelled_values(records.items)
+        rows = verbatim_values(records.items)
         for name in self._names:
-            rows = [row for record in rows for row in self._rows(record, name, records.source)]
+            rows = [
+                row for record in rows for row in self._explode_record(record, name, records.source)
+            ]
         return JsonRecords(list(map(encode, rows)), records.source)
 
-    def _rows(self, record: Any, name: str, source: str) -> Iterator[Any]:
+    def _explode_record(self, record: Any, name: str, source: str) -> Iterator[Any]:
         keys = next(_keys_to(record, name, source == "xml"), None)
         found = record
         for key in keys or ():
@@ -34,7 +36,7 @@ class Exploder:
             yield record
         else:
             # A parent without items keeps its row.
-            yield from (_with(record, keys, item) for item in found or [None])
+            yield from (_replace_at(record, keys, item) for item in found or [None])
 
 
 def _keys_to(node: Any, name: str, is_xml: bool) -> Iterator[tuple[str, ...]]:
@@ -48,5 +50,5 @@ def _keys_to(node: Any, name: str, is_xml: bool) -> Iterator[tuple[str, ...]]:
                 )
 
 
-def _with(node: dict[str, Any], keys: tuple[str, ...], item: Any) -> dict[str, Any]:
-    return node | {keys[0]: _with(node[keys[0]], keys[1:], item) if keys[1:] else item}
+def _replace_at(node: dict[str, Any], keys: tuple[str, ...], item: Any) -> dict[str, Any]:
+    return node | {keys[0]: _replace_at(node[keys[0]], keys[1:], item) if keys[1:] else item}

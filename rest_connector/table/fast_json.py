@@ -1,11 +1,12 @@
-"""Reads records of a known shape, on several cores where there are enough of them.
+"""The fast path for JSON records whose shape is known. It gives what flatten.py would.
 
-Arrow's JSON reader needs no GIL, but loses how a number was spelled. So it gives only the strings,
-integers and booleans, by explicit types, while structs meanwhile take the other values as text.
+msgspec decodes the records into structs that are made for the shape. For large batches, Arrow's
+reader works beside it on other cores, since it needs no GIL. Arrow loses a number's original
+digits, so it gives only strings, integers and booleans, and the structs get the rest as text.
+A record of another shape raises `ShapeChanged`.
 """
 
 import contextlib
-import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,12 +16,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from rest_connector.exact_json import NEEDS_ESCAPE
 from rest_connector.formats import JsonRecords
 from rest_connector.table.batch import Key, json_cells
 
 _PYTHON_TYPES: dict[pa.DataType, Any] = {pa.string(): str, pa.int64(): int, pa.bool_(): bool}
 _NULL = msgspec.Raw(b"null")
-_NO_FIELD_NAME = re.compile(r'["\\\x00-\x1f]')
+_PARALLEL_BYTES = 512 * 1024
+_SAMPLE_BYTES = 64 * 1024
+# Times that Arrow may fail on the records before the structs do all the work.
+_ARROW_TRIES = 3
 
 
 class ShapeNode:
@@ -38,7 +43,7 @@ class ShapeNode:
 
     @property
     def plain_type(self) -> pa.DataType | None:
-        """String, integer or boolean, if all values were that. The rest keep their spelling."""
+        """String, integer or boolean, if all values were that. Other values stay JSON text."""
         kind = next(iter(self.kinds), None)
         return kind if len(self.kinds) == 1 and kind in _PYTHON_TYPES else None
 
@@ -47,27 +52,27 @@ class ShapeChanged(Exception):
     """The records aren't of the shape seen so far, or that shape suits no struct."""
 
 
-class Structs:
-    """A struct for one object of the records. With `spelled_only`, it passes over plain values."""
+class _StructReader:
+    """Decodes one object of the records. With `text_only`, it skips the plain values."""
 
-    def __init__(self, node: ShapeNode, spelled_only: bool = False) -> None:
-        self._parts: list[tuple[Any, ShapeNode, Structs | None]] = []
+    def __init__(self, node: ShapeNode, text_only: bool = False) -> None:
+        self._parts: list[tuple[Any, ShapeNode, _StructReader | None]] = []
         fields: list[Any] = []
         renames = {}
         for position, (name, inner) in enumerate(node.children.items()):
-            if _NO_FIELD_NAME.search(name) or (inner.children and inner.kinds):
+            if NEEDS_ESCAPE.search(name) or (inner.children and inner.kinds):
                 raise ShapeChanged
-            nested = Structs(inner, spelled_only) if inner.children else None
-            if spelled_only and (not nested._parts if nested else inner.plain_type is not None):
+            nested = _StructReader(inner, text_only) if inner.children else None
+            if text_only and (not nested._parts if nested else inner.plain_type is not None):
                 continue
             renames[attribute := f"f{position}"] = name
             held = nested._struct if nested else _PYTHON_TYPES.get(inner.plain_type)
             fields.append(
                 (attribute, held | None, None) if held else (attribute, msgspec.Raw, _NULL)
             )
-            self._parts.append((_taker(attribute), inner, nested))
+            self._parts.append((_make_getter(attribute), inner, nested))
         self._struct: Any = msgspec.defstruct(
-            "Record", fields, rename=renames, forbid_unknown_fields=not spelled_only, gc=False
+            "Record", fields, rename=renames, forbid_unknown_fields=not text_only, gc=False
         )
         self._decoder = msgspec.json.Decoder(self._struct)
 
@@ -81,8 +86,8 @@ class Structs:
             raise ShapeChanged from None
 
     def _columns(self, structs: list[Any]) -> Iterator[tuple[Key, pa.Array]]:
-        for take, node, nested in self._parts:
-            values = take(structs)
+        for get, node, nested in self._parts:
+            values = get(structs)
             if nested:
                 if not all(values):
                     blank = nested._struct()
@@ -91,10 +96,10 @@ class Structs:
             elif (kind := node.plain_type) is not None:
                 yield node.key, pa.array(values, kind)
             else:
-                yield node.key, _spelled_cells(values, node)
+                yield node.key, _text_cells(values, node)
 
 
-def _spelled_cells(texts: list[msgspec.Raw], node: ShapeNode) -> pa.Array:
+def _text_cells(texts: list[msgspec.Raw], node: ShapeNode) -> pa.Array:
     # No JSON text holds a raw NUL.
     cells = json_cells(b"\0".join(texts), "\0")
     objects = cells.storage.filter(pc.starts_with(cells.storage, "{"))
@@ -107,56 +112,51 @@ def _spelled_cells(texts: list[msgspec.Raw], node: ShapeNode) -> pa.Array:
     return cells
 
 
-def _taker(attribute: str) -> Any:
+def _make_getter(attribute: str) -> Any:
     """Twice as fast as attrgetter, since Python specialises it. The name is ours: f0, f1..."""
     return eval(f"lambda structs: [struct.{attribute} for struct in structs]")
 
 
-_WORTH_SHARING = 512 * 1024
-_SAMPLE = 64 * 1024
-_MOST_REFUSALS = 3
-
-
-class Shaped:
+class FastReader:
     def __init__(self, root: ShapeNode) -> None:
         self._root = root
-        self._structs = Structs(root)
-        self._spelled = Structs(root, spelled_only=True)
+        self._structs = _StructReader(root)
+        self._text_structs = _StructReader(root, text_only=True)
         self._types: pa.Schema | None = None
-        self._tries = _MOST_REFUSALS if pa.cpu_count() > 1 else 0
+        self._tries = _ARROW_TRIES if pa.cpu_count() > 1 else 0
 
     def columns(self, records: JsonRecords) -> dict[Key, pa.Array]:
-        if records.size < _WORTH_SHARING:
+        if records.size < _PARALLEL_BYTES:
             return self._structs.columns(records)
         if self._types is not None:
             with contextlib.suppress(pa.ArrowException):
-                return self._shared(records)
-        # Arrow infers only from text that msgspec has found to be sound, and not too deep.
+                return self._read_in_parallel(records)
+        # Arrow infers only from text that msgspec has found to be valid, and not too deep.
         columns, self._types = self._structs.columns(records), None
         if self._tries:
             self._tries -= 1
             with contextlib.suppress(pa.ArrowException):
-                end = records.text.find(b"\n", _SAMPLE) + 1 or None
+                end = records.text.find(b"\n", _SAMPLE_BYTES) + 1 or None
                 sample = pyarrow.json.read_json(pa.BufferReader(records.text[:end]))
                 self._types = pa.schema(_fields(self._root, pa.struct(sample.schema)))
         return columns
 
-    def _shared(self, records: JsonRecords) -> dict[Key, pa.Array]:
+    def _read_in_parallel(self, records: JsonRecords) -> dict[Key, pa.Array]:
         blocks = pyarrow.json.ReadOptions(block_size=max(records.size // 4, 1024))
         types = pyarrow.json.ParseOptions(self._types, unexpected_field_behavior="error")
         with ThreadPoolExecutor(1) as thread:
             read = thread.submit(
                 pyarrow.json.read_json, pa.BufferReader(records.text), blocks, types
             )
-            spelled = self._spelled.columns(records)
+            texts = self._text_structs.columns(records)
             table = read.result()
         if table.num_rows != len(records):
             raise ShapeChanged
-        return dict(_plain_columns(self._root, table.columns)) | spelled
+        return dict(_plain_columns(self._root, table.columns)) | texts
 
 
 def _fields(node: ShapeNode, inferred: pa.DataType) -> list[pa.Field]:
-    """The types of the values that Arrow doesn't give only have to let them pass."""
+    """Arrow's schema. Values that the structs get get a type that is merely wide enough."""
     guesses = {field.name: field.type for field in inferred} if pa.types.is_struct(inferred) else {}
     fields = []
     for name, inner in node.children.items():

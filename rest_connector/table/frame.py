@@ -1,4 +1,4 @@
-"""Arrow to pandas, at the very edge."""
+"""Converts a finished Arrow table to a pandas DataFrame."""
 
 import contextlib
 import gc
@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rest_connector.exact_json import exact_values
-from rest_connector.table.batch import JSON, joined_json
+from rest_connector.table.batch import JSON, json_lines
 
 _NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
@@ -25,11 +25,11 @@ def to_frame(table: pa.Table, first_row: int = 0) -> pd.DataFrame:
     index = pd.RangeIndex(first_row, first_row + table.num_rows)
     columns = zip(table.column_names, table.columns, strict=True)
     return pd.DataFrame(
-        {name: _values(column, index) for name, column in columns}, index, copy=False
+        {name: _convert_column(column, index) for name, column in columns}, index, copy=False
     )
 
 
-def _values(column: pa.ChunkedArray, index: pd.Index) -> Any:
+def _convert_column(column: pa.ChunkedArray, index: pd.Index) -> Any:
     kind = column.type
     if kind in (pa.string(), pa.null()):
         return _STRING.__from_arrow__(column.cast(pa.large_string()))  # type: ignore[attr-defined]
@@ -39,9 +39,9 @@ def _values(column: pa.ChunkedArray, index: pd.Index) -> Any:
         return column.to_pandas().array
     if kind == JSON:
         values = []
-        with _no_collection():
+        with _pause_gc():
             for chunk in filter(len, column.chunks):
-                values += exact_values(joined_json(chunk))
+                values += exact_values(json_lines(chunk))
     elif pa.types.is_decimal(kind) and kind.scale == 0:
         values = [None if value is None else int(value) for value in column.to_pylist()]
     else:
@@ -50,7 +50,7 @@ def _values(column: pa.ChunkedArray, index: pd.Index) -> Any:
 
 
 @contextlib.contextmanager
-def _no_collection() -> Iterator[None]:
+def _pause_gc() -> Iterator[None]:
     """Making many lists sets off one full collection after another, and none finds garbage."""
     was_on = gc.isenabled()
     gc.disable()

@@ -1,4 +1,4 @@
-"""The type of a column that came from JSON."""
+"""Infers the type of a column that came from JSON, down to the values inside its lists."""
 
 from collections.abc import Iterator
 from itertools import accumulate, chain
@@ -7,24 +7,24 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.exact_json import MAX_DEPTH, check_depth, encode_lines, spelled_values
+from rest_connector.exact_json import MAX_DEPTH, check_depth, verbatim_values
 from rest_connector.table.batch import (
     JSON,
     as_json,
-    blanked,
     cells_of,
-    joined_json,
-    json_cells,
-    spelling,
+    encode_cells,
+    null_where,
+    texts_of,
+    values_of,
 )
-from rest_connector.table.numbers import Numbers, converted
+from rest_connector.table.numbers import Numbers, convert_numbers
 
 # How lists come out: as Arrow's lists, as compact JSON text, or as JSON text that will be parsed.
 Lists = Literal["arrow", "json", "python"]
 
 _KIND_OF_TYPE = {pa.bool_(): "bool", pa.int64(): "number", pa.string(): "string"}
 _KIND_OF_OPENER = {b'"': "string", b"t": "bool", b"f": "bool", b"[": "list", b"{": "object"}
-# Arrow's files refuse deep nesting, and a struct with a field for each id helps nobody.
+# Arrow's files refuse deep nesting, and a very wide struct is really a map of ids.
 _DEEPEST_ARROW_TYPE = 12
 _WIDEST_STRUCT = 500
 
@@ -37,17 +37,17 @@ class JsonColumn:
         self._depth = depth
         self._kinds: set[str] = set()
         self._numbers = Numbers()
-        self._nested = _Nested(0)
-        # Set once the same path has shown an object with fields: then `{}` is no value.
+        self._nested = _NestedType(0)
+        # True if other records have an object with fields here. Then `{}` counts as missing.
         self.has_children = False
 
     @property
     def is_empty(self) -> bool:
-        return not self._live_kinds()
+        return not self._value_kinds()
 
     @property
     def type(self) -> pa.DataType:
-        kinds = self._live_kinds()
+        kinds = self._value_kinds()
         if not kinds:
             return pa.null()
         if kinds == {"bool"}:
@@ -83,28 +83,28 @@ class JsonColumn:
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), to)
         if to == pa.string():
-            return text_of(cells)
+            return texts_of(cells)
         if to == pa.bool_():
             return cells.storage.cast(to) if cells.type == JSON else cells
-        if self._live_kinds() == {"number"}:
-            return converted(cells.storage if cells.type == JSON else cells, to)
+        if self._value_kinds() == {"number"}:
+            return convert_numbers(cells.storage if cells.type == JSON else cells, to)
         if to != JSON:
             return self._nested.build(values_of(cells))
-        return cells if self._lists == "python" else compact(cells)
+        return cells if self._lists == "python" else encode_cells(values_of(cells))
 
-    def _live_kinds(self) -> set[str]:
+    def _value_kinds(self) -> set[str]:
         return self._kinds - {"object"} if self.has_children else self._kinds
 
 
-class _Nested:
+class _NestedType:
     """The Arrow type of the values at one place inside lists. None where they share none."""
 
     def __init__(self, depth: int) -> None:
         self._depth = depth
         self._kinds: set[str] = set()
         self._scalars: JsonColumn | None = None
-        self._item: _Nested | None = None
-        self._fields: dict[str, _Nested] = {}
+        self._item: _NestedType | None = None
+        self._fields: dict[str, _NestedType] = {}
         self._irregular = depth > _DEEPEST_ARROW_TYPE
 
     def observe(self, values: list[Any]) -> None:
@@ -117,13 +117,13 @@ class _Nested:
         if self._irregular or not values:
             return
         if "list" in self._kinds:
-            self._item = self._item or _Nested(self._depth + 1)
+            self._item = self._item or _NestedType(self._depth + 1)
             self._item.observe(list(chain.from_iterable(values)))
         elif "dict" in self._kinds:
             names = dict.fromkeys(chain.from_iterable(values))
             self._irregular = len(names.keys() | self._fields.keys()) > _WIDEST_STRUCT
             for name in () if self._irregular else names:
-                inner = self._fields.setdefault(name, _Nested(self._depth + 1))
+                inner = self._fields.setdefault(name, _NestedType(self._depth + 1))
                 inner.observe([value.get(name) for value in values])
         else:
             self._scalars = self._scalars or JsonColumn("arrow", 0)
@@ -156,6 +156,11 @@ class _Nested:
         return self._scalars.convert(cells_of(values), self._scalars.type)
 
 
+def as_lists(values: list[Any]) -> list[list[Any]]:
+    """For XML, which doesn't mark a list of one item or of none."""
+    return [value if type(value) is list else [] if value is None else [value] for value in values]
+
+
 def items_of(lists: list[Any]) -> Iterator[Any]:
     return chain.from_iterable(filter(None, lists))
 
@@ -171,31 +176,14 @@ def struct_array(fields: dict[str, pa.Array], missing: list[bool]) -> pa.Array:
     return pa.StructArray.from_arrays(list(fields.values()), names=list(fields), mask=mask)
 
 
-def values_of(cells: pa.Array) -> list[Any]:
-    """A batch's column as values, with numbers still spelled."""
-    return spelled_values([joined_json(cells)]) if cells.type == JSON else list(cells.to_pylist())
-
-
-def text_of(cells: pa.Array) -> pa.Array:
-    """A batch's column as text: strings as they are, and the rest in its JSON spelling."""
-    if cells.type != JSON:
-        return cells.cast(pa.string())
-    return pa.array(map(spelling, values_of(cells)), pa.string(), size=len(cells))
-
-
-def compact(cells: pa.Array) -> pa.Array:
-    """A batch's column as JSON text that is the same however the server spaced and escaped it."""
-    return json_cells(encode_lines(values_of(cells))[:-1], "\n")
-
-
 def check_json_depth(texts: pa.Array, depth: int) -> None:
     room = MAX_DEPTH - depth
     long = texts.filter(pc.greater(pc.binary_length(texts), 2 * room))
     if len(long):
         opened = pc.add(pc.count_substring(long, "["), pc.count_substring(long, "{"))
         for text in long.filter(pc.greater(opened, room)):
-            check_depth(spelled_values([text.as_buffer()])[0], depth)
+            check_depth(verbatim_values([text.as_buffer()])[0], depth)
 
 
 def _without_objects(texts: pa.Array) -> pa.Array:
-    return blanked(texts, pc.starts_with(texts, "{"))
+    return null_where(texts, pc.starts_with(texts, "{"))

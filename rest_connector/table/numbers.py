@@ -10,12 +10,12 @@ from rest_connector.exact_json import exact_number
 from rest_connector.table.batch import JSON, as_json
 
 # A float holds any number of up to 15 digits.
-_SAFE_LENGTH = 15
-_SAFE_INTEGER = 10**_SAFE_LENGTH
+FLOAT_DIGITS = 15
+_SAFE_INTEGER = 10**FLOAT_DIGITS
 
 
 class Numbers:
-    """Takes int64 arrays, and text arrays of numbers spelled as in JSON."""
+    """Tracks the digits of a column's numbers, which come as int64 or as JSON's text."""
 
     def __init__(self) -> None:
         self.fractional = False
@@ -34,7 +34,7 @@ class Numbers:
                 self._whole_digits = max(self._whole_digits, len(str(largest)))
                 return
             numbers = numbers.cast(pa.string())
-        # A look at the raw bytes is a hundred times as fast as a look at each value.
+        # Only an exponent has a byte above "9". Scanning bytes is 100 times as fast as a regex.
         if np.frombuffer(numbers.buffers()[2], np.uint8).max() > ord("9"):
             scientific = pc.match_substring_regex(numbers, "[eE]")
             self._observe_scientific(numbers.filter(scientific))
@@ -72,8 +72,8 @@ class Numbers:
                 numbers.cast(pa.int64())
             except pa.ArrowInvalid:
                 self._fits_int64 = False
-        if self._fits_float and pc.max(lengths).as_py() > _SAFE_LENGTH:
-            self._check_floats(numbers.filter(pc.greater(lengths, _SAFE_LENGTH)))
+        if self._fits_float and pc.max(lengths).as_py() > FLOAT_DIGITS:
+            self._check_floats(numbers.filter(pc.greater(lengths, FLOAT_DIGITS)))
 
     def _observe_scientific(self, numbers: pa.Array) -> None:
         for text in numbers.unique().to_pylist():
@@ -99,8 +99,8 @@ def _survives_float(text: str) -> bool:
     return len(text.lower().partition("e")[2]) < 12 and isinstance(exact_number(text), float)
 
 
-def converted(numbers: pa.Array, to: pa.DataType) -> pa.Array:
-    """Numbers that `Numbers` observed, as its type."""
+def convert_numbers(numbers: pa.Array, to: pa.DataType) -> pa.Array:
+    """Converts numbers to the type that `Numbers` chose for them, so nothing needs checking."""
     if numbers.type == to:
         return numbers
     if to == pa.float64():

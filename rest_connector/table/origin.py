@@ -1,4 +1,4 @@
-"""What a table knows of the records that it was made from, and its names and cells can't show."""
+"""The notes that a read leaves on its table, so that a write can restore the records' shape."""
 
 import re
 from collections.abc import Mapping
@@ -35,12 +35,12 @@ def origin_in(notes: Mapping[Any, Any] | None) -> TableOrigin:
 
 
 def with_named_index(table: pa.Table) -> pa.Table:
-    """In a table that pandas made, an index is a column if it has a name, and only then."""
+    """In a table that pandas made, keeps a named index as a column and drops an unnamed one."""
     names = enumerate(table.column_names)
     for place in reversed([n for n, name in names if re.fullmatch(r"__index_level_\d+__", name)]):
         table = table.remove_column(place)
     for level in (table.schema.pandas_metadata or {}).get("index_columns", ()):
-        # Of numbers that count up, only the ends are stored.
+        # A RangeIndex is stored as its start, stop and step, with no column.
         if isinstance(level, dict) and level["name"] not in (None, *table.column_names):
             numbers = range(level["start"], level["stop"], level["step"])
             if len(numbers) == table.num_rows:

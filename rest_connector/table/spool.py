@@ -1,25 +1,23 @@
-"""Holds a read's batches on disk until its types are known."""
+"""Holds batches until their types are known: on disk for a read, or in memory for a few."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from rest_connector.config import ResponseFields
 from rest_connector.exact_json import encode
-from rest_connector.formats import JsonRecords, PageReader, parse
+from rest_connector.formats import JsonRecords
 from rest_connector.formats.encoding import spool
 from rest_connector.table.batch import Batch
 from rest_connector.table.flatten import Gatherer
 from rest_connector.table.frame import to_frame
-from rest_connector.table.json_column import Lists
 from rest_connector.table.schema import Schema
 
 
 class Spooled:
-    """A table in flat memory: `add` every batch, then take `schema` and `batches()`."""
+    """A table of any size in constant memory: `add` every batch, then take `batches()`."""
 
     def __init__(self, types: Schema) -> None:
         self.types = types
@@ -40,7 +38,7 @@ class Spooled:
         return self.types.rows
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """Can be run through more than once."""
+        """Can be called more than once."""
         at = row = 0
         for size in self._sizes:
             self._file.seek(at)
@@ -52,32 +50,8 @@ class Spooled:
         self._file.close()
 
 
-@contextlib.contextmanager
-def read_file(
-    file: IO[bytes],
-    content_type: str,
-    parsing: ResponseFields,
-    *,
-    lists: Lists = "json",
-    dtypes: Mapping[str, str] | None = None,
-) -> Iterator[Spooled]:
-    """`file` must be seekable. The report names skipped title lines and ambiguous columns."""
-    reader, gatherer = PageReader(parsing), Gatherer()
-    with contextlib.closing(Spooled(Schema(parsing, dtypes, lists))) as spooled:
-        for records in reader.read(parse(file, content_type, parsing)).pieces():
-            gatherer.add(records)
-            for batch in gatherer.take():
-                spooled.add(batch)
-        spooled.report = {
-            "format": reader.layout.format,
-            "skipped_lines": reader.layout.skipped_lines,
-            "ambiguous_columns": spooled.types.ambiguous,
-        }
-        yield spooled
-
-
 def frame_of(records: Sequence[Any]) -> pd.DataFrame:
-    """Plain data, or JSON text as `msgspec.Raw`, flattened and typed as a JSON response would be."""
+    """Flattens and types plain data, or JSON text as `msgspec.Raw`, as a read would."""
     gatherer, schema = Gatherer(), Schema(ResponseFields(), lists="python")
     gatherer.add(JsonRecords(list(map(encode, records))))
     batches = gatherer.take()

@@ -1,4 +1,4 @@
-"""The type of a column that came as text, from XML or CSV."""
+"""Infers the type of a column that came as text, from XML or CSV."""
 
 import contextlib
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.table.batch import blanked
-from rest_connector.table.numbers import Numbers, converted
+from rest_connector.table.batch import null_where
+from rest_connector.table.numbers import Numbers, convert_numbers
 
 _SPACES = " \u00a0\u202f'\u2019"
 _BOOLEANS = pa.array(["true", "false", "True", "False", "TRUE", "FALSE"])
 _IP_ADDRESS = r"^\d{1,3}(\.[012]\d\d){3}$"
-_GLANCE = 8
+_FIRST_CELLS = 8
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ class Notation:
         return texts
 
 
-def notations(decimal: str, regional: bool, lenient: bool = False) -> list[Notation]:
-    """The readings to try, for the `decimal` setting and the kind of source."""
+def notations_for(decimal: str, regional: bool, lenient: bool = False) -> list[Notation]:
+    """The notations to try, for the `decimal` setting and the kind of source."""
     if decimal == "point":
         return [Notation(".", "," + _SPACES, lenient)]
     if decimal == "comma":
@@ -63,14 +63,14 @@ def notations(decimal: str, regional: bool, lenient: bool = False) -> list[Notat
 
 
 class TextColumn:
-    """Numbers or booleans only if every value is one, and by one reading alone."""
+    """Numbers or booleans only if every value is one, and in just one notation."""
 
-    def __init__(self, readings: list[Notation]) -> None:
-        self.readings = {notation: Numbers() for notation in readings}
-        self._boolean = bool(readings)
+    def __init__(self, notations: list[Notation]) -> None:
+        self._notations = {notation: Numbers() for notation in notations}
+        self._boolean = bool(notations)
         self._has_text = False
         self._has_value = False
-        self._has_mark = False
+        self._has_separator = False
 
     @property
     def is_empty(self) -> bool:
@@ -78,8 +78,8 @@ class TextColumn:
 
     @property
     def is_ambiguous(self) -> bool:
-        """As 12.500 is: twelve and a half, or twelve thousand five hundred."""
-        return len(self.readings) > 1 and self._has_mark
+        """12.500 could be twelve and a half, or twelve thousand five hundred."""
+        return len(self._notations) > 1 and self._has_separator
 
     @property
     def type(self) -> pa.DataType:
@@ -87,27 +87,27 @@ class TextColumn:
             return pa.string() if self._has_text else pa.null()
         if self._boolean:
             return pa.bool_()
-        if not self.readings or self.is_ambiguous:
+        if not self._notations or self.is_ambiguous:
             return pa.string()
-        return next(iter(self.readings.values())).type
+        return next(iter(self._notations.values())).type
 
     def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
         if cells.null_count == len(cells):
             return
         self._has_text = True
-        # A glance settles most columns of words before a whole pass is spent on them.
-        self._narrow(trimmed(cells[:_GLANCE]))
-        if self.readings and (integers := _plain_integers(cells)) is not None:
+        # The first few cells rule out numbers in most text columns, which saves a full pass.
+        self._narrow(trimmed(cells[:_FIRST_CELLS]))
+        if self._notations and (integers := _plain_integers(cells)) is not None:
             self._has_value, self._boolean = True, False
-            for numbers in self.readings.values():
+            for numbers in self._notations.values():
                 numbers.observe(integers)
         elif self._boolean and _are_booleans(cells):
-            self._has_value, self.readings = True, {}
-        elif self.readings or self._boolean:
+            self._has_value, self._notations = True, {}
+        elif self._notations or self._boolean:
             self._narrow(texts := trimmed(cells))
-            if len(self.readings) > 1 and not self._has_mark:
-                self._has_mark = bool(pc.match_substring_regex(texts, "[.,]").true_count)
-            for notation, numbers in self.readings.items():
+            if len(self._notations) > 1 and not self._has_separator:
+                self._has_separator = bool(pc.match_substring_regex(texts, "[.,]").true_count)
+            for notation, numbers in self._notations.items():
                 numbers.observe(notation.as_json(texts))
 
     def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
@@ -115,13 +115,13 @@ class TextColumn:
             return pa.nulls(len(cells), to)
         if to == pa.string():
             return cells
-        notation = next(iter(self.readings), Notation())
+        notation = next(iter(self._notations), Notation())
         if notation.mark == "." and to in (pa.bool_(), pa.int64(), pa.float64()):
             # Arrow reads these as they are, unless they are padded or grouped.
             with contextlib.suppress(pa.ArrowInvalid):
                 return cells.cast(to)
         texts = trimmed(cells)
-        return texts.cast(to) if to == pa.bool_() else converted(notation.as_json(texts), to)
+        return texts.cast(to) if to == pa.bool_() else convert_numbers(notation.as_json(texts), to)
 
     def _narrow(self, texts: pa.Array) -> None:
         if texts.null_count == len(texts):
@@ -129,8 +129,8 @@ class TextColumn:
         self._has_value = True
         if self._boolean:
             self._boolean = _are_booleans(texts)
-        self.readings = {
-            n: seen for n, seen in self.readings.items() if not n.fits(texts).false_count
+        self._notations = {
+            n: numbers for n, numbers in self._notations.items() if not n.fits(texts).false_count
         }
 
 
@@ -148,10 +148,10 @@ def _plain_integers(cells: pa.Array) -> pa.Array | None:
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
-    """Without space around; a cell of nothing else is missing."""
+    """Trims white space, and makes blank cells missing."""
     return without_empty(pc.utf8_trim_whitespace(cells))
 
 
 def without_empty(cells: pa.Array) -> pa.Array:
     lengths = pc.binary_length(cells)
-    return cells if pc.min(lengths).as_py() else blanked(cells, pc.equal(lengths, 0))
+    return cells if pc.min(lengths).as_py() else null_where(cells, pc.equal(lengths, 0))

@@ -11,12 +11,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.exact_json import encode_lines
 from rest_connector.formats.xml_values import TEXT
 from rest_connector.paths.xml_path import local_name
-from rest_connector.table.batch import JSON, Batch, Key, json_cells
+from rest_connector.table.batch import JSON, Batch, Key, encode_cells, texts_of, values_of
 from rest_connector.table.columns import Columns, ColumnType
-from rest_connector.table.json_column import Lists, items_of, list_array, struct_array, values_of
+from rest_connector.table.json_column import Lists, as_lists, items_of, list_array, struct_array
 from rest_connector.table.text_column import TextColumn
 
 
@@ -49,11 +48,11 @@ class XmlColumns(Columns):
         super().__init__(new_column, clean)
         self._lists = lists
         self._root = _Element((), TextColumn([]), False)
-        self._seen: dict[Key, _Element] = {}
+        self._elements: dict[Key, _Element] = {}
 
-    def observe(self, batch: Batch, first_row: int) -> None:
+    def observe(self, batch: Batch, first_row: int | None) -> None:
         for key, cells in batch.columns.items():
-            element = self._seen.get(key) or self._seen.setdefault(key, self._element_at(key))
+            element = self._elements[key] = self._elements.get(key) or self._element_at(key)
             if cells.type == JSON and not element.whole:
                 self._observe_values(element, values_of(cells))
             else:
@@ -61,7 +60,7 @@ class XmlColumns(Columns):
 
     def types(self) -> dict[Key, pa.DataType]:
         types = {}
-        for key in self._seen:
+        for key in self._elements:
             element = self._column_of(key)
             if element.key in types:
                 continue
@@ -73,7 +72,7 @@ class XmlColumns(Columns):
         return types
 
     def convert(
-        self, batch: Batch, types: dict[Key, pa.DataType], first_row: int
+        self, batch: Batch, types: dict[Key, pa.DataType], first_row: int | None
     ) -> Iterator[tuple[Key, pa.Array]]:
         parts: dict[_Element, dict[Key, pa.Array]] = defaultdict(dict)
         for key, cells in batch.columns.items():
@@ -81,14 +80,10 @@ class XmlColumns(Columns):
         for key, to in types.items():
             element = self._element_at(key)
             if element.repeated:
-                lists = self._build(element, _regrouped(key, parts[element], batch.rows), True)
-                as_text = to == JSON
-                yield (
-                    key,
-                    json_cells(encode_lines(lists.to_pylist())[:-1], "\n") if as_text else lists,
-                )
+                lists = self._build(element, _unflatten(key, parts[element], batch.rows), True)
+                yield key, encode_cells(lists.to_pylist()) if to == JSON else lists
             elif element in parts:
-                cells = [c if element.whole else _strings(c) for c in parts[element].values()]
+                cells = [c if element.whole else texts_of(c) for c in parts[element].values()]
                 texts = self._clean(cells[0] if len(cells) == 1 else pc.coalesce(*cells))
                 yield key, element.text.convert(texts, to, first_row)
 
@@ -108,14 +103,14 @@ class XmlColumns(Columns):
     def _column_of(self, key: Key) -> _Element:
         """The outermost repeated element on the path, else the path's own."""
         element = self._root
-        for name in self._seen[key].key:
+        for name in self._elements[key].key:
             if (element := element.children[name]).repeated:
                 break
         return element
 
     def _observe_values(self, element: _Element, values: list[Any]) -> None:
         element.repeated |= any(type(value) is list for value in values)
-        items = list(items_of(_as_lists(values)))
+        items = list(items_of(as_lists(values)))
         element.text.observe(self._clean(_own_texts(items)), None)
         by_name = defaultdict(list)
         for item in items:
@@ -127,7 +122,7 @@ class XmlColumns(Columns):
 
     def _build(self, element: _Element, values: list[Any], as_list: bool) -> pa.Array:
         if as_list:
-            lists = _as_lists(values)
+            lists = as_lists(values)
             return list_array(lists, self._build(element, list(items_of(lists)), False))
         text = element.text.convert(self._clean(_own_texts(values)), element.text.type, None)
         if not element.children:
@@ -142,7 +137,7 @@ class XmlColumns(Columns):
         return struct_array(fields, [not value for value in values])
 
 
-def _regrouped(key: Key, parts: dict[Key, pa.Array], rows: int) -> list[Any]:
+def _unflatten(key: Key, parts: dict[Key, pa.Array], rows: int) -> list[Any]:
     """Puts the columns at and below `key` back together: a list, one item or None for each row."""
     values: list[Any] = [None] * rows
     for path, cells in parts.items():
@@ -160,15 +155,5 @@ def _regrouped(key: Key, parts: dict[Key, pa.Array], rows: int) -> list[Any]:
     return values
 
 
-def _as_lists(values: list[Any]) -> list[list[Any]]:
-    return [value if type(value) is list else [] if value is None else [value] for value in values]
-
-
 def _own_texts(items: list[Any]) -> pa.Array:
     return pa.array([item.get(TEXT) if type(item) is dict else item for item in items], pa.string())
-
-
-def _strings(cells: pa.Array) -> pa.Array:
-    return (
-        pa.array(values_of(cells), pa.string()) if cells.type == JSON else cells.cast(pa.string())
-    )

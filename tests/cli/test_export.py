@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from openpyxl.cell.rich_text import CellRichText
 
 from rest_connector import ConfigError, RequestError, RestConnectorError
-from rest_connector.files import xlsx as workbook
+from rest_connector.files import xlsx
 from tests.loopback import CSV, Answer, columns, numbered
 
 FORMATS = ["csv", "jsonl", "parquet", "xlsx"]
@@ -81,7 +81,7 @@ def test_numbers_keep_their_value(serve, format):
         assert [Decimal(str(row[name])) for row in rows] == list(map(Decimal, texts))
 
 
-def test_numbers_keep_their_spelling_in_csv(serve):
+def test_numbers_keep_their_digits_in_csv(serve):
     rows = rows_in(exported(serve(numbers_body(NUMBERS)), "csv"), "csv")
     assert {name: [row[name] for row in rows] for name in NUMBERS} == NUMBERS
 
@@ -189,14 +189,15 @@ def test_pandas_reads_names_that_look_like_excels_codes(serve):
 @pytest.mark.parametrize("text", ["x" * 32_768, "🚚" * 16_384])
 def test_a_cell_that_is_too_long_for_a_sheet_is_refused(serve, tmp_path, text):
     server = serve([{"note": "ü" * 32_767}, {"note": text}])
-    with pytest.raises(ConfigError, match=r"Row 2 of column note has 32,768 .*\.parquet"):
+    with pytest.raises(ConfigError, match=r"Row 2 of column note has 32,768 .*\.parquet") as raised:
         server.connection().read_to(tmp_path / "notes.xlsx")
+    assert raised.value.hint == "Write .csv, .jsonl or .parquet instead."
     assert list(tmp_path.iterdir()) == []
 
 
 def test_a_table_that_is_too_large_for_a_sheet_is_refused(serve, monkeypatch):
-    monkeypatch.setattr(workbook, "MOST_ROWS", 3)
-    monkeypatch.setattr(workbook, "MOST_COLUMNS", 2)
+    monkeypatch.setattr(xlsx, "MOST_ROWS", 3)
+    monkeypatch.setattr(xlsx, "MOST_COLUMNS", 2)
     assert len(rows_in(exported(serve(numbered(1, 3)), "xlsx"), "xlsx")) == 3
     with pytest.raises(ConfigError, match="holds 3 rows, not 4"):
         exported(serve(numbered(1, 4)), "xlsx")
@@ -230,12 +231,12 @@ def test_a_stream_must_take_bytes(serve, stream):
 def test_a_stream_that_takes_a_few_bytes_at_a_time_gets_them_all(serve, format):
     taken = io.BytesIO()
 
-    class Sipping(io.RawIOBase):
+    class SlowStream(io.RawIOBase):
         def write(self, data):
             return taken.write(data[:7])
 
-    serve([{"text": "longer than a sip"}]).connection().read_to(Sipping(), format=format)
-    assert rows_in(taken.getvalue(), format) == [{"text": "longer than a sip"}]
+    serve([{"text": "longer than one write"}]).connection().read_to(SlowStream(), format=format)
+    assert rows_in(taken.getvalue(), format) == [{"text": "longer than one write"}]
 
 
 def test_a_full_disk_is_the_packages_own_error(serve):

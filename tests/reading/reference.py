@@ -5,7 +5,7 @@ from decimal import Decimal
 
 
 class Number(str):
-    """A JSON number, as it is spelled."""
+    """A JSON number, with its original digits."""
 
     @property
     def is_integer(self):

@@ -9,9 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rest_connector.table import fast_json as shaped
-from rest_connector.table import flatten
-from rest_connector.table import flatten as gather
+from rest_connector.table import fast_json, flatten
 from tests.loopback import CSV, JSON, JSONL, XML, Answer, columns
 from tests.reading.compare import assert_exactly
 from tests.reading.reference import Number, expected_columns, expected_from_text, to_json
@@ -54,10 +52,10 @@ def read_split(serve, monkeypatch):
 
     def read(items, render, split, method="read", **fields):
         sizes, concurrency, batch = split
-        monkeypatch.setattr(gather, "_FULL_ROWS", batch)
+        monkeypatch.setattr(flatten, "_BATCH_ROWS", batch)
         # So that small batches take every path that large ones would.
-        monkeypatch.setattr(shaped, "_WORTH_SHARING", 0 if concurrency > 1 else 10**9)
-        monkeypatch.setattr(flatten, "_FIRST_LOOK", 32 if batch > 100 else 2)
+        monkeypatch.setattr(fast_json, "_PARALLEL_BYTES", 0 if concurrency > 1 else 10**9)
+        monkeypatch.setattr(flatten, "_SAMPLE_ROWS", 32 if batch > 100 else 2)
 
         def script(call):
             at = call.integer("offset")

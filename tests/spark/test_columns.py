@@ -19,7 +19,7 @@ FORMS = {
 
 @pytest.fixture
 def read(hub, serve):
-    """Column v, from one response for each text, each in its own partition. The first is sampled."""
+    """Column v, from a response for each text, each in its own partition. The first is sampled."""
 
     def run(form, *texts, kind=None, **options):
         server = serve(lambda call: FORMS[form](texts[call.integer("p")]))
@@ -82,14 +82,14 @@ def test_later_partitions_are_typed_as_the_sample_was(read, form, texts, values)
         ("xml", "<v>a</v>", "<v>a</v><v>b</v>", "v has"),
     ],
 )
-def test_what_the_sample_did_not_show_fails_with_the_mend(read, form, sample, later, named):
+def test_what_the_sample_did_not_show_fails_with_a_hint(read, form, sample, later, named):
     with pytest.raises(ParseError) as caught:
         read(form, sample, later)
     assert named in str(caught.value)
     assert "dtypes, raise sample_rows, or give a schema" in str(caught.value)
 
 
-def test_dtypes_mends_a_later_column_and_a_later_value(read):
+def test_dtypes_fixes_a_later_column_and_a_later_value(read):
     assert read("json", "1", '1.5, "late": 2', dtypes={"v": "float", "late": "int"}) == [1.0, 1.5]
 
 
@@ -196,6 +196,6 @@ def test_not_null_is_checked(hub, serve):
         Loaded(hub, serve([{"id": None}]), [pa.field("id", pa.int64(), nullable=False)]).rows()
 
 
-def test_a_type_that_no_answer_holds_is_refused(read):
+def test_a_type_that_no_response_holds_is_refused(read):
     with pytest.raises(ConfigError, match="Read it as string"):
         read("json", "1", kind=pa.list_(pa.binary()))

@@ -220,7 +220,7 @@ def test_placeholders_in_the_path_parameters_and_headers(sink):
     assert call.headers["If-Match"] == '"7"'
 
 
-def test_delete_has_a_body_only_if_the_address_leaves_something_out(bodies, sink):
+def test_delete_has_a_body_only_if_the_url_leaves_something_out(bodies, sink):
     fields = {"method": "DELETE", "resource_path": "/users/{{id}}/roles"}
     assert bodies([{"id": 1, "role": "admin"}], **fields) == ['{"id":1,"role":"admin"}']
     assert bodies([{"id": 1}], **fields) == [""]

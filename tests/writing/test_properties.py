@@ -115,7 +115,7 @@ def test_what_passes_as_plain_needs_no_conversion(values):
     unit=st.sampled_from(["s", "ms", "us", "ns"]),
     zone=st.sampled_from([None, "UTC", "America/St_Johns", "+05:45"]),
 )
-def test_times_are_spelled_as_python_spells_them(sink, moments, fraction, unit, zone):
+def test_times_are_formatted_as_isoformat_does(sink, moments, fraction, unit, zone):
     scale = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[unit]
     times = pa.array([moment * scale + fraction for moment in moments], pa.timestamp(unit, zone))
     requests = sink.connection(method="POST").write(pa.table({"t": times}), dry_run=True).requests

@@ -44,8 +44,9 @@ def test_two_values_under_one_name_are_refused(bodies, table):
 
 def test_polars_objects_are_refused(bodies):
     polars = pytest.importorskip("polars")
-    with pytest.raises(ConfigError, match="'a' is of type Object"):
+    with pytest.raises(ConfigError, match="'a' is of type Object") as raised:
         bodies(polars.DataFrame({"a": polars.Series([uuid.UUID(int=1)], dtype=polars.Object)}))
+    assert raised.value.hint == "Cast it to text or a number."
 
 
 @pytest.mark.parametrize("value", ["1::uhugeint", "'101'::bit", "timetz '01:02:03+02'"])

@@ -1,4 +1,8 @@
-"""A run of the user's rows, in the form that they came in, and its cells as plain data."""
+"""Takes the rows that a user passes to `write`, in blocks.
+
+A block is a DataFrame, an Arrow table or a list of mappings. It keeps its rows as they were given,
+for `failed_rows`, and converts any stretch of them to `Cells` of plain data for the encoder.
+"""
 
 import os
 import re
@@ -25,6 +29,10 @@ from rest_connector.write.serialize.values import (
 )
 
 Row = dict[str, Any]
+
+_EXPECTED = "a DataFrame, an Arrow-compatible table, or an iterable of mappings or tables"
+# Types of polars and DuckDB that reach Arrow as other values: a pointer, -1, raw bytes.
+_LOST_IN_ARROW = re.compile(r"Object|(UHUGEINT|BIT|BIGNUM|VARINT|TIME WITH TIME ZONE)(\[\d*\])*")
 
 
 @dataclass
@@ -103,10 +111,10 @@ class FrameBlock(_TableBlock):
         self._frame, self.size = (frame := frame.copy(deep=False)), len(frame)
         self._origin = origin_in(frame.attrs)
         self.index: pd.Index[Any] | None = frame.index
-        names = _distinct(frame.columns)
+        names = _distinct_names(frame.columns)
         levels = {}
         named = {level: name for level, name in enumerate(frame.index.names) if name is not None}
-        for level, name in zip(named, _distinct(named.values()), strict=True):
+        for level, name in zip(named, _distinct_names(named.values()), strict=True):
             labels = frame.index.get_level_values(level)
             if name not in names:
                 levels[name] = column_of(labels)
@@ -114,8 +122,8 @@ class FrameBlock(_TableBlock):
                 pd.Index(frame.iloc[:, names.index(name)]).astype(object)
             ):
                 raise ConfigError(
-                    f"The index and a column are both named {name!r}, and their values differ. "
-                    "Rename one, or drop the index with reset_index(drop=True)."
+                    f"The index and a column are both named {name!r}, and their values differ.",
+                    hint="Rename one, or drop the index with reset_index(drop=True).",
                 )
         columns = (column_of(series) for _, series in frame.items())
         self._columns = levels | dict(zip(names, columns, strict=True))
@@ -129,7 +137,7 @@ class ArrowBlock(_TableBlock):
         self._table, self.size = (table := with_named_index(table)), table.num_rows
         self._origin = origin_in(table.schema.metadata)
         self.index: pd.Index[Any] | None = None
-        self._columns = dict(zip(_distinct(table.column_names), table.columns, strict=True))
+        self._columns = dict(zip(_distinct_names(table.column_names), table.columns, strict=True))
 
     def take(self, offsets: Sequence[int]) -> pd.DataFrame:
         # By runs of slices, since Arrow's `take` lacks some types, such as polars' strings.
@@ -141,7 +149,7 @@ class ArrowBlock(_TableBlock):
                 runs.append([offset, offset + 1])
         parts = [self._table[start:stop] for start, stop in runs] or [self._table[:0]]
         columns = zip(self._table.column_names, pa.concat_tables(parts).columns, strict=True)
-        frame = pd.DataFrame({name: _editable(column) for name, column in columns})
+        frame = pd.DataFrame({name: _to_pandas(column) for name, column in columns})
         if self._origin != TableOrigin():
             frame.attrs[REPORT] = msgspec.to_builtins(self._origin)
         return frame
@@ -155,7 +163,9 @@ class MappingBlock:
 
     @cached_property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(map(_name, dict.fromkeys(chain.from_iterable(self._rows)))))
+        return list(
+            dict.fromkeys(map(_format_name, dict.fromkeys(chain.from_iterable(self._rows))))
+        )
 
     def cells(self, start: int, stop: int, uploads: bool) -> Cells:
         given: list[Any] = self._rows[start:stop]
@@ -166,7 +176,7 @@ class MappingBlock:
         for mapping in given:
             row: Row = {}
             for key, value in mapping.items():
-                name = _name(key)
+                name = _format_name(key)
                 try:
                     if name in row:
                         raise Unsendable("is there twice")
@@ -180,13 +190,13 @@ class MappingBlock:
         return [self._rows[offset] for offset in offsets]
 
 
-def _editable(column: pa.ChunkedArray) -> Any:
+def _to_pandas(column: pa.ChunkedArray) -> Any:
     kind = _without_views(column.type)
     return pd.arrays.ArrowExtensionArray(column if kind == column.type else column.cast(kind))
 
 
 def _without_views(kind: pa.DataType) -> pa.DataType:
-    """pandas can do next to nothing with the view types that polars gives."""
+    """pandas has few operations for the view types that polars gives."""
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
@@ -198,25 +208,20 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
     )
 
 
-def _name(label: Any) -> str:
+def _format_name(label: Any) -> str:
     try:
         levels = label if isinstance(label, tuple) else (label,)
         return ".".join(filter(None, (text_of(plain(level)) for level in levels)))
     except Unsendable as problem:
-        raise ConfigError(f"The column name {label!r} {problem.problem}.") from None
+        raise problem.to_error(f"The column name {label!r}") from None
 
 
-def _distinct(labels: Iterable[Any]) -> list[str]:
-    names = list(map(_name, labels))
+def _distinct_names(labels: Iterable[Any]) -> list[str]:
+    names = list(map(_format_name, labels))
     if len(set(names)) < len(names):
-        twin = Counter(names).most_common(1)[0][0]
-        raise ConfigError(f"Two columns are named {twin!r}. Rename or drop one of them.")
+        name = Counter(names).most_common(1)[0][0]
+        raise ConfigError(f"Two columns are named {name!r}.", hint="Rename or drop one of them.")
     return names
-
-
-_EXPECTED = "a DataFrame, an Arrow-compatible table, or an iterable of mappings or tables"
-# Types of polars and DuckDB that reach Arrow as other values: a URL in memory, -1, raw bytes.
-_LOST_IN_ARROW = re.compile(r"Object|(UHUGEINT|BIT|BIGNUM|VARINT|TIME WITH TIME ZONE)(\[\d*\])*")
 
 
 @dataclass(frozen=True)
@@ -228,20 +233,20 @@ class RowSource:
 
 
 def source_of(rows: Any, group: int) -> RowSource:
-    """Lazy mappings are drawn `group` at a time, so that no more is drawn than a request needs."""
+    """Takes `group` mappings at a time from an iterator, which is what one request needs."""
     if not isinstance(rows, pa.RecordBatchReader) and (table := _table_block(rows)):
         return RowSource([table], table.size)
     if isinstance(rows, Mapping | pd.Series):
-        raise ConfigError(f"rows must be {_EXPECTED}. Put a single row in a list.")
+        raise ConfigError(f"rows must be {_EXPECTED}.", hint="Put a single row in a list.")
     if isinstance(rows, str | bytes | os.PathLike) or not isinstance(rows, Iterable):
         raise ConfigError(f"rows must be {_EXPECTED}, not {type(rows).__name__}.")
     if isinstance(rows, Collection):
-        blocks = list(_blocks(rows, len(rows), dict))
+        blocks = list(_split_blocks(rows, len(rows), dict))
         return RowSource(blocks, sum(block.size for block in blocks))
-    return RowSource(_blocks(rows, group, _snapshot), None)
+    return RowSource(_split_blocks(rows, group, _snapshot), None)
 
 
-def _blocks(items: Iterable[Any], group: int, copy: Callable[[Any], Any]) -> Iterator[Block]:
+def _split_blocks(items: Iterable[Any], group: int, copy: Callable[[Any], Any]) -> Iterator[Block]:
     mappings: list[Mapping[Any, Any]] = []
     try:
         for number, item in enumerate(items, 1):
@@ -257,7 +262,7 @@ def _blocks(items: Iterable[Any], group: int, copy: Callable[[Any], Any]) -> Ite
             if table:
                 yield table
     except (Exception, KeyboardInterrupt) as problem:
-        # Rows that were drawn can't be drawn again, so the report must have them.
+        # An iterator can't give these rows again, so the result must have them.
         vars(problem)["_drawn"] = MappingBlock(mappings)
         raise
     if mappings:
@@ -267,21 +272,21 @@ def _blocks(items: Iterable[Any], group: int, copy: Callable[[Any], Any]) -> Ite
 def _snapshot(row: Mapping[Any, Any]) -> Any:
     """A generator may change a row, or a list inside it, and yield it again."""
     try:
-        return _copied(dict(row))
+        return _deep_copy(dict(row))
     except RecursionError:  # It holds itself, and is refused when it is encoded.
         return dict(row)
 
 
-def _copied(node: dict[Any, Any] | list[Any]) -> Any:
+def _deep_copy(node: dict[Any, Any] | list[Any]) -> Any:
     copy = node.copy()
     for key, item in node.items() if isinstance(node, dict) else enumerate(node):
         if type(item) in (dict, list):
-            copy[key] = _copied(item)
+            copy[key] = _deep_copy(item)
     return copy
 
 
 def drawn_before(problem: BaseException) -> Block | None:
-    """The rows that a lazy source gave, short of a block, before it raised `problem`."""
+    """The rows of the unfinished block, from an iterator that then raised `problem`."""
     block: Block | None = vars(problem).pop("_drawn", None)
     return block
 
@@ -296,8 +301,8 @@ def _table_block(rows: Any) -> Block | None:
     for name, kind in zip(getattr(rows, "columns", ()), getattr(rows, "dtypes", ()), strict=False):
         if _LOST_IN_ARROW.fullmatch(str(kind)):
             raise ConfigError(
-                f"The column {name!r} is of type {kind}, whose values Arrow would alter. "
-                "Cast it to text or a number."
+                f"The column {name!r} is of type {kind}, whose values Arrow would alter.",
+                hint="Cast it to text or a number.",
             )
     try:
         table = pa.table(rows)

@@ -11,20 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from rest_connector.table.cast import first_misfit
+from rest_connector.table.to_text import format_column
 from rest_connector.write.serialize.values import Unsendable, plain_column
 
 # An Arrow array, or Python objects where Arrow would have to guess a type.
 Column = Any
 
 _EXACT_JSON = msgspec.json.Decoder(float_hook=Decimal)
-_LAST_YEAR_OF_ARROWS_ZONES = 2037  # Later years get no summer time.
-_LISTS = (
-    types.is_list,
-    types.is_large_list,
-    types.is_fixed_size_list,
-    types.is_list_view,
-    types.is_large_list_view,
-)
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 _ALWAYS_PLAIN = (
     types.is_null,
     types.is_boolean,
@@ -58,9 +53,9 @@ def plain_values(name: str, column: Column, uploads: bool) -> list[Any]:
         return plain_column(name, column, uploads)
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     try:
-        values = _python(array)
+        values = _to_python(array)
     except (pa.ArrowException, ValueError, OverflowError, RecursionError) as problem:
-        row = next((n for n in range(len(array)) if not _converts(array.slice(n, 1))), 0)
+        row = first_misfit(array, _to_python)
         raise Unsendable(f"can't be read as {array.type} ({problem})", row, name) from None
     if any(test(array.type) for test in _ALWAYS_PLAIN):
         return values
@@ -69,49 +64,37 @@ def plain_values(name: str, column: Column, uploads: bool) -> list[Any]:
     return plain_column(name, values, uploads)
 
 
-def _converts(array: pa.Array) -> bool:
-    try:
-        _python(array)
-    except (pa.ArrowException, ValueError, OverflowError, RecursionError):
-        return False
-    return True
-
-
-def _python(array: pa.Array) -> list[Any]:
+def _to_python(array: pa.Array) -> list[Any]:
     kind = array.type
     if types.is_dictionary(kind):
-        known = _python(array.dictionary)
+        known = _to_python(array.dictionary)
         return [None if n is None else known[n] for n in array.indices.to_pylist()]
     if types.is_run_end_encoded(kind):
-        return _python(pc.run_end_decode(array))
-    if getattr(kind, "extension_name", None) == "arrow.json":
+        return _to_python(pc.run_end_decode(array))
+    if isinstance(kind, pa.JsonType):
         texts = array.storage.to_pylist()
         return [None if text is None else _EXACT_JSON.decode(text) for text in texts]
     if types.is_float32(kind) or types.is_float16(kind):
         return [float(str(number)) for number in array.to_numpy(zero_copy_only=False)]
-    if types.is_timestamp(kind):
-        if kind.tz and not _arrow_knows_zone(array):
-            return [moment and moment.isoformat() for moment in array.to_pylist()]
-        return _python(_iso_times(array))
-    if types.is_time64(kind):  # Python's times have no nanoseconds.
-        return _python(_short_fractions(array.cast(pa.string())))
+    if types.is_timestamp(kind) or types.is_time64(kind):  # Python's times have no nanoseconds.
+        return _format_times(array)
     if types.is_interval(kind):
-        return [span and _interval(*span) for span in array.to_pylist()]
+        return [span and _format_interval(*span) for span in array.to_pylist()]
     if types.is_date(kind):
-        return _python(_spelled(array.cast(pa.date32(), safe=False)))
+        return _format_times(array.cast(pa.date32(), safe=False))
     if types.is_struct(kind):
         names = [field.name for field in kind]
-        rows = zip(*map(_python, array.flatten()), strict=True) if names else [()] * len(array)
+        rows = zip(*map(_to_python, array.flatten()), strict=True) if names else [()] * len(array)
         return _where_valid(array, [dict(zip(names, row, strict=True)) for row in rows])
     if types.is_map(kind):
         entries = pa.list_(pa.struct([kind.key_field, kind.item_field]))
-        maps = [[tuple(e.values()) for e in row or ()] for row in _python(array.cast(entries))]
+        maps = [[tuple(e.values()) for e in row or ()] for row in _to_python(array.cast(entries))]
         objects: list[Any] = list(map(dict, maps))
         if sum(map(len, objects)) < sum(map(len, maps)):
             raise ValueError("it has one key twice")
         return _where_valid(array, objects)
-    if any(test(kind) for test in _LISTS):
-        items = _python(array.flatten())
+    if isinstance(kind, _LISTS):
+        items = _to_python(array.flatten())
         ends = accumulate(array.value_lengths().fill_null(0).to_pylist(), initial=0)
         return _where_valid(array, [items[start:end] for start, end in pairwise(ends)])
     if types.is_decimal(kind) and kind.scale > 6:  # There a zero would be written as 0E-18.
@@ -134,44 +117,13 @@ def _where_valid(array: pa.Array, values: list[Any]) -> list[Any]:
     return [value if there else None for value, there in zip(values, valid, strict=True)]
 
 
-def _arrow_knows_zone(array: pa.Array) -> bool:
-    try:
-        return bool((pc.max(pc.year(array)).as_py() or 0) <= _LAST_YEAR_OF_ARROWS_ZONES)
-    except pa.ArrowInvalid:  # Older versions lack offsets such as +05:30.
-        return False
-
-
-def _iso_times(array: pa.Array) -> pa.Array:
-    """Spelled as `datetime.isoformat` does, with nanoseconds where there are any."""
-    if array.type.unit in ("s", "ms"):
-        array = array.cast(pa.timestamp("us", array.type.tz))
-    local = pc.local_timestamp(array) if array.type.tz else array
-    text = _short_fractions(pc.replace_substring(_spelled(local), " ", "T"))
-    if not array.type.tz:
-        return text
-    per_second = 10**9 if array.type.unit == "ns" else 10**6
-    shifts = pc.subtract(local.cast(pa.int64()), array.cast(pa.int64())).dictionary_encode()
-    zones = [_offset(shift // per_second) for shift in shifts.dictionary.to_pylist()]
-    return pc.binary_join_element_wise(text, pa.array(zones, pa.string()).take(shifts.indices), "")
-
-
-def _short_fractions(text: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(text, r"\.0+$|(\.\d{6})000$", r"\1")
-
-
-def _spelled(moments: pa.Array) -> pa.Array:
-    text = moments.cast(pa.string())
-    # Such as a database's infinite date, for which Arrow writes a remark.
-    if pc.any(pc.starts_with(text, "<")).as_py():
+def _format_times(array: pa.Array) -> list[Any]:
+    texts = format_column(array, "request")
+    # For a database's infinite date, Arrow writes "<value out of range>".
+    if pc.starts_with(texts, "<").true_count:
         raise ValueError("it lies outside the calendar")
-    return text
+    return _to_python(texts)
 
 
-def _interval(months: int, days: int, nanoseconds: int) -> str:
+def _format_interval(months: int, days: int, nanoseconds: int) -> str:
     return f"P{months}M{days}DT{Decimal(nanoseconds).scaleb(-9).normalize():f}S"
-
-
-def _offset(seconds: int) -> str:
-    minutes, rest = divmod(abs(seconds), 60)
-    sign = "-" if seconds < 0 else "+"
-    return f"{sign}{minutes // 60:02}:{minutes % 60:02}" + (f":{rest:02}" if rest else "")

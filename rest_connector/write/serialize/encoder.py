@@ -9,6 +9,7 @@ import msgspec
 
 from rest_connector.config import SendingFields
 from rest_connector.errors import ConfigError
+from rest_connector.exact_json import encode
 from rest_connector.params import Pairs, parse_params
 from rest_connector.templates.bodies import CONTENT_TYPES, Markup, json_template, render_body
 from rest_connector.templates.placeholders import PLACEHOLDER, Values, fill, names_in
@@ -16,7 +17,7 @@ from rest_connector.urls import encode_params
 from rest_connector.write.serialize import flat_rows, xml_rows
 from rest_connector.write.serialize.blocks import Cells
 from rest_connector.write.serialize.json_rows import json_records
-from rest_connector.write.serialize.values import JSON, Unsendable, Upload
+from rest_connector.write.serialize.values import Unsendable, Upload
 
 # One encoded row: bytes, or in a form or multipart its fields.
 Record = Any
@@ -30,14 +31,14 @@ class Encoder:
         self._format = sending.request_format
         self._delimiter = flat_rows.DELIMITERS[csv_delimiter]
         self._header: list[str] | None = None
-        # What stands before the records of every body: the header line of CSV.
+        # The header line of CSV, which starts every body.
         self.heading = b""
         self.takes_uploads = self._format == "multipart"
         self.has_fields = self._format in ("form", "multipart")
         self.envelope = body if "rows" in names_in(body) else None
         self._prefixes = xml_rows.declared_in(str(self.envelope))
         self._form_envelope: Pairs = ()
-        self._check()
+        self._check_settings()
 
     def expect(self, names: Sequence[str]) -> None:
         """The first call fixes the header of CSV."""
@@ -63,7 +64,8 @@ class Encoder:
         try:
             objects = json_records(cells, sending.nest_columns, omit_nulls, sending.row_key)
         except TypeError:
-            raise Unsendable("has a file; put {{rows}} on a line of its own in body") from None
+            hint = "Put {{rows}} on a line of its own in `body`."
+            raise Unsendable("has a file", hint=hint) from None
         return [[("rows", item.decode())] for item in objects]
 
     def body(
@@ -71,21 +73,21 @@ class Encoder:
     ) -> tuple[bytes, str]:
         """The body and its Content-Type. `values` fill the envelope's other placeholders."""
         if self.has_fields:
-            fields = self._fields(records[0], values)
+            fields = self._fill_form(records[0], values)
             if self.takes_uploads:
                 return flat_rows.multipart(fields, read)
             texts = ((name, text) for name, text in fields if not isinstance(text, Upload))
             return encode_params(texts).encode(), CONTENT_TYPES["form"]
-        content = self._joined(records)
+        content = self._join_records(records)
         if self._format == "jsonl" and isinstance(self.envelope, str):
-            content = _json_lines(self.envelope, content, values)
+            content = _fill_json_lines(self.envelope, content, values)
         elif self.envelope is not None:
             rows = msgspec.Raw(content) if self._format == "json" else Markup(content.decode())
             filling = ChainMap({"rows": rows}, values)  # type: ignore[arg-type]
             content = render_body(self.envelope, self._format, filling)
         return content, CONTENT_TYPES[self._format]
 
-    def _joined(self, records: Sequence[bytes]) -> bytes:
+    def _join_records(self, records: Sequence[bytes]) -> bytes:
         sending = self._sending
         if self._format == "csv":
             return b"".join([self.heading, *records])
@@ -97,9 +99,9 @@ class Encoder:
             root = sending.xml_root.encode()
             return b"<%b>%b</%b>" % (root, b"".join(records), root)
         array = b"[%b]" % b",".join(records)
-        return b"{%b:%b}" % (JSON.encode(sending.batch_key), array) if sending.batch_key else array
+        return b"{%b:%b}" % (encode(sending.batch_key), array) if sending.batch_key else array
 
-    def _fields(self, row: flat_rows.Fields, values: Values) -> flat_rows.Fields:
+    def _fill_form(self, row: flat_rows.Fields, values: Values) -> flat_rows.Fields:
         if self.envelope is None:
             return row
         filling = ChainMap(dict(row[:1]), values) if row[:1] and row[0][0] == "rows" else values  # type: ignore[arg-type]
@@ -108,14 +110,12 @@ class Encoder:
             fields += row if names_in(name) == ["rows"] else [(name, fill(text or "", filling))]
         return fields
 
-    def _check(self) -> None:
+    def _check_settings(self) -> None:
         sending = self._sending
         if self._format == "xml":
-            if problem := xml_rows.name_problem(sending.xml_record, None):
-                raise ConfigError(f"xml_record {problem}.")
-            is_batch = sending.send_mode == "batch"
-            if is_batch and (problem := xml_rows.name_problem(sending.xml_root, self._prefixes)):
-                raise ConfigError(f"xml_root {problem}.")
+            _check_xml_name("xml_record", sending.xml_record, None)
+            if sending.send_mode == "batch":
+                _check_xml_name("xml_root", sending.xml_root, self._prefixes)
         if self.envelope is None:
             return
         if self.has_fields:
@@ -127,7 +127,14 @@ class Encoder:
             raise ConfigError("In a JSON body, {{rows}} must be a whole value, not part of a text.")
 
 
-def _json_lines(envelope: str, rows: bytes, values: Values) -> bytes:
+def _check_xml_name(field: str, name: str, prefixes: xml_rows.Prefixes | None) -> None:
+    try:
+        xml_rows.check_name(name, prefixes)
+    except Unsendable as error:
+        raise error.to_error(field) from None
+
+
+def _fill_json_lines(envelope: str, rows: bytes, values: Values) -> bytes:
     """Each line is JSON of its own, and its placeholders are escaped as such."""
     filling = ChainMap({"rows": msgspec.Raw(rows.rstrip(b"\n"))}, values)  # type: ignore[arg-type]
     lines = filter(None, map(str.strip, envelope.split("\n")))

@@ -2,15 +2,17 @@
 
 import hashlib
 import os
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from urllib3 import encode_multipart_formdata
 from urllib3.fields import RequestField
 
 from rest_connector.errors import ConfigError
+from rest_connector.files.write import join_csv, quote_csv
+from rest_connector.table.to_text import TEXT
 from rest_connector.write.serialize.blocks import Cells, Row
 from rest_connector.write.serialize.values import Unsendable, Upload, text_of
 
@@ -18,27 +20,26 @@ Fields = list[tuple[str, str | Upload]]
 
 DELIMITERS = {"auto": ",", "comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 # Any usual delimiter is quoted, so that a reader which guesses can't guess wrong.
-_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|^[\s\ufeff]|\s$')
+_SPACES = "\v\f\x1c-\x20\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+_NEEDS_QUOTES = f'[",;|\t\r\n]|^[{_SPACES}\ufeff]|[{_SPACES}]$'
 
 
-def csv_line(texts: Iterable[str], delimiter: str) -> bytes:
-    return _line(map(_quoted, texts), delimiter)
+def csv_line(texts: Sequence[str], delimiter: str) -> bytes:
+    return _csv_lines(texts or [""], 1, delimiter)[0]
 
 
 def csv_records(cells: Cells, header: Sequence[str], delimiter: str) -> list[bytes]:
     known = set(header)
     for name in cells.names:
         if name not in known:
-            problem = (
-                "is new, and every CSV request must have the header of the first; "
-                "give all columns from the start, or pass a list or a table"
-            )
+            detail = "is new, and every CSV request must have the header of the first"
+            hint = "Give all columns from the start, or pass a list or a table."
             first = next((n for n, row in enumerate(cells.rows()) if name in row), 0)
-            raise Unsendable(problem, first, name)
+            raise Unsendable(detail, first, name, hint)
     if not header:
         raise Unsendable("has no columns, which CSV can't show")
-    columns = (map(_quoted, map(text_of, cells.column(name))) for name in header)
-    return [_line(row, delimiter) for row in zip(*columns, strict=True)]
+    texts = [text_of(value) for name in header for value in cells.column(name)]
+    return _csv_lines(texts, cells.size, delimiter) if texts else []
 
 
 def fields_of(row: Row, omit_nulls: bool) -> Fields:
@@ -67,13 +68,11 @@ def multipart(fields: Fields, read: Callable[[Path], bytes]) -> tuple[bytes, str
     return encode_multipart_formdata(parts, boundary.hexdigest()[:40])
 
 
-def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
-
-
-def _line(cells: Iterable[str], delimiter: str) -> bytes:
-    # A lone empty cell is quoted, since readers skip blank lines.
-    return ((delimiter.join(cells) or '""') + "\r\n").encode()
+def _csv_lines(texts: Sequence[str], rows: int, delimiter: str) -> list[bytes]:
+    """`texts` has one column after another, so that one call quotes them all."""
+    quoted = quote_csv(pa.array(texts, TEXT), _NEEDS_QUOTES)
+    columns = [quoted.slice(start, rows) for start in range(0, len(quoted), rows)]
+    return list(join_csv(columns, delimiter, "\r\n").view(pa.large_binary()).to_pylist())
 
 
 def check_uploads(records: Sequence[Any]) -> None:

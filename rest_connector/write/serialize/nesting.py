@@ -1,4 +1,4 @@
-"""Nests dotted column names again."""
+"""Turns dotted column names, such as customer.name, back into nested objects."""
 
 import json
 import re
@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from rest_connector.write.serialize.values import MAX_DEPTH
+from rest_connector.exact_json import MAX_DEPTH
 
 # A dot joins two names, unless it ends an abbreviation (No. of items) or is in a number (PM2.5).
-_JOINT = re.compile(r"(?<=[^.\s])\.(?=[^.\s])(?!(?<=\d\.)\d)")
+_SEPARATOR = re.compile(r"(?<=[^.\s])\.(?=[^.\s])(?!(?<=\d\.)\d)")
 _QUOTED = re.compile(r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u00[0-9a-fA-F]{2})*"(?=\.|$)')
 # Objects whose keys are usually qualified by a domain, as in labels.k8s.io/name.
 _HOLDS_QUALIFIED = {"labels", "annotations", "matchLabels", "nodeSelector", "selector", "tags"}
@@ -42,8 +42,8 @@ def shape_of(names: tuple[str, ...], nest: bool, known: tuple[Steps, ...] = ()) 
     taken = set(paths.values())
     root = NestedKey()
     for name, path in paths.items():
-        is_twin = name.startswith('"') and len(path) == 1 and paths.get(path[0]) == path
-        if len(path) > MAX_DEPTH or (is_twin and (name,) not in taken):
+        is_duplicate = name.startswith('"') and len(path) == 1 and paths.get(path[0]) == path
+        if len(path) > MAX_DEPTH or (is_duplicate and (name,) not in taken):
             path = (name,)
         node = _place(root, path)
         (node if node.column is None else _place(root, (name,))).column = name
@@ -91,12 +91,12 @@ def _split(name: str) -> Steps:
             if not name:
                 return tuple(steps)
             continue
-        joint = _JOINT.search(name)
+        dot = _SEPARATOR.search(name)
         # What follows an @ or :// is an annotation (@odata.type) or a URL.
-        if not joint or re.search("@|://", name[: joint.start()]):
+        if not dot or re.search("@|://", name[: dot.start()]):
             return (*steps, name)
-        steps.append(name[: joint.start()])
-        name = name[joint.end() :]
+        steps.append(name[: dot.start()])
+        name = name[dot.end() :]
 
 
 def _rejoin_domain(path: Steps, parents: set[Steps]) -> Steps:

@@ -1,4 +1,4 @@
-"""Turns any cell into plain data that every format can spell, or says why it can't be sent.
+"""Turns any cell into plain data that every format can hold, or says why it can't be sent.
 
 Plain data is None, bool, int, finite float, finite Decimal, str, and lists and dicts of these.
 """
@@ -17,12 +17,14 @@ from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
-import msgspec
 import numpy as np
 import pandas as pd
 
-MAX_DEPTH = 200
-JSON = msgspec.json.Encoder(decimal_format="number")
+from rest_connector import exact_json
+from rest_connector.errors import ConfigError, render_hint
+from rest_connector.exact_json import MAX_DEPTH, encode
+
+JSON = exact_json
 
 _PLAIN = {type(None), bool, int, float, str, list, dict}
 _AS_TEXT = (
@@ -38,14 +40,23 @@ _LONGEST_INTEGER = 10**4000
 
 
 class Unsendable(Exception):
-    """`problem` ends a sentence about a cell. `row` counts from the start of the rows in hand."""
+    """`detail` ends a sentence about a cell. `row` counts from the start of the current block."""
 
-    def __init__(self, problem: str, row: int = 0, column: str | None = None) -> None:
-        super().__init__(problem)
-        self.problem, self.row, self.column = problem, row, column
+    def __init__(self, detail: str, row: int = 0, column: str | None = None, hint: str = ""):
+        super().__init__(detail)
+        self.detail, self.row, self.column, self.hint = detail, row, column, hint
+
+    @property
+    def problem(self) -> str:
+        return ". ".join(filter(None, [self.detail, render_hint(self.hint).rstrip(".")]))
 
     def at(self, row: int, column: str | None = None) -> "Unsendable":
-        return Unsendable(self.problem, row, self.column or column)
+        return Unsendable(self.detail, row, self.column or column, self.hint)
+
+    def to_error(self, subject: str) -> ConfigError:
+        """`subject` starts the sentence, as "Row 3, column 'a'," does."""
+        end = "" if self.detail.endswith((".", "?")) else "."
+        return ConfigError(f"{subject} {self.detail}{end}", hint=self.hint)
 
 
 @dataclass(frozen=True)
@@ -71,13 +82,13 @@ def plain_column(name: str, values: list[Any], uploads: bool) -> list[Any]:
 
 
 def is_plain(values: list[Any]) -> bool:
-    """Looks at one level of nesting at a time, which is far quicker than a call for each cell."""
-    seen = 0
+    """Whether no value needs converting. Checks a whole level of nesting at once, for speed."""
+    most = 0
     for depth in range(MAX_DEPTH):
         kinds = set(map(type, values))
-        if not kinds <= _PLAIN or (depth > 8 and len(values) > seen):
-            return False  # The second test stops data that holds itself from multiplying.
-        seen = max(seen, 4 * len(values)) if depth <= 8 else seen
+        if not kinds <= _PLAIN or (depth > 8 and len(values) > most):
+            return False  # The second test stops circular data from growing without end.
+        most = max(most, 4 * len(values)) if depth <= 8 else most
         of: dict[type, list[Any]] = {
             kind: values if len(kinds) == 1 else [v for v in values if type(v) is kind]
             for kind in kinds - {type(None), bool}
@@ -107,28 +118,28 @@ def plain(value: Any, depth: int = 0) -> Any:
         return str(value)
     if isinstance(value, np.generic):
         try:
-            return _numpy_scalar(value)
+            return _plain_numpy(value)
         except (ValueError, OverflowError, RecursionError):
             raise Unsendable(f"is a {value.dtype} that is out of range") from None
     if isinstance(value, int | float | Decimal):
-        return _number(value)
+        return _plain_number(value)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, datetime.timedelta):
-        return _duration(value)
+        return _format_duration(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return base64.b64encode(value).decode()
     if isinstance(value, _AS_TEXT):
         return plain(str(value))
-    return _container(value, depth + 1)
+    return _plain_container(value, depth + 1)
 
 
 def plain_or_upload(value: Any) -> Any:
     """`plain`, but what stands for a file becomes an Upload."""
     if isinstance(value, list | tuple | np.ndarray):
         # Lists of objects come from servers too, whose text must never name a local file.
-        return [_upload(item, text_is_path=False) or plain(item) for item in value]
-    return _upload(value, text_is_path=True) or plain(value)
+        return [_to_upload(item, text_is_path=False) or plain(item) for item in value]
+    return _to_upload(value, text_is_path=True) or plain(value)
 
 
 def text_of(value: Any) -> str:
@@ -139,11 +150,11 @@ def text_of(value: Any) -> str:
         return ""
     if isinstance(value, Decimal) and abs(value.adjusted()) < 100:
         return format(value, "f")
-    return repr(value) if type(value) is float else JSON.encode(value).decode()
+    return repr(value) if type(value) is float else encode(value).decode()
 
 
 def without_nulls(value: Any) -> Any:
-    """An object less its nulls, at any depth; None if they were all that it had."""
+    """An object without its nulls, at any depth, or None if it had nothing else."""
     if type(value) is not dict or not value:
         return value
     pruned = ((key, without_nulls(item)) for key, item in value.items())
@@ -157,7 +168,7 @@ def _is_unicode(text: str) -> bool:
         return False
 
 
-def _number(value: int | float | Decimal) -> Any:
+def _plain_number(value: int | float | Decimal) -> Any:
     if isinstance(value, int):
         if abs(value) >= _LONGEST_INTEGER:
             raise Unsendable("is an integer of more than 4,000 digits")
@@ -165,23 +176,23 @@ def _number(value: int | float | Decimal) -> Any:
     if value.is_nan() if isinstance(value, Decimal) else math.isnan(value):
         return None
     if value in (math.inf, -math.inf):
-        raise Unsendable("is infinity, which can't be sent; replace it or make it null")
+        raise Unsendable("is infinity, which can't be sent", hint="Replace it or make it null.")
     if isinstance(value, Decimal):
         return Decimal(text_of(value))  # 1E+3 becomes 1000.
     return float(value)
 
 
-def _numpy_scalar(value: np.generic) -> Any:
+def _plain_numpy(value: np.generic) -> Any:
     if isinstance(value, np.floating):
         # By way of its text, a 32-bit 0.1 stays 0.1.
-        return _number(Decimal(str(value)) if value.itemsize > 8 else float(str(value)))
+        return _plain_number(Decimal(str(value)) if value.itemsize > 8 else float(str(value)))
     if isinstance(value, np.datetime64):
         is_day = np.datetime_data(value.dtype)[0] in ("D", "M", "Y")
         return plain(value.item() if is_day else pd.Timestamp(value))
     return plain(pd.Timedelta(value) if isinstance(value, np.timedelta64) else value.item())
 
 
-def _duration(span: datetime.timedelta) -> str:
+def _format_duration(span: datetime.timedelta) -> str:
     size = abs(span)
     nanoseconds = size.microseconds * 1000 + getattr(size, "nanoseconds", 0)
     minutes, seconds = divmod(size.seconds, 60)
@@ -190,7 +201,7 @@ def _duration(span: datetime.timedelta) -> str:
     return f"{sign}P{size.days}DT{minutes // 60}H{minutes % 60}M{seconds}{fraction}S"
 
 
-def _container(value: Any, depth: int) -> Any:
+def _plain_container(value: Any, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise Unsendable(f"is nested more than {MAX_DEPTH} deep")
     if isinstance(value, Mapping):
@@ -204,10 +215,11 @@ def _container(value: Any, depth: int) -> Any:
         return sorted((plain(item, depth) for item in value), key=text_of)
     if isinstance(value, Sequence | np.ndarray | pd.Series | pd.api.extensions.ExtensionArray):
         return [plain(item, depth) for item in value]
-    raise Unsendable(f"is of type {type(value).__name__}; make it text, a number, a list or a dict")
+    hint = "Make it text, a number, a list or a dict."
+    raise Unsendable(f"is of type {type(value).__name__}", hint=hint)
 
 
-def _upload(value: Any, text_is_path: bool) -> Upload | None:
+def _to_upload(value: Any, text_is_path: bool) -> Upload | None:
     described = isinstance(value, Mapping) and "file" in value and value.keys() <= _UPLOAD_KEYS
     details = value if described else {"file": value}
     content = details["file"]
@@ -219,7 +231,7 @@ def _upload(value: Any, text_is_path: bool) -> Upload | None:
         name = PurePath(str(getattr(content, "name", name))).name
         try:
             file = content
-            # Left where it was, so that a dry run or a rejected row doesn't empty it.
+            # Seek back later, so that the file can be sent after a dry run or a rejection.
             start = file.tell() if getattr(file, "seekable", bool)() else None
             content = file.read()
             if start is not None:

@@ -26,14 +26,17 @@ def declared_in(envelope: str) -> Prefixes:
 
 
 @lru_cache(maxsize=4096)
-def name_problem(name: str, prefixes: Prefixes | None) -> str | None:
+def check_name(name: str, prefixes: Prefixes | None, column: str = "") -> None:
     """With `prefixes` of None, any prefix passes."""
     found = re.fullmatch(f"(?:({_LOCAL}):)?{_LOCAL}", name)
     if not found:
-        return f"needs the name {name!r}, which XML can't hold; rename it"
-    if found[1] and prefixes is not None and found[1] not in prefixes:
-        return f"has an undeclared prefix; add a column @xmlns:{found[1]}, or declare it in body"
-    return None
+        detail, hint = f"needs the name {name!r}, which XML can't hold", "Rename it."
+    elif found[1] and prefixes is not None and found[1] not in prefixes:
+        detail = f"has an undeclared prefix, and no column @xmlns:{found[1]}"
+        hint = "Add that column, or declare the prefix in `body`."
+    else:
+        return
+    raise Unsendable(detail, column=column or name, hint=hint)
 
 
 def xml_records(cells: Cells, nest: bool, element: str, prefixes: Prefixes) -> list[bytes]:
@@ -46,7 +49,7 @@ def xml_records(cells: Cells, nest: bool, element: str, prefixes: Prefixes) -> l
             if namespaces:
                 used = (p for p in _prefixes_in(content) if p in namespaces and p not in prefixes)
                 content = {f"@xmlns:{prefix}": namespaces[prefix] for prefix in used} | content
-            _element(element, content, prefixes, "", pieces)
+            _write_element(element, content, prefixes, "", pieces)
         except Unsendable as problem:
             raise problem.at(len(records)) from None
         records.append("".join(pieces).encode())
@@ -61,40 +64,35 @@ def _prefixes_in(value: Any) -> Iterator[str]:
         yield from _prefixes_in(item)
 
 
-def _element(name: str, value: Any, prefixes: Prefixes, column: str, out: list[str]) -> None:
+def _write_element(name: str, value: Any, prefixes: Prefixes, column: str, out: list[str]) -> None:
     if type(value) is list:
         raise Unsendable("has a list directly inside a list, which XML can't hold", column=column)
     if type(value) is not dict:
-        _check(name, prefixes, column)
-        out.append(f"<{name}>{_escaped(value, _IN_TEXT, column)}</{name}>")
+        check_name(name, prefixes, column)
+        out.append(f"<{name}>{_escape(value, _IN_TEXT, column)}</{name}>")
         return
     members = [(key, item) for key, item in value.items() if item is not None]
     if declared := [key[7:] for key, item in members if key.startswith("@xmlns:") and item]:
         prefixes = prefixes.union(declared)
-    _check(name, prefixes, column)
+    check_name(name, prefixes, column)
     above = f"{column}." if column else ""
     out.append(f"<{name}")
     for key, item in members:
         if key.startswith("@"):
-            _check(key[1:], None if key[7:] in declared else prefixes, above + key)
-            out.append(f' {key[1:]}="{_escaped(item, _IN_ATTRIBUTE, above + key)}"')
+            check_name(key[1:], None if key[7:] in declared else prefixes, above + key)
+            out.append(f' {key[1:]}="{_escape(item, _IN_ATTRIBUTE, above + key)}"')
     out.append(">")
     for key, item in members:
         if key == "#text":
-            out.append(_escaped(item, _IN_TEXT, column or key))
+            out.append(_escape(item, _IN_TEXT, column or key))
         elif not key.startswith("@"):
             for repeat in item if type(item) is list else (item,):
                 if repeat is not None:
-                    _element(key, repeat, prefixes, above + key, out)
+                    _write_element(key, repeat, prefixes, above + key, out)
     out.append(f"</{name}>")
 
 
-def _check(name: str, prefixes: Prefixes | None, column: str) -> None:
-    if problem := name_problem(name, prefixes):
-        raise Unsendable(problem, column=column or name)
-
-
-def _escaped(value: Any, escapes: dict[int, Any], column: str) -> str:
+def _escape(value: Any, escapes: dict[int, Any], column: str) -> str:
     if isinstance(value, list | dict):
         raise Unsendable("has a list or an object where XML takes only text", column=column)
     if type(value) is not str:
