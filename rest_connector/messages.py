@@ -1,7 +1,6 @@
 """Wording that messages share."""
 
 import difflib
-import re
 from collections.abc import Iterable
 
 
@@ -24,26 +23,7 @@ def listed(names: Iterable[str], last: str = "or", most: int = 12) -> str:
 
 
 def printable(text: str) -> str:
-    """Spells out control characters, so that a server's text can't drive a terminal."""
+    """Escapes control characters, so that a server's text can't drive a terminal."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-_MEND = re.compile(
-    r"(Check|Set|Raise|Give|If|Leave|Use|Pass|Make|Fix|Try|For|Ask|Export|Did you|It points|"
-    r"It looks like|A login page|The account may|The server may|Credentials go)\b"
-)
-
-
-_BEGAN = "\nThe answer began: "
-
-
-def parted(error: Exception) -> tuple[str, str]:
-    """What happened, and the closing sentences that say what would fix it."""
-    message, mark, began = str(error).partition(_BEGAN)
-    sentences = re.split(r"(?<=[.?]) ", message)
-    cut = len(sentences)
-    while cut > 1 and _MEND.match(sentences[cut - 1]):
-        cut -= 1
-    return " ".join(sentences[:cut]) + mark + began, " ".join(sentences[cut:])

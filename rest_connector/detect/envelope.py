@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass
 class Envelope:
-    """A response less its records, as plain data, and the keys that lead to where they were."""
+    """A response without its records, as plain data, and the keys that lead to where they were."""
 
     data: Any = None
     trail: tuple[str | int, ...] = ()
@@ -20,7 +20,7 @@ class Envelope:
             if isinstance(node, dict) and node:
                 found.append((self.trail[:depth], node))
             elif isinstance(node, list) and key and isinstance(node[0], dict):
-                # As the World Bank answers: [{paging facts}, [records]].
+                # The World Bank sends [{paging facts}, [records]].
                 found.append(((*self.trail[:depth], 0), node[0]))
             try:
                 node = node[key]

@@ -14,24 +14,6 @@ from rest_connector.urls import params_of
 
 _PARAMETER = r"""\s*;\s*([^\s=;,]*)\s*(?:=\s*(?:"((?:[^"\\]|\\.)*)"|([^;,]*)))?"""
 _LINK = re.compile(rf"<([^>]*)>((?:{_PARAMETER})*)")
-
-
-def next_link(header: str) -> str | None:
-    for link in _LINK.finditer(header):
-        # Sentry always has a next link, and says beside it whether that holds anything.
-        if 'results="false"' in link[2]:
-            continue
-        relations = [
-            quoted or bare
-            for name, quoted, bare in re.findall(_PARAMETER, link[2])
-            if name.lower() == "rel"
-        ]
-        # Only the first rel counts, and it may name several relations.
-        if relations and "next" in relations[0].lower().replace("'", "").split():
-            return link[1].strip()
-    return None
-
-
 LAST_FLAGS = words("islast last lastpage islastpage done endofstream endofrecords endoflist isend")
 
 _MORE_FLAG = re.compile(
@@ -44,7 +26,7 @@ _TOKEN_NAME = re.compile(
     r"(ms)?continuation.*|continue|resumptiontoken|lastevaluated.+|(sforce|query)locator|"
     r"scroll(id|param)|paging(token|state)"
 )
-# These also echo the request, or stay on a last page.
+# These may only echo the request, or stay on a last page.
 _WEAK_TOKENS = words(
     "cursor after endcursor aftercursor lastcursor searchafter pagetoken paginationtoken offset "
     "marker bookmark"
@@ -54,8 +36,8 @@ PAGE_COUNTS = words(
     "totalpagecount totalnumberofpages"
 )
 _NO_TOKEN = ("", "0", "-1", "null", "none", "false")
-_ADDRESS = re.compile(r"https?://\S|\.{0,2}/|\?|[\w./-]+\?[^=]+=", re.I)
-_INSIDE_LINK = words("href url uri link")
+_URL = re.compile(r"https?://\S|\.{0,2}/|\?|[\w./-]+\?[^=]+=", re.I)
+URL_KEYS = words("href url uri link")
 _HEADER_PREFIX = re.compile(r"^(x-)?(wp-|pagination-)?", re.I)
 _ROLES = {"before", "prev", "previous", "cursors", "first", "self", "resumptiontoken"}
 _DEEPEST = 4
@@ -71,7 +53,7 @@ class Fact(NamedTuple):
     header: bool = False
 
     def path(self, format: str) -> str:
-        """As a path field would be set to reach this value."""
+        """The path that a setting would need to reach this value."""
         if self.header:
             return f"header:{self.keys[0]}"
         if format != "xml":
@@ -81,6 +63,8 @@ class Fact(NamedTuple):
 
 
 class Signs:
+    """What one response says about paging."""
+
     def __init__(self, envelope: Envelope, headers: Mapping[str, str], url: str) -> None:
         self._envelope = envelope
         self._headers = headers
@@ -93,7 +77,7 @@ class Signs:
         if found := next_link(self._headers.get("Link", "")):
             return Fact("next", found, ("Link",), header=True)
         for fact in self.facts:
-            if fact.near and _names_link(fact) and _is_address(fact):
+            if fact.near and _names_link(fact) and _is_url(fact):
                 return fact
         return None
 
@@ -118,18 +102,23 @@ class Signs:
 
     @functools.cached_property
     def flag(self) -> Fact | None:
-        """A yes-or-no response to whether more remains, as a bool. A yes beats a no."""
+        """A flag that says whether more remains, as a bool. A yes beats a no."""
         found = []
         for fact in self.facts:
-            spelled = str(fact.value).strip().lower() in ("true", "false")
+            is_boolean = str(fact.value).strip().lower() in ("true", "false")
             if _MORE_FLAG.fullmatch(fact.name) and (
-                spelled or re.search("more|^has|^is", fact.name)
+                is_boolean or re.search("more|^has|^is", fact.name)
             ):
                 if is_true(fact.value) or is_false(fact.value):
                     found.append(fact._replace(value=is_true(fact.value)))
-            elif fact.name in LAST_FLAGS and spelled and fact.near and not self._envelope.is_record:
+            elif (
+                fact.name in LAST_FLAGS
+                and is_boolean
+                and fact.near
+                and not self._envelope.is_record
+            ):
                 found.append(fact._replace(value=is_false(fact.value)))
-        # A false `truncated` speaks of this page alone.
+        # `truncated: false` is about this page alone.
         found = [f for f in found if f.value or (f.near and f.name != "truncated")]
         return max(found, key=lambda fact: fact.value, default=None)
 
@@ -141,7 +130,7 @@ class Signs:
             if str(fact.value).strip().lower() in _NO_TOKEN or fact.value in ({}, []):
                 continue
             is_far = not fact.near or self._envelope.is_record
-            is_sure = re.search("token|cursor|page|link", fact.name) or _is_address(fact)
+            is_sure = re.search("token|cursor|page|link", fact.name) or _is_url(fact)
             if str(fact.value).lower() == "true" or (is_far and not is_sure):
                 continue
             if _TOKEN_NAME.fullmatch(fact.name) and not _has_only_blanks(fact.value):
@@ -168,19 +157,36 @@ class Signs:
         return None
 
 
+def next_link(header: str) -> str | None:
+    """The next URL in a Link header. requests' own parser misreads quoted parameters."""
+    for link in _LINK.finditer(header):
+        # Sentry always has a next link, and says beside it whether that holds anything.
+        if 'results="false"' in link[2]:
+            continue
+        relations = [
+            quoted or bare
+            for name, quoted, bare in re.findall(_PARAMETER, link[2])
+            if name.lower() == "rel"
+        ]
+        # Only the first rel counts, and it may name several relations.
+        if relations and "next" in relations[0].lower().replace("'", "").split():
+            return link[1].strip()
+    return None
+
+
 def whole_number(value: Any) -> int | None:
     found = re.fullmatch(r"\s*(\d{1,18}|\d{1,3}(?:,\d{3}){1,5})(\.0*)?\s*", str(value))
     return int(found[1].replace(",", "")) if found else None
 
 
-def _is_address(fact: Fact) -> bool:
+def _is_url(fact: Fact) -> bool:
     text = fact.value.strip() if isinstance(fact.value, str) else ""
-    is_named_so = fact.name.endswith(tuple(_INSIDE_LINK)) and re.search(r"[/.(]", text)
-    return bool(_ADDRESS.match(text) or is_named_so)
+    is_named_so = fact.name.endswith(tuple(URL_KEYS)) and re.search(r"[/.(]", text)
+    return bool(_URL.match(text) or is_named_so)
 
 
 def _names_link(fact: Fact) -> bool:
-    if fact.name in _INSIDE_LINK:
+    if fact.name in URL_KEYS:
         outer = [key for key in fact.keys[:-1] if isinstance(key, str)]
         return bool(outer) and _LINK_NAME.fullmatch(folded(outer[-1])) is not None
     return _LINK_NAME.fullmatch(fact.name) is not None
@@ -198,7 +204,7 @@ def _header_facts(headers: Mapping[str, str]) -> Iterator[Fact]:
         if name.lower() == "content-range" and not value.startswith("bytes"):
             yield Fact("total", value.rpartition("/")[2], (name,), header=True)
         elif name.lower() == "x-pagination":
-            # ASP.NET's habit: the paging facts as JSON in one header.
+            # ASP.NET puts the paging facts in one header, as JSON.
             for key, inner in re.findall(r'"(\w+)"\s*:\s*(\d+|true|false)', value):
                 yield Fact(folded(key), inner, (name,), header=True)
         elif re.search("next|total|pages|more|count|continu|locator|cursor", name, re.I):

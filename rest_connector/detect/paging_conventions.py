@@ -1,15 +1,30 @@
-"""How APIs name their paging parameters. Data only: the likelier comes first."""
+"""How APIs name their paging parameters and keys. In each list the likelier comes first."""
 
+import re
 from typing import NamedTuple
 
-from rest_connector.detect.vocabulary import words
+from rest_connector.detect.vocabulary import folded, words
+
+ID_NAMES = ("id", "uuid", "guid", "key")
+SIZE_NAMES = words(
+    "limit size perpage pagesize maxresults maxkeys maxrecords top rows take pagelimit pagelen "
+    "itemsperpage hitsperpage resultsperpage"
+)
+_POSITION_OR_SIZE = re.compile(
+    r"(page|result)?(offset|skip|top|limit|size|start|from|number|num|no|index|after|before)|"
+    r"p|page|perpage|count|rows|take|first|(since|after|max)id|resultrecordcount|"
+    r"start(at|index|row|position|record|ingafter)|max(results|items|keys|records)"
+)
+_TOKEN_NAME = re.compile(r".*(token|cursor|marker)|continu.*|pageinfo|scroll(id)?")
+_PLACE_NAME = re.compile(r"(page)?(after|before|next|marker|offset|page|bookmark)")
+_OPAQUE_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~-]{20,}")
 
 
 class Convention(NamedTuple):
     """`signs` are names in a response, without case or punctuation, that hint at it.
 
     For a cursor the sign is the field that holds it. A `number` is a page or an offset, from 0 or
-    from 1: which, the server shows.
+    from 1, and only a probe can tell which.
     """
 
     known_from: str
@@ -81,7 +96,26 @@ Google Data   | number | itemsperpage                | start-index        | max-
 ServiceNow    | number |                             | sysparm_offset     | sysparm_limit
 """)
 
-SIZE_NAMES = words(
-    "limit size perpage pagesize maxresults maxkeys maxrecords top rows take pagelimit pagelen "
-    "itemsperpage hitsperpage resultsperpage"
-)
+NUMBER_PARAMS = {folded(c.param) for c in CONVENTIONS if c.kind == "number"} | {"currentpage"}
+TOKEN_PARAMS = {folded(c.param) for c in CONVENTIONS if c.kind != "number"} - {"token", "since"}
+
+
+def names_page(name: str) -> bool:
+    return folded(name) == "p" or ("page" in folded(name) and "offset" not in folded(name))
+
+
+def is_position(name: str, value: str) -> bool:
+    """`from=20` is one; `from=2030-01-01` and `size=XL` are filters, and so is a Unix time."""
+    if _POSITION_OR_SIZE.fullmatch(folded(name)) and value.isdecimal():
+        return len(value) < 8 or folded(name).endswith(("id", "offset", "skip"))
+    is_named_so = _TOKEN_NAME.fullmatch(folded(name)) or re.search("after|before", folded(name))
+    return bool(is_named_so) and is_token(name, value)
+
+
+def is_token(name: str, value: str) -> bool:
+    """A token carries the whole query, and servers refuse or misread parameters beside it."""
+    if _TOKEN_NAME.fullmatch(folded(name)):
+        return True
+    if _PLACE_NAME.fullmatch(folded(name)):
+        return not re.fullmatch(r"[-+\d.:TZ ]*", value)
+    return _OPAQUE_VALUE.fullmatch(value) is not None and not re.match(r"\d{4}-\d\d-", value)

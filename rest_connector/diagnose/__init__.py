@@ -1,6 +1,10 @@
 """Tests a connection stage by stage, and finds the settings that read everything."""
 
-from rest_connector.diagnose.report import Check, FirstResponse, RecordList, TestReport
+from rest_connector.diagnose.preview import masked_preview, plain_preview
+from rest_connector.diagnose.report import TestReport, check_lines, preview_lines, verdict
 from rest_connector.diagnose.run import diagnose, is_read
 
-__all__ = ["Check", "FirstResponse", "RecordList", "TestReport", "diagnose", "is_read"]
+__all__ = [
+    "TestReport", "check_lines", "diagnose", "is_read", "masked_preview", "plain_preview",
+    "preview_lines", "verdict",
+]  # fmt: skip

@@ -1,18 +1,26 @@
-"""Collects the checks of one test: times them, masks them, and parts a hint from a message."""
+"""Collects the checks of one test, times them and masks them."""
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from rest_connector.config import AuthFields
 from rest_connector.diagnose.report import Check, Status
-from rest_connector.errors import AuthError, RequestError, RestConnectorError
+from rest_connector.errors import AuthError, RequestError, RestConnectorError, as_keyword
 from rest_connector.http import HttpResponse
-from rest_connector.messages import parted, printable
+from rest_connector.messages import listed, printable
 from rest_connector.secrets.redact import Redactor
 
 PROXY_HINT = "Check proxy, or the variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
 NAMES = (
     "settings", "dns", "connect", "tls", "auth", "response", "format", "records", "paging", "write",
 )  # fmt: skip
+_CREDENTIALS = {
+    "basic": "the user name and password",
+    "bearer": "the token",
+    "api_key": "the API key",
+    "oauth2": "the token that token_url issued",
+}
 
 
 class Checklist:
@@ -31,13 +39,12 @@ class Checklist:
         self._since = now
 
     def note_instant(self, name: str, status: Status, detail: str, hint: str = "") -> None:
-        """For a verdict that follows from a request which another check is timing."""
+        """Adds no time, for a result of a request that another check is timing."""
         earlier = self._checks.get(name)
         self._checks[name] = Check(name, status, detail, hint, earlier.seconds if earlier else 0.0)
 
-    def fail(self, name: str, error: Exception, usual_hint: str) -> None:
-        detail, hint = parted(error)
-        self.note(name, "failed", detail, hint or usual_hint)
+    def fail(self, name: str, error: RestConnectorError, usual_hint: str) -> None:
+        self.note(name, "failed", error.message(with_hint=False), error.hint or usual_hint)
 
     def warn(self, name: str, detail: str, hint: str) -> None:
         """Adds to a check that has passed."""
@@ -49,38 +56,35 @@ class Checklist:
             self._checks.setdefault(name, Check(name, "skipped", reason))
 
     def finish(self) -> list[Check]:
-        """Masked last of all, when every token that sign-in obtained is known."""
+        """Masked last of all, when every token that was fetched is known."""
         failed = [name for name, check in self._checks.items() if check.status == "failed"]
         self.skip(f"Not reached, since {failed[0]} failed." if failed else "Not reached.", *NAMES)
         return [
-            Check(c.name, c.status, self._shown(c.detail), self._shown(c.hint), c.seconds)
+            Check(c.name, c.status, self._masked(c.detail), self._masked(c.hint), c.seconds)
             for c in map(self._checks.__getitem__, NAMES)
         ]
 
-    def _shown(self, text: str) -> str:
+    def _masked(self, text: str) -> str:
         return "\n".join(map(printable, self._redactor.text(text).split("\n")))
 
 
-_SIGN_INS = {
-    "basic": "the user name and password",
-    "bearer": "the token",
-    "api_key": "the API key",
-    "oauth2": "the token that token_url issued",
-}
+def format_fields(fields: Mapping[str, Any]) -> str:
+    pairs = (f"{n}=None" if v is None else as_keyword(n, v) for n, v in fields.items())
+    return listed(pairs, "and")
 
 
-def note_sign_in(checks: Checklist, sign_in: AuthFields, response: HttpResponse) -> None:
+def note_auth(checks: Checklist, auth: AuthFields, response: HttpResponse) -> None:
     """For a response that is no refusal of the credentials."""
-    if sign_in.auth == "none":
-        detail = "auth isn't set, and the server didn't ask for a sign-in."
+    if auth.auth == "none":
+        detail = "auth isn't set, and the server didn't ask for credentials."
     else:
-        what = "the auth object" if callable(sign_in.auth) else _SIGN_INS[sign_in.auth]
+        what = "the auth object" if callable(auth.auth) else _CREDENTIALS[auth.auth]
         detail = f"The server {'took' if response.status < 300 else 'did not refuse'} {what}."
     checks.note_instant("auth", "ok", detail)
 
 
 def note_failure(
-    checks: Checklist, sign_in: AuthFields, error: RestConnectorError, response: HttpResponse | None
+    checks: Checklist, auth: AuthFields, error: RestConnectorError, response: HttpResponse | None
 ) -> None:
     """Fails the check that a request's error belongs to."""
     kind = error.kind
@@ -94,8 +98,8 @@ def note_failure(
         checks.fail("tls", error, "Check ca_bundle, client_cert and client_key.")
     else:
         if response is not None:
-            note_sign_in(checks, sign_in, response)
-        detail, hint = parted(error)
+            note_auth(checks, auth, response)
+        detail, hint = error.message(with_hint=False), error.hint or ""
         if response is not None and response.status < 300:
             hint = f"Check query_params, body and auth against what the response says. {hint}"
         usual = "Check base_url and resource_path, and try again: a test doesn't retry."

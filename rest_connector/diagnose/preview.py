@@ -12,7 +12,7 @@ from rest_connector.secrets.redact import Redactor
 SHOWN_ROWS = 20
 # Types are chosen over more rows than are shown.
 TYPED_ROWS = 1000
-# A browser's numbers hold no more.
+# JavaScript rounds larger integers.
 _EXACT_IN_JSON = 2**53
 
 

@@ -9,29 +9,33 @@ from typing import Any
 import pandas as pd
 
 from rest_connector.config import Settings
-from rest_connector.diagnose.checklist import Checklist, note_failure, note_sign_in
+from rest_connector.diagnose.checklist import Checklist, note_auth, note_failure
 from rest_connector.diagnose.format_checks import (
-    MENDABLE,
+    FIXABLE,
     check_content,
     document_of,
     layout_fields,
 )
-from rest_connector.diagnose.paging_checks import changes, check_paging, unpaged, without_secrets
+from rest_connector.diagnose.paging_checks import changes, check_paging, without_secrets
 from rest_connector.diagnose.preview import TYPED_ROWS, masked_preview
 from rest_connector.diagnose.report import FirstResponse, RecordList
 from rest_connector.errors import ParseError, RequestError, RestConnectorError
 from rest_connector.formats import Document
 from rest_connector.formats.encoding import size_of
-from rest_connector.http import Headers, HttpResponse
-from rest_connector.http.error_messages import ErrorMessages
+from rest_connector.http import Headers
 from rest_connector.messages import listed, printable
 from rest_connector.paths.xml_path import local_name
-from rest_connector.read.discovery.prober import OutOfRequests, Prober, ProbeResult
-from rest_connector.secrets.redact import Redactor
-from rest_connector.urls import origin
+from rest_connector.read import read_frame
+from rest_connector.read.discovery.cache import OutOfRequests
+from rest_connector.read.discovery.prober import Prober, ProbeResult
+from rest_connector.read.discovery.search import unpaged
+from rest_connector.read.paginators import paginator_for
 
 # 200 stands for a response that reports a failure.
 _REFUSALS = (200, 400, 404, 422)
+_LONGEST_TEXT = 32_768
+_MOST_LISTS = 50
+_DEEPEST = 12
 
 
 @dataclass
@@ -41,32 +45,32 @@ class Findings:
     response: FirstResponse | None = None
 
 
-def check_source(checks: Checklist, bench: Prober, given: Settings) -> Findings:
-    """Where a check fails and its mend is found, the later ones go on with that mend."""
-    findings, redactor = Findings(), bench.recorder.client.redactor
-    trial = _first_trial(bench, given)
-    readable = _check_response(checks, bench, trial) and check_content(checks, bench, trial)
-    if trial.responses:
-        findings.response = _shown(bench, readable or trial)
+def check_read(checks: Checklist, prober: Prober, given: Settings) -> Findings:
+    """Where a check fails and its fix is found, the later ones go on with that fix."""
+    findings, redactor = Findings(), prober.session.redactor
+    probe = _first_probe(prober, given)
+    readable = _check_response(checks, prober, probe) and check_content(checks, prober, probe)
+    if probe.responses:
+        findings.response = _first_response(prober, readable or probe)
     if not readable:
         return findings
-    mended = given.replace(**{name: readable.settings.given.get(name) for name in MENDABLE})
-    bench.recorder.allowed -= 1  # kept for _with_layout
-    best = check_paging(checks, bench, mended, readable)
-    bench.recorder.allowed += 1
-    # The unpaged answer is no read of everything, so its settings are never suggested.
-    is_unpaged = best.settings.paging.pagination == "none" != given.paging.pagination
-    found = changes(given, mended if is_unpaged else _with_layout(bench, best))
+    fixed = given.replace(**{name: readable.settings.given.get(name) for name in FIXABLE})
+    prober.cache.budget -= 1  # Keeps one request for _with_layout.
+    best = check_paging(checks, prober, fixed, readable)
+    prober.cache.budget += 1
+    # Settings for one response don't read everything, so they are never suggested.
+    is_unpaged = not best.paginator.paged and paginator_for(given).paged
+    found = changes(given, fixed if is_unpaged else _with_layout(prober, best))
     findings.suggested = without_secrets(found, redactor)
     if best.rows:
-        findings.preview = masked_preview(_first_rows(checks, bench, best), redactor)
+        findings.preview = masked_preview(_first_rows(checks, prober, best), redactor)
     return findings
 
 
-def _first_rows(checks: Checklist, bench: Prober, trial: ProbeResult) -> pd.DataFrame:
-    rows = trial.filled[0].count if trial.filled else trial.rows
+def _first_rows(checks: Checklist, prober: Prober, probe: ProbeResult) -> pd.DataFrame:
+    rows = probe.filled[0].count if probe.filled else probe.rows
     try:
-        frame = bench.frame(trial.settings, min(rows, TYPED_ROWS))
+        frame = read_frame(prober.reader(probe.settings, min(rows, TYPED_ROWS)))
     except RestConnectorError as error:
         checks.fail("records", error, "Check records_path.")
         return pd.DataFrame()
@@ -76,28 +80,28 @@ def _first_rows(checks: Checklist, bench: Prober, trial: ProbeResult) -> pd.Data
     return frame
 
 
-def _first_trial(bench: Prober, given: Settings) -> ProbeResult:
+def _first_probe(prober: Prober, given: Settings) -> ProbeResult:
     """Without the paging parameters, if it is they that the server refuses."""
-    trial = bench.run(given)
-    error = trial.error
-    if not trial.has_page and isinstance(error, RequestError) and error.status in _REFUSALS:
-        plain = bench.run(unpaged(given))
-        return plain if plain.has_page else trial
-    return trial
+    probe = prober.run(given)
+    error = probe.error
+    if not probe.has_page and isinstance(error, RequestError) and error.status in _REFUSALS:
+        plain = prober.run(unpaged(given))
+        return plain if plain.has_page else probe
+    return probe
 
 
-def _check_response(checks: Checklist, bench: Prober, trial: ProbeResult) -> bool:
+def _check_response(checks: Checklist, prober: Prober, probe: ProbeResult) -> bool:
     """Whether there is a response to find rows in."""
-    response, error = next(iter(trial.responses), None), trial.error
-    sign_in = trial.settings.auth
+    response, error = next(iter(probe.responses), None), probe.error
+    auth = probe.settings.auth
     is_about_content = response is not None and not isinstance(error, RequestError)
-    if error and not trial.has_page and not is_about_content:
-        note_failure(checks, sign_in, error, response)
+    if error and not probe.has_page and not is_about_content:
+        note_failure(checks, auth, error, response)
         return False
     assert response is not None
-    note_sign_in(checks, sign_in, response)
+    note_auth(checks, auth, response)
     label = response.headers.get("Content-Type", "no Content-Type")
-    said = f"{bench.recorder.operation.describe(response)} returned {response.status}"
+    said = f"{prober.cache.sender.describe(response)} returned {response.status}"
     if response.status >= 300:
         hint = "If there should be rows, check resource_path and success_codes."
         checks.note("response", "warning", f"{said}, which success_codes takes for no rows.", hint)
@@ -107,7 +111,7 @@ def _check_response(checks: Checklist, bench: Prober, trial: ProbeResult) -> boo
     return True
 
 
-def _with_layout(bench: Prober, best: ProbeResult) -> Settings:
+def _with_layout(prober: Prober, best: ProbeResult) -> Settings:
     """The settings with the format, encoding and path that were found, once they are seen to work.
 
     Naming the format changes the Accept header, and so takes a request.
@@ -118,7 +122,7 @@ def _with_layout(bench: Prober, best: ProbeResult) -> Settings:
         for name, value in layout_fields(best).items()
         if settings.given.get(name, "auto") == "auto"
     }
-    if best.cut or not best.pages or best.pages[0].seen.page.streamed:
+    if best.cut or not best.pages or best.pages[0].response.page.streamed:
         return settings.replace(
             **fields | {"response_format": settings.given.get("response_format")}
         )
@@ -127,45 +131,26 @@ def _with_layout(bench: Prober, best: ProbeResult) -> Settings:
     once = best.is_single or best.may_be_a_job
     for attempt in [without_format] if once else [fields, without_format]:
         with contextlib.suppress(OutOfRequests):
-            named = bench.run(settings.replace(**attempt))
+            named = prober.run(settings.replace(**attempt))
             if named.pages and named.rows == best.pages[0].count:
                 return named.settings
     return settings
 
 
-def _shown(bench: Prober, trial: ProbeResult) -> FirstResponse:
-    settings, redactor = trial.settings, bench.recorder.client.redactor
-    path, used = trial.layout.records_path, None
-    if trial.pages and trial.layout.format in ("json", "xml") and path not in (None, "."):
-        used = RecordList(path or "", trial.rows)
-    wording = ErrorMessages(
-        redactor, settings.auth, origin(settings.endpoint.base_url), settings.pace
-    )
-    response = trial.responses[0]
-    document = document_of(trial) if response.status < 300 else None
-    return first_response(response, document, used, wording, redactor)
-
-
-_LONGEST_TEXT = 32_768
-_MOST_LISTS = 50
-_DEEPEST = 12
-
-
-def first_response(
-    response: HttpResponse,
-    document: Document | None,
-    used: RecordList | None,
-    wording: ErrorMessages,
-    redactor: Redactor,
-) -> FirstResponse:
-    """`used` is the list that a read takes. It comes first, and the others by length."""
-    readable = response
+def _first_response(prober: Prober, probe: ProbeResult) -> FirstResponse:
+    """The list that a read takes comes first, and the others by length."""
+    redactor, path = prober.session.redactor, probe.layout.records_path
+    used = []
+    if probe.pages and probe.layout.format in ("json", "xml") and path not in (None, "."):
+        used.append(RecordList(path or "", probe.rows))
+    response = readable = probe.responses[0]
+    document = document_of(probe) if response.status < 300 else None
     if document is not None:  # unpacked, and in UTF-8
         size = size_of(document.file)
         readable = replace(response, file=document.file, size=size, headers=Headers())
-    text = wording.body(readable, _LONGEST_TEXT + 1)
+    text = prober.session.masked_body(readable, _LONGEST_TEXT + 1)
     found = sorted(islice(_lists_in(document), 1000), key=lambda entry: -entry.length)
-    by_path = {entry.path: entry for entry in ([used] if used else []) + found}
+    by_path = {entry.path: entry for entry in used + found}
     lists = [entry for path, entry in by_path.items() if redactor.text(path) == path]
     return FirstResponse(
         response.status,

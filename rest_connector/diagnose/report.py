@@ -1,4 +1,4 @@
-"""What a test reports. Everything in it is already masked."""
+"""A test's report, and its display as text and HTML. Everything in it is already masked."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +12,12 @@ from rest_connector.diagnose.preview import plain_preview
 from rest_connector.messages import counted, listed, printable
 
 Status = Literal["ok", "warning", "failed", "skipped"]
+# A report, or a part of one, as to_dict() gives it.
+Data = Mapping[str, Any]
+
+_TEXT_ROWS, _TEXT_WIDTH, _WIDEST_CELL = 5, 100, 28
+_INDENT = " " * 28
+_COLOURS = {"ok": "#1a7f37", "warning": "#b36b00", "failed": "#d1242f", "skipped": "#808080"}
 
 
 @dataclass(frozen=True)
@@ -75,13 +81,6 @@ class TestReport:
 
     def _repr_html_(self) -> str:
         return as_html(self.to_dict())
-
-
-Data = Mapping[str, Any]
-
-_TEXT_ROWS, _TEXT_WIDTH, _WIDEST_CELL = 5, 100, 28
-_INDENT = " " * 28
-_COLOURS = {"ok": "#1a7f37", "warning": "#b36b00", "failed": "#d1242f", "skipped": "#808080"}
 
 
 def as_text(report: Data) -> str:

@@ -7,15 +7,16 @@ from typing import Any
 from rest_connector.config import FIELDS, Settings
 from rest_connector.diagnose.checklist import Checklist
 from rest_connector.diagnose.network_checks import check_network
-from rest_connector.diagnose.read_checks import Findings, check_source
+from rest_connector.diagnose.read_checks import Findings, check_read
 from rest_connector.diagnose.report import TestReport
-from rest_connector.diagnose.write_checks import METHOD_OVERRIDE, check_write, probe
+from rest_connector.diagnose.write_checks import METHOD_OVERRIDE, check_by_head, check_write
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.http import Session
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.messages import listed
 from rest_connector.read import ReadArguments, Reader
-from rest_connector.read.discovery.prober import Prober, Recorder
+from rest_connector.read.discovery.cache import ResponseCache
+from rest_connector.read.discovery.prober import Prober
 from rest_connector.templates.placeholders import names_in
 from rest_connector.write import write
 
@@ -25,34 +26,36 @@ _MUTATION = re.compile(r"""(^|\\n|query['"]?\s*[:=]\s*['"]?)\s*mutation\b[\w\s]*
 
 
 def diagnose(
-    settings: Settings, client: Session, *, mode: str | None = None, rows: Any = None
+    settings: Settings, session: Session, *, mode: str | None = None, rows: Any = None
 ) -> TestReport:
     """Raises only for an unknown `mode`. In a read, the first of `rows` fills {{column}}."""
     reads = is_read(settings, mode, rows)
-    checks, findings = Checklist(client.redactor), Findings()
-    address = settings.endpoint
+    checks, findings = Checklist(session.redactor), Findings()
+    endpoint = settings.endpoint
     unfilled = _columns(settings) if reads and rows is None else []
-    arguments = _check_settings(checks, settings, client, rows, reads and not unfilled)
-    if arguments is not None and _reach(checks, settings, client):
+    arguments = _check_settings(checks, settings, session, rows, reads and not unfilled)
+    if arguments is not None and _check_access(checks, settings, session):
         if unfilled:
             said = f"Nothing fills {listed((f'{{{{{name}}}}}' for name in unfilled), 'and')}."
             checks.note("response", "warning", said, "Pass rows: the first one fills the request.")
             checks.skip("No request was made.", "auth", *_READ_CHECKS)
         elif reads:
             with (
-                client.operation(retry=False) as operation,
-                contextlib.closing(Recorder(client, operation)) as recorder,
+                session.operation(retry=False) as operation,
+                contextlib.closing(ResponseCache(operation)) as cache,
             ):
-                findings = check_source(checks, Prober(recorder, arguments), settings)
+                findings = check_read(checks, Prober(session, cache, arguments), settings)
         else:
-            probe(checks, client, address, settings.auth)
+            check_by_head(checks, session, endpoint, settings.auth)
     if reads:
         checks.skip("This is a test of reading.", "write")
     else:
-        to_read = ' If this POST only reads, pass mode="read".' if address.method == "POST" else ""
+        to_read = ' If this POST only reads, pass mode="read".' if endpoint.method == "POST" else ""
         checks.skip("This is a test of writing." + to_read, _READ_CHECKS[0])
         checks.skip("This is a test of writing.", *_READ_CHECKS)
-        check_write(checks, address, rows, lambda some: write(settings, client, some, dry_run=True))
+        check_write(
+            checks, endpoint, rows, lambda some: write(settings, session, some, dry_run=True)
+        )
     return TestReport(checks.finish(), findings.preview, findings.suggested, findings.response)
 
 
@@ -62,41 +65,43 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
         if (chosen := str(mode).strip().lower()) not in ("read", "write"):
             raise ConfigError(f"mode must be read or write, not {mode!r}.")
         return chosen == "read"
-    address = settings.endpoint
+    endpoint = settings.endpoint
     if any(
         METHOD_OVERRIDE.fullmatch(name) and str(value).upper() != "GET"
-        for name, value in (*address.headers, *address.query_params)
+        for name, value in (*endpoint.headers, *endpoint.query_params)
     ):
         return False
-    if address.method == "GET":
+    if endpoint.method == "GET":
         return rows is None or bool(_columns(settings))
     # A POST that might change something is never sent on a guess.
     for_writing = any(
         FIELDS[name].group == "Sending" and name != "request_format" for name in settings.given
     )
-    body = address.body
+    body = endpoint.body
     is_query = not (body is None or "rows" in names_in(body) or _MUTATION.search(str(body)))
-    return address.method == "POST" and is_query and rows is None and not for_writing
+    return endpoint.method == "POST" and is_query and rows is None and not for_writing
 
 
 def _columns(settings: Settings) -> list[str]:
-    address = settings.endpoint
-    named = names_in([address.resource_path, address.query_params, address.headers, address.body])
+    endpoint = settings.endpoint
+    named = names_in(
+        [endpoint.resource_path, endpoint.query_params, endpoint.headers, endpoint.body]
+    )
     return [name for name in dict.fromkeys(named) if name not in RESERVED]
 
 
 def _check_settings(
-    checks: Checklist, settings: Settings, client: Session, rows: Any, reads: bool
+    checks: Checklist, settings: Settings, session: Session, rows: Any, reads: bool
 ) -> ReadArguments | None:
     """Gives the arguments for a read, or None if the settings can't make one."""
     arguments: ReadArguments = {}
     try:
         if reads and _columns(settings):
-            arguments["for_each"] = Reader(settings, client, {"for_each": rows}).parents[:1]
+            arguments["for_each"] = Reader(settings, session, {"for_each": rows}).parents[:1]
             if not arguments["for_each"]:
-                raise ConfigError("rows is empty. Pass a row that fills the placeholders.")
+                raise ConfigError("rows is empty.", hint="Pass a row that fills the placeholders.")
         elif reads:
-            Reader(settings, client, arguments)
+            Reader(settings, session, arguments)
     except RestConnectorError as error:
         checks.fail("settings", error, "Fix the field that is named.")
         return None
@@ -108,18 +113,18 @@ def _check_settings(
     return arguments
 
 
-def _reach(checks: Checklist, settings: Settings, client: Session) -> bool:
+def _check_access(checks: Checklist, settings: Settings, session: Session) -> bool:
     """Whether the server can be reached, and the credentials are at hand."""
-    sign_in = settings.auth
-    signs_in = sign_in.auth != "none" or bool(settings.given.keys() & {"secret", "secret_env"})
+    auth = settings.auth
+    has_credentials = auth.auth != "none" or bool(settings.given.keys() & {"secret", "secret_env"})
     base_url, network = settings.endpoint.base_url, settings.network
-    if not check_network(checks, base_url, network, client.redactor, signs_in=signs_in):
+    if not check_network(checks, base_url, network, session.redactor, signs_in=has_credentials):
         return False
     try:
-        client.sign_in()
+        session.sign_in()
     except RestConnectorError as error:
         checks.fail("auth", error, "Check secret, secret_env or secret_file.")
         return False
-    if sign_in.auth == "oauth2":
+    if auth.auth == "oauth2":
         checks.note("auth", "ok", "token_url issued a token.")
     return True

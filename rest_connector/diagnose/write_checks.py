@@ -7,11 +7,11 @@ from itertools import islice
 from typing import Any
 
 from rest_connector.config import AuthFields, EndpointFields
-from rest_connector.diagnose.checklist import Checklist, note_failure, note_sign_in
+from rest_connector.diagnose.checklist import Checklist, note_auth, note_failure
 from rest_connector.errors import AuthError, RestConnectorError
 from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import Endpoint
-from rest_connector.messages import counted, parted
+from rest_connector.messages import counted
 from rest_connector.secrets.redact import names_credential
 from rest_connector.templates.placeholders import PLACEHOLDER, names_in
 from rest_connector.write import WriteResult
@@ -24,14 +24,16 @@ _LONGEST_REQUEST = 2000
 _LAZY_ROWS = 1000
 
 
-def probe(checks: Checklist, client: Session, address: EndpointFields, sign_in: AuthFields) -> None:
-    """Asks with HEAD, which a URL for writing need not know."""
+def check_by_head(
+    checks: Checklist, session: Session, endpoint: EndpointFields, auth: AuthFields
+) -> None:
+    """Tests auth and the response with HEAD, which a URL for writing need not support."""
     response = None
     try:
-        with client.operation(retry=False) as operation:
-            endpoint = Endpoint(_harmless(address, client), "auto", client.secret)
+        with session.operation(retry=False) as operation:
+            target = Endpoint(_harmless(endpoint, session), "auto", session.secret)
             response = operation.send(
-                HttpRequest("HEAD", endpoint.url({}), endpoint.headers({}), read=False)
+                HttpRequest("HEAD", target.url({}), target.headers({}), read=False)
             )
             response.close()
             status = response.status
@@ -41,15 +43,15 @@ def probe(checks: Checklist, client: Session, address: EndpointFields, sign_in: 
     except RestConnectorError as error:
         if isinstance(error, AuthError) and error.status == 403 and response is not None:
             hint = "An account that may only write gets this too. Else check secret and its rights."
-            checks.note("auth", "warning", parted(error)[0], hint)
+            checks.note("auth", "warning", error.message(with_hint=False), hint)
             checks.skip("The probe was refused.", "response")
         elif error.kind == "redirect":
             hint = "A write isn't taken through such a redirect. Check base_url and resource_path."
-            checks.note("response", "warning", parted(error)[0], hint)
+            checks.note("response", "warning", error.message(with_hint=False), hint)
         else:
-            note_failure(checks, sign_in, error, response)
+            note_failure(checks, auth, error, response)
         return
-    note_sign_in(checks, sign_in, response)
+    note_auth(checks, auth, response)
     if status == 429 or (status >= 500 and status != 501):
         checks.note("response", "warning", said, "The server may be in trouble. Try again later.")
     else:
@@ -58,7 +60,7 @@ def probe(checks: Checklist, client: Session, address: EndpointFields, sign_in: 
 
 
 def check_write(
-    checks: Checklist, address: EndpointFields, rows: Any, dry_run: Callable[[Any], WriteResult]
+    checks: Checklist, endpoint: EndpointFields, rows: Any, dry_run: Callable[[Any], WriteResult]
 ) -> None:
     """Shows the first request that the rows would make."""
     try:
@@ -67,7 +69,7 @@ def check_write(
         checks.fail("write", error, "Fix the rows or the field that is named.")
         return
     if not requests:
-        detail = f"Rows would go by {address.method}. {_UNTESTED}"
+        detail = f"Rows would go by {endpoint.method}. {_UNTESTED}"
         checks.note("write", "ok", detail, "Pass rows to see the request that they would make.")
         return
     shown = str(requests[0]).replace("\r\n", "\n")
@@ -86,8 +88,8 @@ def _bounded(rows: Any) -> Any:
     return iter(start)
 
 
-def _harmless(address: EndpointFields, client: Session) -> EndpointFields:
-    """Less what only a row can fill, and parameters that might name an action."""
+def _harmless(endpoint: EndpointFields, session: Session) -> EndpointFields:
+    """Drops what only a row can fill, and parameters that might name an action."""
 
     def needs_row(text: str | None) -> bool:
         return bool(set(names_in(text)) - {"secret"})
@@ -95,18 +97,18 @@ def _harmless(address: EndpointFields, client: Session) -> EndpointFields:
     def usable(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
         return [(n, v) for n, v in pairs if not needs_row(v) and not METHOD_OVERRIDE.fullmatch(n)]
 
-    path = address.resource_path
+    path = endpoint.resource_path
     if first := next((m for m in PLACEHOLDER.finditer(path) if needs_row(m[0])), None):
         path = path[: first.start()].rpartition("/")[0]
     params = (
         (name, value)
-        for name, value in usable(address.query_params)
-        if names_credential(name) or names_in(value) or client.redactor.holds_secret(value or "")
+        for name, value in usable(endpoint.query_params)
+        if names_credential(name) or names_in(value) or session.redactor.holds_secret(value or "")
     )
     return replace(
-        address,
+        endpoint,
         resource_path=path,
         query_params=tuple(params),
-        headers=tuple(usable(address.headers)),
+        headers=tuple(usable(endpoint.headers)),
         body=None,
     )

@@ -37,8 +37,8 @@ class ReadOptions:
     def of(cls, arguments: ReadArguments) -> "ReadOptions":
         known = ReadArguments.__annotations__
         for name in arguments.keys() - known.keys():
-            mend = nearest(name, known) or " A field is changed with replace()."
-            raise ConfigError(f"A read takes {listed(known, 'and')}, not {name}.{mend}")
+            hint = nearest(name, known).strip() or "A field is changed with replace()."
+            raise ConfigError(f"A read takes {listed(known, 'and')}, not {name}.", hint=hint)
         given = arguments.get("limit")
         if (limit := whole_number(given)) is None and given is not None:
             raise ConfigError("limit must be a whole number, 0 or more.")
@@ -66,15 +66,15 @@ def parent_rows(for_each: Any, columns: Sequence[str]) -> list[Mapping[str, Any]
             )
         elif not columns:
             raise ConfigError(
-                "for_each has nothing to fill: "
-                "put {{column}} in resource_path, query_params or body."
+                "for_each has nothing to fill.",
+                hint="Put {{column}} in `resource_path`, `query_params` or `body`.",
             )
         else:
             for name in columns:
                 if name not in row:
                     raise ConfigError(
-                        f"for_each row {number:,} has no column {name}."
-                        f"{nearest(name, map(str, row))}"
+                        f"for_each row {number:,} has no column {name}.",
+                        hint=nearest(name, map(str, row)).strip(),
                     )
             rows.append({name: _plain(row[name]) for name in columns})
     return rows
@@ -84,8 +84,8 @@ def _rows(table: Any, columns: Sequence[str]) -> Iterator[Any]:
     if isinstance(table, pd.DataFrame):
         named = [name for name in table.index.names if name in columns and name not in table]
         table = table.reset_index(named) if named else table
-        if twins := [name for name in columns if list(table.columns).count(name) > 1]:
-            raise ConfigError(f"for_each has two columns named {twins[0]}.")
+        if repeated := [name for name in columns if list(table.columns).count(name) > 1]:
+            raise ConfigError(f"for_each has two columns named {repeated[0]}.")
         # Column by column, since a row of mixed types would round large integers.
         values = {name: column.tolist() for name, column in table.items()}
         yield from (
@@ -110,7 +110,7 @@ def _plain(value: Any) -> Any:
     if pd.isna(value):
         return None
     if isinstance(value, bytes):
-        raise ConfigError("for_each can't take bytes; decode them first.")
+        raise ConfigError("for_each can't take bytes.", hint="Decode them first.")
     if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
         return value.item()
     return value if isinstance(value, str | int | float | Decimal) else format_value(value)

@@ -1,25 +1,34 @@
-"""Walks one run of pages to its end. Serial, concurrent and resumed reads are this one loop."""
+"""Reads one run of pages to its end. Serial, concurrent and resumed reads all use this loop."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 from rest_connector.errors import IncompleteReadError, ParseError
 from rest_connector.formats import Page, PageReader, Records
 from rest_connector.http import HttpResponse
 from rest_connector.read.completeness import CompletenessCheck
 from rest_connector.read.page_response import PageResponse
-from rest_connector.read.paginators import Numbered
 from rest_connector.read.prefetch import Fetched, Fetcher, Prefetcher
 from rest_connector.read.state import PaginationState, Position
 
 OnPage = Callable[[HttpResponse, PageResponse], None]
 
 
+class PageEnd(NamedTuple):
+    """All of a page's records have been yielded, and the state can be checkpointed."""
+
+    is_last: bool
+
+
+PageEvent = Records | PageEnd
+
+
 @dataclass(frozen=True)
 class Bound:
-    """Where another reader takes over a numbered run, and the rows that it takes to lie before."""
+    """Where the next partition of a numbered read starts, and how many rows should precede it."""
 
     position: Position
     rows: int
@@ -27,182 +36,179 @@ class Bound:
     def lies_after(self, position: Position) -> bool:
         return all(position[key] < number for key, number in self.position.items())
 
-    def is_met(self, ledger: PaginationState) -> bool:
-        """Pages by offset may differ in length, and so the last may reach past the bound."""
-        if "offset" in self.position and ledger.rows > self.rows:
-            return True
-        return ledger.position == self.position and ledger.rows == self.rows
-
 
 @dataclass
 class PageIterator:
     fetcher: Fetcher
-    reader: PageReader
-    window: Prefetcher
-    account: CompletenessCheck
+    page_reader: PageReader
+    prefetcher: Prefetcher
+    check: CompletenessCheck
     # Which row of for_each this is, for messages.
     label: str = ""
-    asks_page_zero: bool = False
+    # A position that must hold no unread rows, checked at the end.
+    before_start: Position | None = None
     on_page: OnPage | None = None
     # The statuses outside 2xx that success_codes accepted, with their requests.
     accepted: list[dict[str, object]] = field(default_factory=list)
-    latest: HttpResponse | None = None
     until: Bound | None = None
+    latest: HttpResponse | None = None
 
     @property
-    def request(self) -> str:
-        return self.fetcher.operation.describe(self.latest) if self.latest else ""
+    def state(self) -> PaginationState:
+        return self.check.state
 
-    @property
-    def ledger(self) -> PaginationState:
-        return self.account.ledger
-
-    def pages(self, rows_wanted: Callable[[], int | None]) -> Iterator[Records | None]:
-        """The records, and None after each page, when the ledger says where to go on."""
+    def events(self, rows_wanted: Callable[[], int | None]) -> Generator[PageEvent, None, None]:
         try:
-            while (position := self.ledger.position) is not None:
-                fetched = self.window.take(position)
+            while (position := self.state.position) is not None:
+                fetched = self.prefetcher.take(position)
                 self.latest = fetched.response
-                with self.fetcher.placed(
-                    fetched.response, f"{self.label}page {self.ledger.pages + 1:,}"
-                ):
-                    yield from self._page(fetched, rows_wanted)
+                where = f"{self.label}page {self.state.pages + 1:,}"
+                with self.fetcher.locating_errors(fetched.response, where):
+                    yield from self._records(fetched, rows_wanted)
                     if self.until and not self._goes_on:
-                        self._hand_over(self.until)
-                    elif self.ledger.position is None:
+                        self._end_partition(self.until)
+                    elif self.state.position is None:
                         self._check_complete()
                 fetched.response.close()
-                yield None
+                yield PageEnd(self.state.position is None)
         finally:
-            self.window.close()
+            self.prefetcher.close()
 
     @property
     def _goes_on(self) -> bool:
-        position = self.ledger.position
+        position = self.state.position
         return position is not None and (self.until is None or self.until.lies_after(position))
 
-    def _hand_over(self, until: Bound) -> None:
-        """The reader after this one checks the total, by the rows that it takes to lie before."""
-        ledger = self.ledger
-        if not until.is_met(ledger):
-            how = f"ended ({ledger.ended})" if ledger.position is None else "differ in length"
+    def _end_partition(self, until: Bound) -> None:
+        """The last partition checks the total, trusting that each earlier one got its rows."""
+        state = self.state
+        # Pages by offset may differ in length, so the last one may reach past the bound.
+        is_past = self.check.paginator.counts_rows and state.rows > until.rows
+        if not is_past and (state.position, state.rows) != (until.position, until.rows):
+            how = f"ended ({state.ended})" if state.position is None else "differ in length"
             raise IncompleteReadError(
-                f"The pages {how}: {ledger.rows:,} rows lie before this place, where the total and "
-                f"the first pages promised {until.rows:,}. Set partitions to 1."
+                f"The pages {how}: {state.rows:,} rows lie before this place, where the total and "
+                f"the first pages promised {until.rows:,}.",
+                hint="Set `partitions` to 1.",
+                kind="partition",
             )
-        self.account.end("the next partition goes on")
+        self.state.end("the next partition goes on")
 
-    def _page(self, fetched: Fetched, rows_wanted: Callable[[], int | None]) -> Iterator[Records]:
-        response = fetched.response
+    def _records(
+        self, fetched: Fetched, rows_wanted: Callable[[], int | None]
+    ) -> Iterator[Records]:
+        http = fetched.response
         if (page := self._read(fetched)) is None:
-            self._end_without_page(response)
+            self._end_without_page(http)
             return
-        if not self.account.admit(page):
+        if not self.check.accept(page):
             return
-        seen = PageResponse(response.url, response.headers, page)
+        response = PageResponse(http.url, http.headers, page)
         wanted = rows_wanted()
-        # The next page is sent for before this one's rows are worked on, unless they are enough.
+        # The next request goes out before these rows are processed, unless they meet the limit.
         early = not page.streamed and (wanted is None or wanted > page.count)
         failure = None
         pieces = page.pieces()
-        if self.until and "offset" in self.until.position:
-            pieces = _first_rows(pieces, self.until.rows - self.ledger.rows)
+        if self.until and self.check.paginator.counts_rows:
+            pieces = _first_rows(pieces, self.until.rows - self.state.rows)
         try:
             if early:
-                self._enter(response, seen, None if wanted is None else wanted - page.count)
+                self._advance(http, response, None if wanted is None else wanted - page.count)
         except IncompleteReadError as problem:
             failure = problem
         yield from pieces
         if failure:
             raise failure
         if not early:
-            self._enter(response, seen, rows_wanted())
+            self._advance(http, response, rows_wanted())
 
-    def _enter(self, response: HttpResponse, seen: PageResponse, wanted: int | None) -> None:
+    def _advance(self, http: HttpResponse, response: PageResponse, wanted: int | None) -> None:
         if self.on_page:
-            self.on_page(response, seen)
-        self.account.enter(seen)
-        if self.ledger.position is not None and self._goes_on:
-            self.window.prefetch(self.ledger.position, self._guesses(wanted))
+            self.on_page(http, response)
+        self.check.advance(response)
+        if self.state.position is not None and self._goes_on:
+            self.prefetcher.prefetch(self.state.position, self._guesses(wanted))
 
     def _guesses(self, wanted: int | None) -> Iterator[Position]:
-        """No further ahead than a total, a limit or max_pages makes of use."""
-        ledger, paging = self.ledger, self.account.paging
-        most = paging.max_pages - ledger.pages
-        size = max(1, ledger.largest_size)
+        """The positions to prefetch, stopping at the total, the limit or max_pages."""
+        state, paging = self.state, self.check.paging
+        most = paging.max_pages - state.pages
+        size = max(1, state.largest_size)
         if wanted is not None:
             most = min(most, (wanted - 1) // size)
-        if ledger.latest_total is not None and ledger.counted is not None:
-            pages_left = -((ledger.counted - ledger.latest_total) // size)
+        if state.latest_total is not None and state.counted is not None:
+            pages_left = -((state.counted - state.latest_total) // size)
             most = min(most, pages_left - bool(paging.total_path))
-        ahead = self.account.paginator.ahead(ledger)
+        ahead = self.check.paginator.ahead(state)
         if self.until:
             ahead = takewhile(self.until.lies_after, ahead)
-        return islice(ahead, 0 if ledger.last_was_short else max(0, most))
+        return islice(ahead, 0 if state.last_was_short else max(0, most))
 
     def _read(self, fetched: Fetched) -> Page | None:
         """None for a response that is no page: a status outside 2xx, or a blank later one."""
         response, document = fetched.response, fetched.document
         if document is None:
             return None
-        self.fetcher.operation.check(response)
+        self.fetcher.sender.check(response)
         _check_is_whole(response)
         if isinstance(document, ParseError):
             raise document
-        if document.format == "empty" and response.status != 204 and self.ledger.pages:
+        if document.format == "empty" and response.status != 204 and self.state.pages:
             return None
-        return self.reader.read(document)
+        return self.page_reader.read(document)
 
     def _end_without_page(self, response: HttpResponse) -> None:
-        """Ends the run where the response stands for the end, and raises where it doesn't."""
-        account, ledger, status = self.account, self.ledger, response.status
-        past_a_page = account.paginator.numbered and ledger.pages > 0
-        if past_a_page and status in (400, 416, 422) and account.may_end_here:
-            account.end(f"{status} after the last page")
+        """Ends the run where the response means the end, and raises where it doesn't."""
+        state, paginator, status = self.state, self.check.paginator, response.status
+        sender, past_a_page = self.fetcher.sender, paginator.numbered and state.pages > 0
+        if past_a_page and status in (400, 416, 422) and self.check.may_end_here:
+            state.end(f"{status} after the last page")
             return
         if not (past_a_page and status == 404):
-            self.fetcher.operation.check(response)
-            if status >= 300 and ledger.pages and not past_a_page:
-                raise IncompleteReadError(f"It gave status {status}, where more was promised.")
-            if status >= 300:
-                self.accepted.append(
-                    {"status": status, "request": self.fetcher.operation.describe(response)}
+            sender.check(response)
+            if status >= 300 and state.pages and not past_a_page:
+                raise IncompleteReadError(
+                    f"It gave status {status}, where more was promised.", kind="gap"
                 )
+            if status >= 300:
+                self.accepted.append({"status": status, "request": sender.describe(response)})
             elif not past_a_page:
                 raise ParseError("The response is empty, where the page before promised more.")
-        answer = f"status {status}" if status >= 300 else "an empty response"
-        if past_a_page and not ledger.total_confirms:
-            if ledger.promised:
+        what = f"status {status}" if status >= 300 else "an empty response"
+        if past_a_page and not state.total_confirms:
+            if state.promised:
                 raise IncompleteReadError(
-                    f"It gave {answer}, but the page before showed more: {ledger.promised}."
+                    f"It gave {what}, but the page before showed more: {state.promised}.",
+                    kind="gap",
                 )
-            following = next(account.paginator.ahead(ledger), None)
+            following = next(paginator.ahead(state), None)
             if following and (page := self._probe(following)) and page.first:
                 raise IncompleteReadError(
-                    f"It gave {answer}, but the page after it has rows. Try again later."
+                    f"It gave {what}, but the page after it has rows.",
+                    hint="Try again later.",
+                    kind="gap",
                 )
-        account.end(answer)
+        state.end(what)
 
     def _check_complete(self) -> None:
-        self.window.close()
-        in_doubt = self.asks_page_zero and not self.ledger.total_confirms
-        if in_doubt and (page := self._probe({"page": 0})):
-            self.account.check_page_zero(page)
-        self.account.check_total()
+        self.prefetcher.close()
+        position = None if self.state.total_confirms else self.before_start
+        if position and (page := self._probe(position)):
+            self.check.check_page_zero(page)
+        self.check.check_total()
 
     def _probe(self, position: Position) -> Page | None:
-        """A page that may well not exist. A refusal means so; an outage proves nothing."""
-        assert isinstance(self.account.paginator, Numbered)
-        fetched = self.window.take(position)
+        """Asks for a page that may not exist. A refusal means that it doesn't; an outage raises."""
+        fetched = self.prefetcher.take(position)
         status = fetched.response.status
         # Some servers always crash on page 0, which makes a negative offset in their query.
         crashes_on_zero = status == 500 and position == {"page": 0}
         if status in (401, 408, 429) or (status >= 500 and not crashes_on_zero):
-            self.fetcher.operation.check(fetched.response)
+            self.fetcher.sender.check(fetched.response)
         if fetched.document is None or isinstance(fetched.document, ParseError):
             return None
         try:
-            return self.reader.read(fetched.document)
+            return self.page_reader.read(fetched.document)
         except ParseError:
             return None
 
@@ -218,4 +224,6 @@ def _first_rows(pieces: Iterator[Records], room: int) -> Iterator[Records]:
 def _check_is_whole(response: HttpResponse) -> None:
     span = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", ""))
     if span and int(span[2]) - int(span[1]) + 1 < int(span[3]):
-        raise IncompleteReadError(f"It is only {span[0]} of the response. Send no Range header.")
+        raise IncompleteReadError(
+            f"It is only {span[0]} of the response.", hint="Send no Range header.", kind="range"
+        )

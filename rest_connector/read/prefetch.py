@@ -9,7 +9,8 @@ from itertools import islice
 from rest_connector.config import ResponseFields
 from rest_connector.errors import IncompleteReadError, ParseError, RequestError
 from rest_connector.formats import Document, ReportedFailure, parse
-from rest_connector.http import HttpRequest, HttpResponse, Operation
+from rest_connector.http import HttpRequest, HttpResponse
+from rest_connector.http.sender import Sender
 from rest_connector.read.page_requests import PageRequests
 from rest_connector.read.state import Position
 
@@ -24,15 +25,15 @@ class Fetched:
 
 @dataclass(frozen=True)
 class Fetcher:
-    operation: Operation
+    sender: Sender
     parsing: ResponseFields
     max_bytes: int
 
     def start(self, request: HttpRequest) -> Future[Fetched]:
-        return self.operation.submit(self._fetch, request)
+        return self.sender.submit(self._fetch, request)
 
     def _fetch(self, request: HttpRequest) -> Fetched:
-        response = self.operation.send(request)
+        response = self.sender.send(request)
         if not 200 <= response.status < 300:
             return Fetched(response, None)
         label = response.headers.get("Content-Type", "")
@@ -42,15 +43,15 @@ class Fetcher:
             return Fetched(response, problem)
 
     @contextlib.contextmanager
-    def placed(self, response: HttpResponse, where: str) -> Iterator[None]:
-        """Adds the request, the page and the response's start to an error that knows none of them."""
+    def locating_errors(self, response: HttpResponse, where: str) -> Iterator[None]:
+        """Adds the request, the page and the start of the body to an error."""
         try:
             yield
         except (ParseError, IncompleteReadError) as problem:
-            place = f"{self.operation.describe(response)} ({where})"
-            began = self.operation.excerpt(response) if isinstance(problem, ParseError) else ""
+            place = f"{self.sender.describe(response)} ({where})"
+            began = self.sender.excerpt(response) if isinstance(problem, ParseError) else ""
             if isinstance(problem, ReportedFailure):
-                body = self.operation.excerpt(response, 10_000)
+                body = self.sender.excerpt(response, 10_000)
                 raise RequestError(
                     problem.detail, hint=problem.hint_template, status=response.status, body=body
                 ).at(place, began) from None
@@ -59,7 +60,7 @@ class Fetcher:
 
 
 class Prefetcher:
-    """The pages under way: one at first, more with each right guess, half after a wrong one."""
+    """Keeps one request in flight at first, one more for each right guess, half after a wrong."""
 
     def __init__(self, fetcher: Fetcher, requests: PageRequests, widest: int) -> None:
         self._fetcher = fetcher
@@ -86,5 +87,5 @@ class Prefetcher:
 
     def close(self) -> None:
         for _, future in self._started:
-            self._fetcher.operation.abandon(future)
+            self._fetcher.sender.abandon(future)
         self._started = []

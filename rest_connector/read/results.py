@@ -19,71 +19,72 @@ if TYPE_CHECKING:
 REPORT = "rest_connector"
 
 
-def read_frame(reading: Reader) -> "pd.DataFrame":
-    table, report = _whole(reading, "python")
+def read_frame(reader: Reader) -> "pd.DataFrame":
+    table, report = _read_whole(reader, "python")
     frame = to_frame(table)
     frame.attrs[REPORT] = report
     return frame
 
 
-def read_table(reading: Reader) -> pa.Table:
-    table, report = _whole(reading, "arrow")
+def read_table(reader: Reader) -> pa.Table:
+    table, report = _read_whole(reader, "arrow")
     # Replacing the metadata of a table without columns would lose its rows.
     return table.replace_schema_metadata({REPORT: encode(report)}) if table.num_columns else table
 
 
-def read_chunks(reading: Reader) -> Iterator["pd.DataFrame"]:
+def read_chunks(reader: Reader) -> Iterator["pd.DataFrame"]:
     """A chunk for each page, or for each few MiB of a large one. The index runs on."""
-    schema = reading.schema("python")
-    with reading, _streaming():
-        for step in reading.steps(most_pages=1):
+    schema = reader.schema("python")
+    with reader, _empty_partial():
+        for step in reader.steps(most_pages=1):
             first_row = schema.rows
             for batch in step.batches:
                 schema.observe(batch)
             if step.batches:
                 frame = to_frame(schema.table(step.batches, first_row), first_row)
-                frame.attrs[REPORT] = reading.shape(schema)
+                frame.attrs[REPORT] = reader.shape(schema)
                 yield frame
-        reading.check_names(schema)
-        reading.report(schema)
+        reader.check_names(schema)
+        reader.report(schema)
 
 
 @contextlib.contextmanager
-def read_spooled(reading: Reader, *, lists: Lists) -> Iterator[Spooled]:
+def read_spooled(reader: Reader, *, lists: Lists) -> Iterator[Spooled]:
     """The whole read, with its final types, in flat memory."""
-    with contextlib.closing(Spooled(reading.schema(lists))) as spooled:
-        with reading, _streaming():
-            for step in reading.steps():
+    with contextlib.closing(Spooled(reader.schema(lists))) as spooled:
+        with reader, _empty_partial():
+            for step in reader.steps():
                 for batch in step.batches:
                     spooled.add(batch)
-            reading.check_names(spooled.types)
-            spooled.report = reading.report(spooled.types)
+            reader.check_names(spooled.types)
+            spooled.report = reader.report(spooled.types)
         yield spooled
 
 
-def _whole(reading: Reader, lists: Lists) -> tuple[pa.Table, dict[str, Any]]:
-    schema = reading.schema(lists)
+def _read_whole(reader: Reader, lists: Lists) -> tuple[pa.Table, dict[str, Any]]:
+    schema = reader.schema(lists)
     batches: deque[Batch] = deque()
 
     def table() -> pa.Table:
-        # Each batch is let go as it is converted, so the rows aren't held twice.
+        # Each batch is freed as it is converted, so the rows aren't held twice.
         return schema.table(batches.popleft() for _ in range(len(batches)))
 
-    with reading:
+    with reader:
         try:
-            for step in reading.steps():
+            for step in reader.steps():
                 for batch in step.batches:
                     schema.observe(batch)
                     batches.append(batch)
         except IncompleteReadError as problem:
             problem.partial = to_frame(table())
             raise
-        reading.check_names(schema)
-        return table(), reading.report(schema)
+        reader.check_names(schema)
+        return table(), reader.report(schema)
 
 
 @contextlib.contextmanager
-def _streaming() -> Iterator[None]:
+def _empty_partial() -> Iterator[None]:
+    """A streaming read keeps no rows, so an error has none to offer."""
     try:
         yield
     except IncompleteReadError as problem:

@@ -1,4 +1,4 @@
-"""The account of a read so far. Plain data, so that it is also a checkpoint."""
+"""How far a run of pages has got. Checkpoints store it, so its field names can't change."""
 
 from dataclasses import dataclass, field
 from itertools import islice
@@ -21,8 +21,9 @@ class PaginationState:
     last_size: int = 0
     largest_size: int = 0
     empty_run: int = 0
-    # The sign by which the last page said that more follows, if it did.
+    # How the last page showed that more follows, if it did.
     promised: str = ""
+    # A digest of each page's rows, and that page's number.
     fingerprints: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -40,7 +41,7 @@ class PaginationState:
 
     @property
     def missing(self) -> int:
-        """Rows that even the smallest total announced has, and the read hasn't."""
+        """How many rows the read is short of the smallest total announced."""
         if self.smallest_total is None or self.counted is None:
             return 0
         return max(0, self.smallest_total - self.counted)
@@ -49,19 +50,22 @@ class PaginationState:
     def last_was_short(self) -> bool:
         return 0 < self.last_size < self.largest_size
 
-    def enter(self, count: int, total: int | None) -> None:
+    def add_page(self, count: int, total: int | None) -> None:
         self.pages += 1
         self.rows += count
         self.empty_run = 0 if count else self.empty_run + 1
         if count:
             self.last_size, self.largest_size = count, max(self.largest_size, count)
-        # A total that is counted along with the rows is 0 on a page past the end.
+        # Some servers give a total of 0 on a page past the end.
         if total is not None and (count or total or self.latest_total is None):
             self.latest_total = total
             self.smallest_total = min(total, self.smallest_total or total)
 
+    def end(self, why: str) -> None:
+        self.position, self.ended = None, why
+
     def plain(self) -> dict[str, Any]:
-        """Of the fingerprints it keeps the first and the latest, so that its size stays flat."""
+        """For a checkpoint, which stays small by keeping only the first and latest fingerprints."""
         prints = self.fingerprints.items()
         kept = [*islice(prints, 1), *islice(reversed(prints), 2)]
         return vars(self) | {"fingerprints": dict(sorted(kept, key=lambda pair: pair[1]))}

@@ -9,7 +9,7 @@ from tests.diagnose.apis import CONVENTIONS, by_offset, by_page, check_named, th
 from tests.loopback import XML, Answer, Server
 
 
-def mended_read(api, **fields):
+def fixed_read(api, **fields):
     connection = api.connection(**fields)
     report = connection.test()
     assert len(api.calls) <= 15
@@ -22,7 +22,7 @@ def mended_read(api, **fields):
 @pytest.mark.parametrize(("api", "fields"), CONVENTIONS.values(), ids=CONVENTIONS)
 def test_what_is_suggested_reads_everything(serve, api, fields, count):
     server = serve(api(things(count)))
-    report, numbers = mended_read(server, **fields)
+    report, numbers = fixed_read(server, **fields)
     assert numbers == list(range(1, count + 1))
     if count > apis.SIZE:
         again = server.connection(**fields).replace(**report.suggested).test()
@@ -49,11 +49,11 @@ SOME = [
 
 
 @pytest.mark.parametrize("name", SOME)
-def test_wrong_paging_is_mended(serve, name):
+def test_wrong_paging_is_fixed(serve, name):
     api = serve(CONVENTIONS[name][0](things(63)))
     for mistake, fields in WRONG.items():
         api.calls.clear()
-        assert mended_read(api, **fields)[1] == list(range(1, 64)), mistake
+        assert fixed_read(api, **fields)[1] == list(range(1, 64)), mistake
 
 
 @given(
@@ -67,7 +67,7 @@ def test_wrong_paging_is_mended(serve, name):
 def test_numbered_paging_never_skips_or_doubles(kind, param, first, wrap, cap, count):
     api = Server(kind(param, first, wrap, cap=cap)(things(count)))
     try:
-        assert mended_read(api)[1] == list(range(1, count + 1))
+        assert fixed_read(api)[1] == list(range(1, count + 1))
     finally:
         api.stop()
 
@@ -85,12 +85,12 @@ def test_a_cap_that_leaves_gaps_between_pages(serve, fields):
         size = call.integer("per_page", 10)
         return rows[max(call.integer("page", 1) - 1, 0) * size :][: min(size, 20)]
 
-    assert mended_read(serve(script), **fields)[1] == list(range(1, 231))
+    assert fixed_read(serve(script), **fields)[1] == list(range(1, 231))
 
 
 def test_a_flag_that_isnt_about_paging(serve):
     api = serve(by_page(wrap=lambda part, *_: {"cached": False, "data": part})(things(45)))
-    assert mended_read(api, pagination="page", has_more_path="cached")[1] == list(range(1, 46))
+    assert fixed_read(api, pagination="page", has_more_path="cached")[1] == list(range(1, 46))
 
 
 def test_redirects_count_as_requests(serve):
@@ -100,7 +100,7 @@ def test_redirects_count_as_requests(serve):
         there = Answer(status=308, headers={"Location": call.target.replace("/items", "/new")})
         return script(call) if call.path == "/new" else there
 
-    assert mended_read(serve(moved))[1] == list(range(1, 46))
+    assert fixed_read(serve(moved))[1] == list(range(1, 46))
 
 
 def test_an_api_without_pages_gets_no_paging_and_few_requests(serve):
@@ -141,7 +141,7 @@ def test_a_page_number_on_the_root_doesnt_make_rows_differ(serve):
 
 def test_a_format_that_the_server_refuses_to_be_asked_for_isnt_suggested(serve):
     api = serve(lambda call: things(3) if "*/*" in call.headers["Accept"] else Answer(status=406))
-    report, numbers = mended_read(api)
+    report, numbers = fixed_read(api)
     assert (numbers, "response_format" in report.suggested) == ([1, 2, 3], False)
 
 
@@ -180,19 +180,19 @@ def test_a_key_of_an_unusual_name(serve):
         at = next(after, 0)
         return {"has_more": at + 10 < len(rows), "data": rows[at:][:10]}
 
-    assert mended_read(serve(script))[1] == list(range(1, 26))
+    assert fixed_read(serve(script))[1] == list(range(1, 26))
 
 
 def test_a_next_number_that_goes_back_as_start(serve):
     def wrap(part, at, rows):
         return {"result": part, "next": at + 10 if at + 10 < len(rows) else None}
 
-    assert mended_read(serve(by_offset("start", wrap=wrap)(things(25))))[1] == list(range(1, 26))
+    assert fixed_read(serve(by_offset("start", wrap=wrap)(things(25))))[1] == list(range(1, 26))
 
 
 def test_a_total_that_isnt_to_be_checked_stays_so(serve):
     api = serve(by_page(wrap=lambda part, *_: {"total": 99, "data": part})(things(25)))
-    assert mended_read(api, check_total=False)[1] == list(range(1, 26))
+    assert fixed_read(api, check_total=False)[1] == list(range(1, 26))
 
 
 @pytest.mark.parametrize("fields", [{"first_page": 2}, {"query_params": "page=2"}])
@@ -219,5 +219,5 @@ def test_a_server_that_starts_over_after_the_last_page(serve, count, fields):
         part = rows[max(call.integer("page", 1) - 1, 0) * size :][:size]
         return {"total": count, "data": part or rows[:size]}
 
-    report, numbers = mended_read(serve(script), **fields)
+    report, numbers = fixed_read(serve(script), **fields)
     assert (report.ok, numbers) == (False, list(range(1, count + 1)))

@@ -1,4 +1,4 @@
-"""For each fault the right check fails, and what its hint says mends it."""
+"""For each fault the right check fails, and what its hint says fixes it."""
 
 import socket
 import ssl
@@ -23,13 +23,13 @@ TOKEN = "right-token-1"
 
 
 class Fault(NamedTuple):
-    """Without `mend`, the report's own suggestion has to do."""
+    """Without `fix`, the report's own suggestion has to do."""
 
     script: object
     fields: dict
     check: str
     hint: str
-    mend: dict | None = None
+    fix: dict | None = None
 
 
 def guarded(call):
@@ -43,7 +43,7 @@ def guarded(call):
     return Answer(ROWS if status == 200 else {"message": "No"}, status=status)
 
 
-def sign_in_page(call):
+def login_page(call):
     page = Answer("<!doctype html><form><input type=password></form>", "text/html")
     return ROWS if call.headers["Authorization"] else page
 
@@ -72,7 +72,7 @@ FAULTS = {
     "an unset variable": Fault(
         guarded, {"auth": "bearer", "secret_env": "NOT_SET_ANYWHERE"}, "auth", "secret", bearer()
     ),
-    "a wrong token address": Fault(
+    "a wrong token URL": Fault(
         guarded, OAUTH | {"token_url": "{}/tokens"}, "auth", "token_url", {"token_url": "{}/token"}
     ),
     "404": Fault(
@@ -113,7 +113,7 @@ FAULTS = {
         "request_format",
         {"request_format": "xml"},
     ),
-    "an HTML sign-in page": Fault(sign_in_page, {}, "format", "auth", bearer()),
+    "an HTML login page": Fault(login_page, {}, "format", "auth", bearer()),
     "JSON read as XML": Fault(ROWS, {"response_format": "xml"}, "format", 'response_format="json"'),
     "JSON read as CSV": Fault(ROWS, {"response_format": "csv"}, "format", 'response_format="json"'),
     "CSV read as JSON": Fault(
@@ -194,7 +194,7 @@ def assert_fault(connection, check, hint):
     return report
 
 
-def assert_mended(connection):
+def assert_fixed(connection):
     report = connection.test()
     assert report.ok, report
     assert len(connection.read()) >= len(report.preview) > 0
@@ -209,10 +209,10 @@ def test_fault(serve, fault):
 
     connection = api.connection(**placed(fault.fields))
     report = assert_fault(connection, fault.check, fault.hint)
-    assert_mended(connection.replace(**placed(fault.mend or report.suggested)))
+    assert_fixed(connection.replace(**placed(fault.fix or report.suggested)))
 
 
-def test_several_faults_are_mended_at_once(serve):
+def test_several_faults_are_fixed_at_once(serve):
     api = serve(by_page(first=0, wrap=with_total)(MANY))
     connection = api.connection(response_format="xml", records_path="rows", pagination="offset")
     report = connection.test()
@@ -221,7 +221,7 @@ def test_several_faults_are_mended_at_once(serve):
 
 
 @pytest.mark.parametrize(
-    ("answer", "hint"),
+    ("response", "hint"),
     [
         (Answer(status=503), "max_retries"),
         (Answer(status=429), "rate_limit"),
@@ -229,9 +229,9 @@ def test_several_faults_are_mended_at_once(serve):
         (stall, "timeout"),
     ],
 )
-def test_a_failing_server_is_asked_once(serve, answer, hint):
-    api = serve(lambda call: answer)
-    assert_fault(api.connection(timeout=0.3 if answer is stall else 60), "response", hint)
+def test_a_failing_server_is_asked_once(serve, response, hint):
+    api = serve(lambda call: response)
+    assert_fault(api.connection(timeout=0.3 if response is stall else 60), "response", hint)
     assert len(api.calls) == 1
 
 
@@ -308,7 +308,7 @@ def test_a_private_authority(secured):
     api, authority = secured()
     assert_fault(api.connection(), "tls", "ca_bundle")
     assert_fault(api.connection(ca_bundle="no-such-file.pem"), "tls", "ca_bundle")
-    assert_mended(api.connection(ca_bundle=authority))
+    assert_fixed(api.connection(ca_bundle=authority))
 
 
 def test_a_missing_client_certificate(secured):
@@ -336,7 +336,7 @@ def test_a_self_signed_certificate(serve, tmp_path):
     context.load_cert_chain(tmp_path / "both.pem")
     api = serve(ROWS, tls=context)
     assert_fault(api.connection(), "tls", "ca_bundle")
-    assert_mended(api.connection(ca_bundle=certificate.decode()))
+    assert_fixed(api.connection(ca_bundle=certificate.decode()))
 
 
 def test_a_guessed_encoding_that_finds_no_rows_isnt_suggested(serve):

@@ -65,9 +65,9 @@ def test_a_post_reads_when_it_has_a_body_or_is_told_to(serve, fields, mode):
     assert {call.method for call in api.calls} == {"POST"}
 
 
-@pytest.mark.parametrize("answer", [{"id": 7}, Answer(things(2), status=201)])
-def test_a_post_that_seems_to_have_made_something_isnt_repeated(serve, answer):
-    api = serve(answer)
+@pytest.mark.parametrize("response", [{"id": 7}, Answer(things(2), status=201)])
+def test_a_post_that_seems_to_have_made_something_isnt_repeated(serve, response):
+    api = serve(response)
     api.connection(method="POST", body={"name": "x"}).test()
     assert len(api.calls) == 1
 
@@ -103,7 +103,7 @@ def test_rows_that_cant_be_sent_fail_the_write_check(serve):
 
 
 @pytest.mark.parametrize(
-    ("answer", "name", "status"),
+    ("response", "name", "status"),
     [
         (Answer(status=401), "auth", "failed"),
         (Answer(status=403), "auth", "warning"),
@@ -111,6 +111,6 @@ def test_rows_that_cant_be_sent_fail_the_write_check(serve):
         (Answer(status=301, headers={"Location": "/elsewhere"}), "response", "warning"),
     ],
 )
-def test_what_the_probe_can_tell(serve, answer, name, status):
-    report = serve(answer).connection(method="POST", auth="bearer", secret="some-token-1").test()
+def test_what_the_probe_can_tell(serve, response, name, status):
+    report = serve(response).connection(method="POST", auth="bearer", secret="some-token-1").test()
     assert check_named(report, name).status == status

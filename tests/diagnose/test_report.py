@@ -90,7 +90,7 @@ def lists_of(report):
     return [(entry.path, entry.length) for entry in report.response.lists]
 
 
-def test_the_lists_of_an_ambiguous_answer_each_work_as_a_path(serve):
+def test_the_lists_of_an_ambiguous_response_each_work_as_a_path(serve):
     body = {"cats": things(2), "zoo": {"dogs": things(3)}, "name": "x"}
     connection = serve(body).connection()
     report = connection.test()
@@ -115,7 +115,7 @@ def test_a_refusal_can_be_looked_at(serve):
     assert (response.status, response.text, response.lists) == (403, "Nope", [])
 
 
-def test_a_huge_answer_is_fetched_once_and_not_read_to_its_end(serve):
+def test_a_huge_response_is_fetched_once_and_not_read_to_its_end(serve):
     lines = "".join(f"{n},{'x' * 40}\n" for n in range(400_000))
     api = serve(Answer(f"n,text\n{lines}1,2,3 is a broken line\n", CSV))
     report = api.connection().test()
@@ -125,15 +125,15 @@ def test_a_huge_answer_is_fetched_once_and_not_read_to_its_end(serve):
 
 
 @pytest.mark.parametrize(
-    "answer", [[], {}, {"data": []}, Answer(status=204), Answer("", CSV), Answer("<r/>", XML)]
+    "response", [[], {}, {"data": []}, Answer(status=204), Answer("", CSV), Answer("<r/>", XML)]
 )
-def test_no_rows_is_a_warning(serve, answer):
-    report = serve(answer).connection().test()
+def test_no_rows_is_a_warning(serve, response):
+    report = serve(response).connection().test()
     assert (report.ok, check_named(report, "records").status) == (True, "warning")
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "response",
     [
         Answer(b"\x89PNG\0\0\xff", "image/png"),
         Answer("just words", "text/plain"),
@@ -147,8 +147,8 @@ def test_no_rows_is_a_warning(serve, answer):
         Answer(status=202),
     ],
 )
-def test_an_unusable_answer_fails_with_a_hint(serve, answer):
-    report = serve(answer).connection().test()
+def test_an_unusable_response_fails_with_a_hint(serve, response):
+    report = serve(response).connection().test()
     assert [bool(check.hint) for check in report.checks if check.status == "failed"] == [True]
     assert every_form(report)
 
@@ -191,3 +191,11 @@ def test_placeholders_take_the_first_row(serve):
 def test_an_unknown_mode_is_refused(serve):
     with pytest.raises(ConfigError, match="read or write"):
         serve([]).connection().test(mode="both")
+
+
+@pytest.mark.parametrize("status", [200, 400])
+def test_a_servers_advice_is_detail_and_never_the_hint(serve, status):
+    refusal = Answer({"ok": False, "error": "Bad query. Try the new endpoint."}, status=status)
+    [check] = [c for c in serve(refusal).connection().test().checks if c.status == "failed"]
+    assert "Try the new endpoint" in check.detail
+    assert "new endpoint" not in check.hint

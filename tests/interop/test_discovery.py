@@ -1,4 +1,4 @@
-"""From the bare address to every row, on servers that others wrote."""
+"""From the bare URL to every row, on servers that others wrote."""
 
 import pytest
 

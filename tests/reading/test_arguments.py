@@ -100,7 +100,7 @@ def test_dtypes_raise_with_the_value(read, values, dtype, shown):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "mend"),
+    ("arguments", "fix"),
     [
         ({"dtypes": {"nmae": "string"}}, "Did you mean name"),
         ({"dtypes": {"name": "strng"}}, "Did you mean string"),
@@ -110,8 +110,8 @@ def test_dtypes_raise_with_the_value(read, values, dtype, shown):
         ({"for_each": [{"id": 1}]}, "nothing to fill"),
     ],
 )
-def test_slips_in_arguments_are_named(answering, arguments, mend):
-    with pytest.raises(ConfigError, match=mend):
+def test_mistakes_in_arguments_are_named(answering, arguments, fix):
+    with pytest.raises(ConfigError, match=fix):
         answering([{"name": "x"}]).read(**arguments)
 
 
@@ -151,7 +151,7 @@ def test_for_each_reads_every_page_of_every_row(serve, parents):
     }
 
 
-def test_arrays_and_periods_are_spelled_as_their_values(serve):
+def test_arrays_and_periods_are_formatted_as_their_values(serve):
     server = serve([{"n": 1}])
     months = pd.DataFrame({"m": pd.period_range("2030-01", periods=1, freq="M")})
     connection = server.connection(
@@ -188,7 +188,7 @@ def test_for_each_escapes_for_each_place(serve):
     assert columns(frame) == {"parent.k": ["own"], "for_each.k": [value], "parent.n": [5]}
 
 
-def test_for_each_addresses_stay_on_the_server(serve):
+def test_for_each_urls_stay_on_the_server(serve):
     server, other = serve(lambda call: {"id": call.target}), serve([])
     frame = server.connection().read(for_each=[f"{server.url}/a?x=1", "/b"])
     assert columns(frame) == {"id": ["/a?x=1", "/b"], "parent.url": [f"{server.url}/a?x=1", "/b"]}
@@ -244,3 +244,15 @@ def test_a_connection_that_changes_things_refuses_to_read(serve, method):
     with pytest.raises(ConfigError, match="can't read"):
         server.connection(method=method).read()
     assert server.calls == []
+
+
+def test_each_for_each_row_fills_its_own_headers(serve):
+    server = serve(lambda call: [{"got": call.headers["X-Shop"]}])
+    frame = server.connection(headers={"X-Shop": "{{shop}}"}).read(for_each=["a", "b", "c"])
+    assert columns(frame)["got"] == ["a", "b", "c"]
+
+
+def test_a_misspelt_argument_has_the_right_one_as_its_hint(answering):
+    with pytest.raises(ConfigError) as caught:
+        answering([]).read(limt=1)
+    assert caught.value.hint == "Did you mean limit?"

@@ -294,9 +294,9 @@ def test_a_total_path_that_counts_something_else_ends_nothing(serve):
 
 
 def test_a_range_of_bytes_is_not_the_whole(serve):
-    answer = Answer("n,m\n1,2\n", CSV, 206, {"Content-Range": "bytes 0-7/800"})
+    response = Answer("n,m\n1,2\n", CSV, 206, {"Content-Range": "bytes 0-7/800"})
     with pytest.raises(IncompleteReadError, match="0-7/800"):
-        numbers(serve(answer))
+        numbers(serve(response))
 
 
 def test_filters_named_like_positions_stay_with_a_link(serve):
@@ -506,3 +506,49 @@ def test_a_failing_stream_of_chunks_raises_after_its_rows(serve):
     assert len(next(chunks)) == 2
     with pytest.raises(RestConnectorError):
         next(chunks)
+
+
+def error_of(connection):
+    with pytest.raises(IncompleteReadError) as caught:
+        connection.read()
+    return caught.value
+
+
+def test_unread_rows_on_page_zero_suggest_starting_there(serve):
+    connection = serve(by_page(SECOND, zero=FULL)).connection(pagination="page")
+    error = error_of(connection)
+    assert (error.hint, error.suggested) == ("Set first_page=0.", {"first_page": 0})
+    assert len(connection.replace(**error.suggested).read()) == len(FULL + SECOND)
+
+
+def test_a_link_that_the_settings_miss_is_suggested(serve):
+    def script(call):
+        more = {"data": FULL, "links": {"next": "/items?p=2"}}
+        return {"data": SECOND} if "p" in call.params else more
+
+    connection = serve(script).connection(pagination="link_header")
+    error = error_of(connection)
+    assert error.suggested == {"pagination": "next_link", "next_link_path": "links.next"}
+    assert len(connection.replace(**error.suggested).read()) == len(FULL + SECOND)
+
+
+@pytest.mark.parametrize(
+    ("script", "fields", "kind", "hint"),
+    [
+        ({"data": FULL, "next_cursor": "c1"}, {}, "more_remains", 'cursor_path="next_cursor"'),
+        (by_page(FULL, FULL), {"pagination": "page"}, "repeat", "page_param"),
+        (by_page(FULL, SECOND), {"pagination": "page", "max_pages": 1}, "max_pages", "max_pages"),
+        ({"data": FULL, "next": "https://other.example/?p=2"}, {}, "link", "base_url"),
+    ],
+)
+def test_a_fix_that_isnt_known_is_only_a_hint(serve, script, fields, kind, hint):
+    error = error_of(serve(script).connection(**fields))
+    assert (error.kind, error.suggested) == (kind, {})
+    assert hint in error.hint
+    assert str(error).endswith(f"{error.detail} {error.hint}")
+
+
+def test_prose_in_a_key_stays_out_of_the_hint(serve):
+    error = error_of(serve({"data": FULL, "next, call us": "c1"}).connection())
+    assert "call us" in error.detail
+    assert "call us" not in error.hint

@@ -5,22 +5,24 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rest_connector.config import EndpointFields
-from rest_connector.detect.paging import Fact, whole_number
-from rest_connector.detect.paging_conventions import CONVENTIONS, SIZE_NAMES
+from rest_connector.detect.paging import URL_KEYS, Fact, whole_number
+from rest_connector.detect.paging_conventions import (
+    CONVENTIONS,
+    NUMBER_PARAMS,
+    SIZE_NAMES,
+    TOKEN_PARAMS,
+)
 from rest_connector.detect.vocabulary import folded
 from rest_connector.paths.xml_path import local_name
 from rest_connector.read.discovery.sample import Sample
 from rest_connector.templates.bodies import json_template
 from rest_connector.urls import params_of
 
-_NUMBER_NAMES = {folded(c.param) for c in CONVENTIONS if c.kind == "number"} | {"currentpage"}
-_TOKEN_NAMES = {folded(c.param) for c in CONVENTIONS if c.kind != "number"} - {"token", "since"}
-
 
 class Params(NamedTuple):
     """`likely` ones are tried one by one, and `others` several to a request.
 
-    Where a server takes no unknown name and shows no sign of more, only a `few` others are tried.
+    If a server refuses unknown names and shows no sign of more, only a `few` others are tried.
     """
 
     likely: list[str]
@@ -32,17 +34,17 @@ class Candidates:
     """`in_body` gives the names as paths into the request's body."""
 
     def __init__(
-        self, first: Sample, address: EndpointFields, request_format: str, in_body: bool
+        self, first: Sample, endpoint: EndpointFields, request_format: str, in_body: bool
     ) -> None:
         self._first, self._in_body = first, in_body
-        self._signs = first.seen.signs
+        self._signs = first.response.signs
         self._facts = [fact for fact in self._signs.facts if fact.near]
-        self._body = str(address.body) if in_body else ""
-        in_query = [name for name, _ in address.query_params]
-        body = "{}" if address.body is None else address.body
+        self._body = str(endpoint.body) if in_body else ""
+        in_query = [name for name, _ in endpoint.query_params]
+        body = "{}" if endpoint.body is None else endpoint.body
         self._sent = list(_body_paths(body, request_format)) if in_body else in_query
         # A link that can't be followed, say to another server, still shows how the API pages.
-        link, sent = self._signs.link, params_of(first.seen.url)
+        link, sent = self._signs.link, params_of(first.response.url)
         self._linked = [n for n, v in params_of(link.value if link else "") if (n, v) not in sent]
 
     def tokens(self) -> list[Fact]:
@@ -56,7 +58,7 @@ class Candidates:
             inside = [
                 Fact(folded(name), value, (*token.keys, name))
                 for name, value in token.value.items()
-                if isinstance(value, str | int) and folded(name) not in ("link", "href", "url")
+                if isinstance(value, str | int) and folded(name) not in URL_KEYS
             ]
             return [token] * self._in_body + inside[:2]
         found = {fact.keys: fact for fact in (token, *opaque) if fact and fact != self._signs.link}
@@ -70,7 +72,7 @@ class Candidates:
         known = [c.param for c in CONVENTIONS if c.kind == "cursor" and token.name in c.signs]
         likely = [
             *self._variables("after"),
-            *self._sent_like(_TOKEN_NAMES),
+            *self._sent_like(TOKEN_PARAMS),
             *known[:2],
             bare or "cursor",
             own,
@@ -81,21 +83,21 @@ class Candidates:
         return self._params("keyset", self._hinted("keyset"), [])
 
     def number_params(self) -> Params:
-        echoed = [_spelling(f) for f in self._facts if f.name in _NUMBER_NAMES and not f.header]
+        echoed = [_param_name(f) for f in self._facts if f.name in NUMBER_PARAMS and not f.header]
         linked = [name for name in self._linked if folded(name) not in SIZE_NAMES]
-        sent = [*self._variables("offset|skip|page"), *self._sent_like(_NUMBER_NAMES)]
+        sent = [*self._variables("offset|skip|page"), *self._sent_like(NUMBER_PARAMS)]
         likely = [*sent, *linked, *self._hinted("number"), *echoed]
         return self._params("number", [*likely, "page", "offset"], [])
 
     @property
     def is_numbered(self) -> bool:
-        return bool(self._hinted("number") or self._sent_like(_NUMBER_NAMES) or self._linked)
+        return bool(self._hinted("number") or self._sent_like(NUMBER_PARAMS) or self._linked)
 
     def size_params(self, param: str) -> list[str]:
         """Nothing if the request already names a size."""
         if self._sent_like(SIZE_NAMES) or "." in param:
             return []
-        echoed = [_spelling(f) for f in self._facts if f.name in SIZE_NAMES and not f.header]
+        echoed = [_param_name(f) for f in self._facts if f.name in SIZE_NAMES and not f.header]
         usual = [c.size_param for c in CONVENTIONS if c.param == param and c.size_param]
         return list(dict.fromkeys([*echoed, *usual[::-1]]))[:2]
 
@@ -120,7 +122,7 @@ class Candidates:
         return Params(likely, others, 2 if kind == "number" else 3)
 
 
-def _spelling(fact: Fact) -> str:
+def _param_name(fact: Fact) -> str:
     return local_name(str(fact.keys[-1])).lstrip("@")
 
 

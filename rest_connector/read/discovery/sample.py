@@ -1,26 +1,25 @@
-"""One page that a trial saw, and how its rows stand to another's."""
+"""One page that a probe read, and how its rows compare with another's."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from rest_connector.detect import vocabulary
+from rest_connector.detect.paging_conventions import ID_NAMES
 from rest_connector.exact_json import encode, exact_values
 from rest_connector.formats import CellRecords, Records
 from rest_connector.formats.xml_values import ANCESTOR
 from rest_connector.read.page_response import PageResponse
 
-_ID_NAMES = ("id", "uuid", "guid", "key")
-
 
 @dataclass
 class Sample:
-    seen: PageResponse
+    response: PageResponse
     pieces: list[Records]
 
     @property
     def count(self) -> int:
-        return self.seen.count
+        return self.response.count
 
     @cached_property
     def records(self) -> list[Any]:
@@ -30,7 +29,7 @@ class Sample:
     def key(self) -> str | None:
         """The field that tells these records apart, if one has a usual name."""
         fields = {vocabulary.folded(name): name for name in self._fields}
-        usual = (fields[name] for name in _ID_NAMES if name in fields)
+        usual = (fields[name] for name in ID_NAMES if name in fields)
         return next(filter(self._tells_apart, usual), None)
 
     @property
@@ -40,16 +39,12 @@ class Sample:
 
     @property
     def total(self) -> int | None:
-        """The number of all rows, unless it may as well be this page's."""
-        fact = self.seen.signs.total
-        if fact is None or (fact.name in vocabulary.PAGE_OR_ALL and fact.value == self.count):
-            return None
-        return int(fact.value)
+        return self.response.total
 
     @property
     def shows_more(self) -> bool:
         """By a flag or a count. A link or a token may also stand on a last page."""
-        signs = self.seen.signs
+        signs = self.response.signs
         if signs.flag:
             return bool(signs.flag.value)
         if self.total is not None:
@@ -58,20 +53,20 @@ class Sample:
 
     @property
     def shows_all(self) -> bool:
-        flag = self.seen.signs.flag
+        flag = self.response.signs.flag
         return self.total == self.count or (flag is not None and not flag.value)
 
     def shift(self, other: "Sample") -> int | None:
         """How many rows into this page the other begins, if it goes on in the same order."""
-        mine, theirs = self._marks(other), other._marks(self)
-        for at in (at for at, mark in enumerate(mine) if theirs and mark == theirs[0]):
+        mine, theirs = self._identities(other), other._identities(self)
+        for at in (at for at, row in enumerate(mine) if theirs and row == theirs[0]):
             if mine[at : at + len(theirs)] == theirs[: len(mine) - at]:
                 return at
         return None
 
     def shared(self, other: "Sample") -> int:
-        """The other's rows that are also here. Where rows look alike, only a whole copy counts."""
-        mine, theirs = self._marks(other), other._marks(self)
+        """How many rows both have. If a page repeats rows, only a long overlap counts."""
+        mine, theirs = self._identities(other), other._identities(self)
         if len(set(mine)) == len(mine) and len(set(theirs)) == len(theirs):
             return len(set(mine) & set(theirs))
         at = self.shift(other)
@@ -87,7 +82,7 @@ class Sample:
         keys = [record.get(name) for record in self.records]
         return all(type(key) in (int, str) for key in keys) and len(set(keys)) == len(keys)
 
-    def _marks(self, other: "Sample") -> list[Any]:
+    def _identities(self, other: "Sample") -> list[Any]:
         # By key where possible, since a record may carry the time at which it was served.
         if self.key and self.key == other.key:
             return [record[self.key] for record in self.records]

@@ -6,61 +6,116 @@ from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.detect.paging import whole_number
+from rest_connector.detect.paging_conventions import names_page
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
+from rest_connector.read.discovery.cache import OutOfRequests
 from rest_connector.read.discovery.candidates import Candidates, Params
-from rest_connector.read.discovery.prober import Interrupted, OutOfRequests, Prober, ProbeResult
-from rest_connector.read.discovery.proof import position_param, prove, prove_mending
+from rest_connector.read.discovery.prober import Interrupted, Prober, ProbeResult
+from rest_connector.read.discovery.proof import Proof, prove, prove_with_fixes
 from rest_connector.read.discovery.sample import Sample
 
 Fields = dict[str, Any]
 
 _GOOD_SIZE = 100
+_POSITION_FIELDS = (
+    "next_link_path", "page_param", "first_page", "cursor_path", "cursor_param", "has_more_path",
+    "total_path",
+)  # fmt: skip
+
+
+def unpaged(settings: Settings, *, keep_size: bool = False) -> Settings:
+    """The settings for one response, with no position sent."""
+    keep_size = keep_size and bool(settings.paging.size_param)
+    sizes = () if keep_size else ("size_param", "page_size", "page_in")
+    return settings.replace(pagination="none", **dict.fromkeys((*_POSITION_FIELDS, *sizes)))
+
+
+def find_better(prober: Prober, proof: Proof) -> ProbeResult | None:
+    """Looks for settings that fix the proof's fault, or that reach pages which it didn't."""
+    probe, fault = proof.probe, proof.fault
+    settings = probe.settings
+    if fault and fault.fix and (fixed := prove_with_fixes(prober, settings.replace(**fault.fix))):
+        return fixed
+    if fault and fault.harmless:
+        return None
+    if fault is None:
+        if probe.has_next_page:
+            is_auto = settings.paging.pagination == "auto"
+            return _with_named_link(prober, probe) if is_auto else None
+        signs = probe.pages[0].response.signs
+        if probe.pages[0].shows_all or not (probe.rows or signs.link or signs.token):
+            return None
+    plain = prober.try_settings(unpaged(settings, keep_size=probe.has_page))
+    if not (pages := plain.pages or probe.pages):
+        return None
+    # pagination="none" switches this field off.
+    kept = {"check_total": settings.given.get("check_total")}
+    if plain.pages and pages[0].shows_all:
+        return prove_with_fixes(prober, unpaged(plain.settings).replace(pagination="auto", **kept))
+    tried = [probe.paginator.param] if probe.paginator.numbered else []
+    found = Search(prober, plain.settings, pages[0], tried).run(kept)
+    # The search's proofs are short, so they miss a fault that comes after the second page.
+    is_late = probe.error is not None and len(probe.filled) > 1
+    if found and is_late and prove(prober, found.settings, to_the_end=True).fault:
+        return None
+    return found
+
+
+def _with_named_link(prober: Prober, probe: ProbeResult) -> ProbeResult | None:
+    """Settings that name the link which pagination="auto" followed."""
+    response = probe.pages[0].response
+    if response.has_fixed_link:
+        with contextlib.suppress(OutOfRequests):
+            named = prove(prober, probe.settings.replace(**response.link_fields))
+            if named.fault is None and named.probe.rows == probe.rows:
+                return named.probe
+    return None
 
 
 class Search:
     """`base` sends no position, and `first` is its response. `tried` are the user's parameters."""
 
-    def __init__(self, bench: Prober, base: Settings, first: Sample, tried: list[str]) -> None:
-        self._bench, self._base, self._first, self._tried = bench, base, first, tried
-        address, format = base.endpoint, base.sending.request_format
+    def __init__(self, prober: Prober, base: Settings, first: Sample, tried: list[str]) -> None:
+        self._prober, self._base, self._first, self._tried = prober, base, first, tried
+        endpoint, format = base.endpoint, base.sending.request_format
         places = ["query"]
-        if address.method == "POST" and address.body is None:
+        if endpoint.method == "POST" and endpoint.body is None:
             places += ["body"] * (format == "json")
-        elif address.method == "POST" and format in ("json", "xml", "form"):
+        elif endpoint.method == "POST" and format in ("json", "xml", "form"):
             places.insert(0, "body")
         self._hints = {
-            place: Candidates(first, address, format, place == "body") for place in places
+            place: Candidates(first, endpoint, format, place == "body") for place in places
         }
 
     def run(self, kept: Fields) -> ProbeResult | None:
-        """The trial of the first convention that, with the `kept` fields, stands the proof."""
+        """The probe of the first convention that, with the `kept` fields, has no fault."""
         for fields in self._candidates():
             try:
-                trial = prove_mending(self._bench, self._base.replace(**fields, **kept))
+                probe = prove_with_fixes(self._prober, self._base.replace(**fields, **kept))
             except ConfigError:
                 continue
-            if trial and self._is_convincing(trial):
+            if probe and self._is_convincing(probe):
                 with contextlib.suppress(OutOfRequests, Interrupted):
-                    return self._with_larger_pages(trial)
-                return trial
+                    return self._with_larger_pages(probe)
+                return probe
         return None
 
-    def _is_convincing(self, trial: ProbeResult) -> bool:
-        if trial.filled and self._first.count:
-            went_back = trial.settings.paging.first_page == 0 and len(trial.filled) > 1
-            starts = trial.filled[: 2 if went_back else 1]
+    def _is_convincing(self, probe: ProbeResult) -> bool:
+        if probe.filled and self._first.count:
+            went_back = probe.settings.paging.first_page == 0 and len(probe.filled) > 1
+            starts = probe.filled[: 2 if went_back else 1]
             if all(self._first.shift(page) != 0 for page in starts):
                 return False
-        if len(trial.filled) > (1 if self._first.count else 0):
+        if len(probe.filled) > (1 if self._first.count else 0):
             return True
         # The parameter is obeyed, and leads to an empty page.
-        return trial.ended and trial.went_on and not self._first.shows_more
+        return probe.ended and probe.has_next_page and not self._first.shows_more
 
     def _candidates(self) -> Iterator[Fields]:
-        signs = self._first.seen.signs
-        flag = signs.flag.path(self._first.seen.page.format) if signs.flag else None
+        signs = self._first.response.signs
+        flag = self._first.response.path_of(signs.flag) if signs.flag else None
         if signs.link:
             yield {"pagination": "auto"}
         # A cursor is the plainest hint. Then come names that are hinted at, and then usual ones.
@@ -77,14 +132,14 @@ class Search:
         for kind, thorough in rounds:
             for place, hints in self._hints.items():
                 for fields in kind(hints, place, thorough):
-                    yield fields | {"has_more_path": flag} | self._placed(place)
+                    yield fields | {"has_more_path": flag} | self._place_fields(place)
 
     def _cursors(self, hints: Candidates, place: str, thorough: bool) -> Iterator[Fields]:
         for token in hints.tokens():
-            path, number = token.path(self._first.seen.page.format), whole_number(token.value)
+            path, number = self._first.response.path_of(token), whole_number(token.value)
             for name in self._names(hints.cursor_params(token), token.value, place, thorough):
-                # Taken for a page's number, an offset or a key would leap over rows.
-                if number is None or number <= 2 or not _names_page(name) or _names_page(path):
+                # An offset or a key that is sent as a page number would skip rows.
+                if number is None or number <= 2 or not names_page(name) or names_page(path):
                     yield {"pagination": "cursor", "cursor_path": path, "cursor_param": name}
 
     def _keysets(self, hints: Candidates, place: str, thorough: bool) -> Iterator[Fields]:
@@ -112,7 +167,9 @@ class Search:
         first = self._first
         by_offset = {"pagination": "offset", "page_param": name}
         by_page = {"pagination": "page", "page_param": name}
-        start = self._bench.run(self._base.replace(**by_offset, **self._placed(place)), 0).start
+        start = self._prober.run(
+            self._base.replace(**by_offset, **self._place_fields(place)), 0
+        ).start
         start_at = start.get("offset", 0)
 
         def ask(step: int) -> Sample | None:
@@ -120,7 +177,7 @@ class Search:
 
         def worth_another(two: Sample | None) -> bool:
             """Nothing at 2 may also mean that there are only the pages 0 and 1."""
-            return is_likely and _names_page(name) if two is None else is_likely or two.count > 0
+            return is_likely and names_page(name) if two is None else is_likely or two.count > 0
 
         two = ask(2)
         shift = first.shift(two) if two else None
@@ -130,17 +187,17 @@ class Search:
             yield by_offset | {"query_params": self._with_param(name, start_at + 1)}
         elif shift == 0:
             # An offset may be rounded down to a whole page.
-            is_echoed = any(fact.name == folded(name) for fact in first.seen.signs.facts)
-            if is_echoed and not _names_page(name):
+            is_echoed = any(fact.name == folded(name) for fact in first.response.signs.facts)
+            if is_echoed and not names_page(name):
                 yield by_offset
         elif shift is None and ((is_likely and first.shows_more) or worth_another(two)):
             one = ask(1)
-            if start_at and _names_page(name) and not (one and one.count):
+            if start_at and names_page(name) and not (one and one.count):
                 yield by_page
             elif one is None or not one.count:
                 # An offset may be refused unless it is a whole page.
                 yield from (
-                    [by_offset] if is_likely and two is None and not _names_page(name) else []
+                    [by_offset] if is_likely and two is None and not names_page(name) else []
                 )
             elif first.shift(one) == 1:
                 yield by_offset
@@ -153,49 +210,49 @@ class Search:
         if not thorough:
             yield from params.likely
         elif place == "query" and isinstance(value, str | int):
-            yield from self._heeded(params.others, value, params.few)
+            yield from self._effective_names(params.others, value, params.few)
         elif self._first.shows_more:
             yield from params.others[:3]
 
-    def _heeded(
+    def _effective_names(
         self, names: list[str], value: Any, few: int, surely: bool = False
     ) -> Iterator[str]:
         """The names that may change the response, found by halving. `surely`: one of them does."""
         if len(names) > 1 and not surely:
-            page = self._bench.page(self._base, params=dict.fromkeys(names, value))
+            page = self._prober.page(self._base, params=dict.fromkeys(names, value))
             if page and self._first.shift(page) == 0:
                 return
             if page is None or not page.count:
                 # The server refuses unknown names, or filters by them, so each costs a request.
-                is_worth_it = self._first.shows_more or self._first.seen.signs.token
+                is_worth_it = self._first.shows_more or self._first.response.signs.token
                 yield from names[: 6 if is_worth_it else few]
                 return
         if len(names) <= 2:
             yield from names
             return
         half, found = len(names) // 2, False
-        for name in self._heeded(names[:half], value, few):
+        for name in self._effective_names(names[:half], value, few):
             found = True
             yield name
-        yield from self._heeded(names[half:], value, few, surely=not found)
+        yield from self._effective_names(names[half:], value, few, surely=not found)
 
-    def _with_larger_pages(self, trial: ProbeResult) -> ProbeResult:
+    def _with_larger_pages(self, probe: ProbeResult) -> ProbeResult:
         """Fewer requests for the same rows, if the server lets a size be asked for."""
-        settings, first = trial.settings, trial.filled[0] if trial.filled else self._first
+        settings, first = probe.settings, probe.filled[0] if probe.filled else self._first
         paging = settings.paging
-        is_small = trial.ended or (first.total or _GOOD_SIZE + 1) <= _GOOD_SIZE
+        is_small = probe.ended or (first.total or _GOOD_SIZE + 1) <= _GOOD_SIZE
         if is_small or paging.size_param or first.count >= _GOOD_SIZE:
-            return trial
-        for name in self._hints[paging.page_in].size_params(position_param(settings)):
+            return probe
+        for name in self._hints[paging.page_in].size_params(probe.paginator.param):
             sized = settings.replace(size_param=name, page_size=_GOOD_SIZE)
-            page = self._bench.page(sized)
+            page = self._prober.page(sized)
             if page and first.count < page.count <= _GOOD_SIZE and page.shift(first) == 0:
-                proof = prove(self._bench, sized.replace(page_size=page.count))
-                return proof.trial if not proof.fault and len(proof.trial.filled) > 1 else trial
-        return trial
+                proof = prove(self._prober, sized.replace(page_size=page.count))
+                return proof.probe if not proof.fault and len(proof.probe.filled) > 1 else probe
+        return probe
 
     def _page(self, fields: Fields, place: str, at: Fields) -> Sample | None:
-        return self._bench.page(self._base.replace(**fields, **self._placed(place)), at=at)
+        return self._prober.page(self._base.replace(**fields, **self._place_fields(place)), at=at)
 
     def _with_param(self, name: str, value: int) -> Any:
         params = self._base.plain().get("query_params", {})
@@ -204,9 +261,5 @@ class Search:
         return [*(p for p in params if p != name and p[0] != name), [name, str(value)]]
 
     @staticmethod
-    def _placed(place: str) -> Fields:
+    def _place_fields(place: str) -> Fields:
         return {"page_in": "body"} if place == "body" else {}
-
-
-def _names_page(name: str) -> bool:
-    return folded(name) == "p" or ("page" in folded(name) and "offset" not in folded(name))
