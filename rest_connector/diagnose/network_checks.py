@@ -5,24 +5,18 @@ import math
 from datetime import UTC, datetime
 
 from rest_connector.config import NetworkFields
-from rest_connector.diagnose.checklist import PROXY_HINT, Checklist
-from rest_connector.errors import ConfigError
+from rest_connector.diagnose.checklist import Checklist
+from rest_connector.errors import ConfigError, render_hint
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.connect import Dialer, ascii_host, connect_to, look_up
+from rest_connector.http.connect import Connector, connect_tcp, look_up
 from rest_connector.http.failures import Failure
+from rest_connector.http.proxies import PROXY_HINT
 from rest_connector.messages import counted, listed
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import Origin, origin
 
 # Certificates that renew themselves do so about a month ahead.
 _DAYS_OF_NOTICE = 21
-_CERTIFICATE_HINTS = {
-    "expired": "The server needs a new certificate, unless this machine's clock is wrong. "
-    "Until then, verify_tls=False skips the check.",
-    "not yet valid": "Check this machine's clock. verify_tls=False skips the check.",
-    "mismatch": "Use the name that the certificate was issued for in base_url. "
-    "verify_tls=False skips the check.",
-}
 
 
 def check_network(
@@ -30,24 +24,24 @@ def check_network(
 ) -> bool:
     """Whether requests can go. Through a proxy, the name and the socket are the proxy's."""
     server = origin(base_url)
-    dialer, stop = Dialer(network, server, None, redactor), CancelToken()
-    limit = network.connect_timeout or math.inf
+    connector, cancel = Connector(network, server, None, redactor), CancelToken()
+    timeout = network.connect_timeout or math.inf
     stage, proxy = "connect", None
     try:
-        proxy = dialer.proxy(server)
-        _, host, port = origin(proxy) if proxy else server
+        proxy = connector.proxy_for(server)
+        _, host, port = proxy.server if proxy else server
         called = f"The proxy {host}" if proxy else host
         stage = "dns"
-        found = look_up(ascii_host(host), port, limit, stop)
+        found = look_up(host, port, timeout, cancel)
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
-        said = "is a URL" if addresses == [host] else f"is {listed(addresses, 'and', 3)}"
+        said = "is an IP address" if addresses == [host] else f"is {listed(addresses, 'and', 3)}"
         checks.note("dns", "ok", f"{called} {said}.")
         stage = "connect"
-        connect_to(ascii_host(host), port, limit, stop).close()
+        connect_tcp(host, port, timeout, cancel).close()
         checks.note("connect", "ok", f"{called} listens on port {port}.")
         stage = "tls"
         if server[0] == "https":
-            _check_certificate(checks, dialer, server, network.verify_tls)
+            _check_certificate(checks, connector, server, network.verify_tls)
         elif signs_in and not _is_this_machine(server[1]):
             said = "The credentials travel unencrypted."
             checks.note("tls", "warning", said, "Start base_url with https://.")
@@ -58,22 +52,23 @@ def check_network(
         return False
     except Failure as failure:
         at_proxy = bool(proxy) and (stage != "tls" or failure.kind == "proxy")
-        special = (hint for words, hint in _CERTIFICATE_HINTS.items() if words in failure.what)
         checks.note(
             "connect" if failure.kind in ("proxy", "connect") else stage,
             "failed",
             f"Reaching {'the proxy' if at_proxy else server[1]} {failure.what}.",
-            PROXY_HINT if at_proxy else next(special, failure.hint or "Check base_url."),
+            render_hint(PROXY_HINT if at_proxy else failure.hint or "Check `base_url`."),
         )
         return False
     return True
 
 
-def _check_certificate(checks: Checklist, dialer: Dialer, server: Origin, verified: bool) -> None:
+def _check_certificate(
+    checks: Checklist, connector: Connector, server: Origin, verified: bool
+) -> None:
     # The ssl module describes only certificates that it has verified.
     from cryptography import x509
 
-    with dialer.open(server, CancelToken()) as secured:
+    with connector.connect(server, CancelToken()) as secured:
         version, encoded = secured.version(), secured.getpeercert(binary_form=True)
     try:
         certificate = x509.load_der_x509_certificate(encoded)

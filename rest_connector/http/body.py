@@ -1,22 +1,75 @@
-"""Takes in a body: inflates it in bounded steps, counts it, and spools it."""
+"""Reads a response's body: decompresses it, limits its size, and stores it."""
 
 import io
 import math
 import tempfile
-import zlib
-from collections.abc import Iterable, Iterator
-from typing import IO
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, NamedTuple
 
-from rest_connector.http.failures import Failure
+from rest_connector.config import NetworkFields
+from rest_connector.http.cancel import CancelToken
+from rest_connector.http.compression import codings_of, decompress
+from rest_connector.http.failures import Failure, cancelled
+from rest_connector.http.models import HttpRequest
 
 MIB = 1024 * 1024
 _IN_MEMORY = 8 * MIB
+_MOST_OF_AN_ERROR = 8 * MIB
 # Past this, a compressed body is only measured at first, so that a bomb fills no disk.
-_ON_TRUST = 128 * MIB
-_UNSUPPORTED = ("br", "zstd", "compress")
+_STORED_UNMEASURED = 128 * MIB
 
 
-class Spool:
+class IncomingBody(NamedTuple):
+    """A body as it arrives. `extend_deadline` allows `timeout` for the next MiB."""
+
+    pieces: Iterable[bytes]
+    encoding: str
+    length: int | None
+    extend_deadline: Callable[[], None]
+
+
+def read_body(
+    request: HttpRequest,
+    status: int,
+    body: IncomingBody,
+    network: NetworkFields,
+    cancel: CancelToken,
+) -> tuple[IO[bytes], int]:
+    """The decompressed body, and its size."""
+    has_data = 200 <= status < 300
+    sink = request.sink if has_data and not (status == 202 and request.poll) else None
+    is_wanted = has_data or status in network.success_codes
+    limit = math.inf if sink else network.max_response_bytes if is_wanted else _MOST_OF_AN_ERROR
+    spool = _Spool(sink)
+    try:
+        try:
+            codings = codings_of(body.encoding) if body.encoding else []
+            total = None if codings else body.length
+            if total and total > limit and has_data:
+                raise _too_large(limit)
+            body.extend_deadline()
+            extended_at = 0
+            for size in _fill(spool, body.pieces, codings, limit):
+                if cancel.is_cancelled and size != total:
+                    raise cancelled(sent=True)
+                if request.on_bytes and has_data:
+                    request.on_bytes(size, total)
+                if size - extended_at >= MIB:
+                    extended_at = size
+                    body.extend_deadline()
+        except Failure:
+            if cancel.is_cancelled:
+                raise cancelled(sent=True) from None
+            # A refusal is clear from its status, however its body ends.
+            if is_wanted:
+                raise
+        return spool.finish(), spool.size
+    except BaseException:
+        spool.discard()
+        raise
+
+
+class _Spool:
     """Bytes in memory while they are few, and then in a temporary file."""
 
     def __init__(self, file: IO[bytes] | None = None) -> None:
@@ -56,46 +109,24 @@ class Spool:
             self._file.close()
 
 
-def codings_of(header: str) -> list[str]:
-    """The compressions to undo, outermost first. Labels such as `none` or `utf-8` aren't any."""
-    names = [name.strip().removeprefix("x-") for name in header.lower().split(",")]
-    if unknown := next((name for name in names if name in _UNSUPPORTED), None):
-        what = f"was answered in the compression {unknown}, which can't be read"
-        mend = "Leave Accept-Encoding out of headers, or set it to gzip."
-        raise Failure("protocol", what, mend, sent=True, lasting=True)
-    return [name for name in reversed(names) if name in ("gzip", "deflate")][:5]
-
-
-def decoded(pieces: Iterable[bytes], codings: list[str]) -> Iterable[bytes]:
-    for coding in codings:
-        pieces = _inflated(pieces, coding)
-    return pieces
-
-
-def too_large(limit: float) -> Failure:
-    what = f"returned more than {limit:,} bytes"
-    mend = "Raise max_response_bytes, ask for smaller pages, or use download()."
-    return Failure("size", what, mend, sent=True, lasting=True)
-
-
-def receive(
-    pieces: Iterable[bytes], codings: list[str], limit: float, spool: Spool
+def _fill(
+    spool: _Spool, pieces: Iterable[bytes], codings: list[str], limit: float
 ) -> Iterator[int]:
-    """Fills `spool` with the decoded body, and yields the size so far after each step."""
-    compressed = Spool()
-    measuring = bool(codings) and _ON_TRUST < limit < math.inf
+    """Yields the size so far after each step."""
+    compressed = _Spool()
+    measuring = bool(codings) and _STORED_UNMEASURED < limit < math.inf
     size = 0
     try:
-        for piece in decoded(_copied(pieces, compressed) if measuring else pieces, codings):
+        for piece in decompress(_copied(pieces, compressed) if measuring else pieces, codings):
             size += len(piece)
             if size > limit:
-                raise too_large(limit)
-            if not measuring or size <= _ON_TRUST:
+                raise _too_large(limit)
+            if not measuring or size <= _STORED_UNMEASURED:
                 spool.write(piece)
             yield size
         if size > spool.size:
             source, skip = compressed.finish(), spool.size
-            for piece in decoded(iter(lambda: source.read(MIB), b""), codings):
+            for piece in decompress(iter(lambda: source.read(MIB), b""), codings):
                 spool.write(piece[skip:])
                 skip = max(0, skip - len(piece))
                 yield size
@@ -103,39 +134,18 @@ def receive(
         compressed.discard()
 
 
-def _copied(pieces: Iterable[bytes], copy: Spool) -> Iterator[bytes]:
+def _copied(pieces: Iterable[bytes], copy: _Spool) -> Iterator[bytes]:
     for piece in pieces:
         copy.write(piece)
         yield piece
 
 
-def _inflated(pieces: Iterable[bytes], coding: str) -> Iterator[bytes]:
-    """Unlike urllib3's decoder, this requires the end of the stream."""
-    stream = None
-    for data in pieces:
-        more = True
-        while more:
-            if stream is not None and stream.eof and not (data := data.lstrip(b"\0\r\n")):
-                break
-            if stream is None or stream.eof:
-                # Some servers send deflate without its zlib wrapping.
-                bare = coding == "deflate" and data[0] & 0x0F != 8 and data[0] != 0x1F
-                stream = zlib.decompressobj(-zlib.MAX_WBITS if bare else 32 + zlib.MAX_WBITS)
-            try:
-                piece = stream.decompress(data, MIB)
-            except zlib.error:
-                what = f"returned a body that isn't valid {coding}"
-                mend = "If that lasts, set Accept-Encoding to identity in headers."
-                raise Failure("cut", what, mend, sent=True) from None
-            if piece:
-                yield piece
-            data = stream.unused_data if stream.eof else stream.unconsumed_tail
-            more = bool(data) or (len(piece) == MIB and not stream.eof)
-    if stream is not None and not stream.eof:
-        raise Failure("cut", f"returned a {coding} body that is cut off", sent=True)
+def _too_large(limit: float) -> Failure:
+    hint = "Raise `max_response_bytes`, ask for smaller pages, or use download()."
+    return Failure("size", f"returned more than {limit:,} bytes", hint, sent=True, lasting=True)
 
 
 def _unstorable(error: OSError) -> Failure:
-    what = f"was answered, but the response can't be stored ({error.strerror or error})"
-    mend = "Make room on the disk, or point TMPDIR at a larger one."
-    return Failure("size", what, mend, sent=True, lasting=True)
+    what = f"got a response that can't be stored ({error.strerror or error})"
+    hint = "Make room on the disk, or point TMPDIR at a larger one."
+    return Failure("size", what, hint, sent=True, lasting=True)

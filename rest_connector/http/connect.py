@@ -1,4 +1,7 @@
-"""Opens a connection: the name, the socket, any proxy, and TLS. A stop ends each step."""
+"""Opens a connection's socket: DNS, TCP, any proxy, and TLS.
+
+urllib3 does the same in calls that another thread can't end. Here a cancel ends each step.
+"""
 
 import contextlib
 import errno
@@ -13,39 +16,42 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from urllib3.connection import HTTPSConnection, ProxyConfig
-from urllib3.exceptions import HTTPError
-from urllib3.util import wait_for_write
+from urllib3.util import ssl_wrap_socket, wait_for_write
 
 from rest_connector.config import NetworkFields
-from rest_connector.config.masked import proxy_authorization
-from rest_connector.errors import ConfigError
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.failures import Failure
+from rest_connector.http.proxies import (
+    PROXY_HINT,
+    Proxy,
+    choose_proxy,
+    open_http_tunnel,
+    open_socks_tunnel,
+)
 from rest_connector.http.tls import make_context, tls_failure
 from rest_connector.secrets.redact import Redactor
-from rest_connector.urls import Origin, origin
+from rest_connector.urls import Origin
 
 log = logging.getLogger(__name__)
 
-_UNDER_WAY = (errno.EINPROGRESS, errno.EWOULDBLOCK, errno.EINTR)
-_PROXY_MEND = "Check proxy, or the variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
+_IN_PROGRESS = (errno.EINPROGRESS, errno.EWOULDBLOCK, errno.EINTR)
 
 
-class Dialer:
+class Connector:
     """The client certificate is shown only to `home` and `token_server`."""
 
     def __init__(
         self, network: NetworkFields, home: Origin, token_server: Origin | None, redactor: Redactor
     ) -> None:
-        self._network, self._redactor = network, redactor
+        self.network, self.redactor = network, redactor
         self._home, self._token_server = home, token_server
+        self._timeout = network.connect_timeout or math.inf
         self._lock = threading.Lock()
         self._contexts: dict[tuple[bool, bool], ssl.SSLContext] = {}
-        self._proxies: dict[Origin, str | None] = {}
+        self._proxies: dict[Origin, Proxy | None] = {}
 
-    def context(self, server: Origin) -> ssl.SSLContext:
-        network = self._network
+    def context_for(self, server: Origin) -> ssl.SSLContext:
+        network = self.network
         public = bool(network.ca_bundle) and server != self._home
         identify = bool(network.client_cert) and server in (self._home, self._token_server)
         with self._lock:
@@ -56,74 +62,70 @@ class Dialer:
                 self._contexts[public, identify] = made
             return self._contexts[public, identify]
 
-    def proxy(self, server: Origin) -> str | None:
+    def proxy_for(self, server: Origin) -> Proxy | None:
         if server not in self._proxies:
-            self._proxies[server] = self._network.proxy or _proxy_of_environment(server)
+            self._proxies[server] = choose_proxy(self.network.proxy, server, self.redactor)
         return self._proxies[server]
 
-    def proxy_headers(self, proxy: str) -> dict[str, str]:
-        authorization = proxy_authorization(proxy, self._redactor)
-        return {"Proxy-Authorization": authorization} if authorization else {}
-
-    def open(self, server: Origin, stop: CancelToken) -> Any:
+    def connect(self, server: Origin, cancel: CancelToken) -> Any:
         """A socket on which requests for `server` can be written."""
-        proxy = self.proxy(server)
-        first = origin(proxy) if proxy else server
-        secure = next((hop for hop in (server, first) if hop[0] == "https"), None)
-        context = self.context(secure) if secure else None
-        limit = self._network.connect_timeout or None
+        proxy = self.proxy_for(server)
+        _, host, port = proxy.server if proxy else server
         try:
-            sock = connect_to(ascii_host(first[1]), first[2], limit or math.inf, stop)
+            sock = connect_tcp(host, port, self._timeout, cancel)
         except Failure as failure:
             if proxy and failure.kind != "cancelled":
-                what = f"{failure.what}, which is the proxy"
-                raise Failure("proxy", what, _PROXY_MEND) from None
+                raise Failure("proxy", f"{failure.what}, which is the proxy", PROXY_HINT) from None
             raise
-        if context is None:
+        if not proxy and server[0] == "http":
             return sock
-        try:
-            connection = _Secured(
-                ascii_host(first[1]), first[2], timeout=limit, ssl_context=context
-            )
-            if proxy and server[0] == "https":
-                if first[0] == "https":
-                    connection.proxy_config = ProxyConfig(self.context(first), False, None, None)
-                host = ascii_host(server[1])
-                connection.set_tunnel(host, server[2], self.proxy_headers(proxy), first[0])
-            return connection.over(sock, stop)
-        except BaseException as error:
-            sock.close()
-            if not isinstance(error, OSError | ValueError | HTTPError | http.client.HTTPException):
-                raise
-            stop.check()
-            raise _handshake_failure(error, proxied=bool(proxy)) from None
-
-
-class _Secured(HTTPSConnection):
-    """urllib3's tunnel and handshakes, over a socket that is already connected."""
-
-    def over(self, sock: socket.socket, stop: CancelToken) -> Any:
-        self._connected = sock
-        sock.settimeout(self.timeout)
-        # The handshake takes the socket's descriptor away, so a stop needs one of its own.
-        with sock.dup() as twin:
+        # TLS takes over the descriptor that it is given, so it gets a copy and a cancel keeps this.
+        with sock:
 
             def abort() -> None:
-                with contextlib.suppress(OSError):
-                    twin.shutdown(socket.SHUT_RDWR)
+                shut_down(sock)
 
-            stop.watch(abort)
+            cancel.watch(abort)
             try:
-                self.connect()
-            except BaseException:
-                self.close()
-                raise
+                return self._negotiate(sock.dup(), server, proxy, cancel)
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                failure_found = _handshake_failure(error, proxied=bool(proxy))
+            except Failure as failure:
+                failure_found = failure
             finally:
-                stop.unwatch(abort)
-        return self.sock
+                cancel.unwatch(abort)
+        cancel.check()
+        raise failure_found
 
-    def _new_conn(self) -> socket.socket:
-        return self._connected
+    def _negotiate(
+        self, sock: Any, server: Origin, proxy: Proxy | None, cancel: CancelToken
+    ) -> Any:
+        scheme, host, port = server
+        try:
+            sock.settimeout(self.network.connect_timeout or None)
+            if proxy and proxy.server[0] == "https":
+                sock = self._start_tls(sock, proxy.server)
+            if proxy and proxy.is_socks:
+                if not proxy.resolves_names:
+                    # IPv4 first, since SOCKS4 has nothing else.
+                    found = look_up(host, port, self._timeout, cancel)
+                    host = min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0]
+                open_socks_tunnel(sock, proxy, ascii_host(host), port)
+            elif proxy and scheme == "https":
+                open_http_tunnel(sock, proxy, authority(host, port))
+            return self._start_tls(sock, server) if scheme == "https" else sock
+        except BaseException:
+            sock.close()
+            raise
+
+    def _start_tls(self, sock: Any, server: Origin) -> Any:
+        return ssl_wrap_socket(
+            sock,
+            # A certificate names neither a final dot nor an IPv6 zone.
+            server_hostname=ascii_host(server[1]).rstrip(".").partition("%")[0],
+            ssl_context=self.context_for(server),
+            tls_in_tls=isinstance(sock, ssl.SSLSocket),
+        )
 
 
 def ascii_host(host: str) -> str:
@@ -137,60 +139,56 @@ def ascii_host(host: str) -> str:
         raise Failure("dns", f"failed: {host} isn't a host's name", lasting=True) from None
 
 
-def _proxy_of_environment(server: Origin) -> str | None:
-    from urllib.request import getproxies
+def authority(host: str, port: int | None) -> str:
+    """The host and port as a URL or a Host header has them."""
+    host = f"[{host}]" if ":" in host else ascii_host(host)
+    return f"{host}:{port}" if port else host
 
-    if not getproxies().keys() & {"all", server[0]}:
-        return None
-    from requests.utils import get_environ_proxies, select_proxy
 
-    scheme, host, port = server
-    url = f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}/"
-    proxy = select_proxy(url, get_environ_proxies(url))
-    if proxy and "://" not in proxy:
-        proxy = f"http://{proxy}"
-    if proxy and (origin(proxy)[0] not in ("http", "https") or not origin(proxy)[1]):
-        raise ConfigError(f"The environment's proxy isn't an HTTP or HTTPS proxy. {_PROXY_MEND}")
-    return proxy or None
+def shut_down(sock: Any) -> None:
+    """Ends another thread's read or write, below any layers of TLS."""
+    with contextlib.suppress(OSError):
+        socket.socket.shutdown(getattr(sock, "socket", sock), socket.SHUT_RDWR)
 
 
 def _handshake_failure(error: Exception, *, proxied: bool) -> Failure:
     if isinstance(error, ssl.SSLError) and (failure := tls_failure(error)):
         return failure
     if isinstance(error, TimeoutError):
-        return Failure("timeout", "timed out in the TLS handshake", "Raise connect_timeout.")
+        return Failure("timeout", "timed out in the TLS handshake", "Raise `connect_timeout`.")
     if proxied and not isinstance(error, ssl.SSLError):
-        refused = any(f"failed: {status}" in str(error) for status in (403, 407))
-        return Failure("proxy", f"failed at the proxy ({error})", _PROXY_MEND, lasting=refused)
-    return Failure("tls", f"failed in the TLS handshake ({error})", "Check base_url's port.")
+        return Failure("proxy", f"failed at the proxy ({error})", PROXY_HINT)
+    return Failure("tls", f"failed in the TLS handshake ({error})", "Check `base_url`'s port.")
 
 
-def connect_to(host: str, port: int, limit: float, stop: CancelToken) -> socket.socket:
+def connect_tcp(host: str, port: int, timeout: float, cancel: CancelToken) -> socket.socket:
     problem: OSError = TimeoutError()
-    for family, kind, protocol, _, address in look_up(host, port, limit, stop):
+    for family, kind, protocol, _, address in look_up(host, port, timeout, cancel):
         try:
             with contextlib.ExitStack() as unless_connected:
                 sock = unless_connected.enter_context(socket.socket(family, kind, protocol))
-                _reach(sock, address, time.monotonic() + limit, stop)
+                _connect_socket(sock, address, time.monotonic() + timeout, cancel)
                 unless_connected.pop_all()
                 return sock
         except OSError as error:
             problem = error
     if isinstance(problem, TimeoutError):
         what = f"timed out while connecting to {host}:{port}"
-        raise Failure("connect", what, "Check base_url and proxy, or raise connect_timeout.")
+        raise Failure("connect", what, "Check `base_url` and `proxy`, or raise `connect_timeout`.")
     what = f"failed ({problem.strerror or problem}) while connecting to {host}:{port}"
-    raise Failure("connect", what, "Check base_url, and that the server is running.")
+    raise Failure("connect", what, "Check `base_url`, and that the server is running.")
 
 
-def _reach(sock: socket.socket, address: Any, deadline: float, stop: CancelToken) -> None:
+def _connect_socket(
+    sock: socket.socket, address: Any, deadline: float, cancel: CancelToken
+) -> None:
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     sock.setblocking(False)
     code = sock.connect_ex(address)
-    if code in _UNDER_WAY:
+    if code in _IN_PROGRESS:
         while not wait_for_write(sock, POLL_INTERVAL):
-            stop.check()
+            cancel.check()
             if time.monotonic() > deadline:
                 raise TimeoutError
         code = sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
@@ -198,26 +196,27 @@ def _reach(sock: socket.socket, address: Any, deadline: float, stop: CancelToken
         raise OSError(code, os.strerror(code))
 
 
-def look_up(host: str, port: int, limit: float, stop: CancelToken) -> Sequence[Any]:
+def look_up(host: str, port: int, timeout: float, cancel: CancelToken) -> Sequence[Any]:
     """The system's resolver can't be interrupted, so it runs in a thread that can be left."""
+    host = ascii_host(host)
     outcome: list[Any] = []
 
-    def ask() -> None:
+    def resolve() -> None:
         try:
             outcome.append(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         except Exception as error:
             outcome.append(error)
 
     if ":" in host or host.replace(".", "").isdecimal():
-        ask()
+        resolve()
     else:
-        deadline = time.monotonic() + limit
-        thread = threading.Thread(target=ask, name="rest-connector-dns", daemon=True)
+        deadline = time.monotonic() + timeout
+        thread = threading.Thread(target=resolve, name="rest-connector-dns", daemon=True)
         thread.start()
         while thread.is_alive() and time.monotonic() < deadline:
-            stop.check()
+            cancel.check()
             thread.join(POLL_INTERVAL)
     if outcome and not isinstance(outcome[0], Exception):
         return list(outcome[0])
     why = (getattr(outcome[0], "strerror", None) or outcome[0]) if outcome else "timed out"
-    raise Failure("dns", f"failed ({why}) while looking up {host}", "Check the host in base_url.")
+    raise Failure("dns", f"failed ({why}) while looking up {host}", "Check the host in `base_url`.")

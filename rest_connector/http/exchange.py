@@ -1,127 +1,211 @@
-"""One open connection, with a deadline of its own, and the pool of idle ones."""
+"""The connection class that urllib3's pools use, and the state of the request that it carries.
 
-import contextlib
+requests can't tell whether a failed request left the machine, and its timeout covers one socket
+call, so a server that drips bytes never trips it. Here all reads and writes go through an
+`Exchange`, which counts bytes and keeps a deadline. requests passes nothing of ours down to a
+connection, so the connection finds its exchange in `CURRENT`.
+
+Where no response comes, the first row that fits decides:
+
+    What happened                                        Result            Sent?
+    DNS, TCP, the proxy or TLS failed (connect.py)       that failure      no
+    Cancelled                                            cancelled         if a byte was written
+    A reused connection closed with all unacknowledged   StaleConnection   no
+    The deadline passed                                  timeout           yes
+    A new connection's client certificate was refused    tls               no
+    The connection broke, even inside the headers        cut               yes
+    What came isn't HTTP                                 protocol          yes
+"""
+
+import http.client
 import io
 import math
 import re
-import socket
 import ssl
-import sys
-import threading
 import time
-import weakref
-from typing import Any
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
 
-from urllib3.util import wait_for_read
-
+from rest_connector.http.body import MIB
 from rest_connector.http.cancel import CancelToken
+from rest_connector.http.connect import Connector, shut_down
+from rest_connector.http.failures import Failure, StaleConnection, cancelled
+from rest_connector.http.keep_alive import KeepAlive, never_arrived
+from rest_connector.http.tls import refuses_client, tls_failure
+from rest_connector.urls import Origin
+
+# adapter.py supplies the real base, which depends on the scheme and the proxy.
+if TYPE_CHECKING:
+    from urllib3.connection import HTTPConnection as _Base
+else:
+    _Base = object
+
+CURRENT: ContextVar["Exchange"] = ContextVar("exchange")
 
 _HEADER = re.compile(rb"([!-9;-~]+)[ \t]*:")
-_SMALL_WRITE = 8 * 1024
-# A server may close an idle connection just as a request sets out. A request that can't be
-# repeated therefore takes only one that was in use a moment ago.
-_SURELY_OPEN = 0.9
-_PROBABLY_OPEN = 50.0
-_TIME_TO_CLOSE = 0.02
-_DISTRUSTED_REQUESTS = 100
+# Up to this many bytes of a request are collected for one write.
+_WRITE_BUFFER = 64 * 1024
 
 
-class Line:
-    """A socket's timeout covers one call, so a drip would never end it; `deadline` does."""
+class Exchange:
+    """One request and its response, on one socket."""
 
-    def __init__(self, sock: Any, timeout: float) -> None:
-        self._sock = sock
-        self._timeout = timeout or None
-        self._step = min(0.25, timeout / 10 or math.inf)
-        sock.settimeout(self._step)
+    def __init__(
+        self,
+        connector: Connector,
+        server: Origin,
+        keep_alive: KeepAlive,
+        cancel: CancelToken,
+        on_sent: Callable[[], None],
+        *,
+        repeatable: bool,
+        may_reuse: bool,
+        in_handshake: bool,
+    ) -> None:
+        self.connector, self.server, self.cancel = connector, server, cancel
+        self.timeout = connector.network.timeout
+        self._keep_alive, self._on_sent = keep_alive, on_sent
+        self._repeatable, self._may_reuse, self._in_handshake = repeatable, may_reuse, in_handshake
+        self._connection: TrackedConnection | None = None
+        self._sock: Any = None
+        self._reused = self._noted_sent = False
+        self._written = self._received = 0
+        self._unwritten = b""
         self._deadline = math.inf
-        self.close = weakref.finalize(self, sock.close)
-        self.idle_since: float | None = None
-        self.written = self.received = 0
+        self.target = ""
+        self.certificate: bytes | None = None
+        self.fully_written = False
+        # Whether a read found the connection closed.
         self.ended = False
 
-    def begin(self) -> None:
-        self.written = self.received = 0
+    @property
+    def is_unsent(self) -> bool:
+        """Under a mock, which never sets `target`, nobody knows."""
+        return bool(self.target) and not self._written
 
-    def extend(self) -> None:
-        """Allows `timeout` from now."""
-        self._deadline = time.monotonic() + (self._timeout or math.inf)
+    def accepts(self, sock: Any, idle: float) -> bool:
+        return self._may_reuse and self._keep_alive.allows(
+            sock, idle, repeatable=self._repeatable, in_handshake=self._in_handshake
+        )
 
-    def write(self, data: bytes | memoryview) -> None:
-        first_and_small = not self.written and len(data) <= _SMALL_WRITE
-        self.written += len(data)
-        if first_and_small:
-            self._sock.sendall(data)
-            return
-        self._sock.settimeout(self._timeout)
-        try:
-            self._sock.sendall(data)
-        finally:
-            self._sock.settimeout(self._step)
+    def attach(self, connection: "TrackedConnection") -> None:
+        self._connection, self._sock = connection, connection.sock
+        self._reused, self.certificate = connection.idle_since is not None, connection.certificate
+        self.cancel.watch(self._abort)
+
+    def release(self) -> None:
+        """Must come before the pool has the connection back, or a cancel could hit its next use."""
+        if self._connection is not None:
+            self.cancel.unwatch(self._abort)
+            self._connection.idle_since = time.monotonic()
+            self._connection = None
+
+    def write(self, data: bytes) -> None:
+        if len(self._unwritten) + len(data) > _WRITE_BUFFER:
+            self.flush()
+        self._unwritten += data
+
+    def flush(self) -> None:
+        """Each MiB gets the socket's whole timeout."""
+        data, self._unwritten = memoryview(self._unwritten), b""
+        for start in range(0, len(data), MIB):
+            piece = data[start : start + MIB]
+            self._written += len(piece)
+            self._sock.sendall(piece)
+
+    def note_sent(self) -> None:
+        """Calls `on_sent`, once."""
+        if not self._noted_sent:
+            self._noted_sent = True
+            self._on_sent()
+
+    def extend_deadline(self) -> None:
+        self._deadline = time.monotonic() + (self.timeout or math.inf)
 
     def read_into(self, buffer: Any) -> int:
         while time.monotonic() < self._deadline:
             try:
                 count: int = self._sock.recv_into(buffer)
             except TimeoutError as error:
+                # With an errno it is the system's timeout, not the socket's short one.
                 if error.errno:
                     raise
                 continue
-            self.received += count
+            if count and self._reused and not self._received:
+                self._keep_alive.confirm()
+            self._received += count
             self.ended = not count
             return count
         raise TimeoutError
 
-    def makefile(self, mode: str) -> io.BufferedReader:
-        """What http.client reads a response from."""
-        return _Reader(_Incoming(self), 32 * 1024)
+    def failure(self, error: Exception) -> Exception:
+        """What to raise for an error that came before the response's headers were whole."""
+        if self.cancel.is_cancelled:
+            return cancelled(sent=not self.is_unsent)
+        silent = not self._received
+        if self._reused and silent and not isinstance(error, TimeoutError):
+            self._keep_alive.distrust()
+            # A reset proves nothing, so the close must have been an orderly one.
+            if self.ended and never_arrived(self._sock, self._written):
+                return StaleConnection()
+        if isinstance(error, TimeoutError):
+            what = f"timed out: no response came within {self.timeout:g} s"
+            hint = "Raise `timeout` if the server needs longer."
+            return Failure("timeout", what, hint, sent=True)
+        # TLS 1.3 refuses a client certificate only after the request has been written. Any other
+        # TLS error may have come after the server did its work.
+        refusal = error if isinstance(error, ssl.SSLError) and refuses_client(error) else None
+        if refusal and silent and not self._reused and (failure := tls_failure(refusal)):
+            return failure
+        if isinstance(error, OSError) or self.ended:
+            why = getattr(error, "strerror", None) or "closed by the server"
+            what = f"failed: the connection broke before a response ({why})"
+            return Failure("cut", what, sent=True)
+        what = f"got a response that isn't HTTP, or has too many headers ({type(error).__name__})"
+        return Failure("protocol", what, "Check `base_url`'s scheme and port.", sent=True)
 
-    def abort(self) -> None:
-        """Ends another thread's read or write."""
-        with contextlib.suppress(OSError):
-            socket.socket.shutdown(getattr(self._sock, "socket", self._sock), socket.SHUT_RDWR)
-
-    def is_dropped(self, patience: float = 0) -> bool:
-        return wait_for_read(self._sock, patience)
-
-    def closed_before_request(self) -> bool:
-        """Whether the server provably closed this idle connection before the request came.
-
-        Its closing packet acknowledges all that it had received, so bytes that are still
-        unacknowledged never reached it. A reset proves nothing.
-        """
-        if sys.platform != "linux" or self.idle_since is None or self.received or not self.ended:
-            return False
-        import fcntl
-        import termios
-
-        try:
-            waiting = fcntl.ioctl(self._sock.fileno(), termios.TIOCOUTQ, bytes(4))
-        except OSError:
-            return False
-        plain = type(self._sock) in (socket.socket, ssl.SSLSocket)
-        return plain and int.from_bytes(waiting, sys.byteorder) >= self.written > 0
+    def _abort(self) -> None:
+        shut_down(self._sock)
 
 
-class _Reader(io.BufferedReader):
-    """Tidies each header for http.client.
+class _SocketReader(io.RawIOBase):
+    def __init__(self, sock: Any, exchange: Exchange) -> None:
+        self._exchange = exchange
+        # http.client closes the socket before it reads a last response. An open file delays that.
+        self._file = sock.makefile("rb", buffering=0)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._exchange.read_into(buffer)
+
+    def close(self) -> None:
+        self._exchange.release()
+        self._file.close()
+        super().close()
+
+
+class _HeaderRepairer(io.BufferedReader):
+    """Tidies each header line for http.client.
 
     It silently drops all headers after a malformed one, and misses `chunked` before a space.
     """
 
     _in_headers = False
     _is_final = False
-    _heads_read = False
+    _headers_read = False
 
     def readline(self, size: int | None = -1, /) -> bytes:
         line = super().readline(size)
-        if self._heads_read:
+        if self._headers_read:
             return line
         if not self._in_headers:
             self._in_headers = True
             self._is_final = not line.partition(b" ")[2].startswith(b"1")
         elif line in (b"\r\n", b"\n", b""):
-            self._in_headers, self._heads_read = False, self._is_final
+            self._in_headers, self._headers_read = False, self._is_final
         elif found := _HEADER.match(line):
             tidy = found[1] + line[found.end() - 1 :]
             return tidy.rstrip(b" \t\r\n") + b"\r\n" if len(line) != size else line
@@ -129,64 +213,88 @@ class _Reader(io.BufferedReader):
             return b"Malformed: " + line
         return line
 
-
-class _Incoming(io.RawIOBase):
-    def __init__(self, line: Line) -> None:
-        self._line = line
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._line.read_into(buffer)
+    def makefile(self, mode: str) -> "_HeaderRepairer":
+        """Lets this stand in for the socket that http.client expects."""
+        return self
 
 
-class Pool:
-    """The idle connections to one server. It grows to whatever the concurrency needs."""
+class _Response(http.client.HTTPResponse):
+    def __init__(self, sock: Any, *args: Any, **options: Any) -> None:
+        reader: Any = _HeaderRepairer(_SocketReader(sock, CURRENT.get()), 32 * 1024)
+        super().__init__(reader, *args, **options)
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._idle: list[Line] = []
-        # Some servers close a connection after each response without saying so.
-        self._seen_to_keep_alive = False
-        self._distrusted_for = 0
+    def begin(self) -> None:
+        exchange = CURRENT.get()
+        try:
+            super().begin()
+            # http.client skips only 100, and would take 103 Early Hints for the response.
+            while 101 < self.status < 200:
+                self.headers = None  # type: ignore[assignment]
+                super().begin()
+            # It also takes a closed connection for the end of the headers.
+            if exchange.ended:
+                raise ConnectionResetError
+        except (OSError, http.client.HTTPException) as error:
+            raise exchange.failure(error) from None
+        # It waits for the chunks of a response that can have no body, such as a 204.
+        if self.chunked and self.length == 0:
+            self.chunked, self.will_close = False, True
+        # It reads "12, 12", which proxies make of a repeated header, as no length at all.
+        if self.length is None and not self.chunked:
+            declared = self.headers.get("content-length", "").partition(",")[0].strip()
+            self.length = int(declared) if re.fullmatch("[0-9]{1,18}", declared) else None
+        self.will_close = self.will_close or not exchange.fully_written
 
-    def distrust(self) -> None:
-        """For a while, requests that can't be repeated each get a new connection."""
-        self._seen_to_keep_alive, self._distrusted_for = False, _DISTRUSTED_REQUESTS
 
-    def take(self, stop: CancelToken, *, repeatable: bool) -> Line | None:
-        while True:
-            stop.check()
-            with self._lock:
-                if not self._idle:
-                    return None
-                line = self._idle.pop()
-            if self._is_fit(line, repeatable):
-                return line
-            line.close()
+class TrackedConnection(_Base):
+    """Mixed into each of urllib3's connection classes."""
 
-    def give(self, line: Line) -> None:
-        if line.idle_since is not None:
-            self._seen_to_keep_alive = True
-        line.idle_since = time.monotonic()
-        with self._lock:
-            self._idle.append(line)
+    response_class = _Response
+    idle_since: float | None = None
+    certificate: bytes | None = None
 
-    def close(self) -> None:
-        with self._lock:
-            idle, self._idle = self._idle, []
-        for line in idle:
-            line.close()
-
-    def _is_fit(self, line: Line, repeatable: bool) -> bool:
-        idle = time.monotonic() - (line.idle_since or 0)
-        if repeatable:
-            return idle < _PROBABLY_OPEN and not line.is_dropped()
-        if idle > _SURELY_OPEN or self._distrusted_for > 0:
-            self._distrusted_for -= 1
+    @property
+    def is_connected(self) -> bool:
+        """The pool asks before it reuses a connection, and on a no connects afresh."""
+        if self.sock is None or self.idle_since is None:
             return False
-        if line.is_dropped(0 if self._seen_to_keep_alive else max(0, _TIME_TO_CLOSE - idle)):
-            self.distrust()
-            return False
-        return True
+        return CURRENT.get().accepts(self.sock, time.monotonic() - self.idle_since)
+
+    def connect(self) -> None:
+        exchange = CURRENT.get()
+        self.sock = exchange.connector.connect(exchange.server, exchange.cancel)
+        self.idle_since = None
+        if exchange.server[0] == "https":
+            self.certificate = self.sock.getpeercert(True)
+        # Or urllib3 would warn of verify_tls=False at each request. We log it once.
+        self.is_verified = True
+
+    def putrequest(self, method: str, url: str, *args: Any, **options: Any) -> None:
+        super().putrequest(method, CURRENT.get().target, *args, **options)
+
+    def send(self, data: Any) -> None:
+        CURRENT.get().write(data)
+
+    def request(self, *args: Any, **options: Any) -> None:  # type: ignore[override]
+        exchange = CURRENT.get()
+        if self.sock is None:
+            self.connect()
+        exchange.attach(self)
+        self.timeout = exchange.timeout or None
+        try:
+            super().request(*args, **options)
+            exchange.flush()
+            exchange.fully_written = True
+        except (ConnectionError, ssl.SSLEOFError):
+            # A server may refuse a large body, respond, and close before all of it has come.
+            pass
+        except OSError as error:
+            raise exchange.failure(error) from None
+        exchange.note_sent()
+
+    def getresponse(self) -> Any:  # type: ignore[override]
+        exchange = CURRENT.get()
+        # Short, so that reads come back to check the deadline.
+        self.timeout = min(0.25, exchange.timeout / 10 or math.inf)
+        exchange.extend_deadline()
+        return super().getresponse()

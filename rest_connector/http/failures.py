@@ -22,6 +22,10 @@ class Failure(Exception):
         self.sent, self.lasting = sent, lasting
 
 
+class StaleConnection(Exception):
+    """The connection had been closed, and the request provably never reached the server."""
+
+
 def cancelled(*, sent: bool = False) -> Failure:
     return Failure("cancelled", "was cancelled", sent=sent, lasting=True)
 

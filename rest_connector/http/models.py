@@ -1,7 +1,7 @@
 """A request and its response. Neither has a repr of its own, since both can hold secrets."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -18,6 +18,9 @@ class HttpRequest:
     `read` chooses the rules for retries and redirects; with `poll`, a read also waits out a 202.
     `idempotent` overrides the setting of that name. A successful body goes to `sink`, if there is
     one, with no limit on its size. `on_bytes` gets the bytes so far, and the total if known.
+
+    NTLM authenticates a connection, not a request. So requests with the same `pool_key` have one
+    connection to themselves, and `in_handshake` marks one that needs that of the request before.
     """
 
     method: str
@@ -29,6 +32,8 @@ class HttpRequest:
     sink: IO[bytes] | None = None
     on_bytes: Callable[[int, int | None], None] | None = None
     poll: bool = True
+    pool_key: Hashable = None
+    in_handshake: bool = False
 
 
 class Headers(Mapping[str, str]):
@@ -58,6 +63,7 @@ class HttpResponse:
     """`file` is the decoded body.
 
     `doubtful`: an earlier attempt may have been processed. `by_303`: a 303 led here.
+    `certificate` is the server's, in DER form.
     """
 
     status: int
@@ -70,6 +76,7 @@ class HttpResponse:
     size: int
     doubtful: bool = False
     by_303: bool = False
+    certificate: bytes | None = None
 
     @property
     def content(self) -> bytes:

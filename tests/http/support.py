@@ -1,6 +1,7 @@
-"""Misbehaving answers, a token server, and small helpers for the HTTP tests."""
+"""Misbehaving responses, a token server, and small helpers for the HTTP tests."""
 
 import contextlib
+import select
 import socket
 import ssl
 import struct
@@ -22,9 +23,9 @@ def numbers(connection, **arguments):
     return connection.read(**arguments)["n"].tolist()
 
 
-def in_turn(*answers):
+def in_turn(*responses):
     """A script that gives each response once, and the last one from then on."""
-    return lambda call: answers[min(call.number, len(answers)) - 1]
+    return lambda call: responses[min(call.number, len(responses)) - 1]
 
 
 def refusal(status, **headers):
@@ -67,6 +68,15 @@ def stall(handler):
     handler.connection.recv(1)
 
 
+def relay(client, server):
+    """Passes bytes both ways, as a proxy's tunnel does, until one side closes."""
+    other = {server: client, client: server}
+    while ready := select.select(list(other), [], [], 10)[0]:
+        if not (data := ready[0].recv(65536)):
+            return
+        other[ready[0]].sendall(data)
+
+
 cut_body = raw(b"HTTP/1.1 200 OK\r\nContent-Length: 50\r\n\r\n[]")
 
 
@@ -92,7 +102,7 @@ def issuing(**more):
 
 
 def oauth(tokens, **fields):
-    """The path is new each time, since ports recur and rotations are remembered by address."""
+    """The path is new each time, since ports recur and rotations are remembered by URL."""
     usual = {
         "token_url": f"{tokens.url}/{uuid.uuid4()}",
         "client_id": "app",

@@ -5,6 +5,7 @@ import sys
 import threading
 import zlib
 
+import brotli
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,9 +13,20 @@ from hypothesis import strategies as st
 from rest_connector import RequestError
 from rest_connector.http import HttpRequest
 from rest_connector.http import body as content
+from rest_connector.http.compression import decompress
 from tests.http.support import ROWS, in_turn, numbers, raw, stall
 from tests.loopback import Answer
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+COMPRESSORS = {
+    "gzip": gzip.compress,
+    "br": lambda data: brotli.compress(data, quality=1),
+    "zstd": zstd.compress,
+}
 TEXT = json.dumps(ROWS).encode()
 MIB = 1024 * 1024
 OK = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n"
@@ -25,13 +37,15 @@ def packed(body, coding="gzip"):
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "response",
     [
         packed(gzip.compress(TEXT)),
         packed(gzip.compress(TEXT[:5]) + gzip.compress(TEXT[5:]) + bytes(9), "X-GZIP"),
         packed(zlib.compress(TEXT), "deflate"),
         packed(zlib.compress(TEXT, wbits=-15), "deflate"),
         packed(gzip.compress(zlib.compress(TEXT)), "deflate, gzip"),
+        packed(brotli.compress(TEXT), "br"),
+        packed(zstd.compress(TEXT[:5]) + zstd.compress(TEXT[5:]), "zstd"),
         packed(TEXT, "UTF-8"),
         raw(OK + b"\r\n", TEXT),
         raw(b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n", OK + b"\r\n", TEXT),
@@ -39,26 +53,31 @@ def packed(body, coding="gzip"):
         raw(OK + b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n" % (len(TEXT), TEXT)),
     ],
 )
-def test_whole_body_in_any_framing(serve, answer):
-    assert numbers(serve(lambda call: answer).connection(max_retries=0)) == [1, 2]
+def test_whole_body_in_any_framing(serve, response):
+    assert numbers(serve(lambda call: response).connection(max_retries=0)) == [1, 2]
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "response",
     [
         packed(gzip.compress(TEXT)[:-4]),
         packed(gzip.compress(TEXT)[:-8] + bytes(8)),
+        packed(brotli.compress(TEXT)[:-1], "br"),
+        packed(brotli.compress(TEXT) + b"more", "br"),
+        packed(zstd.compress(TEXT)[:-1], "zstd"),
+        packed(zstd.compress(TEXT) + zstd.compress(TEXT)[:9], "zstd"),
+        packed(TEXT, "zstd"),
         raw(OK + b"Content-Length: 99\r\n\r\n[]"),
         raw(OK + b"Transfer-Encoding: chunked\r\n\r\n2\r\n[]\r\n"),
         raw(OK + b"Content-Length: 99, 99\r\n\r\n[]"),
         raw(OK + b"Content-Len"),
     ],
 )
-def test_cut_answer_is_noticed(serve, answer):
+def test_cut_response_is_noticed(serve, response):
     with pytest.raises(RequestError) as caught:
-        serve(lambda call: answer).connection(max_retries=0).read()
+        serve(lambda call: response).connection(max_retries=0).read()
     assert caught.value.kind == "cut"
-    assert numbers(serve(in_turn(answer, ROWS)).connection()) == [1, 2]
+    assert numbers(serve(in_turn(response, ROWS)).connection()) == [1, 2]
 
 
 def test_cut_body_of_an_accepted_error_status_is_fetched_again(serve):
@@ -67,15 +86,47 @@ def test_cut_body_of_an_accepted_error_status_is_fetched_again(serve):
     assert api.connection(success_codes="2xx;409").request().content == b"whole"
 
 
+@pytest.mark.parametrize("coding", COMPRESSORS)
 @given(st.lists(st.binary(max_size=200), min_size=1, max_size=3), st.integers(1, 50))
-def test_inflation_does_not_depend_on_the_pieces(members, step):
-    stream = b"".join(map(gzip.compress, members))
+def test_decompression_does_not_depend_on_the_pieces(coding, members, step):
+    # Brotli has no streams of several members.
+    stream = b"".join(map(COMPRESSORS[coding], [b"".join(members)] if coding == "br" else members))
     pieces = [stream[at : at + step] for at in range(0, len(stream), step)]
-    assert b"".join(content.decoded(pieces, ["gzip"])) == b"".join(members)
+    assert b"".join(decompress(pieces, [coding])) == b"".join(members)
+
+
+@pytest.mark.parametrize("coding", COMPRESSORS)
+def test_bomb_is_decompressed_in_small_steps(serve, coding):
+    bomb = COMPRESSORS[coding](bytes(20 * MIB))
+    sizes = [len(piece) for piece in decompress([bomb], [coding])]
+    assert sum(sizes) == 20 * MIB
+    assert max(sizes) <= 2 * MIB
+    api = serve(packed(bomb, coding))
+    with pytest.raises(RequestError) as caught:
+        api.connection(max_response_bytes=MIB).request()
+    assert caught.value.kind == "size"
+    assert "`max_response_bytes`" in caught.value.hint_template
+    assert coding in api.calls[0].headers["Accept-Encoding"]
+
+
+@pytest.mark.parametrize("status", [204, 304])
+def test_no_content_that_is_labelled_chunked_is_not_waited_for(serve, status):
+    api = serve(
+        Answer(status=status, headers={"Transfer-Encoding": "chunked", "Content-Length": None})
+    )
+    connection = api.connection(timeout=5, max_retries=0, success_codes="2xx;304")
+    assert [connection.request().content for _ in range(2)] == [b"", b""]
+
+
+def test_response_with_two_lengths_is_refused(serve):
+    api = serve(lambda call: raw(OK + b"Content-Length: 2\r\nContent-Length: 4\r\n\r\n[]  "))
+    with pytest.raises(RequestError, match="two different lengths") as caught:
+        api.connection(max_retries=0).read()
+    assert (caught.value.kind, caught.value.sent) == ("protocol", True)
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "response",
     [
         stall,
         raw(OK, *[b"X-More: 1\r\n"] * 90, pause=0.05),
@@ -83,9 +134,9 @@ def test_inflation_does_not_depend_on_the_pieces(members, step):
     ],
     ids=["silence", "headers", "body"],
 )
-def test_drip_times_out(serve, answer):
+def test_drip_times_out(serve, response):
     with pytest.raises(RequestError, match="timeout") as caught:
-        serve(lambda call: answer).connection(timeout=0.2, max_retries=0).read()
+        serve(lambda call: response).connection(timeout=0.2, max_retries=0).read()
     assert (caught.value.kind, caught.value.sent) == ("timeout", True)
 
 
@@ -95,11 +146,11 @@ def test_large_body_may_take_longer_than_timeout(serve):
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "response",
     [Answer(bytes(1001)), packed(gzip.compress(bytes(1001))), raw(OK, b"\r\n", bytes(1001))],
 )
-def test_size_limit_is_exact_and_not_retried(serve, answer, tmp_path):
-    api = serve(lambda call: answer)
+def test_size_limit_is_exact_and_not_retried(serve, response, tmp_path):
+    api = serve(lambda call: response)
     with pytest.raises(RequestError, match="max_response_bytes"):
         api.connection(max_response_bytes=1000).request()
     assert len(api.calls) == 1
@@ -108,15 +159,15 @@ def test_size_limit_is_exact_and_not_retried(serve, answer, tmp_path):
 
 
 def test_compressed_body_that_was_measured_first_is_whole(serve, monkeypatch):
-    monkeypatch.setattr(content, "_ON_TRUST", 3 * MIB // 2)
+    monkeypatch.setattr(content, "_STORED_UNMEASURED", 3 * MIB // 2)
     monkeypatch.setattr(content, "_IN_MEMORY", MIB)
     body = b"".join(b"%4099d" % n for n in range(1000))
     assert serve(packed(gzip.compress(body, 1))).connection().request().content == body
 
 
 def test_unknown_compression_is_named(serve):
-    with pytest.raises(RequestError, match=r"br.*Accept-Encoding"):
-        serve(packed(b"...", "br")).connection().read()
+    with pytest.raises(RequestError, match=r"compress.*Accept-Encoding"):
+        serve(packed(b"...", "compress")).connection().read()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The memory cap is Linux's.")
@@ -151,7 +202,7 @@ def test_text_is_left_as_bytes(serve):
     assert serve(Answer(body, "text/plain")).connection().request().content == body
 
 
-def test_address_goes_on_the_wire_unchanged(serve):
+def test_url_goes_on_the_wire_unchanged(serve):
     api, target = serve({}), "/a/../b%2fc;v=1?f[x]=1|2&p=100%25&q=%e9"
     with api.connection()._client.operation() as operation:
         operation.send(HttpRequest("GET", api.url + target))
@@ -180,12 +231,12 @@ def test_refusal_that_comes_before_the_body_has_gone_is_read(serve):
 def test_more_than_ten_connections_are_kept(serve):
     together, ports = threading.Barrier(16), set()
 
-    def answer(handler):
+    def response(handler):
         ports.add(handler.client_address[1])
         together.wait(20)
         Answer({})(handler)
 
-    api = serve(lambda call: answer)
+    api = serve(lambda call: response)
     with api.connection()._client.operation(concurrency=16) as operation:
         futures = [operation.submit(operation.send, HttpRequest("GET", api.url)) for _ in range(48)]
         assert {future.result().status for future in futures} == {200}

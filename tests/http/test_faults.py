@@ -28,7 +28,7 @@ def test_each_row_comes_once_while_a_fifth_of_the_requests_fail(serve, concurren
             dice = random.Random(f"{page}/{attempts[page]}")
             fault = dice.choices(FAULTS, WEIGHTS)[0] if dice.random() < 0.2 else None
             seen.append(fault)
-            # A token that is dead on arrival is a wrong sign-in, not an expiry.
+            # A token that is dead on arrival is wrong credentials, not an expiry.
             if fault is EXPIRE and token in served:
                 oldest_valid = max(oldest_valid, token + 1)
             if token < oldest_valid:

@@ -38,12 +38,13 @@ def interrupted():
 @pytest.fixture(autouse=True, scope="module")
 def imported():
     """So that no Ctrl-C lands in an import."""
+    import rest_connector.http.adapter
     import rest_connector.read  # noqa: F401
 
 
 @posix
 @pytest.mark.parametrize(
-    ("answer", "fields"),
+    ("response", "fields"),
     [
         (stall, {}),
         (stall, {"hedge_after": 0.01}),
@@ -53,14 +54,14 @@ def imported():
         (moved(202, "/job"), {"retry_delay": 50}),
     ],
 )
-def test_ctrl_c_ends_any_wait(serve, answer, fields):
-    api = serve(lambda call: answer if call.number > 1 else [{"n": 0}])
+def test_ctrl_c_ends_any_wait(serve, response, fields):
+    api = serve(lambda call: response if call.number > 1 else [{"n": 0}])
     with interrupted():
         api.connection(pagination="page", **fields).read()
 
 
 @posix
-def test_ctrl_c_during_sign_in(serve):
+def test_ctrl_c_during_authentication(serve):
     fields = oauth(serve(lambda call: stall), oauth_grant="refresh_token", refresh_token="r")
     with interrupted():
         serve(ROWS).connection(**fields).read()
@@ -84,6 +85,16 @@ def test_ctrl_c_while_connecting(stage):
         )._client
         with interrupted(), client.operation() as operation:
             operation.submit(operation.send, HttpRequest("GET", url)).result()
+
+
+@posix
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_ctrl_c_while_a_proxy_is_silent(scheme):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        host = f"127.0.0.1:{silent.getsockname()[1]}"
+        fields = {"proxy": f"{scheme}://{host}", "connect_timeout": 0, "concurrency": 2}
+        with interrupted():
+            connect(f"https://{host}", method="POST", **fields).write(ROWS)
 
 
 def test_stuck_look_up_is_left_behind(monkeypatch):

@@ -1,38 +1,38 @@
 import base64
 import contextlib
 import os
-import select
 import socket
 import ssl
 
 import pytest
 
 from rest_connector import ConfigError, RequestError
-from tests.http.support import ROWS, Authority, closed_port, connect, moved, numbers, refusal
+from tests.http.support import ROWS, Authority, closed_port, connect, moved, numbers, refusal, relay
 
 
 def tunnelling(call):
     """A proxy's script. The targets are this test's own servers."""
 
-    def relay(handler):
+    def tunnel(handler):
         handler.close_connection = True
         with socket.create_connection(("127.0.0.1", int(call.target.split(":")[1]))) as server:
             handler.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            other = {server: handler.connection, handler.connection: server}
-            while ready := select.select(list(other), [], [], 10)[0]:
-                if not (data := ready[0].recv(65536)):
-                    return
-                other[ready[0]].sendall(data)
+            relay(handler.connection, server)
 
-    return relay if call.method == "CONNECT" else [{"n": 99}]
+    return tunnel if call.method == "CONNECT" else [{"n": 99}]
 
 
-@pytest.mark.parametrize(("name", "trusted"), [("127.0.0.1", False), ("other.example", True)])
-def test_certificate_is_verified_and_not_retried(serve, authority, name, trusted):
+@pytest.mark.parametrize(
+    ("name", "trusted", "field"),
+    [("127.0.0.1", False, "ca_bundle"), ("other.example", True, "base_url")],
+)
+def test_certificate_is_verified_and_not_retried(serve, authority, name, trusted, field):
     api = serve(ROWS, tls=authority.server(name))
-    with pytest.raises(RequestError, match="ca_bundle") as caught:
+    with pytest.raises(RequestError, match=field) as caught:
         api.connection(ca_bundle=authority.pem if trusted else None, retry_delay=600).read()
     assert (caught.value.kind, caught.value.sent) == ("tls", False)
+    assert f"`{field}`" in caught.value.hint_template
+    assert caught.value.suggested == {}
 
 
 def test_private_authority_as_text_file_or_variable(serve, authority, tmp_path, monkeypatch):
