@@ -275,7 +275,7 @@ class TrackedConnection(_Base):
     def send(self, data: Any) -> None:
         CURRENT.get().write(data)
 
-    def request(self, *args: Any, **options: Any) -> None:  # type: ignore[override]
+    def request(self, *args: Any, **options: Any) -> None:
         exchange = CURRENT.get()
         if self.sock is None:
             self.connect()
@@ -292,7 +292,7 @@ class TrackedConnection(_Base):
             raise exchange.failure(error) from None
         exchange.note_sent()
 
-    def getresponse(self) -> Any:  # type: ignore[override]
+    def getresponse(self) -> Any:
         exchange = CURRENT.get()
         # Short, so that reads come back to check the deadline.
         self.timeout = min(0.25, exchange.timeout / 10 or math.inf)

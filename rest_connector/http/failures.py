@@ -1,11 +1,5 @@
 """Why no usable response came."""
 
-from typing import TypeVar
-
-from rest_connector.errors import RequestError
-
-_Error = TypeVar("_Error", bound=RequestError)
-
 
 class Failure(Exception):
     """One attempt's failure, inside this package. `what` continues "GET <URL> ...".
@@ -28,8 +22,3 @@ class StaleConnection(Exception):
 
 def cancelled(*, sent: bool = False) -> Failure:
     return Failure("cancelled", "was cancelled", sent=sent, lasting=True)
-
-
-def of_kind(kind: str, error: _Error) -> _Error:
-    error.kind = kind
-    return error

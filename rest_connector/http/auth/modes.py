@@ -18,7 +18,7 @@ _MODES: dict[str, Callable[[AuthContext], Auth]] = {
 def create_auth(context: AuthContext) -> Auth:
     mode = context.settings.auth.auth
     if callable(mode):
-        from rest_connector.http.auth.requests_auth import ObjectCredentials
+        from rest_connector.http.auth.requests_auth import RequestsAuth
 
-        return ObjectCredentials(mode, context.redactor)
+        return RequestsAuth(mode, context.redactor)
     return _MODES[mode](context)

@@ -17,18 +17,18 @@ import requests
 import urllib3
 
 from rest_connector.errors import AuthError, RestConnectorError
-from rest_connector.http.auth.static import Credentials, Send, with_header
+from rest_connector.http.auth.base import Auth, Send
 from rest_connector.http.body import MIB
 from rest_connector.http.failures import Failure
 from rest_connector.http.models import Headers, HttpRequest, HttpResponse
-from rest_connector.secrets.redact import MASK, Redactor
+from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import origin, params_of
 
 _LEGAL_IN_QUERY = "%/:?@!$&'()*+,;="
 _NOT_CREDENTIALS = ("content-", "date", "time", "host", "connection")
 
 
-class ObjectCredentials(Credentials):
+class RequestsAuth(Auth):
     def __init__(self, auth: Callable[..., Any], redactor: Redactor) -> None:
         self._auth, self._redactor = auth, redactor
         self._idle_pool_keys: list[object] = []
@@ -43,12 +43,9 @@ class ObjectCredentials(Credentials):
             with self._as_auth_error(sent=True):
                 for hook in prepared.hooks["response"]:
                     response = changed if (changed := hook(response)) is not None else response
-                if getattr(response, "connection", None) is not resender:
+                if not isinstance(getattr(response, "connection", None), _Resender):
                     return _adopt(response, resender.latest, request)
         return resender.latest
-
-    def preview(self, request: HttpRequest) -> HttpRequest:
-        return with_header(request, "Authorization", MASK)
 
     def _sign(self, request: HttpRequest) -> Any:
         try:

@@ -8,9 +8,6 @@ from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.secrets.redact import MASK
 from rest_connector.urls import add_params, drop_params
 
-Credentials = Auth
-__all__ = ["ApiKey", "Basic", "Bearer", "Credentials", "NoAuth", "Send", "with_header"]
-
 
 class _Static(Auth):
     def __init__(self, context: AuthContext) -> None:
