@@ -1,13 +1,15 @@
 import pytest
 
 from rest_connector import RequestError, WriteError
+from rest_connector.connection import session_of
+from rest_connector.http import HttpRequest
 from tests.http.support import ROWS, in_turn, issuing, moved, numbers, oauth, refusal
 from tests.loopback import Answer
 
 KEY = "key-5f2c9a71"
 
 
-def trail(api):
+def requests_to(api):
     return [(call.method, call.path, call.body) for call in api.calls]
 
 
@@ -18,7 +20,7 @@ def test_read_keeps_its_credentials_at_home(serve, status):
     assert api.calls[1].target == f"/new/place?x=1&k={KEY}"
 
 
-def test_read_goes_elsewhere_bare(serve):
+def test_read_goes_elsewhere_without_credentials(serve):
     other = serve(ROWS)
     api = serve(lambda call: moved(302, f"{other.url}{call.target}&sig=theirs"))
     fields = {"auth": "api_key", "api_key_param": "k", "secret": KEY, "headers": {"X-Tenant": "7"}}
@@ -62,7 +64,7 @@ def test_body_with_the_secret_goes_nowhere_else(serve):
 
 
 @pytest.mark.parametrize(
-    ("answers", "methods"),
+    ("responses", "methods"),
     [
         ([moved(301, "/b")], ["POST", "POST"]),
         ([moved(302, "/b")], ["POST", "POST"]),
@@ -70,8 +72,8 @@ def test_body_with_the_secret_goes_nowhere_else(serve):
         ([moved(303, "/b")], ["POST", "GET"]),
     ],
 )
-def test_read_by_post_keeps_its_query(serve, answers, methods):
-    api = serve(in_turn(*answers, ROWS))
+def test_read_by_post_keeps_its_query(serve, responses, methods):
+    api = serve(in_turn(*responses, ROWS))
     assert numbers(api.connection(method="POST", body={"q": 1})) == [1, 2]
     assert [(c.method, bool(c.body)) for c in api.calls] == [(m, m == "POST") for m in methods]
 
@@ -80,7 +82,7 @@ def test_read_by_post_keeps_its_query(serve, answers, methods):
 def test_write_follows_307_and_308_at_home_only(serve, status):
     api, other = serve(in_turn(moved(status, "/b"), {})), serve({})
     api.connection(method="POST").write(ROWS[:1])
-    assert trail(api) == [("POST", "/items", b'{"n":1}'), ("POST", "/b", b'{"n":1}')]
+    assert requests_to(api) == [("POST", "/items", b'{"n":1}'), ("POST", "/b", b'{"n":1}')]
     with pytest.raises(WriteError, match="another server"):
         serve(moved(status, other.url)).connection(method="POST").write(ROWS)
     assert not other.calls
@@ -127,6 +129,22 @@ def test_redirects_can_be_switched_off(serve):
         serve(moved(302, "/b")).connection(follow_redirects=False).read()
 
 
+@pytest.mark.parametrize(
+    ("method", "fields", "hint"),
+    [
+        ("GET", {"follow_redirects": False}, "Change base_url, or set follow_redirects."),
+        ("POST", {}, "Put that URL in base_url and resource_path."),
+    ],
+)
+def test_target_is_in_the_detail_and_not_in_the_hint(serve, method, fields, hint):
+    connection = serve(moved(302, "/call-us")).connection(**fields)
+    with pytest.raises(RequestError) as caught, session_of(connection).operation() as operation:
+        request = HttpRequest(method, connection.base_url, read=method == "GET")
+        operation.check(operation.send(request))
+    assert "/call-us" in caught.value.detail
+    assert (caught.value.hint, caught.value.suggested) == (hint, {})
+
+
 def test_location_in_utf_8(serve):
     api = serve(in_turn(moved(302, "/bücher 1".encode().decode("latin-1")), ROWS))
     api.connection().read()
@@ -134,7 +152,7 @@ def test_location_in_utf_8(serve):
 
 
 @pytest.mark.parametrize(
-    ("answers", "paths"),
+    ("responses", "paths"),
     [
         ([moved(202, "/job"), Answer(status=202)], ["/job", "/job"]),
         ([Answer({"status_url": "/job"}, status=202), moved(303, "/out")], ["/job", "/out"]),
@@ -144,11 +162,11 @@ def test_location_in_utf_8(serve):
         ),
     ],
 )
-def test_202_is_polled_until_the_result(serve, answers, paths, tmp_path):
-    api = serve(in_turn(*answers, ROWS))
+def test_202_is_polled_until_the_result(serve, responses, paths, tmp_path):
+    api = serve(in_turn(*responses, ROWS))
     assert numbers(api.connection(method="POST", body={})) == [1, 2]
-    assert trail(api)[1:] == [("GET", path, b"") for path in paths]
-    saved = serve(in_turn(*answers, Answer(b"whole"))).connection().download(tmp_path / "a.txt")
+    assert requests_to(api)[1:] == [("GET", path, b"") for path in paths]
+    saved = serve(in_turn(*responses, Answer(b"whole"))).connection().download(tmp_path / "a.txt")
     assert saved.read_bytes() == b"whole"
 
 
@@ -167,14 +185,14 @@ def test_state_of_a_job_is_never_taken_for_its_result(serve, states):
 
 
 @pytest.mark.parametrize(
-    ("answers", "said"),
+    ("responses", "said"),
     [
         ([Answer({"queued": True}, status=202)], "no URL"),
         ([moved(202, "/job")], "max_retry_wait"),
         ([moved(202, "/job"), {"status": "failed"}], "job failed"),
     ],
 )
-def test_202_without_a_result_raises(serve, answers, said):
+def test_202_without_a_result_raises(serve, responses, said):
     limit = 0.1 if said == "max_retry_wait" else None
     with pytest.raises(RequestError, match=said):
-        serve(in_turn(*answers)).connection(max_retry_wait=limit).read()
+        serve(in_turn(*responses)).connection(max_retry_wait=limit).read()

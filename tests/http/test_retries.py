@@ -8,6 +8,7 @@ import pytest
 
 from rest_connector import RequestError
 from rest_connector.config import validate
+from rest_connector.connection import session_of
 from rest_connector.http import HttpRequest, keep_alive
 from rest_connector.http.retry import backoff as delay_before
 from tests.http.support import (
@@ -119,7 +120,7 @@ def test_unknown_host(monkeypatch):
 
 def test_doubt_about_an_earlier_attempt_is_kept(serve):
     api = serve(in_turn(hang_up, refusal(404)))
-    with api.connection()._session.operation() as operation:
+    with session_of(api.connection()).operation() as operation:
         assert operation.send(HttpRequest("DELETE", api.url, read=False)).doubtful
         assert not operation.send(HttpRequest("DELETE", api.url, read=False)).doubtful
 
@@ -207,7 +208,7 @@ def test_success_starts_the_breaker_count_again(serve):
 
 def test_abandoned_failures_do_not_trip_the_breaker(serve):
     api = serve(in_turn(refusal(500), refusal(500), ROWS))
-    with api.connection(breaker_failures=2, max_retries=1)._session.operation() as operation:
+    with session_of(api.connection(breaker_failures=2, max_retries=1)).operation() as operation:
         guess = operation.submit(operation.send, HttpRequest("GET", api.url))
         assert wait([guess], 30).done
         operation.abandon(guess)

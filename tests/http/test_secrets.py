@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from requests.auth import HTTPBasicAuth
 
 from rest_connector import Connection, RequestError, RestConnectorError
+from rest_connector.connection import session_of
 from rest_connector.secrets.redact import Redactor
 from tests.http.support import closed_port, cut_body, everything_in, moved, raw, reset, stall
 from tests.loopback import Answer
@@ -20,7 +21,7 @@ from tests.loopback import Answer
 MARK = "Zq7marked"
 SECRET = f'{MARK}/+ é&"{MARK}'
 OAUTH = {"auth": "oauth2", "client_id": "app", "secret": SECRET}
-SIGN_INS = {
+AUTH_FIELDS = {
     "basic": {"auth": "basic", "username": "u", "secret": SECRET},
     "key as user": {"auth": "basic", "username": SECRET},
     "bearer": {"auth": "bearer", "secret_env": "MARKED"},
@@ -70,13 +71,15 @@ def leaks(text):
     return [line for line in text.splitlines() if any(mark in line for mark in [MARK, *marks])]
 
 
-@pytest.mark.parametrize("sign_in", SIGN_INS)
-def test_marked_secret_turns_up_nowhere(serve, authority, sign_in, caplog, monkeypatch, tmp_path):
+@pytest.mark.parametrize("auth_fields", AUTH_FIELDS)
+def test_marked_secret_turns_up_nowhere(
+    serve, authority, auth_fields, caplog, monkeypatch, tmp_path
+):
     caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("MARKED", f"{SECRET}\n")
     issue = {"access_token": f"{MARK}-7", "refresh_token": f"{MARK}-8"}
     api, tokens, other = serve([]), serve(issue), serve(Answer(status=404))
-    fields = SIGN_INS[sign_in] | {"max_retries": 1}
+    fields = AUTH_FIELDS[auth_fields] | {"max_retries": 1}
     if "client_id" in fields:
         fields["token_url"] = tokens.url
     shown = []
@@ -184,7 +187,9 @@ def test_short_secrets_and_harmless_values_garble_nothing(serve):
     connection = api.connection(auth="bearer", secret="t", query_params=params)
     with pytest.raises(RequestError, match="an id is not a valid created_at"):
         connection.read()
-    assert not connection._session.redactor.holds_secret("/t?id=a&by=created_at&pageToken=CAESBggB")
+    assert not session_of(connection).redactor.holds_secret(
+        "/t?id=a&by=created_at&pageToken=CAESBggB"
+    )
 
 
 def test_repr_keeps_what_is_no_secret():
