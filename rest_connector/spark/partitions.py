@@ -8,7 +8,7 @@ import contextlib
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from rest_connector.config import Settings
@@ -16,6 +16,7 @@ from rest_connector.errors import IncompleteReadError
 from rest_connector.http import Session
 from rest_connector.read import ReadArguments, Reader
 from rest_connector.read.page_iterator import Bound
+from rest_connector.read.paginators import paginator_for
 from rest_connector.read.state import PaginationState
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ def plan(
         return [Partition()]
     if arguments.get("for_each") is not None:
         return _split_by_parents(whole, most, has_secret)
-    if paging.pagination not in ("page", "offset") or not paging.check_total:
+    if not paginator_for(settings).numbered or not paging.check_total:
         return [Partition()]
     if not has_secret:
         log.warning("The driver lacks the secret to ask for the total, so one task reads all.")
@@ -66,7 +67,7 @@ def open_reader(
         arguments = {**arguments, "for_each": arguments["for_each"][: part.parents]}
     with Reader(settings, session, arguments, resume=part.resume, until=part.until) as reader:
         yield reader
-    if part.total is None or (paging := reader.ledger) is None:
+    if part.total is None or (paging := reader.state) is None:
         return
     # Partitions are read at different times. Rows that are added at the end move no others.
     shrank = (paging.smallest_total or 0) < part.total
@@ -89,8 +90,7 @@ def _split_by_parents(whole: Reader, most: int, has_secret: bool) -> list[Partit
     if has_secret:
         # The first page with records fixes their path and format for all partitions.
         with whole:
-            steps = (step for step in whole.steps(most_pages=1) if step.checkpoint and whole.rows)
-            layout = next((step.checkpoint["layout"] for step in steps if step.checkpoint), {})
+            layout = next((point["layout"] for point in _checkpoints(whole) if whole.rows), {})
     return [
         Partition({"parent": start, "layout": layout if start else {}}, parents=stop)
         for start, stop in pairwise(_cuts(count, min(most, count)))
@@ -102,23 +102,19 @@ def _first_checkpoints(
 ) -> list[dict[str, Any]]:
     """The checkpoints after each of the first pages."""
     one_by_one = replace(settings, pace=replace(settings.pace, concurrency=1))
-    checkpoints = []
     with Reader(one_by_one, session, {"params": arguments.get("params")}) as reader:
-        for step in reader.steps(most_pages=1):
-            checkpoints += [step.checkpoint] if step.checkpoint else []
-            if len(checkpoints) == pages:
-                break
-    return checkpoints
+        return list(islice(_checkpoints(reader), pages))
+
+
+def _checkpoints(reader: Reader) -> Iterator[dict[str, Any]]:
+    return (step.checkpoint for step in reader.steps(most_pages=1) if step.checkpoint)
 
 
 def _first_fingerprint(
     settings: Settings, session: Session, arguments: ReadArguments
 ) -> str | None:
-    checkpoints = _first_checkpoints(settings, session, arguments, pages=1)
-    return next(
-        (fingerprint for point in checkpoints for fingerprint in point["ledger"]["fingerprints"]),
-        None,
-    )
+    first = _first_checkpoints(settings, session, arguments, pages=1)
+    return next(iter(first[0]["ledger"]["fingerprints"]), None) if first else None
 
 
 def _split_by_pages(

@@ -12,6 +12,7 @@ from rest_connector.http import Session
 from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, override_params
 from rest_connector.read import ReadArguments, Reader
+from rest_connector.read.paginators import paginator_for
 from rest_connector.secrets.redact import MASK, names_credential
 from rest_connector.sync.state import digest
 from rest_connector.sync.watermark import Lookback, Watermark
@@ -46,7 +47,7 @@ class SyncJob:
         self.mode_was_given = _parse_name("mode", mode) is not None
         self.mode = _parse_mode(_parse_name("mode", mode), self.key, self.field)
         self.full_refresh = bool(full_refresh)
-        self.pages_by_key = settings.paging.pagination == "keyset"
+        self.paginator = paginator_for(settings)
         self.start = None if start in (None, "") else Watermark.given(start)
         self.lookback = None if lookback in (None, "") else Lookback.given(lookback)
         self._session, self._settings = session, settings

@@ -17,6 +17,7 @@ from typing import Any
 
 from rest_connector.errors import ParseError, RequestError
 from rest_connector.read import ReadStep
+from rest_connector.read.paginators import Keyset
 from rest_connector.read.state import PaginationState
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.state import StagedRead
@@ -47,11 +48,12 @@ def check_first_page(
     stored = PaginationState(**checkpoint["ledger"])
     if not stored.position or paging is None:
         return
-    is_numbered = bool(stored.position.keys() & {"page", "offset"})
+    is_numbered = job.paginator.numbered
     if paging.position is None and not any(batch.rows for batch in page.batches):
         # An expired position may get an empty page or a 404, and so look like the end.
         was_short = paging.last_was_short or paging.rows == paging.last_size
-        if not (paging.total_confirms or job.pages_by_key or (is_numbered and was_short)):
+        never_expires = isinstance(job.paginator, Keyset)
+        if not (paging.total_confirms or never_expires or (is_numbered and was_short)):
             raise CannotResume("it gave no rows.")
     # A numbered position skips rows after a deletion. After an insert it repeats some, which
     # is harmless only with a key.

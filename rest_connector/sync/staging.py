@@ -102,7 +102,7 @@ class Stager:
             try:
                 for step in self.reader.steps(most_pages=1):
                     if checkpoint and not self._got_page:
-                        check_first_page(self._job, checkpoint, step, self.reader.ledger)
+                        check_first_page(self._job, checkpoint, step, self.reader.state)
                     self._got_page = True
                     self._add(step)
             except (RequestError, ParseError, KeyboardInterrupt):
