@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from rest_connector import saved
-from rest_connector.cli import credentials
+from rest_connector.cli import prompts
 from rest_connector.cli.notes import note
 from rest_connector.cli.options import (
     Flags,
@@ -41,7 +41,7 @@ def command() -> None:
 @click.option("--json", "in_json", is_flag=True, help="Print JSON.")
 def list_(in_json: bool) -> None:
     """Lists the saved connections."""
-    from rest_connector.cli.display import console
+    from rest_connector.cli.output import console
 
     rows = [_summary(name) for name in saved.names()]
     if in_json:
@@ -100,8 +100,8 @@ def add(
     else:
         fields = merged(_imported(curl, flags) if curl is not None else {}, flags.fields)
         if flags.ask_secret:
-            fields["secret"] = credentials.ask("secret", fields)
-        fields |= credentials.ask_for_missing(fields)
+            fields["secret"] = prompts.ask("secret", fields)
+        fields |= prompts.ask_for_missing(fields)
     _report(saved.save(name, fields, here=here, new=not replace))
 
 
@@ -121,7 +121,7 @@ def edit(name: str, unset: Sequence[str], ask_missing: bool, flags: Flags) -> No
     after = merged(before.fields | changes, flags.fields)
     changes |= {field: after[field] for field in flags.fields}
     if flags.ask_secret:
-        changes["secret"] = credentials.ask("secret", after)
+        changes["secret"] = prompts.ask("secret", after)
     where = saved.edit(name, changes)
     if ask_missing:
         where = saved.edit(name, {}, _missing(saved.show(name)))
@@ -198,7 +198,7 @@ def _missing(found: saved.Saved) -> dict[str, str]:
         note(
             f"{found.name} needs {listed(slots, 'and')} for {listed(filter(None, servers), 'and')}."
         )
-    return {slot: credentials.ask(slot, found.fields) for slot in slots}
+    return {slot: prompts.ask(slot, found.fields) for slot in slots}
 
 
 def _report(where: saved.SavedAs) -> None:

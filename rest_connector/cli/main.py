@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from rest_connector.cli.failure import reported
+from rest_connector.cli.errors import reported
 from rest_connector.messages import nearest
 from rest_connector.version import VERSION
 

@@ -15,8 +15,8 @@ from urllib.parse import unquote
 
 import click
 
-from rest_connector.cli import credentials
-from rest_connector.cli.failure import flag_of
+from rest_connector.cli import prompts
+from rest_connector.cli.errors import flag_of
 from rest_connector.cli.notes import showing_log
 from rest_connector.config import FIELDS, Field
 from rest_connector.config.validation import SECRET_SOURCES
@@ -125,7 +125,7 @@ def connection_from(address: str, flags: Flags, **defaults: Any) -> Connection:
         return Connection(**fields_from(address, flags, **defaults))
     changes = dict(flags.fields)
     if flags.ask_secret:
-        changes["secret"] = credentials.ask("secret", changes)
+        changes["secret"] = prompts.ask("secret", changes)
     if joined := changes.keys() & {"query_params", "headers"}:
         from rest_connector import saved
 
@@ -148,8 +148,8 @@ def fields_from(address: str, flags: Flags, *, ask: bool = True, **defaults: Any
         own |= _sign_in_within(own["base_url"], flags)
     fields = merged(defaults | own, flags.fields)
     if flags.ask_secret:
-        fields["secret"] = credentials.ask("secret", fields)
-    return fields | credentials.ask_for_missing(fields) if ask else fields
+        fields["secret"] = prompts.ask("secret", fields)
+    return fields | prompts.ask_for_missing(fields) if ask else fields
 
 
 def is_address(address: str) -> bool:
@@ -229,7 +229,7 @@ def _take(field: Field, values: dict[str, Any]) -> Any:
         if value is not None:
             raise ConfigError(f"{flag} can't be given beside another source of the same value.")
         if source == "env":
-            value = credentials.from_variable(place, flag)
+            value = prompts.from_variable(place, flag)
         else:
             value = read_text(place, called=f"The file that {flag} names" if field.secret else None)
     return value

@@ -58,7 +58,7 @@ def _to_file(
 
 
 def _to_table(connection: Connection, arguments: dict[str, Any]) -> None:
-    from rest_connector.cli.display import MOST_ROWS, show_frame
+    from rest_connector.cli.output import MOST_ROWS, show_frame
 
     with showing_progress("Reading") as progress:
         frame = connection.read(progress=progress, **arguments)

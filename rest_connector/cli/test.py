@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rest_connector import saved
-from rest_connector.cli.failure import Exit, fail
+from rest_connector.cli.errors import Exit, fail
 from rest_connector.cli.notes import note
 from rest_connector.cli.options import Flags, connection_command, connection_from, is_address
 from rest_connector.config import ResponseFields, snippets
@@ -87,7 +87,7 @@ def command(
 def _show(report: TestReport) -> None:
     from rich.text import Text
 
-    from rest_connector.cli.display import console
+    from rest_connector.cli.output import console
     from rest_connector.diagnose.report import check_lines, preview_lines
 
     out, data = console(), report.to_dict()
@@ -120,7 +120,7 @@ def _to_paste(
 def _show_code(pasted: dict[str, str]) -> None:
     from rich.text import Text
 
-    from rest_connector.cli.display import console
+    from rest_connector.cli.output import console
 
     out = console()
     for title, code in pasted.items():

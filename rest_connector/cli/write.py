@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from rest_connector.cli.failure import Exit, fail
+from rest_connector.cli.errors import Exit, fail
 from rest_connector.cli.notes import note, showing_progress
 from rest_connector.cli.options import Flags, connection_command, connection_from
 from rest_connector.cli.reading import column_and_type

@@ -46,7 +46,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote
 
-from rest_connector.demo import data, reads, writes
+from rest_connector.demo import data, routes as reads, writes
 from rest_connector.demo.exchange import Asked, Reply, refusal
 
 USER = "demo"

@@ -4,7 +4,7 @@ import { call, connectionPath, takeToken } from "./api.js";
 import { confirmDanger } from "./dialogs.js";
 import { button, el, fill, notice, placeholder } from "./dom.js";
 import { askDelete, Editor } from "./editor.js";
-import { drawShelf, routeOf } from "./shelf.js";
+import { drawShelf, routeOf } from "./sidebar.js";
 
 const main = document.getElementById("main");
 let editor = null;

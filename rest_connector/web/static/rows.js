@@ -3,7 +3,7 @@
 import { LITERAL } from "./controls.js";
 import { button, counted, el, fill, icon, notice, whileBusy } from "./dom.js";
 import { Row } from "./form.js";
-import { Reading } from "./reading.js";
+import { Reading } from "./row_options.js";
 
 const EXAMPLE = 'name,email\nAda,ada@example.com\n\nor [{"name": "Ada"}]';
 
