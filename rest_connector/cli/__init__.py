@@ -1,1 +1,1 @@
-"""The command line: thin, with no logic of its own."""
+"""The command line: one module for each command, which turns arguments into a library call."""

@@ -9,12 +9,11 @@ import click
 
 from rest_connector import saved
 from rest_connector.cli import prompts
-from rest_connector.cli.notes import note
+from rest_connector.cli.output import console, note
 from rest_connector.cli.options import (
     Flags,
     connection_command,
     fields_from,
-    merged,
     verbose_option,
 )
 from rest_connector.config import FIELDS, snippets
@@ -23,9 +22,8 @@ from rest_connector.config.secret_fields import PAIR_FIELDS, as_json
 from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest, printable
-from rest_connector.params import parse_params
+from rest_connector.config.merge import drop_replaced_auth, merge_fields, unset_fields
 
-_SIGN_IN = ("auth", "username", "header_name", "api_key_prefix", "api_key_param")
 
 
 @click.group("connections")
@@ -41,16 +39,18 @@ def command() -> None:
 @click.option("--json", "in_json", is_flag=True, help="Print JSON.")
 def list_(in_json: bool) -> None:
     """Lists the saved connections."""
-    from rest_connector.cli.output import console
-
-    rows = [_summary(name) for name in saved.names()]
+    rows = [
+        # Scripts know the URL by the key "address".
+        {"name": row["name"], "method": "?", "auth": "?", "address": row.pop("url", "?")} | row
+        for row in saved.summaries()
+    ]
     if in_json:
         click.echo(json.dumps(rows, indent=2))
     elif not rows:
-        note("No connection is saved. Add one with: rest-connector connections add NAME ADDRESS")
+        note("No connection is saved. Add one with: rest-connector connections add NAME URL")
     else:
-        keys = ("name", "method", "auth", "address")
-        lines = [keys, *([printable(row[key]) for key in keys] for row in rows)]
+        lines = [["name", "method", "auth", "url"]]
+        lines += [[printable(row[key]) for key in (*lines[0][:3], "address")] for row in rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
             console().print("  ".join(map(str.ljust, line, widths)).rstrip())
@@ -83,26 +83,26 @@ def show(name: str, form: str | None) -> None:
 
 @connection_command("add")
 @click.argument("name")
-@click.argument("address", required=False)
+@click.argument("url", required=False)
 @click.option(
     "--from-curl", "curl", metavar="LINE", help="A curl line, or - to read it from stdin."
 )
 @click.option("--here", is_flag=True, help="Save in the working folder, starting a file there.")
 @click.option("--replace", is_flag=True, help="Save over a connection of this name.")
 def add(
-    name: str, address: str | None, curl: str | None, here: bool, replace: bool, flags: Flags
+    name: str, url: str | None, curl: str | None, here: bool, replace: bool, flags: Flags
 ) -> None:
-    """Saves ADDRESS, or a curl line, and the flags under NAME."""
-    if (address is None) == (curl is None) and (curl or "base_url" not in flags.fields):
+    """Saves URL, or a curl line, and the flags under NAME."""
+    if (url is None) == (curl is None) and (curl or "base_url" not in flags.fields):
         raise ConfigError("Give a URL or --from-curl, and not both.")
-    if address is not None:
-        fields = fields_from(address, flags)
+    if url is not None:
+        fields = fields_from(url, flags)
     else:
-        fields = merged(_imported(curl, flags) if curl is not None else {}, flags.fields)
+        fields = merge_fields(_import_curl(curl, flags) if curl is not None else {}, flags.fields)
         if flags.ask_secret:
             fields["secret"] = prompts.ask("secret", fields)
         fields |= prompts.ask_for_missing(fields)
-    _report(saved.save(name, fields, here=here, new=not replace))
+    _report_saved(saved.save(name, fields, here=here, new=not replace))
 
 
 @connection_command("edit")
@@ -117,15 +117,15 @@ def add(
 def edit(name: str, unset: Sequence[str], ask_missing: bool, flags: Flags) -> None:
     """Changes the fields that the flags name. Headers and parameters join the saved ones."""
     before = saved.show(name)
-    changes = _unset(before.fields, unset)
-    after = merged(before.fields | changes, flags.fields)
+    changes = unset_fields(before.fields, unset)
+    after = merge_fields(before.fields | changes, flags.fields)
     changes |= {field: after[field] for field in flags.fields}
     if flags.ask_secret:
         changes["secret"] = prompts.ask("secret", after)
     where = saved.edit(name, changes)
     if ask_missing:
-        where = saved.edit(name, {}, _missing(saved.show(name)))
-    _report(where)
+        where = saved.edit(name, {}, _ask_missing(saved.show(name)))
+    _report_saved(where)
 
 
 @command.command("copy")
@@ -134,7 +134,7 @@ def edit(name: str, unset: Sequence[str], ask_missing: bool, flags: Flags) -> No
 @verbose_option
 def copy(name: str, new_name: str) -> None:
     """Saves a connection, with its secrets, under a second name."""
-    _report(saved.duplicate(name, new_name))
+    _report_saved(saved.duplicate(name, new_name))
 
 
 @command.command("remove")
@@ -149,49 +149,15 @@ command.add_command(add)
 command.add_command(edit)
 
 
-def _summary(name: str) -> dict[str, str]:
-    try:
-        found = saved.show(name)
-    except ConfigError as error:
-        return {"name": name, "method": "?", "auth": "?", "address": "?", "error": str(error)}
-    fields = found.fields
-    parts = [fields.get("base_url", "").rstrip("/"), fields.get("resource_path", "").lstrip("/")]
-    return {
-        "name": name,
-        "method": fields.get("method", "GET"),
-        "auth": fields.get("auth", "none"),
-        "address": "/".join(filter(None, parts)),
-        "file": str(found.file),
-    }
-
-
-def _imported(curl: str, flags: Flags) -> dict[str, Any]:
+def _import_curl(curl: str, flags: Flags) -> dict[str, Any]:
     imported = from_curl(sys.stdin.read() if curl == "-" else curl)
     for sentence in imported.notes:
         note(f"Warning: {sentence}")
-    replaced = set(_SIGN_IN) if "auth" in flags.fields else set()
-    if flags.ask_secret or not flags.fields.keys().isdisjoint(SECRET_SOURCES):
-        replaced.update(SECRET_SOURCES)
-    return {name: value for name, value in imported.fields.items() if name not in replaced}
+    changed = [*flags.fields, "secret"] if flags.ask_secret else flags.fields
+    return drop_replaced_auth(imported.fields, changed)
 
 
-def _unset(fields: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
-    changes: dict[str, Any] = {}
-    for name in names:
-        field, _, entry = name.partition(".")
-        field = field.replace("-", "_")
-        if field not in FIELDS or (entry and field not in PAIR_FIELDS):
-            raise ConfigError(f"{name} isn't a field.{nearest(field, FIELDS)}")
-        pairs = parse_params(changes.get(field, fields.get(field)) or ()) if entry else ()
-        spelling = str.lower if field == "headers" else str
-        kept = [pair for pair in pairs if spelling(pair[0]) != spelling(entry)]
-        if entry and len(kept) == len(pairs):
-            raise ConfigError(f"{field} has no {entry}.{nearest(entry, dict(pairs))}")
-        changes[field] = [pair[0] if pair[1] is None else pair for pair in kept] or None
-    return changes
-
-
-def _missing(found: saved.Saved) -> dict[str, str]:
+def _ask_missing(found: saved.Saved) -> dict[str, str]:
     slots = [slot for slot, stored in found.stored().items() if not stored]
     servers = [found.fields.get(name) for name in ("base_url", "token_url", "proxy")]
     if slots:
@@ -201,5 +167,5 @@ def _missing(found: saved.Saved) -> dict[str, str]:
     return {slot: prompts.ask(slot, found.fields) for slot in slots}
 
 
-def _report(where: saved.SavedAs) -> None:
+def _report_saved(where: saved.SavedAs) -> None:
     note(f"Saved {where.name} in {where.file}.")

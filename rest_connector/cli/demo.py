@@ -39,7 +39,7 @@ def command() -> None:
                 out.print(Text("    ") + line if line else "")
             out.print()
             exec(step.code, variables)
-    out.print("\nNow try an API of your own: rest-connector read ADDRESS")
+    out.print("\nNow try an API of your own: rest-connector read URL")
 
 
 @contextlib.contextmanager

@@ -1,17 +1,20 @@
-"""How a command ends: a few lines on stderr, and an exit code that a script can act on."""
+"""Turns an error into a few lines on stderr, with settings shown as flags, and an exit code."""
 
 import contextlib
 import enum
+import functools
 import os
-import re
+import shlex
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from typing import NoReturn
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn
+
+import click
 
 from rest_connector import errors
-from rest_connector.cli.notes import note
+from rest_connector.cli.output import note
 from rest_connector.config import FIELDS
 
 
@@ -28,6 +31,8 @@ class Exit(enum.IntEnum):
     TERMINATED = 143
 
 
+# Settings that a hint shows by another flag than the one of their own name.
+_USUAL_FLAGS = {"headers": "-H", "query_params": "-p", "params": "-p", "dtypes": "--dtype"}
 _CODES = {
     errors.ConfigError: Exit.USAGE,
     errors.RequestError: Exit.REQUEST,
@@ -41,16 +46,9 @@ class _Terminated(KeyboardInterrupt):
     """A scheduler's SIGTERM, which cleans up and reports as Ctrl-C does."""
 
 
-def fail(message: str, code: Exit) -> NoReturn:
-    note(f"Error: {message}")
-    if flags := _flags_named(message):
-        note(f"On the command line: {', '.join(flags)}")
-    sys.exit(code)
-
-
 @contextlib.contextmanager
-def reported() -> Iterator[None]:
-    """Ends the program without a traceback. Every command runs inside this."""
+def reporting_errors(ctx: click.Context) -> Iterator[None]:
+    """Ends the program without a traceback. `ctx` is that of the top command."""
     try:
         with _sigterm_interrupts():
             yield
@@ -58,7 +56,8 @@ def reported() -> Iterator[None]:
                 sys.stdout.flush()
     except errors.RestConnectorError as error:
         codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
-        fail(str(error), next(codes, Exit.FAILED))
+        note(f"Error: {_describe(error, _options_in_use(ctx))}")
+        sys.exit(next(codes, Exit.FAILED))
     except KeyboardInterrupt as interrupt:
         note("\n".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]))
         sys.exit(Exit.TERMINATED if isinstance(interrupt, _Terminated) else Exit.INTERRUPTED)
@@ -68,17 +67,41 @@ def reported() -> Iterator[None]:
     except OSError as error:
         _discard_stdout()
         place = f": {error.filename}" if error.filename else ""
-        fail(f"{error.strerror or error}{place}.", Exit.FAILED)
+        note(f"Error: {error.strerror or error}{place}.")
+        sys.exit(Exit.FAILED)
 
 
 def flag_of(field: str) -> str:
     return f"--{field.replace('_', '-')}"
 
 
-def _flags_named(message: str) -> list[str]:
-    """The flags for the fields that a message names. A plain word counts only before `=`."""
-    names = re.findall(r"(?<![\w?&/.-])([a-z]+(?:_[a-z]+)+\b|[a-z]+(?==))", message)
-    return [flag_of(name) for name in dict.fromkeys(names) if name in FIELDS]
+def _describe(error: errors.RestConnectorError, options: Mapping[str, click.Option]) -> str:
+    as_flag = functools.partial(_format_setting, options)
+    text = error.message(as_flag)
+    # A problem names its field by the keyword, so the flags follow on a line of their own.
+    fields = error.problems if isinstance(error, errors.ConfigError) else {}
+    flags = [flag for name in fields if (flag := as_flag(name, None)) != name]
+    return f"{text}\nOn the command line: {', '.join(flags)}" if flags else text
+
+
+def _format_setting(options: Mapping[str, click.Option], name: str, value: Any) -> str:
+    """A setting as a flag, such as --first-page 0. Without a flag, it stays a keyword."""
+    flag = _USUAL_FLAGS.get(name, flag_of(name))
+    option = options.get(flag)
+    if option is not None and option.is_flag and value is False:
+        return next(iter(option.secondary_opts), f"no {flag}")
+    if option is None:
+        return errors.as_keyword(name, value)
+    return flag if value is None or option.is_flag else f"{flag} {shlex.quote(str(value))}"
+
+
+def _options_in_use(ctx: click.Context) -> dict[str, click.Option]:
+    """The options of the command that is running, by flag."""
+    assert isinstance(ctx.command, click.Group)
+    command = ctx.command.get_command(ctx, ctx.invoked_subcommand or "")
+    commands = command.commands.values() if isinstance(command, click.Group) else [command]
+    params = [param for one in commands if one for param in one.params]
+    return {flag: one for one in params if isinstance(one, click.Option) for flag in one.opts}
 
 
 def _discard_stdout() -> None:

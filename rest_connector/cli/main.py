@@ -5,21 +5,21 @@ from typing import Any
 
 import click
 
-from rest_connector.cli.errors import reported
+from rest_connector.cli.errors import reporting_errors
 from rest_connector.messages import nearest
 from rest_connector.version import VERSION
 
-# Name -> the module that holds its `command`, and its line in the help.
+# Each command's line in the help. The module of the same name holds its `command`.
 COMMANDS = {
-    "read": ("read", "Read every row into a table or a file."),
-    "write": ("write", "Send the rows of a file to an API."),
-    "test": ("test", "Check a connection and suggest its settings."),
-    "connections": ("connections", "Save, list, show and remove connections."),
-    "request": ("request", "Send one request and print the response."),
-    "download": ("download", "Save a response as a file."),
-    "sync": ("sync", "Load a database table, and keep it up to date."),
-    "ui": ("ui", "Set up and try connections in a web page."),
-    "demo": ("demo", "See it work on a sample API, with no network or account."),
+    "read": "Read every row into a table or a file.",
+    "write": "Send the rows of a file to an API.",
+    "test": "Check a connection and suggest its settings.",
+    "connections": "Save, list, show and remove connections.",
+    "request": "Send one request and print the response.",
+    "download": "Save a response as a file.",
+    "sync": "Load a database table, and keep it up to date.",
+    "ui": "Set up and try connections in a web page.",
+    "demo": "See it work on a sample API, with no network or account.",
 }
 
 
@@ -30,7 +30,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"rest_connector.cli.{COMMANDS[cmd_name][0]}")
+        module = importlib.import_module(f"rest_connector.cli.{cmd_name}")
         command: click.Command = module.command
         return command
 
@@ -40,16 +40,16 @@ class _Commands(click.Group):
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
             # Click would quote the word, and a URL can hold a credential.
             if not args[0].replace("-", "").isalpha():
-                ctx.fail("A command comes first, as in: rest-connector read ADDRESS")
+                ctx.fail("A command comes first, as in: rest-connector read URL")
             ctx.fail(f"{args[0]} isn't a command.{nearest(args[0], COMMANDS)}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+            formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        with reported():
+        with reporting_errors(ctx):
             return super().invoke(ctx)
 
 

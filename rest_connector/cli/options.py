@@ -1,14 +1,15 @@
-"""A flag for every field, and the connection that a URL and the flags describe.
+"""The flags that commands share, and the connection that a URL and the flags describe.
 
 @connection_command()
-@click.argument("address")
-def command(address: str, flags: Flags) -> None:
-    with connection_from(address, flags) as connection: ...
+@click.argument("url")
+def command(url: str, flags: Flags) -> None:
+    with connection_from(url, flags) as connection: ...
 """
 
 import functools
+import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -17,13 +18,13 @@ import click
 
 from rest_connector.cli import prompts
 from rest_connector.cli.errors import flag_of
-from rest_connector.cli.notes import showing_log
+from rest_connector.cli.output import showing_log
 from rest_connector.config import FIELDS, Field
 from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
 from rest_connector.files.atomic import read_text
-from rest_connector.params import override_params, parse_headers, parse_params
+from rest_connector.config.merge import merge_fields
 from rest_connector.urls import split_url
 
 _SHORT_FORMS = {
@@ -35,14 +36,42 @@ _SHORT_FORMS = {
 _METAVARS = {"params": "NAME=VALUE", "headers": "'NAME: VALUE'", "integer": "N", "number": "N"}
 _REPEATED = ("params", "headers", "words")
 _HELP = {
-    "base_url": "Replaces a saved connection's address, or the part of ADDRESS before the path.",
+    "base_url": "Replaces a saved connection's base URL, or the part of URL before the path.",
     "query_params": "A parameter. Repeat the flag for more.",
     "headers": "A header. Repeat the flag for more. An empty one isn't sent.",
-    "auth": "How to sign in.",
+    "auth": "The kind of authentication.",
     "secret": FIELDS["secret"].help + " Others on this machine can see a flag's value.",
 }
 # Fields whose value may come from a variable or a file, as `secret` does by its own fields.
 _INDIRECT = {"body": ("file",), "password": ("env", "file"), "refresh_token": ("env", "file")}
+_READ_OPTIONS = [
+    click.option("-n", "--limit", type=click.IntRange(0), metavar="N", help="Stop after N rows."),
+    click.option(
+        "--for-each",
+        metavar="FILE",
+        help="Read once for each row of FILE, filling {{column}} in the path, parameters and "
+        "body. A .txt file has a URL or a value on each line.",
+    ),
+    click.option(
+        "--dtype",
+        "--dtypes",
+        "dtypes",
+        multiple=True,
+        metavar="COLUMN=TYPE",
+        help="Convert a column, as in created=datetime or zip=string. Repeat the flag for more.",
+    ),
+    click.option(
+        "--explode", multiple=True, metavar="COLUMN", help="Give a row for each item of this list."
+    ),
+]
+# A single request or a download has no rows, so it has no flags for these.
+ROW_FIELDS = [
+    name
+    for name, field in FIELDS.items()
+    if field.group in ("Response", "Paging", "Sending")
+    and name not in ("response_format", "response_encoding", "request_format", "idempotency_header")
+]
+TOO_MANY_ARGUMENTS = "There are too many arguments. Put quotes around a value that has spaces."
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,9 +92,9 @@ class _GroupedCommand(click.Command):
     allow_extra_args = True
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # Click would quote the surplus, which is often the rest of an unquoted credential.
+        # Click would quote the extra words, which are often the rest of an unquoted credential.
         if super().parse_args(ctx, args) and not ctx.resilient_parsing:
-            ctx.fail("There are too many arguments. Put quotes around a value that has spaces.")
+            ctx.fail(TOO_MANY_ARGUMENTS)
         return []
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -79,7 +108,7 @@ class _GroupedCommand(click.Command):
 
 
 def connection_command(
-    name: str | None = None, *, without: Collection[str] = (), **attributes: Any
+    name: str | None = None, *, without: Collection[str] = ()
 ) -> Callable[[Callable[..., Any]], click.Command]:
     """`click.command`, plus -v and the fields' flags, which the function receives as `flags`.
 
@@ -90,15 +119,15 @@ def connection_command(
     def decorate(function: Callable[..., Any]) -> click.Command:
         @functools.wraps(function)
         def run(**values: Any) -> Any:
-            given = {field.name: _take(field, values) for field in fields}
+            given = {field.name: _pop_value(field, values) for field in fields}
             flags = Flags(
                 {name: value for name, value in given.items() if value is not None},
                 values.pop("ask_secret", False),
             )
             return function(flags=flags, **values)
 
-        command = click.command(name, cls=_GroupedCommand, **attributes)(verbose_option(run))
-        command.params.extend(option for field in fields for option in _options(field))
+        command = click.command(name, cls=_GroupedCommand)(verbose_option(run))
+        command.params.extend(option for field in fields for option in _field_options(field))
         return command
 
     return decorate
@@ -116,13 +145,48 @@ def verbose_option(function: Callable[..., Any]) -> Callable[..., Any]:
     return option(run)
 
 
-def connection_from(address: str, flags: Flags, **defaults: Any) -> Connection:
+def read_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds a read's flags. The function receives `arguments`, for `read(**arguments)`."""
+
+    @functools.wraps(function)
+    def run(
+        limit: int | None,
+        for_each: str | None,
+        dtypes: Sequence[str],
+        explode: Sequence[str],
+        **values: Any,
+    ) -> Any:
+        arguments = {
+            "limit": limit,
+            "dtypes": parse_dtype_flags(dtypes),
+            "for_each": None if for_each is None else _read_parents(for_each),
+            "explode": list(explode) or None,
+        }
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return function(arguments=given, **values)
+
+    for option in reversed(_READ_OPTIONS):
+        option(run)
+    return run
+
+
+def parse_dtype_flags(texts: Sequence[str]) -> dict[str, str] | None:
+    dtypes = {}
+    for text in texts:
+        column, _, dtype = map(str.strip, text.rpartition("="))
+        if not column or not dtype:
+            raise ConfigError(f"--dtype needs the form COLUMN=TYPE, which {text!r} lacks.")
+        dtypes[column] = dtype
+    return dtypes or None
+
+
+def connection_from(url: str, flags: Flags, **defaults: Any) -> Connection:
     """The connection for a full URL or a saved name.
 
     `defaults` are fields for a full URL, such as a write's method, that flags override.
     """
-    if is_address(address):
-        return Connection(**fields_from(address, flags, **defaults))
+    if is_url(url):
+        return Connection(**fields_from(url, flags, **defaults))
     changes = dict(flags.fields)
     if flags.ask_secret:
         changes["secret"] = prompts.ask("secret", changes)
@@ -130,38 +194,38 @@ def connection_from(address: str, flags: Flags, **defaults: Any) -> Connection:
         from rest_connector import saved
 
         # Before the secrets are looked up, so that one which a flag replaces isn't needed.
-        fields = merged(saved.show(address).fields, changes)
+        fields = merge_fields(saved.show(url).fields, changes)
         changes |= {name: fields[name] for name in joined}
-    return Connection.load(address, **changes)
+    return Connection.load(url, **changes)
 
 
-def fields_from(address: str, flags: Flags, *, ask: bool = True, **defaults: Any) -> dict[str, Any]:
+def fields_from(url: str, flags: Flags, **defaults: Any) -> dict[str, Any]:
     """The fields of a full URL and the flags, not yet validated.
 
-    With `ask`, a secret that the sign-in needs and lacks is asked for on a terminal.
+    On a terminal, it asks for a secret that the authentication lacks.
     """
-    own = split_url(address)
+    own = split_url(url)
     if "resource_path" in flags.fields:
         # The flag is relative to the whole URL, as the field is to base_url.
         own["base_url"] += own.pop("resource_path", "")
     if flags.fields.get("auth", "basic").strip().lower() == "basic":
-        own |= _sign_in_within(own["base_url"], flags)
-    fields = merged(defaults | own, flags.fields)
+        own |= _basic_auth_in(own["base_url"], flags)
+    fields = merge_fields(defaults | own, flags.fields)
     if flags.ask_secret:
         fields["secret"] = prompts.ask("secret", fields)
-    return fields | prompts.ask_for_missing(fields) if ask else fields
+    return fields | prompts.ask_for_missing(fields)
 
 
-def is_address(address: str) -> bool:
-    """False for a saved connection's name. A mistyped address is refused without being quoted."""
-    if re.match(r"\s*https?://", address, re.I):
+def is_url(url: str) -> bool:
+    """False for a saved connection's name. A mistyped URL is refused without being quoted."""
+    if re.match(r"\s*https?://", url, re.I):
         return True
-    if re.search(r"[/:?@=]", address):
+    if re.search(r"[/:?@=]", url):
         raise ConfigError("A URL must start with https:// or http://.")
     return False
 
 
-def _sign_in_within(base_url: str, flags: Flags) -> dict[str, str]:
+def _basic_auth_in(base_url: str, flags: Flags) -> dict[str, str]:
     found = re.fullmatch(r"(\w+://)([^/:]*)(?::([^/]*))?@(.*)", base_url)
     if not found:
         return {}
@@ -172,23 +236,7 @@ def _sign_in_within(base_url: str, flags: Flags) -> dict[str, str]:
     return fields
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Parameters and headers replace those of the same name, and leave the others."""
-    fields = {**base, **changes}
-    both = {name for name in changes if base.get(name)}
-    try:
-        if "query_params" in both:
-            pairs = override_params(parse_params(base["query_params"]), changes["query_params"])
-            fields["query_params"] = [pair[0] if pair[1] is None else pair for pair in pairs]
-        if "headers" in both:
-            headers = parse_headers(base["headers"]) + parse_headers(changes["headers"])
-            fields["headers"] = list({pair[0].lower(): pair for pair in headers}.values())
-    except ValueError:
-        return {**base, **changes}  # Validation reports it, with any other mistakes.
-    return fields
-
-
-def _options(field: Field) -> list[click.Option]:
+def _field_options(field: Field) -> list[click.Option]:
     flag, kind = flag_of(field.name), field.kind
     text = _HELP.get(field.name, field.help)
     if kind.choices:
@@ -211,11 +259,11 @@ def _options(field: Field) -> list[click.Option]:
         holder = "environment variable" if source == "env" else "file"
         options.append(option([f"{flag}-{source}"], help=f"The {holder} that holds {flag}."))
     if field.name == "secret":
-        options.append(option(["--ask-secret"], is_flag=True, help="Ask for the secret, unseen."))
+        options.append(option(["--ask-secret"], is_flag=True, help="Ask for the secret, hidden."))
     return options
 
 
-def _take(field: Field, values: dict[str, Any]) -> Any:
+def _pop_value(field: Field, values: dict[str, Any]) -> Any:
     """Removes a field's flags from `values`, and gives its value or None."""
     value = values.pop(field.name)
     if field.kind.name == "words":
@@ -223,13 +271,26 @@ def _take(field: Field, values: dict[str, Any]) -> Any:
     if field.kind.name in _REPEATED:
         return list(value) or None
     for source in _INDIRECT.get(field.name, ()):
-        if (place := values.pop(f"{field.name}_{source}")) is None:
+        if (location := values.pop(f"{field.name}_{source}")) is None:
             continue
         flag = f"{flag_of(field.name)}-{source}"
         if value is not None:
             raise ConfigError(f"{flag} can't be given beside another source of the same value.")
         if source == "env":
-            value = prompts.from_variable(place, flag)
+            value = _read_variable(location, flag)
         else:
-            value = read_text(place, called=f"The file that {flag} names" if field.secret else None)
+            value = read_text(location, called=f"The file that {flag} names" if field.secret else None)
     return value
+
+
+def _read_variable(variable: str, flag: str) -> str:
+    # The name isn't quoted: `--password-env $PASSWORD` is an easy mistake.
+    if not os.environ.get(variable):
+        raise ConfigError(f"The environment variable that {flag} names is empty or isn't set.")
+    return os.environ[variable]
+
+
+def _read_parents(path: str) -> Any:
+    from rest_connector.files.read import parents_in
+
+    return parents_in(path)

@@ -1,23 +1,28 @@
-"""Tables for a terminal. Text from a server is shown as it is, and never obeyed."""
+"""What the commands print: tables on stdout; notes, the log and progress on stderr.
+
+Control characters are escaped, so that a server's text can't drive the terminal.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import decimal
+import logging
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.text import Text
 
 from rest_connector.messages import counted, listed, printable
 from rest_connector.params import format_value
+from rest_connector.progress import OnProgress, Progress
 
 if TYPE_CHECKING:
     import pandas as pd
+    from rich.console import Console
 
 MOST_ROWS = 20
 _WIDEST_TEXT = 36
@@ -25,66 +30,124 @@ _GAP = "  "
 _JSON = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
 
 
+def note(text: str) -> None:
+    """Writes lines to stderr, with control characters escaped."""
+    sys.stderr.write("".join(f"{printable(line)}\n" for line in text.split("\n")))
+    sys.stderr.flush()
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        with contextlib.suppress(OSError):
+            note(prefix + record.getMessage())
+
+
+@contextlib.contextmanager
+def showing_log(verbose: bool) -> Iterator[None]:
+    """Warnings, such as long waits, always show. `verbose` adds each request and decision."""
+    logger, handler = logging.getLogger("rest_connector"), _StderrHandler()
+    level = logger.level
+    logger.setLevel(logging.DEBUG if verbose else logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextlib.contextmanager
+def showing_progress(doing: str) -> Iterator[OnProgress | None]:
+    """Gives an operation's `progress` argument: a line that later vanishes, on a terminal only."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+
+    from rich import filesize, progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=24),
+        progress.TextColumn("{task.fields[count]}", markup=False),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    task = bar.add_task(doing, total=None, count="")
+
+    def show(state: Progress) -> None:
+        numbers = [state.done] if state.total is None else [state.done, state.total]
+        if state.unit == "bytes":
+            count = " of ".join(map(filesize.decimal, numbers))
+        else:
+            count = " of ".join(f"{number:,}" for number in numbers) + f" {state.unit}"
+        bar.update(task, completed=state.done, total=state.total, count=count)
+
+    with bar:
+        yield show
+
+
+def printable_lines(text: str) -> str:
+    """Escapes every control character but the line breaks."""
+    return "\n".join(map(printable, text.replace("\r\n", "\n").split("\n")))
+
+
 def console() -> Console:
     """Standard output, with no markup, emoji codes or highlighting read into the text."""
+    from rich.console import Console
+
+    class PipeAwareConsole(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError
+
     stream: Any = sys.stdout
     if hasattr(stream, "reconfigure"):
         stream.reconfigure(errors="backslashreplace")
-    return _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        raise BrokenPipeError
+    return PipeAwareConsole(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def show_frame(frame: pd.DataFrame, *, most_rows: int = MOST_ROWS) -> None:
+    """Prints the first rows of the columns that fit the terminal, and names the other columns."""
     import pandas as pd
 
     columns = {
         str(name): [None if v is pd.NA or v is pd.NaT else v for v in series.tolist()]
         for name, series in frame.head(most_rows).items()
     }
-    show_table(columns, rows=len(frame))
-
-
-def show_table(columns: Mapping[str, Sequence[Any]], *, rows: int | None = None) -> None:
-    """Prints the columns that fit the terminal, and names those that don't.
-
-    `rows` is the length of the table whose start `columns` holds, for a closing line.
-    """
     out = console()
     room = shutil.get_terminal_size((120, 24)).columns
     laid_out: list[list[str]] = []
     for name, values in columns.items():
-        cells = _column(name, values)
+        cells = _format_column(name, values)
         room -= cell_len(cells[0]) + (len(_GAP) if laid_out else 0)
         if room < 0 and laid_out:
             break
         laid_out.append(cells)
     lines = [_GAP.join(cells).rstrip() for cells in zip(*laid_out, strict=True)]
     for place, line in enumerate(lines):
-        out.print(Text(line, style="" if place else "bold"))
-    if rows is not None:
-        shown = max(len(lines) - 1, 0)
-        size = f"{counted(rows, 'row')}, {counted(len(columns), 'column')}"
-        out.print(Text(size + (f"; the first {shown} shown" if 0 < shown < rows else ""), "dim"))
+        out.print(line, style="" if place else "bold")
+    rows, shown = len(frame), max(len(lines) - 1, 0)
+    size = f"{counted(rows, 'row')}, {counted(len(columns), 'column')}"
+    out.print(size + (f"; the first {shown} shown" if 0 < shown < rows else ""), style="dim")
     if hidden := list(columns)[len(laid_out) :]:
-        out.print(Text(f"No room for {listed(map(printable, hidden), 'and')}", "dim"))
+        out.print(f"No room for {listed(map(printable, hidden), 'and')}", style="dim")
 
 
-def _column(name: str, values: Sequence[Any]) -> list[str]:
+def _format_column(name: str, values: Sequence[Any]) -> list[str]:
     """The name and the cells, all of one width. Only text is ever cut short."""
     numeric = all(type(v) in (int, float, decimal.Decimal, type(None)) for v in values)
-    cells = [_cell(value) if numeric else _cut(_cell(value)) for value in values]
-    cells.insert(0, _cut(printable(name)))
+    cells = [_format_cell(value) if numeric else _shorten(_format_cell(value)) for value in values]
+    cells.insert(0, _shorten(printable(name)))
     width = max(map(cell_len, cells))
     if numeric:
         return [" " * (width - cell_len(cell)) + cell for cell in cells]
     return [set_cell_size(cell, width) for cell in cells]
 
 
-def _cell(value: Any) -> str:
+def _format_cell(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, decimal.Decimal):
@@ -94,5 +157,5 @@ def _cell(value: Any) -> str:
     return printable(text[:400])
 
 
-def _cut(text: str) -> str:
+def _shorten(text: str) -> str:
     return text if cell_len(text) <= _WIDEST_TEXT else set_cell_size(text, _WIDEST_TEXT - 1) + "…"

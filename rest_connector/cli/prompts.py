@@ -1,6 +1,5 @@
-"""Secrets from a hidden prompt or a variable, so that they stay out of the shell's history."""
+"""Asks for secrets at a hidden prompt, so that they stay out of the shell's history."""
 
-import os
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +10,7 @@ from rest_connector.config import FIELDS, validate
 from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.errors import ConfigError
 
-_SECRET_OF = {
+_SECRET_LABELS = {
     "basic": "Password",
     "bearer": "Token",
     "api_key": "API key",
@@ -22,15 +21,15 @@ _SECRET_OF = {
 def ask(name: str, fields: Mapping[str, Any]) -> str:
     """Prompts for one field on a terminal; without one, takes a line from standard input."""
     if not sys.stdin.isatty():
-        if answer := sys.stdin.readline().strip():
-            return answer
+        if line := sys.stdin.readline().strip():
+            return line
         raise ConfigError("--ask-secret needs a terminal, or the secret on standard input.")
-    label = _SECRET_OF.get(_auth(fields), "Secret") if name == "secret" else name.replace("_", " ")
+    label = _SECRET_LABELS.get(_auth_mode(fields), "Secret") if name == "secret" else name.replace("_", " ")
     return _prompt(label[0].upper() + label[1:])
 
 
 def ask_for_missing(fields: Mapping[str, Any]) -> dict[str, str]:
-    """Asks for what the sign-in lacks, on a terminal, and only if all else is in order."""
+    """Asks for the secrets that are missing, on a terminal, and only if all else is valid."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return {}
     missing = []
@@ -42,17 +41,10 @@ def ask_for_missing(fields: Mapping[str, Any]) -> dict[str, str]:
         name in fields or name not in ("secret", "password", "refresh_token") for name in missing
     ):
         return {}
-    if _auth(fields) == "basic" and not fields.keys() & set(SECRET_SOURCES):
+    if _auth_mode(fields) == "basic" and not fields.keys() & set(SECRET_SOURCES):
         # Some APIs take a key as the user's name, with no password.
         return {"secret": _prompt("Password (empty for none)", default="")}
     return {name: ask(name, fields) for name in missing}
-
-
-def from_variable(variable: str, flag: str) -> str:
-    # The name isn't quoted: `--password-env $PASSWORD` is an easy slip.
-    if not os.environ.get(variable):
-        raise ConfigError(f"The environment variable that {flag} names is empty or isn't set.")
-    return os.environ[variable]
 
 
 def _prompt(label: str, default: str | None = None) -> str:
@@ -62,7 +54,7 @@ def _prompt(label: str, default: str | None = None) -> str:
         raise KeyboardInterrupt from None
 
 
-def _auth(fields: Mapping[str, Any]) -> str:
+def _auth_mode(fields: Mapping[str, Any]) -> str:
     try:
         return str(FIELDS["auth"].kind.parse(fields.get("auth", "none")))
     except ValueError:

@@ -5,15 +5,15 @@ from typing import Any
 
 import click
 
-from rest_connector.cli.notes import note, showing_progress
+from rest_connector.cli.output import MOST_ROWS, note, show_frame, showing_progress
 from rest_connector.cli.options import Flags, connection_command, connection_from
-from rest_connector.cli.reading import read_options
+from rest_connector.cli.options import read_options
 from rest_connector.connection import Connection
 from rest_connector.messages import counted
 
 
 @connection_command("read")
-@click.argument("address")
+@click.argument("url")
 @click.option(
     "-o", "--output", metavar="FILE", help="Write a .csv, .jsonl, .parquet or .xlsx file."
 )
@@ -25,9 +25,9 @@ from rest_connector.messages import counted
 )
 @read_options
 def command(
-    address: str, output: str | None, format: str | None, flags: Flags, arguments: dict[str, Any]
+    url: str, output: str | None, format: str | None, flags: Flags, arguments: dict[str, Any]
 ) -> None:
-    """Reads every row at ADDRESS, a full URL or the name of a saved connection.
+    """Reads every row at URL, which may be the name of a saved connection.
 
     Shows a table on a terminal, and writes CSV when piped. A read that fails writes nothing.
 
@@ -35,9 +35,9 @@ def command(
     rest-connector read https://api.example.com/orders
     rest-connector read https://api.example.com/orders -p status=paid -o paid.parquet
     """
-    with connection_from(address, flags) as connection:
+    with connection_from(url, flags) as connection:
         if output not in (None, "-", "/dev/stdout"):
-            _to_file(connection, output, format, arguments)
+            _write_file(connection, output, format, arguments)
         elif not sys.stdout.isatty():
             with showing_progress("Reading") as progress:
                 connection.read_to(sys.stdout.buffer, format=format, progress=progress, **arguments)
@@ -45,10 +45,10 @@ def command(
             # No progress here: its line would be drawn over the rows.
             connection.read_to(sys.stdout.buffer, format=format, **arguments)
         else:
-            _to_table(connection, arguments)
+            _show_table(connection, arguments)
 
 
-def _to_file(
+def _write_file(
     connection: Connection, path: str, format: str | None, arguments: dict[str, Any]
 ) -> None:
     with showing_progress("Reading") as progress:
@@ -57,9 +57,7 @@ def _to_file(
         note(f"Wrote {counted(report['rows'], 'row')} to {path}")
 
 
-def _to_table(connection: Connection, arguments: dict[str, Any]) -> None:
-    from rest_connector.cli.output import MOST_ROWS, show_frame
-
+def _show_table(connection: Connection, arguments: dict[str, Any]) -> None:
     with showing_progress("Reading") as progress:
         frame = connection.read(progress=progress, **arguments)
     show_frame(frame, most_rows=arguments.get("limit", MOST_ROWS))

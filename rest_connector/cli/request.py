@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from rest_connector.cli.download import ABOUT_ROWS
-from rest_connector.cli.notes import note
-from rest_connector.cli.options import Flags, connection_command, connection_from, is_address
+from rest_connector.cli.output import note, printable_lines
+from rest_connector.cli.options import ROW_FIELDS, Flags, connection_command, connection_from, is_url
 from rest_connector.config import FIELDS
 from rest_connector.config.secret_fields import as_json
 from rest_connector.errors import ConfigError, ParseError
@@ -28,8 +27,8 @@ if TYPE_CHECKING:
 _ABSENT = object()
 
 
-@connection_command("request", without=[*ABOUT_ROWS, "method", "body"])
-@click.argument("address")
+@connection_command("request", without=[*ROW_FIELDS, "method", "body"])
+@click.argument("url")
 @click.argument("path", required=False)
 @click.option("-X", "--method", "verb", metavar="WORD", help="Any method. With a body, POST.")
 @click.option("-d", "--body", "text", metavar="TEXT", help="The body.")
@@ -48,7 +47,7 @@ _ABSENT = object()
 @click.option("-i", "--include", is_flag=True, help="Print the status and headers first.")
 @click.option("--get", "wanted", metavar="PATH", help="Print only the value at this path.")
 def command(
-    address: str,
+    url: str,
     path: str | None,
     verb: str | None,
     text: str | None,
@@ -61,14 +60,14 @@ def command(
     flags: Flags,
     **conditions: Any,
 ) -> None:
-    """Sends one request to ADDRESS and prints the response's body.
+    """Sends one request to URL and prints the response's body.
 
-    PATH takes the place of a saved connection's resource_path.
+    PATH takes the file of a saved connection's resource_path.
     """
-    body = _body(text, file, parts, uploads)
+    body = _build_body(text, file, parts, uploads)
     body_type = body_type or ("multipart" if parts or uploads else None)
     own: dict[str, Any] = {}
-    if is_address(address):
+    if is_url(url):
         verb = verb or ("GET" if body is None else "POST")
         if verb.strip().upper() in FIELDS["method"].kind.choices:
             own["method"] = verb
@@ -82,7 +81,7 @@ def command(
         body = None
     given = {name: value for name, value in own.items() if value is not None}
     flags = dataclasses.replace(flags, fields={**flags.fields, **given})
-    with connection_from(address, flags) as connection:
+    with connection_from(url, flags) as connection:
         response = connection.request(verb, path, body=body, body_type=body_type, **conditions)
     if include or (verb or "").upper() == "HEAD":
         _print_head(response)
@@ -94,14 +93,14 @@ def command(
         _print_content(response)
 
 
-def _body(text: str | None, file: str | None, parts: Sequence[str], uploads: Sequence[str]) -> Any:
+def _build_body(text: str | None, file: str | None, parts: Sequence[str], uploads: Sequence[str]) -> Any:
     if (text is not None) + (file is not None) + bool(parts or uploads) > 1:
         raise ConfigError("Give one of --body, --body-file, and --form with --form-file.")
     if file is not None:
         return sys.stdin.buffer.read() if file == "-" else Path(file)
     if not all("=" in pair for pair in (*parts, *uploads)):
         raise ConfigError("--form and --form-file need the form NAME=VALUE.")
-    files = [(name, Path(place).expanduser()) for name, place in (u.split("=", 1) for u in uploads)]
+    files = [(name, Path(file).expanduser()) for name, file in (u.split("=", 1) for u in uploads)]
     return [*(part.split("=", 1) for part in parts), *files] or text
 
 
@@ -121,7 +120,7 @@ def _print_value(response: Response, path: str) -> None:
 
 
 def _print_content(response: Response) -> None:
-    """A pipe gets the bytes as they came. A terminal gets text that can't drive it."""
+    """A pipe gets the bytes as they came. A terminal gets text with control codes escaped."""
     if not sys.stdout.isatty():
         sys.stdout.flush()
         sys.stdout.buffer.write(response.content)
@@ -138,6 +137,4 @@ def _print_content(response: Response) -> None:
 
 
 def _print_text(text: str) -> None:
-    if sys.stdout.isatty():
-        text = "\n".join(map(printable, text.replace("\r\n", "\n").expandtabs().split("\n")))
-    click.echo(text, color=True)
+    click.echo(printable_lines(text.expandtabs()) if sys.stdout.isatty() else text, color=True)

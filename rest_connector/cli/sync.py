@@ -8,15 +8,15 @@ from typing import Any
 
 import click
 
-from rest_connector.cli.notes import showing_progress
-from rest_connector.cli.options import Flags, connection_command, connection_from
-from rest_connector.cli.reading import read_options
+from rest_connector.cli.output import showing_progress
+from rest_connector.cli.options import TOO_MANY_ARGUMENTS, Flags, connection_command, connection_from
+from rest_connector.cli.options import read_options
 from rest_connector.errors import ConfigError
 from rest_connector.messages import counted, printable
 
 
 @connection_command("sync")
-@click.argument("places", nargs=-1, required=True, metavar="ADDRESS TARGET")
+@click.argument("locations", nargs=-1, required=True, metavar="URL TARGET")
 @click.option("-t", "--table", required=True, metavar="NAME", help="The table, or schema.table.")
 @click.option(
     "--mode",
@@ -30,16 +30,16 @@ from rest_connector.messages import counted, printable
     metavar="COLUMN",
     help="The column that tells rows apart. Repeat the flag for more.",
 )
-@click.option("--incremental-field", metavar="COLUMN", help="The column that gives the mark.")
-@click.option("--incremental-param", metavar="NAME", help="The parameter that takes the mark.")
-@click.option("--start", metavar="MARK", help="The first run's mark: a time or a number.")
-@click.option("--lookback", metavar="SPAN", help="Ask from this long before the mark, as in 2h.")
-@click.option("--full-refresh", is_flag=True, help="Forget the mark, and replace the table's rows.")
-@click.option("--status", is_flag=True, help="Show the stored mark and the last run; load nothing.")
+@click.option("--incremental-field", metavar="COLUMN", help="The column that gives the watermark.")
+@click.option("--incremental-param", metavar="NAME", help="The parameter that takes the watermark.")
+@click.option("--start", metavar="VALUE", help="The first watermark: a time or a number.")
+@click.option("--lookback", metavar="SPAN", help="Ask from this long before the watermark, as in 2h.")
+@click.option("--full-refresh", is_flag=True, help="Forget the watermark, and replace the table's rows.")
+@click.option("--status", is_flag=True, help="Show the watermark and the last run; load nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result or the status as JSON.")
 @read_options
 def command(
-    places: tuple[str, ...],
+    locations: tuple[str, ...],
     table: str,
     start: str | None,
     status: bool,
@@ -48,30 +48,28 @@ def command(
     arguments: dict[str, Any],
     **options: Any,
 ) -> None:
-    """Loads the rows at ADDRESS, a full URL or a saved name, into a table of TARGET.
+    """Loads the rows at URL, which may be a saved name, into a table of TARGET.
 
     TARGET is sqlite:///file.db, duckdb:///file.duckdb or postgresql://host/database. Readers
     never see half a load, and a run that was stopped goes on when it is run again. With
-    --status, ADDRESS may be left out.
+    --status, URL may be left out.
 
     \b
     rest-connector sync https://api.example.com/orders sqlite:///shop.db -t orders -k id
     rest-connector sync --status sqlite:///shop.db -t orders
     """
-    if len(places) > 2:
-        raise ConfigError(
-            "There are too many arguments. Put quotes around a value that has spaces."
-        )
+    if len(locations) > 2:
+        raise ConfigError(TOO_MANY_ARGUMENTS)
     if status:
-        _show_status(places[-1], table, as_json)
+        _show_status(locations[-1], table, as_json)
         return
-    if len(places) < 2:
+    if len(locations) < 2:
         raise ConfigError("A sync takes a URL, and then a target such as sqlite:///file.db.")
-    # So that it is a number in a JSON body too.
-    mark = Decimal(start) if start and re.fullmatch(r"0|[1-9]\d*(\.\d+)?", start) else start
-    with connection_from(places[0], flags) as connection, showing_progress("Reading") as progress:
+    # A number is converted, so that a JSON body doesn't get it in quotes.
+    watermark = Decimal(start) if start and re.fullmatch(r"0|[1-9]\d*(\.\d+)?", start) else start
+    with connection_from(locations[0], flags) as connection, showing_progress("Reading") as progress:
         result = connection.sync(
-            places[1], table=table, start=mark, progress=progress, **options, **arguments
+            locations[1], table=table, start=watermark, progress=progress, **options, **arguments
         )
     click.echo(json.dumps(dataclasses.asdict(result)) if as_json else printable(str(result)))
 

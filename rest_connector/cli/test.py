@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rest_connector import saved
 from rest_connector.cli.errors import Exit, fail
-from rest_connector.cli.notes import note
-from rest_connector.cli.options import Flags, connection_command, connection_from, is_address
-from rest_connector.config import ResponseFields, snippets
+from rest_connector.cli.output import console, note, printable_lines
+from rest_connector.cli.options import Flags, connection_command, connection_from, fields_from, is_url
+from rest_connector.config import snippets, validate
 from rest_connector.connection import Connection
-from rest_connector.errors import ConfigError
+from rest_connector.errors import RestConnectorError
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.messages import listed, printable
 from rest_connector.templates.placeholders import names_in
@@ -27,7 +27,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": 
 
 
 @connection_command("test")
-@click.argument("address")
+@click.argument("url")
 @click.option(
     "--mode",
     type=click.Choice(["read", "write"], case_sensitive=False),
@@ -37,57 +37,51 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": 
 @click.option("--json", "in_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--save", "name", metavar="NAME", help="Save the connection with what is suggested.")
 def command(
-    address: str, mode: str | None, file: str | None, in_json: bool, name: str | None, flags: Flags
+    url: str, mode: str | None, file: str | None, in_json: bool, name: str | None, flags: Flags
 ) -> None:
-    """Checks ADDRESS, a full URL or the name of a saved connection, and suggests settings.
+    """Checks URL, which may be the name of a saved connection, and suggests settings.
 
     Changes nothing on the server. The exit code is 1 if a check fails, unless --save keeps
-    settings that mend it.
+    settings that fix it.
 
     \b
     rest-connector test https://api.example.com/orders
     rest-connector test https://api.example.com/orders --save orders
     """
     from rest_connector.diagnose.report import verdict
-    from rest_connector.files import read
+    from rest_connector.write.input_file import read_rows
 
-    to_fill = set(names_in([address, *flags.fields.values()])).difference(RESERVED)
+    to_fill = set(names_in([url, *flags.fields.values()])).difference(RESERVED)
     writes = mode == "write" or (mode is None and file is not None and not to_fill)
-    with connection_from(address, flags, **({"method": "POST"} if writes else {})) as connection:
-        if name not in (None, address):
-            _refuse_another(str(name), connection)
-        flat = connection.request_format in ("csv", "form")
+    defaults = {"method": "POST"} if writes else {}
+    fields = fields_from(url, flags, **defaults) if is_url(url) else None
+    with connection_from(url, flags) if fields is None else Connection(**fields) as connection:
+        if name is not None and name != url:
+            saved.check_same_url(name, connection.base_url, connection.resource_path)
 
-        def tested(one: Connection) -> TestReport:
-            codes = names_in([one.resource_path, one.query_params, one.headers])
-            rows = (
-                None
-                if file is None
-                else read.rows_in(file, ResponseFields(), flat=flat, codes=codes)
-            )
-            return one.test(mode=mode, rows=rows)
+        def run_test(one: Connection) -> TestReport:
+            return one.test(mode=mode, rows=None if file is None else read_rows(file, one))
 
-        report = tested(connection)
-        with connection.replace(**report.suggested) as better:
+        report = run_test(connection)
+        with connection.replace(**report.suggested) as fixed:
             if in_json:
                 click.echo(json.dumps(report.to_dict(), indent=2))
             else:
-                _show(report)
+                _show_report(report)
                 if report.suggested:
-                    _show_code(_to_paste(address, report, better, is_kept=name is not None))
+                    _show_code(_suggested_code(url, fields, report, is_saved=name is not None))
                 click.echo()
             if name is not None:
-                report = _save(name, report, connection, better, tested)
+                report = _save_if_passing(name, report, connection, fixed, run_test)
     if failed := [check.name for check in report.checks if check.status == "failed"]:
-        fail(f"The test failed at {listed(failed, 'and')}.", Exit.FAILED)
+        raise RestConnectorError(f"The test failed at {listed(failed, 'and')}.")
     if not in_json:
         click.echo(verdict(report.to_dict()))
 
 
-def _show(report: TestReport) -> None:
+def _show_report(report: TestReport) -> None:
     from rich.text import Text
 
-    from rest_connector.cli.output import console
     from rest_connector.diagnose.report import check_lines, preview_lines
 
     out, data = console(), report.to_dict()
@@ -100,57 +94,44 @@ def _show(report: TestReport) -> None:
         out.print(Text("\n".join(["", *preview_lines(data["preview"])])))
 
 
-def _to_paste(
-    address: str, report: TestReport, better: Connection, *, is_kept: bool
+def _suggested_code(
+    url: str, fields: Mapping[str, Any] | None, report: TestReport, *, is_saved: bool
 ) -> dict[str, str]:
-    if is_address(address):
-        fields = better.__getstate__()["fields"]
+    """Code to paste, by title. `fields` is None for a saved connection."""
+    if fields is not None:
+        fields = validate(fields).replace(**report.suggested).plain()
         return {
             "Suggested, in Python:": snippets.python_snippet(fields).rstrip(),
             "On the command line:": snippets.command_line(fields),
         }
     # Only the changes: the other fields hold what came from the keyring.
     changes = "".join(f"    {field}={value!r},\n" for field, value in report.suggested.items())
-    pasted = {"Suggested, in Python:": f"Connection.load({address!r}).replace(\n{changes})"}
-    if not is_kept:
-        pasted["To keep them:"] = shlex.join(["rest-connector", "test", address, "--save", address])
+    pasted = {"Suggested, in Python:": f"Connection.load({url!r}).replace(\n{changes})"}
+    if not is_saved:
+        pasted["To keep them:"] = shlex.join(["rest-connector", "test", url, "--save", url])
     return pasted
 
 
-def _show_code(pasted: dict[str, str]) -> None:
-    from rich.text import Text
-
-    from rest_connector.cli.output import console
-
+def _show_code(code_by_title: dict[str, str]) -> None:
     out = console()
-    for title, code in pasted.items():
-        out.print(Text(f"\n{title}\n", "bold"))
-        out.print(Text("\n".join(map(printable, code.split("\n")))))
+    for title, code in code_by_title.items():
+        out.print(f"\n{title}\n", style="bold")
+        out.print(printable_lines(code))
 
 
-def _save(
+def _save_if_passing(
     name: str,
     report: TestReport,
     given: Connection,
-    better: Connection,
-    tested: Callable[[Connection], TestReport],
+    fixed: Connection,
+    run_test: Callable[[Connection], TestReport],
 ) -> TestReport:
     """Saves only a connection that passes, and gives its report."""
     if report.suggested:
-        report, given = tested(better), better
+        report, given = run_test(fixed), fixed
     if report.ok:
         given.save(name)
         note(f"Saved {name} in {saved.show(name).file}. It passes the test.")
     else:
         note(f"{name} wasn't saved, since it doesn't pass the test.")
     return report
-
-
-def _refuse_another(name: str, connection: Connection) -> None:
-    if name in saved.names():
-        fields = saved.show(name).fields
-        there = fields.get("base_url", "").rstrip("/") + fields.get("resource_path", "")
-        if there != connection.base_url.rstrip("/") + connection.resource_path:
-            raise ConfigError(
-                f"{name} is saved for another URL. Choose another name, or remove it first."
-            )

@@ -7,7 +7,7 @@ import webbrowser
 
 import click
 
-from rest_connector.cli.notes import note
+from rest_connector.cli.output import note
 from rest_connector.cli.options import verbose_option
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
@@ -31,8 +31,8 @@ def command(port: int, no_browser: bool) -> None:
     """
     if missing := [name for name in ("flask", "waitress") if not importlib.util.find_spec(name)]:
         raise ConfigError(
-            f"The page needs {listed(missing, 'and')}. Install the extra ui: "
-            'pip install ".[ui]" in a clone.'
+            f"The page needs {listed(missing, 'and')}.",
+            hint='Install the extra ui: pip install ".[ui]" in a clone.',
         )
     from rest_connector.web import PageServer
 

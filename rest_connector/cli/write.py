@@ -12,9 +12,9 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from rest_connector.cli.errors import Exit, fail
-from rest_connector.cli.notes import note, showing_progress
+from rest_connector.cli.output import note, printable_lines, showing_progress
 from rest_connector.cli.options import Flags, connection_command, connection_from
-from rest_connector.cli.reading import column_and_type
+from rest_connector.cli.options import parse_dtype_flags
 from rest_connector.config import PagingFields, ResponseFields, validate
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError, WriteError
@@ -26,17 +26,16 @@ if TYPE_CHECKING:
     from rest_connector.files.read import FileRows
     from rest_connector.write import WriteResult
 
-_ABOUT_THE_FILE = {field.name for field in dataclasses.fields(ResponseFields)}
 _MOST_FAILURES_SHOWN = 10
 
 
 @connection_command("write", without=[field.name for field in dataclasses.fields(PagingFields)])
 @click.argument("file")
-@click.argument("address")
+@click.argument("url")
 @click.option("--dry-run", is_flag=True, help="Print the requests, and send nothing.")
 @click.option("--journal", metavar="FILE", help="Record each row's outcome, so a rerun can go on.")
-@click.option("--failed", metavar="FILE", help="Save the rejected and unsent rows, to mend.")
-@click.option("--outcomes", metavar="FILE", help="Save each row's outcome and answer.")
+@click.option("--failed", metavar="FILE", help="Save the rejected and unsent rows, to fix.")
+@click.option("--outcomes", metavar="FILE", help="Save each row's outcome and response.")
 @click.option(
     "--on-error",
     type=click.Choice(["raise", "continue"], case_sensitive=False),
@@ -55,16 +54,16 @@ _MOST_FAILURES_SHOWN = 10
 @click.option("--send-delimiter", metavar="NAME", help="The delimiter of CSV that is sent.")
 def command(
     file: str,
-    address: str,
+    url: str,
     flags: Flags,
     failed: str | None,
     outcomes: str | None,
     sheet: str | None,
     dtypes: Sequence[str],
     send_delimiter: str | None,
-    **manner: Any,
+    **arguments: Any,
 ) -> None:
-    """Sends the rows of FILE to ADDRESS, a full URL or the name of a saved connection.
+    """Sends the rows of FILE to URL, which may be the name of a saved connection.
 
     FILE is .csv, .jsonl, .json, .parquet or .xlsx, or - for standard input; the Response flags
     say how to read it. The method is POST unless one is set. The exit code is 0 only if every
@@ -74,53 +73,46 @@ def command(
     rest-connector write new.csv https://api.example.com/customers --journal new.journal
     rest-connector write changes.xlsx 'https://api.example.com/customers/{{id}}' -X PATCH
     """
-    from rest_connector.files import read
     from rest_connector.write import failed_rows
+    from rest_connector.write.input_file import PARSING_FIELDS, read_rows
 
-    _check_distinct(
-        {"FILE": file, "--journal": manner["journal"], "--failed": failed, "--outcomes": outcomes}
+    failed_rows.check_distinct(
+        {"FILE": file, "--journal": arguments["journal"], "--failed": failed, "--outcomes": outcomes}
     )
-    about_file = {name: value for name, value in flags.fields.items() if name in _ABOUT_THE_FILE}
-    fields = {name: value for name, value in flags.fields.items() if name not in about_file}
+    parsing = {name: value for name, value in flags.fields.items() if name in PARSING_FIELDS}
+    fields = {name: value for name, value in flags.fields.items() if name not in parsing}
     fields |= {"csv_delimiter": send_delimiter} if send_delimiter else {}
     sending = dataclasses.replace(flags, fields=fields)
-    with connection_from(address, sending, method="POST") as connection:
+    with connection_from(url, sending, method="POST") as connection:
         if file == "-" and sys.stdin.isatty():
-            raise ConfigError("Standard input is a terminal. Pipe rows in, or name a file.")
-        rows = read.rows_in(
-            sys.stdin.buffer if file == "-" else file,
-            validate({"base_url": connection.base_url, **about_file}).parsing,
-            flat=connection.request_format in ("csv", "form"),
-            sheet=sheet,
-            dtypes=dict(map(column_and_type, dtypes)) or None,
-            codes=names_in([connection.resource_path, connection.query_params, connection.headers]),
-        )
-        for path in filter(None, [failed, outcomes]):
-            failed_rows.format_of(path)
-        if failed:
-            failed_rows.check_fit(rows, failed)
-        if manner["dry_run"]:
-            _show_requests(connection.write(rows, **manner))
+            raise ConfigError("Standard input is a terminal.", hint="Pipe rows in, or name a file.")
+        source = sys.stdin.buffer if file == "-" else file
+        rows = read_rows(source, connection, parsing, sheet=sheet, dtypes=parse_dtype_flags(dtypes))
+        failed_rows.check_formats(rows, failed, outcomes)
+        if arguments["dry_run"]:
+            _show_requests(connection.write(rows, **arguments))
         else:
-            _send(connection, rows, manner, failed, outcomes)
+            _send(connection, rows, arguments, failed, outcomes)
 
 
 def _send(
     connection: Connection,
     rows: FileRows,
-    manner: Mapping[str, Any],
+    arguments: Mapping[str, Any],
     failed: str | None,
     outcomes: str | None,
 ) -> None:
+    from rest_connector.write.failed_rows import keep_types, save_failed, save_outcomes
+
     stopped: BaseException | None = None
     with contextlib.ExitStack() as cleanup:
-        # Opened first, so that a place that can't be written is refused before a row is sent.
+        # Opened first, so that a file that can't be written is refused before a row is sent.
         saved = {
             path: cleanup.enter_context(whole_file(path)) for path in (failed, outcomes) if path
         }
         try:
             with showing_progress("Writing") as progress:
-                result = connection.write(rows, progress=progress, **manner)
+                result = connection.write(rows, progress=progress, **arguments)
         except (WriteError, KeyboardInterrupt) as error:
             if not hasattr(error, "result"):
                 raise
@@ -128,25 +120,26 @@ def _send(
         if not result.ok and not stopped:
             _show_failures(result)
         if outcomes:
-            _save_outcomes(result, outcomes, saved[outcomes])
-        to_mend = _save_failed(connection, rows, result, failed, saved[failed]) if failed else []
-    if failed and len(to_mend):
-        _say_where(to_mend, failed)
+            save_outcomes(result, outcomes, saved[outcomes])
+        to_fix = save_failed(connection, rows, result, failed, saved[failed]) if failed else []
+    if failed and len(to_fix):
+        note(f"{counted(len(to_fix), 'row')} to fix and send again: {failed}")
+        if altered := keep_types(to_fix, failed):
+            note(
+                f"Warning: from that file, {listed(altered, 'and')} would be sent with another "
+                "type, or as null. A .jsonl file keeps every row as it was."
+            )
     if result.unknown:
         note(f"{counted(result.unknown, 'row')} may have arrived; check before sending again.")
-    if isinstance(stopped, KeyboardInterrupt):
-        raise stopped
     if stopped or not result.ok:
-        fail(str(stopped or f"Not every row was accepted: {result}."), Exit.NOT_ACCEPTED)
+        raise stopped or WriteError(f"Not every row was accepted: {result}.", result=result)
     note(f"{counted(result.accepted, 'row')} accepted.")
 
 
 def _show_requests(result: WriteResult) -> None:
     for request in result.requests:
         text = f"{request}\n\n"
-        if sys.stdout.isatty():
-            text = "\n".join(map(printable, text.replace("\r\n", "\n").split("\n")))
-        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.write((printable_lines(text) if sys.stdout.isatty() else text).encode())
     sys.stdout.flush()
     rows, requests = counted(result.not_sent, "row"), counted(len(result.requests), "request")
     note(f"Dry run: {rows} would go in {requests}. Nothing was sent.")
@@ -160,40 +153,3 @@ def _show_failures(result: WriteResult) -> None:
         note(f"Row {position + 1:,}: {outcome}. {error}")
     if more := len(failures) - len(shown):
         note(f"And {more:,} more; --outcomes FILE saves them all.")
-
-
-def _save_outcomes(result: WriteResult, path: str, file: IO[bytes]) -> None:
-    from rest_connector.write.failed_rows import encoded, format_of
-
-    table = result.outcomes
-    file.write(encoded(table.set_axis((table.index + 1).rename("row")), format_of(path)))
-
-
-def _save_failed(
-    connection: Connection, rows: FileRows, result: WriteResult, path: str, file: IO[bytes]
-) -> FileRows:
-    from rest_connector.write.failed_rows import encoded, format_of, picked
-
-    to_mend = picked(rows, result.failed_rows.index.tolist())
-    by_patch = connection.method == "PATCH" and not isinstance(rows, list)
-    file.write(encoded(to_mend, format_of(path), by_patch and connection.omit_nulls is None))
-    return to_mend
-
-
-def _say_where(to_mend: FileRows, path: str) -> None:
-    from rest_connector.write.failed_rows import keep_types
-
-    note(f"{counted(len(to_mend), 'row')} to fix and send again: {path}")
-    if os.path.isfile(path) and (altered := keep_types(to_mend, path)):
-        note(
-            f"Warning: from that file, {listed(altered, 'and')} would be sent with another type, "
-            "or as null. A .jsonl file keeps every row as it was."
-        )
-
-
-def _check_distinct(paths: Mapping[str, str | None]) -> None:
-    users: dict[str, str] = {}
-    for user, path in paths.items():
-        place = path and os.path.realpath(os.path.expanduser(path))
-        if place and users.setdefault(place, user) != user:
-            raise ConfigError(f"{users[place]} and {user} name the same file. Give each its own.")

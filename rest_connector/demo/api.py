@@ -22,7 +22,7 @@ The 120 products, by each way of paging
     GET /products/by-keyset      after_id (the last id), limit -> {has_more, items}
     POST /products/search        {query, cursor, limit} -> {results, has_more, next_cursor}
 
-Behind a sign-in. Each secret is SECRET, "demo-secret"; the user and client id are "demo".
+With authentication. Each secret is SECRET, "demo-secret"; the user and client id are "demo".
     GET /invoices                Bearer. 130 invoices, paged as /products/by-cursor
     GET /basic/orders            Basic
     GET /key/orders              X-API-Key, or the parameter api_key
@@ -46,15 +46,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote
 
-from rest_connector.demo import data, routes as reads, writes
-from rest_connector.demo.exchange import Asked, Reply, refusal
+from rest_connector.demo import data, routes
+from rest_connector.demo.routes import Request, Response, error_response
 
 USER = "demo"
 SECRET = "demo-secret"
 _ACCESS_TOKEN = "demo-access-token"
 _BASIC = "Basic " + base64.b64encode(f"{USER}:{SECRET}".encode()).decode()
 
-Route = Callable[..., Reply]
+Route = Callable[..., Response]
 
 
 class SampleApi:
@@ -63,9 +63,9 @@ class SampleApi:
     url: str
 
     def __init__(self) -> None:
-        self.orders = writes.Collection(data.orders(), writes.order_problem)
-        self.customers = writes.Collection([], writes.customer_problem)
-        self._routes = self._reading() | self._signed_in() | self._writing()
+        self.orders = routes.Collection(data.orders(), routes.order_problem)
+        self.customers = routes.Collection([], routes.customer_problem)
+        self._routes = self._read_routes() | self._authenticated_routes() | self._write_routes()
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -78,82 +78,82 @@ class SampleApi:
         self._server.shutdown()
         self._server.server_close()
 
-    def answer(self, method: str, asked: Asked) -> Reply:
+    def respond(self, method: str, request: Request) -> Response:
         for pattern, route in self._routes.items():
-            if found := re.fullmatch(pattern, f"{method} {asked.path.rstrip('/')}"):
+            if found := re.fullmatch(pattern, f"{method} {request.path.rstrip('/')}"):
                 try:
                     with self._lock:
-                        return route(asked, *map(unquote, found.groups()))
+                        return route(request, *map(unquote, found.groups()))
                 except (ValueError, TypeError, LookupError, AttributeError) as problem:
-                    return refusal(400, f"The request can't be understood: {problem}")
-        return refusal(404, "There is no such route.")
+                    return error_response(400, f"The request can't be understood: {problem}")
+        return error_response(404, "There is no such route.")
 
-    def _orders(self, asked: Asked) -> Reply:
-        return reads.orders(asked, self.orders.all())
+    def _orders(self, request: Request) -> Response:
+        return routes.orders(request, self.orders.all())
 
-    def _reading(self) -> dict[str, Route]:
+    def _read_routes(self) -> dict[str, Route]:
         order, customer = self.orders.records.get, self.customers.records.get
         return {
             "GET /orders": self._orders,
-            "GET /orders/([^/]+)": lambda asked, id: reads.one(order(id)),
-            "GET /orders/([^/]+)/lines": lambda asked, id: reads.one(order(id), "lines"),
-            "GET /customers": lambda asked: reads.linked(asked, self.customers.all()),
-            "GET /customers/([^/]+)": lambda asked, id: reads.one(customer(id)),
-            "GET /catalog.xml": reads.catalog,
-            "GET /products.csv": reads.products_csv,
-            "GET /events.jsonl": reads.events_jsonl,
-            "GET /files/price-list": reads.price_list,
-            "GET /products/by-link": reads.by_link_header,
-            "GET /products/by-page": reads.by_page,
-            "GET /products/by-offset": reads.by_offset,
-            "GET /products/by-cursor": lambda asked: reads.by_cursor(asked, data.products()),
-            "GET /products/by-keyset": reads.by_keyset,
-            "POST /products/search": reads.search,
+            "GET /orders/([^/]+)": lambda request, id: routes.one(order(id)),
+            "GET /orders/([^/]+)/lines": lambda request, id: routes.one(order(id), "lines"),
+            "GET /customers": lambda request: routes.linked(request, self.customers.all()),
+            "GET /customers/([^/]+)": lambda request, id: routes.one(customer(id)),
+            "GET /catalog.xml": routes.catalog,
+            "GET /products.csv": routes.products_csv,
+            "GET /events.jsonl": routes.events_jsonl,
+            "GET /files/price-list": routes.price_list,
+            "GET /products/by-link": routes.by_link_header,
+            "GET /products/by-page": routes.by_page,
+            "GET /products/by-offset": routes.by_offset,
+            "GET /products/by-cursor": lambda request: routes.by_cursor(request, data.products()),
+            "GET /products/by-keyset": routes.by_keyset,
+            "POST /products/search": routes.search,
         }
 
-    def _signed_in(self) -> dict[str, Route]:
-        def invoices(asked: Asked) -> Reply:
-            return reads.by_cursor(asked, data.invoices())
+    def _authenticated_routes(self) -> dict[str, Route]:
+        def invoices(request: Request) -> Response:
+            return routes.by_cursor(request, data.invoices())
 
         return {
-            "GET /invoices": _guarded(invoices, "Authorization", f"Bearer {SECRET}"),
-            "GET /basic/orders": _guarded(self._orders, "Authorization", _BASIC),
-            "GET /key/orders": _guarded(self._orders, "X-API-Key", SECRET),
-            "GET /oauth/orders": _guarded(self._orders, "Authorization", f"Bearer {_ACCESS_TOKEN}"),
-            "POST /oauth/token": _token,
+            "GET /invoices": _require_header(invoices, "Authorization", f"Bearer {SECRET}"),
+            "GET /basic/orders": _require_header(self._orders, "Authorization", _BASIC),
+            "GET /key/orders": _require_header(self._orders, "X-API-Key", SECRET),
+            "GET /oauth/orders": _require_header(self._orders, "Authorization", f"Bearer {_ACCESS_TOKEN}"),
+            "POST /oauth/token": _issue_token,
         }
 
-    def _writing(self) -> dict[str, Route]:
-        routes: dict[str, Route] = {}
+    def _write_routes(self) -> dict[str, Route]:
+        table: dict[str, Route] = {}
         for name, collection in {"orders": self.orders, "customers": self.customers}.items():
-            routes[f"POST /{name}(?:/batch)?"] = collection.post
-            routes[f"PUT /{name}/([^/]+)"] = collection.put
-            routes[f"PATCH /{name}/([^/]+)"] = collection.patch
-            routes[f"DELETE /{name}/([^/]+)"] = collection.delete
-        return routes
+            table[f"POST /{name}(?:/batch)?"] = collection.post
+            table[f"PUT /{name}/([^/]+)"] = collection.put
+            table[f"PATCH /{name}/([^/]+)"] = collection.patch
+            table[f"DELETE /{name}/([^/]+)"] = collection.delete
+        return table
 
 
-def _guarded(route: Route, header: str, expected: str) -> Route:
-    def check(asked: Asked) -> Reply:
-        if expected in (asked.headers[header], asked.params.get("api_key")):
-            return route(asked)
+def _require_header(route: Route, header: str, expected: str) -> Route:
+    def check(request: Request) -> Response:
+        if expected in (request.headers[header], request.params.get("api_key")):
+            return route(request)
         challenge = {"WWW-Authenticate": expected.split()[0]} if header == "Authorization" else {}
-        return Reply({"error": "The credentials are missing or wrong."}, 401, headers=challenge)
+        return Response({"error": "The credentials are missing or wrong."}, 401, headers=challenge)
 
     return check
 
 
-def _token(asked: Asked) -> Reply:
-    form = dict(parse_qsl(asked.body.decode()))
+def _issue_token(request: Request) -> Response:
+    form = dict(parse_qsl(request.body.decode()))
     posted = form.get("client_id"), form.get("client_secret")
-    proofs = {
-        "client_credentials": asked.headers["Authorization"] == _BASIC or posted == (USER, SECRET),
+    valid = {
+        "client_credentials": request.headers["Authorization"] == _BASIC or posted == (USER, SECRET),
         "password": (form.get("username"), form.get("password")) == (USER, SECRET),
         "refresh_token": form.get("refresh_token") == SECRET,
     }
-    if not proofs.get(form.get("grant_type", "")):
-        return refusal(400, "invalid_grant")
-    return Reply({"access_token": _ACCESS_TOKEN, "token_type": "Bearer", "expires_in": 3600})
+    if not valid.get(form.get("grant_type", "")):
+        return error_response(400, "invalid_grant")
+    return Response({"access_token": _ACCESS_TOKEN, "token_type": "Bearer", "expires_in": 3600})
 
 
 class _Server(ThreadingHTTPServer):
@@ -176,12 +176,12 @@ class _Handler(BaseHTTPRequestHandler):
     def _respond(self) -> None:
         path, _, query = self.path.partition("?")
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
-        asked = Asked(self.server.api.url, path, dict(parse_qsl(query)), self.headers, body)
-        reply = self.server.api.answer("GET" if self.command == "HEAD" else self.command, asked)
-        payload = reply.payload()
-        self.send_response(reply.status)
-        usual = {"Content-Type": reply.content_type, "Content-Length": str(len(payload))}
-        for name, value in {**(usual if payload else {}), **reply.headers}.items():
+        request = Request(self.server.api.url, path, dict(parse_qsl(query)), self.headers, body)
+        response = self.server.api.respond("GET" if self.command == "HEAD" else self.command, request)
+        payload = response.payload()
+        self.send_response(response.status)
+        usual = {"Content-Type": response.content_type, "Content-Length": str(len(payload))}
+        for name, value in {**(usual if payload else {}), **response.headers}.items():
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":

@@ -18,7 +18,7 @@ _PRODUCTS = [("Anvil", 12_950), ("Bolt", 35), ("Crate", 1_820), ("Drill", 8_999)
 _START = datetime.datetime(2025, 1, 1, tzinfo=datetime.UTC)
 
 
-def _moment(hours: int) -> str:
+def _timestamp(hours: int) -> str:
     return f"{_START + datetime.timedelta(hours=hours):%Y-%m-%dT%H:%M:%SZ}"
 
 
@@ -34,7 +34,7 @@ def _order(number: int) -> Record:
         "status": ("open", "paid", "shipped")[number * 5 % 7 % 3],
         "total": sum(_PRODUCTS[item][1] * quantity for item, quantity in items) / 100,
         "customer": {"name": name, "city": city, "zip": zip_code},
-        "updated_at": _moment(number),
+        "updated_at": _timestamp(number),
         "lines": [{"sku": f"P-{item + 1:03}", "quantity": quantity} for item, quantity in items],
     }
 
@@ -62,4 +62,4 @@ def invoices() -> list[Record]:
 
 def events() -> list[Record]:
     kinds = ("created", "packed", "sent")
-    return [{"id": n, "kind": kinds[n % 3], "at": _moment(n)} for n in range(1, 61)]
+    return [{"id": n, "kind": kinds[n % 3], "at": _timestamp(n)} for n in range(1, 61)]

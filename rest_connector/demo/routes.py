@@ -1,75 +1,119 @@
-"""The sample API's routes that only read."""
+"""The sample API's routes. Each takes a `Request` and gives a `Response`."""
 
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from email.message import Message
+from typing import Any
+from urllib.parse import urlencode
 from datetime import UTC, datetime
 from xml.sax.saxutils import escape
 
 from rest_connector.demo import data
 from rest_connector.demo.data import Record
-from rest_connector.demo.exchange import Asked, Reply, refusal
 
 PAGE_SIZE = 50
 
 
-def _size(asked: Asked, name: str) -> int:
-    return min(asked.number(name, PAGE_SIZE), PAGE_SIZE) or PAGE_SIZE
+@dataclass(frozen=True)
+class Request:
+    origin: str
+    path: str
+    params: Mapping[str, str]
+    headers: Message
+    body: bytes
+
+    def json(self) -> Any:
+        return json.loads(self.body or b"{}")
+
+    def number(self, name: str, default: int) -> int:
+        number = int(self.params.get(name, default))
+        if number < 0:
+            raise ValueError(f"{name} must not be negative")
+        return number
+
+    def link(self, **changes: object) -> str:
+        return f"{self.origin}{self.path}?{urlencode({**self.params, **changes})}"
 
 
-def _page(asked: Asked, records: Sequence[Record]) -> tuple[Sequence[Record], str | None]:
-    """The numbered page that was asked for, and the URL of the next one."""
-    page, size = max(asked.number("page", 1), 1), _size(asked, "per_page")
-    following = asked.link(page=page + 1) if page * size < len(records) else None
-    return records[(page - 1) * size : page * size], following
+@dataclass(frozen=True)
+class Response:
+    """`body` is bytes, text, or data to send as JSON."""
+
+    body: Any = b""
+    status: int = 200
+    content_type: str = "application/json"
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def payload(self) -> bytes:
+        if isinstance(self.body, bytes):
+            return self.body
+        text = self.body if isinstance(self.body, str) else json.dumps(self.body)
+        return text.encode()
 
 
-def linked(asked: Asked, records: Sequence[Record]) -> Reply:
-    rows, following = _page(asked, records)
-    return Reply({"total": len(records), "next": following, "data": rows})
+def error_response(status: int, reason: str) -> Response:
+    return Response({"error": reason}, status)
 
 
-def orders(asked: Asked, records: Sequence[Record]) -> Reply:
-    if "status" in asked.params:
-        records = [r for r in records if r["status"] == asked.params["status"]]
-    if asked.params.get("updated_since"):
-        since = datetime.fromisoformat(asked.params["updated_since"])
+def _page_size(request: Request, name: str) -> int:
+    return min(request.number(name, PAGE_SIZE), PAGE_SIZE) or PAGE_SIZE
+
+
+def _page(request: Request, records: Sequence[Record]) -> tuple[Sequence[Record], str | None]:
+    """The numbered page that was request for, and the URL of the next one."""
+    page, size = max(request.number("page", 1), 1), _page_size(request, "per_page")
+    next_url = request.link(page=page + 1) if page * size < len(records) else None
+    return records[(page - 1) * size : page * size], next_url
+
+
+def linked(request: Request, records: Sequence[Record]) -> Response:
+    rows, next_url = _page(request, records)
+    return Response({"total": len(records), "next": next_url, "data": rows})
+
+
+def orders(request: Request, records: Sequence[Record]) -> Response:
+    if "status" in request.params:
+        records = [r for r in records if r["status"] == request.params["status"]]
+    if request.params.get("updated_since"):
+        since = datetime.fromisoformat(request.params["updated_since"])
         since = since if since.tzinfo else since.replace(tzinfo=UTC)
         records = [r for r in records if datetime.fromisoformat(r["updated_at"]) >= since]
-    return linked(asked, records)
+    return linked(request, records)
 
 
-def by_page(asked: Asked) -> Reply:
-    return Reply({"total": len(data.products()), "items": _page(asked, data.products())[0]})
+def by_page(request: Request) -> Response:
+    return Response({"total": len(data.products()), "items": _page(request, data.products())[0]})
 
 
-def by_offset(asked: Asked) -> Reply:
-    rows = data.products()[asked.number("offset", 0) :][: _size(asked, "limit")]
-    return Reply({"total": len(data.products()), "items": rows})
+def by_offset(request: Request) -> Response:
+    rows = data.products()[request.number("offset", 0) :][: _page_size(request, "limit")]
+    return Response({"total": len(data.products()), "items": rows})
 
 
-def by_keyset(asked: Asked) -> Reply:
-    rest, size = data.products()[asked.number("after_id", 0) :], _size(asked, "limit")
-    return Reply({"has_more": len(rest) > size, "items": rest[:size]})
+def by_keyset(request: Request) -> Response:
+    rest, size = data.products()[request.number("after_id", 0) :], _page_size(request, "limit")
+    return Response({"has_more": len(rest) > size, "items": rest[:size]})
 
 
-def by_link_header(asked: Asked) -> Reply:
-    rows, following = _page(asked, data.products())
-    return Reply(rows, headers={"Link": f'<{following}>; rel="next"'} if following else {})
+def by_link_header(request: Request) -> Response:
+    rows, next_url = _page(request, data.products())
+    return Response(rows, headers={"Link": f'<{next_url}>; rel="next"'} if next_url else {})
 
 
-def by_cursor(asked: Asked, records: Sequence[Record]) -> Reply:
-    rows, cursor = _from_cursor(records, asked.params.get("cursor"), _size(asked, "limit"))
-    return Reply({"data": rows, "has_more": cursor is not None, "next_cursor": cursor})
+def by_cursor(request: Request, records: Sequence[Record]) -> Response:
+    rows, cursor = _from_cursor(records, request.params.get("cursor"), _page_size(request, "limit"))
+    return Response({"data": rows, "has_more": cursor is not None, "next_cursor": cursor})
 
 
-def search(asked: Asked) -> Reply:
-    query = asked.json()
+def search(request: Request) -> Response:
+    query = request.json()
     found = [p for p in data.products() if query.get("query", "").lower() in p["name"].lower()]
     size = min(int(query.get("limit", 20)), PAGE_SIZE)
     rows, cursor = _from_cursor(found, query.get("cursor"), size)
-    return Reply({"results": rows, "has_more": cursor is not None, "next_cursor": cursor})
+    return Response({"results": rows, "has_more": cursor is not None, "next_cursor": cursor})
 
 
 def _from_cursor(
@@ -80,37 +124,100 @@ def _from_cursor(
     return records[start:end], f"c_{end:06x}" if end < len(records) else None
 
 
-def catalog(asked: Asked) -> Reply:
-    rows, following = _page(asked, data.products())
+def catalog(request: Request) -> Response:
+    rows, next_url = _page(request, data.products())
     products = "".join(
         f'<product sku="{p["sku"]}"><name>{escape(p["name"])}</name>'
         f'<price currency="EUR">{p["price"]:.2f}</price><barcode>{p["barcode"]}</barcode></product>'
         for p in rows
     )
-    link = f"<next>{escape(following)}</next>" if following else ""
-    return Reply(f'<catalog season="spring">{products}{link}</catalog>', 200, "application/xml")
+    link = f"<next>{escape(next_url)}</next>" if next_url else ""
+    return Response(f'<catalog season="spring">{products}{link}</catalog>', 200, "application/xml")
 
 
-def products_csv(asked: Asked) -> Reply:
+def products_csv(request: Request) -> Response:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(data.products()[0]))
     writer.writeheader()
     writer.writerows(p | {"in_stock": json.dumps(p["in_stock"])} for p in data.products())
-    return Reply(text.getvalue(), 200, "text/csv; charset=utf-8")
+    return Response(text.getvalue(), 200, "text/csv; charset=utf-8")
 
 
-def events_jsonl(asked: Asked) -> Reply:
-    return Reply("".join(f"{json.dumps(e)}\n" for e in data.events()), 200, "application/x-ndjson")
+def events_jsonl(request: Request) -> Response:
+    return Response("".join(f"{json.dumps(e)}\n" for e in data.events()), 200, "application/x-ndjson")
 
 
-def price_list(asked: Asked) -> Reply:
+def price_list(request: Request) -> Response:
     headers = {"ETag": '"v1"', "Content-Disposition": 'attachment; filename="price-list.csv"'}
-    if asked.headers["If-None-Match"] == headers["ETag"]:
-        return Reply(status=304, headers=headers)
-    return Reply(products_csv(asked).body, 200, "text/csv; charset=utf-8", headers)
+    if request.headers["If-None-Match"] == headers["ETag"]:
+        return Response(status=304, headers=headers)
+    return Response(products_csv(request).body, 200, "text/csv; charset=utf-8", headers)
 
 
-def one(record: Record | None, key: str | None = None) -> Reply:
+def one(record: Record | None, key: str | None = None) -> Response:
     if record is None:
-        return refusal(404, "There is no such record.")
-    return Reply(record[key] if key else record)
+        return error_response(404, "There is no such record.")
+    return Response(record[key] if key else record)
+
+
+class Collection:
+    """Records by id. `problem` says why a record can't be stored, or gives None."""
+
+    def __init__(self, records: Iterable[Record], problem: Callable[[Record], str | None]) -> None:
+        self.records = {str(record["id"]): record for record in records}
+        self._problem = problem
+        self._last_id = len(self.records)
+        self._responses_by_key: dict[str, Response] = {}
+
+    def all(self) -> list[Record]:
+        return list(self.records.values())
+
+    def post(self, request: Request) -> Response:
+        key = request.headers["Idempotency-Key"]
+        if key in self._responses_by_key:
+            return self._responses_by_key[key]
+        body = request.json()
+        if request.path.endswith("/batch") and isinstance(body, dict):
+            body = next((value for value in body.values() if isinstance(value, list)), [])
+        if isinstance(body, list):
+            response = Response({"results": [self._store(None, row).body for row in body]})
+        else:
+            response = self._store(None, body)
+        if key:
+            self._responses_by_key[key] = response
+        return response
+
+    def put(self, request: Request, id: str) -> Response:
+        return self._store(id, request.json())
+
+    def patch(self, request: Request, id: str) -> Response:
+        if id not in self.records:
+            return error_response(404, "There is no such record.")
+        return self._store(id, self.records[id] | request.json())
+
+    def delete(self, request: Request, id: str) -> Response:
+        if self.records.pop(id, None) is None:
+            return error_response(404, "There is no such record.")
+        return Response(status=204)
+
+    def _store(self, id: str | None, row: Any) -> Response:
+        problem = self._problem(row) if isinstance(row, dict) else "A row must be an object."
+        if problem:
+            return error_response(422, problem)
+        id = id or str(self._last_id + 1)
+        status = 200 if id in self.records else 201
+        stamp = {"updated_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}
+        own_id = {"id": int(id) if id.isdecimal() else id}
+        if id.isdecimal():
+            self._last_id = max(self._last_id, int(id))
+        self.records[id] = own_id | row | own_id | stamp
+        return Response(self.records[id], status)
+
+
+def order_problem(order: Record) -> str | None:
+    total = order.get("total") or 0
+    return None if isinstance(total, int | float) and total >= 0 else "total must be 0 or more."
+
+
+def customer_problem(customer: Record) -> str | None:
+    return None if customer.get("name") else "name is required."

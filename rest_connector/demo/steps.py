@@ -1,4 +1,4 @@
-"""The demo's steps. Each one's code is printed, and then that very text is run.
+"""The demo's steps. Each one's code is printed, and then the same text is run.
 
 Steps share their variables, and run in an empty temporary folder. They start with `url`
 (the sample API's URL) and `show`, which prints a DataFrame.
@@ -64,7 +64,7 @@ STEPS = [
         """,
     ),
     Step(
-        "A test finds the fault, and the settings that mend it",
+        "A test finds the fault, and the settings that fix it",
         """
         products = Connection(base_url=url, resource_path="/products/by-offset")
         report = products.test()
@@ -73,7 +73,7 @@ STEPS = [
         """,
     ),
     Step(
-        "Writing a batch: a row that fails inside a 200 answer is found",
+        "Writing a batch: a row that fails inside a 200 response is found",
         """
         import pandas as pd
 

@@ -3,25 +3,31 @@
 from rest_connector.saved.connections import (
     Saved,
     SavedAs,
+    check_same_url,
     duplicate,
     edit,
     load,
     names,
     remove,
+    rename,
     save,
     show,
+    summaries,
     with_secrets,
 )
 
 __all__ = [
     "Saved",
     "SavedAs",
+    "check_same_url",
     "duplicate",
     "edit",
     "load",
     "names",
     "remove",
+    "rename",
     "save",
     "show",
+    "summaries",
     "with_secrets",
 ]

@@ -1,24 +1,32 @@
-"""Adds, changes and removes saved connections. The keyring and the file change together."""
+"""Lists, loads, saves, renames and removes saved connections.
+
+The file holds a marker where each secret belongs, and the keyring holds the secret under its slot
+(see config/secret_fields.py). The two change together, under the file's lock. A secret is bound to
+the servers that it was saved for, so an edit of the file can't send it anywhere else.
+"""
 
 import contextlib
+import hashlib
 import logging
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rest_connector.config import FIELDS, validate
-from rest_connector.config.secret_fields import WHOLE, hide, normalised, reveal, slots_in
-from rest_connector.errors import ConfigError
+from rest_connector.config.secret_fields import WHOLE, as_json, hide, normalised, reveal, slots_in
+from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import listed
-from rest_connector.saved.entry import Entry, changed, checked_name, with_old_secrets
+from rest_connector.saved.entry import Entry, apply_changes, check_name, problem_with, readable_fields, with_old_secrets
 from rest_connector.saved.keyring_store import KeyringStore, servers_of
-from rest_connector.saved.toml_file import ConnectionsFile, files, holding, working_file
+from rest_connector.saved.toml_file import ConnectionsFile, file_with, files, working_file
 from rest_connector.secrets.detect import has_credential_shape
 
 log = logging.getLogger(__name__)
+
+_PATH_FIELDS = ("secret_file", "ca_bundle", "client_cert", "client_key")
 
 
 @dataclass(frozen=True)
@@ -32,11 +40,11 @@ class SavedAs:
     def keep_refresh_token(self, token: str) -> None:
         if self.refresh_account is None:
             return
-        vault = KeyringStore(self.file, self.name)
+        store = KeyringStore(self.file, self.name)
         try:
             # No entry: the connection was removed since, or moved to another server.
-            if vault.get(self.refresh_account) is not None:
-                vault.put(self.refresh_account, token)
+            if store.get(self.refresh_account) is not None:
+                store.put(self.refresh_account, token)
         except ConfigError as problem:
             # The token in hand still works, so the operation goes on.
             log.warning("The next run will need a new refresh_token. %s", problem)
@@ -55,6 +63,15 @@ class Saved:
         """The secrets that it needs, such as secret or headers.X-Api-Key."""
         return slots_in(self.fields)
 
+    @property
+    def url(self) -> str:
+        return _join_url(self.fields.get("base_url", ""), self.fields.get("resource_path", ""))
+
+    @property
+    def revision(self) -> str:
+        """A digest that changes whenever the fields do."""
+        return hashlib.sha256(as_json(self.fields).encode()).hexdigest()[:16]
+
     def stored(self) -> dict[str, bool]:
         """Which of `secrets` this machine's keyring has. A colleague's has none at first."""
         stored = KeyringStore(self.file, self.name).secrets(self.fields)
@@ -66,79 +83,59 @@ def names() -> list[str]:
 
 
 def show(name: str) -> Saved:
-    name = checked_name(name)
-    file = holding(name)
-    return Saved(name, file.path, hide(entry_in(file, name))[0])
+    return _find(name)[0]
+
+
+def summaries() -> list[dict[str, str]]:
+    """Each connection's name, method, auth, url and file, or its name and an error."""
+    rows = []
+    for name in names():
+        try:
+            found = show(name)
+        except ConfigError as error:
+            rows.append({"name": name, "error": str(error)})
+        else:
+            row = {key: found.fields.get(key, FIELDS[key].default) for key in ("method", "auth")}
+            rows.append({"name": name, **row, "url": found.url, "file": str(found.file)})
+    return rows
 
 
 def load(name: str, changes: Mapping[str, Any]) -> tuple[Entry, SavedAs]:
     """The fields, with their secrets. A change of server needs its own secrets."""
-    name = checked_name(name)
-    file = holding(name)
-    entry, typed_in = hide(entry_in(file, name))
-    if typed_in:
+    found, in_file = _find(name)
+    if in_file:
         log.warning(
             "%s holds what looks like a secret of %s, in %s. To move it to the keyring, run: "
             "rest-connector connections edit %s",
-            file.path, name, listed(typed_in, "and"), _quoted(name),
+            found.file, found.name, listed(in_file, "and"), _quote(found.name),
         )  # fmt: skip
-    return _revealed(KeyringStore(file.path, name), changed(entry, changes), entry, typed_in)
+    return _reveal_secrets(found, apply_changes(found.fields, changes), in_file)
 
 
 def with_secrets(name: str, form: Mapping[str, Any]) -> tuple[Entry, SavedAs]:
     """All the fields of an edited form, with the stored secrets in its markers and empty places."""
-    name = checked_name(name)
-    file = holding(name)
-    entry, typed_in = hide(entry_in(file, name))
-    fields = with_old_secrets(normalised(form), entry)
-    return _revealed(KeyringStore(file.path, name), fields, entry, typed_in)
+    found, in_file = _find(name)
+    return _reveal_secrets(found, with_old_secrets(normalised(form), found.fields), in_file)
 
 
-def entry_in(file: ConnectionsFile, name: str) -> Entry:
-    entry = file.entry(name) or {}
-    try:
-        return normalised(entry)
-    except ConfigError as error:
-        raise ConfigError(f"{name} in {file.path}: {error}", problems=error.problems) from None
+def secrets_of(found: Saved) -> dict[str, str]:
+    """The secrets by slot, from the keyring or typed into the file."""
+    return KeyringStore(found.file, found.name).secrets(found.fields) | _find(found.name)[1]
 
 
-def saved_as(vault: KeyringStore, marked: Entry) -> SavedAs:
-    stored = marked.get("refresh_token") == WHOLE
-    return SavedAs(
-        vault.name, vault.file, vault.account("refresh_token", marked) if stored else None
-    )
+def check_free(name: str) -> str:
+    """Gives the name trimmed, if it is valid and no file has it."""
+    name = check_name(name)
+    _refuse_taken(name, files())
+    return name
 
 
-def _revealed(
-    vault: KeyringStore, fields: Entry, saved: Entry, typed_in: Mapping[str, str]
-) -> tuple[Entry, SavedAs]:
-    def secret_of(slot: str) -> str:
-        field = slot.partition(".")[0]
-        servers = listed(servers_of(slot, fields), "and")
-        own_servers = listed(servers_of(slot, saved), "and")
-        if servers != own_servers:
-            problem = (
-                f"The saved {slot} of {vault.name} is for {own_servers}, "
-                f"and isn't sent to {servers}. Give {field} anew beside the changed server."
-            )
-        elif (secret := typed_in.get(slot) or vault.get(vault.account(slot, fields))) is not None:
-            return secret
-        else:
-            problem = (
-                f"The keyring has no {slot} of {vault.name} for {servers}. A secret is stored for "
-                "one machine, folder and server. If this server is the right one, run: "
-                f"rest-connector connections edit {_quoted(vault.name)} --ask-missing"
-            )
-        raise ConfigError(problem, problems={field: problem})
-
-    return reveal(fields, secret_of), saved_as(vault, fields)
-
-
-def _quoted(name: str) -> str:
-    return f'"{name}"' if set(name) & set(" ()") else name
-
-
-_PATH_FIELDS = ("secret_file", "ca_bundle", "client_cert", "client_key")
+def check_same_url(name: str, base_url: str, resource_path: str) -> None:
+    """Refuses a name that is saved for another URL."""
+    if name in names() and show(name).url != _join_url(base_url, resource_path):
+        raise ConfigError(
+            f"{name} is saved for another URL.", hint="Choose another name, or remove it first."
+        )
 
 
 def save(name: str, fields: Mapping[str, Any], *, here: bool = False, new: bool = False) -> SavedAs:
@@ -146,46 +143,53 @@ def save(name: str, fields: Mapping[str, Any], *, here: bool = False, new: bool 
 
     `here` starts a file in the working folder. `new` refuses a name that is taken.
     """
-    name, entry = checked_name(name), normalised(fields)
+    name, entry = check_name(name), normalised(fields)
     file = working_file() if here else files()[0]
     with file.locked():
         if new:
-            _refuse_taken(file, name)
+            _refuse_taken(name, [file])
         old = _old_entry(file, name)
         kept = with_old_secrets(entry, old)
-        return _store(file, name, kept, old, left_empty=kept.keys() - entry.keys())
+        return _write(file, name, kept, old, left_empty=kept.keys() - entry.keys())
 
 
 def edit(
     name: str, changes: Mapping[str, Any], secrets: Mapping[str, str] | None = None
 ) -> SavedAs:
     """Changes some fields, in the file that has the name. `secrets` fills markers, by slot."""
-    name = checked_name(name)
-    file = holding(name)
+    name = check_name(name)
+    file = file_with(name)
     with file.locked():
-        old = entry_in(file, name)
-        marked, typed_in = hide(old)
-        entry = changed(marked, changes)
+        old = _read_entry(file, name)
+        marked, in_file = hide(old)
+        entry = apply_changes(marked, changes)
         # A secret that was typed into the file moves to the keyring, but not to another server.
-        moving = {s: v for s, v in typed_in.items() if servers_of(s, old) == servers_of(s, entry)}
-        return _store(file, name, entry, old, moving | dict(secrets or {}))
+        moving = {s: v for s, v in in_file.items() if servers_of(s, old) == servers_of(s, entry)}
+        return _write(file, name, entry, old, moving | dict(secrets or {}))
 
 
 def duplicate(name: str, new_name: str) -> SavedAs:
     """A copy in the same file, with its own copies of the secrets that are stored."""
-    name, new_name = checked_name(name), checked_name(new_name)
-    file = holding(name)
+    name, new_name = check_name(name), check_name(new_name)
+    file = file_with(name)
     with file.locked():
-        _refuse_taken(file, new_name)
-        entry, vault = entry_in(file, name), KeyringStore(file.path, name)
-        stored = {slot: vault.get(vault.account(slot, entry)) for slot in slots_in(entry)}
-        return _store(file, new_name, entry, {}, {s: v for s, v in stored.items() if v})
+        _refuse_taken(new_name, files())
+        entry, store = _read_entry(file, name), KeyringStore(file.path, name)
+        stored = {slot: store.get(store.account(slot, entry)) for slot in slots_in(entry)}
+        return _write(file, new_name, entry, {}, {s: v for s, v in stored.items() if v})
+
+
+def rename(name: str, new_name: str) -> SavedAs:
+    """Keyring entries are bound to the name, so the secrets are copied and the old ones removed."""
+    renamed = duplicate(name, new_name)
+    remove(name)
+    return renamed
 
 
 def remove(name: str) -> Path:
     """Removes the connection and its secrets, and gives the file that held it."""
-    name = checked_name(name)
-    file = holding(name)
+    name = check_name(name)
+    file = file_with(name)
     with file.locked():
         if (old := file.entries().get(name)) is not None:
             file.put(name, None)
@@ -194,7 +198,57 @@ def remove(name: str) -> Path:
     return file.path
 
 
-def _store(
+def _find(name: str) -> tuple[Saved, dict[str, str]]:
+    """The connection, and by slot any secrets that someone typed into its file."""
+    name = check_name(name)
+    file = file_with(name)
+    fields, in_file = hide(_read_entry(file, name))
+    return Saved(name, file.path, fields), in_file
+
+
+def _read_entry(file: ConnectionsFile, name: str) -> Entry:
+    entry = file.entry(name) or {}
+    try:
+        return normalised(entry)
+    except ConfigError as error:
+        raise error.at(f"{name} in {file.path}") from None
+
+
+def _reveal_secrets(
+    found: Saved, fields: Entry, in_file: Mapping[str, str]
+) -> tuple[Entry, SavedAs]:
+    store = KeyringStore(found.file, found.name)
+
+    def secret_of(slot: str) -> str:
+        servers = listed(servers_of(slot, fields), "and")
+        saved_for = listed(servers_of(slot, found.fields), "and")
+        if servers != saved_for:
+            raise problem_with(
+                slot,
+                f"The saved {slot} of {found.name} is for {saved_for}, "
+                f"and isn't sent to {servers}.",
+                f"Give {setting(slot.partition('.')[0])} again beside the changed server.",
+            )
+        if (secret := in_file.get(slot) or store.get(store.account(slot, fields))) is None:
+            raise problem_with(
+                slot,
+                f"The keyring has no {slot} of {found.name} for {servers}. "
+                "A secret is stored for one machine, folder and server.",
+                "If this server is the right one, run: "
+                f"rest-connector connections edit {_quote(found.name)} --ask-missing",
+            )
+        return secret
+
+    return reveal(fields, secret_of), _saved_as(store, fields)
+
+
+def _saved_as(store: KeyringStore, marked: Entry) -> SavedAs:
+    stored = marked.get("refresh_token") == WHOLE
+    account = store.account("refresh_token", marked) if stored else None
+    return SavedAs(store.name, store.file, account)
+
+
+def _write(
     file: ConnectionsFile,
     name: str,
     entry: Entry,
@@ -202,13 +256,17 @@ def _store(
     given: Mapping[str, str] | None = None,
     left_empty: Collection[str] = (),
 ) -> SavedAs:
-    """`given` fills markers. A field `left_empty` stays so where its old secret can't be kept."""
-    _refuse_unsavable(entry)
+    """Writes the entry to the file and its secrets to the keyring.
+
+    `given` has secrets for its markers, by slot. A field in `left_empty` is dropped if its old
+    secret was for another server.
+    """
+    _check_savable(entry)
     from_variable = os.environ.get(entry.get("secret_env", ""), "").strip()
-    vault = KeyringStore(file.path, name)
-    # A loaded connection holds its old secrets, perhaps where nothing else gives them away.
-    known = [from_variable, *(given or {}).values(), *vault.secrets(old).values()]
-    marked, secrets = hide(_anchored(entry, file), known)
+    store = KeyringStore(file.path, name)
+    # A loaded connection may hold an old secret under a name that doesn't look like one.
+    known = [from_variable, *(given or {}).values(), *store.secrets(old).values()]
+    marked, secrets = hide(_with_absolute_paths(entry, file), known)
     secrets = {s: v for s, v in (given or {}).items() if s in slots_in(entry)} | secrets
     lost = [
         slot
@@ -216,51 +274,49 @@ def _store(
         if slot not in secrets and old and servers_of(slot, old) != servers_of(slot, marked)
     ]
     marked = {n: marked[n] for n in FIELDS if n in marked and not (n in lost and n in left_empty)}
-    accounts = {slot: vault.account(slot, marked) for slot in slots_in(marked)}
+    accounts = {slot: store.account(slot, marked) for slot in slots_in(marked)}
     if secrets:
-        vault.check(list(secrets))
-    with vault.storing({accounts[slot]: secret for slot, secret in secrets.items()}):
+        store.check(list(secrets))
+    with store.storing({accounts[slot]: secret for slot, secret in secrets.items()}):
         file.put(name, marked)
-    if secrets or accounts != {slot: vault.account(slot, old) for slot in slots_in(old)}:
-        _keep_only(vault, list(accounts.values()))
+    if secrets or accounts != {slot: store.account(slot, old) for slot in slots_in(old)}:
+        _keep_only(store, list(accounts.values()))
     if lost:
-        log.warning("The server of %s has changed, so give %s anew.", name, listed(lost, "and"))
-    return saved_as(vault, marked)
+        log.warning("The server of %s has changed, so give %s again.", name, listed(lost, "and"))
+    return _saved_as(store, marked)
 
 
 def _old_entry(file: ConnectionsFile, name: str) -> Entry:
-    """Saving over an entry that can't be read mends it."""
+    """The fields that can still be read, so that a broken entry can be saved over."""
     written = file.entries().get(name, {})
     with contextlib.suppress(ConfigError):
         written = file.entry(name) or {}
-    old: Entry = {}
-    for field, value in written.items():
-        with contextlib.suppress(ConfigError):
-            old |= normalised({field: value})
-    return old
+    return readable_fields(written)
 
 
-def _refuse_taken(file: ConnectionsFile, name: str) -> None:
-    if name in file.entries():
-        raise ConfigError(f"{name} is already saved in {file.path}. Edit it, or remove it first.")
+def _refuse_taken(name: str, searched: Iterable[ConnectionsFile]) -> None:
+    for file in searched:
+        if name in file.entries():
+            detail = f"{name} is already saved in {file.path}."
+            raise problem_with("name", detail, "Choose another name, or remove it first.")
 
 
-def _refuse_unsavable(entry: Entry) -> None:
+def _check_savable(entry: Entry) -> None:
     validate(entry)
     if callable(entry.get("auth")):
         raise ConfigError(
-            "An auth object can't be saved. Save the other fields, and give it on each use: "
-            "Connection.load(name, auth=...)."
+            "An auth object can't be saved.",
+            hint="Save the other fields, and give it on each use: Connection.load(name, auth=...).",
         )
     variable = entry.get("secret_env", "A")
     named = variable in os.environ or re.fullmatch(r"[A-Za-z_][\w.]*", variable)
     if not named or has_credential_shape(variable):
-        raise ConfigError("secret_env must be the name of a variable, not its value.")
+        raise ConfigError.of_field("secret_env", "must be the name of a variable, not its value")
     if has_credential_shape(entry.get("secret_file", "")):
-        raise ConfigError("secret_file must be the path of a file, not what the file holds.")
+        raise ConfigError.of_field("secret_file", "must be the path of a file, not its content")
 
 
-def _anchored(entry: Entry, file: ConnectionsFile) -> Entry:
+def _with_absolute_paths(entry: Entry, file: ConnectionsFile) -> Entry:
     """A project's paths stay relative. The user's file is used from any folder."""
     if file == working_file():
         return entry
@@ -272,8 +328,16 @@ def _anchored(entry: Entry, file: ConnectionsFile) -> Entry:
     }
 
 
-def _keep_only(vault: KeyringStore, accounts: list[str]) -> None:
+def _keep_only(store: KeyringStore, accounts: list[str]) -> None:
     try:
-        vault.keep_only(accounts)
+        store.keep_only(accounts)
     except ConfigError:
-        log.warning("No keyring could be opened, so any old secrets of %s stay in it.", vault.name)
+        log.warning("No keyring could be opened, so any old secrets of %s stay in it.", store.name)
+
+
+def _join_url(base_url: str, resource_path: str) -> str:
+    return "/".join(filter(None, [base_url.rstrip("/"), resource_path.lstrip("/")]))
+
+
+def _quote(name: str) -> str:
+    return f'"{name}"' if set(name) & set(" ()") else name

@@ -1,5 +1,6 @@
 """A saved connection's fields, with markers where its secrets belong. No I/O."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -16,17 +17,25 @@ _SECRET_FIELDS = [name for name, field in FIELDS.items() if field.secret]
 _NAME = re.compile(r"\w[\w .+()-]{0,99}")
 
 
-def checked_name(name: Any) -> str:
+def problem_with(slot: str, detail: str, hint: str | None = None) -> ConfigError:
+    """An error that a form can show beside the field that `slot` belongs to."""
+    error = ConfigError(detail, hint=hint)
+    error.problems[slot.partition(".")[0]] = str(error)
+    return error
+
+
+def check_name(name: Any) -> str:
     # The name isn't quoted: it may be a URL or a secret in the wrong place.
     if not isinstance(name, str) or not _NAME.fullmatch(name.strip()):
-        raise ConfigError(
+        raise problem_with(
+            "name",
             "A connection's name has up to 100 letters, digits, spaces and . _ - + ( ), "
-            "and starts with a letter or digit."
+            "and starts with a letter or digit.",
         )
     return name.strip()
 
 
-def changed(entry: Entry, changes: Mapping[str, Any]) -> Entry:
+def apply_changes(entry: Entry, changes: Mapping[str, Any]) -> Entry:
     """As `Connection.replace`, but either side may be incomplete without the other.
 
     An empty secret is no change.
@@ -43,8 +52,17 @@ def changed(entry: Entry, changes: Mapping[str, Any]) -> Entry:
         return normalised({**kept, **changes})
 
 
+def readable_fields(fields: Mapping[str, Any]) -> Entry:
+    """The fields that are valid by themselves, in plain form. The others are left out."""
+    found: Entry = {}
+    for name, value in fields.items():
+        with contextlib.suppress(ConfigError):
+            found |= normalised({name: value})
+    return found
+
+
 def with_old_secrets(entry: Entry, old: Entry) -> Entry:
-    """A secret field that is empty, and still of use, refers to what `old` has stored."""
+    """Puts a marker in each empty secret field that is still used and that `old` has stored."""
     values = {name: field.default for name, field in FIELDS.items()} | entry
     in_use = {name: FIELDS[name].applies(values) for name in _SECRET_FIELDS}
     in_use["secret"] = entry.keys().isdisjoint(SECRET_SOURCES) and (

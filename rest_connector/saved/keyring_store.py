@@ -20,20 +20,27 @@ from rest_connector.urls import origin
 SERVICE = "rest-connector"
 
 
+def has_keyring() -> bool:
+    import keyring
+    from keyring.backends import fail, null
+
+    return not isinstance(keyring.get_keyring(), fail.Keyring | null.Keyring)
+
+
 def servers_of(slot: str, fields: Mapping[str, Any]) -> list[str]:
-    """Every server that can see this secret, or a token that it buys."""
+    """Every server that can see this secret, or a token issued for it."""
     proxy = fields.get("proxy")
     if slot == "proxy":
-        return [_server(proxy or "")]
-    servers = [_server(fields[name]) for name in ("base_url", "token_url") if fields.get(name)]
+        return [_origin_text(proxy or "")]
+    servers = [_origin_text(fields[name]) for name in ("base_url", "token_url") if fields.get(name)]
     only_tunnels = (
         all(server.startswith("https:") for server in servers)
         and fields.get("verify_tls", True) is True
         and not fields.get("ca_bundle")
     )
-    # A shared front end picks the server by this header.
+    # A shared gateway picks the server by the Host header.
     servers += [host for name, host in fields.get("headers", {}).items() if name.lower() == "host"]
-    return servers if not proxy or only_tunnels else [*servers, _server(proxy)]
+    return servers if not proxy or only_tunnels else [*servers, _origin_text(proxy)]
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class KeyringStore:
         return f"{self.name}: {slot} ({self._digest(slot, *servers_of(slot, fields))})"
 
     def get(self, account: str) -> str | None:
-        with _keyring(f"The secrets of {self.name} can't be read") as keyring:
+        with _open_keyring(f"The secrets of {self.name} can't be read") as keyring:
             found: str | None = keyring.get_password(SERVICE, account)
             return found
 
@@ -58,21 +65,20 @@ class KeyringStore:
 
     def check(self, slots: list[str]) -> None:
         """Raises where there is no keyring, before anything is written."""
-        with _keyring(
-            f"{self.name} wasn't saved, since {listed(slots, 'and')} must stay secret"
-        ) as k:
-            k.get_password(SERVICE, self._index)
+        failure = f"{self.name} wasn't saved, since {listed(slots, 'and')} must stay secret"
+        with _open_keyring(failure) as keyring:
+            keyring.get_password(SERVICE, self._index)
 
     def put(self, account: str, secret: str) -> None:
-        with _keyring(f"A secret of {self.name} can't be stored") as keyring:
+        with _open_keyring(f"A secret of {self.name} can't be stored") as keyring:
             keyring.set_password(SERVICE, account, secret)
-            # A keyring that is switched off takes everything and keeps nothing.
+            # A disabled keyring accepts a secret without storing it.
             if keyring.get_password(SERVICE, account) != secret:
                 raise LookupError
 
     @contextlib.contextmanager
     def storing(self, secrets: Mapping[str, str]) -> Iterator[None]:
-        """Stores account -> secret, and takes that back if the block fails."""
+        """Stores account -> secret, and undoes that if the block fails."""
         before: dict[str, str | None] = {}
         try:
             for account, secret in secrets.items():
@@ -104,18 +110,18 @@ class KeyringStore:
         return hashlib.sha256(identity.encode()).hexdigest()[:32]
 
     def _delete(self, account: str) -> None:
-        with _keyring(f"A secret of {self.name} can't be removed") as keyring:
+        with _open_keyring(f"A secret of {self.name} can't be removed") as keyring:
             if keyring.get_password(SERVICE, account) is not None:
                 keyring.delete_password(SERVICE, account)
 
 
-def _server(address: str) -> str:
-    scheme, host, port = origin(address.strip())
+def _origin_text(url: str) -> str:
+    scheme, host, port = origin(url.strip())
     return f"{scheme}://{host}:{port}"
 
 
 @contextlib.contextmanager
-def _keyring(failure: str) -> Iterator[Any]:
+def _open_keyring(failure: str) -> Iterator[Any]:
     import keyring
 
     try:
@@ -123,13 +129,10 @@ def _keyring(failure: str) -> Iterator[Any]:
     # Backends raise their platform's own errors, whose text may quote the secret.
     except Exception as problem:
         absent = isinstance(problem, keyring.errors.NoKeyringError | LookupError)
-        cause = (
-            "there is no keyring here"
-            if absent
-            else f"the keyring failed ({type(problem).__name__})"
-        )
+        failed = f"the keyring failed ({type(problem).__name__})"
         raise ConfigError(
-            f"{failure}: {cause}. Keep the secret in a variable and give its name as secret_env, "
-            "or in a file and give its path as secret_file. In a header, parameter, path or body, "
-            "write {{secret}} where it belongs."
+            f"{failure}: {'there is no keyring here' if absent else failed}.",
+            hint="Keep the secret in a variable and give its name as `secret_env`, or in a file "
+            "and give its path as `secret_file`. In a header, parameter, path or body, write "
+            "{{secret}} where it belongs.",
         ) from None

@@ -1,4 +1,4 @@
-"""Finds, reads, locks and writes connections.toml."""
+"""Finds, reads, locks and edits connections.toml, keeping the comments and layout in it."""
 
 import contextlib
 import hashlib
@@ -19,6 +19,11 @@ from rest_connector.errors import ConfigError
 from rest_connector.files.atomic import whole_file
 from rest_connector.messages import nearest, printable
 
+FILE_NAME = "connections.toml"
+FORMAT_VERSION = 1
+# TOML has no null and no exact decimals, so a body of mappings and lists is kept as JSON text.
+_BODY_AS_DATA = "body_json"
+_LOCK_SECONDS = 60
 _INTRODUCTION = "# Saved connections of rest-connector. No secret is written here.\n"
 _HEADER = r"[ \t]*\[[ \t]*connections\b.*\]"
 _COMMENTS_ABOVE = re.compile(rf"(?<=\n)((?:[ \t]*(?:#.*)?\n)+)(?=({_HEADER})|\Z)")
@@ -27,102 +32,6 @@ _CONTROL = r"[\x00-\x1f\x7f]"
 Same = Callable[[str, Any, Any], bool]
 
 
-def with_entry(
-    text: str, name: str, entry: Mapping[str, Any] | None, same: Same, version: int
-) -> str:
-    """The text with this connection set, or removed if None. Values that are `same` stay."""
-    before = tomllib.loads(text)
-    if "format_version" not in before:
-        text = f"format_version = {version}\n{text}" if text.strip() else ""
-        text = text or f"{_INTRODUCTION}format_version = {version}\n"
-    bare, comments = _lift_comments(text if text.endswith("\n") else f"{text}\n")
-    document = tomlkit.parse(bare)
-    connections = document.setdefault("connections", tomlkit.table(is_super_table=True))
-    old = before.get("connections", {}).get(name)
-    if entry is None:
-        del connections[name]
-    elif old is None:
-        table = tomlkit.inline_table() if isinstance(connections, InlineTable) else tomlkit.table()
-        _update(table, {}, entry, same)
-        connections[name] = table
-    else:
-        _update(connections[name], old, entry, same)
-    return _restore_comments(tomlkit.dumps(document), comments)
-
-
-def _update(
-    table: MutableMapping[str, Any], old: Mapping[str, Any], new: Mapping[str, Any], same: Same
-) -> None:
-    for key in old.keys() - new.keys():
-        del table[key]
-    for key, value in new.items():
-        if isinstance(old.get(key), dict) and isinstance(value, dict):
-            if isinstance(table[key], InlineTable) and list(old[key]) != list(value):
-                table[key] = _item(value)  # It holds no comments, so it can take the new order.
-            elif not same(key, old[key], value):
-                _update(table[key], old[key], value, lambda _, a, b: bool(a == b))
-        elif key not in old or not same(key, old[key], value):
-            table[key] = _item(value)
-
-
-def _item(value: Any) -> Any:
-    if isinstance(value, dict):
-        table = tomlkit.inline_table()
-        table.update({key: _item(item) for key, item in value.items()})
-        return table
-    if isinstance(value, list):
-        return [_item(item) for item in value]
-    if not isinstance(value, str):
-        return value
-    if "\n" in value and not re.search(r"'''|'\Z|[\x00-\x08\x0b-\x1f\x7f]|^\n", value):
-        return tomlkit.value(f"'''\n{value}'''")
-    # tomlkit writes escapes that only TOML 1.1 has.
-    escaped = re.sub(r'["\\]', r"\\\g<0>", value)
-    return tomlkit.value(f'"{re.sub(_CONTROL, _spell_control, escaped)}"')
-
-
-def _spell_control(found: re.Match[str]) -> str:
-    return {"\n": r"\n", "\t": r"\t", "\r": r"\r"}.get(found[0], f"\\u{ord(found[0]):04x}")
-
-
-def _lift_comments(text: str) -> tuple[str, list[tuple[str, str]]]:
-    """tomlkit counts the comments above a table to the table before, and removes them with it."""
-    comments: list[tuple[str, str]] = []
-
-    def lift(found: re.Match[str]) -> str:
-        try:
-            tomllib.loads(text[: found.start()])
-        except tomllib.TOMLDecodeError:
-            return found[0]  # Inside a string of several lines.
-        if not found[2] and found[1].partition("\n")[0].strip():
-            return found[0]  # The last table's own closing remark.
-        comments.append((found[2] or "", found[1]))
-        return ""
-
-    return _COMMENTS_ABOVE.sub(lift, text), comments
-
-
-def _restore_comments(text: str, comments: list[tuple[str, str]]) -> str:
-    carried = ""
-    for header, block in comments:
-        place = re.search(rf"(?<=\n)\n*(?={re.escape(header)})", text) if header else None
-        if place:
-            text = text[: place.start()] + carried + block + text[place.end() :]
-            carried = ""
-        elif header:
-            # What stood directly above a removed table was about it, and goes with it.
-            apart = re.match(r"(?s).*\S[^\n]*\n(?=[ \t]*\n)", block)
-            carried += apart[0] if apart else ""
-        else:
-            carried += block
-    return text + carried
-
-
-FILE_NAME = "connections.toml"
-FORMAT_VERSION = 1
-# TOML has no null and no exact decimals, so a body of mappings and lists is kept as JSON text.
-_BODY_AS_DATA = "body_json"
-_LOCK_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -145,12 +54,11 @@ class ConnectionsFile:
 
     def put(self, name: str, fields: Mapping[str, Any] | None) -> None:
         """Sets a connection, or removes it if None. Call it while `locked`."""
-
         text = self._text()
         others = {key: value for key, value in self._parse(text).items() if key != name}
         entry = None if fields is None else dict(map(_as_stored, fields.items()))
         try:
-            changed = with_entry(text.replace("\r\n", "\n"), name, entry, _same, FORMAT_VERSION)
+            changed = _with_entry(text.replace("\r\n", "\n"), name, entry)
             written = tomllib.loads(changed).get("connections", {})
             content = (changed.replace("\n", "\r\n") if "\r\n" in text else changed).encode()
         except UnicodeError:
@@ -159,15 +67,15 @@ class ConnectionsFile:
             written = None
         if written is None or not _all_same(written.pop(name, None), entry) or written != others:
             raise ConfigError(
-                f"{self.path} can't be changed as it is laid out. "
-                "Give each connection a table of its own, such as [connections.orders]."
+                f"{self.path} can't be changed as it is laid out.",
+                hint="Give each connection a table of its own, such as [connections.orders]."
             )
         with whole_file(self.path) as file:
             file.write(content)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The lock's file lies in the user's folder, so that a project gains no stray file."""
+        """The lock file is in the user's folder, so that a project gains no stray file."""
         import filelock
 
         folder = _user_folder() / "locks"
@@ -191,7 +99,7 @@ class ConnectionsFile:
         except (FileNotFoundError, NotADirectoryError):
             return ""
         except UnicodeDecodeError:
-            raise ConfigError(f"{self.path} isn't UTF-8. Save it in that encoding.") from None
+            raise ConfigError(f"{self.path} isn't UTF-8.", hint="Save it in that encoding.") from None
         except OSError as problem:
             raise ConfigError(f"{self.path} can't be read: {problem.strerror}.") from None
 
@@ -207,7 +115,8 @@ class ConnectionsFile:
         if version > FORMAT_VERSION:
             raise ConfigError(
                 f"{self.path} has format version {version}, and this rest-connector reads up to "
-                f"{FORMAT_VERSION}. Use a newer rest-connector."
+                f"{FORMAT_VERSION}.",
+                hint="Use a newer rest-connector.",
             )
         entries = document.pop("connections", {})
         if not isinstance(entries, dict):
@@ -215,8 +124,8 @@ class ConnectionsFile:
         strays = [*document, *(name for name, e in entries.items() if not isinstance(e, dict))]
         if strays:
             raise ConfigError(
-                f"{self.path} holds {printable(strays[0])}, which isn't a connection. Each one is "
-                "a table such as [connections.orders]."
+                f"{self.path} holds {printable(strays[0])}, which isn't a connection.",
+                hint="Each one is a table such as [connections.orders]."
             )
         return entries
 
@@ -234,14 +143,14 @@ def working_file() -> ConnectionsFile:
     return ConnectionsFile(Path(FILE_NAME).resolve())
 
 
-def holding(name: str) -> ConnectionsFile:
+def file_with(name: str) -> ConnectionsFile:
     searched = files()
     for file in searched:
         if name in file.entries():
             return file
     known = [known for file in searched for known in file.entries()]
     places = " or ".join(str(file.path) for file in searched)
-    raise ConfigError(f"No connection named {name!r} is saved in {places}.{nearest(name, known)}")
+    raise ConfigError(f"No connection named {name!r} is saved in {places}.", hint=nearest(name, known).strip())
 
 
 def _user_folder() -> Path:
@@ -270,3 +179,94 @@ def _all_same(written: Mapping[str, Any] | None, entry: Mapping[str, Any] | None
     if written is None or entry is None:
         return written is entry
     return written.keys() == entry.keys() and all(_same(k, written[k], entry[k]) for k in entry)
+
+
+def _with_entry(text: str, name: str, entry: Mapping[str, Any] | None) -> str:
+    """The text with this connection set, or removed if None. Equal values stay as written."""
+    before = tomllib.loads(text)
+    if "format_version" not in before:
+        text = f"format_version = {FORMAT_VERSION}\n{text}" if text.strip() else ""
+        text = text or f"{_INTRODUCTION}format_version = {FORMAT_VERSION}\n"
+    bare, comments = _take_out_comments(text if text.endswith("\n") else f"{text}\n")
+    document = tomlkit.parse(bare)
+    connections = document.setdefault("connections", tomlkit.table(is_super_table=True))
+    old = before.get("connections", {}).get(name)
+    if entry is None:
+        del connections[name]
+    elif old is None:
+        table = tomlkit.inline_table() if isinstance(connections, InlineTable) else tomlkit.table()
+        _update_table(table, {}, entry, _same)
+        connections[name] = table
+    else:
+        _update_table(connections[name], old, entry, _same)
+    return _restore_comments(tomlkit.dumps(document), comments)
+
+
+def _update_table(
+    table: MutableMapping[str, Any], old: Mapping[str, Any], new: Mapping[str, Any], same: Same
+) -> None:
+    for key in old.keys() - new.keys():
+        del table[key]
+    for key, value in new.items():
+        if isinstance(old.get(key), dict) and isinstance(value, dict):
+            if isinstance(table[key], InlineTable) and list(old[key]) != list(value):
+                table[key] = _toml_value(value)  # It holds no comments, so it can take the new order.
+            elif not same(key, old[key], value):
+                _update_table(table[key], old[key], value, lambda _, a, b: bool(a == b))
+        elif key not in old or not same(key, old[key], value):
+            table[key] = _toml_value(value)
+
+
+def _toml_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _toml_value(item) for key, item in value.items()})
+        return table
+    if isinstance(value, list):
+        return [_toml_value(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    if "\n" in value and not re.search(r"'''|'\Z|[\x00-\x08\x0b-\x1f\x7f]|^\n", value):
+        return tomlkit.value(f"'''\n{value}'''")
+    # tomlkit writes escapes that only TOML 1.1 has.
+    escaped = re.sub(r'["\\]', r"\\\g<0>", value)
+    return tomlkit.value(f'"{re.sub(_CONTROL, _escape_control, escaped)}"')
+
+
+def _escape_control(found: re.Match[str]) -> str:
+    return {"\n": r"\n", "\t": r"\t", "\r": r"\r"}.get(found[0], f"\\u{ord(found[0]):04x}")
+
+
+def _take_out_comments(text: str) -> tuple[str, list[tuple[str, str]]]:
+    """Sets aside the comments above each table: tomlkit would remove them with the one before."""
+    comments: list[tuple[str, str]] = []
+
+    def take_out(found: re.Match[str]) -> str:
+        try:
+            tomllib.loads(text[: found.start()])
+        except tomllib.TOMLDecodeError:
+            return found[0]  # Inside a string of several lines.
+        if not found[2] and found[1].partition("\n")[0].strip():
+            return found[0]  # A comment that ends the last table belongs to it.
+        comments.append((found[2] or "", found[1]))
+        return ""
+
+    return _COMMENTS_ABOVE.sub(take_out, text), comments
+
+
+def _restore_comments(text: str, comments: list[tuple[str, str]]) -> str:
+    carried = ""
+    for header, block in comments:
+        place = re.search(rf"(?<=\n)\n*(?={re.escape(header)})", text) if header else None
+        if place:
+            text = text[: place.start()] + carried + block + text[place.end() :]
+            carried = ""
+        elif header:
+            # A comment directly above a removed table was about it, so it goes too.
+            apart = re.match(r"(?s).*\S[^\n]*\n(?=[ \t]*\n)", block)
+            carried += apart[0] if apart else ""
+        else:
+            carried += block
+    return text + carried
+
+

@@ -1,7 +1,12 @@
-"""Files about a write: the rows to fix and send again, and every row's outcome."""
+"""The files that a write leaves: the rows to fix and send again, and every row's outcome.
+
+Writing the failed rows from their file must send what the first write would have sent. So a
+format that can't hold them is refused beforehand, and any column that would change is reported.
+"""
 
 import io
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import IO, Any
 
@@ -14,33 +19,85 @@ from rest_connector.files import csvw, xlsx
 from rest_connector.files.read import FileRows, rows_in
 from rest_connector.files.write import write_parquet
 from rest_connector.messages import listed, printable
+from rest_connector.write.result import WriteResult
 from rest_connector.write.serialize import Cells, flat_rows, source_of, text_of
 from rest_connector.write.serialize.json_rows import json_records
 
 _FORMATS = ("csv", "jsonl", "json", "parquet", "xlsx")
 
 
-def format_of(path: str) -> str:
-    word = PurePath(path).suffix.lower().removeprefix(".").replace("ndjson", "jsonl")
-    if word not in _FORMATS:
-        raise ConfigError(f"{printable(path)} must end in {listed(f'.{f}' for f in _FORMATS)}.")
-    return word
+def check_distinct(paths: Mapping[str, str | None]) -> None:
+    """Refuses one file for two purposes. The keys are what the user calls each path."""
+    purposes: dict[str, str] = {}
+    for purpose, path in paths.items():
+        real = path and os.path.realpath(os.path.expanduser(path))
+        if real and purposes.setdefault(real, purpose) != purpose:
+            detail = f"{purposes[real]} and {purpose} name the same file."
+            raise ConfigError(detail, hint="Give each its own.")
 
 
-def check_fit(rows: FileRows, path: str) -> None:
-    """Refuses, while nothing has been sent, a format that these rows couldn't come back from."""
-    if isinstance(rows, list):
-        nested = any(isinstance(value, list | dict) for row in rows for value in row.values())
-    else:
-        kinds = rows.schema.types if isinstance(rows, pa.Table) else []
-        nested = any(pa.types.is_nested(kind) or kind == pa.json_() for kind in kinds)
-    if nested and format_of(path) in ("csv", "xlsx"):
+def check_formats(rows: FileRows, failed: str | None, outcomes: str | None) -> None:
+    """Refuses, before a row is sent, an unknown format or one that can't hold these rows."""
+    if outcomes:
+        _format_of(outcomes)
+    if failed and _format_of(failed) in ("csv", "xlsx") and _has_nested_values(rows):
         raise ConfigError(
-            f"{printable(path)} can't hold the lists and objects in these rows. Name a .jsonl file."
+            f"{printable(failed)} can't hold the lists and objects in these rows.",
+            hint="Name a .jsonl file.",
         )
 
 
-def picked(rows: FileRows, positions: Sequence[int]) -> FileRows:
+def save_outcomes(result: WriteResult, path: str, file: IO[bytes]) -> None:
+    """Rows are numbered from 1. `path` gives the format."""
+    table = result.outcomes
+    file.write(_encode(table.set_axis((table.index + 1).rename("row")), _format_of(path)))
+
+
+def save_failed(
+    connection: Any, rows: FileRows, result: WriteResult, path: str, file: IO[bytes]
+) -> FileRows:
+    """Saves and gives the rows that are safe to send again. `path` gives the format."""
+    failed = _take(rows, result.failed_rows.index.tolist())
+    # A PATCH leaves out a table's nulls but sends those of JSON records, which would clear fields.
+    from_table = not isinstance(rows, list)
+    omit_nulls = from_table and connection.method == "PATCH" and connection.omit_nulls is None
+    file.write(_encode(failed, _format_of(path), omit_nulls))
+    return failed
+
+
+def keep_types(rows: FileRows, path: str) -> list[str]:
+    """Saves CSVW metadata beside a CSV file whose text would be read back as numbers.
+
+    Gives the columns that would still be sent differently from the file at `path`.
+    """
+    if not os.path.isfile(path):  # A pipe or a device can't be read back.
+        return []
+    before = _to_cells(rows)
+    if _format_of(path) != "csv":
+        return _altered_columns(before, path)
+    has_metadata = csvw.path_beside(path).exists()  # Left by an earlier run, so out of date.
+    if has_metadata or _altered_columns(before, path):
+        texts = [n for n in before.names if str in set(map(type, before.column(n)))]
+        csvw.save_text_columns(path, before.names, texts)
+        return _altered_columns(before, path)
+    return []
+
+
+def _format_of(path: str) -> str:
+    suffix = PurePath(path).suffix.lower().removeprefix(".").replace("ndjson", "jsonl")
+    if suffix not in _FORMATS:
+        raise ConfigError(f"{printable(path)} must end in {listed(f'.{f}' for f in _FORMATS)}.")
+    return suffix
+
+
+def _has_nested_values(rows: FileRows) -> bool:
+    if isinstance(rows, list):
+        return any(isinstance(value, list | dict) for row in rows for value in row.values())
+    kinds = rows.schema.types if isinstance(rows, pa.Table) else []
+    return any(pa.types.is_nested(kind) or kind == pa.json_() for kind in kinds)
+
+
+def _take(rows: FileRows, positions: Sequence[int]) -> FileRows:
     if isinstance(rows, list):
         return [rows[position] for position in positions]
     if isinstance(rows, pd.DataFrame):
@@ -48,13 +105,12 @@ def picked(rows: FileRows, positions: Sequence[int]) -> FileRows:
     return rows.take(pa.array(positions, pa.int64()))
 
 
-def encoded(rows: FileRows, format: str, omit_nulls: bool = False) -> bytes:
-    """`omit_nulls` is for JSON, whose nulls would be sent although a table's weren't."""
+def _encode(rows: FileRows, format: str, omit_nulls: bool = False) -> bytes:
     file = io.BytesIO()
     if format == "parquet" and isinstance(rows, pa.Table):
         write_parquet(file, rows.schema, rows.to_batches())
         return file.getvalue()
-    cells = _cells(rows)
+    cells = _to_cells(rows)
     if format in ("json", "jsonl"):
         records = json_records(cells, False, omit_nulls, None)
         return b"[%b]\n" % b",\n".join(records) if format == "json" else b"\n".join([*records, b""])
@@ -65,29 +121,13 @@ def encoded(rows: FileRows, format: str, omit_nulls: bool = False) -> bytes:
     return file.getvalue()
 
 
-def keep_types(rows: FileRows, path: str) -> list[str]:
-    """Notes the text columns of a CSV file that would pass for numbers, as 10115 without 007 does.
-
-    Gives the columns that would still be sent otherwise from the file at `path`.
-    """
-    before = _cells(rows)
-    if format_of(path) != "csv":
-        return _altered(before, path)
-    has_note = csvw.path_beside(path).exists()  # Of other rows, by now.
-    if has_note or _altered(before, path):
-        texts = [n for n in before.names if str in set(map(type, before.column(n)))]
-        csvw.save_text_columns(path, before.names, texts)
-        return _altered(before, path)
-    return []
-
-
-def _altered(before: Cells, path: str) -> list[str]:
+def _altered_columns(before: Cells, path: str) -> list[str]:
     try:
-        after = _cells(rows_in(path, ResponseFields()))
+        after = _to_cells(rows_in(path, ResponseFields()))
     except RestConnectorError:
         return []
     pairs = list(zip(before.rows(), after.rows(), strict=False))
-    # Only among mappings is an absent key something else than a null.
+    # An absent key differs from a null in JSON records, but not in a table.
     absent = None if before.columns else object()
     return [
         name
@@ -96,21 +136,21 @@ def _altered(before: Cells, path: str) -> list[str]:
     ]
 
 
-def _cells(rows: FileRows) -> Cells:
+def _to_cells(rows: FileRows) -> Cells:
     blocks = list(source_of(rows, 1).blocks)
     return blocks[0].cells(0, blocks[0].size, False) if blocks else Cells(0)
 
 
 def _write_table(file: IO[bytes], cells: Cells, format: str) -> None:
-    table = pa.table({name: _array(cells.column(name), format) for name in cells.names})
+    table = pa.table({name: _to_array(cells.column(name), format) for name in cells.names})
     write = write_parquet if format == "parquet" else xlsx.write_xlsx
     if format == "xlsx":
         xlsx.check_size(table.num_rows, table.num_columns)
     write(file, table.schema, table.to_batches())
 
 
-def _array(values: list[Any], format: str) -> pa.Array:
-    """Arrow's own type where it is sure to keep each value; else JSON, or in a sheet text."""
+def _to_array(values: list[Any], format: str) -> pa.Array:
+    """A native Arrow type if it keeps every value; else text for a sheet, JSON for Parquet."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str}:
         return pa.array(values, pa.string())
