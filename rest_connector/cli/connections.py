@@ -2,28 +2,26 @@
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from rest_connector import saved
 from rest_connector.cli import prompts
-from rest_connector.cli.output import console, note
 from rest_connector.cli.options import (
     Flags,
     connection_command,
     fields_from,
     verbose_option,
 )
-from rest_connector.config import FIELDS, snippets
+from rest_connector.cli.output import console, note
+from rest_connector.config import snippets
 from rest_connector.config.curl import from_curl
-from rest_connector.config.secret_fields import PAIR_FIELDS, as_json
-from rest_connector.config.validation import SECRET_SOURCES
-from rest_connector.errors import ConfigError
-from rest_connector.messages import listed, nearest, printable
 from rest_connector.config.merge import drop_replaced_auth, merge_fields, unset_fields
-
+from rest_connector.config.secret_fields import as_json
+from rest_connector.errors import ConfigError
+from rest_connector.messages import listed, printable
 
 
 @click.group("connections")

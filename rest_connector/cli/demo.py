@@ -10,8 +10,8 @@ import click
 from rich.syntax import Syntax
 from rich.text import Text
 
-from rest_connector.cli.output import console, show_frame
 from rest_connector.cli.options import verbose_option
+from rest_connector.cli.output import console, show_frame
 from rest_connector.demo.api import SampleApi
 from rest_connector.demo.steps import STEPS
 

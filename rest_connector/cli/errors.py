@@ -15,7 +15,6 @@ import click
 
 from rest_connector import errors
 from rest_connector.cli.output import note
-from rest_connector.config import FIELDS
 
 
 class Exit(enum.IntEnum):

@@ -20,11 +20,11 @@ from rest_connector.cli import prompts
 from rest_connector.cli.errors import flag_of
 from rest_connector.cli.output import showing_log
 from rest_connector.config import FIELDS, Field
+from rest_connector.config.merge import merge_fields
 from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
 from rest_connector.files.atomic import read_text
-from rest_connector.config.merge import merge_fields
 from rest_connector.urls import split_url
 
 _SHORT_FORMS = {
@@ -271,15 +271,15 @@ def _pop_value(field: Field, values: dict[str, Any]) -> Any:
     if field.kind.name in _REPEATED:
         return list(value) or None
     for source in _INDIRECT.get(field.name, ()):
-        if (location := values.pop(f"{field.name}_{source}")) is None:
+        if (where := values.pop(f"{field.name}_{source}")) is None:
             continue
         flag = f"{flag_of(field.name)}-{source}"
         if value is not None:
             raise ConfigError(f"{flag} can't be given beside another source of the same value.")
         if source == "env":
-            value = _read_variable(location, flag)
+            value = _read_variable(where, flag)
         else:
-            value = read_text(location, called=f"The file that {flag} names" if field.secret else None)
+            value = read_text(where, called=f"The file that {flag} names" if field.secret else None)
     return value
 
 

@@ -24,7 +24,11 @@ def ask(name: str, fields: Mapping[str, Any]) -> str:
         if line := sys.stdin.readline().strip():
             return line
         raise ConfigError("--ask-secret needs a terminal, or the secret on standard input.")
-    label = _SECRET_LABELS.get(_auth_mode(fields), "Secret") if name == "secret" else name.replace("_", " ")
+    label = (
+        _SECRET_LABELS.get(_auth_mode(fields), "Secret")
+        if name == "secret"
+        else name.replace("_", " ")
+    )
     return _prompt(label[0].upper() + label[1:])
 
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
+from rest_connector.cli.options import Flags, connection_command, connection_from, read_options
 from rest_connector.cli.output import MOST_ROWS, note, show_frame, showing_progress
-from rest_connector.cli.options import Flags, connection_command, connection_from
-from rest_connector.cli.options import read_options
 from rest_connector.connection import Connection
 from rest_connector.messages import counted
 

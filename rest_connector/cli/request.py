@@ -12,8 +12,14 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
+from rest_connector.cli.options import (
+    ROW_FIELDS,
+    Flags,
+    connection_command,
+    connection_from,
+    is_url,
+)
 from rest_connector.cli.output import note, printable_lines
-from rest_connector.cli.options import ROW_FIELDS, Flags, connection_command, connection_from, is_url
 from rest_connector.config import FIELDS
 from rest_connector.config.secret_fields import as_json
 from rest_connector.errors import ConfigError, ParseError
@@ -93,7 +99,9 @@ def command(
         _print_content(response)
 
 
-def _build_body(text: str | None, file: str | None, parts: Sequence[str], uploads: Sequence[str]) -> Any:
+def _build_body(
+    text: str | None, file: str | None, parts: Sequence[str], uploads: Sequence[str]
+) -> Any:
     if (text is not None) + (file is not None) + bool(parts or uploads) > 1:
         raise ConfigError("Give one of --body, --body-file, and --form with --form-file.")
     if file is not None:

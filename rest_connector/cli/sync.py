@@ -8,15 +8,20 @@ from typing import Any
 
 import click
 
+from rest_connector.cli.options import (
+    TOO_MANY_ARGUMENTS,
+    Flags,
+    connection_command,
+    connection_from,
+    read_options,
+)
 from rest_connector.cli.output import showing_progress
-from rest_connector.cli.options import TOO_MANY_ARGUMENTS, Flags, connection_command, connection_from
-from rest_connector.cli.options import read_options
 from rest_connector.errors import ConfigError
 from rest_connector.messages import counted, printable
 
 
 @connection_command("sync")
-@click.argument("locations", nargs=-1, required=True, metavar="URL TARGET")
+@click.argument("urls", nargs=-1, required=True, metavar="URL TARGET")
 @click.option("-t", "--table", required=True, metavar="NAME", help="The table, or schema.table.")
 @click.option(
     "--mode",
@@ -33,13 +38,13 @@ from rest_connector.messages import counted, printable
 @click.option("--incremental-field", metavar="COLUMN", help="The column that gives the watermark.")
 @click.option("--incremental-param", metavar="NAME", help="The parameter that takes the watermark.")
 @click.option("--start", metavar="VALUE", help="The first watermark: a time or a number.")
-@click.option("--lookback", metavar="SPAN", help="Ask from this long before the watermark, as in 2h.")
-@click.option("--full-refresh", is_flag=True, help="Forget the watermark, and replace the table's rows.")
+@click.option("--lookback", metavar="SPAN", help="Go back this far from the watermark, as 2h.")
+@click.option("--full-refresh", is_flag=True, help="Forget the watermark, and reload.")
 @click.option("--status", is_flag=True, help="Show the watermark and the last run; load nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result or the status as JSON.")
 @read_options
 def command(
-    locations: tuple[str, ...],
+    urls: tuple[str, ...],
     table: str,
     start: str | None,
     status: bool,
@@ -58,18 +63,21 @@ def command(
     rest-connector sync https://api.example.com/orders sqlite:///shop.db -t orders -k id
     rest-connector sync --status sqlite:///shop.db -t orders
     """
-    if len(locations) > 2:
+    if len(urls) > 2:
         raise ConfigError(TOO_MANY_ARGUMENTS)
     if status:
-        _show_status(locations[-1], table, as_json)
+        _show_status(urls[-1], table, as_json)
         return
-    if len(locations) < 2:
+    if len(urls) < 2:
         raise ConfigError("A sync takes a URL, and then a target such as sqlite:///file.db.")
     # A number is converted, so that a JSON body doesn't get it in quotes.
     watermark = Decimal(start) if start and re.fullmatch(r"0|[1-9]\d*(\.\d+)?", start) else start
-    with connection_from(locations[0], flags) as connection, showing_progress("Reading") as progress:
+    with (
+        connection_from(urls[0], flags) as connection,
+        showing_progress("Reading") as progress,
+    ):
         result = connection.sync(
-            locations[1], table=table, start=watermark, progress=progress, **options, **arguments
+            urls[1], table=table, start=watermark, progress=progress, **options, **arguments
         )
     click.echo(json.dumps(dataclasses.asdict(result)) if as_json else printable(str(result)))
 

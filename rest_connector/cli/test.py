@@ -10,14 +10,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rest_connector import saved
-from rest_connector.cli.errors import Exit, fail
+from rest_connector.cli.options import (
+    Flags,
+    connection_command,
+    connection_from,
+    fields_from,
+    is_url,
+)
 from rest_connector.cli.output import console, note, printable_lines
-from rest_connector.cli.options import Flags, connection_command, connection_from, fields_from, is_url
 from rest_connector.config import snippets, validate
 from rest_connector.connection import Connection
 from rest_connector.errors import RestConnectorError
 from rest_connector.http.endpoint import RESERVED
-from rest_connector.messages import listed, printable
+from rest_connector.messages import listed
 from rest_connector.templates.placeholders import names_in
 
 if TYPE_CHECKING:

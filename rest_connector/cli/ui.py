@@ -7,8 +7,8 @@ import webbrowser
 
 import click
 
-from rest_connector.cli.output import note
 from rest_connector.cli.options import verbose_option
+from rest_connector.cli.output import note
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
 

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from rest_connector.cli.errors import Exit, fail
+from rest_connector.cli.options import Flags, connection_command, connection_from, parse_dtype_flags
 from rest_connector.cli.output import note, printable_lines, showing_progress
-from rest_connector.cli.options import Flags, connection_command, connection_from
-from rest_connector.cli.options import parse_dtype_flags
-from rest_connector.config import PagingFields, ResponseFields, validate
+from rest_connector.config import PagingFields
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError, WriteError
 from rest_connector.files.atomic import whole_file
-from rest_connector.messages import counted, listed, printable
-from rest_connector.templates.placeholders import names_in
+from rest_connector.messages import counted, listed
 
 if TYPE_CHECKING:
     from rest_connector.files.read import FileRows
@@ -77,7 +73,12 @@ def command(
     from rest_connector.write.input_file import PARSING_FIELDS, read_rows
 
     failed_rows.check_distinct(
-        {"FILE": file, "--journal": arguments["journal"], "--failed": failed, "--outcomes": outcomes}
+        {
+            "FILE": file,
+            "--journal": arguments["journal"],
+            "--failed": failed,
+            "--outcomes": outcomes,
+        }
     )
     parsing = {name: value for name, value in flags.fields.items() if name in PARSING_FIELDS}
     fields = {name: value for name, value in flags.fields.items() if name not in parsing}

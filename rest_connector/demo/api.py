@@ -116,10 +116,10 @@ class SampleApi:
             return routes.by_cursor(request, data.invoices())
 
         return {
-            "GET /invoices": _require_header(invoices, "Authorization", f"Bearer {SECRET}"),
-            "GET /basic/orders": _require_header(self._orders, "Authorization", _BASIC),
-            "GET /key/orders": _require_header(self._orders, "X-API-Key", SECRET),
-            "GET /oauth/orders": _require_header(self._orders, "Authorization", f"Bearer {_ACCESS_TOKEN}"),
+            "GET /invoices": _require(invoices, "Authorization", f"Bearer {SECRET}"),
+            "GET /basic/orders": _require(self._orders, "Authorization", _BASIC),
+            "GET /key/orders": _require(self._orders, "X-API-Key", SECRET),
+            "GET /oauth/orders": _require(self._orders, "Authorization", f"Bearer {_ACCESS_TOKEN}"),
             "POST /oauth/token": _issue_token,
         }
 
@@ -133,7 +133,7 @@ class SampleApi:
         return table
 
 
-def _require_header(route: Route, header: str, expected: str) -> Route:
+def _require(route: Route, header: str, expected: str) -> Route:
     def check(request: Request) -> Response:
         if expected in (request.headers[header], request.params.get("api_key")):
             return route(request)
@@ -147,7 +147,8 @@ def _issue_token(request: Request) -> Response:
     form = dict(parse_qsl(request.body.decode()))
     posted = form.get("client_id"), form.get("client_secret")
     valid = {
-        "client_credentials": request.headers["Authorization"] == _BASIC or posted == (USER, SECRET),
+        "client_credentials": request.headers["Authorization"] == _BASIC
+        or posted == (USER, SECRET),
         "password": (form.get("username"), form.get("password")) == (USER, SECRET),
         "refresh_token": form.get("refresh_token") == SECRET,
     }
@@ -177,7 +178,9 @@ class _Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         request = Request(self.server.api.url, path, dict(parse_qsl(query)), self.headers, body)
-        response = self.server.api.respond("GET" if self.command == "HEAD" else self.command, request)
+        response = self.server.api.respond(
+            "GET" if self.command == "HEAD" else self.command, request
+        )
         payload = response.payload()
         self.send_response(response.status)
         usual = {"Content-Type": response.content_type, "Content-Length": str(len(payload))}

@@ -5,10 +5,10 @@ import io
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from email.message import Message
 from typing import Any
 from urllib.parse import urlencode
-from datetime import UTC, datetime
 from xml.sax.saxutils import escape
 
 from rest_connector.demo import data
@@ -144,7 +144,9 @@ def products_csv(request: Request) -> Response:
 
 
 def events_jsonl(request: Request) -> Response:
-    return Response("".join(f"{json.dumps(e)}\n" for e in data.events()), 200, "application/x-ndjson")
+    return Response(
+        "".join(f"{json.dumps(e)}\n" for e in data.events()), 200, "application/x-ndjson"
+    )
 
 
 def price_list(request: Request) -> Response:

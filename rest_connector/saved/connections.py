@@ -19,7 +19,14 @@ from rest_connector.config import FIELDS, validate
 from rest_connector.config.secret_fields import WHOLE, as_json, hide, normalised, reveal, slots_in
 from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import listed
-from rest_connector.saved.entry import Entry, apply_changes, check_name, problem_with, readable_fields, with_old_secrets
+from rest_connector.saved.entry import (
+    Entry,
+    apply_changes,
+    check_name,
+    problem_with,
+    readable_fields,
+    with_old_secrets,
+)
 from rest_connector.saved.keyring_store import KeyringStore, servers_of
 from rest_connector.saved.toml_file import ConnectionsFile, file_with, files, working_file
 from rest_connector.secrets.detect import has_credential_shape

@@ -32,8 +32,6 @@ _CONTROL = r"[\x00-\x1f\x7f]"
 Same = Callable[[str, Any, Any], bool]
 
 
-
-
 @dataclass(frozen=True)
 class ConnectionsFile:
     path: Path
@@ -68,7 +66,7 @@ class ConnectionsFile:
         if written is None or not _all_same(written.pop(name, None), entry) or written != others:
             raise ConfigError(
                 f"{self.path} can't be changed as it is laid out.",
-                hint="Give each connection a table of its own, such as [connections.orders]."
+                hint="Give each connection a table of its own, such as [connections.orders].",
             )
         with whole_file(self.path) as file:
             file.write(content)
@@ -99,7 +97,9 @@ class ConnectionsFile:
         except (FileNotFoundError, NotADirectoryError):
             return ""
         except UnicodeDecodeError:
-            raise ConfigError(f"{self.path} isn't UTF-8.", hint="Save it in that encoding.") from None
+            raise ConfigError(
+                f"{self.path} isn't UTF-8.", hint="Save it in that encoding."
+            ) from None
         except OSError as problem:
             raise ConfigError(f"{self.path} can't be read: {problem.strerror}.") from None
 
@@ -125,7 +125,7 @@ class ConnectionsFile:
         if strays:
             raise ConfigError(
                 f"{self.path} holds {printable(strays[0])}, which isn't a connection.",
-                hint="Each one is a table such as [connections.orders]."
+                hint="Each one is a table such as [connections.orders].",
             )
         return entries
 
@@ -150,7 +150,9 @@ def file_with(name: str) -> ConnectionsFile:
             return file
     known = [known for file in searched for known in file.entries()]
     places = " or ".join(str(file.path) for file in searched)
-    raise ConfigError(f"No connection named {name!r} is saved in {places}.", hint=nearest(name, known).strip())
+    raise ConfigError(
+        f"No connection named {name!r} is saved in {places}.", hint=nearest(name, known).strip()
+    )
 
 
 def _user_folder() -> Path:
@@ -210,7 +212,7 @@ def _update_table(
     for key, value in new.items():
         if isinstance(old.get(key), dict) and isinstance(value, dict):
             if isinstance(table[key], InlineTable) and list(old[key]) != list(value):
-                table[key] = _toml_value(value)  # It holds no comments, so it can take the new order.
+                table[key] = _toml_value(value)  # Replaced whole, to take the new order.
             elif not same(key, old[key], value):
                 _update_table(table[key], old[key], value, lambda _, a, b: bool(a == b))
         elif key not in old or not same(key, old[key], value):
@@ -268,5 +270,3 @@ def _restore_comments(text: str, comments: list[tuple[str, str]]) -> str:
         else:
             carried += block
     return text + carried
-
-

@@ -14,24 +14,23 @@ from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.templates.placeholders import names_in
-from rest_connector.web.draft import Draft
+from rest_connector.web.editor import Editor, WarningLog
 from rest_connector.web.form import to_form
-from rest_connector.web.notes import Notes
 
 _MOST_REQUESTS_SHOWN = 50
 _ABOUT_ROWS = "# rows is a DataFrame, or a list of mappings.\n"
 
 
-def imported(line: str) -> dict[str, Any]:
+def import_curl(line: str) -> dict[str, Any]:
     """The secrets stay in the line, which the page sends again until the form is saved."""
     found = from_curl(line)
     return {"fields": to_form(hide(normalised(found.fields))[0]), "notes": found.notes}
 
 
-def tested(draft: Draft) -> dict[str, Any]:
-    with draft.connection() as connection:
-        report = connection.test(mode=draft.mode, rows=draft.rows())
-    data, mask = report.to_dict(), draft.redactor.text
+def run_test(editor: Editor) -> dict[str, Any]:
+    with editor.connection() as connection:
+        report = connection.test(mode=editor.mode, rows=editor.rows(connection))
+    data, mask = report.to_dict(), editor.redactor.text
     for check in data["checks"]:
         check.update(detail=mask(check["detail"]), hint=mask(check["hint"]))
     if response := data["response"]:
@@ -40,21 +39,21 @@ def tested(draft: Draft) -> dict[str, Any]:
     suggested = {
         name: value
         for name, value in report.suggested.items()
-        if not draft.redactor.holds_secret(str(value))
+        if not editor.redactor.holds_secret(str(value))
     }
     return data | {
         "verdict": verdict(data),
-        "preview": _preview(masked_preview(report.preview, draft.redactor)),
+        "preview": _preview(masked_preview(report.preview, editor.redactor)),
         "suggested": to_form(suggested),
     }
 
 
-def dry_run(draft: Draft) -> dict[str, Any]:
-    with draft.connection() as connection, Notes(draft.redactor) as notes:
-        if (rows := draft.rows(to_write=True)) is None:
-            raise ConfigError("Paste a few rows, or choose a file.")
+def dry_run(editor: Editor) -> dict[str, Any]:
+    with editor.connection() as connection, WarningLog(editor.redactor) as log:
+        if (rows := editor.rows(connection, to_write=True)) is None:
+            raise ConfigError("There are no rows.", hint="Paste a few rows, or choose a file.")
         result = connection.write(rows, dry_run=True)
-    mask = draft.redactor.text
+    mask = editor.redactor.text
     shown = [
         {
             "method": request.method,
@@ -65,12 +64,12 @@ def dry_run(draft: Draft) -> dict[str, Any]:
         for request in result.requests[:_MOST_REQUESTS_SHOWN]
     ]
     counts = {"rows": result.not_sent, "count": len(result.requests)}
-    return counts | {"requests": shown, "warnings": notes.warnings}
+    return counts | {"requests": shown, "warnings": log.warnings}
 
 
-def as_code(draft: Draft) -> dict[str, str]:
-    fields = hide(draft.fields, draft.unseen())[0]
-    if not draft.reads:
+def to_code(editor: Editor) -> dict[str, str]:
+    fields = hide(editor.draft.fields, editor.draft.hidden_secrets())[0]
+    if not editor.reads:
         then, command = f"{_ABOUT_ROWS}result = connection.write(rows)", "write rows.csv"
     elif set(names_in(fields)).difference(RESERVED, ["mark"]):
         then = f"{_ABOUT_ROWS}frame = connection.read(for_each=rows)"
@@ -86,11 +85,13 @@ def as_code(draft: Draft) -> dict[str, str]:
 def _preview(frame: pd.DataFrame) -> dict[str, Any]:
     """Every cell as text, since a browser would round numbers."""
 
-    def spelled(value: Any, place: tuple[int, int]) -> str | None:
+    def format_cell(value: Any, place: tuple[int, int]) -> str | None:
         if isinstance(value, list | dict):
             return encode(frame.iat[place]).decode()
         return value if value is None or isinstance(value, str) else json.dumps(value)
 
     plain = plain_preview(frame)
     rows = enumerate(plain["rows"])
-    return plain | {"rows": [[spelled(v, (y, x)) for x, v in enumerate(row)] for y, row in rows]}
+    return plain | {
+        "rows": [[format_cell(v, (y, x)) for x, v in enumerate(row)] for y, row in rows]
+    }

@@ -11,33 +11,36 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from rest_connector import saved
 from rest_connector.errors import RestConnectorError
-from rest_connector.web import actions, calls, connections, form, rows
+from rest_connector.saved.keyring_store import has_keyring
+from rest_connector.saved.toml_file import files
+from rest_connector.web import actions, form, payloads
 from rest_connector.web.downloads import Downloads
-from rest_connector.web.draft import Draft
+from rest_connector.web.editor import Editor
 from rest_connector.web.guard import guard
+from rest_connector.write.input_file import PARSING_FIELDS
 
 log = logging.getLogger(__name__)
 
-Call = TypeVar("Call")
-Answer = dict[str, Any]
+Payload = TypeVar("Payload")
+Json = dict[str, Any]
 
 _ASSETS = Path(__file__).parent / "static"
-# Named here, since a Windows registry may call a script text/plain.
+# Named here, since a Windows registry may give a script the type text/plain.
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 # Room for the rows in base64, and for the fields.
-_LARGEST_CALL = 2 * calls.MOST_ROW_BYTES
+_LARGEST_REQUEST = 2 * payloads.MOST_ROW_BYTES
 
 
 def create_app(port: int, token: str, downloads: Downloads) -> Flask:
     app = Flask(__name__, static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = _LARGEST_CALL
+    app.config["MAX_CONTENT_LENGTH"] = _LARGEST_REQUEST
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.add_url_rule("/", "asset", _asset)
     app.add_url_rule("/static/<name>", "asset", _asset)
     guard(app, port, token, public="asset")
-    for routes in (_editing(), _connections(), _downloading(downloads)):
+    for routes in (_editor_routes(), _connection_routes(), _download_routes(downloads)):
         app.register_blueprint(routes, url_prefix="/api")
-    app.register_error_handler(Exception, _failure)
+    app.register_error_handler(Exception, _error_response)
     return app
 
 
@@ -45,76 +48,78 @@ def _asset(name: str = "index.html") -> Response:
     return send_from_directory(_ASSETS, name, mimetype=_TYPES.get(Path(name).suffix))
 
 
-def _editing() -> Blueprint:
+def _editor_routes() -> Blueprint:
     routes = Blueprint("editing", __name__)
 
     @routes.get("/fields")
-    def fields() -> Answer:
-        about_rows = {"most_row_bytes": calls.MOST_ROW_BYTES, "row_fields": rows.PARSING_FIELDS}
-        return form.declaration() | connections.facts() | about_rows
+    def fields() -> Json:
+        return form.declaration() | {
+            "file": str(files()[0].path),  # Where a new connection would be saved.
+            "keyring": has_keyring(),
+            "most_row_bytes": payloads.MOST_ROW_BYTES,
+            "row_fields": PARSING_FIELDS,
+        }
 
     @routes.post("/curl")
-    def curl() -> Answer:
-        return actions.imported(_call(calls.Curl).line)
+    def curl() -> Json:
+        return actions.import_curl(_payload(payloads.Curl).line)
 
     @routes.post("/check")
-    def check() -> Answer:
-        return {"warnings": dict(Draft(_call(calls.Form)).settings.warnings)}
+    def check() -> Json:
+        return {"warnings": dict(Editor(_payload(payloads.Form)).draft.settings.warnings)}
 
     @routes.post("/test")
-    def test() -> Answer:
-        return actions.tested(Draft(_call(calls.Form)))
+    def test() -> Json:
+        return actions.run_test(Editor(_payload(payloads.Form)))
 
     @routes.post("/dry-run")
-    def dry_run() -> Answer:
-        return actions.dry_run(Draft(_call(calls.Form)))
+    def dry_run() -> Json:
+        return actions.dry_run(Editor(_payload(payloads.Form)))
 
     @routes.post("/snippets")
-    def snippets() -> Answer:
-        return actions.as_code(Draft(_call(calls.Form)))
+    def snippets() -> Json:
+        return actions.to_code(Editor(_payload(payloads.Form)))
 
     return routes
 
 
-def _connections() -> Blueprint:
+def _connection_routes() -> Blueprint:
     routes = Blueprint("connections", __name__)
 
     @routes.get("/connections")
-    def listing() -> Answer:
-        return {"connections": connections.summaries()}
+    def listing() -> Json:
+        return {"connections": saved.summaries()}
 
     @routes.post("/connections")
-    def save() -> Answer:
-        call = _call(calls.Save)
-        return connections.shown(connections.save(Draft(call), call.name, call.revision))
+    def save() -> Json:
+        call = _payload(payloads.Save)
+        return _show(Editor(call).draft.save(call.name, call.revision))
 
     @routes.get("/connections/<path:name>")
-    def show(name: str) -> Answer:
-        return connections.shown(name)
+    def show(name: str) -> Json:
+        return _show(name)
 
     @routes.post("/connections/<name>/duplicate")
-    def duplicate(name: str) -> Answer:
-        return connections.shown(
-            saved.duplicate(name, connections.free_name(_call(calls.Named).name)).name
-        )
+    def duplicate(name: str) -> Json:
+        return _show(saved.duplicate(name, _payload(payloads.Named).name).name)
 
     @routes.delete("/connections/<path:name>")
-    def remove(name: str) -> Answer:
+    def remove(name: str) -> Json:
         return {"file": str(saved.remove(name))}
 
     return routes
 
 
-def _downloading(downloads: Downloads) -> Blueprint:
+def _download_routes(downloads: Downloads) -> Blueprint:
     routes = Blueprint("downloads", __name__)
 
     @routes.post("/downloads")
-    def start() -> Answer:
-        call = _call(calls.DownloadCall)
-        return {"id": downloads.start(Draft(call), call.format)}
+    def start() -> Json:
+        call = _payload(payloads.Download)
+        return {"id": downloads.start(Editor(call), call.format)}
 
     @routes.get("/downloads/<key>")
-    def state(key: str) -> Answer:
+    def state(key: str) -> Json:
         return downloads.get(key).state()
 
     @routes.get("/downloads/<key>/file")
@@ -122,29 +127,40 @@ def _downloading(downloads: Downloads) -> Blueprint:
         return downloads.take(key)
 
     @routes.delete("/downloads/<key>")
-    def cancel(key: str) -> Answer:
+    def cancel(key: str) -> Json:
         downloads.discard(key)
         return {}
 
     return routes
 
 
-def _call(kind: type[Call]) -> Call:
+def _show(name: str) -> Json:
+    found = saved.show(name)
+    return {
+        "name": found.name,
+        "file": str(found.file),
+        "fields": form.to_form(found.fields),
+        "secrets": found.stored(),
+        "revision": found.revision,
+    }
+
+
+def _payload(kind: type[Payload]) -> Payload:
     try:
         return msgspec.json.decode(request.get_data(), type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        # The library's own words could quote a value.
+        # msgspec's own message could quote a value.
         abort(400, "The call doesn't have the shape that the page sends.")
 
 
-def _failure(error: Exception) -> tuple[Answer, int]:
+def _error_response(error: Exception) -> tuple[Json, int]:
     if isinstance(error, RestConnectorError):
-        return {"error": str(error), "problems": getattr(error, "problems", {})}, 422
+        return form.describe_error(error), 409 if error.kind == "conflict" else 422
     if isinstance(error, RequestEntityTooLarge):
-        return {"error": calls.TOO_MANY_ROWS}, 413
+        return {"error": payloads.TOO_MANY_ROWS}, 413
     if isinstance(error, HTTPException):
         return {"error": error.description}, error.code or 400
-    # Only the kind and the place: nothing has masked this error's text.
+    # Only the type and the traceback, since this error's text isn't masked.
     kind = type(error).__name__
     log.error("Unexpected %s at:\n%s", kind, "".join(traceback.format_tb(error.__traceback__)))
     return {"error": f"Something unexpected went wrong ({kind}). The terminal shows where."}, 500

@@ -1,4 +1,4 @@
-"""Whole reads that run in the background. Only a complete one has a file to hand over."""
+"""Whole reads that run in the background. Only a complete one has a file to download."""
 
 import contextlib
 import os
@@ -13,38 +13,38 @@ from werkzeug.exceptions import Conflict, NotFound
 
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.progress import Progress
-from rest_connector.web.draft import Draft
-from rest_connector.web.notes import Notes
+from rest_connector.web.editor import Editor, WarningLog
+from rest_connector.web.form import describe_error
 
-# A tab in the background may ask only once a minute.
+# A tab in the background may poll only once a minute.
 _ABANDONED_AFTER_SECONDS = 600
 
 
-class _Unwanted(Exception):
+class _Cancelled(Exception):
     pass
 
 
 class Download:
     """The file has no name on disk, so nothing is left however the process ends."""
 
-    def __init__(self, draft: Draft, format: str) -> None:
+    def __init__(self, editor: Editor, format: str) -> None:
         self.format = format
         self._lock = threading.Lock()
-        self._asked_at, self._discarded = time.monotonic(), False
+        self._polled_at, self._discarded = time.monotonic(), False
         self._state: dict[str, Any] = {"state": "running", "rows": 0, "total": None}
         self._file: IO[bytes] | None = None
-        self._notes = Notes(draft.redactor)
-        self.thread = threading.Thread(target=self._run, args=(draft,), daemon=True)
+        self._log = WarningLog(editor.redactor)
+        self.thread = threading.Thread(target=self._run, args=(editor,), daemon=True)
         self.thread.start()
 
     @property
-    def unwanted(self) -> bool:
-        return self._discarded or time.monotonic() - self._asked_at > _ABANDONED_AFTER_SECONDS
+    def cancelled(self) -> bool:
+        return self._discarded or time.monotonic() - self._polled_at > _ABANDONED_AFTER_SECONDS
 
     def state(self) -> dict[str, Any]:
-        self._asked_at = time.monotonic()
-        if self._state["state"] == "running" and self._notes.wait:
-            return self._state | {"wait": self._notes.wait}
+        self._polled_at = time.monotonic()
+        if self._state["state"] == "running" and self._log.wait:
+            return self._state | {"wait": self._log.wait}
         return self._state
 
     def take(self) -> IO[bytes]:
@@ -60,24 +60,29 @@ class Download:
             if self._file is not None:
                 self._file.close()
 
-    def _run(self, draft: Draft) -> None:
+    def _run(self, editor: Editor) -> None:
         try:
-            rows = self._read(draft)
-            self._state = {"state": "done", "rows": rows, "warnings": self._notes.warnings}
+            rows = self._read(editor)
+            self._state = {"state": "done", "rows": rows, "warnings": self._log.warnings}
         except RestConnectorError as error:
-            problems = getattr(error, "problems", {})
-            self._state = {"state": "failed", "error": str(error), "problems": problems}
-        except _Unwanted:
+            self._state = {"state": "failed"} | describe_error(error)
+        except _Cancelled:
             self._state = {"state": "failed", "error": "The read was stopped: no page waited."}
         except Exception as error:  # Else the page would wait for ever.
-            self._state = {"state": "failed", "error": f"The read broke ({type(error).__name__})."}
+            self._state = {
+                "state": "failed",
+                "error": f"The read failed ({type(error).__name__}).",
+            }
 
-    def _read(self, draft: Draft) -> int:
+    def _read(self, editor: Editor) -> int:
         with contextlib.ExitStack() as cleanup:
             file = cleanup.enter_context(tempfile.TemporaryFile())
-            with draft.connection() as connection, self._notes:
+            with editor.connection() as connection, self._log:
                 report = connection.read_to(
-                    file, format=self.format, for_each=draft.rows(), progress=self._note
+                    file,
+                    format=self.format,
+                    for_each=editor.rows(connection),
+                    progress=self._on_progress,
                 )
             with self._lock:
                 if not self._discarded:
@@ -85,9 +90,9 @@ class Download:
                     cleanup.pop_all()
         return int(report["rows"])
 
-    def _note(self, progress: Progress) -> None:
-        if self.unwanted:
-            raise _Unwanted
+    def _on_progress(self, progress: Progress) -> None:
+        if self.cancelled:
+            raise _Cancelled
         self._state = {"state": "running", "rows": progress.done, "total": progress.total}
 
 
@@ -95,17 +100,17 @@ class Downloads:
     def __init__(self) -> None:
         self._downloads: dict[str, Download] = {}
 
-    def start(self, draft: Draft, format: str) -> str:
-        if not draft.reads:
+    def start(self, editor: Editor, format: str) -> str:
+        if not editor.reads:
             raise ConfigError(
-                "This connection writes, so there is nothing to download. "
-                "If its POST is a query, set “POST is for” to reading."
+                "This connection writes, so there is nothing to download.",
+                hint="If its POST is a query, set `mode` to reading.",
             )
         for key, download in self._downloads.copy().items():
-            if download.unwanted:
+            if download.cancelled:
                 self.discard(key)
         key = secrets.token_hex(8)
-        self._downloads[key] = Download(draft, format)
+        self._downloads[key] = Download(editor, format)
         return key
 
     def get(self, key: str) -> Download:
@@ -114,7 +119,7 @@ class Downloads:
         return download
 
     def take(self, key: str) -> Response:
-        """The file, once."""
+        """Sends the file, which is then gone."""
         download = self.get(key)
         file = download.take()
         self.discard(key)

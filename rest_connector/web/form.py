@@ -1,4 +1,4 @@
-"""Fields as the browser's controls hold them: numbers as text, and pairs as rows."""
+"""Fields and errors as the form shows them: with labels, numbers as text and pairs as rows."""
 
 import contextlib
 from collections.abc import Mapping
@@ -6,12 +6,25 @@ from typing import Any
 
 from rest_connector.config import FIELDS, GROUPS, Field
 from rest_connector.config.secret_fields import PAIR_FIELDS, as_json, from_json
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, RestConnectorError, as_keyword
 from rest_connector.params import parse_params
+
+_ACRONYMS = {"url", "api", "id", "ca", "tls", "csv", "xml"}
+# Labels that aren't just the name's words, and those of the settings that aren't fields.
+_LABELS = {
+    "auth": "Authentication type",
+    "oauth_grant": "Grant",
+    "query_params": "Query parameters",
+    "token_params": "Token parameters",
+    "secret_env": "Secret variable",
+    "sheet": "Sheet",
+    "dtypes": "Column types",
+    "mode": "POST is for",
+}
 
 
 def declaration() -> dict[str, Any]:
-    return {"groups": list(GROUPS), "fields": list(map(_declared, FIELDS.values()))}
+    return {"groups": list(GROUPS), "fields": list(map(_declare, FIELDS.values()))}
 
 
 def to_form(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -19,7 +32,7 @@ def to_form(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def from_form(form: Mapping[str, Any]) -> dict[str, Any]:
-    """Less what is blank. Nothing is validated yet."""
+    """Leaves out what is blank. Nothing is validated yet."""
     fields = {name: _field_value(name, value) for name, value in form.items()}
     return {
         name: value
@@ -28,9 +41,29 @@ def from_form(form: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _declared(field: Field) -> dict[str, Any]:
+def describe_error(error: RestConnectorError) -> dict[str, Any]:
+    problems = error.problems if isinstance(error, ConfigError) else {}
+    suggested = to_form(error.suggested)
+    return {"error": error.message(_format_setting), "problems": problems, "suggested": suggested}
+
+
+def _format_setting(name: str, value: Any) -> str:
+    """A setting by its label. One that the page has no control for stays a keyword."""
+    if name not in FIELDS and name not in _LABELS:
+        return as_keyword(name, value)
+    text = str(value).lower() if isinstance(value, bool) else value
+    return f"“{_label(name)}”" if value is None else f"“{_label(name)}: {text}”"
+
+
+def _label(name: str) -> str:
+    text = " ".join(word.upper() if word in _ACRONYMS else word for word in name.split("_"))
+    return _LABELS.get(name, text[0].upper() + text[1:])
+
+
+def _declare(field: Field) -> dict[str, Any]:
     return {
         "name": field.name,
+        "label": _label(field.name),
         "group": field.group,
         "kind": field.kind.name,
         "choices": field.kind.choices,

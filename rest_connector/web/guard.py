@@ -29,13 +29,13 @@ _HEADERS = {
 
 
 def guard(app: Flask, port: int, token: str, *, public: str) -> None:
-    """Everything but the endpoint `public` needs the token, unknown addresses too."""
+    """Everything but the endpoint `public` needs the token, unknown URLs too."""
     hosts = {name if port == 80 else f"{name}:{port}" for name in ("127.0.0.1", "localhost")}
     expected = f"Bearer {token}".encode()
 
     @app.before_request
-    def admit() -> None:
-        # Another name is a site that has pointed its DNS at this machine.
+    def check_request() -> None:
+        # Any other host name means DNS rebinding: a site has pointed its name at this machine.
         host = request.headers.get("Host", "").lower()
         if host not in hosts:
             abort(403, f"This page is served only at 127.0.0.1:{port}.")
@@ -46,7 +46,7 @@ def guard(app: Flask, port: int, token: str, *, public: str) -> None:
             abort(401, "This call needs the token. Open the link that rest-connector ui printed.")
 
     @app.after_request
-    def restrict(response: Response) -> Response:
+    def add_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
         if response.status_code == 401:
             response.headers["WWW-Authenticate"] = "Bearer"

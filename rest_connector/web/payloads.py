@@ -1,4 +1,4 @@
-"""What the page sends."""
+"""The JSON bodies that the page sends."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ TOO_MANY_ROWS = "The page takes up to 2 MiB of rows. For more, use rest-connecto
 class Rows(msgspec.Struct):
     """Pasted or uploaded. `name` is for messages; `content` comes in base64.
 
-    The rest says how a destination's rows are read, as the flags of `write` do.
+    The rest says how the rows of a write are read, as the flags of `write` do.
     """
 
     name: str
@@ -25,7 +25,7 @@ class Form(msgspec.Struct, kw_only=True):
     """The editor as it stands.
 
     `saved` names the connection that it was opened from, and `curl` is the line that filled it.
-    Either may hold the secrets that `fields` only marks.
+    Either may hold the secrets that `fields` has only markers for.
     """
 
     fields: dict[str, object]
@@ -42,7 +42,7 @@ class Save(Form, kw_only=True):
     revision: str | None = None
 
 
-class DownloadCall(Form, kw_only=True):
+class Download(Form, kw_only=True):
     format: Literal["csv", "parquet", "xlsx"]
 
 

@@ -27,11 +27,13 @@ class PageServer:
             self._socket = socket.create_server((_HOST, port))
         except OSError as error:
             reason = os.strerror(error.errno or 0).lower()
-            raise ConfigError(f"Port {port} can't be used: {reason}. Choose another.") from None
+            raise ConfigError(
+                f"Port {port} can't be used: {reason}.", hint="Choose another."
+            ) from None
         self.port: int = self._socket.getsockname()[1]
         self.token = secrets.token_urlsafe(32)
         self.url = f"http://{_HOST}:{self.port}"
-        # A browser keeps what follows # to itself, so no log or Referer can hold the token.
+        # A browser doesn't send what follows #, so no log or Referer can hold the token.
         self.link = f"{self.url}/#token={self.token}"
         self._downloads = Downloads()
         self._stopping = threading.Event()
@@ -51,7 +53,7 @@ class PageServer:
         return self
 
     def wait(self) -> None:
-        """Until Ctrl-C, which on Windows doesn't break a wait that has no timeout."""
+        """Blocks until Ctrl-C, which on Windows can't interrupt a join without a timeout."""
         while self._loop.is_alive():
             self._loop.join(0.5)
 

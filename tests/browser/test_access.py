@@ -54,7 +54,7 @@ def test_the_keyboard_is_enough(screen, api):
 def test_every_control_has_a_name(screen):
     screen.new("https://shop.example")
     screen.field("Method").select_option("POST")
-    screen.field("Sign in with").select_option("oauth2")
+    screen.field("Authentication type").select_option("oauth2")
     screen.press("Add header")
     screen.page.get_by_role("tab", name="Dry run").click()
     for group in screen.page.locator("summary").all():

@@ -60,7 +60,7 @@ def test_a_download_shows_progress_and_a_failed_one_gives_no_file(screen, serve)
 def test_the_code_is_copied_without_the_secret(screen):
     screen.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     screen.new("https://shop.example", "/orders")
-    screen.field("Sign in with").select_option("bearer")
+    screen.field("Authentication type").select_option("bearer")
     screen.field("Secret").fill("blue-heron-42")
     screen.press("Copy as code")
     expect(screen.dialog.get_by_role("tabpanel")).to_contain_text('secret_env="API_SECRET"')

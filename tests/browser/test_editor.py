@@ -15,13 +15,13 @@ def test_a_field_shows_only_when_it_applies(screen):
     expect(screen.page.locator(".groups div.field")).to_have_count(len(FIELDS))
     for label in ("Header name", "Secret", "Token URL", "Body", "Timeout"):
         expect(screen.field(label)).to_be_hidden()
-    screen.field("Sign in with").select_option("api_key")
+    screen.field("Authentication type").select_option("api_key")
     expect(screen.field("Header name")).to_have_accessible_description(
         "The header that carries the API key. Default: X-API-Key."
     )
     screen.field("Header name").fill("X-Token")
     screen.field("Secret").fill("blue-heron-42")
-    screen.field("Sign in with").select_option("none")
+    screen.field("Authentication type").select_option("none")
     screen.save_as("a")
     screen.shows("a")
     assert saved.show("a").fields == {"base_url": SHOP}
@@ -80,7 +80,7 @@ def test_a_pasted_private_key_keeps_its_lines(screen, home):
     key = "-----BEGIN PRIVATE KEY-----\nAAAA\nBBBB\n-----END PRIVATE KEY-----"
     screen.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     screen.new(SHOP)
-    screen.field("Sign in with").select_option("bearer")
+    screen.field("Authentication type").select_option("bearer")
     screen.page.evaluate("(key) => navigator.clipboard.writeText(key)", key)
     screen.field("Secret").press("ControlOrMeta+v")
     screen.save_as("a")
@@ -89,15 +89,15 @@ def test_a_pasted_private_key_keeps_its_lines(screen, home):
 
 
 @pytest.mark.parametrize(
-    ("answer", "path"),
+    ("response", "path"),
     [
         (Answer({"cats": numbered(1, 2), "a": [{"dogs": numbered(5, 7)}]}), "a.0.dogs"),
         (Answer(f"<r>{'<c><n>1</n></c>' * 2}<a>{'<d><n>5</n></d>' * 3}</a></r>", XML), "./a/d"),
     ],
     ids=["json", "xml"],
 )
-def test_clicking_a_list_sets_the_records_path(screen, serve, answer, path):
-    screen.new(serve(answer).url)
+def test_clicking_a_list_sets_the_records_path(screen, serve, response, path):
+    screen.new(serve(response).url)
     screen.test()
     screen.raw.get_by_role("button", name="3 items").click()
     expect(screen.field("Records path")).to_have_value(path)

@@ -34,7 +34,7 @@ def test_a_connection_is_built_mended_saved_and_read_by_name(link, tab, api, hom
     assert "token" not in page.url
 
     tab.new(api.url, "/invoices")
-    tab.field("Sign in with").select_option("bearer")
+    tab.field("Authentication type").select_option("bearer")
     tab.field("Secret").fill("a-wrong-token")
     tab.test()
     expect(tab.verdict).to_have_text("Failed: auth.")

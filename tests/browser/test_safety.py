@@ -8,7 +8,7 @@ MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "response",
     [
         Answer({MARKUP: [{MARKUP: MARKUP, "list": [MARKUP]}] * 3}),
         Answer(f"<html><body>{MARKUP}</body></html>", "text/html", 500),
@@ -16,11 +16,11 @@ MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script
     ],
     ids=["json", "error page", "xml"],
 )
-def test_markup_in_a_response_stays_text(screen, serve, answer):
-    screen.new(serve(answer).url)
+def test_markup_in_a_response_stays_text(screen, serve, response):
+    screen.new(serve(response).url)
     screen.test()
     expect(screen.raw).to_contain_text("<script>document.title=1</script>")
-    if answer.status == 200:
+    if response.status == 200:
         expect(screen.preview.get_by_role("cell", name=MARKUP, exact=True)).to_have_count(3)
     expect(screen.page.locator("main img, main script")).to_have_count(0)
     assert screen.page.title() == "New connection · rest-connector"
@@ -44,11 +44,11 @@ def test_numbers_keep_every_digit(screen, serve):
 
 
 @pytest.mark.parametrize("ending", ["/", "/#token=guess"])
-def test_without_the_token_nothing_is_shown_or_answered(server, tab, ending):
+def test_without_the_token_nothing_is_shown_or_served(server, tab, ending):
     Connection(base_url="https://shop.example").save("payroll")
     tab.page.goto(server.url + ending)
     tab.sees("This page needs its link")
-    assert tab.page.evaluate("fetch('/api/connections').then((answer) => answer.status)") == 401
+    assert tab.page.evaluate("fetch('/api/connections').then((response) => response.status)") == 401
     assert "payroll" not in tab.all_it_holds()
     tab.page.goto(server.link)
     tab.sees("payroll")
@@ -72,7 +72,7 @@ def test_a_changed_server_asks_for_the_secret_again(screen, serve):
 
 def test_without_a_keyring_a_variable_is_offered(screen, no_keyring):
     screen.new("https://shop.example")
-    screen.field("Sign in with").select_option("bearer")
+    screen.field("Authentication type").select_option("bearer")
     screen.sees("This machine has no keyring")
     screen.field("Variable").check()
     screen.field("Secret variable").fill("SHOP_TOKEN")

@@ -51,7 +51,7 @@ def test_each_way_of_paging_gives_the_products(api, path, fields):
 
 
 @pytest.mark.parametrize("path", ["/basic/orders", "/key/orders", "/oauth/orders"])
-def test_each_sign_in_guards_the_orders(api, path):
+def test_each_auth_mode_guards_the_orders(api, path):
     fields = {
         "/basic/orders": {"auth": "basic", "username": USER},
         "/key/orders": {"auth": "api_key"},

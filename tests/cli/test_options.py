@@ -15,7 +15,7 @@ def basic(pair):
     return "Basic " + base64.b64encode(pair.encode()).decode()
 
 
-def test_flags_add_to_the_address_and_replace_by_name(serve):
+def test_flags_add_to_the_url_and_replace_by_name(serve):
     server = serve(ROWS)
     result = run(
         "read", f"{server.url}/v1/a%2Fb?keep=x%26y&tag=old&bare#part",
@@ -26,7 +26,7 @@ def test_flags_add_to_the_address_and_replace_by_name(serve):
     assert [server.calls[0].headers[name] for name in ("X-One", "X-Two")] == ["1", "a: b"]
 
 
-def test_a_resource_path_goes_below_the_whole_address(serve):
+def test_a_resource_path_goes_below_the_whole_url(serve):
     server = serve(ROWS)
     run("read", f"{server.url}/v2?a=1", "--resource-path", "orders")
     assert server.calls[0].target == "/v2/orders?a=1"
@@ -63,7 +63,7 @@ def test_all_mistakes_are_reported_together_with_their_flags():
         assert words in result.stderr
 
 
-def test_credentials_in_the_address_sign_in_and_are_never_shown(serve):
+def test_credentials_in_the_url_authenticate_and_are_never_shown(serve):
     server = serve(Answer({"error": "no"}, status=401))
     result = run("read", server.url.replace("//", f"//shop%40eu:{MARKER}%2F@"), "-v")
     assert server.calls[0].headers["Authorization"] == basic(f"shop@eu:{MARKER}/")

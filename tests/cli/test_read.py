@@ -16,9 +16,9 @@ HOSTILE = "\x1b]0;title\x07\x9b2J\u202e[red]x[/red]:smile:"
 RAW = [b"\x1b]", b"\x07", "\x9b".encode(), "\u202e".encode(), b"\x7f"]
 
 
-def second_page(answer):
+def second_page(response):
     first = {"data": numbered(1, 3), "next": "/items?page=2"}
-    return lambda call: answer if "page" in call.params else first
+    return lambda call: response if "page" in call.params else first
 
 
 def test_piped_output_is_utf8_csv_in_any_locale(serve):
@@ -85,7 +85,7 @@ def test_binary_formats_go_through_a_pipe(serve, format):
     assert frame["n"].tolist() == [1, 2, 3]
 
 
-def test_for_each_address_of_a_list(serve, tmp_path):
+def test_for_each_url_of_a_list(serve, tmp_path):
     server = serve(lambda call: [{"path": call.path}])
     (tmp_path / "links.txt").write_text(f"{server.url}/a\n\n {server.url}/b \n")
     result = run("read", server.url, "--for-each", tmp_path / "links.txt", "-f", "jsonl")
@@ -93,7 +93,7 @@ def test_for_each_address_of_a_list(serve, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("answer", "code", "words"),
+    ("response", "code", "words"),
     [
         (Answer({"message": "down for repairs"}, status=500), Exit.REQUEST, "down for repairs"),
         (Answer({"message": "who is it"}, status=401), Exit.REQUEST, "who is it"),
@@ -101,8 +101,8 @@ def test_for_each_address_of_a_list(serve, tmp_path):
         ({"data": numbered(4, 6), "next": "/items?page=2"}, Exit.INCOMPLETE, "page"),
     ],
 )
-def test_a_failed_read_has_its_own_code_and_prints_no_rows(serve, answer, code, words):
-    result = run("read", serve(second_page(answer)).url, "--max-retries", 0)
+def test_a_failed_read_has_its_own_code_and_prints_no_rows(serve, response, code, words):
+    result = run("read", serve(second_page(response)).url, "--max-retries", 0)
     assert (result.exit_code, result.stdout) == (code, "")
     assert result.stderr.startswith("Error: ")
     assert words in result.stderr
@@ -175,7 +175,7 @@ def test_control_characters_never_reach_a_terminal(serve, flags):
     assert "[red]x[/red]:smile:" in terminal.text
 
 
-def test_control_characters_in_an_error_are_spelled_out(serve):
+def test_control_characters_in_an_error_are_escaped(serve):
     result = run("read", serve(Answer(HOSTILE, "text/plain", 400)).url)
     assert [raw for raw in RAW if raw in result.stderr_bytes] == []
     assert "[red]x[/red]" in result.stderr

@@ -12,7 +12,7 @@ from tests.saved.conftest import home  # noqa: F401  (keeps the user's own conne
 PAGED = by_offset(wrap=with_total)(things(45))
 
 
-def test_a_working_address(serve):
+def test_a_working_url(serve):
     done = run("test", f"{serve(things(3)).url}/items")
     assert done.exit_code == 0
     assert done.stdout.endswith("Passed.\n")
@@ -39,11 +39,11 @@ def test_what_is_printed_can_be_pasted(serve, monkeypatch):
 
 
 def test_save_keeps_what_is_suggested(serve):
-    address = f"{serve(PAGED).url}/items"
-    assert run("test", address, "--save", "things").exit_code == 0
+    url = f"{serve(PAGED).url}/items"
+    assert run("test", url, "--save", "things").exit_code == 0
     assert len(Connection.load("things").read()) == 45
     assert run("test", "things").exit_code == 0
-    assert run("test", f"{address}/other", "--save", "things").exit_code == 2
+    assert run("test", f"{url}/other", "--save", "things").exit_code == 2
 
 
 def test_a_saved_connection_is_mended_in_place(serve):

@@ -286,12 +286,12 @@ def test_a_duplicate_outlives_the_original():
 
 
 def test_a_rotated_refresh_token_is_stored(home, serve):
-    def answer(call):
+    def respond(call):
         if call.path == "/token":
             return {"access_token": "a", "token_type": "Bearer", "refresh_token": f"r{call.number}"}
         return {"id": 1}
 
-    server = serve(answer)
+    server = serve(respond)
     fields = OAUTH | {"token_url": f"{server.url}/token", "oauth_grant": "refresh_token"}
     server.connection(**fields, refresh_token="r0").save("crm")
     Connection.load("crm").request()

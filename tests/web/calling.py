@@ -30,8 +30,8 @@ class Page:
         line = http.client.HTTPConnection("127.0.0.1", self.server.port, timeout=120)
         try:
             line.request(method, path, body and json.dumps(body), headers)
-            answer = line.getresponse()
-            reply = Reply(answer.status, answer.headers, answer.read())
+            response = line.getresponse()
+            reply = Reply(response.status, response.headers, response.read())
         finally:
             line.close()
         self.heard += f"{reply.headers}{reply.content.decode(errors='replace')}"

@@ -99,7 +99,7 @@ def test_the_code_of_a_read_with_placeholders_reads_for_each_row(ui, serve):
     assert code["command"].startswith("rest-connector read --for-each rows.csv ")
 
 
-def test_a_dry_run_keeps_a_code_in_the_address_as_typed(ui):
+def test_a_dry_run_keeps_a_code_in_the_url_as_typed(ui):
     shown = ui.post("dry-run", fields=CRM, rows=rows("id,n\n1.10,1\n1.2,2"))
     assert shown["requests"][0]["url"] == "https://crm.example/people/1.10"
 

@@ -49,7 +49,7 @@ def test_it_listens_on_loopback_and_keeps_the_token_in_the_fragment(ui):
 
 
 @pytest.mark.parametrize("path", ["/", "/static/main.js", "/api/connections", "/unknown"])
-def test_answers_restrict_the_browser(ui, path):
+def test_responses_restrict_the_browser(ui, path):
     headers = ui.call("GET", path).headers
     policy = headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy
@@ -88,7 +88,7 @@ def test_an_unexpected_error_shows_only_its_kind(ui, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize("value", [5, True, [[1, 2], [None], []], {"json": 1}, "\ud800"])
-def test_a_value_of_any_type_gets_an_answer_or_a_message(ui, value):
+def test_a_value_of_any_type_gets_a_response_or_a_message(ui, value):
     for name in FIELDS:
         fields = {"base_url": "https://shop.example", name: value}
         reply = ui.call("POST", "/api/snippets", {"fields": fields})

@@ -27,7 +27,13 @@ def test_save_list_rename_duplicate_and_delete(ui, home):
     opened = ui.post("connections", name=" orders ", fields=fields)
     assert (opened["name"], opened["secrets"]) == ("orders", {"secret": True})
     assert ui.get("connections")["connections"] == [
-        {"name": "orders", "method": "GET", "address": "https://shop.example/orders"}
+        {
+            "name": "orders",
+            "method": "GET",
+            "auth": "none",
+            "url": "https://shop.example/orders",
+            "file": str(saved.show("orders").file),
+        }
     ]
     ui.post("connections", name="all orders", saved="orders", fields=opened["fields"])
     ui.post("connections/all%20orders/duplicate", name="copy")

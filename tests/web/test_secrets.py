@@ -21,11 +21,11 @@ PLACES = {
 
 
 def echo(status):
-    def answer(call):
+    def respond(call):
         said = f"{call.target} {' '.join(call.headers.values())}"
         return Answer({"data": [{"said": said, said: [said]}]}, status=status)
 
-    return answer
+    return respond
 
 
 def try_everything(ui, **form):
@@ -40,7 +40,7 @@ def try_everything(ui, **form):
 
 @pytest.mark.parametrize("status", [200, 400])
 @pytest.mark.parametrize("place", PLACES)
-def test_no_answer_holds_a_secret(ui, serve, home, place, status):
+def test_no_response_holds_a_secret(ui, serve, home, place, status):
     server = serve(echo(status))
     fields = {"base_url": server.url} | PLACES[place]
     try_everything(ui, fields=fields)

@@ -193,7 +193,7 @@ def test_one_json_record_with_a_list_is_sent_as_told(write, sink):
     assert [call.json for call in sink.calls] == [order, {"sku": 1}, order]
 
 
-def test_a_value_goes_into_the_address_as_it_was_typed(write, sink, tmp_path):
+def test_a_value_goes_into_the_url_as_it_was_typed(write, sink, tmp_path):
     (tmp_path / "a.csv").write_text("v,id,at\n1.10,7.0,0.5\n1.1,8.0,2.5\n")
     run("write", "a.csv", sink.url + "/{{v}}/{{id}}?at={{at}}")
     assert [call.target for call in sink.calls] == ["/1.10/7?at=0.5", "/1.1/8?at=2.5"]

@@ -1,10 +1,10 @@
 // Calls to the program that serves this page.
 
-export class Refusal extends Error {
-  /** `problems` maps a field's name to what is wrong with it. */
-  constructor(message, status = 0, problems = {}) {
+export class ApiError extends Error {
+  /** `problems` maps a field's name to what is wrong with it, and `suggested` has a fix. */
+  constructor(message, status = 0, { problems = {}, suggested = {} } = {}) {
     super(message);
-    Object.assign(this, { status, problems });
+    Object.assign(this, { status, problems, suggested });
   }
 }
 
@@ -26,20 +26,20 @@ async function send(method, path, body, read) {
         ...(body && { "Content-Type": "application/json" }),
       },
       body: body && JSON.stringify(body),
-      // Under no-referrer some browsers call their Origin null.
+      // Under no-referrer some browsers send null as their Origin.
       referrerPolicy: "same-origin",
       // A download is also cancelled as the tab closes.
       keepalive: method === "DELETE",
     });
     if (response.ok) return await read(response);
-    const { error, problems } = await response.json();
-    throw new Refusal(error, response.status, problems);
+    const failure = await response.json();
+    throw new ApiError(failure.error, response.status, failure);
   } catch (error) {
-    if (error instanceof Refusal) throw error;
-    throw new Refusal("rest-connector ui didn't answer. Is it still running in your terminal?");
+    if (error instanceof ApiError) throw error;
+    throw new ApiError("rest-connector ui didn't respond. Is it still running in your terminal?");
   }
 }
 
-export const call = (method, path, body) => send(method, path, body, (answer) => answer.json());
-export const fetchFile = (path) => send("GET", path, undefined, (answer) => answer.blob());
+export const call = (method, path, body) => send(method, path, body, (reply) => reply.json());
+export const fetchFile = (path) => send("GET", path, undefined, (reply) => reply.blob());
 export const connectionPath = (name) => `connections/${encodeURIComponent(name)}`;

@@ -3,23 +3,6 @@
 import { button, el, icon } from "./dom.js";
 import { MARKER } from "./model.js";
 
-const SPELLINGS = {
-  url: "URL",
-  api: "API",
-  id: "ID",
-  ca: "CA",
-  tls: "TLS",
-  csv: "CSV",
-  xml: "XML",
-};
-const LABELS = {
-  auth: "Sign in with",
-  oauth_grant: "Grant",
-  query_params: "Query parameters",
-  token_params: "Token parameters",
-  secret_env: "Secret variable",
-  dtypes: "Column types",
-};
 const EXAMPLES = {
   base_url: "https://api.example.com",
   resource_path: "/orders",
@@ -27,21 +10,16 @@ const EXAMPLES = {
 };
 export const LITERAL = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
 
-export function labelOf(name) {
-  const words = name.split("_").map((word) => SPELLINGS[word] ?? word);
-  return LABELS[name] ?? words.join(" ").replace(/^./, (first) => first.toUpperCase());
-}
-
 function box(tag, text, attributes, oninput) {
   const node = el(tag, { ...LITERAL, ...attributes, oninput: () => oninput(node.value) });
   node.value = text ?? "";
   return node;
 }
 
-/** A box that is empty where it stands for a secret, and keeps that secret while it stays so. */
-function keeping(tag, field, model, value, attributes, change) {
+/** Shows a secret's marker as an empty box. The secret is kept while the box stays empty. */
+function secretBox(tag, field, model, value, attributes, change) {
   const marker = MARKER.test(value ?? "") ? value : "";
-  const placeholder = marker ? model.standIn(field.name, marker) : attributes.placeholder;
+  const placeholder = marker ? model.placeholderFor(field.name, marker) : attributes.placeholder;
   const shown = marker ? "" : value;
   return box(tag, shown, { ...attributes, placeholder }, (typed) => change(typed || marker));
 }
@@ -60,7 +38,7 @@ function text(field, model, change) {
 
 function secret(field, model, change) {
   const attributes = { type: "password", autocomplete: "new-password" };
-  const input = keeping("input", field, model, model.values[field.name], attributes, change);
+  const input = secretBox("input", field, model, model.values[field.name], attributes, change);
   input.addEventListener("paste", (event) => {
     // A one-line box would drop the line breaks of a private key.
     const pasted = event.clipboardData.getData("text").trim();
@@ -74,7 +52,7 @@ function secret(field, model, change) {
 
 function lines(field, model, change) {
   const value = model.values[field.name];
-  if (field.secret) return keeping("textarea", field, model, value, { rows: 2 }, change);
+  if (field.secret) return secretBox("textarea", field, model, value, { rows: 2 }, change);
   return box("textarea", value, { rows: 2 }, change);
 }
 
@@ -146,7 +124,7 @@ function pairs(field, model, change) {
     };
     const cells = [
       box("input", entry[0], named("Name"), put(0)),
-      keeping("input", field, model, entry[1], named("Value"), put(1)),
+      secretBox("input", field, model, entry[1], named("Value"), put(1)),
       button(icon("failed"), remove, ".quiet.square", { "aria-label": `Remove ${noun}` }),
     ];
     const row = el(

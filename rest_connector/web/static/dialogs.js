@@ -6,7 +6,7 @@ import { button, el, fill, newId, notice, tabs, whileBusy } from "./dom.js";
 import { Row } from "./form.js";
 
 /**
- * Resolves to whether `submit` went through. A Refusal from it shows inside the dialog.
+ * Resolves to whether `submit` went through. An error from it shows inside the dialog.
  * Without an `action`, there is only a button that closes it.
  */
 export function openDialog({ title, content, action, submit, danger, wide, cancel = "Cancel" }) {

@@ -61,7 +61,7 @@ export function placeholder(title, text, ...actions) {
 export const counted = (number, noun) =>
   `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-/** Runs `work` once at a time. The button isn't disabled, which would lose the keyboard's place. */
+/** Runs `work` once at a time. The button isn't disabled, which would lose the focus. */
 export async function whileBusy(control, work) {
   if (control.ariaBusy === "true") return;
   control.ariaBusy = "true";

@@ -1,8 +1,9 @@
 // Downloads the whole read. The browser gets a file only once the read is complete.
 
-import { call, fetchFile } from "./api.js";
+import { ApiError, call, fetchFile } from "./api.js";
 import { openDialog } from "./dialogs.js";
 import { counted, el, fill, toast } from "./dom.js";
+import { suggestions } from "./report.js";
 
 const FORMATS = {
   csv: ["CSV", "Plain text that any tool opens"],
@@ -11,20 +12,21 @@ const FORMATS = {
 };
 const POLL_MILLISECONDS = 250;
 
-/** `warn(texts)` is told what a complete read warned of. */
-export function askDownload(form, name, warn) {
+/** `warn(texts)` gets a complete read's warnings, and `apply(fields)` a failed read's fix. */
+export function askDownload(form, name, warn, apply) {
   const options = Object.entries(FORMATS).map(([value, [label, help]]) => {
     const radio = el("input", { type: "radio", name: "format", value, checked: value === "csv" });
     return el("label", {}, radio, el("strong", {}, label), el("span", {}, help));
   });
   const formats = el("fieldset.options", { "aria-label": "Format" }, options);
   const [bar, count] = [el("progress", { "aria-label": "Rows read" }), el("p.help")];
-  const pause = el("p.said.mild", { role: "status" });
+  const pause = el("p.message.mild", { role: "status" });
   const progress = el("div.progress", { hidden: true }, bar, count, pause);
+  const fix = el("div");
 
   function show({ rows, total, wait }) {
-    const said = wait ? `${new Date(wait.at * 1000).toLocaleTimeString()} · ${wait.text}` : "";
-    if (pause.textContent !== said) fill(pause, said);
+    const text = wait ? `${new Date(wait.at * 1000).toLocaleTimeString()} · ${wait.text}` : "";
+    if (pause.textContent !== text) fill(pause, text);
     const known = total > 0 && rows < total;
     if (known) bar.value = rows / total;
     else bar.removeAttribute("value");
@@ -37,6 +39,7 @@ export function askDownload(form, name, warn) {
   async function submit(dialog) {
     const format = formats.querySelector(":checked").value;
     show({ rows: 0 });
+    fill(fix);
     [formats.disabled, progress.hidden] = [true, false];
     try {
       const done = await readAll({ ...form, format }, show, () => dialog.open);
@@ -47,6 +50,13 @@ export function askDownload(form, name, warn) {
       toast(`Downloaded ${counted(done.rows, "row")} as ${link.download}.`);
       warn(done.warnings);
     } catch (error) {
+      const accept = (fields) => {
+        dialog.close();
+        apply(fields);
+      };
+      if (Object.keys(error.suggested ?? {}).length) {
+        fill(fix, suggestions("These settings would fix it", error.suggested, accept));
+      }
       throw new Error(`No file was made. ${error.message}`);
     } finally {
       [formats.disabled, progress.hidden] = [false, true];
@@ -54,7 +64,7 @@ export function askDownload(form, name, warn) {
   }
 
   const about = el("p", {}, "Reads every page. An incomplete read gives no file.");
-  const content = [about, formats, progress];
+  const content = [about, formats, progress, fix];
   return openDialog({ title: "Download all rows", content, action: "Download", submit });
 }
 
@@ -65,7 +75,7 @@ async function readAll(form, show, isWanted) {
   try {
     while (isWanted()) {
       const now = await call("GET", path);
-      if (now.state === "failed") throw new Error(now.error);
+      if (now.state === "failed") throw new ApiError(now.error, 0, now);
       show(now);
       if (now.state === "done") return { ...now, file: await fetchFile(`${path}/file`) };
       await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));

@@ -31,7 +31,7 @@ export class Editor {
 
   header() {
     const action = (label, work, style, attributes) => {
-      const run = () => whileBusy(control, () => work().catch((error) => this.refuse(error)));
+      const run = () => whileBusy(control, () => work().catch((error) => this.showError(error)));
       const control = button(label, run, style, attributes);
       return control;
     };
@@ -79,20 +79,20 @@ export class Editor {
     const { model } = this;
     this.touched.add(touched);
     const asked = model.snapshot();
-    const found = await call("POST", "check", model.form).catch((refusal) => refusal);
+    const found = await call("POST", "check", model.form).catch((error) => error);
     // An action's own response knows more, such as that a stored secret is for another server.
-    if (asked !== model.snapshot() || asked === this.refusedAs) return;
+    if (asked !== model.snapshot() || asked === this.rejectedAs) return;
     const problems = Object.entries(found.problems ?? {});
     this.problems = Object.fromEntries(problems.filter(([name]) => this.touched.has(name)));
     this.warnings = found.warnings ?? {};
     this.form.mark(this.problems, this.warnings);
   }
 
-  /** Puts a refusal's problems beside their fields. Gives whether each one has a place there. */
-  place({ problems = {} }) {
+  /** Puts an error's problems beside their fields. Gives whether each one has a place there. */
+  showProblems({ problems = {} }) {
     const names = Object.keys(problems);
     this.problems = { ...problems };
-    this.refusedAs = names.length ? this.model.snapshot() : null;
+    this.rejectedAs = names.length ? this.model.snapshot() : null;
     for (const name of names) this.touched.add(name);
     this.form.mark(this.problems, this.warnings);
     this.form.unfold(names);
@@ -101,8 +101,8 @@ export class Editor {
     return names.length > 0 && names.every((name) => this.form.rowFor(name));
   }
 
-  refuse(error) {
-    if (!this.place(error)) this.announce(notice("failed", error.message));
+  showError(error) {
+    if (!this.showProblems(error)) this.announce(notice("failed", error.message));
   }
 
   announce(...notices) {
@@ -112,10 +112,10 @@ export class Editor {
 
   /** Calls with the form as it stands. A response means that nothing is wrong with it. */
   async send(path, more = {}) {
-    const answer = await call("POST", path, { ...this.model.form, ...more });
+    const result = await call("POST", path, { ...this.model.form, ...more });
     fill(this.banner);
-    this.place({});
-    return answer;
+    this.showProblems({});
+    return result;
   }
 
   /** Rows also tell that a POST is for writing, so every action gets them. */
@@ -132,7 +132,7 @@ export class Editor {
       const testedAs = results.state;
       results.showReport(await this.send("test", rows), testedAs, apply);
     } catch (error) {
-      if (this.place(error)) results.showUnfit();
+      if (this.showProblems(error)) results.showInvalid();
       else results.showFailure(error.message);
     }
   }
@@ -149,7 +149,7 @@ export class Editor {
     try {
       return await this.send("dry-run", await this.withRows());
     } catch (error) {
-      if (this.place(error)) return null;
+      if (this.showProblems(error)) return null;
       throw error;
     }
   }
@@ -162,7 +162,7 @@ export class Editor {
       const { file } = this.model.declaration;
       const help = `Commands take this name in the place of a URL. It is kept in ${file}.`;
       askName("Save connection", "Save", offered?.[1], help, (name) => this.store(name)).then(
-        // The control that had the keyboard may have been drawn anew.
+        // The control that had the focus may have been redrawn.
         (done) => done && this.saveButton.focus(),
       );
       return;
@@ -176,7 +176,7 @@ export class Editor {
     }
   }
 
-  /** The form is drawn anew from what was saved, which leaves no secret in the page. */
+  /** The form is redrawn from what was saved, which leaves no secret in the page. */
   async store(name, revision) {
     const wasCurrent = this.results.testedAs === this.results.state;
     const focused = document.activeElement;
@@ -239,7 +239,7 @@ export class Editor {
     await this.send("check");
     const form = { ...this.model.form, ...(await this.withRows()) };
     const warn = (warnings) => this.announce(warnings.map((text) => notice("warning", text)));
-    askDownload(form, this.model.name || "rows", warn);
+    askDownload(form, this.model.name || "rows", warn, (fields) => this.apply(fields));
   }
 }
 

@@ -1,6 +1,6 @@
 // The form, drawn from the declaration of the fields.
 
-import { controlFor, labelOf } from "./controls.js";
+import { controlFor } from "./controls.js";
 import { el, fill, icon, newId, notice } from "./dom.js";
 import { MARKER, SECRET_SOURCES } from "./model.js";
 
@@ -10,31 +10,31 @@ const SOURCE_LABELS = { secret: "Typed here", secret_env: "Variable", secret_fil
 const TABLE_HELP = {
   query_params: "Sent with every request. A name may repeat.",
   headers: "One with an empty value isn't sent.",
-  auth: "How the server knows who is asking.",
+  auth: "How the server authenticates you.",
 };
 
 /** A labelled control with its help, and a place for what is wrong with it. */
 export class Row {
   constructor(label, control, help) {
-    const [id, helpId, saidId, labelId] = [newId(), newId(), newId(), newId()];
+    const [id, helpId, messageId, labelId] = [newId(), newId(), newId(), newId()];
     const isGroup = control.getAttribute("role") === "group";
     control.id = id;
-    control.setAttribute("aria-describedby", `${saidId} ${helpId}`);
+    control.setAttribute("aria-describedby", `${messageId} ${helpId}`);
     if (isGroup) control.setAttribute("aria-labelledby", labelId);
     const title = isGroup
       ? el("span.label", { id: labelId }, label)
       : el("label", { for: id }, label);
     this.control = control;
-    this.said = el("p.said", { id: saidId, "aria-live": "polite" });
+    this.message = el("p.message", { id: messageId, "aria-live": "polite" });
     const parts =
       control.type === "checkbox" ? el("div.tick", {}, control, title) : [title, control];
-    this.node = el("div.field", {}, parts, this.said, el("p.help", { id: helpId }, help));
+    this.node = el("div.field", {}, parts, this.message, el("p.help", { id: helpId }, help));
   }
 
-  say(problem, warning) {
+  showProblem(problem, warning) {
     const text = problem ?? warning ?? "";
-    if (this.said.textContent !== text) fill(this.said, text);
-    this.said.classList.toggle("mild", !problem);
+    if (this.message.textContent !== text) fill(this.message, text);
+    this.message.classList.toggle("mild", !problem);
     this.control.ariaInvalid = problem ? "true" : null;
   }
 
@@ -51,7 +51,7 @@ export class Form {
     this.draw();
   }
 
-  /** Anew from the model. Groups stay open or folded as they were. */
+  /** Draws the form again from the model. Groups stay open or folded as they were. */
   draw() {
     const { groups, fields } = this.model.declaration;
     const wasOpen = groups.filter((title) => this.groups.get(title)?.open);
@@ -97,9 +97,11 @@ export class Form {
       Object.entries(problems).map(([name, text]) => [this.rowFor(name), text]),
     );
     for (const [name, row] of this.rows) {
-      // The library starts with a field's name, and here the field has a label.
-      const labelled = (text) => text?.replace(new RegExp(`^${name} `), `${labelOf(name)} `);
-      row.say(labelled(wrong.get(row)), labelled(warnings[name]));
+      // A problem is a sentence that starts with its field's name. Here the field has a label.
+      const { label } = this.model.fields.get(name);
+      const labelled = (text) =>
+        text?.startsWith(`${name} `) ? label + text.slice(name.length) : text;
+      row.showProblem(labelled(wrong.get(row)), labelled(warnings[name]));
     }
   }
 
@@ -124,7 +126,7 @@ export class Form {
         (model.curl || model.saved?.secrets[field.name]) &&
         el("span.keep", {}, " Leave it empty to keep it."),
     ];
-    return new Row(labelOf(field.name), control, help);
+    return new Row(field.label, control, help);
   }
 
   sourceChoice() {

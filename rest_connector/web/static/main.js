@@ -4,7 +4,7 @@ import { call, connectionPath, takeToken } from "./api.js";
 import { confirmDanger } from "./dialogs.js";
 import { button, el, fill, notice, placeholder } from "./dom.js";
 import { askDelete, Editor } from "./editor.js";
-import { drawShelf, routeOf } from "./sidebar.js";
+import { drawSidebar, routeOf } from "./sidebar.js";
 
 const main = document.getElementById("main");
 let editor = null;
@@ -20,7 +20,7 @@ const page = {
   open: (name) => show(routeOf(name)),
   saved(from) {
     if (from === editor) setRoute(routeOf(editor.model.name));
-    refreshShelf();
+    refreshSidebar();
   },
 };
 
@@ -33,9 +33,9 @@ function nameIn(hash) {
   return hash.startsWith("#/saved/") ? decodeURIComponent(hash.slice("#/saved/".length)) : null;
 }
 
-async function refreshShelf() {
-  const found = await call("GET", "connections").catch((refusal) => refusal);
-  drawShelf(found, editor?.model.name);
+async function refreshSidebar() {
+  const found = await call("GET", "connections").catch((error) => error);
+  drawSidebar(found, editor?.model.name);
   return found.connections ?? [];
 }
 
@@ -60,7 +60,7 @@ async function show(hash, { withCurl = false, first = false } = {}) {
   }
   if (visit !== visits) return;
   editor = opened;
-  const connections = screen === "locked" ? [] : await refreshShelf();
+  const connections = screen === "locked" ? [] : await refreshSidebar();
   if (visit !== visits) return;
   if (!editor) document.title = "rest-connector";
   document.body.dataset.screen = screen ?? (connections.length ? "list" : "welcome");
@@ -75,7 +75,7 @@ function welcome(hasSome) {
     hasSome ? "Choose a connection" : "Connect to your first API",
     hasSome
       ? "Open a saved connection to test, change or download it, or start another."
-      : "Give a URL and a sign-in, look at the rows, and save it under a name that " +
+      : "Give a URL and your credentials, look at the rows, and save it under a name that " +
           "your scripts and the command line can use.",
     el(
       "div.actions",
@@ -113,7 +113,7 @@ addEventListener("hashchange", async () => {
   if (takeToken()) {
     // The program was started again. An open form stays as it is.
     setRoute(route);
-    return editor ? refreshShelf() : show(route);
+    return editor ? refreshSidebar() : show(route);
   }
   const wanted = location.hash;
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();

@@ -24,8 +24,8 @@ export class Model {
   replace(values, curl) {
     this.values = structuredClone(values);
     this.curl = curl;
-    // Given though switched off. They stay in sight, so that saving doesn't drop them unseen.
-    this.idle = Object.keys(values).filter((name) => !this.holds(this.fields.get(name).when));
+    // Fields that are set but have no effect stay visible, so that saving doesn't drop them.
+    this.inactive = Object.keys(values).filter((name) => !this.holds(this.fields.get(name).when));
     this.secretSource = SECRET_SOURCES.find((name) => name in values) ?? "secret";
   }
 
@@ -48,7 +48,7 @@ export class Model {
 
   applies(name) {
     if (SECRET_SOURCES.includes(name)) return this.needsSecret && name === this.secretSource;
-    return this.holds(this.fields.get(name).when) || this.idle.includes(name);
+    return this.holds(this.fields.get(name).when) || this.inactive.includes(name);
   }
 
   get placeholders() {
@@ -101,7 +101,7 @@ export class Model {
   }
 
   /** What an empty box says in the place of the secret that `marker` stands for. */
-  standIn(field, marker) {
+  placeholderFor(field, marker) {
     if (this.curl) return "From the curl line";
     const slot = [field, MARKER.exec(marker)[1]].filter(Boolean).join(".");
     return this.saved?.secrets[slot] ? "Stored in the keyring" : "Not in this keyring";

@@ -20,7 +20,8 @@ export function reportView(report, recordsPath, apply) {
   const choose = (path) => apply({ records_path: path });
   return [
     verdict,
-    Object.keys(report.suggested).length > 0 && suggestions(report.suggested, apply),
+    Object.keys(report.suggested).length > 0 &&
+      suggestions("These settings were seen to work", report.suggested, apply),
     el("ol.checks", { "aria-label": "Checks" }, report.checks.map(checkView)),
     el(
       "div.findings",
@@ -56,8 +57,8 @@ function checkView({ name, status, detail, hint, seconds }) {
   );
 }
 
-function suggestions(suggested, apply) {
-  const spelled = (value) => {
+export function suggestions(title, suggested, apply) {
+  const format = (value) => {
     if (value === null) return "default";
     if (!Array.isArray(value)) return String(value.json ?? value);
     return value
@@ -70,12 +71,12 @@ function suggestions(suggested, apply) {
       .join(", ");
   };
   const items = Object.entries(suggested).map(([name, value]) =>
-    el("li", {}, el("span", {}, name), " ", spelled(value)),
+    el("li", {}, el("span", {}, name), " ", format(value)),
   );
   return el(
     "section.suggested",
     { "aria-label": "Suggested settings" },
-    el("div", {}, el("h2", {}, "These settings were seen to work"), el("ul", {}, items)),
+    el("div", {}, el("h2", {}, title), el("ul", {}, items)),
     button("Apply suggestions", () => apply(suggested), ".primary"),
   );
 }

@@ -75,7 +75,7 @@ export class Results {
     this.put(null, el("div.waiting", { role: "status" }, "Testing…"));
   }
 
-  showUnfit() {
+  showInvalid() {
     this.put(
       null,
       placeholder("Not tested yet", "Fix the fields that are marked, and test again."),

@@ -1,28 +1,30 @@
-// How a destination's rows are read: what `rest-connector write` takes as flags about its file.
+// How the rows of a write are read: the flags of `rest-connector write` about its file.
 
-import { controlFor, labelOf } from "./controls.js";
+import { controlFor } from "./controls.js";
 import { el, fill, icon } from "./dom.js";
 import { Row } from "./form.js";
 import { Model } from "./model.js";
 
-const BESIDES = [
-  { name: "sheet", kind: "text", help: "The sheet of a workbook that has several, as --sheet." },
-  { name: "dtypes", kind: "dtypes", help: "Such as zip and string, as --dtype zip=string." },
+const FILE_OPTIONS = [
+  { name: "sheet", label: "Sheet", kind: "text", help: "For a workbook that has several." },
+  { name: "dtypes", label: "Column types", kind: "dtypes", help: "Such as zip and string." },
 ].map((field) => ({ ...field, default: null, when: {} }));
 
-const aboutFile = (help) => help.replaceAll("answer", "file").replace("Content-Type", "its ending");
+const aboutFile = (help) =>
+  help.replaceAll("response", "file").replace("Content-Type", "its extension");
 
-export class Reading {
+export class RowOptions {
   constructor({ fields, row_fields: names }, onEdit) {
     const declared = fields
       .filter(({ name }) => names.includes(name))
       .map((field) => ({ ...field, help: aboutFile(field.help) }));
-    this.model = new Model({ fields: [...BESIDES, ...declared] });
+    this.model = new Model({ fields: [...FILE_OPTIONS, ...declared] });
     this.onEdit = onEdit;
     this.count = el("span.count");
     this.content = el("div.fields");
     const summary = el("summary", {}, icon("fold"), "How the rows are read", this.count);
-    this.node = el("details.group.reading", { ontoggle: () => this.draw() }, summary, this.content);
+    const ontoggle = () => this.draw();
+    this.node = el("details.group.row-options", { ontoggle }, summary, this.content);
   }
 
   draw() {
@@ -39,7 +41,7 @@ export class Reading {
       this.refresh();
       this.onEdit();
     });
-    return new Row(labelOf(field.name), control, field.help).node;
+    return new Row(field.label, control, field.help).node;
   }
 
   refresh() {
@@ -48,7 +50,7 @@ export class Reading {
     fill(this.count, set > 0 && `${set} set`);
   }
 
-  get options() {
+  get values() {
     const { sheet, dtypes, ...parsing } = this.model.given;
     return { sheet, dtypes, parsing };
   }

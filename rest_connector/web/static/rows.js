@@ -3,7 +3,7 @@
 import { LITERAL } from "./controls.js";
 import { button, counted, el, fill, icon, notice, whileBusy } from "./dom.js";
 import { Row } from "./form.js";
-import { Reading } from "./row_options.js";
+import { RowOptions } from "./row_options.js";
 
 const EXAMPLE = 'name,email\nAda,ada@example.com\n\nor [{"name": "Ada"}]';
 
@@ -12,7 +12,7 @@ export class RowsPanel {
   constructor(declaration, dryRun) {
     Object.assign(this, { mostBytes: declaration.most_row_bytes, file: null, edits: 0 });
     const onEdit = () => this.forget();
-    this.reading = new Reading(declaration, onEdit);
+    this.options = new RowOptions(declaration, onEdit);
     this.text = el("textarea", { rows: 6, placeholder: EXAMPLE, oninput: onEdit, ...LITERAL });
     const help = "CSV with a header, cells copied from a spreadsheet, JSON or JSON Lines.";
     this.pasted = new Row("Rows", this.text, help).node;
@@ -28,13 +28,13 @@ export class RowsPanel {
       ".primary",
     );
     const actions = el("div.actions", {}, this.run, this.choose, this.picker);
-    const parts = [this.about, this.pasted, this.chosen, this.reading.node, actions, this.output];
+    const parts = [this.about, this.pasted, this.chosen, this.options.node, actions, this.output];
     this.node = el("div.stack", {}, parts);
   }
 
   /** A connection that only reads takes rows for its placeholders. */
   describe(canWrite) {
-    this.run.hidden = this.reading.node.hidden = !canWrite;
+    this.run.hidden = this.options.node.hidden = !canWrite;
     fill(
       this.about,
       canWrite
@@ -68,14 +68,14 @@ export class RowsPanel {
         `${name} is over ${this.mostBytes / 2 ** 20} MiB. A few rows are enough here.`,
       );
     }
-    const address = await new Promise((resolve, reject) => {
+    const dataUrl = await new Promise((resolve, reject) => {
       const reader = new FileReader();
       reader.onload = () => resolve(reader.result);
       reader.onerror = () => reject(new Error(`${name} can't be read. Choose it again.`));
       reader.readAsDataURL(blob);
     });
-    const options = this.reading.node.hidden ? {} : this.reading.options;
-    return { name, content: address.split(";base64,")[1] ?? "", ...options };
+    const options = this.options.node.hidden ? {} : this.options.values;
+    return { name, content: dataUrl.split(";base64,")[1] ?? "", ...options };
   }
 
   async show(dryRun) {
@@ -99,9 +99,9 @@ export class RowsPanel {
 function requestsView({ rows, count, requests, warnings }) {
   const summary = `${counted(rows, "row")} would go in ${counted(count, "request")}.`;
   const cut = count > requests.length && ` The first ${requests.length} are shown.`;
-  const said = notice("ok", el("strong", {}, summary), " Nothing was sent.", cut);
-  said.setAttribute("role", "status");
-  return [said, warnings.map((text) => notice("warning", text)), requests.map(requestView)];
+  const status = notice("ok", el("strong", {}, summary), " Nothing was sent.", cut);
+  status.setAttribute("role", "status");
+  return [status, warnings.map((text) => notice("warning", text)), requests.map(requestView)];
 }
 
 function requestView({ method, url, headers, body }) {

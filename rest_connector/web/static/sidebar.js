@@ -4,12 +4,12 @@ import { el, fill, icon, notice } from "./dom.js";
 
 export const routeOf = (name) => (name ? `#/saved/${encodeURIComponent(name)}` : "#/");
 
-export function drawShelf({ connections = [], message }, current) {
-  const shelf = document.getElementById("shelf");
-  const focused = shelf.contains(document.activeElement) && document.activeElement.hash;
+export function drawSidebar({ connections = [], message }, current) {
+  const sidebar = document.getElementById("sidebar");
+  const focused = sidebar.contains(document.activeElement) && document.activeElement.hash;
   const logo = el("img", { src: "/static/icon.svg", alt: "", width: 24, height: 24 });
   fill(
-    shelf,
+    sidebar,
     el("a.brand", { href: "#/" }, logo, "rest-connector"),
     el("a.button", { href: "#/new" }, icon("plus"), "New connection"),
     el("h2", {}, "Saved connections"),
@@ -21,15 +21,15 @@ export function drawShelf({ connections = [], message }, current) {
       connections.map((connection) => entry(connection, current)),
     ),
   );
-  [...shelf.querySelectorAll("a")].find((link) => link.hash === focused)?.focus();
+  [...sidebar.querySelectorAll("a")].find((link) => link.hash === focused)?.focus();
 }
 
-function entry({ name, method, address, error }, current) {
+function entry({ name, method, url, error }, current) {
   const detail = error
     ? el("small.broken", {}, "Can't be read")
-    : el("small", { title: address }, el("span.method", {}, method), " ", withoutScheme(address));
+    : el("small", { title: url }, el("span.method", {}, method), " ", withoutScheme(url));
   const attributes = { href: routeOf(name), "aria-current": name === current && "page" };
   return el("li", {}, el("a", attributes, el("strong", {}, name), " ", detail));
 }
 
-const withoutScheme = (address) => address.replace(/^https?:\/\//, "");
+const withoutScheme = (url) => url.replace(/^https?:\/\//, "");
