@@ -15,6 +15,7 @@ import click
 
 from rest_connector import errors
 from rest_connector.cli.output import note
+from rest_connector.config.validation import SECRET_SOURCES
 
 
 class Exit(enum.IntEnum):
@@ -78,8 +79,9 @@ def _describe(error: errors.RestConnectorError, options: Mapping[str, click.Opti
     as_flag = functools.partial(_format_setting, options)
     text = error.message(as_flag)
     # A problem names its field by the keyword, so the flags follow on a line of their own.
-    fields = error.problems if isinstance(error, errors.ConfigError) else {}
-    flags = [flag for name in fields if (flag := as_flag(name, None)) != name]
+    fields = list(error.problems) if isinstance(error, errors.ConfigError) else []
+    fields += SECRET_SOURCES if "secret" in fields else ()
+    flags = [flag for name in dict.fromkeys(fields) if (flag := as_flag(name, None)) != name]
     return f"{text}\nOn the command line: {', '.join(flags)}" if flags else text
 
 

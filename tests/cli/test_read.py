@@ -108,7 +108,7 @@ def test_a_failed_read_has_its_own_code_and_prints_no_rows(serve, response, code
     assert words in result.stderr
 
 
-def test_an_incomplete_read_names_the_flags_that_mend_it(serve):
+def test_an_incomplete_read_names_the_flags_that_fix_it(serve):
     server = serve({"data": numbered(1, 3), "has_more": True, "next_cursor": "abc"})
     assert "--cursor-path" in run("read", server.url).stderr
 

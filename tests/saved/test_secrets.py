@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector import ConfigError, Connection, saved
+from rest_connector.saved.draft import Draft
 
 SHOP, OTHER = "https://shop.example", "https://other.example"
 SECRET = "zq7Hunter2zq"
@@ -129,7 +130,7 @@ def test_the_value_of_secret_env_is_recognised_elsewhere(home, monkeypatch):
     Connection(**fields, headers={"X-Tenant": SECRET}).save("shop")
     assert SECRET not in home.text
     with pytest.raises(ConfigError, match="name of a variable"):
-        Connection(**fields | {"secret_env": "sk_live_abcdefgh1234"}).save("slip")
+        Connection(**fields | {"secret_env": "sk_live_abcdefgh1234"}).save("mistake")
 
 
 def test_an_empty_secret_keeps_the_old_one(home):
@@ -181,7 +182,7 @@ def test_no_change_of_server_takes_the_secret_along(home, change, caplog):
     saved.save("shop", fields | change)
     assert "secret" not in saved.load("shop", {})[0]
     assert home.keyring.entries == {}
-    assert "give secret anew" in caplog.text
+    assert "give secret again" in caplog.text
 
 
 def test_a_host_header_is_a_change_of_server():
@@ -338,3 +339,34 @@ def test_a_copy_is_saved_with_the_refresh_token_that_is_valid_now(serve, home):
     connection.read()
     connection.replace(timeout=5).save("shop")
     assert saved.load("shop", {})[0]["refresh_token"] == "later-1"
+
+
+def test_a_rename_takes_the_secret_along_and_refuses_a_taken_name():
+    saved.save("shop", BEARER)
+    saved.save("other", {"base_url": OTHER})
+    with pytest.raises(ConfigError) as refused:
+        saved.rename("shop", "other")
+    assert refused.value.hint == "Choose another name, or remove it first."
+    saved.rename("shop", "store")
+    assert saved.names() == ["other", "store"]
+    assert saved.load("store", {})[0]["secret"] == SECRET
+
+
+def test_a_draft_keeps_the_secret_and_notices_a_change_made_elsewhere():
+    saved.save("shop", BEARER)
+    opened = saved.show("shop")
+    edited = opened.fields | {"resource_path": "/orders"}
+    saved.edit("shop", {"timeout": 5})
+    with pytest.raises(ConfigError) as refused:
+        Draft(edited, "shop").save("shop", opened.revision)
+    assert refused.value.kind == "conflict"
+    Draft(edited, "shop").save("store")
+    assert saved.load("store", {})[0] == BEARER | {"resource_path": "/orders"}
+
+
+def test_a_secret_for_another_server_has_a_hint_and_no_suggestion():
+    saved.save("shop", BEARER)
+    with pytest.raises(ConfigError) as refused:
+        Connection.load("shop", base_url=OTHER)
+    assert refused.value.hint == "Give secret again beside the changed server."
+    assert (list(refused.value.problems), refused.value.suggested) == (["secret"], {})

@@ -27,7 +27,7 @@ def start(ui, server, format="csv"):
         ("xlsx", functools.partial(pd.read_excel, engine="openpyxl")),
     ],
 )
-def test_the_file_holds_every_page_and_is_handed_over_once(ui, serve, format, read):
+def test_the_file_holds_every_page_and_is_sent_once(ui, serve, format, read):
     key = start(ui, serve(paged()), format)
     assert ui.wait(key) == {"state": "done", "rows": 6, "warnings": []}
     reply = ui.call("GET", f"/api/downloads/{key}/file")

@@ -30,7 +30,7 @@ def test_save_list_rename_duplicate_and_delete(ui, home):
         {
             "name": "orders",
             "method": "GET",
-            "auth": "none",
+            "auth": "bearer",
             "url": "https://shop.example/orders",
             "file": str(saved.show("orders").file),
         }
