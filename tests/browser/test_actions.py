@@ -152,3 +152,15 @@ def test_a_post_with_rows_is_taken_for_a_destination(screen, serve):
     screen.confirm("Download")
     screen.sees("This connection writes")
     assert api.calls == []
+
+
+def test_a_failed_download_offers_its_fix(screen, serve):
+    screen.new(serve({"orders": numbered(1, 3)}).url)
+    screen.page.locator("summary", has_text="Response").click()
+    screen.field("Records path").fill("order")
+    screen.press("Download")
+    screen.confirm("Download")
+    expect(screen.dialog.get_by_role("alert")).to_contain_text("“Records path”")
+    screen.confirm("Apply suggestions")
+    expect(screen.field("Records path")).to_have_value("orders")
+    screen.sees("Passed")

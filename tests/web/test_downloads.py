@@ -125,3 +125,10 @@ def test_rows_are_not_posted_on_a_guess(ui, serve):
 def test_a_read_tells_what_it_warned_of(ui, serve):
     state = ui.wait(start(ui, serve(Answer("id;price\n1;1.250\n2;2.500\n", CSV))))
     assert ["read two ways: 'price'" in warning for warning in state["warnings"]] == [True]
+
+
+def test_a_failed_read_names_labels_and_suggests_fields(ui, serve):
+    fields = {"base_url": serve({"orders": numbered(1, 3)}).url, "records_path": "order"}
+    state = ui.wait(ui.post("downloads", fields=fields, format="csv")["id"])
+    assert "“Records path”" in state["error"]
+    assert state["suggested"] == {"records_path": "orders"}

@@ -147,7 +147,7 @@ def test_without_a_keyring_the_page_says_what_to_use(ui, no_keyring):
     for form in ({"fields": fields | {"secret": SECRET}}, {"fields": fields, "curl": line}):
         said = ui.refusal("connections", name="a", **form)["error"]
         assert "“Secret variable”" in said
-        assert "secret_file" in said
+        assert "“Secret file”" in said
         assert saved.names() == []
     ui.post("connections", name="a", fields=fields | {"secret_env": "SHOP_TOKEN"})
     assert saved.names() == ["a"]
