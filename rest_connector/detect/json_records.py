@@ -30,12 +30,12 @@ def ambiguous_records(paths: Iterable[str]) -> ParseError:
     return ParseError(detail, hint="Set `records_path` to one.", kind="records_path")
 
 
-def misplaced_records(detail: str, found: Sequence[str] = ()) -> ParseError:
+def misplaced_records(
+    detail: str, found: Sequence[str] = (), hint: str = "Check `records_path`."
+) -> ParseError:
     """`found` has the paths that do hold records."""
     suggested = {"records_path": found[0]} if len(found) == 1 else {}
-    return ParseError(
-        detail, hint="Check `records_path`.", suggested=suggested, kind="records_path"
-    )
+    return ParseError(detail, hint=hint, suggested=suggested, kind="records_path")
 
 
 def find_records(top: Any) -> str | None:

@@ -36,6 +36,7 @@ KNOWN_XML_ROOTS = {
 }
 # Lists that name the columns of records sent as arrays.
 COLUMN_LISTS = words("columns columnnames columnheaders header headers fields rowtype")
+YEAR = re.compile(r"(19|20)\d\d")  # the one number that often names a column
 # Fields that a record has, and an envelope doesn't.
 IDENTIFYING = words("name title key uuid guid slug email login username")
 IDENTIFIER = re.compile(r"@?(?i:id|uuid|guid|sid|key|number|.*_id)|.*[a-z]I[dD]")

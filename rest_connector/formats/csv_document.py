@@ -37,9 +37,6 @@ class CsvDocument(Document):
     def may_be_prose(self) -> bool:
         return "csv" not in (self.content.label, self.parsing.response_format)
 
-    def get(self, path: str, default: Any = None) -> Any:
-        return default if self.large else super().get(path, default)
-
     def value(self) -> Any:
         dialect = self._find_dialect(Layout())
         return [row for piece in self._pieces(dialect) for row in piece.table.to_pylist()]

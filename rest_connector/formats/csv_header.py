@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 
+from rest_connector.detect.vocabulary import YEAR
 from rest_connector.errors import ParseError
 from rest_connector.formats.csv_lines import Row
 
 _DATA = re.compile(r"[-+$€£]?\d[-+\d.,:/TZ %]*|true|false", re.I)
-_YEAR = re.compile(r"(19|20)\d\d")
 _NO_VALUE = re.compile(r"n/?a|nan|null|none|nil|unknown|missing|\W+|\\N", re.I)
 
 
@@ -93,7 +93,7 @@ def _width(row: Row) -> int:
 def _is_names(row: Row) -> bool:
     """No numbers or dates, but for years beside a name."""
     data = [cell for cell in row.filled if _DATA.fullmatch(cell)]
-    return len(data) < len(row.filled) and all(map(_YEAR.fullmatch, data))
+    return len(data) < len(row.filled) and all(map(YEAR.fullmatch, data))
 
 
 def _names_a_data_column(row: Row, below: list[Row]) -> bool:

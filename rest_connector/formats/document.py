@@ -141,8 +141,8 @@ class Document(ABC):
         return False
 
     def get(self, path: str, default: Any = None) -> Any:
-        """The plain value at a path."""
-        return lookup(self.value(), path, default)
+        """The plain value at a path. A large document isn't loaded whole just for that."""
+        return default if self.large else lookup(self.value(), path, default)
 
     @abstractmethod
     def value(self) -> Any:

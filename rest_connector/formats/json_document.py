@@ -14,7 +14,7 @@ from rest_connector.detect.failures import (
     is_only_a_report,
 )
 from rest_connector.detect.json_records import find_records, holds_records, misplaced_records
-from rest_connector.detect.vocabulary import COLUMN_LISTS, folded, has_own_id, is_paged
+from rest_connector.detect.vocabulary import COLUMN_LISTS, YEAR, folded, has_own_id, is_paged
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import (
     Text,
@@ -116,12 +116,8 @@ class JsonDocument(Document):
                 layout.decided and not has_own_id(value) and is_paged([*value, *layout.top_names])
             )
             if paged and (found := holds_records(self._top)):
-                raise ParseError(
-                    f"Earlier pages were one row each, and this has records at {found[0]}.",
-                    hint="Set `records_path`.",
-                    suggested={"records_path": found[0]} if len(found) == 1 else {},
-                    kind="records_path",
-                )
+                detail = f"Earlier pages were one row each, and this has records at {found[0]}."
+                raise misplaced_records(detail, found, hint="Set `records_path`.")
         is_envelope = isinstance(value, dict) and not has_own_id(value)
         envelope = Envelope(value if is_envelope else None, is_record=True)
         return Page(self, [JsonRecords([self._text.strip()])], lambda: envelope)
@@ -228,11 +224,7 @@ def name_arrays(
     rows = spelled_values(items)
     if header := _find_header(envelope, len(rows[0])):
         layout.header = header
-    elif (
-        at_start
-        and has_header
-        and (_is_header_again(rows[0], layout) or _is_new_header(rows[0], layout))
-    ):
+    elif at_start and has_header and _is_header(rows[0], layout):
         layout.header = rows.pop(0)
     width = max(map(len, rows), default=0)
     if layout.header and width > len(layout.header):
@@ -246,20 +238,14 @@ def name_arrays(
     return [msgspec.Raw(encode(dict(zip(names, row, strict=False)))) for row in rows]
 
 
-def _is_header_again(row: list[Any], layout: Layout) -> bool:
-    return bool(layout.header) and sorted(map(str, row)) == sorted(layout.header or ())
-
-
-def _is_new_header(row: list[Any], layout: Layout) -> bool:
+def _is_header(row: list[Any], layout: Layout) -> bool:
+    if layout.header and sorted(map(str, row)) == sorted(layout.header):
+        return True
     if layout.decided or not row or not all(isinstance(cell, str) for cell in row):
         return False
     # A year is often a column's name; other numbers and dates are data.
-    data = [
-        c
-        for c in row
-        if c and _LOOKS_LIKE_DATA.fullmatch(c) and not re.fullmatch(r"(19|20)\d\d", c)
-    ]
-    return not data and not all(_LOOKS_LIKE_DATA.fullmatch(cell) for cell in row)
+    numeric = [cell for cell in row if _LOOKS_LIKE_DATA.fullmatch(cell)]
+    return len(numeric) < len(row) and all(map(YEAR.fullmatch, filter(None, numeric)))
 
 
 def _find_header(envelope: Any, width: int) -> list[str] | None:

@@ -48,9 +48,6 @@ class JsonLinesDocument(Document):
         kind = BlankDocument if document.value() in ([], {}, None) else cls
         return kind(document.content, document.parsing)
 
-    def get(self, path: str, default: Any = None) -> Any:
-        return default if self.large else super().get(path, default)
-
     def value(self) -> Any:
         return [
             value for records in self._blocks() for value in exact_values(b"\n".join(records.items))

@@ -1,5 +1,6 @@
 """Unpacks a response, picks its format, and keeps the pages of one read to one layout."""
 
+import functools
 import gzip
 import mimetypes
 import re
@@ -48,9 +49,7 @@ def parse(
     """`file` must be seekable, and stay open while the document is in use."""
     file, content_type = unpack(file, content_type, limit)
     file, encoding = as_utf8(file, content_type, parsing.response_encoding)
-    media_type = content_type.partition(";")[0].strip().lower()
-    named = (name for name, kind in FORMATS.items() if re.search(kind.media_types, media_type))
-    label = next(named, "html" if "html" in media_type else "")
+    media_type, label = _read_content_type(content_type)
     content = Content(file, encoding, media_type, label, read_head(file, HEAD_SIZE).lstrip())
     chosen = FORMATS.get(parsing.response_format)
     if _is_html(content.head, "xml" if chosen is XmlDocument and label != "html" else label):
@@ -59,8 +58,8 @@ def parse(
             hint="A login page or a wrong URL often is: "
             "check `base_url`, `resource_path` and `auth`.",
         )
-    may_be_empty = any(kind and kind.may_be_empty for kind in (chosen, FORMATS.get(label)))
-    if BlankDocument.recognises(content) and not may_be_empty:
+    expected = filter(None, (chosen, FORMATS.get(label)))
+    if BlankDocument.recognises(content) and not any(kind.may_be_empty for kind in expected):
         return BlankDocument(content, parsing)
     if chosen is None:
         return _sniff(content)(content, parsing)
@@ -78,6 +77,14 @@ def parse(
             raise
         hint = f"It looks like {found.format}: check `response_format`."
         raise ParseError(problem.detail, hint=hint, kind="response_format") from None
+
+
+@functools.lru_cache(maxsize=64)
+def _read_content_type(content_type: str) -> tuple[str, str]:
+    """The media type, and the format that it names."""
+    media_type = content_type.partition(";")[0].strip().lower()
+    named = (name for name, kind in FORMATS.items() if re.search(kind.media_types, media_type))
+    return media_type, next(named, "html" if "html" in media_type else "")
 
 
 def _sniff(content: Content) -> type[Document]:
@@ -100,8 +107,7 @@ class PageReader:
         self.layout = layout or Layout()
 
     def read(self, document: Document) -> Page:
-        layout = self.layout
-        document = self._match_earlier_format(document)
+        layout, document = self.layout, self._match_earlier_format(document)
         page = document.page(layout)
         layout.encoding = layout.encoding or document.encoding
         if page.count and not layout.decided:

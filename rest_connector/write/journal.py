@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.messages import printable
-from rest_connector.write.row_batch import BatchOutcome
+from rest_connector.write.row_batch import BatchOutcome, RowOutcome
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"RCjl")
@@ -40,13 +40,10 @@ COMMIT;
 
 
 class Entry(NamedTuple):
-    position: int
     digest: bytes
     request: int
     status: int | None
-    outcome: str
-    error: str | None
-    response: bytes | None
+    row: RowOutcome
 
 
 class UnknownRequest(NamedTuple):
@@ -84,8 +81,7 @@ class Journal:
     def job(self) -> tuple[bytes, int | None, bytes | None] | None:
         """The destination's digest, and once they are known the input's length and digest."""
         with self._transaction() as db:
-            found = db.execute("SELECT destination, total, fingerprint FROM job").fetchone()
-        return None if found is None else (found[0], found[1], found[2])
+            return next(db.execute("SELECT destination, total, fingerprint FROM job"), None)
 
     def set_job(self, destination: bytes, total: int | None, fingerprint: bytes | None) -> None:
         with self._transaction() as db:
@@ -103,7 +99,8 @@ class Journal:
                 coalesce(r.error, q.error), coalesce(r.answer, q.answer)
             FROM rows r JOIN requests q ON q.id = r.request WHERE position BETWEEN ? AND ?"""
         with self._transaction() as db:
-            return {row[0]: Entry(*row) for row in db.execute(query, (first, last))}
+            found = db.execute(query, (first, last))
+            return {r[0]: Entry(r[1], r[2], r[3], RowOutcome(*r[4:])) for r in found}
 
     def unknown_requests(self) -> dict[int, UnknownRequest]:
         query = """

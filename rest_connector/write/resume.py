@@ -139,6 +139,6 @@ class Resume:
 
 def _earlier_outcome(entry: Entry | None) -> tuple[int, int | None, RowOutcome] | None:
     """None for a row that is still to be sent."""
-    if entry is None or entry.outcome not in (ACCEPTED, UNKNOWN):
+    if entry is None or entry.row.outcome not in (ACCEPTED, UNKNOWN):
         return None
-    return entry.request, entry.status, RowOutcome(entry.outcome, entry.error, entry.response)
+    return entry.request, entry.status, entry.row

@@ -17,7 +17,7 @@ from rest_connector.write.result import WriteResult
 from rest_connector.write.resume import Resume
 from rest_connector.write.row_batch import NOT_SENT, REJECTED, UNKNOWN, FailedRow, RowBatch, batched
 from rest_connector.write.row_requests import Preview, RowRequests
-from rest_connector.write.sender import ConcurrentSender, Keys, RowSender, random_key, send_in_order
+from rest_connector.write.sender import ConcurrentSender, Keys, RowSender, random_key
 from rest_connector.write.serialize import Encoder, source_of
 from rest_connector.write.tracker import OutcomeTracker
 
@@ -106,7 +106,10 @@ class _Write:
         due = self._resume.remaining(self.input) if self._resume else self.input
         batches = batched(due, self._size)
         try:
-            cause = self._preview(batches) if dry_run else self._send(batches, raising, progress)
+            if dry_run:
+                self._preview(batches)
+                return self._result()
+            cause = self._send(batches, raising, progress)
         except RestConnectorError as error:
             result = self._result()
             untouched = result.not_sent == self.input.total
@@ -125,20 +128,19 @@ class _Write:
             raise
         result = self._result()
         failure = cause or self._tracker.first_failure
-        if raising and failure and not dry_run:
+        if raising and failure:
             row = f"{self._tracker.describe(failure.position)} {_ENDED_AS[failure.outcome]}. "
             stopped = restate(failure.error, WriteError, row, f"\nRows: {result}.")
             stopped.result = result
             raise stopped
         return result
 
-    def _preview(self, batches: Iterable[RowBatch]) -> FailedRow | None:
+    def _preview(self, batches: Iterable[RowBatch]) -> None:
         for batch in batches:
             key = self._keys and (batch.key or self._keys(batch.positions, batch.digests))
             shown = self._session.preview(self._requests.request(batch, key))
             body = shown.body if isinstance(shown.body, bytes) else b""
             self._previews.append(Preview(shown.method, shown.url, dict(shown.headers), body))
-        return None
 
     def _send(
         self, batches: Iterable[RowBatch], raising: bool, progress: OnProgress | None
@@ -160,7 +162,11 @@ class _Write:
             )  # fmt: skip
             report()
             if concurrency == 1:
-                send_in_order(batches, sender, report)
+                for batch in batches:
+                    sender.send(batch)
+                    report()
+                    if sender.stopped:
+                        break
             else:
                 ConcurrentSender(http, sender, self._requests.row_url, concurrency, report).send(
                     batches

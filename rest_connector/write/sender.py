@@ -123,16 +123,6 @@ class RowSender:
             self._journal.record_outcome(entry, batch.positions, outcome)
 
 
-def send_in_order(
-    batches: Iterable[RowBatch], sender: RowSender, report: Callable[[], None]
-) -> None:
-    for batch in batches:
-        sender.send(batch)
-        report()
-        if sender.stopped:
-            return
-
-
 class ConcurrentSender:
     """Sends several batches at once. Those for one URL go one after another, in order."""
 

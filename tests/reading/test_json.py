@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 
 from rest_connector import ParseError, RequestError
-from tests.loopback import JSON, JSONL
+from rest_connector.formats import FORMATS
+from tests.loopback import JSON, JSONL, Answer
 from tests.reading.compare import assert_exactly
 
 ONE = {"n": [1]}
@@ -272,3 +273,10 @@ def test_reads_and_writes_agree_on_what_reports_a_failure(answering, report, fai
             connection.read()
     else:
         assert len(connection.read()) == 1
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_can_be_chosen_and_is_asked_for(serve, name):
+    server = serve(Answer(status=204))
+    server.connection(response_format=name).read()
+    assert server.calls[0].headers["Accept"] == FORMATS[name].accept
