@@ -166,6 +166,6 @@ def test_progress_counts_rows(sink):
 def test_a_caller_can_derive_keys_from_the_rows(sink):
     connection = sink.connection(method="POST", idempotency_header="K")
     for rows in (numbered(1, 2), pd.DataFrame(numbered(2, 3))):
-        write(connection._settings, connection._client, rows, keys=lambda _, d: d[0].hex())
+        write(connection._settings, connection._session, rows, keys=lambda _, d: d[0].hex())
     one, two, two_again, three = (call.headers["K"] for call in sink.calls)
     assert two == two_again and len({one, two, three}) == 3
