@@ -15,7 +15,7 @@ from rest_connector.files.atomic import arriving
 from rest_connector.http import HttpResponse, Operation, Session
 from rest_connector.messages import printable
 from rest_connector.progress import OnProgress, Progress
-from rest_connector.request.send import Call, composed
+from rest_connector.request.send import Call, build_request
 from rest_connector.secrets.redact import Redactor
 
 _HTML_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html[\s>])", re.I)
@@ -26,48 +26,48 @@ _NEVER_HTML = re.compile(
 
 def download(
     settings: Settings,
-    client: Session,
+    session: Session,
     path: str | os.PathLike[str],
     *,
     overwrite: bool,
     progress: OnProgress | None,
 ) -> Path:
-    address = settings.endpoint
-    if address.method not in ("GET", "POST"):
+    endpoint = settings.endpoint
+    if endpoint.method not in ("GET", "POST"):
         raise ConfigError(
-            f"A {address.method} connection can't download. Set method to GET or POST."
+            f"A {endpoint.method} connection can't download.", hint="Set `method` to GET or POST."
         )
-    folder, given_name = _place(path, overwrite)
+    folder, given_name = _split_target(path, overwrite)
     chooses_format = settings.parsing.response_format != "auto" or any(
-        name.lower() == "accept" for name, _ in address.headers
+        name.lower() == "accept" for name, _ in endpoint.headers
     )
 
     def on_bytes(done: int, total: int | None) -> None:
         if progress is not None:
             progress(Progress(done, total, "bytes"))
 
-    with client.operation() as operation, arriving(folder) as arrival:
-        request = composed(
-            settings, client, Call(headers=None if chooses_format else "Accept: */*")
+    with session.operation() as operation, arriving(folder) as pending:
+        request = build_request(
+            settings, session, Call(headers=None if chooses_format else "Accept: */*")
         )
         request = dataclasses.replace(
-            request, read=True, poll=True, sink=arrival.file, on_bytes=on_bytes
+            request, read=True, poll=True, sink=pending.file, on_bytes=on_bytes
         )
         with contextlib.closing(operation.send(request)) as response:
             operation.check(response)
             _check_is_a_file(operation, response)
-            name = given_name or _suggested_name(response, client.redactor)
+            name = given_name or _suggested_name(response, session.redactor)
             name = names.with_extension(name, response.headers.get("content-type", ""))
-            _check_is_no_page(operation, response, given_name or names.from_address(request.url))
-            if not _was_unpacked(response, name):
-                return arrival.keep(name, overwrite=overwrite)
+            _check_is_not_html(operation, response, given_name or names.from_url(request.url))
+            if not _was_decompressed(response, name):
+                return pending.keep(name, overwrite=overwrite)
             with arriving(folder) as packed:
                 with gzip.GzipFile("", "wb", 6, packed.file, mtime=0) as archive:
                     shutil.copyfileobj(response.file, archive)
                 return packed.keep(name, overwrite=overwrite)
 
 
-def _place(path: str | os.PathLike[str], overwrite: bool) -> tuple[Path, str]:
+def _split_target(path: str | os.PathLike[str], overwrite: bool) -> tuple[Path, str]:
     """The folder, and the file's name if `path` gives one."""
     if not isinstance(path, str | os.PathLike):
         raise ConfigError(f"path must name a file or a folder, not be a {type(path).__name__}.")
@@ -76,18 +76,16 @@ def _place(path: str | os.PathLike[str], overwrite: bool) -> tuple[Path, str]:
         return Path(text), ""
     if os.path.exists(text) and not os.path.isfile(text):
         raise ConfigError(f"{printable(text)} is neither a file nor a folder.")
-    # The user's own link is followed.
+    # A symbolic link that the user named is followed.
     target = Path(os.path.realpath(text) if overwrite and os.path.islink(text) else text)
     return target.parent, target.name
 
 
 def _suggested_name(response: HttpResponse, redactor: Redactor) -> str:
     urls = (response.url, response.request.url)
-    by_address = sorted(
-        map(names.from_address, urls), key=lambda name: not names.split_extension(name)[1]
-    )
+    by_url = sorted(map(names.from_url, urls), key=lambda name: not names.split_extension(name)[1])
     offered = names.from_disposition(response.headers.get("content-disposition", ""))
-    usable = (name for name in (offered, *by_address) if name and redactor.text(name) == name)
+    usable = (name for name in (offered, *by_url) if name and redactor.text(name) == name)
     return next(usable, "download")
 
 
@@ -112,18 +110,19 @@ def _check_is_a_file(operation: Operation, response: HttpResponse) -> None:
     )
 
 
-def _check_is_no_page(operation: Operation, response: HttpResponse, expected_name: str) -> None:
+def _check_is_not_html(operation: Operation, response: HttpResponse, expected_name: str) -> None:
     attached = "attachment" in response.headers.get("content-disposition", "").lower()
     if not attached and _NEVER_HTML.search(expected_name) and _HTML_PAGE.match(response.start(999)):
         raise ParseError(
             f"{operation.describe(response)} returned an HTML page, so nothing was saved: "
-            f"{operation.excerpt(response)} A login page often is: check base_url and auth. To "
-            "keep the page, give a name that ends in .html."
+            f"{operation.excerpt(response)}",
+            hint="It may be a login page: check `base_url` and `auth`. To keep the page, give a "
+            "name that ends in .html.",
         )
 
 
-def _was_unpacked(response: HttpResponse, name: str) -> bool:
-    """Object stores label a .gz file as compressed in transit, so it arrives unpacked."""
+def _was_decompressed(response: HttpResponse, name: str) -> bool:
+    """Object stores send a .gz file with Content-Encoding: gzip, so it arrives decompressed."""
     in_transit = "gzip" in response.headers.get("content-encoding", "").lower()
     return (
         in_transit and name.lower().endswith((".gz", ".tgz")) and response.start(2) != b"\x1f\x8b"

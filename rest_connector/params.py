@@ -1,15 +1,36 @@
-"""Headers and parameters, given as a mapping or as lines."""
+"""Parses headers and parameters, given as a mapping or as lines, and reports bad values."""
 
 import datetime
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from rest_connector.errors import ConfigError, render_hint
 
 # A value of None is a bare name, as in `?pretty`.
 Pairs = tuple[tuple[str, str | None], ...]
 Headers = tuple[tuple[str, str], ...]
 
+_Parsed = TypeVar("_Parsed")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+
+
+class InvalidValue(ValueError):
+    """`problem` ends a sentence that starts with the name of the field or argument."""
+
+    def __init__(self, problem: str, hint: str | None = None) -> None:
+        super().__init__(f"{problem}. {render_hint(hint)}" if hint else problem)
+        self.problem, self.hint = problem, hint
+
+
+def parse_field(name: str, parse: Callable[[Any], _Parsed], given: Any) -> _Parsed:
+    """`parse(given)`, with a ValueError turned into a ConfigError about `name`."""
+    try:
+        return parse(given)
+    except InvalidValue as invalid:
+        raise ConfigError.of_field(name, invalid.problem, invalid.hint) from None
+    except ValueError as problem:
+        raise ConfigError.of_field(name, str(problem)) from None
 
 
 def format_value(value: Any) -> str:
@@ -72,6 +93,14 @@ def parse_headers(given: Any) -> Headers:
             value = f"{earlier[1]}, {value}"
         headers[name.lower()] = name, value
     return tuple(headers.values())
+
+
+def plain_pairs(pairs: Pairs) -> dict[str, Any] | list[Any]:
+    """Pairs as JSON and TOML hold them: a mapping where that loses nothing, else a list."""
+    mapping = dict(pairs)
+    if len(mapping) == len(pairs) and None not in mapping.values():
+        return mapping
+    return [name if value is None else [name, value] for name, value in pairs]
 
 
 def override_params(base: Pairs, changes: Any) -> Pairs:

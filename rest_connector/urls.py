@@ -1,4 +1,4 @@
-"""Builds and takes apart addresses. What this returns goes on the wire unchanged."""
+"""Builds and takes apart URLs. A URL from here is sent exactly as it is."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -67,7 +67,7 @@ def params_of(url: str) -> Pairs:
 
 
 def drop_params(url: str, unwanted: Callable[[str, str | None], bool]) -> str:
-    """Removes the parameters that `unwanted(name, value)` picks; the rest keep their spelling."""
+    """Removes the parameters that `unwanted(name, value)` picks; the rest keep their escapes."""
     head, _, query = url.partition("?")
     kept = [part for part in query.split("&") if part and not unwanted(*_decode_pair(part))]
     return f"{head}?{'&'.join(kept)}" if kept else head

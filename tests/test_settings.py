@@ -79,6 +79,27 @@ def test_a_mistake_names_its_field_and_quotes_no_secret(fields, culprit):
     assert "hunter2" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("fields", "detail", "hint"),
+    [
+        ({"page_sise": 5}, "page_sise isn't a field.", "Did you mean page_size?"),
+        ({"decimal": "coma"}, "decimal must be auto, point or comma.", "Did you mean comma?"),
+        ({"decimal": "x"}, "decimal must be auto, point or comma.", None),
+        (
+            {"resource_path": "/a?b=1"},
+            "resource_path must not hold a query or fragment.",
+            "Put parameters in query_params.",
+        ),
+    ],
+)
+def test_advice_on_a_mistake_is_its_hint(fields, detail, hint):
+    with pytest.raises(ConfigError) as caught:
+        Connection(**BASE | fields)
+    error = caught.value
+    assert (error.detail, error.hint, error.suggested) == (detail, hint, {})
+    assert error.problems == dict.fromkeys(fields, str(error))
+
+
 def test_a_field_that_is_switched_off_is_logged(caplog):
     Connection(**BASE, response_format="json", csv_delimiter="tab")
     assert "csv_delimiter has no effect unless response_format is auto or csv" in caplog.text

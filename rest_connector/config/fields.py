@@ -9,30 +9,32 @@ from dataclasses import dataclass
 from typing import Any
 
 from rest_connector.config import kinds
-from rest_connector.config.kinds import (
-    FILE,
-    FLAG,
-    HEADERS,
-    PARAMS,
-    PEM,
-    TEXT,
-    Kind,
-    Rate,
-    choice,
-    number,
-)
+from rest_connector.config.kinds import FLAG, PARAMS, PEM, TEXT, Kind, Rate, choice, number
 from rest_connector.params import Headers, Pairs
 
 # Field name -> the values under which another field applies. Every entry must hold.
 When = Mapping[str, tuple[Any, ...]]
+
+PAIR_FIELDS = ("headers", "query_params", "token_params")
+# The fields in which {{secret}} and other placeholders are filled.
+TEMPLATE_FIELDS = ("resource_path", "query_params", "headers", "body")
+# Each auth mode, with the fields that it always requires. `secret` stands for any of its sources.
+AUTH_MODES: dict[str, tuple[str, ...]] = {
+    "none": (),
+    "basic": (),
+    "bearer": ("secret",),
+    "api_key": ("secret",),
+    "oauth2": ("token_url",),
+}
 
 
 @dataclass(frozen=True)
 class Field:
     """One setting. Validation, the flags, the form and the reference all come from these.
 
-    `unset` says in words what a default of None means. A `decisive` field changes what a read
-    or write means, so giving it while its switch was forgotten is an error, not a warning.
+    `unset` says in words what a default of None means. `when` names the fields that switch this
+    one on. A `decisive` field changes what a read or write means, so giving it without them is an
+    error, not a warning.
     """
 
     name: str
@@ -64,14 +66,10 @@ def setting(
     secret: bool = False,
     decisive: bool = False,
 ) -> Any:
-    facts = {"kind": kind, "help": help, "when": when or {}, "unset": unset}
+    metadata = {"kind": kind, "help": help, "when": when or {}, "unset": unset}
     return dataclasses.field(
-        default=default, metadata=facts | {"secret": secret, "decisive": decisive}
+        default=default, metadata=metadata | {"secret": secret, "decisive": decisive}
     )
-
-
-def declared(group: Any, title: str) -> list[Field]:
-    return [Field(f.name, title, f.default, **f.metadata) for f in dataclasses.fields(group)]
 
 
 _SECONDS = number(0, 31_536_000)
@@ -90,7 +88,7 @@ _XML_OUT = _WRITES | {"request_format": ("xml",)}
 class EndpointFields:
     base_url: str = setting(
         "",
-        kinds.BASE_ADDRESS,
+        kinds.BASE_URL,
         "The API's URL. Its path is kept, and credentials go only to its server.",
         unset="required",
     )
@@ -106,7 +104,7 @@ class EndpointFields:
         (), PARAMS, "Parameters, as a mapping or name=value lines. A list repeats the name."
     )
     headers: Headers = setting(
-        (), HEADERS, "Headers, as a mapping or 'Name: value' lines. An empty one isn't sent."
+        (), kinds.HEADERS, "Headers, as a mapping or 'Name: value' lines. An empty one isn't sent."
     )
     body: Any = setting(
         None,
@@ -121,13 +119,13 @@ class EndpointFields:
 class AuthFields:
     auth: str | Callable[..., Any] = setting(
         "none",
-        kinds.auth_mode("none", "basic", "bearer", "api_key", "oauth2"),
-        "How to sign in. In Python, also any requests auth object.",
+        kinds.auth_mode(*AUTH_MODES),
+        "How to authenticate. In Python, also any requests auth object.",
     )
     username: str | None = setting(
         None,
         TEXT,
-        "The user, for basic sign-in and OAuth's password and jwt_bearer grants.",
+        "The user, for basic auth and OAuth's password and jwt_bearer grants.",
         when={"auth": ("basic", "oauth2")},
         decisive=True,
     )
@@ -138,7 +136,7 @@ class AuthFields:
         secret=True,
     )
     secret_env: str | None = setting(None, TEXT, "The environment variable that holds the secret.")
-    secret_file: str | None = setting(None, FILE, "The file that holds the secret.")
+    secret_file: str | None = setting(None, kinds.FILE, "The file that holds the secret.")
     header_name: str = setting(
         "X-API-Key", TEXT, "The header that carries the API key.", when=_API_KEY, decisive=True
     )
@@ -157,7 +155,7 @@ class AuthFields:
 @dataclass(frozen=True, repr=False)
 class OAuthFields:
     token_url: str | None = setting(
-        None, kinds.SERVER_ADDRESS, "Where tokens are issued.", when=_OAUTH, decisive=True
+        None, kinds.SERVER_URL, "Where tokens are issued.", when=_OAUTH, decisive=True
     )
     client_id: str | None = setting(None, TEXT, "The client's id.", when=_OAUTH, decisive=True)
     scope: str | None = setting(
@@ -188,7 +186,7 @@ class OAuthFields:
     client_auth: str = setting(
         "basic",
         choice("basic", "post", "private_key_jwt", "tls"),
-        "How the client proves itself to token_url.",
+        "How the client authenticates to token_url.",
         when=_OAUTH,
     )
     token_params: Pairs = setting(
@@ -216,7 +214,7 @@ class NetworkFields:
         None, PEM, "The client certificate's key: a path or PEM text.", secret=True
     )
     proxy: str | None = setting(
-        None, kinds.PROXY_ADDRESS, "The URL of an HTTP or SOCKS proxy.", unset="the usual variables"
+        None, kinds.PROXY_URL, "The URL of an HTTP or SOCKS proxy.", unset="the usual variables"
     )
     follow_redirects: bool = setting(True, FLAG, "Follows up to 10 redirects.")
     success_codes: frozenset[int] = setting(
@@ -503,5 +501,7 @@ GROUPS: dict[str, type] = {
 }
 
 FIELDS: dict[str, Field] = {
-    field.name: field for title, group in GROUPS.items() for field in declared(group, title)
+    field.name: Field(field.name, title, field.default, **field.metadata)
+    for title, group in GROUPS.items()
+    for field in dataclasses.fields(group)
 }

@@ -1,7 +1,7 @@
 """The kinds of value that a field takes, each read as people type it.
 
-A parser raises ValueError with the end of a sentence that starts with the field's name. It never
-quotes a value that could be a secret.
+A parser raises ValueError (or InvalidValue, to add a hint) with the end of a sentence that starts
+with the field's name. It never quotes a value that could be a secret.
 """
 
 import codecs
@@ -15,7 +15,15 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from rest_connector.messages import listed, nearest
-from rest_connector.params import Pairs, parse_headers, parse_params
+from rest_connector.params import InvalidValue, parse_headers, parse_params, plain_pairs
+
+PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
+_UNITS = {
+    **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+}
 
 
 @dataclass(frozen=True)
@@ -75,15 +83,15 @@ def number(low: float, high: float | None = None, *, whole: bool = False) -> Kin
 
 
 def choice(*choices: str, aliases: Mapping[str, str] | None = None) -> Kind:
-    spellings = {option.lower(): option for option in choices} | dict(aliases or {})
+    accepted = {option.lower(): option for option in choices} | dict(aliases or {})
 
     def parse(value: Any) -> str:
         word = str(value)
-        if word not in spellings:
+        if word not in accepted:
             word = re.sub(r"[ -]", "_", word.strip().lower())
-        if word not in spellings:
-            raise ValueError(f"must be {listed(choices)}.{nearest(word, choices)}")
-        return spellings[word]
+        if word not in accepted:
+            raise InvalidValue(f"must be {listed(choices)}", nearest(word, choices).strip())
+        return accepted[word]
 
     return Kind("choice", "str", parse, {"enum": list(choices)}, choices)
 
@@ -100,32 +108,32 @@ def auth_mode(*choices: str) -> Kind:
     )
 
 
-def _address(value: Any, schemes: tuple[str, ...]) -> str:
-    address = _text(value)
+def _url(value: Any, schemes: tuple[str, ...]) -> str:
+    url = _text(value)
     try:
-        parts = urlsplit(address)
+        parts = urlsplit(url)
         usable = parts.scheme in schemes and parts.hostname and parts.port != 0
     except ValueError:
         raise ValueError("has a host or port that can't be read") from None
     if not usable:
         raise ValueError(f"must start with {listed(f'{s}://' for s in schemes)} and a host")
-    if re.search(r"[\x00-\x1f\x7f]", address) or re.search(r"[\s\\{}]", parts.netloc):
+    if re.search(r"[\x00-\x1f\x7f]", url) or re.search(r"[\s\\{}]", parts.netloc):
         raise ValueError("has a character that a URL can't hold")
-    return address
+    return url
 
 
-def _server_address(value: Any) -> str:
-    address = _address(value, ("https", "http"))
-    if "@" in urlsplit(address).netloc:
-        raise ValueError("must not hold credentials; use username and secret")
-    return address
+def _server_url(value: Any) -> str:
+    url = _url(value, ("https", "http"))
+    if "@" in urlsplit(url).netloc:
+        raise InvalidValue("must not hold credentials", "Use `username` and `secret`.")
+    return url
 
 
-def _base_address(value: Any) -> str:
-    address = _server_address(value)
-    if "?" in address or "#" in address:
-        raise ValueError("must not hold a query or fragment; put parameters in query_params")
-    return address
+def _base_url(value: Any) -> str:
+    url = _server_url(value)
+    if "?" in url or "#" in url:
+        raise InvalidValue("must not hold a query or fragment", "Put parameters in `query_params`.")
+    return url
 
 
 def _resource_path(value: Any) -> str:
@@ -133,7 +141,7 @@ def _resource_path(value: Any) -> str:
     if re.match(r"[a-z][a-z0-9+.-]*://", path, re.I):
         raise ValueError("must be relative to base_url, not a full URL")
     if re.search(r"[?#]", re.sub(r"\{\{.*?\}\}", "", path)):
-        raise ValueError("must not hold a query or fragment; put parameters in query_params")
+        raise InvalidValue("must not hold a query or fragment", "Put parameters in `query_params`.")
     if ".." in path.split("/"):
         raise ValueError("must not climb out of base_url with '..'")
     return path
@@ -163,19 +171,11 @@ def _status_codes(value: Any) -> frozenset[int]:
     return frozenset(codes)
 
 
-def _spell_codes(codes: frozenset[int]) -> str | list[str]:
+def _format_codes(codes: frozenset[int]) -> str | list[str]:
     starts = sorted(code for code in codes if code - 1 not in codes)
     ends = sorted(code for code in codes if code + 1 not in codes)
     spans = [str(a) if a == b else f"{a}-{b}" for a, b in zip(starts, ends, strict=True)]
     return ";".join(spans) or []
-
-
-_UNITS = {
-    **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), 86400),
-}
 
 
 def _rate(value: Any) -> Rate:
@@ -200,59 +200,38 @@ def _scope(value: Any) -> str:
 def _body(value: Any) -> Any:
     if not isinstance(value, str | Mapping | list | tuple):
         raise ValueError(f"must be text, a mapping or a list, not {type(value).__name__}")
-    return value.strip() if isinstance(value, str) else _own_copy(value)
+    return value.strip() if isinstance(value, str) else _copy_nested(value)
 
 
-def _own_copy(value: Any) -> Any:
+def _copy_nested(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _own_copy(item) for key, item in value.items()}
-    return [_own_copy(item) for item in value] if isinstance(value, list | tuple) else value
+        return {key: _copy_nested(item) for key, item in value.items()}
+    return [_copy_nested(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-PROXY_SCHEMES = ("http", "https", "socks4", "socks5", "socks5h")
 _PATH = "str | os.PathLike[str]"
+_PAIRS = "str | Mapping[str, Any] | Sequence[Any]"
+_PAIRS_SCHEMA = {"type": ["object", "string", "array"]}
 
 TEXT = Kind("text", "str", _text)
 FILE = Kind("text", _PATH, _text)
 PEM = Kind("lines", _PATH, _text)
 FLAG = Kind("flag", "bool | str", _flag, {"type": "boolean"})
-BASE_ADDRESS = Kind("text", "str", _base_address)
-SERVER_ADDRESS = Kind("text", "str", _server_address)
-PROXY_ADDRESS = Kind("text", "str", lambda value: _address(value, PROXY_SCHEMES))
+BASE_URL = Kind("text", "str", _base_url)
+SERVER_URL = Kind("text", "str", _server_url)
+PROXY_URL = Kind("text", "str", lambda value: _url(value, PROXY_SCHEMES))
 RESOURCE_PATH = Kind("text", "str", _resource_path)
 ENCODING = Kind("text", "str", _encoding)
 SCOPE = Kind("text", "str | Sequence[str]", _scope)
 RATE = Kind("text", "str", _rate, plain=lambda rate: f"{rate.requests}/{rate.seconds:.10g}s")
 WORDS = Kind("words", "str | Sequence[str]", _words, {"type": ["string", "array"]}, plain=list)
-BODY = Kind(
-    "body",
-    "str | Mapping[str, Any] | Sequence[Any]",
-    _body,
-    {"type": ["string", "object", "array"]},
-)
+BODY = Kind("body", _PAIRS, _body, {"type": ["string", "object", "array"]})
 STATUS_CODES = Kind(
     "text",
     "int | str | Sequence[int | str]",
     _status_codes,
     {"type": ["integer", "string", "array"]},
-    plain=_spell_codes,
+    plain=_format_codes,
 )
-
-
-def _plain(pairs: Pairs) -> dict[str, Any] | list[Any]:
-    mapping = dict(pairs)
-    if len(mapping) == len(pairs) and None not in mapping.values():
-        return mapping
-    return [name if value is None else [name, value] for name, value in pairs]
-
-
-_ACCEPTS = "str | Mapping[str, Any] | Sequence[Any]"
-
-
-_SCHEMA = {"type": ["object", "string", "array"]}
-
-
-PARAMS = Kind("params", _ACCEPTS, parse_params, _SCHEMA, plain=_plain)
-
-
-HEADERS = Kind("headers", _ACCEPTS, parse_headers, _SCHEMA, plain=_plain)
+PARAMS = Kind("params", _PAIRS, parse_params, _PAIRS_SCHEMA, plain=plain_pairs)
+HEADERS = Kind("headers", _PAIRS, parse_headers, _PAIRS_SCHEMA, plain=plain_pairs)

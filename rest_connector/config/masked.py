@@ -9,40 +9,37 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rest_connector.config.fields import (
     FIELDS,
+    PAIR_FIELDS,
     AuthFields,
     EndpointFields,
     NetworkFields,
     OAuthFields,
 )
 from rest_connector.config.validation import Settings
-from rest_connector.secrets.redact import MASK, Redactor, is_sensitive, named_values
+from rest_connector.secrets.detect import Purpose, holds_credential, named_values
+from rest_connector.secrets.redact import MASK, Redactor
 
-_PAIRS = ("query_params", "headers", "token_params")
-_ADDRESSES = ("base_url", "resource_path", "token_url", "proxy")
-_ONLY_PLACEHOLDER = re.compile(r"(?:[A-Za-z]+ )?\{\{[^{}]*\}\}")
-_NAMED_IN_TEXT = re.compile(
-    r'([\w.-]+)("?\s*[:=]\s*"|(?:\s[^<>]*)?>|\s*=\s*)((?<=")[^"]+|(?<=>)[^<]+(?=</)|(?<![">])[^&\n]+)'
-)
+_URL_FIELDS = ("base_url", "resource_path", "token_url", "proxy")
 
 
 def redactor_for(
-    address: EndpointFields, sign_in: AuthFields, oauth: OAuthFields, network: NetworkFields
+    endpoint: EndpointFields, auth: AuthFields, oauth: OAuthFields, network: NetworkFields
 ) -> Redactor:
     """A redactor that knows every secret written in these settings."""
-    by_key = sign_in.auth == "api_key"
-    redactor = Redactor([sign_in.api_key_param or sign_in.header_name] if by_key else [])
-    for secret in (sign_in.secret, oauth.password, oauth.refresh_token):
+    by_key = auth.auth == "api_key"
+    redactor = Redactor([auth.api_key_param or auth.header_name] if by_key else [])
+    for secret in (auth.secret, oauth.password, oauth.refresh_token):
         redactor.add(secret)
     if "-----BEGIN" in (network.client_key or ""):
         redactor.add(network.client_key)
     if network.proxy:
         proxy_authorization(network.proxy, redactor)
-    redactor.add_named([*address.headers, *address.query_params, *oauth.token_params])
+    redactor.add_named([*endpoint.headers, *endpoint.query_params, *oauth.token_params])
     redactor.add_named(parse_qsl((oauth.token_url or "").partition("?")[2]))
-    redactor.add_named(named_values(address.body))
-    if callable(sign_in.auth):
-        for name, value in named_values(getattr(sign_in.auth, "__dict__", {})):
-            if is_sensitive(name):
+    redactor.add_named(named_values(endpoint.body))
+    if callable(auth.auth):
+        for name, value in named_values(getattr(auth.auth, "__dict__", {})):
+            if holds_credential(name, value, Purpose.SHOW):
                 redactor.add(value)
     return redactor
 
@@ -73,8 +70,8 @@ def shown_reference(field: str, value: str) -> str:
 
 def masked_fields(settings: Settings, more_secrets: Iterable[str] = ()) -> dict[str, Any]:
     """The given fields as plain data, with every credential shown as ***."""
-    sign_in = settings.auth
-    redactor = redactor_for(settings.endpoint, sign_in, settings.oauth, settings.network)
+    auth = settings.auth
+    redactor = redactor_for(settings.endpoint, auth, settings.oauth, settings.network)
     for secret in more_secrets:
         redactor.add(secret)
     shown = settings.plain()
@@ -83,39 +80,29 @@ def masked_fields(settings: Settings, more_secrets: Iterable[str] = ()) -> dict[
             shown[name] = MASK
         elif name in ("secret_env", "secret_file") and value:
             shown[name] = shown_reference(name, str(value))
-        elif name in _ADDRESSES:
+        elif name in _URL_FIELDS:
             shown[name] = redactor.url(value)
-        elif name in _PAIRS and isinstance(value, list):
+        elif name in PAIR_FIELDS and isinstance(value, list):
             shown[name] = [
-                entry
-                if isinstance(entry, str)
-                else [entry[0], _masked(entry[1], entry[0], redactor)]
-                for entry in value
+                pair if isinstance(pair, str) else [pair[0], _mask(pair[1], pair[0], redactor)]
+                for pair in value
             ]
-        elif name in _PAIRS or name == "body":
-            shown[name] = _masked(value, "", redactor)
-    if callable(sign_in.auth):
-        shown["auth"] = f"<{type(sign_in.auth).__name__}>"
+        elif name in PAIR_FIELDS or name == "body":
+            shown[name] = _mask(value, "", redactor)
+    if callable(auth.auth):
+        shown["auth"] = f"<{type(auth.auth).__name__}>"
     # Some APIs take their key as the user's name, with no password.
-    has_secret = sign_in.secret or sign_in.secret_env or sign_in.secret_file
-    if sign_in.auth == "basic" and not has_secret:
+    has_secret = auth.secret or auth.secret_env or auth.secret_file
+    if auth.auth == "basic" and not has_secret:
         shown["username"] = MASK
     return shown
 
 
-def _masked(value: Any, name: str, redactor: Redactor) -> Any:
+def _mask(value: Any, name: str, redactor: Redactor) -> Any:
     if isinstance(value, Mapping):
-        return {key: _masked(item, str(key), redactor) for key, item in value.items()}
+        return {key: _mask(item, str(key), redactor) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_masked(item, name, redactor) for item in value]
-    if _hides(name, value):
+        return [_mask(item, name, redactor) for item in value]
+    if value and holds_credential(name, str(value), Purpose.SHOW):
         return MASK
-    if not isinstance(value, str) or _ONLY_PLACEHOLDER.fullmatch(value):
-        return value
-    return _NAMED_IN_TEXT.sub(
-        lambda m: m[1] + m[2] + MASK if _hides(m[1], m[3]) else m[0], redactor.text(value)
-    )
-
-
-def _hides(name: str, value: Any) -> bool:
-    return bool(value) and is_sensitive(name) and not _ONLY_PLACEHOLDER.fullmatch(str(value))
+    return redactor.text(value, Purpose.SHOW) if isinstance(value, str) else value

@@ -1,7 +1,7 @@
-"""Parts a connection's fields from its secrets, leaving markers, and puts them together again.
+"""Replaces the secrets in a connection's fields by markers, and puts them back.
 
-A secret's slot is its field (`secret`), or its field and a name (`headers.X-Api-Key`). A marker
-gives only the name, so moving it to another field can't take the secret along.
+Each secret has a slot: its field (`secret`), or its field and a name (`headers.X-Api-Key`).
+A marker gives only the name, so moving it to another field can't take the secret along.
 """
 
 import decimal
@@ -9,10 +9,16 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from rest_connector.config import FIELDS, validate
+import msgspec
+
+from rest_connector import exact_json
+from rest_connector.config.fields import FIELDS
+from rest_connector.config.fields import PAIR_FIELDS as PAIR_FIELDS
+from rest_connector.config.validation import is_blank, validate
 from rest_connector.errors import ConfigError
 from rest_connector.secrets.detect import (
     MARKER,
@@ -23,7 +29,6 @@ from rest_connector.secrets.detect import (
 )
 
 WHOLE = "<<keyring>>"
-PAIR_FIELDS = ("headers", "query_params", "token_params")
 _PATH_FIELDS = ("base_url", "resource_path", "token_url")
 _TEXT_FIELDS = (*_PATH_FIELDS, "body", "username", "client_id", "api_key_prefix", "rate_limit_key")
 _PEM_FIELDS = ("client_key", "client_cert", "ca_bundle")
@@ -34,7 +39,7 @@ _QUOTED_JSON_MARKER = r'"<<keyring:([\w.-]+):json>>"'
 
 def normalised(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Each given field in its plain form. Whether they fit together isn't checked yet."""
-    given = {name: value for name, value in fields.items() if not _blank(name, value)}
+    given = {name: value for name, value in fields.items() if not is_blank(name, value)}
     try:
         return {n: FIELDS[n].kind.plain(FIELDS[n].kind.parse(value)) for n, value in given.items()}
     except (KeyError, ValueError):
@@ -93,14 +98,9 @@ def reveal(fields: Mapping[str, Any], secret_of: Callable[[str], str]) -> dict[s
 
 def as_json(body: Any) -> str:
     """A body of mappings and lists as JSON text, with every digit of its numbers."""
-    import msgspec
-
-    def plain(value: Any) -> Any:
-        return value.isoformat() if hasattr(value, "isoformat") else value.tolist()
-
     try:
-        encoded = msgspec.json.Encoder(decimal_format="number", enc_hook=plain).encode(body)
-    except (AttributeError, TypeError, ValueError):
+        encoded = exact_json.encode(body)
+    except (TypeError, ValueError):
         raise ConfigError("body holds a value, such as a file, that JSON can't hold.") from None
     return msgspec.json.format(encoded, indent=2).decode()
 
@@ -112,12 +112,9 @@ def from_json(text: str) -> Any:
     try:
         return json.loads(text, parse_float=number)
     except (ValueError, RecursionError):
-        raise ConfigError("body isn't JSON. A secret in it must be escaped as JSON is.") from None
-
-
-def _blank(name: str, value: Any) -> bool:
-    is_tab = (name, value) == ("csv_delimiter", "\t")
-    return value is None or (isinstance(value, str) and not value.strip() and not is_tab)
+        raise ConfigError(
+            "body isn't JSON.", hint="A secret in it must be escaped as JSON is."
+        ) from None
 
 
 def _is_secret(name: str, fields: Mapping[str, Any]) -> bool:
@@ -157,35 +154,38 @@ def _map_text(value: Any, field: str, change: Callable[[str, str], str]) -> Any:
 
 
 class _Hider:
+    """Moves credentials into `secrets`, each under a slot that isn't taken yet."""
+
     def __init__(self, secrets: dict[str, str], known: list[str], taken: Iterable[str]) -> None:
         self._secrets, self._known, self._taken = secrets, known, set(taken)
+        self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(2))
 
     def by_name(self, field: str, name: str, value: str) -> str:
         if not holds_credential(name, value):
             return value
         self._known.append(value.split()[-1])
-        return self._take(field, value, Found(0, len(value), name))
+        return self._store(field, value, Found(0, len(value), name))
 
     def within_pair(self, field: str, name: str, value: str) -> str:
         return self.within(field, value, name)
 
     def within(self, field: str, text: str, name: str = "", is_json: bool = False) -> str:
-        # The server's own name stays, since secrets are bound to it.
+        # The host is never replaced, since the keyring's entries are bound to it.
         server = re.match(r"\w+://[^/?#]*", text) if field in _PATH_FIELDS else None
         parts, rest, at = [server[0] if server else ""], text[server.end() if server else 0 :], 0
         for one in credentials_in(rest, self._known, path=field in _PATH_FIELDS, is_json=is_json):
             parts += (
                 rest[at : one.start],
-                self._take(field, rest, one._replace(name=name or one.name)),
+                self._store(field, rest, one._replace(name=name or one.name)),
             )
             at = one.end
         return "".join(parts) + rest[at:]
 
-    def _take(self, field: str, text: str, found: Found) -> str:
+    def _store(self, field: str, text: str, found: Found) -> str:
         stem = re.sub(r"[^\w.-]+", "_", found.name).strip("_")
         if not stem or credentials_in(found.name, self._known):
             stem = "value"
-        names = itertools.chain([stem], (f"{stem}.{n}" for n in itertools.count(2)))
+        names = itertools.chain([stem], (f"{stem}.{n}" for n in self._numbers[_slot(field, stem)]))
         name = next(name for name in names if _slot(field, name) not in self._taken)
         self._taken.add(_slot(field, name))
         self._secrets[_slot(field, name)] = text[found.start : found.end]

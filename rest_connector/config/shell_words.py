@@ -1,5 +1,9 @@
 """Splits a pasted command line into words as a shell would, without expanding or running anything.
 
+shlex isn't enough for the lines that browsers and API docs give. It has no $'...' strings (Chrome's
+"Copy as cURL"), curly quotes, or line continuations of cmd and PowerShell, and it returns "$TOKEN"
+and '$TOKEN' alike, though only one is a variable.
+
 A variable or a command's output stays in its word as a token that `VARIABLE` matches.
 """
 
@@ -9,14 +13,14 @@ from typing import NamedTuple
 
 from rest_connector.errors import ConfigError
 
-# No command line can hold NUL. The name is empty for a command's output.
+# NUL marks a variable, since no command line can hold it. The name is empty for $(...).
 VARIABLE = re.compile(r"\x00(\w*)\x00")
 
 _EXPANSION = (
     r"\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\$\{(?:env:)?(?P<braced>\w+)[^}]*\}|"
     r"\$(?:env:)?(?P<bare>[A-Za-z_]\w*)|%(?P<windows>(?![0-9A-F]{2}\w?%)[A-Z_][A-Z0-9_]{3,})%"
 )
-# `?$top=5` in an API's docs is meant as it is written.
+# `?$top=5` in an API's docs is a parameter, not a variable.
 _PARAMETER = r"(?P<parameter>(?<=[?&])\$\w+=)"
 _IN_DOUBLE_QUOTES = re.compile(rf'\\\n|\\(?P<escaped>[$`"\\])|{_PARAMETER}|{_EXPANSION}')
 _TOKEN = re.compile(
@@ -24,7 +28,7 @@ _TOKEN = re.compile(
     r"'(?P<single>[^']*)'|\$'(?P<ansi>(?:[^'\\]|\\.)*)'|"
     r'"(?P<double>(?:\$\([^()]*\)|[^"\\]|\\.)*)"|'
     r"‘(?P<curly_single>[^’]*)’|“(?P<curly_double>[^”]*)”|"
-    rf"\\(?P<escaped>.)|{_PARAMETER}|{_EXPANSION}|(?P<stand_in><\w[\w .-]*>)|"
+    rf"\\(?P<escaped>.)|{_PARAMETER}|{_EXPANSION}|(?P<example><\w[\w .-]*>)|"
     r"(?P<end>[|;<>]|&&|&(?!\S)|(?<!\S)\d>)|(?P<open>['\"])|.",
     re.S,
 )
@@ -39,7 +43,7 @@ class Words(NamedTuple):
 
 def split_words(line: str) -> Words:
     if "\x00" in line:
-        raise ConfigError("The curl line holds a NUL character. Is it UTF-16?")
+        raise ConfigError("The curl line holds a NUL character.", hint="Is it UTF-16?")
     line = line.replace("\r\n", "\n")
     for_cmd = re.search(r'\s\^"', line) is not None
     if for_cmd:
@@ -64,30 +68,30 @@ def split_words(line: str) -> Words:
 
 
 def _text_of(token: re.Match[str], for_cmd: bool) -> str:
-    for literal in ("single", "curly_single", "stand_in"):
+    for literal in ("single", "curly_single", "example"):
         if token[literal] is not None:
             return token[literal]
     if token["ansi"] is not None:
-        return _unescaped(token["ansi"])
+        return _unescape(token["ansi"])
     quoted = token["double"] if token["curly_double"] is None else token["curly_double"]
     if quoted is None:
-        return _expanded(token) if len(token[0]) > 1 else token[0]
+        return _expand(token) if len(token[0]) > 1 else token[0]
     return (
-        re.sub(r'\\(["\\])', r"\1", quoted) if for_cmd else _IN_DOUBLE_QUOTES.sub(_expanded, quoted)
+        re.sub(r'\\(["\\])', r"\1", quoted) if for_cmd else _IN_DOUBLE_QUOTES.sub(_expand, quoted)
     )
 
 
-def _expanded(token: re.Match[str]) -> str:
+def _expand(token: re.Match[str]) -> str:
     if token[0] == "\\\n":
         return ""
     name = token["braced"] or token["bare"] or token["windows"] or ""
     return token["escaped"] or token["parameter"] or f"\x00{name}\x00"
 
 
-def _unescaped(text: str) -> str:
+def _unescape(text: str) -> str:
     """The inside of $'...', where \\xHH is a byte and \\uHHHH a character."""
 
-    def spelled(found: re.Match[bytes]) -> bytes:
+    def unescape_one(found: re.Match[bytes]) -> bytes:
         if not re.match(rb"\\[uUx0-7abfnrtv\\'\"]", found[0]):
             return found[0]
         character = codecs.decode(found[0], "unicode_escape")
@@ -96,8 +100,8 @@ def _unescaped(text: str) -> str:
 
     escape = rb"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-7]{1,3}|.)"
     try:
-        decoded = re.sub(escape, spelled, text.encode()).decode(errors="surrogatepass")
-        # Browsers write a character beyond the first plane as two halves.
+        decoded = re.sub(escape, unescape_one, text.encode()).decode(errors="surrogatepass")
+        # Browsers write a character above U+FFFF as a surrogate pair.
         whole = decoded.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeError:
         whole = "\x00"

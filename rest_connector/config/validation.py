@@ -7,35 +7,43 @@ from dataclasses import dataclass
 from typing import Any
 
 from rest_connector.config import fields
-from rest_connector.config.fields import FIELDS, GROUPS
+from rest_connector.config.fields import AUTH_MODES, FIELDS, GROUPS, TEMPLATE_FIELDS
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest, printable
+from rest_connector.params import parse_field
 
 SECRET_SOURCES = ("secret", "secret_env", "secret_file")
+_GRANT_FIELDS = {"password": ["username", "password"], "refresh_token": ["refresh_token"]}
+_DEFAULTS = {name: field.default for name, field in FIELDS.items()}
 
+# A field's name, and the end of a sentence that starts with it.
 Problem = tuple[str, str]
 
 
-def conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
-    """Each field that can't work beside the others, with the end of a sentence about it."""
+def _conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
+    """Each field that can't work beside the others."""
     if not values["base_url"]:
         yield "base_url", "is required"
-    yield from _sign_in(values, given)
-    yield from _paging(values)
+    yield from _auth_conflicts(values, given)
+    yield from _paging_conflicts(values)
     if values["send_mode"] == "batch" and values["request_format"] in ("form", "multipart"):
         yield "send_mode", f"must be row, since {values['request_format']} can't hold a batch"
     if values["client_key"] and not values["client_cert"]:
         yield "client_cert", "is required beside client_key"
     for name in given:
-        if FIELDS[name].decisive and (switch := _unmet(name, values)) and switch not in given:
-            yield name, _needs(name, switch)
+        if (
+            FIELDS[name].decisive
+            and (switch := _switched_off_by(name, values))
+            and switch not in given
+        ):
+            yield name, _describe_switch(name, switch)
 
 
-def without_effect(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
+def _without_effect(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
     """Each given field that the other fields switch off."""
     for name in given:
-        if values[name] != FIELDS[name].default and (switch := _unmet(name, values)):
-            yield name, _needs(name, switch)
+        if values[name] != FIELDS[name].default and (switch := _switched_off_by(name, values)):
+            yield name, _describe_switch(name, switch)
     if "breaker_pause" in given and not values["breaker_failures"]:
         yield "breaker_pause", "has no effect without breaker_failures"
     if (
@@ -46,53 +54,45 @@ def without_effect(values: Mapping[str, Any], given: Set[str]) -> Iterator[Probl
         yield "page_size", "has no effect without size_param"
 
 
-def _unmet(name: str, values: Mapping[str, Any]) -> str | None:
+def _switched_off_by(name: str, values: Mapping[str, Any]) -> str | None:
     if values[name] == FIELDS[name].default:
         return None
     return next((s for s, allowed in FIELDS[name].when.items() if values[s] not in allowed), None)
 
 
-def _needs(name: str, switch: str) -> str:
+def _describe_switch(name: str, switch: str) -> str:
     return f"has no effect unless {switch} is {listed(map(str, FIELDS[name].when[switch]))}"
 
 
-def _sign_in(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
+def _auth_conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
     auth = values["auth"]
     sources = [name for name in SECRET_SOURCES if name in given and values[name] != ""]
-    templates = [values[name] for name in ("resource_path", "query_params", "headers", "body")]
-    in_template = re.search(r"\{\{\s*secret\s*\}\}", repr(templates))
+    in_template = re.search(r"\{\{\s*secret\s*\}\}", repr([values[n] for n in TEMPLATE_FIELDS]))
     if len(sources) > 1:
         yield sources[1], f"can't be given beside {sources[0]}"
     elif sources and "auth" not in given and not in_template:
         yield sources[0], "has no effect unless auth is set, or {{secret}} stands somewhere"
-    elif (
-        not sources
-        and "secret" not in given
-        and (auth in ("bearer", "api_key") or _oauth_needs_secret(values))
-    ):
-        yield "secret", f"(or secret_env or secret_file) is required when auth is {auth}"
-    if auth == "basic" and not values["username"] and not sources:
-        yield "username", "is required when auth is basic"
+    required = [] if callable(auth) else list(AUTH_MODES[auth])
+    if auth == "basic" and not sources:
+        required.append("username")
     if auth == "oauth2":
-        needed = {
-            "password": ["token_url", "username", "password"],
-            "refresh_token": ["token_url", "refresh_token"],
-        }.get(values["oauth_grant"], ["token_url", "client_id"])
-        for name in needed:
+        grant, client_auth = values["oauth_grant"], values["client_auth"]
+        by_secret = grant == "client_credentials" and client_auth != "tls"
+        if by_secret or grant == "jwt_bearer" or client_auth == "private_key_jwt":
+            required.append("secret")
+        for name in (*AUTH_MODES[auth], *_GRANT_FIELDS.get(grant, ["client_id"])):
             if not values[name]:
-                yield name, f"is required for OAuth's {values['oauth_grant']} grant"
-        if values["client_auth"] == "tls" and not values["client_cert"]:
+                yield name, f"is required for OAuth's {grant} grant"
+        if client_auth == "tls" and not values["client_cert"]:
             yield "client_cert", "is required when client_auth is tls"
+    for name in required:
+        if name == "secret" and not sources and "secret" not in given:
+            yield name, f"(or secret_env or secret_file) is required when auth is {auth}"
+        elif name != "secret" and not values[name]:
+            yield name, f"is required when auth is {auth}"
 
 
-def _oauth_needs_secret(values: Mapping[str, Any]) -> bool:
-    grant, proof = values["oauth_grant"], values["client_auth"]
-    by_secret = grant == "client_credentials" and proof != "tls"
-    signs = grant == "jwt_bearer" or proof == "private_key_jwt"
-    return bool(values["auth"] == "oauth2" and (by_secret or signs))
-
-
-def _paging(values: Mapping[str, Any]) -> Iterator[Problem]:
+def _paging_conflicts(values: Mapping[str, Any]) -> Iterator[Problem]:
     if values["pagination"] in ("cursor", "keyset"):
         for name in ("cursor_path", "cursor_param"):
             if not values[name]:
@@ -102,9 +102,6 @@ def _paging(values: Mapping[str, Any]) -> Iterator[Problem]:
             yield "page_in", "can be body only when method is POST"
         elif values["request_format"] not in ("json", "xml", "form"):
             yield "page_in", "can be body only when request_format is json, xml or form"
-
-
-_DEFAULTS = {name: field.default for name, field in FIELDS.items()}
 
 
 @dataclass(frozen=True, repr=False)
@@ -142,21 +139,22 @@ class Settings:
 
 def validate(given: Mapping[str, Any]) -> Settings:
     """None and blank text count as not given."""
-    parsed, problems = _parse(given)
+    parsed, errors = _parse(given)
     values = _DEFAULTS | parsed
-    unreadable = set(problems)
-    for name, problem in conflicts(values, parsed.keys() | (unreadable & FIELDS.keys())):
-        problems.setdefault(name, _sentence(name, problem))
-    if problems:
-        lines = list(problems.values())
-        heading = f"{len(lines)} settings can't be used:"
-        message = lines[0] if len(lines) == 1 else "\n  ".join([heading, *lines])
-        raise ConfigError(message, problems=problems)
+    for name, problem in _conflicts(values, parsed.keys() | (errors.keys() & FIELDS.keys())):
+        errors.setdefault(name, ConfigError.of_field(name, problem))
+    if len(errors) == 1:
+        raise errors.popitem()[1]
+    if errors:
+        # Each hint stays on the line of its own field.
+        problems = {name: error.problems[name] for name, error in errors.items()}
+        heading = f"{len(problems)} settings can't be used:"
+        raise ConfigError("\n  ".join([heading, *problems.values()]), problems=problems)
     groups: list[Any] = [
         group(**{field.name: values[field.name] for field in dataclasses.fields(group)})
         for group in GROUPS.values()
     ]
-    warnings = {n: _sentence(n, problem) for n, problem in without_effect(values, parsed.keys())}
+    warnings = {n: f"{n} {problem}." for n, problem in _without_effect(values, parsed.keys())}
     return Settings(*groups, given=parsed, warnings=warnings)  # type: ignore[misc]
 
 
@@ -177,25 +175,23 @@ def json_schema() -> dict[str, Any]:
     }
 
 
-def _parse(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-    parsed, problems = {}, {}
+def is_blank(name: str, value: Any) -> bool:
+    """Whether a value counts as not given. A tab is a delimiter, so it isn't blank there."""
+    is_tab = isinstance(value, str) and (name, value) == ("csv_delimiter", "\t")
+    return value is None or (isinstance(value, str) and not value.strip() and not is_tab)
+
+
+def _parse(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, ConfigError]]:
+    parsed, errors = {}, {}
     for name, value in given.items():
         if name not in FIELDS:
-            problems[name] = f"{printable(name)} isn't a field.{nearest(name.lower(), FIELDS)}"
-        elif not _blank(name, value):
+            hint = nearest(name.lower(), FIELDS).strip()
+            errors[name] = error = ConfigError(f"{printable(name)} isn't a field.", hint=hint)
+            error.problems[name] = error.message()
+        # An empty secret is kept: saving takes it to mean the stored one, and using it is an error.
+        elif not is_blank(name, value) or (name, value) == ("secret", ""):
             try:
-                parsed[name] = FIELDS[name].kind.parse(value)
-            except ValueError as problem:
-                problems[name] = _sentence(name, str(problem))
-    return parsed, problems
-
-
-def _blank(name: str, value: Any) -> bool:
-    # An empty secret is kept: saved, it means the stored one. Used, it is an error.
-    if isinstance(value, str):
-        return not value.strip() and (name, value) not in (("csv_delimiter", "\t"), ("secret", ""))
-    return value is None
-
-
-def _sentence(name: str, problem: str) -> str:
-    return f"{name} {problem}" + ("" if problem.endswith((".", "?")) else ".")
+                parsed[name] = parse_field(name, FIELDS[name].kind.parse, value)
+            except ConfigError as invalid:
+                errors[name] = invalid
+    return parsed, errors

@@ -1,4 +1,4 @@
-"""Names for downloaded files. A server's suggestion is never more than a plain name."""
+"""Names for downloaded files. A name that a server suggests can't lead out of the folder."""
 
 import contextlib
 import email.errors
@@ -46,11 +46,11 @@ def from_disposition(header: str) -> str:
     with contextlib.suppress(ValueError, TypeError):
         params = message.get_params([], "Content-Disposition")
         found = [value for name, value in params if name.lower() == "filename"]
-    names = [_decoded(value) for value in sorted(found, key=lambda value: isinstance(value, str))]
+    names = [_decode(value) for value in sorted(found, key=lambda value: isinstance(value, str))]
     return next(filter(None, map(safe, names)), "")
 
 
-def from_address(url: str) -> str:
+def from_url(url: str) -> str:
     last = urlsplit(url).path.rstrip("/").rpartition("/")[2].partition(";")[0]
     return _SCRIPT.sub("", safe(unquote(last)))
 
@@ -61,7 +61,7 @@ def safe(name: str) -> str:
     # Format characters can make `gpj.exe` read as `exe.jpg`.
     name = "".join(c for c in name if unicodedata.category(c) not in ("Cc", "Cf", "Cs", "Zl", "Zp"))
     name = re.sub(r'[<>:"|?*]', "_", name).lstrip(". -~").rstrip(". ")
-    return _shortened(f"_{name}" if _RESERVED.fullmatch(name) else name)
+    return _shorten(f"_{name}" if _RESERVED.fullmatch(name) else name)
 
 
 def with_extension(name: str, content_type: str) -> str:
@@ -81,7 +81,7 @@ def split_extension(name: str) -> tuple[str, str]:
     return (name[: found.start()], found[0]) if found else (name, "")
 
 
-def _decoded(value: str | tuple[str | None, str | None, str]) -> str:
+def _decode(value: str | tuple[str | None, str | None, str]) -> str:
     try:
         if not isinstance(value, str):
             return email.utils.collapse_rfc2231_value(value, fallback_charset="utf-8")
@@ -93,7 +93,7 @@ def _decoded(value: str | tuple[str | None, str | None, str]) -> str:
         return value if isinstance(value, str) else ""
 
 
-def _shortened(name: str) -> str:
+def _shorten(name: str) -> str:
     stem, extension = split_extension(name)
     cut = stem.encode()[: _LONGEST - len(extension)].decode(errors="ignore")
     return name if cut == stem else cut.rstrip(". ") + extension

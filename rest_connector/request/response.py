@@ -1,4 +1,4 @@
-"""What `Connection.request` gives."""
+"""The response that `Connection.request` returns."""
 
 from __future__ import annotations
 
@@ -17,8 +17,14 @@ if TYPE_CHECKING:
     from rest_connector.formats import Document
     from rest_connector.secrets.redact import Redactor
 
-_DATA = re.compile(r"(?!.*html).*(json|[/+]xml$|csv|tab-separated)")
-_VAGUE = ("", "text/plain", "text/html", "application/octet-stream", "application/javascript")
+_DATA_TYPE = re.compile(r"(?!.*html).*(json|[/+]xml$|csv|tab-separated)")
+_UNSPECIFIC_TYPES = (
+    "",
+    "text/plain",
+    "text/html",
+    "application/octet-stream",
+    "application/javascript",
+)
 
 
 class Response:
@@ -32,13 +38,17 @@ class Response:
     elapsed: float
 
     def __init__(
-        self, answer: http.HttpResponse, elapsed: float, parsing: ResponseFields, redactor: Redactor
+        self,
+        response: http.HttpResponse,
+        elapsed: float,
+        parsing: ResponseFields,
+        redactor: Redactor,
     ) -> None:
-        self.status_code, self.reason = answer.status, redactor.text(answer.reason)
-        self.url, self.headers = redactor.url(answer.url), answer.headers
-        self.content, self.elapsed = answer.content, elapsed
-        self._method, self._parsing, self._redactor = answer.request.method, parsing, redactor
-        self._label = self.headers.get("content-type", "")
+        self.status_code, self.reason = response.status, redactor.text(response.reason)
+        self.url, self.headers = redactor.url(response.url), response.headers
+        self.content, self.elapsed = response.content, elapsed
+        self._method, self._parsing, self._redactor = response.request.method, parsing, redactor
+        self._content_type = self.headers.get("content-type", "")
 
     @property
     def not_modified(self) -> bool:
@@ -49,23 +59,23 @@ class Response:
         """The content in the encoding that it declares. Bytes that don't fit raise ParseError."""
         from rest_connector.formats import decode
 
-        with self._explained():
-            return decode(self.content, self._label, self._parsing.response_encoding)
+        with self._error_context():
+            return decode(self.content, self._content_type, self._parsing.response_encoding)
 
     @cached_property
     def body(self) -> Any:
         """JSON, XML, CSV and JSON Lines as plain data; else text or bytes; None when empty."""
         if not self.content:
             return None
-        media_type = self._label.partition(";")[0].strip().lower()
-        if self._parsing.response_format != "auto" or _DATA.match(media_type):
-            with self._explained():
+        media_type = self._content_type.partition(";")[0].strip().lower()
+        if self._parsing.response_format != "auto" or _DATA_TYPE.match(media_type):
+            with self._error_context():
                 return self._document.value()
-        if media_type in _VAGUE and re.match(rb"(\xef\xbb\xbf)?\s*[{\[<]", self.content):
+        if media_type in _UNSPECIFIC_TYPES and re.match(rb"(\xef\xbb\xbf)?\s*[{\[<]", self.content):
             with contextlib.suppress(ParseError):
                 return self._document.value()
         is_text = media_type.startswith("text/") or "html" in media_type
-        return self.text if is_text or "charset=" in self._label.lower() else self.content
+        return self.text if is_text or "charset=" in self._content_type.lower() else self.content
 
     def get(self, path: str, default: Any = None) -> Any:
         """The value at a path, such as data.0.id, ./item@id or header:ETag."""
@@ -78,7 +88,7 @@ class Response:
             return default
         from rest_connector.paths.json_path import lookup
 
-        with self._explained():
+        with self._error_context():
             if self._document.format == "xml":
                 return self._document.get(path, default)
         return lookup(self.body, path, default)
@@ -90,14 +100,13 @@ class Response:
     def _document(self) -> Document:
         from rest_connector.formats import parse
 
-        return parse(io.BytesIO(self.content), self._label, self._parsing)
+        return parse(io.BytesIO(self.content), self._content_type, self._parsing)
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _error_context(self) -> Iterator[None]:
         try:
             yield
-        except ParseError as problem:
+        except ParseError as error:
             start = self._redactor.text(self.content[:20_000].decode(errors="replace"))[:200]
-            message = f"{self._method} {self.url}: {problem} The response began: {start!r}"
-            problem.args = (self._redactor.text(message),)
-            raise problem from None
+            error.at(f"{self._method} {self.url}", repr(start)).redact(self._redactor.text)
+            raise error from None

@@ -1,4 +1,20 @@
-"""The one place that masks secrets: by their value in any usual encoding, and by their name."""
+"""Masks secrets: known values in any usual encoding, and whatever `detect` recognises.
+
+A `Redactor` remembers values, since a server may echo one without its name. A value's source
+decides whether it is masked, and whether it is known, which means that `holds_secret` reports it.
+A known secret is kept out of redirects and stored state, so a page token must never be one.
+
+| Source   | Holds                                                        | Masked | Known |
+|----------|--------------------------------------------------------------|--------|-------|
+| settings | The connection's secrets                                     | yes    | yes   |
+| sign-in  | Tokens and signatures that authentication obtains            | yes    | yes   |
+| certain  | A request's values under names such as `password`            | yes    | yes   |
+| request  | A request's other credentials                                | yes    | no    |
+| detected | Settings that `detect` takes for credentials, `format_1` not | yes    | no    |
+| format 1 | Settings that `format_1` takes for credentials, `detect` not | no     | yes   |
+
+The last two exist because the digests in sync state leave out the known secrets.
+"""
 
 import base64
 import contextlib
@@ -6,35 +22,19 @@ import functools
 import html
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from typing import Literal
 from urllib.parse import unquote_plus
 
 from rest_connector.errors import RestConnectorError
+from rest_connector.secrets import format_1
+from rest_connector.secrets.detect import Purpose, credentials_in, holds_credential, is_certain_name
+from rest_connector.secrets.detect import is_sensitive as is_sensitive
+from rest_connector.secrets.format_1 import names_credential as names_credential
 
 MASK = "***"
 
-_SENSITIVE_NAME = re.compile(
-    r"key|token|secret|pass|auth|signature|cookie|credential|assertion|pwd|^sig$|^appid$", re.I
-)
-# Sensitive-looking names whose values are ordinary data, or positions in a list.
-_HARMLESS_PART = re.compile(
-    r"author(?!i[sz])|keywords?|passenger|passed|bypass|compass|(?:mon|tur|hoc)key"
-    r"|(?:sort|order|group|partition|primary|foreign|project|issue|row|start|end|after|last|max"
-    r"|idempotency)[\W_]?(?:by[\W_]?)?keys?"
-    r"|(?:page|paging|pagination|next|continuation|resumption|skip|sync|delta|cursor|max)"
-    r"[\W_]?tokens?|(?:key|token|auth)[\W_]?(?:type|field|name|method|mode)",
-    re.I,
-)
-# Names that nothing but a credential has, so that even a short or passing value is a secret.
-_SURE_NAME = re.compile(
-    r"(?:pass(?:word|wd|phrase)|pwd|secret|api[\W_]?key|(?:access|auth|api)[\W_]?token)$", re.I
-)
 _NO_VALUE = ("true", "false", "null", "none")
-_PARAMETER = re.compile(r"(?<=[?&])([\w.%$\[\]-]{1,100})=([^&\s\"<>#]*[^&\s\"<>#.,:;)'\\])")
-_JSON_MEMBER = re.compile(r'"([\w.-]{1,100})"\s*:\s*"((?:[^"\\]|\\.){8,}+)"')
-_XML_ELEMENT = re.compile(r"<([\w.:-]{1,100})(?:\s[^<>]{0,300})?>([^<]{8,}+)</")
-_USER_INFO = re.compile(r"(?<=://)[^/\s?#]{1,500}@")
 _FILE_NAME = re.compile(r"\.[a-z][a-z0-9]{1,6}$")
 _SCHEME_WORD = re.compile(r"[A-Za-z-]+ +(\S{6,})")
 _ESCAPED = {" ": r"\+", "\n": r"\\n", "\r": r"\\r", "\t": r"\\t", "'": "&apos;"}
@@ -42,38 +42,11 @@ _ESCAPED = {" ": r"\+", "\n": r"\\n", "\r": r"\\r", "\t": r"\\t", "'": "&apos;"}
 # Shorter values occur in ordinary text by chance, so they count only where they stand alone.
 _DISTINCT = 8
 
-# What sign-in obtains or signs, and what single requests carry, keeps coming, so only the latest
-# are kept. A request's value is masked but is no known secret, since it may be a page token,
-# unless its name leaves no doubt.
-Source = Literal["settings", "sign-in", "sure", "request"]
-_MOST_KEPT: dict[Source, int] = {"settings": 100_000, "sign-in": 1000, "sure": 300, "request": 300}
-
-
-def is_sensitive(name: str) -> bool:
-    """Whether a header or parameter of this name is likely to hold a credential."""
-    return _SENSITIVE_NAME.search(name) is not None
-
-
-@functools.lru_cache(maxsize=1024)
-def names_credential(name: str) -> bool:
-    """`is_sensitive`, less names such as author, sort_key and pageToken."""
-    return is_sensitive(_HARMLESS_PART.sub("", name))
-
-
-def named_values(data: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each text in nested mappings and lists, with the key that it stands under."""
-    if isinstance(data, Mapping):
-        for key, item in data.items():
-            yield from named_values(item, str(key))
-    elif isinstance(data, list | tuple):
-        for item in data:
-            yield from named_values(item, name)
-    elif isinstance(data, str) and name:
-        yield name, data
-    elif isinstance(data, str):
-        for pattern in (_JSON_MEMBER, _XML_ELEMENT):
-            yield from pattern.findall(data)
-        yield from re.findall(r"(?:^|&)\s*([\w.-]+)\s*=\s*([^&\n]+)", data, re.M)
+Source = Literal["settings", "sign-in", "certain", "request", "detected", "format 1"]
+_MASKED: tuple[Source, ...] = ("settings", "sign-in", "certain", "request", "detected")
+_KNOWN: tuple[Source, ...] = ("settings", "sign-in", "certain", "format 1")
+# These sources keep bringing new values, so only the latest are kept.
+_MOST_KEPT = {"sign-in": 1000, "certain": 300, "request": 300}
 
 
 class Redactor:
@@ -82,13 +55,13 @@ class Redactor:
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._names = {name.lower() for name in names}
         self._lock = threading.RLock()
-        self._known: dict[Source, dict[str, _Secret]] = {source: {} for source in _MOST_KEPT}
+        self._values: dict[Source, dict[str, _Secret]] = {s: {} for s in _MASKED + _KNOWN}
         self._file_names: set[str] = set()
 
     def add(self, secret: str | None, source: Source = "settings") -> None:
         secret = (secret or "").strip()
         source = "request" if secret in self._file_names else source
-        if len(secret) < 3 or secret in self._known["settings"] or secret in self._known[source]:
+        if len(secret) < 3 or secret in self._values["settings"] or secret in self._values[source]:
             return
         forms = [secret]
         if len(secret) >= _DISTINCT and source != "request":
@@ -96,87 +69,112 @@ class Redactor:
         if "\n" in secret:
             forms += [line.strip() for line in secret.splitlines() if len(line) >= 40]
         with self._lock:
-            known = self._known[source]
-            known.update((form, _Secret(form)) for form in forms)
-            while len(known) > _MOST_KEPT[source]:
-                del known[next(iter(known))]
+            kept = self._values[source]
+            kept.update((form, _Secret(form)) for form in forms)
+            while len(kept) > _MOST_KEPT.get(source, 100_000):
+                del kept[next(iter(kept))]
 
     def add_named(
         self, pairs: Iterable[tuple[str, str | None]], source: Source = "settings"
     ) -> None:
-        """Remembers the values of those headers or parameters that are named like credentials."""
+        """Remembers the credentials among headers or parameters. A body's text has no name."""
         for name, value in pairs:
-            if not value or "{{" in value or not self._is_credential(name):
-                continue
-            if _SURE_NAME.search(name) and len(value) >= 4 and value.lower() not in _NO_VALUE:
-                self.add(value, "sure" if source == "request" else source)
-            for part in _parts_of(name, value):
-                if len(part) >= (_DISTINCT if part.isalpha() else 6):
-                    # A plain `key` is as often the name of a stored file.
-                    if source != "request" and name.lower() == "key" and _FILE_NAME.search(part):
-                        self._file_names.add(part)
-                    self.add(part, source)
+            if value and name:
+                self._add_pair(name, value, source)
+            elif value:
+                self.add_named(format_1.pairs_in(value), source)
+                for found in credentials_in(value):
+                    if not found.whole_json:
+                        self._add_parts(
+                            found.name, value[found.start : found.end], _mask_only(source)
+                        )
 
-    def text(self, text: str) -> str:
-        for secret in sorted(self._secrets(*_MOST_KEPT), key=lambda secret: -len(secret.value)):
-            text = secret.masked(text)
-        text = _USER_INFO.sub(f"{MASK}@", text)
-        text = _PARAMETER.sub(lambda m: _hidden(m, self._is_sensitive(m[1])), text)
-        for pattern in (_JSON_MEMBER, _XML_ELEMENT):
-            text = pattern.sub(lambda m: _hidden(m, self._is_credential(m[1])), text)
-        return text
+    def text(self, text: str, purpose: Purpose = Purpose.MESSAGE) -> str:
+        text = self._mask_values(text, _MASKED)
+        parts, at = [], 0
+        for found in credentials_in(text, purpose=purpose, own_names=self._names):
+            parts += text[at : found.start], MASK
+            at = found.end
+        return "".join(parts) + text[at:]
+
+    def text_for_digest(self, text: str) -> str:
+        """`text` as format 1 masks it."""
+        return format_1.mask_by_name(self._mask_values(text, (*_KNOWN, "request")), self._names)
 
     def url(self, url: str) -> str:
-        head, mark, query = url.partition("?")
+        head, separator, query = url.partition("?")
         parts = (part.partition("=") for part in query.split("&"))
-        shown = (n + s + (MASK if v and self._is_sensitive(n) else v) for n, s, v in parts)
-        return self.text(head + mark + "&".join(shown))
+        shown = (
+            name + equals + (MASK if self.hides(unquote_plus(name), unquote_plus(value)) else value)
+            for name, equals, value in parts
+        )
+        return self.text(head + separator + "&".join(shown))
 
     def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
-        return {
-            name: MASK if value and self._is_sensitive(name) else self.text(value)
-            for name, value in headers.items()
-        }
+        return {n: MASK if self.hides(n, v) else self.text(v) for n, v in headers.items()}
+
+    def hides(self, name: str, value: str) -> bool:
+        """Whether the value of this header or parameter is masked as a whole."""
+        is_own = bool(value) and name.lower() in self._names
+        return is_own or holds_credential(name, value, Purpose.MESSAGE)
 
     def holds_secret(self, text: str) -> bool:
         """Whether a known secret is in the text. Names don't count, so page tokens pass."""
-        return any(secret.is_in(text) for secret in self._secrets("settings", "sign-in", "sure"))
+        return any(secret.is_in(text) for secret in self._secrets(_KNOWN))
 
     def scrub(self, error: BaseException) -> None:
         """Masks an exception and its causes in place, and drops a cause that can't be masked."""
-        pending, seen = [error], {id(error)}
+        pending, visited = [error], {id(error)}
         while pending:
             current = pending.pop()
             self._scrub_one(current)
             for link in ("__cause__", "__context__"):
                 cause = getattr(current, link)
-                if cause is None or id(cause) in seen:
+                if cause is None or id(cause) in visited:
                     continue
                 self._scrub_one(cause)
                 if self.holds_secret(f"{cause} {cause!r}"):
                     setattr(current, link, None)
                 else:
-                    seen.add(id(cause))
+                    visited.add(id(cause))
                     pending.append(cause)
 
-    def _secrets(self, *sources: Source) -> list["_Secret"]:
+    def _add_pair(self, name: str, value: str, source: Source) -> None:
+        if "{{" in value:
+            return
+        is_hidden = self.hides(name, value)
+        if not (name.lower() in self._names or names_credential(name)):
+            if is_hidden:
+                self._add_parts(name, value, _mask_only(source))
+        elif is_hidden or source != "request":
+            source = source if is_hidden else "format 1"
+            if is_certain_name(name) and len(value) >= 4 and value.lower() not in _NO_VALUE:
+                self.add(value, "certain" if source == "request" else source)
+            self._add_parts(name, value, source)
+
+    def _add_parts(self, name: str, value: str, source: Source) -> None:
+        for part in _parts_of(name, value):
+            if len(part) >= (_DISTINCT if part.isalpha() else 6):
+                # A plain `key` is as often the name of a stored file.
+                if source in _KNOWN and name.lower() == "key" and _FILE_NAME.search(part):
+                    self._file_names.add(part)
+                self.add(part, source)
+
+    def _mask_values(self, text: str, sources: Iterable[Source]) -> str:
+        for secret in sorted(self._secrets(sources), key=lambda secret: -len(secret.value)):
+            text = secret.mask(text)
+        return text
+
+    def _secrets(self, sources: Iterable[Source]) -> list["_Secret"]:
         with self._lock:
-            return [secret for source in sources for secret in self._known[source].values()]
+            return [secret for source in sources for secret in self._values[source].values()]
 
     def _scrub_one(self, error: BaseException) -> None:
         if isinstance(error, RestConnectorError):
             error.redact(self.text)
         error.args = tuple(self.text(a) if isinstance(a, str) else a for a in error.args)
-        facts = vars(error)
-        if "__notes__" in facts:
-            facts["__notes__"] = [self.text(note) for note in facts["__notes__"]]
-
-    def _is_sensitive(self, name: str) -> bool:
-        name = unquote_plus(name)
-        return name.lower() in self._names or is_sensitive(name)
-
-    def _is_credential(self, name: str) -> bool:
-        return name.lower() in self._names or names_credential(name)
+        if hasattr(error, "__notes__"):
+            error.__notes__ = [self.text(note) for note in error.__notes__]
 
 
 class _Secret:
@@ -186,7 +184,7 @@ class _Secret:
         # No encoding alters letters and digits, so most texts are ruled out without a pattern.
         self._anchor: str = max(re.findall("[A-Za-z0-9]+", value), key=len, default="")
 
-    def masked(self, text: str) -> str:
+    def mask(self, text: str) -> str:
         return self._anywhere.sub(MASK, text) if self._anchor in text else text
 
     def is_in(self, text: str) -> bool:
@@ -198,16 +196,21 @@ class _Secret:
     def _anywhere(self) -> re.Pattern[str]:
         wordlike = self.value.isalpha() and self.value.islower() and len(self.value) <= 12
         if self._distinct and not wordlike:
-            return re.compile(self._spellings)
-        return re.compile(rf"(?:(?<!\w)|(?<=%[0-9A-F]{{2}})){self._spellings}(?!\w)")
+            return re.compile(self._encodings)
+        return re.compile(rf"(?:(?<!\w)|(?<=%[0-9A-F]{{2}})){self._encodings}(?!\w)")
 
     @functools.cached_property
     def _as_value(self) -> re.Pattern[str]:
-        return re.compile(rf'(?:^|(?<=[=">])){self._spellings}(?=$|[&"<])')
+        return re.compile(rf'(?:^|(?<=[=">])){self._encodings}(?=$|[&"<])')
 
     @property
-    def _spellings(self) -> str:
-        return "".join(map(_spellings_of, self.value))
+    def _encodings(self) -> str:
+        return "".join(map(_encodings_of, self.value))
+
+
+def _mask_only(source: Source) -> Source:
+    """The source for a value that is to be masked without becoming known."""
+    return "detected" if source == "settings" else "request"
 
 
 def _parts_of(name: str, value: str) -> list[str]:
@@ -219,11 +222,11 @@ def _parts_of(name: str, value: str) -> list[str]:
                 user, _, password = base64.b64decode(parts[0]).decode().partition(":")
                 parts.append(password or user)
         return parts
-    crumbs = value.split(";") if name.lower() == "cookie" else []
-    return [value, *(crumb.partition("=")[2] for crumb in crumbs)]
+    cookies = value.split(";") if name.lower() == "cookie" else []
+    return [value, *(cookie.partition("=")[2] for cookie in cookies)]
 
 
-def _spellings_of(character: str) -> str:
+def _encodings_of(character: str) -> str:
     """A pattern for one character: as it is, percent-encoded, or escaped for JSON or HTML."""
     if character.isascii() and character.isalnum():
         return character
@@ -245,10 +248,3 @@ def _spellings_of(character: str) -> str:
 
 def _utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
-
-
-def _hidden(found: re.Match[str], hide: bool) -> str:
-    if not hide:
-        return found[0]
-    whole = found.string
-    return whole[found.start() : found.start(2)] + MASK + whole[found.end(2) : found.end()]

@@ -51,6 +51,10 @@ FORM = POST | {"request_format": "form"}
         ("--request=post --data '<a/>'", POST | {"request_format": "xml", "body": "<a/>"}),
         ("""-F a=1 --form 'b="x;y"' -H 'Content-Type: multipart/form-data'""",
          POST | {"request_format": "multipart", "body": {"a": "1", "b": "x;y"}}),
+        ("-x socks5h://proxy.example", {"proxy": "socks5h://proxy.example:1080"}),
+        ("--socks4 proxy.example:9", {"proxy": "socks4://proxy.example:9"}),
+        ("--socks5 proxy.example -U a:b", {"proxy": "socks5://a:b@proxy.example:1080"}),
+        ("--socks5-hostname proxy.example:9", {"proxy": "socks5h://proxy.example:9"}),
         ("-X DELETE", {"method": "DELETE"}),
         ("-k -m 5 --retry 2 -A me/1 -b a=1 -b b=2 -H 'Accept-Encoding: br' -H 'Accept:'",
          {"verify_tls": False, "timeout": "5", "max_retries": "2",
@@ -77,7 +81,7 @@ def test_options_become_fields(options, fields):
          POST | {"query_params": {"a": "1", "b": "$"}, "body": '{"a":"$b"}'}),
     ],
 )  # fmt: skip
-def test_addresses(line, fields):
+def test_urls(line, fields):
     assert from_curl(line).fields == {"base_url": URL} | fields
 
 
@@ -97,7 +101,7 @@ def test_addresses(line, fields):
         ("-F doc=@private-value", "--form doc"),
         ("-X GET -d private-value", "body"),
         ("-E c.pem:private-value", "passphrase"),
-        ("-x socks5://private-value", "--proxy"),
+        ("-x gopher://private-value", "--proxy"),
         ("-H 'If-None-Match: private-value'", "If-None-Match"),
         ("-H 'Authorization: Bearer <YOUR-TOKEN>'", "stand-in"),
         ("-H 'X-Api-Key: YOUR_API_KEY'", "stand-in"),

@@ -45,9 +45,9 @@ def run_in_shell(line):
     made = []
 
     @connection_command()
-    @click.argument("address")
-    def command(address, flags):
-        made.append(connection_from(address, flags))
+    @click.argument("url")
+    def command(url, flags):
+        made.append(connection_from(url, flags))
 
     script = line.replace("rest-connector read", r"printf '%s\0'", 1)
     printed = subprocess.run([shutil.which("bash"), "-c", script], capture_output=True, check=True)

@@ -84,7 +84,7 @@ def test_any_header_gives_a_plain_name(start, rest):
         ("/{{secret}}", PDF, "download.pdf"),
     ],
 )
-def test_the_name_from_the_address(serve, tmp_path, path, label, name):
+def test_the_name_from_the_url(serve, tmp_path, path, label, name):
     fields = {"resource_path": path, "auth": "bearer", "secret": "zq7Hunter2zq"}
     assert serve(Answer(b"x", label)).connection(**fields).download(tmp_path) == tmp_path / name
 
@@ -126,7 +126,7 @@ def test_downloads_at_once_each_get_a_name(serve, tmp_path, monkeypatch, hard_li
 
 
 @pytest.mark.parametrize(
-    ("answer", "error"),
+    ("response", "error"),
     [
         (Answer("no", status=500), RequestError),
         (Answer("accepted by success_codes", status=404), RequestError),
@@ -137,9 +137,9 @@ def test_downloads_at_once_each_get_a_name(serve, tmp_path, monkeypatch, hard_li
         (Answer("<!DOCTYPE html><title>Sign in</title>", "text/html"), ParseError),
     ],
 )
-def test_a_failure_changes_nothing(serve, tmp_path, answer, error):
+def test_a_failure_changes_nothing(serve, tmp_path, response, error):
     (old := tmp_path / "a.pdf").write_text("old")
-    connection = serve(lambda call: answer).connection(success_codes="2xx;404", max_retries=1)
+    connection = serve(lambda call: response).connection(success_codes="2xx;404", max_retries=1)
     for path in (old, tmp_path / "new" / "a.pdf"):
         with pytest.raises(error):
             connection.download(path)
@@ -171,27 +171,27 @@ def test_an_export_by_post_is_waited_for(serve, tmp_path):
 
 
 def test_a_file_is_compressed_if_its_name_says_so(serve, tmp_path):
-    answer = Answer(gzip.compress(b"a,b"), "text/csv", headers={"Content-Encoding": "gzip"})
-    connection = serve(answer).connection()
+    response = Answer(gzip.compress(b"a,b"), "text/csv", headers={"Content-Encoding": "gzip"})
+    connection = serve(response).connection()
     assert connection.download(tmp_path / "a.csv").read_bytes() == b"a,b"
     assert gzip.decompress(connection.download(tmp_path / "a.csv.gz").read_bytes()) == b"a,b"
     assert everything_in(tmp_path) == ["a.csv", "a.csv.gz"]
 
 
 def test_a_large_file_is_streamed_without_a_limit(serve, tmp_path):
-    size, seen = 24 * 2**20, []
+    size, reports = 24 * 2**20, []
     connection = serve(Answer(bytes(size), PDF)).connection(max_response_bytes=1000)
     connection.request("HEAD")
     tracemalloc.start()
     try:
-        saved = connection.download(tmp_path, progress=seen.append)
+        saved = connection.download(tmp_path, progress=reports.append)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert saved.stat().st_size == size
     assert peak < size / 4
-    assert len(seen) > 1
-    assert seen[-1] == Progress(size, size, "bytes")
+    assert len(reports) > 1
+    assert reports[-1] == Progress(size, size, "bytes")
 
 
 def test_a_kill_halfway_leaves_no_file_under_the_name(serve, tmp_path):

@@ -42,7 +42,7 @@ def test_the_response(serve):
 
 
 @pytest.mark.parametrize(
-    ("answer", "body"),
+    ("response", "body"),
     [
         (Answer("<a id='1'><b>x</b></a>", XML), {"@id": "1", "b": "x"}),
         (Answer("a,b\n007,x\n", CSV), [{"a": "007", "b": "x"}]),
@@ -55,8 +55,16 @@ def test_the_response(serve):
         (Answer(status=204), None),
     ],
 )
-def test_the_body_by_its_type(serve, answer, body):
-    assert serve(answer).connection().request().body == body
+def test_the_body_by_its_type(serve, response, body):
+    assert serve(response).connection().request().body == body
+
+
+def test_a_broken_body_names_its_request_and_start(serve):
+    server = serve(Answer('{"token": "abcdefgh1", '))
+    with pytest.raises(ParseError) as caught:
+        server.connection().request().get("a")
+    assert caught.value.places == [f"GET {server.url}/items"]
+    assert caught.value.excerpt == repr('{"token": "***", ')
 
 
 def test_paths_into_xml(serve):
@@ -67,7 +75,7 @@ def test_paths_into_xml(serve):
 def test_a_broken_body_raises_when_it_is_used(serve):
     server = serve(Answer(f'{{"echo": "{SECRET}'))
     response = server.connection(auth="bearer", secret=SECRET).request()
-    with pytest.raises(ParseError, match=r"GET http.*/items.*echo") as caught:
+    with pytest.raises(ParseError, match=r"(?s)GET http.*/items.*echo") as caught:
         response.get("echo")
     assert SECRET not in str(caught.value)
 
@@ -89,7 +97,7 @@ def test_any_method(serve, method):
         ("//elsewhere.example/x", None, "/api/elsewhere.example/x?v=1&w=2"),
     ],
 )
-def test_the_address(serve, path, params, target):
+def test_the_url(serve, path, params, target):
     server = serve({})
     fields = {
         "base_url": f"{server.url}/api",
