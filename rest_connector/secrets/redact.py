@@ -30,6 +30,7 @@ from rest_connector.errors import RestConnectorError
 from rest_connector.secrets import format_1
 from rest_connector.secrets.detect import Purpose, credentials_in, holds_credential, is_certain_name
 from rest_connector.secrets.detect import is_sensitive as is_sensitive
+from rest_connector.secrets.detect import named_values as named_values
 from rest_connector.secrets.format_1 import names_credential as names_credential
 
 MASK = "***"
@@ -91,7 +92,8 @@ class Redactor:
 
     def text(self, text: str, purpose: Purpose = Purpose.MESSAGE) -> str:
         text = self._mask_values(text, _MASKED)
-        parts, at = [], 0
+        parts: list[str] = []
+        at = 0
         for found in credentials_in(text, purpose=purpose, own_names=self._names):
             parts += text[at : found.start], MASK
             at = found.end
