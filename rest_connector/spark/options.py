@@ -12,6 +12,7 @@ from rest_connector.config.secret_fields import from_json
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest, printable
+from rest_connector.params import parse_field
 
 _COUNT = number(1, whole=True).parse
 # How a mapping or list begins, in JSON or in a Python value as PySpark prints it.
@@ -68,9 +69,7 @@ class SparkOptions:
                 elif name not in known:
                     problems[name] = _unknown_option(name, known)
                 elif text.strip():
-                    own[name] = known[name](_parse_option(name, text, texts))
-            except ValueError as problem:
-                problems[name] = ConfigError.of_field(name, str(problem))
+                    own[name] = parse_field(name, known[name], _parse_option(name, text, texts))
             except ConfigError as problem:
                 problems[name] = problem
         if problems:

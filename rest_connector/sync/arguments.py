@@ -1,6 +1,7 @@
 """The arguments of a sync, checked before anything is opened or sent."""
 
 import dataclasses
+import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ from rest_connector.config import Settings
 from rest_connector.errors import ConfigError
 from rest_connector.http import Session
 from rest_connector.messages import listed, nearest
-from rest_connector.params import Pairs, override_params
+from rest_connector.params import Pairs, override_params, parse_field
 from rest_connector.read import ReadArguments, Reader
 from rest_connector.read.paginators import paginator_for
 from rest_connector.secrets.redact import MASK, names_credential
@@ -53,12 +54,8 @@ class SyncJob:
         self._session, self._settings = session, settings
         self._arguments: ReadArguments = {**arguments, "params": None}
         self._param = _parse_name("incremental_param", incremental_param)
-        try:
-            self._params = override_params(
-                settings.endpoint.query_params, arguments.get("params") or ()
-            )
-        except ValueError as problem:
-            raise ConfigError.of_field("params", str(problem)) from None
+        override = functools.partial(override_params, settings.endpoint.query_params)
+        self._params = parse_field("params", override, arguments.get("params") or ())
         self._check_incremental()
         reader = self.reader(
             (self.start or Watermark("2000-01-01T00:00:00Z")) if self.field else None
@@ -82,9 +79,7 @@ class SyncJob:
         if watermark is not None and self._param:
             params = override_params(params, {self._param: "{{mark}}"})
         elif watermark is None and self.field:
-            params = tuple(
-                pair for pair in params if not _ONLY_PLACEHOLDER.fullmatch(pair[1] or "")
-            )
+            params = tuple(p for p in params if not _ONLY_PLACEHOLDER.fullmatch(p[1] or ""))
             if self._has_placeholder(params):
                 raise ConfigError(
                     "There is no watermark yet to fill {{mark}}.", hint="Pass `start`."

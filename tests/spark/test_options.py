@@ -63,6 +63,13 @@ def test_a_misspelt_option_has_a_hint(hub, serve):
     assert list(caught.value.problems) == ["partitons"]
 
 
+def test_a_misspelt_choice_has_a_hint(hub, serve):
+    with pytest.raises(ConfigError) as caught:
+        Loaded(hub, serve([]), N, other_columns="ignor")
+    assert str(caught.value) == "other_columns must be fail or ignore. Did you mean ignore?"
+    assert caught.value.hint == "Did you mean ignore?"
+
+
 def test_a_saved_connection_takes_changes(hub, serve, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
