@@ -11,6 +11,7 @@ from rest_connector.secrets import format_1
 from rest_connector.secrets.redact import Redactor
 from tests.loopback import Answer
 
+URL = "https://a.example"
 VALUE = "Zq7marked9Value4With2Digits"
 CREDENTIAL_NAMES = [
     "jwt",
@@ -46,27 +47,26 @@ def echo(call):
     return Answer(f"saw {' '.join(call.params.values())}", "text/plain", 400)
 
 
-def texts_that_show(name, value):
-    fields = {"base_url": "https://a.example", "query_params": {name: value}}
+def reprs_with(name, value):
     bodies = [{name: value}, json.dumps({name: value}), f"a=1&{name}={value}"]
-    posts = [Connection(base_url="https://a.example", method="POST", body=b) for b in bodies]
-    imported = from_curl(f"curl 'https://a.example?{name}={value}'").fields
-    imported.pop("secret", None)
-    return [*map(repr, [Connection(**fields), *posts, imported]), python_snippet(fields)]
+    places = [{"query_params": {name: value}}, *({"method": "POST", "body": b} for b in bodies)]
+    return [repr(Connection(base_url=URL, **fields)) for fields in places]
 
 
 @pytest.mark.parametrize("name", CREDENTIAL_NAMES)
 def test_a_credential_is_hidden_everywhere(serve, name):
     error = error_for(serve, echo, **{name: VALUE})
     assert f"{name}=***" in error and "saw ***" in error
-    assert [text for text in texts_that_show(name, VALUE) if VALUE in text] == []
+    assert [text for text in reprs_with(name, VALUE) if VALUE in text] == []
+    assert VALUE not in python_snippet({"base_url": URL, "query_params": {name: VALUE}})
+    assert from_curl(f"curl {URL}?{name}={VALUE}").fields["secret"] == VALUE
 
 
 @pytest.mark.parametrize(("name", "value"), ORDINARY)
-def test_an_ordinary_value_is_shown_everywhere(serve, name, value):
+def test_an_ordinary_value_is_not_masked(serve, name, value):
     error = error_for(serve, echo, **{name: value})
     assert f"{name}={value}" in error and f"saw {value}" in error
-    assert [text for text in texts_that_show(name, value) if value not in text] == []
+    assert [text for text in reprs_with(name, value) if value not in text] == []
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_servers_explanation_stays_readable(serve, said):
 )
 def test_a_long_repetitive_body_is_masked_to_its_end(unit):
     body = f'{unit * 2000}\n<a>"</a> <token>{VALUE}</token>'
-    assert VALUE not in repr(Connection(base_url="https://a.example", method="POST", body=body))
+    assert VALUE not in repr(Connection(base_url=URL, method="POST", body=body))
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,14 @@ from rest_connector.config.fields import (
     NetworkFields,
     OAuthFields,
 )
+from rest_connector.config.secret_fields import hide
 from rest_connector.config.validation import Settings
-from rest_connector.secrets.detect import Purpose, holds_credential, named_values
+from rest_connector.secrets.detect import (
+    Purpose,
+    has_credential_shape,
+    holds_credential,
+    named_values,
+)
 from rest_connector.secrets.redact import MASK, Redactor
 
 _URL_FIELDS = ("base_url", "resource_path", "token_url", "proxy")
@@ -42,6 +48,17 @@ def redactor_for(
             if holds_credential(name, value, Purpose.SHOW):
                 redactor.add(value)
     return redactor
+
+
+def add_saved_secrets(settings: Settings, redactor: Redactor) -> set[str]:
+    """Tells `redactor` all that a save would keep out of its file, and returns those values."""
+    secrets = hide(settings.plain())[1]
+    for slot, value in secrets.items():
+        name = slot.partition(".")[2]
+        is_masked = holds_credential(name, value, Purpose.SHOW) or has_credential_shape(value)
+        is_ordinary = holds_credential(name, value, Purpose.SAVE) and not is_masked
+        redactor.add(value, "format 1" if is_ordinary else "settings")
+    return set(secrets.values())
 
 
 def basic_authorization(user: str, password: str, redactor: Redactor) -> str:
@@ -72,7 +89,7 @@ def masked_fields(settings: Settings, more_secrets: Iterable[str] = ()) -> dict[
     """The given fields as plain data, with every credential shown as ***."""
     auth = settings.auth
     redactor = redactor_for(settings.endpoint, auth, settings.oauth, settings.network)
-    for secret in more_secrets:
+    for secret in set(more_secrets) - add_saved_secrets(settings, redactor):
         redactor.add(secret)
     shown = settings.plain()
     for name, value in shown.items():

@@ -11,6 +11,9 @@ something else:
 | SAVE    | makes a keyring necessary | any syntax counts, but no value with a {{placeholder}}   |
 | SHOW    | hides a field in a `repr` | also a loose `name = value`, and text by a placeholder   |
 
+The digests in sync state leave out what a save hides, so finding more or less for SAVE changes
+stored data.
+
 A value is scanned only after a name that may be a credential's, which keeps long texts fast.
 """
 
@@ -27,10 +30,10 @@ from xml.sax.saxutils import escape
 from rest_connector.templates.placeholders import PLACEHOLDER
 
 
-class Purpose(enum.IntEnum):
-    MESSAGE = 1
-    SAVE = 2
-    SHOW = 3
+class Purpose(enum.Flag):
+    MESSAGE = enum.auto()
+    SAVE = enum.auto()
+    SHOW = enum.auto()
 
 
 # Stands in a saved field for a credential that is in the keyring.
@@ -56,9 +59,13 @@ _ANY_CREDENTIAL_NAME = re.compile(
 )
 # These describe a credential, or hold a position in a list.
 _ABOUT_A_CREDENTIAL = re.compile(
-    r".* (type|method|mode|version|format|scheme|ttl|expiry|expires|count|length|status)|"
-    r"((next )?page|paging|pagination|next|continuation|resumption|cursor|delta|sync|skip) ?token|"
-    r"(max|min|total)( \w+)? tokens|(x )?idempotency key|(start|end|after|last) ?key"
+    r".* (type|method|mode|version|format|scheme|ttl|expiry|expires|count|length)|"
+    r"((next )?page|next|continuation|pagination|resumption|delta|skip) ?token|"
+    r"(max|min|total)( \w+)? tokens|(x )?idempotency key"
+)
+# Ordinary too, so never masked, but a save still hides them. The same goes for an issue's key.
+_HIDDEN_ONLY_BY_SAVE = re.compile(
+    r".* status|(paging|cursor|sync) ?token|(start|end|after|last) ?key"
 )
 # A key of this kind names a field or a record, so long as its value reads as a name.
 _NAMING_KEY = re.compile(
@@ -95,7 +102,7 @@ _SHORTEST_KNOWN = 6
 _SHORTEST_IN_A_MESSAGE = 8
 
 # Pairs in text.
-_NAME = r"(?<![\w.%$\[\]-])(?P<name>[\w.%$\[\]-]{1,100}+)"
+_NAME = r"(?<![\w.%\[\]-])(?P<name>[\w.%\[\]-]{1,100}+)"
 _JSON_NAME = r'"(?P<name>(?:[^"\\\n]|\\.){1,100}+)"\s*:\s*'
 _JSON_STRING = r'"(?P<value>(?:[^"\\]|\\.)*+)(?:"|\\?\Z)'
 _QUOTED = r"(?P<quote>\\?['\"])(?P<value>.*?)(?:(?<!\\)(?P=quote)|\Z)"
@@ -104,21 +111,23 @@ _XML_TEXT = (
     r"(?P<value><!\[CDATA\[(?:(?!<!\[CDATA\[).)*?\]\]>|(?>[^<]*[^<\s]))\s*</"
 )
 _XML_NAME_ATTRIBUTE = r"\s(?:name|key)=['\"](?P<name>[^'\"]{1,100})['\"]"
-_IN_URL = rf"[?&]{_NAME}="
+_IN_URL = r"[?&](?P<name>[\w.%$\[\]-]{1,100}+)="
 _HALF_ESCAPE = re.compile(r"(?<!\\)(\\\\)*\\(u[0-9a-f]{0,3})?\Z")
 _PATH_PAIR = re.compile(r"(?<![^/])(?=(?P<name>[\w-]+)/(?P<value>(?=[^/]*\d)[^/]{6,}|[^/]{16,}))")
-# For each purpose, the syntaxes that it adds to those above it: a name, and the value after it.
+# Each syntax is a name and the value after it, under the purposes that it counts for.
 _SYNTAXES = {
-    Purpose.MESSAGE: [
+    Purpose.MESSAGE | Purpose.SHOW: [
         (_IN_URL, r"(?P<value>[^&\s\"<>#]*[^&\s\"<>#.,:;)'\\])"),
+        (r"<(?P<name>[\w.-]{1,100}+):[\w.-]++", _XML_TEXT),
+    ],
+    Purpose.MESSAGE | Purpose.SAVE | Purpose.SHOW: [
         (_JSON_NAME, _JSON_STRING),
         (r'"(?:name|key)"\s*:\s*"(?P<name>[^"]{1,100})"\s*,\s*"value"\s*:\s*', _JSON_STRING),
         (r"<(?:[\w.-]++:)?(?P<name>[\w.-]{1,100}+)", _XML_TEXT),
-        (r"<(?P<name>[\w.-]{1,100}+):[\w.-]++", _XML_TEXT),
         (_XML_NAME_ATTRIBUTE, r"[^<>]{0,1000}+(?<!/)>(?P<value>[^<]++)</"),
         (_XML_NAME_ATTRIBUTE, rf"\s+value={_QUOTED}"),
     ],
-    Purpose.SAVE: [
+    Purpose.SAVE | Purpose.SHOW: [
         (r'\[\s*"(?P<name>[\w.\[\]-]{1,100})"\s*,\s*', rf"{_JSON_STRING}\s*\]"),
         # An attribute or a GraphQL argument, which may itself stand in a JSON string.
         (rf"{_NAME}\\?['\"]?\s*[:=]\s*", _QUOTED),
@@ -131,8 +140,8 @@ _SYNTAXES = {
     Purpose.SHOW: [(rf"{_NAME}\s*=\s*", r"(?P<value>[^&\n\"][^&\n]*)")],
 }
 _PAIRS = [
-    (purpose, re.compile(name), re.compile(value, re.S))
-    for purpose, syntaxes in _SYNTAXES.items()
+    (purposes, re.compile(name), re.compile(value, re.S))
+    for purposes, syntaxes in _SYNTAXES.items()
     for name, value in syntaxes
 ]
 
@@ -162,7 +171,7 @@ def holds_credential(name: str, value: str, purpose: Purpose = Purpose.SAVE) -> 
     """Whether a header, parameter or key of this name, with this value, is to be kept secret."""
     if not _is_sensitive_name(name) or value.strip().lower() in ("", "true", "false", "null"):
         return False
-    if _only_refers(value, purpose) or (name.lower() == "key" and _ISSUE_KEY.fullmatch(value)):
+    if _only_refers(value, purpose):
         return False
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     phrase = " ".join(words)
@@ -174,6 +183,9 @@ def holds_credential(name: str, value: str, purpose: Purpose = Purpose.SAVE) -> 
             return True
         return purpose != Purpose.SAVE and _CREDENTIAL_PART.search(name) is not None
     if _ABOUT_A_CREDENTIAL.fullmatch(phrase):
+        return False
+    is_issue_key = phrase == "key" and _ISSUE_KEY.fullmatch(value)
+    if purpose != Purpose.SAVE and (is_issue_key or _HIDDEN_ONLY_BY_SAVE.fullmatch(phrase)):
         return False
     if _NAMING_KEY.fullmatch(phrase) and _READS_AS_A_NAME.fullmatch(value):
         words = [re.sub("keys?$", "", word) for word in words]
@@ -216,7 +228,7 @@ def credentials_in(
     if own_names or is_sensitive(text):
         candidates += _find_pairs(text, purpose, own_names)
         candidates += _find_in_path(text) if path else ()
-        candidates += _find_json_values(text) if purpose >= Purpose.SAVE else ()
+        candidates += _find_json_values(text, purpose) if purpose != Purpose.MESSAGE else ()
     candidates += _find_by_value(text, known, purpose)
     if is_json:
         candidates = list(_clip_to_json_values(text, candidates))
@@ -268,10 +280,10 @@ def _is_explanation(name: str, value: str) -> bool:
 
 
 def _find_pairs(text: str, purpose: Purpose, own_names: Container[str]) -> Iterator[Found]:
-    for first_purpose, name_pattern, value_pattern in _PAIRS:
+    for purposes, name_pattern, value_pattern in _PAIRS:
         in_url, covered = name_pattern.pattern == _IN_URL, 0
-        for head in name_pattern.finditer(text) if first_purpose <= purpose else ():
-            name = unquote_plus(head["name"])
+        for head in name_pattern.finditer(text) if purpose in purposes else ():
+            name = unquote_plus(head["name"]) if in_url else head["name"]
             is_own = name.lower() in own_names
             if head.end() < covered or not (is_own or _is_sensitive_name(name)):
                 continue
@@ -294,7 +306,7 @@ def _find_in_path(path: str) -> Iterator[Found]:
             yield Found(*pair.span("value"), name)
 
 
-def _find_json_values(text: str) -> Iterator[Found]:
+def _find_json_values(text: str, purpose: Purpose) -> Iterator[Found]:
     """Numbers, lists and objects under a credential's name."""
     decoder = json.JSONDecoder(strict=False)
     for head in re.finditer(_JSON_NAME, text):
@@ -305,7 +317,7 @@ def _find_json_values(text: str) -> Iterator[Found]:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             continue
-        if value not in ([], {}) and holds_credential(name, text[start:end]):
+        if value not in ([], {}) and holds_credential(name, text[start:end], purpose):
             yield Found(start, end, name, whole_json=True)
 
 

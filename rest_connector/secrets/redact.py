@@ -85,10 +85,9 @@ class Redactor:
             elif value:
                 self.add_named(format_1.pairs_in(value), source)
                 for found in credentials_in(value):
-                    if not found.whole_json:
-                        self._add_parts(
-                            found.name, value[found.start : found.end], _mask_only(source)
-                        )
+                    part = value[found.start : found.end]
+                    if not found.whole_json and self.hides(found.name, part):
+                        self._add_parts(found.name, part, _mask_only(source))
 
     def text(self, text: str, purpose: Purpose = Purpose.MESSAGE) -> str:
         text = self._mask_values(text, _MASKED)
