@@ -258,7 +258,7 @@ class Connection:
     def __repr__(self) -> str:
         from rest_connector.config.masked import masked_fields
 
-        fields = masked_fields(self._settings, _secrets(self._settings).values())
+        fields = masked_fields(self._settings)
         shown = (f"{name}={value!r}" for name, value in fields.items())
         return f"Connection({', '.join(shown)})"
 

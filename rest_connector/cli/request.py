@@ -24,7 +24,8 @@ from rest_connector.config import FIELDS
 from rest_connector.config.secret_fields import as_json
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.messages import counted, printable
-from rest_connector.secrets.redact import MASK, names_credential
+from rest_connector.secrets.detect import Purpose, holds_credential
+from rest_connector.secrets.redact import MASK
 from rest_connector.templates.placeholders import names_in
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ def _build_body(
 def _print_head(response: Response) -> None:
     lines = [f"{response.status_code} {response.reason}"]
     for name, value in response.headers.items():
-        hidden = names_credential(name) and "authenticate" not in name.lower()
+        hidden = holds_credential(name, value, Purpose.SHOW) and "authenticate" not in name.lower()
         lines.append(f"{name}: {MASK if hidden else value}")
     click.echo("\n".join(map(printable, lines)) + "\n")
 

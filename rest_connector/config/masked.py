@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -50,15 +50,14 @@ def redactor_for(
     return redactor
 
 
-def add_saved_secrets(settings: Settings, redactor: Redactor) -> set[str]:
-    """Tells `redactor` all that a save would keep out of its file, and returns those values."""
+def add_saved_secrets(settings: Settings, redactor: Redactor) -> None:
+    """Tells `redactor` all that a save would keep out of its file."""
     secrets = hide(settings.plain())[1]
     for slot, value in secrets.items():
         name = slot.partition(".")[2]
         is_masked = holds_credential(name, value, Purpose.SHOW) or has_credential_shape(value)
         is_ordinary = holds_credential(name, value, Purpose.SAVE) and not is_masked
         redactor.add(value, "format 1" if is_ordinary else "settings")
-    return set(secrets.values())
 
 
 def basic_authorization(user: str, password: str, redactor: Redactor) -> str:
@@ -85,12 +84,11 @@ def shown_reference(field: str, value: str) -> str:
     return value if is_name else MASK
 
 
-def masked_fields(settings: Settings, more_secrets: Iterable[str] = ()) -> dict[str, Any]:
+def masked_fields(settings: Settings) -> dict[str, Any]:
     """The given fields as plain data, with every credential shown as ***."""
     auth = settings.auth
     redactor = redactor_for(settings.endpoint, auth, settings.oauth, settings.network)
-    for secret in set(more_secrets) - add_saved_secrets(settings, redactor):
-        redactor.add(secret)
+    add_saved_secrets(settings, redactor)
     shown = settings.plain()
     for name, value in shown.items():
         if FIELDS[name].secret or (isinstance(value, str) and "PRIVATE KEY-----" in value):

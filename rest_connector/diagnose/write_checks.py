@@ -12,7 +12,7 @@ from rest_connector.errors import AuthError, RestConnectorError
 from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import counted
-from rest_connector.secrets.redact import names_credential
+from rest_connector.secrets.format_1 import names_credential
 from rest_connector.templates.placeholders import PLACEHOLDER, names_in
 from rest_connector.write import WriteResult
 

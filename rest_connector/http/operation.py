@@ -17,7 +17,7 @@ from rest_connector.http.middleware import Middleware
 from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.polling import await_result
 from rest_connector.http.workers import Workers
-from rest_connector.secrets.redact import is_sensitive
+from rest_connector.secrets.detect import is_sensitive
 from rest_connector.urls import params_of
 
 if TYPE_CHECKING:

@@ -5,8 +5,7 @@ import os
 from dataclasses import replace
 
 from rest_connector.config import Settings
-from rest_connector.config.masked import redactor_for
-from rest_connector.config.secret_fields import hide
+from rest_connector.config.masked import add_saved_secrets, redactor_for
 from rest_connector.errors import ConfigError
 from rest_connector.http.auth.base import AuthContext
 from rest_connector.http.auth.modes import create_auth
@@ -17,7 +16,7 @@ from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.operation import Operation
 from rest_connector.http.rate_limit import RateWindow, Throttle, window_for
 from rest_connector.http.transport import Transport
-from rest_connector.secrets.redact import named_values
+from rest_connector.secrets.detect import named_values
 from rest_connector.urls import origin
 
 
@@ -45,8 +44,7 @@ class Session:
         self.redactor.add_named([*endpoint.headers, *endpoint.query_params])
         self.redactor.add_named(named_values(endpoint.body))
         # Whatever a save would keep out of its file stays out of messages too.
-        for secret in hide(settings.plain())[1].values():
-            self.redactor.add(secret)
+        add_saved_secrets(settings, self.redactor)
 
     def secret(self) -> str:
         """Raises ConfigError if none is set, or its variable or file is missing."""

@@ -7,7 +7,7 @@ A known secret is kept out of redirects and stored state, so a page token must n
 | Source   | Holds                                                        | Masked | Known |
 |----------|--------------------------------------------------------------|--------|-------|
 | settings | The connection's secrets                                     | yes    | yes   |
-| sign-in  | Tokens and signatures that authentication obtains            | yes    | yes   |
+| auth     | Tokens and signatures that authentication obtains            | yes    | yes   |
 | certain  | A request's values under names such as `password`            | yes    | yes   |
 | request  | A request's other credentials                                | yes    | no    |
 | detected | Settings that `detect` takes for credentials, `format_1` not | yes    | no    |
@@ -29,9 +29,6 @@ from urllib.parse import unquote_plus
 from rest_connector.errors import RestConnectorError
 from rest_connector.secrets import format_1
 from rest_connector.secrets.detect import Purpose, credentials_in, holds_credential, is_certain_name
-from rest_connector.secrets.detect import is_sensitive as is_sensitive
-from rest_connector.secrets.detect import named_values as named_values
-from rest_connector.secrets.format_1 import names_credential as names_credential
 
 MASK = "***"
 
@@ -43,11 +40,11 @@ _ESCAPED = {" ": r"\+", "\n": r"\\n", "\r": r"\\r", "\t": r"\\t", "'": "&apos;"}
 # Shorter values occur in ordinary text by chance, so they count only where they stand alone.
 _DISTINCT = 8
 
-Source = Literal["settings", "sign-in", "certain", "request", "detected", "format 1"]
-_MASKED: tuple[Source, ...] = ("settings", "sign-in", "certain", "request", "detected")
-_KNOWN: tuple[Source, ...] = ("settings", "sign-in", "certain", "format 1")
+Source = Literal["settings", "auth", "certain", "request", "detected", "format 1"]
+_MASKED: tuple[Source, ...] = ("settings", "auth", "certain", "request", "detected")
+_KNOWN: tuple[Source, ...] = ("settings", "auth", "certain", "format 1")
 # These sources keep bringing new values, so only the latest are kept.
-_MOST_KEPT = {"sign-in": 1000, "certain": 300, "request": 300}
+_MOST_KEPT = {"auth": 1000, "certain": 300, "request": 300}
 
 
 class Redactor:
@@ -144,7 +141,7 @@ class Redactor:
         if "{{" in value:
             return
         is_hidden = self.hides(name, value)
-        if not (name.lower() in self._names or names_credential(name)):
+        if not (name.lower() in self._names or format_1.names_credential(name)):
             if is_hidden:
                 self._add_parts(name, value, _mask_only(source))
         elif is_hidden or source != "request":

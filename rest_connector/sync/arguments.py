@@ -14,7 +14,8 @@ from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, override_params, parse_field
 from rest_connector.read import ReadArguments, Reader
 from rest_connector.read.paginators import paginator_for
-from rest_connector.secrets.redact import MASK, names_credential
+from rest_connector.secrets.format_1 import names_credential
+from rest_connector.secrets.redact import MASK
 from rest_connector.sync.state import digest
 from rest_connector.sync.watermark import Lookback, Watermark
 from rest_connector.table import Schema
@@ -136,7 +137,7 @@ class SyncJob:
             return [self._without_secrets(item) for item in value]
         redactor = self._session.redactor
         is_secret = isinstance(value, str) and redactor.holds_secret(value)
-        return redactor.text(value) if is_secret else value
+        return redactor.text_for_digest(value) if is_secret else value
 
     def _is_credential(self, name: str, value: str) -> bool:
         """A short `key=ABC` is more likely a filter than a credential."""

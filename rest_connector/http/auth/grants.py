@@ -93,7 +93,7 @@ class Grant:
             problem = "must be an RSA or EC private key without a passphrase"
             hint = "Give PEM text, a JWK, or a service account's JSON."
             raise ConfigError.of_field("secret", problem, hint) from None
-        self._redactor.add(assertion, "sign-in")
+        self._redactor.add(assertion, "auth")
         return assertion
 
 

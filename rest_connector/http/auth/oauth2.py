@@ -53,7 +53,7 @@ class OAuth2(Auth):
 
     def _request_token(self, exchange: Exchange) -> Token:
         refresh_token = self._rotation.token
-        self._redactor.add(refresh_token, "sign-in")
+        self._redactor.add(refresh_token, "auth")
         try:
             response = exchange(lambda: self._grant.request(refresh_token))
         except RequestError as error:
@@ -73,7 +73,7 @@ class OAuth2(Auth):
             fields = dict(parse_qsl(response.content.decode(errors="replace")))
         for name in ("access_token", "refresh_token", "id_token"):
             if isinstance(fields.get(name), str):
-                self._redactor.add(fields[name], "sign-in")
+                self._redactor.add(fields[name], "auth")
         value, rotated = fields.get("access_token"), fields.get("refresh_token")
         if response.status >= 300 or not isinstance(value, str) or not value.strip():
             raise self._refusal(response, str(fields.get("error")))

@@ -126,7 +126,7 @@ class _Resender:
         added = [pair for pair in (*headers.items(), *params_of(url)) if pair not in before]
         for name, value in added:
             if not any(word in name.lower() for word in _NOT_CREDENTIALS):
-                self._redactor.add_named([("credential", value)], "sign-in")
+                self._redactor.add_named([("credential", value)], "auth")
 
 
 class _Content(io.BytesIO):
