@@ -20,7 +20,6 @@ Where no response comes, the first row that fits decides:
 import http.client
 import io
 import math
-import re
 import ssl
 import time
 from collections.abc import Callable
@@ -32,6 +31,7 @@ from rest_connector.http.cancel import CancelToken
 from rest_connector.http.connect import Connector, shut_down
 from rest_connector.http.failures import Failure, StaleConnection, cancelled
 from rest_connector.http.keep_alive import KeepAlive, never_arrived
+from rest_connector.http.response_head import read_head
 from rest_connector.http.tls import refuses_client, tls_failure
 from rest_connector.urls import Origin
 
@@ -43,7 +43,6 @@ else:
 
 CURRENT: ContextVar["Exchange"] = ContextVar("exchange")
 
-_HEADER = re.compile(rb"([!-9;-~]+)[ \t]*:")
 # Up to this many bytes of a request are collected for one write.
 _WRITE_BUFFER = 64 * 1024
 
@@ -175,6 +174,10 @@ class _SocketReader(io.RawIOBase):
         # http.client closes the socket before it reads a last response. An open file delays that.
         self._file = sock.makefile("rb", buffering=0)
 
+    def makefile(self, mode: str) -> io.BufferedReader:
+        """Lets this stand in for the socket that http.client expects."""
+        return io.BufferedReader(self, 32 * 1024)
+
     def readable(self) -> bool:
         return True
 
@@ -187,63 +190,18 @@ class _SocketReader(io.RawIOBase):
         super().close()
 
 
-class _HeaderRepairer(io.BufferedReader):
-    """Tidies each header line for http.client.
-
-    It silently drops all headers after a malformed one, and misses `chunked` before a space.
-    """
-
-    _in_headers = False
-    _is_final = False
-    _headers_read = False
-
-    def readline(self, size: int | None = -1, /) -> bytes:
-        line = super().readline(size)
-        if self._headers_read:
-            return line
-        if not self._in_headers:
-            self._in_headers = True
-            self._is_final = not line.partition(b" ")[2].startswith(b"1")
-        elif line in (b"\r\n", b"\n", b""):
-            self._in_headers, self._headers_read = False, self._is_final
-        elif found := _HEADER.match(line):
-            tidy = found[1] + line[found.end() - 1 :]
-            return tidy.rstrip(b" \t\r\n") + b"\r\n" if len(line) != size else line
-        elif not line.startswith((b" ", b"\t")):
-            return b"Malformed: " + line
-        return line
-
-    def makefile(self, mode: str) -> "_HeaderRepairer":
-        """Lets this stand in for the socket that http.client expects."""
-        return self
-
-
 class _Response(http.client.HTTPResponse):
-    def __init__(self, sock: Any, *args: Any, **options: Any) -> None:
-        reader: Any = _HeaderRepairer(_SocketReader(sock, CURRENT.get()), 32 * 1024)
-        super().__init__(reader, *args, **options)
+    def __init__(self, sock: Any, debuglevel: int = 0, method: str | None = None) -> None:
+        self._exchange, self._request_method = CURRENT.get(), method
+        reader: Any = _SocketReader(sock, self._exchange)
+        super().__init__(reader, debuglevel, method)
 
     def begin(self) -> None:
-        exchange = CURRENT.get()
         try:
-            super().begin()
-            # http.client skips only 100, and would take 103 Early Hints for the response.
-            while 101 < self.status < 200:
-                self.headers = None  # type: ignore[assignment]
-                super().begin()
-            # It also takes a closed connection for the end of the headers.
-            if exchange.ended:
-                raise ConnectionResetError
+            read_head(self, self._request_method)
         except (OSError, http.client.HTTPException) as error:
-            raise exchange.failure(error) from None
-        # It waits for the chunks of a response that can have no body, such as a 204.
-        if self.chunked and self.length == 0:
-            self.chunked, self.will_close = False, True
-        # It reads "12, 12", which proxies make of a repeated header, as no length at all.
-        if self.length is None and not self.chunked:
-            declared = self.headers.get("content-length", "").partition(",")[0].strip()
-            self.length = int(declared) if re.fullmatch("[0-9]{1,18}", declared) else None
-        self.will_close = self.will_close or not exchange.fully_written
+            raise self._exchange.failure(error) from None
+        self.will_close = self.will_close or not self._exchange.fully_written
 
 
 class TrackedConnection(_Base):

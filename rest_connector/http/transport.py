@@ -3,12 +3,14 @@
 The adapter is called directly. A `requests.Session` would keep cookies, read .netrc and follow
 redirects with the credentials attached.
 
-    transport.py   chooses an adapter, and imports requests only for the first request
-    prepare.py     our request as requests' PreparedRequest
-    adapter.py     the HTTPAdapter, whose urllib3 pools use our connection class
-    exchange.py    that class: deadlines, cancelling, and whether the request left
-    connect.py     what its connect() does: DNS, TCP, any proxy, and TLS
-    body.py        reads, decompresses and stores the response's body
+    transport.py       chooses an adapter, and imports requests only for the first request
+    prepare.py         our request as requests' PreparedRequest
+    adapter.py         the HTTPAdapter, whose urllib3 pools use our connection class
+    exchange.py        that class: deadlines, cancelling, and whether the request left
+    keep_alive.py      whether an idle connection may be used again
+    connect.py         opens its socket, with proxies.py and tls.py
+    response_head.py   reads the status line and headers
+    body.py            reads and stores the body, with compression.py
 """
 
 import contextlib

@@ -197,6 +197,31 @@ def test_malformed_header_hides_none_after_it(serve):
     assert numbers(serve(in_turn(raw(head, TEXT), [{"n": 3}])).connection()) == [1, 2, 3]
 
 
+def test_old_forms_of_headers_are_read(serve):
+    head = b"HTTP/1.0 200\nLink: </more>;\n\t rel=next\n\n"
+    assert numbers(serve(in_turn(raw(head, TEXT), [{"n": 3}])).connection()) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "head",
+    [b"SSH-2.0-server\r\n", OK + b"X: 1\r\n" * 101, OK + b"X: " + b"1" * 70_000 + b"\r\n"],
+    ids=["not HTTP", "many headers", "long header"],
+)
+def test_unreadable_head_is_a_protocol_error(serve, head):
+    with pytest.raises(RequestError) as caught:
+        serve(lambda call: raw(head + b"\r\n")).connection(max_retries=0).read()
+    assert (caught.value.kind, caught.value.sent) == ("protocol", True)
+    assert "`base_url`" in caught.value.hint_template
+
+
+def test_closing_does_not_disturb_requests_under_way(serve):
+    api = serve({})
+    connection = api.connection(method="POST", concurrency=4, max_retries=0)
+    api.script = lambda call: connection.close() or {}
+    assert connection.write([{"n": n} for n in range(100)]).accepted == 100
+    assert sorted(call.json["n"] for call in api.calls) == list(range(100))
+
+
 def test_text_is_left_as_bytes(serve):
     body = "a\u2028é".encode()
     assert serve(Answer(body, "text/plain")).connection().request().content == body
