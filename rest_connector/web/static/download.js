@@ -55,7 +55,7 @@ export function askDownload(form, name, warn, apply) {
         apply(fields);
       };
       if (Object.keys(error.suggested ?? {}).length) {
-        fill(fix, suggestions("These settings would fix it", error.suggested, accept));
+        fill(fix, suggestions("Suggested settings", error.suggested, accept));
       }
       throw new Error(`No file was made. ${error.message}`);
     } finally {
