@@ -37,18 +37,16 @@ def command() -> None:
 @click.option("--json", "in_json", is_flag=True, help="Print JSON.")
 def list_(in_json: bool) -> None:
     """Lists the saved connections."""
-    rows = [
-        # Scripts know the URL by the key "address".
-        {"name": row["name"], "method": "?", "auth": "?", "address": row.pop("url", "?")} | row
-        for row in saved.summaries()
-    ]
+    columns = {"name": "", "method": "?", "auth": "?", "url": "?"}
+    rows = [columns | row for row in saved.summaries()]
     if in_json:
-        click.echo(json.dumps(rows, indent=2))
+        # Scripts know the URL by the key "address".
+        renamed = [{"address" if k == "url" else k: v for k, v in row.items()} for row in rows]
+        click.echo(json.dumps(renamed, indent=2))
     elif not rows:
         note("No connection is saved. Add one with: rest-connector connections add NAME URL")
     else:
-        lines = [["name", "method", "auth", "url"]]
-        lines += [[printable(row[key]) for key in (*lines[0][:3], "address")] for row in rows]
+        lines = [list(columns), *([printable(row[key]) for key in columns] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
             console().print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -291,6 +291,6 @@ def _read_variable(variable: str, flag: str) -> str:
 
 
 def _read_parents(path: str) -> Any:
-    from rest_connector.files.read import parents_in
+    from rest_connector.files.read import parents_from_file
 
-    return parents_in(path)
+    return parents_from_file(path)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from flask import Blueprint, Flask, Response, abort, request, send_from_directory
+from flask import Flask, Response, abort, request, send_from_directory
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from rest_connector import saved
@@ -38,8 +38,9 @@ def create_app(port: int, token: str, downloads: Downloads) -> Flask:
     app.add_url_rule("/", "asset", _asset)
     app.add_url_rule("/static/<name>", "asset", _asset)
     guard(app, port, token, public="asset")
-    for routes in (_editor_routes(), _connection_routes(), _download_routes(downloads)):
-        app.register_blueprint(routes, url_prefix="/api")
+    _add_editor_routes(app)
+    _add_connection_routes(app)
+    _add_download_routes(app, downloads)
     app.register_error_handler(Exception, _error_response)
     return app
 
@@ -48,10 +49,8 @@ def _asset(name: str = "index.html") -> Response:
     return send_from_directory(_ASSETS, name, mimetype=_TYPES.get(Path(name).suffix))
 
 
-def _editor_routes() -> Blueprint:
-    routes = Blueprint("editing", __name__)
-
-    @routes.get("/fields")
+def _add_editor_routes(app: Flask) -> None:
+    @app.get("/api/fields")
     def fields() -> Json:
         return form.declaration() | {
             "file": str(files()[0].path),  # Where a new connection would be saved.
@@ -60,78 +59,68 @@ def _editor_routes() -> Blueprint:
             "row_fields": PARSING_FIELDS,
         }
 
-    @routes.post("/curl")
+    @app.post("/api/curl")
     def curl() -> Json:
         return actions.import_curl(_payload(payloads.Curl).line)
 
-    @routes.post("/check")
+    @app.post("/api/check")
     def check() -> Json:
         return {"warnings": dict(Editor(_payload(payloads.Form)).draft.settings.warnings)}
 
-    @routes.post("/test")
+    @app.post("/api/test")
     def test() -> Json:
         return actions.run_test(Editor(_payload(payloads.Form)))
 
-    @routes.post("/dry-run")
+    @app.post("/api/dry-run")
     def dry_run() -> Json:
         return actions.dry_run(Editor(_payload(payloads.Form)))
 
-    @routes.post("/snippets")
+    @app.post("/api/snippets")
     def snippets() -> Json:
         return actions.to_code(Editor(_payload(payloads.Form)))
 
-    return routes
 
-
-def _connection_routes() -> Blueprint:
-    routes = Blueprint("connections", __name__)
-
-    @routes.get("/connections")
+def _add_connection_routes(app: Flask) -> None:
+    @app.get("/api/connections")
     def listing() -> Json:
         return {"connections": saved.summaries()}
 
-    @routes.post("/connections")
+    @app.post("/api/connections")
     def save() -> Json:
         call = _payload(payloads.Save)
         return _show(Editor(call).draft.save(call.name, call.revision))
 
-    @routes.get("/connections/<path:name>")
+    @app.get("/api/connections/<path:name>")
     def show(name: str) -> Json:
         return _show(name)
 
-    @routes.post("/connections/<name>/duplicate")
+    @app.post("/api/connections/<name>/duplicate")
     def duplicate(name: str) -> Json:
         return _show(saved.duplicate(name, _payload(payloads.Named).name).name)
 
-    @routes.delete("/connections/<path:name>")
+    @app.delete("/api/connections/<path:name>")
     def remove(name: str) -> Json:
         return {"file": str(saved.remove(name))}
 
-    return routes
 
-
-def _download_routes(downloads: Downloads) -> Blueprint:
-    routes = Blueprint("downloads", __name__)
-
-    @routes.post("/downloads")
+def _add_download_routes(app: Flask, downloads: Downloads) -> None:
+    @app.post("/api/downloads")
     def start() -> Json:
         call = _payload(payloads.Download)
         return {"id": downloads.start(Editor(call), call.format)}
 
-    @routes.get("/downloads/<key>")
+    @app.get("/api/downloads/<key>")
     def state(key: str) -> Json:
         return downloads.get(key).state()
 
-    @routes.get("/downloads/<key>/file")
+    @app.get("/api/downloads/<key>/file")
     def file(key: str) -> Response:
         return downloads.take(key)
 
-    @routes.delete("/downloads/<key>")
+    @app.delete("/api/downloads/<key>")
     def cancel(key: str) -> Json:
         downloads.discard(key)
         return {}
-
-    return routes
 
 
 def _show(name: str) -> Json:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError, ParseError
-from rest_connector.files.read import FileRows, parents_in
+from rest_connector.files.read import FileRows, parents_from_file
 from rest_connector.web import payloads
 from rest_connector.web.form import from_form
 from rest_connector.write.input_file import read_rows
@@ -27,7 +27,7 @@ def read_rows_to_write(rows: payloads.Rows, connection: Connection) -> FileRows:
 def read_parents(rows: payloads.Rows) -> FileRows | list[str]:
     """As the FILE of `read --for-each`."""
     with _as_file(rows) as path:
-        return parents_in(path)
+        return parents_from_file(path)
 
 
 @contextlib.contextmanager

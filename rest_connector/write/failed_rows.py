@@ -16,7 +16,7 @@ import pyarrow as pa
 from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.files import csvw, xlsx
-from rest_connector.files.read import FileRows, rows_in
+from rest_connector.files.read import FileRows, rows_from_file
 from rest_connector.files.write import write_parquet
 from rest_connector.messages import listed, printable
 from rest_connector.write.result import WriteResult
@@ -123,7 +123,7 @@ def _encode(rows: FileRows, format: str, omit_nulls: bool = False) -> bytes:
 
 def _altered_columns(before: Cells, path: str) -> list[str]:
     try:
-        after = _to_cells(rows_in(path, ResponseFields()))
+        after = _to_cells(rows_from_file(path, ResponseFields()))
     except RestConnectorError:
         return []
     pairs = list(zip(before.rows(), after.rows(), strict=False))

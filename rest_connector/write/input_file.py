@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from rest_connector.config import ResponseFields, validate
 from rest_connector.errors import ConfigError
-from rest_connector.files.read import FileRows, rows_in
+from rest_connector.files.read import FileRows, rows_from_file
 from rest_connector.templates.placeholders import names_in
 
 PARSING_FIELDS = [field.name for field in dataclasses.fields(ResponseFields)]
@@ -25,7 +25,7 @@ def read_rows(
     parsing = parsing or {}
     if parsing.keys() - PARSING_FIELDS:
         raise ConfigError("Only the Response fields say how rows are read.")
-    return rows_in(
+    return rows_from_file(
         source,
         validate({"base_url": connection.base_url, **parsing}).parsing,
         flat=connection.request_format in ("csv", "form"),

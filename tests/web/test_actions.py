@@ -117,7 +117,7 @@ def test_broken_json_never_passes_for_csv(ui, name):
 )
 def test_what_a_refusal_of_rows_asks_for_can_be_given(ui, option, price):
     unclear = rows("id;price\n1;1.250\n2;2.500")
-    assert "decimal" in ui.refusal("dry-run", fields=CRM, rows=unclear)["error"]
+    assert "“Decimal: comma”" in ui.refusal("dry-run", fields=CRM, rows=unclear)["error"]
     shown = ui.post("dry-run", fields=CRM, rows=unclear | option)
     assert json.loads(shown["requests"][0]["body"])["price"] == price
 
@@ -128,7 +128,7 @@ def test_a_sheet_can_be_chosen(ui):
         for sheet, ids in {"Old": [1, 2], "New": [3, 4]}.items():
             pd.DataFrame({"id": ids, "n": ids}).to_excel(book, sheet_name=sheet, index=False)
     both = rows(file.getvalue(), "people.xlsx")
-    assert "sheet" in ui.refusal("dry-run", fields=CRM, rows=both)["error"]
+    assert "“Sheet”" in ui.refusal("dry-run", fields=CRM, rows=both)["error"]
     shown = ui.post("dry-run", fields=CRM, rows=both | {"sheet": "New"})
     assert shown["requests"][0]["url"].endswith("/3")
 

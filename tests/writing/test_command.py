@@ -116,7 +116,7 @@ def test_cells_keep_their_types(write, sink):
         ("a.xlsx", lambda: workbook(SHEET, SHEET), [], "--sheet"),
         ("a.xlsx", lambda: workbook([*SHEET, ["1", "x", "=1+1"]]), [], "C4 has a formula"),
         ("a.xlsx", lambda: workbook([*SHEET, ["1", "x", "#N/A"]]), [], "C4 holds the error"),
-        ("a.xlsx", lambda: workbook([*SHEET, [], ["Source: depot"]]), [], "csv_skip_footer=1"),
+        ("a.xlsx", lambda: workbook([*SHEET, [], ["Source: depot"]]), [], "--csv-skip-footer 1"),
         ("a.csv", CLEAN, ["--failed", "a.csv"], "same file"),
         ("a.csv", CLEAN, ["--failed", "b.doc"], "must end in"),
         ("a.csv", CLEAN, ["--failed", "nowhere/b.csv"], "can't be written"),
