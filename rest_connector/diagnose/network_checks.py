@@ -20,7 +20,12 @@ _DAYS_OF_NOTICE = 21
 
 
 def check_network(
-    checks: Checklist, base_url: str, network: NetworkFields, redactor: Redactor, *, signs_in: bool
+    checks: Checklist,
+    base_url: str,
+    network: NetworkFields,
+    redactor: Redactor,
+    *,
+    has_credentials: bool,
 ) -> bool:
     """Whether requests can go. Through a proxy, the name and the socket are the proxy's."""
     server = origin(base_url)
@@ -42,7 +47,7 @@ def check_network(
         stage = "tls"
         if server[0] == "https":
             _check_certificate(checks, connector, server, network.verify_tls)
-        elif signs_in and not _is_this_machine(server[1]):
+        elif has_credentials and not _is_this_machine(server[1]):
             said = "The credentials travel unencrypted."
             checks.note("tls", "warning", said, "Start base_url with https://.")
         else:

@@ -118,7 +118,9 @@ def _check_access(checks: Checklist, settings: Settings, session: Session) -> bo
     auth = settings.auth
     has_credentials = auth.auth != "none" or bool(settings.given.keys() & {"secret", "secret_env"})
     base_url, network = settings.endpoint.base_url, settings.network
-    if not check_network(checks, base_url, network, session.redactor, signs_in=has_credentials):
+    if not check_network(
+        checks, base_url, network, session.redactor, has_credentials=has_credentials
+    ):
         return False
     try:
         session.sign_in()

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector import RequestError
+from rest_connector.connection import session_of
 from rest_connector.http import HttpRequest
 from rest_connector.http import body as content
 from rest_connector.http.compression import decompress
@@ -229,7 +230,7 @@ def test_text_is_left_as_bytes(serve):
 
 def test_url_goes_on_the_wire_unchanged(serve):
     api, target = serve({}), "/a/../b%2fc;v=1?f[x]=1|2&p=100%25&q=%e9"
-    with api.connection()._client.operation() as operation:
+    with session_of(api.connection()).operation() as operation:
         operation.send(HttpRequest("GET", api.url + target))
     assert api.calls[0].target == target
 
@@ -237,7 +238,7 @@ def test_url_goes_on_the_wire_unchanged(serve):
 def test_file_is_sent_whole_on_each_attempt(serve, tmp_path):
     api, file = serve(in_turn(Answer(status=503), {})), tmp_path / "big"
     file.write_bytes(bytes(range(256)) * 10_000)
-    with api.connection()._client.operation() as operation:
+    with session_of(api.connection()).operation() as operation:
         operation.send(HttpRequest("POST", api.url, body=file, read=False))
     assert [call.body for call in api.calls] == [file.read_bytes()] * 2
 
@@ -246,7 +247,7 @@ def test_refusal_that_comes_before_the_body_has_gone_is_read(serve):
     api = serve({})
     refuse = raw(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
     api.RequestHandlerClass = type("Early", (api.RequestHandlerClass,), {"_respond": refuse})
-    with api.connection()._client.operation() as operation:
+    with session_of(api.connection()).operation() as operation:
         assert (
             operation.send(HttpRequest("POST", api.url, body=bytes(30 * MIB), read=False)).status
             == 413
@@ -262,7 +263,7 @@ def test_more_than_ten_connections_are_kept(serve):
         Answer({})(handler)
 
     api = serve(lambda call: response)
-    with api.connection()._client.operation(concurrency=16) as operation:
+    with session_of(api.connection()).operation(concurrency=16) as operation:
         futures = [operation.submit(operation.send, HttpRequest("GET", api.url)) for _ in range(48)]
         assert {future.result().status for future in futures} == {200}
     assert len(ports) == 16

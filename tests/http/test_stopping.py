@@ -11,6 +11,7 @@ import time
 import pytest
 
 from rest_connector import RequestError
+from rest_connector.connection import session_of
 from rest_connector.http import HttpRequest
 from tests.http.support import ROWS, connect, moved, numbers, oauth, own_threads, refusal, stall
 from tests.loopback import Answer
@@ -80,10 +81,9 @@ def test_ctrl_c_while_connecting(stage):
     with socket.create_server(("127.0.0.1", 0), backlog=0) as deaf, socket.socket() as filler:
         if stage == "connect":
             filler.connect(deaf.getsockname())
-        client = connect(
-            url := f"https://127.0.0.1:{deaf.getsockname()[1]}", connect_timeout=0
-        )._client
-        with interrupted(), client.operation() as operation:
+        url = f"https://127.0.0.1:{deaf.getsockname()[1]}"
+        session = session_of(connect(url, connect_timeout=0))
+        with interrupted(), session.operation() as operation:
             operation.submit(operation.send, HttpRequest("GET", url)).result()
 
 
@@ -102,7 +102,8 @@ def test_stuck_look_up_is_left_behind(monkeypatch):
     monkeypatch.setattr(
         socket, "getaddrinfo", lambda *a, **k: asked.set() or (release.wait(30) and [])
     )
-    with connect(url := "http://api.example", connect_timeout=0)._client.operation() as operation:
+    url = "http://api.example"
+    with session_of(connect(url, connect_timeout=0)).operation() as operation:
         future = operation.submit(operation.send, HttpRequest("GET", url))
         asked.wait(10)
     release.set()
@@ -112,7 +113,7 @@ def test_stuck_look_up_is_left_behind(monkeypatch):
 def test_cancel_tells_what_had_left(serve):
     arrived = threading.Event()
     api = serve(lambda call: arrived.set() or stall)
-    with api.connection()._client.operation() as operation:
+    with session_of(api.connection()).operation() as operation:
         post = HttpRequest("POST", api.url, body=b"{}", read=False)
         under_way, queued = (operation.submit(operation.send, post) for _ in range(2))
         arrived.wait(10)
