@@ -9,7 +9,7 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 
 from rest_connector.errors import ConfigError
 from rest_connector.read import ReadArguments
-from rest_connector.spark import columns, partitions
+from rest_connector.read import columns, partitions
 from rest_connector.spark.coordinator import CoordinatorAddress
 from rest_connector.spark.link import SparkJob
 from rest_connector.spark.options import READ_ARGUMENTS, SparkOptions
