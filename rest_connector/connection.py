@@ -281,10 +281,6 @@ class Connection:
     def _session(self) -> Session:
         return self._pool.session_for(self._settings)
 
-    @property
-    def _client(self) -> Session:
-        return self._session
-
     def _set_saved_as(self, saved_as: SavedAs | None) -> None:
         """A rotated refresh token is then stored there, whichever connection receives it."""
         vars(self)["_saved_as"] = saved_as

@@ -11,7 +11,7 @@ from pathlib import Path
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, ParseError, RequestError
 from rest_connector.files import names
-from rest_connector.files.atomic import arriving
+from rest_connector.files.atomic import pending_file
 from rest_connector.http import HttpResponse, Operation, Session
 from rest_connector.messages import printable
 from rest_connector.progress import OnProgress, Progress
@@ -46,7 +46,7 @@ def download(
         if progress is not None:
             progress(Progress(done, total, "bytes"))
 
-    with session.operation() as operation, arriving(folder) as pending:
+    with session.operation() as operation, pending_file(folder) as pending:
         request = build_request(
             settings, session, Call(headers=None if chooses_format else "Accept: */*")
         )
@@ -61,7 +61,7 @@ def download(
             _check_is_not_html(operation, response, given_name or names.from_url(request.url))
             if not _was_decompressed(response, name):
                 return pending.keep(name, overwrite=overwrite)
-            with arriving(folder) as packed:
+            with pending_file(folder) as packed:
                 with gzip.GzipFile("", "wb", 6, packed.file, mtime=0) as archive:
                     shutil.copyfileobj(response.file, archive)
                 return packed.keep(name, overwrite=overwrite)

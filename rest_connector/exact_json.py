@@ -58,9 +58,6 @@ def verbatim_values(texts: Iterable[Text]) -> list[Any]:
     return _decode_lines(_VERBATIM, b"\n".join(texts))
 
 
-spelled_values = verbatim_values
-
-
 def too_deep() -> ParseError:
     return ParseError(f"The content is nested more than {MAX_DEPTH} deep.")
 

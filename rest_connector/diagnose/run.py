@@ -123,7 +123,7 @@ def _check_access(checks: Checklist, settings: Settings, session: Session) -> bo
     ):
         return False
     try:
-        session.sign_in()
+        session.authenticate()
     except RestConnectorError as error:
         checks.fail("auth", error, "Check secret, secret_env or secret_file.")
         return False

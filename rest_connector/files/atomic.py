@@ -81,9 +81,6 @@ def pending_file(folder: Path) -> Iterator[PendingFile]:
         yield pending
 
 
-arriving = pending_file
-
-
 @contextlib.contextmanager
 def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A file that becomes `path` if the block ends without an error.

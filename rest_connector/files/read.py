@@ -98,9 +98,6 @@ def parents_from_file(path: str | os.PathLike[str]) -> FileRows | list[str]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-rows_in, parents_in = rows_from_file, parents_from_file
-
-
 @contextlib.contextmanager
 def _open_seekable(source: str | os.PathLike[str] | IO[bytes], name: str) -> Iterator[IO[bytes]]:
     """The content as a seekable file, also when it comes from a pipe."""

@@ -21,8 +21,8 @@ from rest_connector.exact_json import (
     check_depth,
     encode,
     exact_values,
-    spelled_values,
     too_deep,
+    verbatim_values,
 )
 from rest_connector.formats.document import Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK, IN_MEMORY, read_head, size_of
@@ -221,7 +221,7 @@ def name_arrays(
     """Turns records that are arrays into objects. Other records stay as they are."""
     if not items or opener(items[0]) != b"[" or not all(opener(item) == b"[" for item in items):
         return items
-    rows = spelled_values(items)
+    rows = verbatim_values(items)
     if header := _find_header(envelope, len(rows[0])):
         layout.header = header
     elif at_start and has_header and _is_header(rows[0], layout):

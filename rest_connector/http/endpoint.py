@@ -24,12 +24,12 @@ class Endpoint:
     """`secret` is called only if {{secret}} stands somewhere."""
 
     def __init__(
-        self, address: EndpointFields, response_format: str, secret: Callable[[], str]
+        self, fields: EndpointFields, response_format: str, secret: Callable[[], str]
     ) -> None:
-        self.address = address
+        self.fields = fields
         self._accept = _ACCEPT[response_format]
-        outside_body = names_in([address.resource_path, address.query_params, address.headers])
-        uses_secret = "secret" in outside_body + names_in(address.body)
+        outside_body = names_in([fields.resource_path, fields.query_params, fields.headers])
+        uses_secret = "secret" in outside_body + names_in(fields.body)
         self._secret: dict[str, Any] = {"secret": secret()} if uses_secret else {}
         # The columns that the path, parameters and headers take.
         self.columns = [name for name in outside_body if name not in RESERVED]
@@ -40,14 +40,12 @@ class Endpoint:
 
     def location(self, row: Values) -> str:
         """The URL without its query."""
-        path = fill_path(self.address.resource_path, self.values(row))
-        return urls.join(self.address.base_url, path)
+        path = fill_path(self.fields.resource_path, self.values(row))
+        return urls.join(self.fields.base_url, path)
 
     def params(self, row: Values) -> Pairs:
         values = self.values(row)
-        return tuple(
-            (name, text and fill(text, values)) for name, text in self.address.query_params
-        )
+        return tuple((name, text and fill(text, values)) for name, text in self.fields.query_params)
 
     def url(self, row: Values) -> str:
         return urls.add_params(self.location(row), self.params(row))
@@ -56,6 +54,6 @@ class Endpoint:
         """The user's headers beat `defaults`, such as a Content-Type; an empty one isn't sent."""
         values = self.values(row)
         usual = {"Accept": self._accept, "User-Agent": f"rest-connector/{VERSION}"}
-        own = [(name, fill_header(name, text, values)) for name, text in self.address.headers]
+        own = [(name, fill_header(name, text, values)) for name, text in self.fields.headers]
         pairs = [*usual.items(), *(defaults or {}).items(), *own]
         return {name: text for name, text in {p[0].lower(): p for p in pairs}.values() if text}

@@ -57,7 +57,7 @@ class Session:
         self._mask_secret()
         return Operation(self, concurrency=concurrency, retry=retry)
 
-    def sign_in(self, *, retry: bool = False) -> None:
+    def authenticate(self, *, retry: bool = False) -> None:
         """Reads the secret and fetches any token, without a request to the API itself."""
         if self._secret.is_set:
             self.secret()

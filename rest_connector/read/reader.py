@@ -97,8 +97,6 @@ class Reader:
         """The state of the latest run of pages."""
         return self._run.state if self._run else None
 
-    ledger = state
-
     @property
     def start(self) -> Position:
         """The position of the first page, for a read that isn't resumed."""

@@ -117,7 +117,7 @@ def _fields_in_force(
 
 def _url(endpoint: Endpoint, call: Call) -> str:
     """The call's parameters beat the path's, and those beat the connection's."""
-    url = endpoint.location({}) if call.path is None else _resolve_path(endpoint.address, call.path)
+    url = endpoint.location({}) if call.path is None else _resolve_path(endpoint.fields, call.path)
     given = parse_params(call.params or ())
     url = urls.drop_params(url, lambda name, _: name in dict(given))
     in_path = dict(urls.params_of(url))

@@ -41,7 +41,7 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema,
             "secret_file names.",
             hint="Set it there too, before Spark starts, or give a schema.",
         )
-    with job.client() as session:
+    with job.session() as session:
         limit = Reader(job.settings, session, arguments).options.limit
         reader = Reader(job.settings, session, {**arguments, "limit": min(rows, limit or rows)})
         with reader:

@@ -106,7 +106,7 @@ class SparkJob:
     """One `load` or `save`, as it travels to the executors."""
 
     connection: Connection
-    hub: CoordinatorAddress
+    coordinator: CoordinatorAddress
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
@@ -114,24 +114,24 @@ class SparkJob:
         return settings_of(self.connection)
 
     @contextlib.contextmanager
-    def client(self) -> Iterator[Session]:
+    def session(self) -> Iterator[Session]:
         pace = self.settings.pace
         with contextlib.ExitStack() as cleanup:
             if pace.rate_limit or pace.rate_limit_key:
-                link = cleanup.enter_context(contextlib.closing(Link(self.hub)))
+                link = cleanup.enter_context(contextlib.closing(Link(self.coordinator)))
                 key = hashlib.sha256(ascii(pace.rate_limit_key or self.name).encode()).hexdigest()
                 session = Session(self.settings, _RemoteWindow(link, key))
             else:
                 session = session_of(self.connection)
             yield cleanup.enter_context(contextlib.closing(session))
 
-    def check_sign_in(self) -> None:
+    def check_auth(self) -> None:
         """A refresh token that works only once can't be shared by the executors."""
         oauth = self.settings.oauth
         if oauth.refresh_token is None or not self.has_secret_here():
             return
-        with self.client() as session:
-            session.sign_in(retry=True)
+        with self.session() as session:
+            session.authenticate(retry=True)
         if rotation_of(oauth).token not in (oauth.refresh_token, None):
             raise ConfigError(
                 "The server replaces the refresh_token at each use, so tasks can't share it.",

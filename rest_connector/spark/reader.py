@@ -8,8 +8,7 @@ import pyarrow as pa
 from pyspark.sql.datasource import DataSourceReader, InputPartition
 
 from rest_connector.errors import ConfigError
-from rest_connector.read import ReadArguments
-from rest_connector.read import columns, partitions
+from rest_connector.read import ReadArguments, columns, partitions
 from rest_connector.spark.coordinator import CoordinatorAddress
 from rest_connector.spark.link import SparkJob
 from rest_connector.spark.options import READ_ARGUMENTS, SparkOptions
@@ -37,7 +36,7 @@ class RestReader(DataSourceReader):
         self.marks: Marks = {}
         if not isinstance(own.get("for_each", []), list | tuple):
             raise ConfigError("for_each must be a list of mappings, values or URLs, as JSON.")
-        self._job.check_sign_in()
+        self._job.check_auth()
 
     def infer_schema(self) -> pa.Schema:
         rows = self._sample_rows or columns.SAMPLE_ROWS
@@ -63,7 +62,7 @@ class RestReader(DataSourceReader):
 
     def partitions(self) -> list[InputPartition]:
         job = self._job
-        with job.client() as session:
+        with job.session() as session:
             planned = partitions.plan(
                 job.settings, session, self._arguments, self._most, has_secret=job.has_secret_here()
             )
@@ -72,7 +71,7 @@ class RestReader(DataSourceReader):
     def read(self, partition: InputPartition) -> Iterator[Any]:
         settings = self._job.settings
         with (
-            self._job.client() as session,
+            self._job.session() as session,
             partitions.open_reader(settings, session, self._arguments, partition.value) as reader,
         ):
             converter = columns.BatchConverter(

@@ -100,7 +100,7 @@ class Attempt:
     def _take_turn(self) -> Iterator[tuple[Note | None, Link | None]]:
         """Waits for any attempt that is still sending, as under speculation."""
         try:
-            link = Link(self.job.hub)
+            link = Link(self.job.coordinator)
         except CoordinatorUnreachable:
             if not self._is_idempotent:
                 raise
@@ -143,7 +143,7 @@ class Attempt:
             return 0
         if self.failed_rows:
             self.failed_rows.check(self.name)
-        with self.job.client() as session:
+        with self.job.session() as session:
             result = write(
                 self.job.settings,
                 session,

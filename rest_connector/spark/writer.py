@@ -52,7 +52,7 @@ class RestWriter(DataSourceArrowWriter):
             kept = StructType([*schema, *from_arrow_schema(pa.schema(OUTCOME_COLUMNS))])
             self._failed_rows = FailedRows(location, kept.json() if self._marks else None)
             self._failed_rows.check(self._job.name)
-        self._job.check_sign_in()
+        self._job.check_auth()
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> Sent:
         task = TaskContext.get()

@@ -43,7 +43,7 @@ class RowRequests:
     ) -> None:
         self.encoder = encoder
         self._endpoint, self._sending, self._retry_with_key = endpoint, sending, retry_with_key
-        self._fields = fields = endpoint.address
+        self._fields = fields = endpoint.fields
         in_envelope = [name for name in names_in(encoder.envelope) if name not in RESERVED]
         self.columns = list(dict.fromkeys(endpoint.columns + in_envelope))
         if self.columns and sending.send_mode == "batch":

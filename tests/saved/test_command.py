@@ -48,7 +48,9 @@ def test_edit_changes_only_what_is_named():
 
 def test_a_new_server_needs_its_secret_again(home):
     run(f"connections add shop {SHOP} --auth bearer --ask-secret", SECRET)
-    assert "give secret again" in run("connections edit shop --base-url https://other.example").stderr
+    assert (
+        "give secret again" in run("connections edit shop --base-url https://other.example").stderr
+    )
     assert home.secrets == []
     assert "missing from" in run("connections show shop").stdout
     assert "other.example" in run("connections edit shop --ask-missing", "second").stderr

@@ -1,4 +1,4 @@
-"""One cluster for all tests, and a hub for those that need no Spark job to show their point."""
+"""One cluster for all tests, and a coordinator for those that need no Spark job."""
 
 import os
 import sys
@@ -70,7 +70,7 @@ def spark(home):
 
 
 @pytest.fixture(scope="session")
-def hub():
+def coordinator():
     server = Coordinator("127.0.0.1", "127.0.0.1")
     yield server.address
     server.shutdown()

@@ -47,9 +47,9 @@ class Inbox:
         return response or {}
 
 
-def source(hub, server, **options):
+def source(coordinator, server, **options):
     texts = {name: v if isinstance(v, str) else json.dumps(v) for name, v in options.items()}
-    kind = type("Source", (RestSource,), {"coordinator": hub, "partitions": 4})
+    kind = type("Source", (RestSource,), {"coordinator": coordinator, "partitions": 4})
     return kind({"base_url": server.url, "retry_delay": "0.005"} | texts)
 
 
@@ -60,8 +60,8 @@ def shipped(thing):
 class Loaded:
     """`schema` is a mapping of Arrow types."""
 
-    def __init__(self, hub, server, schema=None, **options):
-        made = source(hub, server, **options)
+    def __init__(self, coordinator, server, schema=None, **options):
+        made = source(coordinator, server, **options)
         given = schema and from_arrow_schema(pa.schema(schema), prefer_timestamp_ntz=True)
         self.schema = given or made.schema()
         self._reader = shipped(made).reader(self.schema)

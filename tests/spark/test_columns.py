@@ -18,7 +18,7 @@ FORMS = {
 
 
 @pytest.fixture
-def read(hub, serve):
+def read(coordinator, serve):
     """Column v, from a response for each text, each in its own partition. The first is sampled."""
 
     def run(form, *texts, kind=None, **options):
@@ -28,7 +28,7 @@ def read(hub, serve):
         schema = kind and {"id": pa.int64(), "v": kind, "parent.p": pa.int64()}
         places = list(range(len(texts)))
         rows = Loaded(
-            hub, server, schema, query_params="p={{p}}", for_each=places, **options
+            coordinator, server, schema, query_params="p={{p}}", for_each=places, **options
         ).rows()
         return [row["v"] for row in rows]
 
@@ -157,10 +157,12 @@ def test_a_schema_with_fewer_columns_is_a_choice(read):
     assert read("json", *texts, kind=PAIR, other_columns="ignore") == [{"a": 1, "b": None}, None]
 
 
-def test_an_object_that_is_null_throughout_a_partition_is_no_other_column(hub, serve):
+def test_an_object_that_is_null_throughout_a_partition_is_no_other_column(coordinator, serve):
     server = serve([{"id": 1, "owner": None, "tags": {}}])
     schema = {"id": pa.int64(), "owner.name": pa.string(), "tags.a": pa.string()}
-    assert Loaded(hub, server, schema).rows() == [{"id": 1, "owner.name": None, "tags.a": None}]
+    assert Loaded(coordinator, server, schema).rows() == [
+        {"id": 1, "owner.name": None, "tags.a": None}
+    ]
 
 
 @pytest.mark.parametrize(
@@ -172,18 +174,18 @@ def test_an_object_that_is_null_throughout_a_partition_is_no_other_column(hub, s
         ("xml", "v.a", "<v><a>1</a></v><v><a>2</a></v>"),
     ],
 )
-def test_ignoring_other_columns_nulls_none_of_the_schemas(hub, serve, form, name, text):
+def test_ignoring_other_columns_nulls_none_of_the_schemas(coordinator, serve, form, name, text):
     path = {"records_path": "./row"} if form == "xml" else {}
     server, schema = serve(FORMS[form](text)), {name: pa.string()}
     with pytest.raises(ParseError, match=r"(an|no) object"):
-        Loaded(hub, server, schema, other_columns="ignore", **path).rows()
+        Loaded(coordinator, server, schema, other_columns="ignore", **path).rows()
 
 
 @pytest.mark.parametrize("schema", [{"ID": pa.int64()}, {"v": pa.struct({"A": pa.int64()})}])
-def test_ignoring_other_columns_hides_no_name_in_another_case(hub, serve, schema):
+def test_ignoring_other_columns_hides_no_name_in_another_case(coordinator, serve, schema):
     server = serve([{"id": 1, "v": {"a": 2}}])
     with pytest.raises(ConfigError, match=r"which the records spell (id|v\.a)"):
-        Loaded(hub, server, schema, other_columns="ignore").rows()
+        Loaded(coordinator, server, schema, other_columns="ignore").rows()
 
 
 def test_an_attribute_can_be_left_out_and_an_object_kept_as_text(read):
@@ -191,9 +193,11 @@ def test_an_attribute_can_be_left_out_and_an_object_kept_as_text(read):
     assert read("json", '{"a": 1.50}', kind=pa.string(), dtypes={"v": "json"}) == ['{"a":1.50}']
 
 
-def test_not_null_is_checked(hub, serve):
+def test_not_null_is_checked(coordinator, serve):
     with pytest.raises(ParseError, match="id has a missing value"):
-        Loaded(hub, serve([{"id": None}]), [pa.field("id", pa.int64(), nullable=False)]).rows()
+        Loaded(
+            coordinator, serve([{"id": None}]), [pa.field("id", pa.int64(), nullable=False)]
+        ).rows()
 
 
 def test_a_type_that_no_response_holds_is_refused(read):

@@ -18,17 +18,17 @@ N = {"n": pa.int64()}
     ],
     ids=["JSON", "as PySpark prints a dict", "lines"],
 )
-def test_mappings_arrive_as_text_under_names_of_any_case(hub, serve, headers, params):
+def test_mappings_arrive_as_text_under_names_of_any_case(coordinator, serve, headers, params):
     server = serve(numbered(1, 2))
-    Loaded(hub, server, N, HEADERS=headers, Query_Params=params, path="/items").rows()
+    Loaded(coordinator, server, N, HEADERS=headers, Query_Params=params, path="/items").rows()
     (call,) = server.calls
     assert (call.target, call.headers["X-Shop"]) == ("/items?tag=a&tag=b&all=true", "north")
 
 
 @pytest.mark.parametrize("body", ['{"min": 0.10, "open": true}', str({"min": 0.1, "open": True})])
-def test_a_body_is_sent_as_json(hub, serve, body):
+def test_a_body_is_sent_as_json(coordinator, serve, body):
     server = serve(numbered(1, 2))
-    Loaded(hub, server, N, method="post", body=body).rows()
+    Loaded(coordinator, server, N, method="post", body=body).rows()
     assert server.calls[0].json == {"min": 0.1, "open": True}
 
 
@@ -46,55 +46,55 @@ def test_a_body_is_sent_as_json(hub, serve, body):
         ({"dtypes": {"n": "string"}}, "and so does the schema"),
     ],
 )
-def test_a_mistake_is_named_before_any_request(hub, serve, options, said):
+def test_a_mistake_is_named_before_any_request(coordinator, serve, options, said):
     server = serve([])
     with pytest.raises(ConfigError) as caught:
-        Loaded(hub, server, N, **options)
+        Loaded(coordinator, server, N, **options)
     assert said in str(caught.value)
     assert "hush-4471" not in str(caught.value)
     assert not server.calls
 
 
-def test_a_misspelt_option_has_a_hint(hub, serve):
+def test_a_misspelt_option_has_a_hint(coordinator, serve):
     with pytest.raises(ConfigError) as caught:
-        Loaded(hub, serve([]), N, partitons=2)
+        Loaded(coordinator, serve([]), N, partitons=2)
     assert caught.value.detail == "partitons isn't an option."
     assert caught.value.hint == "Did you mean partitions?"
     assert list(caught.value.problems) == ["partitons"]
 
 
-def test_a_misspelt_choice_has_a_hint(hub, serve):
+def test_a_misspelt_choice_has_a_hint(coordinator, serve):
     with pytest.raises(ConfigError) as caught:
-        Loaded(hub, serve([]), N, other_columns="ignor")
+        Loaded(coordinator, serve([]), N, other_columns="ignor")
     assert str(caught.value) == "other_columns must be fail or ignore. Did you mean ignore?"
     assert caught.value.hint == "Did you mean ignore?"
 
 
-def test_a_saved_connection_takes_changes(hub, serve, tmp_path, monkeypatch):
+def test_a_saved_connection_takes_changes(coordinator, serve, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     server = serve(paged(numbered(1, 85)))
     Connection(base_url=server.url, **BY_PAGE).save("items")
-    loaded = Loaded(hub, server, connection="items", size_param="size")
+    loaded = Loaded(coordinator, server, connection="items", size_param="size")
     assert (len(loaded.partitions), loaded.rows()) == (4, numbered(1, 85))
     assert server.calls[-1].params["size"] == "100"
 
 
-def test_a_secret_that_only_the_executors_have(hub, serve, tmp_path):
+def test_a_secret_that_only_the_executors_have(coordinator, serve, tmp_path):
     server, file = serve(paged(numbered(1, 85))), tmp_path / "token"
     options = {"auth": "bearer", "secret_file": str(file), **BY_PAGE}
     with pytest.raises(
         ConfigError, match="Set it there too, before Spark starts, or give a schema"
     ):
-        Loaded(hub, server, **options)
-    loaded = Loaded(hub, server, N, **options)
+        Loaded(coordinator, server, **options)
+    loaded = Loaded(coordinator, server, N, **options)
     file.write_text("only-there-5512")
     assert loaded.rows() == numbered(1, 85)
     assert {call.headers["Authorization"] for call in server.calls} == {"Bearer only-there-5512"}
 
 
 @pytest.mark.parametrize("rotates", [False, True])
-def test_a_refresh_token_is_shared_only_if_it_lasts(hub, serve, rotates):
+def test_a_refresh_token_is_shared_only_if_it_lasts(coordinator, serve, rotates):
     granted = {"access_token": "access-7781", "token_type": "Bearer"}
     granted |= {"refresh_token": "second-9034"} if rotates else {}
     server = serve(lambda call: granted if call.path == "/token" else numbered(1, 2))
@@ -102,11 +102,11 @@ def test_a_refresh_token_is_shared_only_if_it_lasts(hub, serve, rotates):
     oauth |= {"client_id": "shop", "refresh_token": "first-1260"}
     if rotates:
         with pytest.raises(ConfigError, match="tasks can't share it"):
-            Loaded(hub, server, **oauth)
+            Loaded(coordinator, server, **oauth)
     else:
-        assert Loaded(hub, server, **oauth).rows() == numbered(1, 2)
+        assert Loaded(coordinator, server, **oauth).rows() == numbered(1, 2)
 
 
-def test_a_get_connection_refuses_to_write_on_the_driver(hub, serve):
+def test_a_get_connection_refuses_to_write_on_the_driver(coordinator, serve):
     with pytest.raises(ConfigError, match="GET connection can't write"):
-        source(hub, serve({})).writer(StructType(), overwrite=False)
+        source(coordinator, serve({})).writer(StructType(), overwrite=False)

@@ -28,9 +28,11 @@ def task_context():
         yield
 
 
-def writer_for(hub, server, **options):
+def writer_for(coordinator, server, **options):
     options = {"method": "POST", "max_retries": 0} | options
-    return source(hub, server, **options).writer(StructType().add("n", LongType()), overwrite=False)
+    return source(coordinator, server, **options).writer(
+        StructType().add("n", LongType()), overwrite=False
+    )
 
 
 def attempt(writer, rows, partition=0, number=0):
@@ -47,8 +49,8 @@ def ordered(rows):
 
 
 @pytest.mark.parametrize("mode", [{}, BATCHES, {"concurrency": 3}], ids=["rows", "batches", "wide"])
-def test_a_rerun_in_another_order_has_the_same_keys(hub, serve, mode):
-    writer = writer_for(hub, serve(inbox := breaking_at(3)), **KEYED, **mode)
+def test_a_rerun_in_another_order_has_the_same_keys(coordinator, serve, mode):
+    writer = writer_for(coordinator, serve(inbox := breaking_at(3)), **KEYED, **mode)
     with pytest.raises(WriteError, match="unknown outcome"):
         attempt(writer, TWINS)
     attempt(writer, TWINS[::-1], number=1)
@@ -56,9 +58,9 @@ def test_a_rerun_in_another_order_has_the_same_keys(hub, serve, mode):
 
 
 @pytest.mark.parametrize("mode", [{}, BATCHES], ids=["rows", "batches"])
-def test_equal_rows_of_other_partitions_and_jobs_have_other_keys(hub, serve, mode):
+def test_equal_rows_of_other_partitions_and_jobs_have_other_keys(coordinator, serve, mode):
     server = serve(inbox := Inbox())
-    for writer in (writer_for(hub, server, **KEYED, **mode) for _ in range(2)):
+    for writer in (writer_for(coordinator, server, **KEYED, **mode) for _ in range(2)):
         attempt(writer, TWINS, partition=0)
         attempt(writer, TWINS, partition=1)
     assert ordered(inbox.rows) == ordered(TWINS * 4)
@@ -66,8 +68,10 @@ def test_equal_rows_of_other_partitions_and_jobs_have_other_keys(hub, serve, mod
 
 @pytest.mark.parametrize("number", [1, 0], ids=["task", "stage, whose attempts count from 0"])
 @pytest.mark.parametrize("options", [{}, {"method": "PATCH"}, KEYED | {"idempotent": False}])
-def test_without_keys_a_rerun_sends_nothing_and_tells_both_causes(hub, serve, number, options):
-    writer = writer_for(hub, server := serve(breaking_at(3)), **options)
+def test_without_keys_a_rerun_sends_nothing_and_tells_both_causes(
+    coordinator, serve, number, options
+):
+    writer = writer_for(coordinator, server := serve(breaking_at(3)), **options)
     with pytest.raises(WriteError):
         attempt(writer, TWINS)
     with pytest.raises(WriteError, match=r"(?s)Row 3 .* unknown outcome.*Set idempotency_header"):
@@ -76,23 +80,23 @@ def test_without_keys_a_rerun_sends_nothing_and_tells_both_causes(hub, serve, nu
 
 
 @pytest.mark.parametrize("options", [{"method": "PUT"}, {"idempotent": True}])
-def test_a_harmless_request_is_rerun_without_keys(hub, serve, options):
-    writer = writer_for(hub, serve(inbox := breaking_at(1)), **options)
+def test_a_harmless_request_is_rerun_without_keys(coordinator, serve, options):
+    writer = writer_for(coordinator, serve(inbox := breaking_at(1)), **options)
     with pytest.raises(WriteError):
         attempt(writer, numbered(1, 3))
     attempt(writer, numbered(1, 3), number=1)
     assert ordered(inbox.rows) == [1, 1, 2, 3]
 
 
-def test_a_rerun_with_other_rows_is_refused(hub, serve):
-    writer = writer_for(hub, server := serve(Inbox()), **KEYED)
+def test_a_rerun_with_other_rows_is_refused(coordinator, serve):
+    writer = writer_for(coordinator, server := serve(Inbox()), **KEYED)
     attempt(writer, numbered(1, 4))
     with pytest.raises(WriteError, match="other rows than before"):
         attempt(writer, numbered(2, 5))
     assert len(server.calls) == 4
 
 
-def test_a_speculative_copy_waits_and_takes_over_the_result(hub, serve):
+def test_a_speculative_copy_waits_and_takes_over_the_result(coordinator, serve):
     begun, go_on = threading.Event(), threading.Event()
 
     def held(call):
@@ -100,7 +104,7 @@ def test_a_speculative_copy_waits_and_takes_over_the_result(hub, serve):
         go_on.wait(30)
         return {}
 
-    writer = writer_for(hub, server := serve(held))
+    writer = writer_for(coordinator, server := serve(held))
     with ThreadPoolExecutor(2) as pool:
         first = pool.submit(attempt, writer, TWINS)
         assert begun.wait(30)
@@ -112,9 +116,9 @@ def test_a_speculative_copy_waits_and_takes_over_the_result(hub, serve):
     assert [call.json for call in server.calls] == TWINS
 
 
-def test_a_rejected_row_is_not_tried_again(hub, serve):
+def test_a_rejected_row_is_not_tried_again(coordinator, serve):
     server = serve(lambda call: Answer({"error": "odd"}, status=422) if call.number == 2 else {})
-    writer = writer_for(hub, server, method="PUT")
+    writer = writer_for(coordinator, server, method="PUT")
     for number in (0, 1):
         with pytest.raises(WriteError, match=r"Partition 0: Row 2 .* was rejected"):
             attempt(writer, TWINS, number=number)
@@ -123,18 +127,18 @@ def test_a_rejected_row_is_not_tried_again(hub, serve):
 
 @pytest.mark.parametrize("status", [429, 503])
 @pytest.mark.parametrize("options", [KEYED, {"method": "PUT"} | KEYED])
-def test_a_server_that_was_busy_is_asked_again_by_the_rerun(hub, serve, status, options):
+def test_a_server_that_was_busy_is_asked_again_by_the_rerun(coordinator, serve, status, options):
     inbox = Inbox(lambda call: Answer({}, status=status) if call.number == 3 else None)
-    writer = writer_for(hub, serve(inbox), **options)
+    writer = writer_for(coordinator, serve(inbox), **options)
     with pytest.raises(WriteError, match=str(status)):
         attempt(writer, TWINS)
     attempt(writer, TWINS, number=1)
     assert inbox.rows == TWINS
 
 
-def test_a_rerun_calls_no_row_rejected_that_may_have_arrived(hub, serve, tmp_path):
+def test_a_rerun_calls_no_row_rejected_that_may_have_arrived(coordinator, serve, tmp_path):
     server = serve({})
-    writer = writer_for(hub, server, **KEYED, failed_rows_path=str(tmp_path))
+    writer = writer_for(coordinator, server, **KEYED, failed_rows_path=str(tmp_path))
     killed = mock.patch("rest_connector.spark.failed_rows.FailedRows.save", side_effect=SystemExit)
     server.script = lambda call: Answer({}, status=422) if call.json["n"] == 2 else {}
     with killed, pytest.raises(SystemExit):
@@ -146,9 +150,11 @@ def test_a_rerun_calls_no_row_rejected_that_may_have_arrived(hub, serve, tmp_pat
 
 
 @pytest.mark.parametrize("kind", [VariantType(), ArrayType(MapType(StringType(), VariantType()))])
-def test_a_variant_is_refused_rather_than_sent_as_bytes(hub, serve, kind):
+def test_a_variant_is_refused_rather_than_sent_as_bytes(coordinator, serve, kind):
     with pytest.raises(ConfigError, match="Column v holds variant"):
-        source(hub, serve({}), method="PUT").writer(StructType().add("v", kind), overwrite=False)
+        source(coordinator, serve({}), method="PUT").writer(
+            StructType().add("v", kind), overwrite=False
+        )
 
 
 @pytest.mark.parametrize(
@@ -161,19 +167,22 @@ def test_a_variant_is_refused_rather_than_sent_as_bytes(hub, serve, kind):
     ],
     ids=["json", "xml"],
 )
-def test_rows_go_back_in_the_shape_that_they_came_in(hub, serve, response):
+def test_rows_go_back_in_the_shape_that_they_came_in(coordinator, serve, response):
     there, by_spark, plainly = serve(response), serve({}), serve({})
     options = {"method": "PUT", "request_format": response.content_type.partition("/")[2]}
     plainly.connection(**options).write(there.connection().read_arrow())
-    loaded = Loaded(hub, there)
-    attempt(source(hub, by_spark, **options).writer(loaded.schema, overwrite=False), loaded.rows())
+    loaded = Loaded(coordinator, there)
+    attempt(
+        source(coordinator, by_spark, **options).writer(loaded.schema, overwrite=False),
+        loaded.rows(),
+    )
     assert [call.body for call in by_spark.calls] == [call.body for call in plainly.calls]
 
 
-def test_rejected_and_unknown_rows_go_to_the_stated_place(hub, serve, tmp_path):
+def test_rejected_and_unknown_rows_go_to_the_stated_place(coordinator, serve, tmp_path):
     responses = {2: Answer({"error": "odd"}, status=422), 4: hang_up}
     server = serve(lambda call: responses.get(call.json["n"], {}))
-    writer = writer_for(hub, server, failed_rows_path=str(tmp_path / "failed"))
+    writer = writer_for(coordinator, server, failed_rows_path=str(tmp_path / "failed"))
     sent = attempt(writer, numbered(1, 5))
     writer.commit([sent])
     kept = pq.read_table(tmp_path / "failed").to_pydict()
@@ -185,21 +194,21 @@ def test_rejected_and_unknown_rows_go_to_the_stated_place(hub, serve, tmp_path):
         writer.commit([sent])
 
 
-def test_refused_credentials_fail_the_job_even_with_a_place_for_rows(hub, serve, tmp_path):
-    writer = writer_for(hub, serve(Answer({}, status=401)), failed_rows_path=str(tmp_path))
+def test_refused_credentials_fail_the_job_even_with_a_place_for_rows(coordinator, serve, tmp_path):
+    writer = writer_for(coordinator, serve(Answer({}, status=401)), failed_rows_path=str(tmp_path))
     with pytest.raises(WriteError, match="Not every row could be sent"):
         attempt(writer, numbered(1, 5))
     assert pq.read_table(tmp_path).num_rows == 5
 
 
-def test_a_place_that_cannot_be_written_is_refused_at_once(hub, serve, tmp_path):
+def test_a_place_that_cannot_be_written_is_refused_at_once(coordinator, serve, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(ConfigError, match="can't be written"):
-        writer_for(hub, serve({}), failed_rows_path=str(tmp_path / "file" / "failed"))
+        writer_for(coordinator, serve({}), failed_rows_path=str(tmp_path / "file" / "failed"))
 
 
-def test_without_the_driver_only_harmless_requests_go(hub, serve):
-    server, stranger = serve({}), replace(hub, token="not the driver's")
+def test_without_the_driver_only_harmless_requests_go(coordinator, serve):
+    server, stranger = serve({}), replace(coordinator, token="not the driver's")
     with pytest.raises(RequestError, match="driver can't be reached"):
         attempt(writer_for(stranger, server), TWINS)
     assert not server.calls
