@@ -54,14 +54,16 @@ def rows_from_file(
     sheet: str | None = None,
     dtypes: Mapping[str, str] | None = None,
     codes: Collection[str] = (),
+    name: str | None = None,
 ) -> FileRows:
     """JSON records stay as they are, absent keys and all, unless `flat` asks for a table.
 
-    `codes` are the columns that go into a URL, where 1.10 isn't 1.1.
+    `codes` are the columns that go into a URL, where 1.10 isn't 1.1. `name` is what messages call
+    the file, in place of its path.
     """
-    is_path = isinstance(source, str | os.PathLike)
-    name = printable(os.fspath(source)) if is_path else "Standard input"  # type: ignore[arg-type]
-    suffix = PurePath(name.lower().removesuffix(".gz")).suffix
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    name = printable(name or ("Standard input" if path is None else path))
+    suffix = PurePath((path or "").lower().removesuffix(".gz")).suffix
     try:
         with _open_seekable(source, name) as file:
             kind = _binary_format(file) or suffix[1:]
@@ -72,7 +74,7 @@ def rows_from_file(
                 raise ConfigError(f"{name} isn't a workbook.", hint="`sheet` is for .xlsx files.")
             if kind not in ("parquet", "xlsx"):
                 label = _CONTENT_TYPES.get(suffix, "text/csv")
-                texts = csvw.text_columns(source) if is_path and kind == "csv" else []  # type: ignore[arg-type]
+                texts = csvw.text_columns(path) if path and kind == "csv" else []
                 chosen = parse_dtypes(dtypes or {})
                 return _read_text_rows(file, label, parsing, flat, chosen, texts, codes)
             if dtypes:
@@ -86,15 +88,18 @@ def rows_from_file(
         raise error.at(f"{name} can't be read") from None
 
 
-def parents_from_file(path: str | os.PathLike[str]) -> FileRows | list[str]:
+def parents_from_file(
+    path: str | os.PathLike[str], *, name: str | None = None
+) -> FileRows | list[str]:
     """The rows for `for_each`. A .txt file gives its lines: URLs, or values of a placeholder."""
     suffix = PurePath(path).suffix.lower()
     if suffix == ".txt":
-        return [line.strip() for line in read_text(path).split("\n") if line.strip()]
-    rows = rows_from_file(path, ResponseFields(infer_types=False), flat=True)
+        lines = read_text(path, called=name and printable(name)).split("\n")
+        return [line.strip() for line in lines if line.strip()]
+    rows = rows_from_file(path, ResponseFields(infer_types=False), flat=True, name=name)
     if suffix not in (".csv", ".tsv") or not isinstance(rows, pa.Table):
         return rows
-    columns = {name: _parse_scalars(cells) for name, cells in rows.to_pydict().items()}
+    columns = {key: _parse_scalars(cells) for key, cells in rows.to_pydict().items()}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 

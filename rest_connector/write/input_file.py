@@ -20,6 +20,7 @@ def read_rows(
     *,
     sheet: str | None = None,
     dtypes: Mapping[str, str] | None = None,
+    name: str | None = None,
 ) -> FileRows:
     """`parsing` holds Response fields, which here describe the file and not a response."""
     parsing = parsing or {}
@@ -31,5 +32,6 @@ def read_rows(
         flat=connection.request_format in ("csv", "form"),
         sheet=sheet,
         dtypes=dtypes,
+        name=name,
         codes=names_in([connection.resource_path, connection.query_params, connection.headers]),
     )
