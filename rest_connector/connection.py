@@ -256,7 +256,7 @@ class Connection:
         return hash((self._settings.endpoint.base_url, self._settings.endpoint.resource_path))
 
     def __repr__(self) -> str:
-        from rest_connector.config.masked import masked_fields
+        from rest_connector.config.secret_fields import masked_fields
 
         fields = masked_fields(self._settings)
         shown = (f"{name}={value!r}" for name, value in fields.items())

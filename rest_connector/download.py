@@ -15,7 +15,7 @@ from rest_connector.files.atomic import pending_file
 from rest_connector.http import HttpResponse, Operation, Session
 from rest_connector.messages import printable
 from rest_connector.progress import OnProgress, Progress
-from rest_connector.request.send import Call, build_request
+from rest_connector.request import Call, build_request
 from rest_connector.secrets.redact import Redactor
 
 _HTML_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html[\s>])", re.I)

@@ -26,7 +26,7 @@ from rest_connector.errors import ConfigError, ParseError
 from rest_connector.messages import counted, printable
 from rest_connector.secrets.detect import Purpose, holds_credential
 from rest_connector.secrets.redact import MASK
-from rest_connector.templates.placeholders import names_in
+from rest_connector.templates import names_in
 
 if TYPE_CHECKING:
     from rest_connector.request import Response

@@ -23,7 +23,7 @@ from rest_connector.connection import Connection
 from rest_connector.errors import RestConnectorError
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.messages import listed
-from rest_connector.templates.placeholders import names_in
+from rest_connector.templates import names_in
 
 if TYPE_CHECKING:
     from rest_connector.diagnose import TestReport

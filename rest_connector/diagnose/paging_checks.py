@@ -3,7 +3,7 @@
 from typing import Any
 
 from rest_connector.config import FIELDS, Settings
-from rest_connector.config.masked import masked_fields
+from rest_connector.config.secret_fields import masked_fields
 from rest_connector.diagnose.checklist import Checklist, format_fields
 from rest_connector.messages import counted, listed
 from rest_connector.read.discovery.cache import OutOfRequests

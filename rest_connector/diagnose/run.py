@@ -17,7 +17,7 @@ from rest_connector.messages import listed
 from rest_connector.read import ReadArguments, Reader
 from rest_connector.read.discovery.cache import ResponseCache
 from rest_connector.read.discovery.prober import Prober
-from rest_connector.templates.placeholders import names_in
+from rest_connector.templates import names_in
 from rest_connector.write import write
 
 _READ_CHECKS = ("format", "records", "paging")

@@ -13,7 +13,7 @@ from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import counted
 from rest_connector.secrets.format_1 import names_credential
-from rest_connector.templates.placeholders import PLACEHOLDER, names_in
+from rest_connector.templates import PLACEHOLDER, names_in
 from rest_connector.write import WriteResult
 
 # With one of these, a server takes a request for one of another method.

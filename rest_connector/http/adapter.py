@@ -20,7 +20,7 @@ from urllib3.exceptions import (
     ReadTimeoutError,
 )
 
-from rest_connector.config.masked import proxy_authorization
+from rest_connector.config.secret_fields import proxy_authorization
 from rest_connector.http.body import MIB, IncomingBody, read_body
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.connect import Connector

@@ -7,7 +7,7 @@ from typing import Any
 from rest_connector import urls
 from rest_connector.config import EndpointFields
 from rest_connector.params import Pairs
-from rest_connector.templates.placeholders import Values, fill, fill_header, fill_path, names_in
+from rest_connector.templates import Values, fill, fill_header, fill_path, names_in
 from rest_connector.version import VERSION
 
 _ACCEPT = {

@@ -10,7 +10,7 @@ from urllib.request import getproxies
 
 from requests.utils import get_environ_proxies, select_proxy
 
-from rest_connector.config.masked import proxy_authorization
+from rest_connector.config.secret_fields import proxy_authorization
 from rest_connector.errors import ConfigError
 from rest_connector.http.failures import Failure
 from rest_connector.secrets.redact import Redactor

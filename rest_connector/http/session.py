@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 
 from rest_connector.config import Settings
-from rest_connector.config.masked import add_saved_secrets, redactor_for
+from rest_connector.config.secret_fields import add_saved_secrets, redactor_for
 from rest_connector.errors import ConfigError
 from rest_connector.http.auth.base import AuthContext
 from rest_connector.http.auth.modes import create_auth

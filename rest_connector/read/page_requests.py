@@ -17,8 +17,7 @@ from rest_connector.paths.json_path import lookup
 from rest_connector.read.paginators import paginator_for
 from rest_connector.read.state import Position
 from rest_connector.secrets.format_1 import names_credential
-from rest_connector.templates.bodies import CONTENT_TYPES, json_template, render_body
-from rest_connector.templates.placeholders import names_in
+from rest_connector.templates import CONTENT_TYPES, json_template, names_in, render_body
 
 
 class RequestTemplate:

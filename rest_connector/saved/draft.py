@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rest_connector import saved
 from rest_connector.config import FIELDS, validate
 from rest_connector.config.secret_fields import WHOLE, hide, normalised, reveal, slots_in
 from rest_connector.errors import ConfigError
-from rest_connector.saved import connections
-from rest_connector.saved.entry import Entry, problem_with, readable_fields, with_old_secrets
+from rest_connector.saved import Entry, problem_with, readable_fields, with_old_secrets
 from rest_connector.saved.keyring_store import servers_of
 
 
@@ -24,7 +24,7 @@ class Draft:
         opened_from: str | None = None,
         imported: Mapping[str, Any] | None = None,
     ) -> None:
-        self.saved = connections.show(opened_from) if opened_from else None
+        self.saved = saved.show(opened_from) if opened_from else None
         imported_fields, self._imported_secrets = hide(normalised(imported or {}))
         # A secret field's marker is dropped, and put back only if the secret is still of use.
         entry = {
@@ -60,7 +60,7 @@ class Draft:
         With a `revision`, raises an error of kind "conflict" if it was changed since then.
         """
         old = self.saved
-        name = old.name if old and name.strip() == old.name else connections.check_free(name)
+        name = old.name if old and name.strip() == old.name else saved.check_free(name)
         if old is None:
             self._add(name)
             return name
@@ -69,22 +69,22 @@ class Draft:
                 f"{old.name} was changed elsewhere after you opened it.", kind="conflict"
             )
         secrets = self._kept_secrets(old) | self._imported_secrets
-        connections.edit(old.name, self._reset_saved() | self.fields, secrets)
+        saved.edit(old.name, self._reset_saved() | self.fields, secrets)
         if name != old.name:
-            connections.rename(old.name, name)
+            saved.rename(old.name, name)
         return name
 
     def _add(self, name: str) -> None:
-        connections.save(name, self.fields, new=True)
+        saved.save(name, self.fields, new=True)
         if slots_in(self.fields):
             # Stored by slot, so that an imported secret stays secret in a header renamed since.
             try:
-                connections.edit(name, {}, self._imported_secrets)
+                saved.edit(name, {}, self._imported_secrets)
             except ConfigError:
-                connections.remove(name)
+                saved.remove(name)
                 raise
 
-    def _kept_secrets(self, old: connections.Saved) -> dict[str, str]:
+    def _kept_secrets(self, old: saved.Saved) -> dict[str, str]:
         """The saved secrets still in use, so that saving also hides copies of them elsewhere."""
         kept = {}
         for slot, secret in self._saved_secrets().items():
@@ -92,7 +92,7 @@ class Draft:
                 continue
             if servers_of(slot, old.fields) != servers_of(slot, self.fields):
                 # This raises and asks for the secret, where saving would quietly drop it.
-                connections.with_secrets(old.name, self._with_imported_secrets())
+                saved.with_secrets(old.name, self._with_imported_secrets())
             elif slot != "refresh_token":  # A running read may be rotating it.
                 kept[slot] = secret
         return kept
@@ -101,7 +101,7 @@ class Draft:
         return dict.fromkeys(self.saved.fields if self.saved else ())
 
     def _saved_secrets(self) -> dict[str, str]:
-        return connections.secrets_of(self.saved) if self.saved else {}
+        return saved.secrets_of(self.saved) if self.saved else {}
 
     def _with_imported_secrets(self) -> Entry:
         if not self._imported_secrets:

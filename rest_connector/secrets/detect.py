@@ -27,7 +27,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus, unquote_plus
 from xml.sax.saxutils import escape
 
-from rest_connector.templates.placeholders import PLACEHOLDER
+from rest_connector.templates import PLACEHOLDER
 
 
 class Purpose(enum.Flag):

@@ -19,7 +19,7 @@ from rest_connector.secrets.redact import MASK
 from rest_connector.sync.state import digest
 from rest_connector.sync.watermark import Lookback, Watermark
 from rest_connector.table import Schema
-from rest_connector.templates.placeholders import names_in
+from rest_connector.templates import names_in
 
 _MODES = ("replace", "append", "merge")
 _ONLY_PLACEHOLDER = re.compile(r"\s*\{\{\s*mark(:[^{}]*)?\s*\}\}\s*")

@@ -13,7 +13,7 @@ from rest_connector.diagnose.report import verdict
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
 from rest_connector.http.endpoint import RESERVED
-from rest_connector.templates.placeholders import names_in
+from rest_connector.templates import names_in
 from rest_connector.web.editor import Editor, WarningLog
 from rest_connector.web.form import to_form
 

@@ -8,7 +8,7 @@ from typing import IO, Any
 from rest_connector.config import ResponseFields, validate
 from rest_connector.errors import ConfigError
 from rest_connector.files.read import FileRows, rows_from_file
-from rest_connector.templates.placeholders import names_in
+from rest_connector.templates import names_in
 
 PARSING_FIELDS = [field.name for field in dataclasses.fields(ResponseFields)]
 

@@ -12,7 +12,7 @@ from rest_connector.http import HttpRequest
 from rest_connector.http.endpoint import RESERVED, Endpoint
 from rest_connector.messages import listed
 from rest_connector.secrets.format_1 import names_credential
-from rest_connector.templates.placeholders import names_in
+from rest_connector.templates import names_in
 from rest_connector.write.row_batch import RowBatch
 from rest_connector.write.serialize import Encoder, Record, Upload, flat_rows
 

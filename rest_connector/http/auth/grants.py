@@ -9,7 +9,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.http.auth.base import AuthContext
 from rest_connector.http.models import HttpRequest
 from rest_connector.http.tls import pem_text
-from rest_connector.templates.placeholders import fill, names_in
+from rest_connector.templates import fill, names_in
 from rest_connector.urls import encode_params, params_of, resolve
 from rest_connector.version import VERSION
 

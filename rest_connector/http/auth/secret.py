@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from rest_connector.config import AuthFields
-from rest_connector.config.masked import shown_reference
+from rest_connector.config.secret_fields import shown_reference
 from rest_connector.errors import ConfigError
 from rest_connector.secrets.redact import Redactor
 

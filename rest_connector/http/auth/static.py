@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rest_connector.config.masked import basic_authorization
+from rest_connector.config.secret_fields import basic_authorization
 from rest_connector.http.auth.base import Auth, AuthContext, Send, with_header
 from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.secrets.redact import MASK

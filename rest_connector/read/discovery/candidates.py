@@ -15,7 +15,7 @@ from rest_connector.detect.paging_conventions import (
 from rest_connector.detect.vocabulary import folded
 from rest_connector.paths.xml_path import local_name
 from rest_connector.read.discovery.sample import Sample
-from rest_connector.templates.bodies import json_template
+from rest_connector.templates import json_template
 from rest_connector.urls import params_of
 
 

@@ -11,8 +11,16 @@ from rest_connector.config import SendingFields
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
 from rest_connector.params import Pairs, parse_params
-from rest_connector.templates.bodies import CONTENT_TYPES, Markup, json_template, render_body
-from rest_connector.templates.placeholders import PLACEHOLDER, Values, fill, names_in
+from rest_connector.templates import (
+    CONTENT_TYPES,
+    PLACEHOLDER,
+    Markup,
+    Values,
+    fill,
+    json_template,
+    names_in,
+    render_body,
+)
 from rest_connector.urls import encode_params
 from rest_connector.write.serialize import flat_rows, xml_rows
 from rest_connector.write.serialize.blocks import Cells

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from rest_connector.templates.bodies import NOT_XML
+from rest_connector.templates import NOT_XML
 from rest_connector.write.serialize.blocks import Cells
 from rest_connector.write.serialize.nesting import nested, shape_of
 from rest_connector.write.serialize.values import Unsendable, text_of

@@ -1,1 +1,0 @@
-"""Placeholders and bodies: how settings become a request. No I/O."""
