@@ -1,1 +1,1 @@
-"""The command line: one module for each command, which turns arguments into a library call."""
+"""The command line. Each command turns arguments into a library call."""

@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from rest_connector import saved
-from rest_connector.cli import prompts
 from rest_connector.cli.options import (
     Flags,
+    ask_for,
+    ask_for_missing,
     connection_command,
     fields_from,
     verbose_option,
@@ -25,7 +26,7 @@ from rest_connector.messages import listed, printable
 
 
 @click.group("connections")
-def command() -> None:
+def connections() -> None:
     """Saved connections. A saved name stands wherever a command takes a URL.
 
     They are kept in connections.toml: the working folder's if it has one, else the one in your
@@ -33,7 +34,7 @@ def command() -> None:
     """
 
 
-@command.command("list")
+@connections.command("list")
 @click.option("--json", "in_json", is_flag=True, help="Print JSON.")
 def list_(in_json: bool) -> None:
     """Lists the saved connections."""
@@ -52,7 +53,7 @@ def list_(in_json: bool) -> None:
             console().print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
-@command.command("show")
+@connections.command("show")
 @click.argument("name")
 @click.option("--json", "form", flag_value="json", help="Print JSON.")
 @click.option("--python", "form", flag_value="python", help="Print it as a Python script.")
@@ -96,8 +97,8 @@ def add(
     else:
         fields = merge_fields(_import_curl(curl, flags) if curl is not None else {}, flags.fields)
         if flags.ask_secret:
-            fields["secret"] = prompts.ask("secret", fields)
-        fields |= prompts.ask_for_missing(fields)
+            fields["secret"] = ask_for("secret", fields)
+        fields |= ask_for_missing(fields)
     _report_saved(saved.save(name, fields, here=here, new=not replace))
 
 
@@ -117,14 +118,14 @@ def edit(name: str, unset: Sequence[str], ask_missing: bool, flags: Flags) -> No
     after = merge_fields(before.fields | changes, flags.fields)
     changes |= {field: after[field] for field in flags.fields}
     if flags.ask_secret:
-        changes["secret"] = prompts.ask("secret", after)
+        changes["secret"] = ask_for("secret", after)
     where = saved.edit(name, changes)
     if ask_missing:
         where = saved.edit(name, {}, _ask_missing(saved.show(name)))
     _report_saved(where)
 
 
-@command.command("copy")
+@connections.command("copy")
 @click.argument("name")
 @click.argument("new_name")
 @verbose_option
@@ -133,7 +134,7 @@ def copy(name: str, new_name: str) -> None:
     _report_saved(saved.duplicate(name, new_name))
 
 
-@command.command("remove")
+@connections.command("remove")
 @click.argument("name")
 @verbose_option
 def remove(name: str) -> None:
@@ -141,8 +142,8 @@ def remove(name: str) -> None:
     note(f"Removed {name} from {saved.remove(name)}.")
 
 
-command.add_command(add)
-command.add_command(edit)
+connections.add_command(add)
+connections.add_command(edit)
 
 
 def _import_curl(curl: str, flags: Flags) -> dict[str, Any]:
@@ -160,7 +161,7 @@ def _ask_missing(found: saved.Saved) -> dict[str, str]:
         note(
             f"{found.name} needs {listed(slots, 'and')} for {listed(filter(None, servers), 'and')}."
         )
-    return {slot: prompts.ask(slot, found.fields) for slot in slots}
+    return {slot: ask_for(slot, found.fields) for slot in slots}
 
 
 def _report_saved(where: saved.SavedAs) -> None:

@@ -9,7 +9,7 @@ from rest_connector.cli.errors import reporting_errors
 from rest_connector.messages import nearest
 from rest_connector.version import VERSION
 
-# Each command's line in the help. The module of the same name holds its `command`.
+# Each command's line in the help. A command is the function of its name.
 COMMANDS = {
     "read": "Read every row into a table or a file.",
     "write": "Send the rows of a file to an API.",
@@ -21,6 +21,8 @@ COMMANDS = {
     "ui": "Set up and try connections in a web page.",
     "demo": "See it work on a sample API, with no network or account.",
 }
+# The commands that aren't in a module of their own name.
+_MODULES = {"download": "request", "ui": "serve", "demo": "serve"}
 
 
 class _Commands(click.Group):
@@ -30,8 +32,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"rest_connector.cli.{cmd_name}")
-        command: click.Command = module.command
+        module = importlib.import_module(f"rest_connector.cli.{_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def resolve_command(

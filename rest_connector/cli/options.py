@@ -2,13 +2,14 @@
 
 @connection_command()
 @click.argument("url")
-def command(url: str, flags: Flags) -> None:
+def read(url: str, flags: Flags) -> None:
     with connection_from(url, flags) as connection: ...
 """
 
 import functools
 import os
 import re
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,10 +17,9 @@ from urllib.parse import unquote
 
 import click
 
-from rest_connector.cli import prompts
 from rest_connector.cli.errors import flag_of
 from rest_connector.cli.output import showing_log
-from rest_connector.config import FIELDS, Field
+from rest_connector.config import FIELDS, Field, validate
 from rest_connector.config.merge import merge_fields
 from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.connection import Connection
@@ -72,6 +72,12 @@ ROW_FIELDS = [
     and name not in ("response_format", "response_encoding", "request_format", "idempotency_header")
 ]
 TOO_MANY_ARGUMENTS = "There are too many arguments. Put quotes around a value that has spaces."
+_SECRET_LABELS = {
+    "basic": "Password",
+    "bearer": "Token",
+    "api_key": "API key",
+    "oauth2": "Client secret",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -189,7 +195,7 @@ def connection_from(url: str, flags: Flags, **defaults: Any) -> Connection:
         return Connection(**fields_from(url, flags, **defaults))
     changes = dict(flags.fields)
     if flags.ask_secret:
-        changes["secret"] = prompts.ask("secret", changes)
+        changes["secret"] = ask_for("secret", changes)
     if joined := changes.keys() & {"query_params", "headers"}:
         from rest_connector import saved
 
@@ -212,8 +218,8 @@ def fields_from(url: str, flags: Flags, **defaults: Any) -> dict[str, Any]:
         own |= _basic_auth_in(own["base_url"], flags)
     fields = merge_fields(defaults | own, flags.fields)
     if flags.ask_secret:
-        fields["secret"] = prompts.ask("secret", fields)
-    return fields | prompts.ask_for_missing(fields)
+        fields["secret"] = ask_for("secret", fields)
+    return fields | ask_for_missing(fields)
 
 
 def is_url(url: str) -> bool:
@@ -294,3 +300,50 @@ def _read_parents(path: str) -> Any:
     from rest_connector.files.read import parents_from_file
 
     return parents_from_file(path)
+
+
+def ask_for(name: str, fields: Mapping[str, Any]) -> str:
+    """Prompts for one field on a terminal; without one, takes a line from standard input."""
+    if not sys.stdin.isatty():
+        if line := sys.stdin.readline().strip():
+            return line
+        raise ConfigError("--ask-secret needs a terminal, or the secret on standard input.")
+    label = (
+        _SECRET_LABELS.get(_auth_mode(fields), "Secret")
+        if name == "secret"
+        else name.replace("_", " ")
+    )
+    return _prompt(label[0].upper() + label[1:])
+
+
+def ask_for_missing(fields: Mapping[str, Any]) -> dict[str, str]:
+    """Asks for the secrets that are missing, on a terminal, and only if all else is valid."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return {}
+    missing = []
+    try:
+        validate(fields)
+    except ConfigError as error:
+        missing = list(error.problems)
+    if any(
+        name in fields or name not in ("secret", "password", "refresh_token") for name in missing
+    ):
+        return {}
+    if _auth_mode(fields) == "basic" and not fields.keys() & set(SECRET_SOURCES):
+        # Some APIs take a key as the user's name, with no password.
+        return {"secret": _prompt("Password (empty for none)", default="")}
+    return {name: ask_for(name, fields) for name in missing}
+
+
+def _prompt(label: str, default: str | None = None) -> str:
+    try:
+        return str(click.prompt(label, default, hide_input=True, show_default=False, err=True))
+    except click.Abort:
+        raise KeyboardInterrupt from None
+
+
+def _auth_mode(fields: Mapping[str, Any]) -> str:
+    try:
+        return str(FIELDS["auth"].kind.parse(fields.get("auth", "none")))
+    except ValueError:
+        return "none"

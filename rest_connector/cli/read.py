@@ -23,7 +23,7 @@ from rest_connector.messages import counted
     help="Write csv, jsonl, parquet or xlsx, whatever the file's name or the terminal.",
 )
 @read_options
-def command(
+def read(
     url: str, output: str | None, format: str | None, flags: Flags, arguments: dict[str, Any]
 ) -> None:
     """Reads every row at URL, which may be the name of a saved connection.

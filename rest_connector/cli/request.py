@@ -1,4 +1,4 @@
-"""`rest-connector request`."""
+"""`rest-connector request` and `download`: one response, printed or saved."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from rest_connector.cli.options import (
     connection_from,
     is_url,
 )
-from rest_connector.cli.output import note, printable_lines
+from rest_connector.cli.output import note, printable_lines, showing_progress
 from rest_connector.config import FIELDS
 from rest_connector.config.secret_fields import as_json
 from rest_connector.errors import ConfigError, ParseError
@@ -53,7 +53,7 @@ _ABSENT = object()
 @click.option("--if-modified-since", metavar="TIME", help="Get the body only if it is newer.")
 @click.option("-i", "--include", is_flag=True, help="Print the status and headers first.")
 @click.option("--get", "wanted", metavar="PATH", help="Print only the value at this path.")
-def command(
+def request(
     url: str,
     path: str | None,
     verb: str | None,
@@ -147,3 +147,28 @@ def _print_content(response: Response) -> None:
 
 def _print_text(text: str) -> None:
     click.echo(printable_lines(text.expandtabs()) if sys.stdout.isatty() else text, color=True)
+
+
+@connection_command("download", without=[*ROW_FIELDS, "response_encoding", "max_response_bytes"])
+@click.argument("url")
+@click.argument("path", required=False)
+@click.option("-o", "--output", metavar="PATH", help="The same as PATH.")
+@click.option(
+    "--overwrite/--no-overwrite",
+    default=True,
+    help="Replace a file of the same name, or save as 'name (2).pdf'.  [default: overwrite]",
+)
+def download(url: str, path: str | None, output: str | None, overwrite: bool, flags: Flags) -> None:
+    """Saves the response at URL as the file PATH, or into that folder, and prints its path.
+
+    A PATH that ends in a slash is a folder. Without PATH, the working folder is used.
+    """
+    if path and output:
+        raise ConfigError("Give PATH or --output, and not both.")
+    if "-" in (path, output):
+        raise ConfigError(
+            "A download is a file.", hint="To print a response, use: rest-connector request"
+        )
+    with connection_from(url, flags) as connection, showing_progress("Downloading") as progress:
+        saved = connection.download(path or output or ".", overwrite=overwrite, progress=progress)
+    click.echo(printable(str(saved)))

@@ -43,7 +43,7 @@ from rest_connector.messages import counted, printable
 @click.option("--status", is_flag=True, help="Show the watermark and the last run; load nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result or the status as JSON.")
 @read_options
-def command(
+def sync(
     urls: tuple[str, ...],
     table: str,
     start: str | None,

@@ -41,7 +41,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": 
 @click.option("--rows", "file", metavar="FILE", help="Rows for a write, or to fill {{column}}.")
 @click.option("--json", "in_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--save", "name", metavar="NAME", help="Save the connection with what is suggested.")
-def command(
+def test(
     url: str, mode: str | None, file: str | None, in_json: bool, name: str | None, flags: Flags
 ) -> None:
     """Checks URL, which may be the name of a saved connection, and suggests settings.

@@ -48,7 +48,7 @@ _MOST_FAILURES_SHOWN = 10
     help="Fix a column's type in a text FILE, as in zip=string. Repeat the flag for more.",
 )
 @click.option("--send-delimiter", metavar="NAME", help="The delimiter of CSV that is sent.")
-def command(
+def write(
     file: str,
     url: str,
     flags: Flags,

@@ -1,5 +1,6 @@
-"""The page's routes. Each one calls the library and gives plain data."""
+"""The page's routes and who may call them. Each calls the library and gives plain data."""
 
+import hmac
 import logging
 import traceback
 from pathlib import Path
@@ -13,13 +14,13 @@ from rest_connector import saved
 from rest_connector.errors import RestConnectorError
 from rest_connector.saved.keyring_store import has_keyring
 from rest_connector.saved.toml_file import files
-from rest_connector.web import actions, form, payloads
+from rest_connector.web import editor, form, payloads
 from rest_connector.web.downloads import Downloads
 from rest_connector.web.editor import Editor
-from rest_connector.web.guard import guard
 from rest_connector.write.input_file import PARSING_FIELDS
 
 log = logging.getLogger(__name__)
+
 
 Payload = TypeVar("Payload")
 Json = dict[str, Any]
@@ -29,6 +30,28 @@ _ASSETS = Path(__file__).parent / "static"
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 # Room for the rows in base64, and for the fields.
 _LARGEST_REQUEST = 2 * payloads.MOST_ROW_BYTES
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # No text can then be assigned as markup, even by mistake.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
 
 
 def create_app(port: int, token: str, downloads: Downloads) -> Flask:
@@ -61,7 +84,7 @@ def _add_editor_routes(app: Flask) -> None:
 
     @app.post("/api/curl")
     def curl() -> Json:
-        return actions.import_curl(_payload(payloads.Curl).line)
+        return editor.import_curl(_payload(payloads.Curl).line)
 
     @app.post("/api/check")
     def check() -> Json:
@@ -69,15 +92,15 @@ def _add_editor_routes(app: Flask) -> None:
 
     @app.post("/api/test")
     def test() -> Json:
-        return actions.run_test(Editor(_payload(payloads.Form)))
+        return editor.run_test(Editor(_payload(payloads.Form)))
 
     @app.post("/api/dry-run")
     def dry_run() -> Json:
-        return actions.dry_run(Editor(_payload(payloads.Form)))
+        return editor.dry_run(Editor(_payload(payloads.Form)))
 
     @app.post("/api/snippets")
     def snippets() -> Json:
-        return actions.to_code(Editor(_payload(payloads.Form)))
+        return editor.to_code(Editor(_payload(payloads.Form)))
 
 
 def _add_connection_routes(app: Flask) -> None:
@@ -153,3 +176,28 @@ def _error_response(error: Exception) -> tuple[Json, int]:
     kind = type(error).__name__
     log.error("Unexpected %s at:\n%s", kind, "".join(traceback.format_tb(error.__traceback__)))
     return {"error": f"Something unexpected went wrong ({kind}). The terminal shows where."}, 500
+
+
+def guard(app: Flask, port: int, token: str, *, public: str) -> None:
+    """Everything but the endpoint `public` needs the token, unknown URLs too."""
+    hosts = {name if port == 80 else f"{name}:{port}" for name in ("127.0.0.1", "localhost")}
+    expected = f"Bearer {token}".encode()
+
+    @app.before_request
+    def check_request() -> None:
+        # Any other host name means DNS rebinding: a site has pointed its name at this machine.
+        host = request.headers.get("Host", "").lower()
+        if host not in hosts:
+            abort(403, f"This page is served only at 127.0.0.1:{port}.")
+        if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
+            abort(403, "Another site may not call this page.")
+        given = request.headers.get("Authorization", "").encode()
+        if request.endpoint != public and not hmac.compare_digest(given, expected):
+            abort(401, "This call needs the token. Open the link that rest-connector ui printed.")
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        if response.status_code == 401:
+            response.headers["WWW-Authenticate"] = "Bearer"
+        return response

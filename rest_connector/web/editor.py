@@ -1,23 +1,44 @@
-"""What the page's editor sent: a draft connection, its rows, and whether it reads or writes."""
+"""What the page's editor sent, and what can be done with it short of saving it.
+
+The results are plain data that holds no secret.
+"""
 
 import contextlib
+import json
 import logging
+import re
+import tempfile
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
+
+from rest_connector.config import snippets
 from rest_connector.config.curl import from_curl
-from rest_connector.config.secret_fields import hide
+from rest_connector.config.secret_fields import hide, normalised
 from rest_connector.connection import Connection
 from rest_connector.diagnose import is_read
-from rest_connector.errors import RestConnectorError
+from rest_connector.diagnose.preview import masked_preview, plain_preview
+from rest_connector.diagnose.report import verdict
+from rest_connector.errors import ConfigError, ParseError, RestConnectorError
+from rest_connector.exact_json import encode
+from rest_connector.files.read import FileRows, parents_from_file
 from rest_connector.http import rate_limit
+from rest_connector.http.endpoint import RESERVED
 from rest_connector.saved.draft import Draft
 from rest_connector.secrets.redact import Redactor
-from rest_connector.web import payloads, uploads
-from rest_connector.web.form import from_form
+from rest_connector.templates import names_in
+from rest_connector.web import payloads
+from rest_connector.web.form import from_form, to_form
+from rest_connector.write.input_file import read_rows
 
 _LOG = logging.getLogger("rest_connector")
+_SUFFIX = re.compile(r"\.[a-z]{1,8}(\.gz)?\Z", re.I | re.A)
+_JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[\[{\"\d-])")
+_MOST_REQUESTS_SHOWN = 50
+_ABOUT_ROWS = "# rows is a DataFrame, or a list of mappings.\n"
 
 
 class Editor:
@@ -54,8 +75,8 @@ class Editor:
         if self._rows is None:
             return None
         if self.reads and not to_write:
-            return uploads.read_parents(self._rows)
-        return uploads.read_rows_to_write(self._rows, connection)
+            return read_parents(self._rows)
+        return read_rows_to_write(self._rows, connection)
 
 
 class WarningLog(logging.Handler):
@@ -85,3 +106,115 @@ class WarningLog(logging.Handler):
 
     def __exit__(self, *exception: object) -> None:
         _LOG.removeHandler(self)
+
+
+def read_rows_to_write(rows: payloads.Rows, connection: Connection) -> FileRows:
+    """As the FILE of `write`."""
+    with _as_file(rows) as path:
+        parsing = from_form(rows.parsing)
+        return read_rows(path, connection, parsing, sheet=rows.sheet, dtypes=dict(rows.dtypes))
+
+
+def read_parents(rows: payloads.Rows) -> FileRows | list[str]:
+    """As the FILE of `read --for-each`."""
+    with _as_file(rows) as path:
+        return parents_from_file(path)
+
+
+@contextlib.contextmanager
+def _as_file(rows: payloads.Rows) -> Iterator[Path]:
+    """A temporary file with the right suffix, so that broken JSON is never read as CSV."""
+    if len(rows.content) > payloads.MOST_ROW_BYTES:
+        raise ConfigError(payloads.TOO_MANY_ROWS)
+    named = _SUFFIX.search(rows.name)
+    suffix = named[0].lower() if named else ".csv"
+    if suffix in (".csv", ".tsv") and _JSON_START.match(rows.content):
+        suffix = ".json"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"rows{suffix}")
+        path.write_bytes(rows.content)
+        try:
+            yield path
+        except (ConfigError, ParseError) as error:
+            error.redact(lambda text: text.replace(str(path), rows.name))  # A temporary path.
+            # These are about the file, and the page would apply them to the connection's fields.
+            error.suggested = {}
+            if isinstance(error, ConfigError):
+                error.problems = {}
+            raise
+
+
+def import_curl(line: str) -> dict[str, Any]:
+    """The secrets stay in the line, which the page sends again until the form is saved."""
+    found = from_curl(line)
+    return {"fields": to_form(hide(normalised(found.fields))[0]), "notes": found.notes}
+
+
+def run_test(editor: Editor) -> dict[str, Any]:
+    with editor.connection() as connection:
+        report = connection.test(mode=editor.mode, rows=editor.rows(connection))
+    data, mask = report.to_dict(), editor.redactor.text
+    for check in data["checks"]:
+        check.update(detail=mask(check["detail"]), hint=mask(check["hint"]))
+    if response := data["response"]:
+        response.update(text=mask(response["text"]), content_type=mask(response["content_type"]))
+        response["lists"] = [one for one in response["lists"] if mask(one["path"]) == one["path"]]
+    suggested = {
+        name: value
+        for name, value in report.suggested.items()
+        if not editor.redactor.holds_secret(str(value))
+    }
+    return data | {
+        "verdict": verdict(data),
+        "preview": _preview(masked_preview(report.preview, editor.redactor)),
+        "suggested": to_form(suggested),
+    }
+
+
+def dry_run(editor: Editor) -> dict[str, Any]:
+    with editor.connection() as connection, WarningLog(editor.redactor) as log:
+        if (rows := editor.rows(connection, to_write=True)) is None:
+            raise ConfigError("There are no rows.", hint="Paste a few rows, or choose a file.")
+        result = connection.write(rows, dry_run=True)
+    mask = editor.redactor.text
+    shown = [
+        {
+            "method": request.method,
+            "url": mask(request.url),
+            "headers": [[name, mask(value)] for name, value in request.headers.items()],
+            "body": mask(request.text),
+        }
+        for request in result.requests[:_MOST_REQUESTS_SHOWN]
+    ]
+    counts = {"rows": result.not_sent, "count": len(result.requests)}
+    return counts | {"requests": shown, "warnings": log.warnings}
+
+
+def to_code(editor: Editor) -> dict[str, str]:
+    fields = hide(editor.draft.fields, editor.draft.hidden_secrets())[0]
+    if not editor.reads:
+        then, command = f"{_ABOUT_ROWS}result = connection.write(rows)", "write rows.csv"
+    elif set(names_in(fields)).difference(RESERVED, ["mark"]):
+        then = f"{_ABOUT_ROWS}frame = connection.read(for_each=rows)"
+        command = "read --for-each rows.csv"
+    else:
+        then, command = "frame = connection.read()", "read"
+    return {
+        "python": snippets.python_snippet(fields, then),
+        "command": snippets.command_line(fields, command),
+    }
+
+
+def _preview(frame: pd.DataFrame) -> dict[str, Any]:
+    """Every cell as text, since a browser would round numbers."""
+
+    def format_cell(value: Any, place: tuple[int, int]) -> str | None:
+        if isinstance(value, list | dict):
+            return encode(frame.iat[place]).decode()
+        return value if value is None or isinstance(value, str) else json.dumps(value)
+
+    plain = plain_preview(frame)
+    rows = enumerate(plain["rows"])
+    return plain | {
+        "rows": [[format_cell(v, (y, x)) for x, v in enumerate(row)] for y, row in rows]
+    }
