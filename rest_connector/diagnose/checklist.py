@@ -6,12 +6,12 @@ from typing import Any
 
 from rest_connector.config import AuthFields
 from rest_connector.diagnose.report import Check, Status
-from rest_connector.errors import AuthError, RequestError, RestConnectorError, as_keyword
+from rest_connector.errors import AuthError, RequestError, RestConnectorError, setting
 from rest_connector.http import HttpResponse
+from rest_connector.http.proxies import PROXY_HINT
 from rest_connector.messages import listed, printable
 from rest_connector.secrets.redact import Redactor
 
-PROXY_HINT = "Check proxy, or the variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
 NAMES = (
     "settings", "dns", "connect", "tls", "auth", "response", "format", "records", "paging", "write",
 )  # fmt: skip
@@ -44,7 +44,7 @@ class Checklist:
         self._checks[name] = Check(name, status, detail, hint, earlier.seconds if earlier else 0.0)
 
     def fail(self, name: str, error: RestConnectorError, usual_hint: str) -> None:
-        self.note(name, "failed", error.message(with_hint=False), error.hint or usual_hint)
+        self.note(name, "failed", error.message(with_hint=False), error.hint_template or usual_hint)
 
     def warn(self, name: str, detail: str, hint: str) -> None:
         """Adds to a check that has passed."""
@@ -59,17 +59,18 @@ class Checklist:
         """Masked last of all, when every token that was fetched is known."""
         failed = [name for name, check in self._checks.items() if check.status == "failed"]
         self.skip(f"Not reached, since {failed[0]} failed." if failed else "Not reached.", *NAMES)
-        return [
-            Check(c.name, c.status, self._masked(c.detail), self._masked(c.hint), c.seconds)
-            for c in map(self._checks.__getitem__, NAMES)
-        ]
+        return [self._masked(self._checks[name]) for name in NAMES]
 
-    def _masked(self, text: str) -> str:
-        return "\n".join(map(printable, self._redactor.text(text).split("\n")))
+    def _masked(self, check: Check) -> Check:
+        mask = self._redactor.text
+        detail = "\n".join(map(printable, mask(check.detail).split("\n")))
+        return Check(check.name, check.status, detail, mask(check.hint_template), check.seconds)
 
 
 def format_fields(fields: Mapping[str, Any]) -> str:
-    pairs = (f"{n}=None" if v is None else as_keyword(n, v) for n, v in fields.items())
+    pairs = (
+        f"{setting(n)} to its default" if v is None else setting(n, v) for n, v in fields.items()
+    )
     return listed(pairs, "and")
 
 
@@ -89,18 +90,18 @@ def note_failure(
     """Fails the check that a request's error belongs to."""
     kind = error.kind
     if isinstance(error, AuthError):
-        checks.fail("auth", error, "Check auth and secret.")
+        checks.fail("auth", error, "Check `auth` and `secret`.")
     elif not isinstance(error, RequestError):
         checks.fail("settings", error, "Fix the field that is named.")
     elif kind == "proxy" or error.status == 407:
         checks.fail("connect", error, PROXY_HINT)
     elif kind == "tls":
-        checks.fail("tls", error, "Check ca_bundle, client_cert and client_key.")
+        checks.fail("tls", error, "Check `ca_bundle`, `client_cert` and `client_key`.")
     else:
         if response is not None:
             note_auth(checks, auth, response)
-        detail, hint = error.message(with_hint=False), error.hint or ""
+        detail, hint = error.message(with_hint=False), error.hint_template or ""
         if response is not None and response.status < 300:
-            hint = f"Check query_params, body and auth against what the response says. {hint}"
-        usual = "Check base_url and resource_path, and try again: a test doesn't retry."
+            hint = f"Check `query_params`, `body` and `auth` against what the response says. {hint}"
+        usual = "Check `base_url` and `resource_path`, and try again: a test doesn't retry."
         checks.note("response", "failed", detail, hint.strip() or usual)

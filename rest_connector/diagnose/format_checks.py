@@ -4,7 +4,7 @@ import codecs
 from typing import Any
 
 from rest_connector.diagnose.checklist import Checklist, format_fields
-from rest_connector.errors import ParseError, RequestError
+from rest_connector.errors import ParseError, RequestError, setting
 from rest_connector.formats import Document, parse
 from rest_connector.formats.csv_dialect import DELIMITERS
 from rest_connector.formats.encoding import EncodingError
@@ -17,8 +17,8 @@ FIXABLE = (
 _FORMATS = {"json": "JSON", "jsonl": "JSON Lines", "xml": "XML", "csv": "CSV"}
 _DELIMITER_NAMES = {sign: name for name, sign in DELIMITERS.items()}
 _USUAL_HINTS = {
-    "format": "Check response_format and response_encoding, and that the URL gives data.",
-    "records": "Set records_path to the list that holds the records.",
+    "format": "Check `response_format` and `response_encoding`, and that the URL gives data.",
+    "records": "Set `records_path` to the list that holds the records.",
 }
 
 
@@ -39,7 +39,7 @@ def check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> Prob
         probe = fixed
     for stage, fault in faults.items():
         error = fault.error or ParseError("The response holds no page.")
-        detail, hint = error.message(with_hint=False), error.hint
+        detail, hint = error.message(with_hint=False), error.hint_template
         fixes = {
             name: value
             for name, value in layout_fields(probe).items()
@@ -50,7 +50,7 @@ def check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> Prob
             guessed = "response_encoding" in fixes and "response_encoding" in probe.settings.given
             hint = f"Set {format_fields(fixes)}" + (", and check the preview." if guessed else ".")
         elif probe.has_page and stage == "records":
-            hint = "Leave records_path out."
+            hint = "Leave `records_path` out."
         checks.note(stage, "failed", detail, hint or _USUAL_HINTS[stage])
     if not probe.has_page:
         if "format" not in faults:
@@ -111,7 +111,7 @@ def _check_format(checks: Checklist, prober: Prober, probe: ProbeResult) -> Prob
         return probe
     if not str(layout.encoding).startswith("utf") and _is_plainly_utf8(probe):
         detail = f"The text is read as {layout.encoding}, which garbles it: its bytes are UTF-8."
-        checks.note("format", "failed", detail, 'Set response_encoding="utf-8".')
+        checks.note("format", "failed", detail, 'Set `response_encoding="utf-8"`.')
         fixed = prober.run(probe.settings.replace(response_encoding="utf-8"))
         return fixed if fixed.has_page else probe
     detail = f"{_FORMATS[format]} in {layout.encoding}"
@@ -138,11 +138,11 @@ def _check_records(checks: Checklist, prober: Prober, probe: ProbeResult) -> Pro
         unset = prober.run(probe.settings.replace(records_path=None))
         if unset.rows > 1 and (found := unset.layout.records_path):
             detail = f"{counted(probe.rows, 'row')} at {given}, but {unset.rows:,} at {found}."
-            hint = f'If those are the records, set records_path="{found}".'
+            hint = f"If those are the records, set {setting('records_path', found)}."
             checks.note("records", "warning", detail, hint)
             return unset if found.startswith((f"{given}.", f"{given}/")) else probe
     if not probe.rows:
-        hint = "If there should be some, check query_params, records_path and the account's rights."
+        hint = "If there should be some, check `query_params`, `records_path` and access rights."
         checks.note("records", "warning", "The first response has no rows.", hint)
     elif path == ".":
         checks.note("records", "ok", "The whole response is one row.")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from rest_connector.config import NetworkFields
 from rest_connector.diagnose.checklist import Checklist
-from rest_connector.errors import ConfigError, render_hint
+from rest_connector.errors import ConfigError, setting
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.connect import Connector, connect_tcp, look_up
 from rest_connector.http.failures import Failure
@@ -49,11 +49,13 @@ def check_network(
             _check_certificate(checks, connector, server, network.verify_tls)
         elif has_credentials and not _is_this_machine(server[1]):
             said = "The credentials travel unencrypted."
-            checks.note("tls", "warning", said, "Start base_url with https://.")
+            checks.note("tls", "warning", said, "Start `base_url` with https://.")
         else:
             checks.skip("The URL is plain http.", "tls")
     except ConfigError as error:
-        checks.fail(stage, error, f"Check {listed(error.problems or ['proxy'], 'and')}.")
+        checks.fail(
+            stage, error, f"Check {listed(map(setting, error.problems or ['proxy']), 'and')}."
+        )
         return False
     except Failure as failure:
         at_proxy = bool(proxy) and (stage != "tls" or failure.kind == "proxy")
@@ -61,7 +63,7 @@ def check_network(
             "connect" if failure.kind in ("proxy", "connect") else stage,
             "failed",
             f"Reaching {'the proxy' if at_proxy else server[1]} {failure.what}.",
-            render_hint(PROXY_HINT if at_proxy else failure.hint or "Check `base_url`."),
+            PROXY_HINT if at_proxy else failure.hint or "Check `base_url`.",
         )
         return False
     return True
@@ -88,7 +90,7 @@ def _check_certificate(
         when = f"expires {expiry:%Y-%m-%d}, in {counted(days, 'day')}"
     detail = f"{version}. Issuer: {issuer}. The certificate {when}."
     if not verified:
-        hint = "verify_tls is off, so anyone can pose as the server. Set ca_bundle instead."
+        hint = "With `verify_tls=False`, anyone can pose as the server. Set `ca_bundle` instead."
         checks.note("tls", "warning", detail, hint)
     elif days < _DAYS_OF_NOTICE:
         checks.note("tls", "warning", detail, "Unless it is renewed by then, requests will fail.")

@@ -12,8 +12,8 @@ from rest_connector.read.discovery.proof import Fault, Proof, prove
 from rest_connector.read.discovery.search import find_better
 from rest_connector.secrets.redact import Redactor
 
-_LOOK_IT_UP = "No usual convention works here. Set pagination as the API's documentation says."
-_IF_IT_PAGES = "If the API pages, set pagination as it documents."
+_LOOK_IT_UP = "No usual convention works here. Set `pagination` as the API's documentation says."
+_IF_IT_PAGES = "If the API pages, set `pagination` as it documents."
 
 
 def check_paging(
@@ -39,7 +39,9 @@ def check_paging(
         checks.fail("paging", interrupted.error, "Try again: a test doesn't retry.")
         return first
     except OutOfRequests:
-        hint = "If each request is redirected, set base_url and resource_path to where it leads."
+        hint = (
+            "If each request is redirected, set `base_url` and `resource_path` to where it leads."
+        )
         checks.note("paging", "warning", "The proof would take too many requests.", hint)
         return first
     better, is_sure = None, True
@@ -55,7 +57,9 @@ def check_paging(
     _note_result(checks, settings, proof, better, is_sure)
     if (start := max(best.start.values(), default=0)) > 1:
         said = f"A read starts at {best.paginator.param}={start}, after the first rows."
-        checks.warn("paging", said, "For all rows, leave that out of first_page and query_params.")
+        checks.warn(
+            "paging", said, "For all rows, leave that out of `first_page` and `query_params`."
+        )
     return _check_max_pages(checks, settings, best, is_fixed=bool(better or proof.fault))
 
 
@@ -75,7 +79,7 @@ def _note_result(
         # The read's own hint for remaining rows is to run this test.
         hint = fix or (fault.hint if fault.kind != "more_remains" else "") or _LOOK_IT_UP
         if not fix and paginator.numbered and fault.kind == "repeat":
-            hint += ' If the API has no pages, set pagination="none".'
+            hint += ' If the API has no pages, set `pagination="none"`.'
         is_warning = fault.harmless and not disobeyed
         checks.note("paging", "warning" if is_warning else "failed", fault.detail, hint)
     elif len(probe.filled) > 1:
@@ -127,7 +131,7 @@ def _hint_for(given: Settings, better: ProbeResult) -> str:
         steps.append(f"set {format_fields(fields)}")
     if better.settings.endpoint.query_params != given.endpoint.query_params:
         start = f"{better.paginator.param}={better.start['offset']}"
-        steps.append(f"add {start} to query_params")
+        steps.append(f"add {start} to `query_params`")
     sentence = ", and ".join(steps)
     return f"{sentence[:1].upper()}{sentence[1:]}." if steps else ""
 

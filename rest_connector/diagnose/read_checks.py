@@ -72,11 +72,11 @@ def _first_rows(checks: Checklist, prober: Prober, probe: ProbeResult) -> pd.Dat
     try:
         frame = read_frame(prober.reader(probe.settings, min(rows, TYPED_ROWS)))
     except RestConnectorError as error:
-        checks.fail("records", error, "Check records_path.")
+        checks.fail("records", error, "Check `records_path`.")
         return pd.DataFrame()
     if ambiguous := frame.attrs["rest_connector"]["ambiguous_columns"]:
         said = f"The numbers in {listed(ambiguous, 'and')} read two ways, and are left as text."
-        checks.warn("format", said, 'Set decimal to "point" or "comma".')
+        checks.warn("format", said, 'Set `decimal` to "point" or "comma".')
     return frame
 
 
@@ -103,7 +103,7 @@ def _check_response(checks: Checklist, prober: Prober, probe: ProbeResult) -> bo
     label = response.headers.get("Content-Type", "no Content-Type")
     said = f"{prober.cache.sender.describe(response)} returned {response.status}"
     if response.status >= 300:
-        hint = "If there should be rows, check resource_path and success_codes."
+        hint = "If there should be rows, check `resource_path` and `success_codes`."
         checks.note("response", "warning", f"{said}, which success_codes takes for no rows.", hint)
         checks.skip("There is no data to look at.", "format", "records", "paging")
         return False

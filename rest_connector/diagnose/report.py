@@ -9,6 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from rest_connector.diagnose.preview import plain_preview
+from rest_connector.errors import SettingStyle, as_keyword, render_hint
 from rest_connector.messages import counted, listed, printable
 
 Status = Literal["ok", "warning", "failed", "skipped"]
@@ -22,13 +23,22 @@ _COLOURS = {"ok": "#1a7f37", "warning": "#b36b00", "failed": "#d1242f", "skipped
 
 @dataclass(frozen=True)
 class Check:
-    """One stage. `hint` says what would fix it."""
+    """One stage. `hint` says what would fix it; its template marks settings as an error's does."""
 
     name: str
     status: Status
     detail: str
-    hint: str = ""
+    hint_template: str = ""
     seconds: float = 0.0
+
+    @property
+    def hint(self) -> str:
+        return printable(render_hint(self.hint_template))
+
+    def to_dict(self, style: SettingStyle = as_keyword) -> dict[str, Any]:
+        result = {"name": self.name, "status": self.status, "detail": self.detail}
+        hint = printable(render_hint(self.hint_template, style))
+        return {**result, "hint": hint, "seconds": self.seconds}
 
 
 @dataclass(frozen=True)
@@ -66,11 +76,11 @@ class TestReport:
         """Whether no check failed."""
         return all(check.status != "failed" for check in self.checks)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The whole report as data that `json.dumps` takes."""
+    def to_dict(self, style: SettingStyle = as_keyword) -> dict[str, Any]:
+        """The whole report as data that `json.dumps` takes. `style` spells settings in hints."""
         return {
             "ok": self.ok,
-            "checks": [asdict(check) for check in self.checks],
+            "checks": [check.to_dict(style) for check in self.checks],
             "preview": plain_preview(self.preview),
             "suggested": dict(self.suggested),
             "response": asdict(self.response) if self.response else None,

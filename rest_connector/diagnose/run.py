@@ -10,7 +10,7 @@ from rest_connector.diagnose.network_checks import check_network
 from rest_connector.diagnose.read_checks import Findings, check_read
 from rest_connector.diagnose.report import TestReport
 from rest_connector.diagnose.write_checks import METHOD_OVERRIDE, check_by_head, check_write
-from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.errors import ConfigError, RestConnectorError, setting
 from rest_connector.http import Session
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.messages import listed
@@ -37,7 +37,9 @@ def diagnose(
     if arguments is not None and _check_access(checks, settings, session):
         if unfilled:
             said = f"Nothing fills {listed((f'{{{{{name}}}}}' for name in unfilled), 'and')}."
-            checks.note("response", "warning", said, "Pass rows: the first one fills the request.")
+            checks.note(
+                "response", "warning", said, "Pass `rows`: the first one fills the request."
+            )
             checks.skip("No request was made.", "auth", *_READ_CHECKS)
         elif reads:
             with (
@@ -106,7 +108,8 @@ def _check_settings(
         checks.fail("settings", error, "Fix the field that is named.")
         return None
     if settings.warnings:
-        hint = f"Leave out {listed(settings.warnings, 'and')}, or set what switches it on."
+        unused = listed(map(setting, settings.warnings), "and")
+        hint = f"Leave out {unused}, or set what switches it on."
         checks.note("settings", "warning", " ".join(settings.warnings.values()), hint)
     else:
         checks.note("settings", "ok", "Every field is valid and has an effect.")
@@ -125,7 +128,7 @@ def _check_access(checks: Checklist, settings: Settings, session: Session) -> bo
     try:
         session.authenticate()
     except RestConnectorError as error:
-        checks.fail("auth", error, "Check secret, secret_env or secret_file.")
+        checks.fail("auth", error, "Check `secret`, `secret_env` or `secret_file`.")
         return False
     if auth.auth == "oauth2":
         checks.note("auth", "ok", "token_url issued a token.")

@@ -42,11 +42,13 @@ def check_by_head(
                 operation.check(response)
     except RestConnectorError as error:
         if isinstance(error, AuthError) and error.status == 403 and response is not None:
-            hint = "An account that may only write gets this too. Else check secret and its rights."
+            hint = "A write-only account gets this too. Else check `secret` and its rights."
             checks.note("auth", "warning", error.message(with_hint=False), hint)
             checks.skip("The probe was refused.", "response")
         elif error.kind == "redirect":
-            hint = "A write isn't taken through such a redirect. Check base_url and resource_path."
+            hint = (
+                "A write isn't taken through this redirect. Check `base_url` and `resource_path`."
+            )
             checks.note("response", "warning", error.message(with_hint=False), hint)
         else:
             note_failure(checks, auth, error, response)
@@ -70,7 +72,7 @@ def check_write(
         return
     if not requests:
         detail = f"Rows would go by {endpoint.method}. {_UNTESTED}"
-        checks.note("write", "ok", detail, "Pass rows to see the request that they would make.")
+        checks.note("write", "ok", detail, "Pass `rows` to see the request that they would make.")
         return
     shown = str(requests[0]).replace("\r\n", "\n")
     shown = shown if len(shown) <= _LONGEST_REQUEST else f"{shown[:_LONGEST_REQUEST]}..."

@@ -199,3 +199,11 @@ def test_a_servers_advice_is_detail_and_never_the_hint(serve, status):
     [check] = [c for c in serve(refusal).connection().test().checks if c.status == "failed"]
     assert "Try the new endpoint" in check.detail
     assert "new endpoint" not in check.hint
+
+
+def test_a_front_end_can_spell_the_settings_in_a_hint(serve):
+    report = serve({"data": things(5)}).connection(records_path="nowhere").test()
+    assert check_named(report, "records").hint == 'Set records_path="data".'
+    assert 'Set records_path="data".' in [check["hint"] for check in report.to_dict()["checks"]]
+    as_flags = report.to_dict(style=lambda name, value: f"--{name} {value}")
+    assert "Set --records_path data." in [check["hint"] for check in as_flags["checks"]]

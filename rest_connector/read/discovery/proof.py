@@ -63,12 +63,12 @@ def _faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
     """Lazy, since only the first fault is wanted, and each check may cost requests."""
     if error := probe.error:
         fix = error.suggested if error.kind == "page_zero" else {}
-        yield Fault(error.message(with_hint=False), error.hint or "", fix, kind=error.kind)
+        yield Fault(error.message(with_hint=False), error.hint_template or "", fix, kind=error.kind)
     for (number, page), (later_number, later) in combinations(enumerate(probe.filled, 1), 2):
         if shared := page.shared(later):
             yield Fault(
                 f"Page {later_number} repeats {counted(shared, 'row')} of page {number}.",
-                "Check pagination and its parameter, and that the rows come in a fixed order.",
+                "Check `pagination` and its parameter, and that the rows come in a fixed order.",
                 # A server's own links overlap when rows are added between two requests.
                 harmless=probe.paginator.follows_links and shared * 2 < later.count,
             )
@@ -90,7 +90,7 @@ def _offset_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
         fine = first.shift(moved) in (step, 0 if step > 1 else step)
     if not fine:
         said = f"{probe.paginator.param}={at} doesn't move on by {counted(step, 'row')}"
-        yield Fault(f"{said}, so it is no offset.", "Check pagination and page_param.")
+        yield Fault(f"{said}, so it is no offset.", "Check `pagination` and `page_param`.")
 
 
 def _page_zero_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
@@ -109,7 +109,7 @@ def _page_zero_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
         if not further.ended and plain and filled and plain.shift(filled[0]) == 0:
             return
     detail = f"Page 0 holds {counted(zero.count, 'row')} that a read from page 1 passes over."
-    yield Fault(detail, "Set first_page=0.", {"first_page": 0})
+    yield Fault(detail, "Set `first_page=0`.", {"first_page": 0})
 
 
 def _early_end_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
@@ -127,7 +127,7 @@ def _early_end_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
         said = f"A read ends after {counted(probe.rows, 'row')}"
         yield Fault(
             f"{said}, but {probe.paginator.param}={at} has more.",
-            "Check has_more_path.",
+            "Check `has_more_path`.",
             {"has_more_path": None},
         )
 
@@ -139,7 +139,7 @@ def _total_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
     stated = whole_number(first.response.get(path))
     if stated is not None and stated < (first.total or first.count):
         detail = f"{path} is {stated:,}, and there are more rows than that."
-        yield Fault(detail, "Check total_path.", {"total_path": None})
+        yield Fault(detail, "Check `total_path`.", {"total_path": None})
 
 
 def _wrap_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
@@ -156,7 +156,7 @@ def _wrap_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
     past = prober.page(probe.settings, at={"page": probe.start["page"] + pages})
     if past and first.shift(past) == 0:
         fix = {"total_path": first.response.path_of(total)}
-        yield Fault("After the last page comes the first again.", "Set total_path.", fix)
+        yield Fault("After the last page comes the first again.", "Set `total_path`.", fix)
 
 
 def _short_page_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
@@ -181,7 +181,7 @@ def _size_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
     said = f"{name}={asked:,} gave {counted(count, 'row')}"
     if count > asked:
         unset = dict.fromkeys(("size_param", "page_size"))
-        yield Fault(f"{said}, so the server ignores it.", "Check size_param.", unset, True)
+        yield Fault(f"{said}, so the server ignores it.", "Check `size_param`.", unset, True)
     elif count < asked and len(probe.filled) > 1 and probe.filled[1].count <= count:
         fix = {"size_param": name, "page_size": count}
         yield Fault(f"{said}, and more follow: the server caps the size.", "", fix, True)
