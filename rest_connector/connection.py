@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
     from rest_connector.diagnose import TestReport
     from rest_connector.http import Session
-    from rest_connector.http.auth.rotation import Rotation
+    from rest_connector.http.auth.tokens import Rotation
     from rest_connector.read import ReadArguments, Reader
     from rest_connector.request import Response
     from rest_connector.saved import SavedAs
@@ -295,7 +295,7 @@ class Connection:
         return fields
 
     def _rotation(self) -> Rotation:
-        from rest_connector.http.auth.rotation import rotation_of
+        from rest_connector.http.auth.tokens import rotation_of
 
         return rotation_of(self._settings.oauth)
 

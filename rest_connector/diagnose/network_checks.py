@@ -8,9 +8,8 @@ from rest_connector.config import NetworkFields
 from rest_connector.diagnose.checklist import Checklist
 from rest_connector.errors import ConfigError, setting
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.connect import Connector, connect_tcp, look_up
-from rest_connector.http.failures import Failure
-from rest_connector.http.proxies import PROXY_HINT
+from rest_connector.http.connect import PROXY_HINT, Connector, connect_tcp, look_up
+from rest_connector.http.models import Failure
 from rest_connector.messages import counted, listed
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import Origin, origin

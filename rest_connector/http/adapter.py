@@ -4,14 +4,20 @@
 either, the code of exchange.py doesn't run, so nothing here may depend on it.
 """
 
+import contextlib
 import functools
+import os
+import re
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import requests
 import urllib3
+from requests import PreparedRequest
 from requests.adapters import HTTPAdapter
+from requests.structures import CaseInsensitiveDict
 from urllib3.exceptions import (
     ClosedPoolError,
     ConnectTimeoutError,
@@ -19,18 +25,30 @@ from urllib3.exceptions import (
     MaxRetryError,
     ReadTimeoutError,
 )
+from urllib3.util import SKIP_HEADER
 
 from rest_connector.config.secret_fields import proxy_authorization
-from rest_connector.http.body import MIB, IncomingBody, read_body
+from rest_connector.errors import ConfigError
+from rest_connector.http.body import ACCEPT_ENCODING, MIB, IncomingBody, read_body
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.connect import Connector
-from rest_connector.http.exchange import CURRENT, Exchange, TrackedConnection
-from rest_connector.http.failures import Failure, StaleConnection, cancelled
-from rest_connector.http.keep_alive import KeepAlive
-from rest_connector.http.models import Headers, HttpRequest, HttpResponse
-from rest_connector.http.prepare import prepare
+from rest_connector.http.connect import Connector, authority
+from rest_connector.http.exchange import CURRENT, Exchange, KeepAlive, TrackedConnection
+from rest_connector.http.models import (
+    Failure,
+    Headers,
+    HttpRequest,
+    HttpResponse,
+    StaleConnection,
+    cancelled,
+)
 from rest_connector.secrets.redact import MASK
-from rest_connector.urls import Origin, origin
+from rest_connector.urls import Origin, escape, origin
+
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_UNFIT_FOR_TARGET = re.compile(r"[^!-~]")
+_BEFORE_TARGET = re.compile(r"^[^:]*://[^/?#]*/?")
+_FRAMING = ("content-length", "transfer-encoding")
 
 
 class Adapter(HTTPAdapter):
@@ -88,7 +106,7 @@ class Adapter(HTTPAdapter):
         response.certificate = exchange.certificate
         return response
 
-    def _send(self, prepared: requests.PreparedRequest, exchange: Exchange) -> requests.Response:
+    def _send(self, prepared: PreparedRequest, exchange: Exchange) -> requests.Response:
         network, proxy = self._connector.network, self._connector.proxy_for(exchange.server)
         try:
             response = self.send(
@@ -130,13 +148,13 @@ class Adapter(HTTPAdapter):
         authorization = proxy_authorization(proxy, self._connector.redactor)
         return {"Proxy-Authorization": authorization} if authorization else {}
 
-    def request_url(self, request: requests.PreparedRequest, proxies: Any) -> str:
+    def request_url(self, request: PreparedRequest, proxies: Any) -> str:
         """As given. requests would drop an empty query, and join leading slashes."""
         url = str(request.url)
         forwarded = proxies and url.startswith("http:") and proxies["all"].startswith("http")
         return url if forwarded else url[url.index("/", len("https://")) :]
 
-    def build_response(self, req: requests.PreparedRequest, resp: Any) -> requests.Response:
+    def build_response(self, req: PreparedRequest, resp: Any) -> requests.Response:
         """As requests builds it, but with no cookies parsed."""
         response = requests.Response()
         response.status_code, response.reason = resp.status, resp.reason
@@ -230,3 +248,71 @@ def _read_pieces(raw: urllib3.HTTPResponse, exchange: Exchange) -> Iterator[byte
     # Cancelling shuts the socket down, which looks like the end of a body that has no length.
     if exchange.ended and exchange.cancel.is_cancelled:
         raise cancelled(sent=True)
+
+
+@contextlib.contextmanager
+def prepare(request: HttpRequest, server: Origin) -> Iterator[PreparedRequest]:
+    """Checks the request. A body that is a file stays open for the block."""
+    # `PreparedRequest.prepare` isn't used, since it rewrites the URL's escapes and dot segments.
+    if not _TOKEN.fullmatch(request.method):
+        raise ConfigError(f"{request.method!r} isn't an HTTP method.")
+    scheme, host, port = server
+    host = authority(host, None if port == (443 if scheme == "https" else 80) else port)
+    target = _BEFORE_TARGET.sub("/", request.url).partition("#")[0]
+    prepared: Any = PreparedRequest()
+    prepared.method = request.method
+    prepared.url = (
+        f"{scheme}://{host}{escape(target) if _UNFIT_FOR_TARGET.search(target) else target}"
+    )
+    prepared.headers = _headers_of(request, host)
+    if isinstance(request.body, Path):
+        with _reading(request.body):
+            file = request.body.open("rb")
+        with file:
+            prepared.body = _FileBody(request.body, file)
+            prepared.headers["Content-Length"] = str(prepared.body.left)
+            yield prepared
+    else:
+        prepared.body = request.body
+        if request.body is not None:
+            prepared.headers["Content-Length"] = str(len(request.body))
+        yield prepared
+
+
+def _headers_of(request: HttpRequest, host: str) -> CaseInsensitiveDict[str | bytes]:
+    headers: CaseInsensitiveDict[str | bytes] = CaseInsensitiveDict()
+    headers["Host"], headers["Accept-Encoding"] = host, ACCEPT_ENCODING
+    headers["User-Agent"] = SKIP_HEADER
+    for name, value in request.headers.items():
+        if not _TOKEN.fullmatch(name):
+            raise ConfigError("A header's name has a character that a name can't hold.")
+        if _CONTROL.search(value):
+            raise ConfigError(f"The value for {name} has a line break or a control character.")
+        if name.lower() not in _FRAMING:
+            # http.client would encode text as Latin-1.
+            headers[name] = value if value.isascii() else value.encode(errors="surrogateescape")
+    return headers
+
+
+class _FileBody:
+    """Gives exactly as many bytes as the file had when Content-Length was set."""
+
+    def __init__(self, path: Path, file: IO[bytes]) -> None:
+        self._path, self._file = path, file
+        self.left = os.fstat(file.fileno()).st_size
+
+    def read(self, size: int = -1) -> bytes:
+        with _reading(self._path):
+            piece = self._file.read(self.left if size < 0 else min(size, self.left))
+        if self.left and not piece:
+            raise ConfigError(f"The file {self._path} shrank while it was being sent.")
+        self.left -= len(piece)
+        return piece
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(f"The file {path} can't be read: {error.strerror}.") from None

@@ -7,8 +7,7 @@ from collections.abc import Callable
 
 from rest_connector.config import PaceFields
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.failures import Failure
-from rest_connector.http.models import HttpResponse
+from rest_connector.http.models import Failure, HttpResponse
 from rest_connector.http.rate_limit import format_seconds
 from rest_connector.messages import counted
 

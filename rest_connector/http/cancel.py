@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from rest_connector.http.failures import cancelled
+from rest_connector.http.models import cancelled
 
 # Seconds between checks of the token, in a wait that the token can't wake.
 POLL_INTERVAL = 0.05

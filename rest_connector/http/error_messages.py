@@ -6,9 +6,8 @@ import re
 from rest_connector.config import PaceFields
 from rest_connector.errors import AuthError, RequestError
 from rest_connector.http.auth.base import Auth
-from rest_connector.http.limit_headers import limit_in
 from rest_connector.http.models import HttpRequest, HttpResponse
-from rest_connector.http.rate_limit import come_back_hint
+from rest_connector.http.rate_limit import come_back_hint, limit_in
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import Origin, origin, resolve

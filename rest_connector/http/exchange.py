@@ -20,18 +20,21 @@ Where no response comes, the first row that fits decides:
 import http.client
 import io
 import math
+import re
+import socket
 import ssl
+import sys
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
+
+from urllib3.util import wait_for_read
 
 from rest_connector.http.body import MIB
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.connect import Connector, shut_down
-from rest_connector.http.failures import Failure, StaleConnection, cancelled
-from rest_connector.http.keep_alive import KeepAlive, never_arrived
-from rest_connector.http.response_head import read_head
+from rest_connector.http.models import Failure, StaleConnection, cancelled
 from rest_connector.http.tls import refuses_client, tls_failure
 from rest_connector.urls import Origin
 
@@ -41,10 +44,71 @@ if TYPE_CHECKING:
 else:
     _Base = object
 
+# Seconds for which an idle connection is taken to be open.
+_SURELY_OPEN = 0.9
+_PROBABLY_OPEN = 50.0
+# Seconds that a server is given to close a connection after its response.
+_TIME_TO_CLOSE = 0.02
+_DISTRUSTED_REQUESTS = 100
 CURRENT: ContextVar["Exchange"] = ContextVar("exchange")
-
 # Up to this many bytes of a request are collected for one write.
 _WRITE_BUFFER = 64 * 1024
+_LONGEST_LINE = 64 * 1024
+_MOST_HEADERS = 100
+_STATUS = re.compile(r"\s*HTTP/(1\.\d|0\.9)\s+([1-9]\d\d)(?:\s(.*))?", re.ASCII | re.DOTALL)
+_HEADER = re.compile(r"([!-9;-~]+)[ \t]*:[ \t]*(.*)", re.DOTALL)
+_LENGTH = re.compile(r"([0-9]{1,18})\s*(?:,|$)")
+
+
+class KeepAlive:
+    """Decides whether an idle connection to one server may carry the next request.
+
+    A server may close it just as a request sets out, and then nobody knows whether that was
+    processed. A request that can be repeated takes the risk. One that can't uses a connection only
+    if it was in use a moment ago, and the server has shown that it keeps connections open.
+    """
+
+    def __init__(self) -> None:
+        self._confirmed = False
+        self._distrusted_for = 0
+
+    def confirm(self) -> None:
+        """A second response has come on one connection."""
+        self._confirmed = True
+
+    def distrust(self) -> None:
+        """For a while, requests that can't be repeated each get a new connection."""
+        self._confirmed, self._distrusted_for = False, _DISTRUSTED_REQUESTS
+
+    def allows(self, sock: Any, idle: float, *, repeatable: bool, in_handshake: bool) -> bool:
+        """An idle socket with something to read has been closed by the server."""
+        if repeatable:
+            return idle < _PROBABLY_OPEN and not wait_for_read(sock, 0)
+        if not in_handshake and (idle > _SURELY_OPEN or self._distrusted_for > 0):
+            self._distrusted_for -= 1
+            return False
+        if wait_for_read(sock, 0 if self._confirmed else max(0, _TIME_TO_CLOSE - idle)):
+            self.distrust()
+            return False
+        return True
+
+
+def never_arrived(sock: Any, written: int) -> bool:
+    """Whether the server provably closed the connection before the last `written` bytes came.
+
+    Its closing packet acknowledges all that it had received, so bytes that are still
+    unacknowledged never reached it. Only Linux tells how many there are.
+    """
+    if sys.platform != "linux" or type(sock) not in (socket.socket, ssl.SSLSocket):
+        return False
+    import fcntl
+    import termios
+
+    try:
+        waiting = fcntl.ioctl(sock.fileno(), termios.TIOCOUTQ, bytes(4))
+    except OSError:
+        return False
+    return int.from_bytes(waiting, sys.byteorder) >= written > 0
 
 
 class Exchange:
@@ -256,3 +320,61 @@ class TrackedConnection(_Base):
         self.timeout = min(0.25, exchange.timeout / 10 or math.inf)
         exchange.extend_deadline()
         return super().getresponse()
+
+
+def read_head(response: http.client.HTTPResponse, method: str | None) -> None:
+    """Leaves `response` ready to read its body, as its own begin() would.
+
+    http.client takes 103 Early Hints for the response, and a closed connection for the end of the
+    headers. It drops all headers after a malformed one, waits for the chunks of a 204, and reads a
+    length of "12, 12" as none. Its parser is also a fifth of the cost of a request.
+    """
+    while True:
+        line = _read_line(response.fp)
+        if not (found := _STATUS.fullmatch(line)):
+            raise http.client.BadStatusLine("")
+        status, pairs = int(found[2]), _read_headers(response.fp)
+        if status == 101 or status >= 200:
+            break
+    response.status, response.reason = status, (found[3] or "").strip()
+    response.version = 10 if found[1] in ("1.0", "0.9") else 11
+    response.headers = response.msg = http.client.HTTPMessage()
+    first: dict[str, str] = {}
+    for name, value in pairs:
+        response.headers.set_raw(name, value)
+        first.setdefault(name.lower(), value)
+
+    chunked = first.get("transfer-encoding", "").lower() == "chunked"
+    declared = None if chunked else _LENGTH.match(first.get("content-length", ""))
+    has_body = status not in (101, 204, 304) and method != "HEAD"
+    response.chunked, response.chunk_left = chunked and has_body, None
+    response.length = (int(declared[1]) if declared else None) if has_body else 0
+
+    connection = first.get("connection", "").lower()
+    stays_open = response.version == 11 or "keep-alive" in connection or "keep-alive" in first
+    # A 204 labelled chunked may or may not be followed by an empty chunk.
+    has_clear_end = has_body if chunked else response.length is not None
+    response.will_close = "close" in connection or not stays_open or not has_clear_end
+
+
+def _read_headers(file: IO[bytes]) -> list[tuple[str, str]]:
+    pairs: list[tuple[str, str]] = []
+    for _ in range(_MOST_HEADERS):
+        if not (line := _read_line(file)):
+            return pairs
+        if found := _HEADER.match(line):
+            pairs.append((found[1], found[2].rstrip(" \t")))
+        elif line[0] in " \t" and pairs:
+            # An old way to continue the header before.
+            name, value = pairs.pop()
+            pairs.append((name, " ".join([value, line.strip(" \t")]).strip(" ")))
+    raise http.client.HTTPException("too many headers")
+
+
+def _read_line(file: IO[bytes]) -> str:
+    line = file.readline(_LONGEST_LINE)
+    if line.endswith(b"\n"):
+        return line.rstrip(b"\r\n").decode("latin-1")
+    if len(line) == _LONGEST_LINE:
+        raise http.client.LineTooLong("header")
+    raise ConnectionResetError

@@ -2,7 +2,7 @@
 
 retry      retry.py         sends it again after a passing failure
 renewal    auth/tokens.py   sends it again with a new token after a 401
-hedge      hedge.py         sends a second copy if the first is slow
+hedge      retry.py         sends a second copy if the first is slow
 auth       auth/            adds the credentials, after any wait, so that they are fresh
 throttle   rate_limit.py    keeps to rate_limit and to the server's own limits
 breaker    breaker.py       stops asking a server that keeps failing
@@ -20,11 +20,9 @@ from typing import TYPE_CHECKING
 from rest_connector.http.auth.base import has_header
 from rest_connector.http.auth.tokens import Renewal, TokenCache
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.hedge import hedged, may_hedge
-from rest_connector.http.limit_headers import limit_in
 from rest_connector.http.models import HttpRequest, HttpResponse
-from rest_connector.http.rate_limit import Permit
-from rest_connector.http.retry import Retry, RetryState, backoff
+from rest_connector.http.rate_limit import Permit, limit_in
+from rest_connector.http.retry import Retry, RetryState, backoff, hedged, may_hedge
 from rest_connector.messages import counted
 from rest_connector.urls import origin
 

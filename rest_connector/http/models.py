@@ -1,4 +1,4 @@
-"""A request and its response. Neither has a repr of its own, since both can hold secrets."""
+"""A request, its response, and why none came. No repr shows them: they can hold secrets."""
 
 import codecs
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -113,3 +113,26 @@ class HttpResponse:
     def close(self) -> None:
         if self.file is not self.request.sink:
             self.file.close()
+
+
+class Failure(Exception):
+    """One attempt's failure, inside this package. `what` continues "GET <URL> ...".
+
+    `sent` is false if the server can't have processed the attempt. A `lasting` failure would
+    only happen again. `hint` is a template, with settings in backticks, as an error's is.
+    """
+
+    def __init__(
+        self, kind: str, what: str, hint: str = "", *, sent: bool = False, lasting: bool = False
+    ) -> None:
+        super().__init__(kind)
+        self.kind, self.what, self.hint = kind, what, hint
+        self.sent, self.lasting = sent, lasting
+
+
+class StaleConnection(Exception):
+    """The connection had been closed, and the request provably never reached the server."""
+
+
+def cancelled(*, sent: bool = False) -> Failure:
+    return Failure("cancelled", "was cancelled", sent=sent, lasting=True)

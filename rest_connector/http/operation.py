@@ -6,15 +6,14 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.http import redirects
-from rest_connector.http.auth.rotation import Rotation
+from rest_connector.http.auth.tokens import Rotation
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.failures import Failure
 from rest_connector.http.middleware import Middleware
-from rest_connector.http.models import HttpRequest, HttpResponse
+from rest_connector.http.models import Failure, HttpRequest, HttpResponse
 from rest_connector.http.polling import await_result
 from rest_connector.http.workers import Workers
 from rest_connector.secrets.detect import is_sensitive
@@ -24,6 +23,35 @@ if TYPE_CHECKING:
     from rest_connector.http.session import Session
 
 _Result = TypeVar("_Result")
+
+
+class Sender(Protocol):
+    """`Operation` is the real one. Paging discovery puts a cache in front of it."""
+
+    @property
+    def requests(self) -> int:
+        """The attempts so far, without those for tokens."""
+
+    @property
+    def retries(self) -> int: ...
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        """The final response, of any status. Raises RequestError when no usable one came."""
+
+    def check(self, response: HttpResponse) -> None:
+        """Raises unless success_codes accepts the status."""
+
+    def describe(self, response: HttpResponse) -> str:
+        """The method and the masked URL."""
+
+    def excerpt(self, response: HttpResponse, limit: int = 200) -> str:
+        """How the body began, masked, as one printable line."""
+
+    def submit(self, function: Callable[..., _Result], *arguments: Any) -> Future[_Result]:
+        """Runs the function beside the caller."""
+
+    def abandon(self, future: Future[Any]) -> None:
+        """Ends a task that is no longer wanted."""
 
 
 class Operation:

@@ -14,9 +14,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.limit_headers import retry_after
 from rest_connector.http.models import HttpRequest, HttpResponse
-from rest_connector.http.rate_limit import LONG_WAIT, format_seconds
+from rest_connector.http.rate_limit import LONG_WAIT, format_seconds, retry_after
 from rest_connector.http.redirects import as_get, why_not_follow
 from rest_connector.urls import resolve
 

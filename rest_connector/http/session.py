@@ -7,9 +7,8 @@ from dataclasses import replace
 from rest_connector.config import Settings
 from rest_connector.config.secret_fields import add_saved_secrets, redactor_for
 from rest_connector.errors import ConfigError
-from rest_connector.http.auth.base import AuthContext
+from rest_connector.http.auth.base import AuthContext, Secret
 from rest_connector.http.auth.modes import create_auth
-from rest_connector.http.auth.secret import Secret
 from rest_connector.http.breaker import Breaker
 from rest_connector.http.error_messages import ErrorMessages
 from rest_connector.http.models import HttpRequest, HttpResponse

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rest_connector.config import NetworkFields
 from rest_connector.errors import ConfigError
-from rest_connector.http.failures import Failure
+from rest_connector.http.models import Failure
 
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _WANTS_CERTIFICATE = ("CERTIFICATE", "UNKNOWN_CA", "HANDSHAKE_FAILURE", "ACCESS_DENIED")

@@ -3,14 +3,11 @@
 The adapter is called directly. A `requests.Session` would keep cookies, read .netrc and follow
 redirects with the credentials attached.
 
-    transport.py       chooses an adapter, and imports requests only for the first request
-    prepare.py         our request as requests' PreparedRequest
-    adapter.py         the HTTPAdapter, whose urllib3 pools use our connection class
-    exchange.py        that class: deadlines, cancelling, and whether the request left
-    keep_alive.py      whether an idle connection may be used again
-    connect.py         opens its socket, with proxies.py and tls.py
-    response_head.py   reads the status line and headers
-    body.py            reads and stores the body, with compression.py
+    transport.py   chooses an adapter, and imports requests only for the first request
+    adapter.py     the HTTPAdapter, whose urllib3 pools use our connection class
+    exchange.py    that class: keep-alive, deadlines, cancelling, and whether the request left
+    connect.py     opens its socket, through any proxy, with tls.py
+    body.py        reads, decompresses and stores the body
 """
 
 import contextlib
@@ -20,8 +17,7 @@ from typing import TYPE_CHECKING
 
 from rest_connector.config import NetworkFields
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.failures import StaleConnection
-from rest_connector.http.models import HttpRequest, HttpResponse
+from rest_connector.http.models import HttpRequest, HttpResponse, StaleConnection
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import Origin
 

@@ -10,7 +10,7 @@ from rest_connector.config import ResponseFields
 from rest_connector.errors import IncompleteReadError, ParseError, RequestError
 from rest_connector.formats import Document, ReportedFailure, parse
 from rest_connector.http import HttpRequest, HttpResponse
-from rest_connector.http.sender import Sender
+from rest_connector.http.operation import Sender
 from rest_connector.read.page_requests import PageRequests
 from rest_connector.read.state import Position
 

@@ -11,7 +11,7 @@ from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, IncompleteReadError, ParseError
 from rest_connector.formats import Layout, PageReader
 from rest_connector.http import Session
-from rest_connector.http.sender import Sender
+from rest_connector.http.operation import Sender
 from rest_connector.messages import listed, nearest
 from rest_connector.progress import Progress
 from rest_connector.read.arguments import ReadArguments, ReadOptions, parent_rows

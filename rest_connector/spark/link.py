@@ -16,7 +16,7 @@ from rest_connector.config.kinds import Rate
 from rest_connector.connection import Connection, session_of, settings_of
 from rest_connector.errors import ConfigError, RequestError
 from rest_connector.http import Session, rate_limit
-from rest_connector.http.auth.rotation import rotation_of
+from rest_connector.http.auth.tokens import rotation_of
 from rest_connector.spark.coordinator import CoordinatorAddress, configure_socket
 
 _TIMEOUT = 10

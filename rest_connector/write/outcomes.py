@@ -26,7 +26,7 @@ from rest_connector.config import ResponseFields, SendingFields
 from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.exact_json import encode
 from rest_connector.http import HttpResponse
-from rest_connector.http.sender import Sender
+from rest_connector.http.operation import Sender
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
 from rest_connector.write.matching import Matcher, Result

@@ -14,7 +14,7 @@ from rest_connector import RequestError
 from rest_connector.connection import session_of
 from rest_connector.http import HttpRequest
 from rest_connector.http import body as content
-from rest_connector.http.compression import decompress
+from rest_connector.http.body import decompress
 from tests.http.support import ROWS, in_turn, numbers, raw, stall
 from tests.loopback import Answer
 

@@ -9,7 +9,7 @@ import pytest
 from rest_connector import RequestError
 from rest_connector.config import validate
 from rest_connector.connection import session_of
-from rest_connector.http import HttpRequest, keep_alive
+from rest_connector.http import HttpRequest, exchange
 from rest_connector.http.retry import backoff as delay_before
 from tests.http.support import (
     ROWS,
@@ -132,7 +132,7 @@ def closing_quietly(handler):
 
 def test_server_that_closes_without_notice_gets_each_row_once(serve, monkeypatch):
     # On a busy machine the server's thread can be slow to close.
-    monkeypatch.setattr(keep_alive, "_TIME_TO_CLOSE", 5)
+    monkeypatch.setattr(exchange, "_TIME_TO_CLOSE", 5)
     api = serve(lambda call: closing_quietly)
     assert set(outcomes(api.connection(method="POST", max_retries=0), 30)) == {"accepted"}
     assert [call.json["n"] for call in api.calls] == list(range(30))
@@ -143,8 +143,8 @@ def test_connection_that_closed_just_before_a_post(serve, monkeypatch):
     api = serve(lambda call: closing_quietly)
     connection = api.connection(method="POST", max_retries=0)
     # As if the server's closing packet were still on its way when the connection is looked at.
-    looked_at = keep_alive.wait_for_read
-    monkeypatch.setattr(keep_alive, "wait_for_read", lambda sock, _: not looked_at(sock, 5))
+    looked_at = exchange.wait_for_read
+    monkeypatch.setattr(exchange, "wait_for_read", lambda sock, _: not looked_at(sock, 5))
     assert outcomes(connection, 2) == ["accepted", "accepted"]
     assert len(api.calls) == 2
 

@@ -19,8 +19,7 @@ import urllib3
 from rest_connector.errors import AuthError, RestConnectorError
 from rest_connector.http.auth.base import Auth, Send
 from rest_connector.http.body import MIB
-from rest_connector.http.failures import Failure
-from rest_connector.http.models import Headers, HttpRequest, HttpResponse
+from rest_connector.http.models import Failure, Headers, HttpRequest, HttpResponse
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import origin, params_of
 

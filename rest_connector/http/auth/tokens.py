@@ -4,21 +4,75 @@ A 401 means either that the token has expired or that no token will do, as when 
 So an operation renews once, and again only if the new token worked for a while.
 """
 
+import hashlib
+import logging
 import math
+import os
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
+from rest_connector.config import OAuthFields
 from rest_connector.errors import AuthError
-from rest_connector.http.auth.base import Send
-from rest_connector.http.auth.rotation import Rotation
-from rest_connector.http.auth.secret import Secret
+from rest_connector.http.auth.base import Secret, Send
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.retry import Retry, RetryState
+from rest_connector.secrets.redact import Redactor
 
+log = logging.getLogger(__name__)
+
+_by_digest: dict[bytes, "Rotation"] = {}
 # Sends a request for a token, with retries. It calls its argument to build each attempt.
 Exchange = Callable[[Callable[[], HttpRequest]], HttpResponse]
+
+
+class TokenStore(Protocol):
+    def keep_refresh_token(self, token: str) -> None: ...
+
+
+class Rotation:
+    """A refresh token that the server replaces at each use. Each new one goes to all `stores`.
+
+    Sending a spent token fails, and makes some servers revoke its successors. So every connection
+    of the process that starts from one token goes on with the latest, even one that a loop builds
+    anew from the same fields. That is why rotations are kept here and not in a session.
+    """
+
+    def __init__(self, token: str | None = None, issuer: str | None = None) -> None:
+        self.token, self._issuer = token, issuer
+        self.stores: set[TokenStore] = set()
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def lock(self) -> threading.Lock:
+        """Held while the token is spent. A forked child doesn't wait for its parent's thread."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
+
+    def advance(self, token: str, redactor: Redactor) -> None:
+        self.token = token
+        if self._issuer:
+            _by_digest[_digest(self._issuer, token)] = self
+        for store in self.stores.copy():
+            try:
+                store.keep_refresh_token(token)
+            except Exception as error:
+                # The token in memory still works, and failing now would lose it for certain.
+                log.error("The new refresh token couldn't be stored: %s", redactor.text(str(error)))
+
+
+def rotation_of(oauth: OAuthFields) -> Rotation:
+    """The rotation of the refresh_token field, or an empty one if that isn't in use."""
+    if oauth.oauth_grant != "refresh_token" or not oauth.refresh_token:
+        return Rotation()
+    token, issuer = oauth.refresh_token, f"{oauth.token_url} {oauth.client_id}"
+    return _by_digest.setdefault(_digest(issuer, token), Rotation(token, issuer))
+
+
+def _digest(issuer: str, token: str) -> bytes:
+    return hashlib.sha256(repr((issuer, token)).encode()).digest()
 
 
 @dataclass(repr=False)

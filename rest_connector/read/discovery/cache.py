@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from rest_connector.http import HttpRequest, HttpResponse
-from rest_connector.http.sender import Sender
+from rest_connector.http.operation import Sender
 
 MOST_REQUESTS = 15
 
