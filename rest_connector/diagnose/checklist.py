@@ -8,7 +8,7 @@ from rest_connector.config import AuthFields
 from rest_connector.diagnose.report import Check, Status
 from rest_connector.errors import AuthError, RequestError, RestConnectorError, setting
 from rest_connector.http import HttpResponse
-from rest_connector.http.proxies import PROXY_HINT
+from rest_connector.http.connect import PROXY_HINT
 from rest_connector.messages import listed, printable
 from rest_connector.secrets.redact import Redactor
 
