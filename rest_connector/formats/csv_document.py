@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError
-from rest_connector.formats import csv_lines
+from rest_connector.formats import csv_dialect
 from rest_connector.formats.csv_dialect import Dialect, find_dialect
 from rest_connector.formats.document import Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK
@@ -88,7 +88,7 @@ class CsvDocument(Document):
     def _tables(self, dialect: Dialect, names: list[str]) -> Iterator[pa.Table]:
         at = dialect.start
         while at < dialect.end and not dialect.spaced and len(names) > 1:
-            block = next(csv_lines.blocks(self.file, at, dialect.end, 2 * BLOCK))
+            block = next(csv_dialect.blocks(self.file, at, dialect.end, 2 * BLOCK))
             if at + len(block) < dialect.end:
                 block = _up_to_open_quote(block)
             if (table := _read_regular(block, dialect.delimiter, names)) is None:
@@ -99,10 +99,10 @@ class CsvDocument(Document):
             yield from self._read_irregular(dialect, names, at)
 
     def _read_irregular(self, dialect: Dialect, names: list[str], at: int) -> Iterator[pa.Table]:
-        line = dialect.first_line + sum(1 for _ in csv_lines.lines(self.file, dialect.start, at))
-        source = csv_lines.lines(self.file, at, dialect.end)
+        line = dialect.first_line + sum(1 for _ in csv_dialect.lines(self.file, dialect.start, at))
+        source = csv_dialect.lines(self.file, at, dialect.end)
         rows = _fit_to_header(
-            csv_lines.rows(source, dialect.delimiter, line, spaced=dialect.spaced), dialect
+            csv_dialect.rows(source, dialect.delimiter, line, spaced=dialect.spaced), dialect
         )
         while piece := list(itertools.islice(rows, _ROWS_IN_PIECE)):
             yield pa.table(
@@ -110,7 +110,7 @@ class CsvDocument(Document):
             )
 
 
-def _fit_to_header(rows: Iterator[csv_lines.Row], dialect: Dialect) -> Iterator[list[str]]:
+def _fit_to_header(rows: Iterator[csv_dialect.Row], dialect: Dialect) -> Iterator[list[str]]:
     """Pads or trims each row to the header's width. Raises if that would lose a value."""
     width = len(dialect.header)
     note = None

@@ -1,6 +1,6 @@
 """What every format implements: a `Document` is a parsed response, and a `Page` its records.
 
-To add a format, subclass `Document` in a file of its own, and list it in `parser.FORMATS`.
+To add a format, subclass `Document`, and list it in `parser.FORMATS`.
 """
 
 from abc import ABC, abstractmethod

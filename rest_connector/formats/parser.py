@@ -20,8 +20,7 @@ from rest_connector.formats.document import (
     Page,
 )
 from rest_connector.formats.encoding import BLOCK, as_utf8, read_head, spool
-from rest_connector.formats.json_document import JsonDocument
-from rest_connector.formats.jsonl_document import JsonLinesDocument
+from rest_connector.formats.json_document import JsonDocument, JsonLinesDocument
 from rest_connector.formats.xml_document import XmlDocument
 from rest_connector.messages import listed
 

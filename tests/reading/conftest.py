@@ -1,6 +1,6 @@
 import pytest
 
-from rest_connector.formats import csv_document, document, jsonl_document, xml_tree
+from rest_connector.formats import csv_document, document, json_document, xml_document
 from tests.loopback import JSON, Answer, columns
 
 _READ_ARGUMENTS = ("dtypes", "explode", "limit")
@@ -34,5 +34,5 @@ def read(answering):
 def tiny_blocks(monkeypatch):
     """Makes small responses take the path of those too large to hold."""
     monkeypatch.setattr(document, "IN_MEMORY", 10)
-    for module in (csv_document, jsonl_document, xml_tree):
+    for module in (csv_document, json_document, xml_document):
         monkeypatch.setattr(module, "BLOCK", 48)
