@@ -54,7 +54,7 @@ def test(
     rest-connector test https://api.example.com/orders --save orders
     """
     from rest_connector.diagnose.report import verdict
-    from rest_connector.write.input_file import read_rows
+    from rest_connector.files.read import read_rows
 
     to_fill = set(names_in([url, *flags.fields.values()])).difference(RESERVED)
     writes = mode == "write" or (mode is None and file is not None and not to_fill)

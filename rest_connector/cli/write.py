@@ -69,8 +69,8 @@ def write(
     rest-connector write new.csv https://api.example.com/customers --journal new.journal
     rest-connector write changes.xlsx 'https://api.example.com/customers/{{id}}' -X PATCH
     """
+    from rest_connector.files.read import PARSING_FIELDS, read_rows
     from rest_connector.write import failed_rows
-    from rest_connector.write.input_file import PARSING_FIELDS, read_rows
 
     failed_rows.check_distinct(
         {

@@ -21,15 +21,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector import formats
-from rest_connector.config import ResponseFields
+from rest_connector.config import ResponseFields, validate
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.exact_json import exact_values
-from rest_connector.files import csvw, stray_rows, xlsx_read
+from rest_connector.files import csvw, stray_rows, xlsx
 from rest_connector.files.atomic import describe_os_error, read_text
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import format_value
 from rest_connector.table import Gatherer, Schema, Spooled, parse_dtypes
-from rest_connector.table.origin import with_named_index
+from rest_connector.table.frame import with_named_index
+from rest_connector.templates import names_in
 
 FileRows: TypeAlias = pa.Table | pd.DataFrame | list[dict[str, Any]]
 
@@ -44,6 +45,7 @@ _CONTENT_TYPES = {
 _TRAILING_ZERO = r"^\d+\.\d*0$"
 _OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _SCALAR = msgspec.json.Decoder(int | float | bool)
+PARSING_FIELDS = [field.name for field in dataclasses.fields(ResponseFields)]
 
 
 def rows_from_file(
@@ -83,7 +85,7 @@ def rows_from_file(
                 )
             if kind == "parquet":
                 return with_named_index(_read_parquet(file))
-            return xlsx_read.read_sheet(file, sheet, parsing)
+            return xlsx.read_sheet(file, sheet, parsing)
     except ParseError as error:
         raise error.at(f"{name} can't be read") from None
 
@@ -262,3 +264,27 @@ def _parse_scalars(cells: list[Any]) -> list[Any]:
         not text or format_value(value) == text for value, text in zip(values, texts, strict=True)
     )
     return values if same else cells
+
+
+def read_rows(
+    source: str | os.PathLike[str] | IO[bytes],
+    connection: Any,
+    parsing: Mapping[str, Any] | None = None,
+    *,
+    sheet: str | None = None,
+    dtypes: Mapping[str, str] | None = None,
+    name: str | None = None,
+) -> FileRows:
+    """`parsing` holds Response fields, which here describe the file and not a response."""
+    parsing = parsing or {}
+    if parsing.keys() - PARSING_FIELDS:
+        raise ConfigError("Only the Response fields say how rows are read.")
+    return rows_from_file(
+        source,
+        validate({"base_url": connection.base_url, **parsing}).parsing,
+        flat=connection.request_format in ("csv", "form"),
+        sheet=sheet,
+        dtypes=dtypes,
+        name=name,
+        codes=names_in([connection.resource_path, connection.query_params, connection.headers]),
+    )

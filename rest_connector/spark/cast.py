@@ -10,7 +10,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import nearest
 from rest_connector.table import JSON
 from rest_connector.table.cast import cast_numbers, first_misfit, require
-from rest_connector.table.text_column import Notation
+from rest_connector.table.infer import Notation
 
 _LONGEST_SHOWN = 200
 

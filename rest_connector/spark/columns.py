@@ -21,7 +21,7 @@ from rest_connector.spark.nested import NestedBuilder, dtype_for
 from rest_connector.spark.shape import Marks, marks_of
 from rest_connector.table import JSON, Batch, Schema
 from rest_connector.table.batch import texts_of, values_of
-from rest_connector.table.column_names import usual_name
+from rest_connector.table.columns import usual_name
 
 SAMPLE_ROWS = 1000
 

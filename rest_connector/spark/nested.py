@@ -12,7 +12,7 @@ from rest_connector.paths.xml_path import local_name
 from rest_connector.spark.cast import TypeMismatch, cast_column, check_case, check_not_null
 from rest_connector.table.batch import cells_of, value_as_text
 from rest_connector.table.dtypes import dtype_column
-from rest_connector.table.json_column import as_lists, items_of, list_array, struct_array
+from rest_connector.table.infer import as_lists, items_of, list_array, struct_array
 
 
 def dtype_for(name: str, kind: pa.DataType) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from rest_connector.table import JSON
-from rest_connector.table.origin import REPORT
+from rest_connector.table.frame import REPORT
 
 # Metadata by column: `json` if its text is JSON, its `keys`, and XML's `namespaces`.
 Marks = Mapping[str, Mapping[str, Any]]

@@ -13,7 +13,7 @@ from rest_connector.spark.coordinator import Coordinator, CoordinatorAddress
 from rest_connector.spark.options import FOR_READS, FOR_WRITES, PRIVATE, SparkOptions
 from rest_connector.spark.reader import RestReader
 from rest_connector.spark.writer import RestWriter
-from rest_connector.table.origin import REPORT
+from rest_connector.table.frame import REPORT
 
 _REDACTED = "spark.sql.redaction.options.regex"
 _FEWEST_PARTITIONS = 8

@@ -17,7 +17,7 @@ from rest_connector.spark.failed_rows import OUTCOME_COLUMNS, FailedRows
 from rest_connector.spark.link import SparkJob
 from rest_connector.spark.options import SparkOptions
 from rest_connector.spark.reruns import Attempt
-from rest_connector.table.origin import REPORT
+from rest_connector.table.frame import REPORT
 
 log = logging.getLogger(__name__)
 

@@ -50,7 +50,7 @@ from rest_connector.sync.merge import WorkTable
 from rest_connector.sync.schema_changes import SchemaPlan
 from rest_connector.sync.state import State
 from rest_connector.table.batch import Batch, json_cells
-from rest_connector.table.column_names import usual_name
+from rest_connector.table.columns import usual_name
 
 log = logging.getLogger(__name__)
 

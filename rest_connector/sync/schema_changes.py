@@ -36,7 +36,7 @@ from rest_connector.sync.destinations.column_types import (
 )
 from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.state import StoredColumn
-from rest_connector.table.numbers import Numbers
+from rest_connector.table.cast import Numbers
 
 log = logging.getLogger(__name__)
 

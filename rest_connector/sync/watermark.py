@@ -29,7 +29,7 @@ import pyarrow.compute as pc
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.params import format_value
 from rest_connector.table import Batch, Schema
-from rest_connector.table.column_names import possible_names
+from rest_connector.table.columns import possible_names
 
 Value = datetime.datetime | Decimal
 

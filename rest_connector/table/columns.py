@@ -1,12 +1,29 @@
-"""The columns of a read from JSON or CSV, each with a type of its own."""
+"""Decides which columns a read has, and their names: dotted paths, made distinct if they clash."""
 
-from collections.abc import Callable, Iterator
-from typing import Protocol
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from rest_connector.table.batch import Batch, Key
-from rest_connector.table.json_column import JsonColumn
+from rest_connector.formats import RecordFormat
+from rest_connector.formats.xml_values import ANCESTOR, TEXT
+from rest_connector.paths.xml_path import local_name
+from rest_connector.table.batch import JSON, Batch, Key, encode_cells, texts_of, values_of
+from rest_connector.table.infer import (
+    JsonColumn,
+    Lists,
+    TextColumn,
+    as_lists,
+    items_of,
+    list_array,
+    struct_array,
+)
+
+# A record's column by its path, or a for_each column by its name.
+Column = Key | str
 
 
 class ColumnType(Protocol):
@@ -57,3 +74,206 @@ class Columns:
         for key, cells in batch.columns.items():
             if key in types:
                 yield key, self._columns[key].convert(self._clean(cells), types[key], first_row)
+
+
+class _Element:
+    """An element or attribute at one path: the type of its text, and what it holds."""
+
+    def __init__(self, key: Key, text: ColumnType, whole: bool) -> None:
+        self.key = key
+        self.text = text
+        self.whole = whole
+        self.children: dict[str, _Element] = {}
+        self.repeated = False
+
+    def field_names(self) -> dict[str, str]:
+        """The children's keys in an item's object: local names, unless two are the same."""
+        locals_ = [local_name(name) for name in self.children]
+        return {
+            name: name if locals_.count(local) > 1 else local
+            for name, local in zip(self.children, locals_, strict=True)
+        }
+
+
+class XmlColumns(Columns):
+    """XML marks no lists, so a child that one record repeats is a list in every batch."""
+
+    def __init__(
+        self,
+        new_column: Callable[[Key], ColumnType],
+        clean: Callable[[pa.Array], pa.Array],
+        lists: Lists,
+    ) -> None:
+        super().__init__(new_column, clean)
+        self._lists = lists
+        self._root = _Element((), TextColumn([]), False)
+        self._elements: dict[Key, _Element] = {}
+
+    def observe(self, batch: Batch, first_row: int | None) -> None:
+        for key, cells in batch.columns.items():
+            element = self._elements[key] = self._elements.get(key) or self._element_at(key)
+            if cells.type == JSON and not element.whole:
+                self._observe_values(element, values_of(cells))
+            else:
+                element.text.observe(self._clean(cells), first_row)
+
+    def types(self) -> dict[Key, pa.DataType]:
+        types = {}
+        for key in self._elements:
+            element = self._column_of(key)
+            if element.key in types:
+                continue
+            if element.repeated:
+                as_arrow = self._lists == "arrow"
+                types[element.key] = self._build(element, [], True).type if as_arrow else JSON
+            elif not (element.children and element.text.is_empty):
+                types[element.key] = element.text.type
+        return types
+
+    def convert(
+        self, batch: Batch, types: dict[Key, pa.DataType], first_row: int | None
+    ) -> Iterator[tuple[Key, pa.Array]]:
+        parts: dict[_Element, dict[Key, pa.Array]] = defaultdict(dict)
+        for key, cells in batch.columns.items():
+            parts[self._column_of(key)][key] = cells
+        for key, to in types.items():
+            element = self._element_at(key)
+            if element.repeated:
+                lists = self._build(element, _unflatten(key, parts[element], batch.rows), True)
+                yield key, encode_cells(lists.to_pylist()) if to == JSON else lists
+            elif element in parts:
+                cells = [c if element.whole else texts_of(c) for c in parts[element].values()]
+                texts = self._clean(cells[0] if len(cells) == 1 else pc.coalesce(*cells))
+                yield key, element.text.convert(texts, to, first_row)
+
+    def _element_at(self, key: Key) -> _Element:
+        """Below the record, an element's #text is the element's own column."""
+        element = self._root
+        for name in key[:-1] if len(key) > 1 and key[-1] == TEXT else key:
+            element = self._child(element, name)
+        return element
+
+    def _child(self, parent: _Element, name: str) -> _Element:
+        if name not in parent.children:
+            text = self._new_column(key := (*parent.key, name))
+            parent.children[name] = _Element(key, text, getattr(text, "dtype", "") == "json")
+        return parent.children[name]
+
+    def _column_of(self, key: Key) -> _Element:
+        """The outermost repeated element on the path, else the path's own."""
+        element = self._root
+        for name in self._elements[key].key:
+            if (element := element.children[name]).repeated:
+                break
+        return element
+
+    def _observe_values(self, element: _Element, values: list[Any]) -> None:
+        element.repeated |= any(type(value) is list for value in values)
+        items = list(items_of(as_lists(values)))
+        element.text.observe(self._clean(_own_texts(items)), None)
+        by_name = defaultdict(list)
+        for item in items:
+            for name, value in item.items() if type(item) is dict else ():
+                by_name[name].append(value)
+        by_name.pop(TEXT, None)
+        for name, inner in by_name.items():
+            self._observe_values(self._child(element, name), inner)
+
+    def _build(self, element: _Element, values: list[Any], as_list: bool) -> pa.Array:
+        if as_list:
+            lists = as_lists(values)
+            return list_array(lists, self._build(element, list(items_of(lists)), False))
+        text = element.text.convert(self._clean(_own_texts(values)), element.text.type, None)
+        if not element.children:
+            return text
+        fields = {}
+        for name, shown in element.field_names().items():
+            child = element.children[name]
+            inner = [value.get(name) if type(value) is dict else None for value in values]
+            fields[shown] = self._build(child, inner, child.repeated)
+        if not element.text.is_empty:
+            fields[TEXT] = text
+        return struct_array(fields, [not value for value in values])
+
+
+def _unflatten(key: Key, parts: dict[Key, pa.Array], rows: int) -> list[Any]:
+    """Puts the columns at and below `key` back together: a list, one item or None for each row."""
+    values: list[Any] = [None] * rows
+    for path, cells in parts.items():
+        steps = path[len(key) :]
+        for row, value in enumerate(values_of(cells)):
+            if value is None:
+                continue
+            if not steps:
+                values[row] = value
+                continue
+            node = values[row] = values[row] or {}
+            for step in steps[:-1]:
+                node = node.setdefault(step, {})
+            node[steps[-1]] = value
+    return values
+
+
+def _own_texts(items: list[Any]) -> pa.Array:
+    return pa.array([item.get(TEXT) if type(item) is dict else item for item in items], pa.string())
+
+
+def usual_name(column: Column, source: RecordFormat) -> str:
+    """A column's name unless it clashes with another's."""
+    if isinstance(column, str):
+        return f"parent.{column}"
+    if source != "xml":
+        return ".".join(column)
+    return column[0][1:] if is_inherited(column, source) else ".".join(map(local_name, column))
+
+
+def possible_names(column: Column, source: RecordFormat) -> tuple[str, str]:
+    """What a user may call a column: its name in a clash, and its usual one."""
+    return _qualified(column), usual_name(column, source)
+
+
+def is_inherited(column: Column, source: RecordFormat) -> bool:
+    return source == "xml" and not isinstance(column, str) and column[0].startswith(ANCESTOR)
+
+
+def column_names(
+    columns: Iterable[Column], source: RecordFormat, pinned: Mapping[Column, str]
+) -> dict[Column, str]:
+    """A name depends on which columns there are, not on their order, unless it is `pinned`.
+
+    An attribute of an XML record's ancestor is left out if the record has a field of its name.
+    """
+    by_name: dict[str, list[Column]] = defaultdict(list)
+    for column in (columns := list(columns)):
+        by_name[usual_name(column, source)].append(column)
+    names = {column: pinned[column] for column in columns if column in pinned}
+    taken = set(pinned.values()) | by_name.keys()
+    for usual, group in by_name.items():
+        own = [c for c in group if not is_inherited(c, source)] or group
+        own.sort(key=lambda column: _precedence(column, source))
+        fresh = [column for column in own if column not in names]
+        if fresh and usual not in pinned.values():
+            names[fresh.pop(0)] = usual
+        for column in fresh:
+            names[column] = _first_free(_qualified(column), taken)
+    return {column: names[column] for column in columns if column in names}
+
+
+def _precedence(column: Column, source: RecordFormat) -> tuple[bool, int, int, str]:
+    """The record's own columns first, then those without a prefix, then the deepest."""
+    prefixes = sum(":" in step for step in column) if source == "xml" else 0
+    return isinstance(column, str), prefixes, -len(column), repr(column)
+
+
+def _qualified(column: Column) -> str:
+    if isinstance(column, str):
+        return f"for_each.{column}"
+    return ".".join(json.dumps(s, ensure_ascii=False) if "." in s else s for s in column)
+
+
+def _first_free(wanted: str, taken: set[str]) -> str:
+    name, copy = wanted, 1
+    while name in taken:
+        name = f"{wanted}_{(copy := copy + 1)}"
+    taken.add(name)
+    return name

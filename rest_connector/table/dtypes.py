@@ -18,10 +18,8 @@ from rest_connector.errors import ConfigError, ParseError
 from rest_connector.formats import RecordFormat
 from rest_connector.messages import listed, nearest
 from rest_connector.table.batch import JSON, as_json, encode_cells, texts_of, values_of
-from rest_connector.table.cast import cast_numbers, first_misfit
-from rest_connector.table.json_column import check_json_depth
-from rest_connector.table.numbers import Numbers, convert_numbers
-from rest_connector.table.text_column import notations_for, trimmed
+from rest_connector.table.cast import Numbers, cast_numbers, convert_numbers, first_misfit
+from rest_connector.table.infer import check_json_depth, notations_for, trimmed
 
 _ALIASES = {
     "string": "str text object utf8",

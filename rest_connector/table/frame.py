@@ -1,16 +1,22 @@
-"""Converts a finished Arrow table to a pandas DataFrame."""
+"""Converts finished tables to pandas, and reads the notes that a read or pandas left on one."""
 
 import contextlib
 import gc
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rest_connector.exact_json import exact_values
+from rest_connector.config import ResponseFields
+from rest_connector.exact_json import encode, exact_values
+from rest_connector.formats import JsonRecords
 from rest_connector.table.batch import JSON, json_lines
+from rest_connector.table.flatten import Gatherer
+from rest_connector.table.schema import Schema
 
 _NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
@@ -18,6 +24,7 @@ _NULLABLE = {
     pa.float64(): pd.Float64Dtype(),
 }
 _STRING = pd.StringDtype("pyarrow")
+REPORT = "rest_connector"
 
 
 def to_frame(table: pa.Table, first_row: int = 0) -> pd.DataFrame:
@@ -59,3 +66,53 @@ def _pause_gc() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def frame_of(records: Sequence[Any]) -> pd.DataFrame:
+    """Flattens and types plain data, or JSON text as `msgspec.Raw`, as a read would."""
+    gatherer, schema = Gatherer(), Schema(ResponseFields(), lists="python")
+    gatherer.add(JsonRecords(list(map(encode, records))))
+    batches = gatherer.take()
+    for batch in batches:
+        schema.observe(batch)
+    return to_frame(schema.table(batches))
+
+
+class TableOrigin(msgspec.Struct, frozen=True):
+    """What a read notes on its table, so that a write can restore the records' shape."""
+
+    # The keys behind a column's name, where its dots could be read another way.
+    column_keys: dict[str, tuple[str, ...]] = {}
+    namespaces: dict[str, str] = {}
+    # The rows were mappings: None is a null, and any other missing value an absent key.
+    from_mappings: bool = False
+
+    @property
+    def paths(self) -> tuple[tuple[str, ...], ...]:
+        return tuple(keys for name, keys in self.column_keys.items() if ".".join(keys) == name)
+
+
+def origin_in(notes: Mapping[Any, Any] | None) -> TableOrigin:
+    """`notes` is a DataFrame's attrs or an Arrow schema's metadata, which anyone may change."""
+    notes = notes or {}
+    report = notes.get(REPORT) or notes.get(REPORT.encode()) or {}
+    try:
+        if isinstance(report, bytes):
+            return msgspec.json.decode(report, type=TableOrigin)
+        return msgspec.convert(report, TableOrigin)
+    except msgspec.MsgspecError:
+        return TableOrigin()
+
+
+def with_named_index(table: pa.Table) -> pa.Table:
+    """In a table that pandas made, keeps a named index as a column and drops an unnamed one."""
+    names = enumerate(table.column_names)
+    for place in reversed([n for n, name in names if re.fullmatch(r"__index_level_\d+__", name)]):
+        table = table.remove_column(place)
+    for level in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        # A RangeIndex is stored as its start, stop and step, with no column.
+        if isinstance(level, dict) and level["name"] not in (None, *table.column_names):
+            numbers = range(level["start"], level["stop"], level["step"])
+            if len(numbers) == table.num_rows:
+                table = table.add_column(0, str(level["name"]), pa.array(numbers, pa.int64()))
+    return table

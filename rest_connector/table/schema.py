@@ -16,28 +16,29 @@ A sink may have types of its own: a Spark schema (spark/cast.py), or a table tha
 """
 
 import functools
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.config import ResponseFields
 from rest_connector.formats import RecordFormat
+from rest_connector.formats.encoding import spool
 from rest_connector.paths.xml_path import local_name
 from rest_connector.table.batch import JSON, Batch, Key, as_json, null_where, texts_of
-from rest_connector.table.column_names import (
+from rest_connector.table.columns import (
     Column,
+    Columns,
+    ColumnType,
+    XmlColumns,
     column_names,
     is_inherited,
     possible_names,
     usual_name,
 )
-from rest_connector.table.columns import Columns, ColumnType
 from rest_connector.table.dtypes import dtype_column
-from rest_connector.table.json_column import JsonColumn, Lists
-from rest_connector.table.text_column import TextColumn, notations_for, without_empty
-from rest_connector.table.xml_columns import XmlColumns
+from rest_connector.table.infer import JsonColumn, Lists, TextColumn, notations_for, without_empty
 
 
 class Schema:
@@ -176,3 +177,37 @@ class _Layout(NamedTuple):
     names: dict[Column, str]
     types: dict[str, pa.DataType]
     schema: pa.Schema
+
+
+class Spooled:
+    """A table of any size in constant memory: `add` every batch, then take `batches()`."""
+
+    def __init__(self, types: Schema) -> None:
+        self.types = types
+        self.report: dict[str, Any] = {}
+        self._file = spool()
+        self._sizes: list[int] = []
+
+    def add(self, batch: Batch) -> None:
+        self.types.observe(batch)
+        self._sizes.append(self._file.write(batch.to_bytes()))
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.types.arrow
+
+    @property
+    def rows(self) -> int:
+        return self.types.rows
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Can be called more than once."""
+        at = row = 0
+        for size in self._sizes:
+            self._file.seek(at)
+            batch = Batch.from_bytes(self._file.read(size))
+            yield self.types.convert(batch, row)
+            at, row = at + size, row + batch.rows
+
+    def close(self) -> None:
+        self._file.close()

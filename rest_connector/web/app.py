@@ -12,12 +12,12 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from rest_connector import saved
 from rest_connector.errors import RestConnectorError
+from rest_connector.files.read import PARSING_FIELDS
 from rest_connector.saved.keyring_store import has_keyring
 from rest_connector.saved.toml_file import files
 from rest_connector.web import editor, form, payloads
 from rest_connector.web.downloads import Downloads
 from rest_connector.web.editor import Editor
-from rest_connector.write.input_file import PARSING_FIELDS
 
 log = logging.getLogger(__name__)
 

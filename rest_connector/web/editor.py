@@ -24,7 +24,7 @@ from rest_connector.diagnose.preview import masked_preview, plain_preview
 from rest_connector.diagnose.report import verdict
 from rest_connector.errors import ConfigError, ParseError, RestConnectorError
 from rest_connector.exact_json import encode
-from rest_connector.files.read import FileRows, parents_from_file
+from rest_connector.files.read import FileRows, parents_from_file, read_rows
 from rest_connector.http import rate_limit
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.saved.draft import Draft
@@ -32,7 +32,6 @@ from rest_connector.secrets.redact import Redactor
 from rest_connector.templates import names_in
 from rest_connector.web import payloads
 from rest_connector.web.form import from_form, to_form
-from rest_connector.write.input_file import read_rows
 
 _LOG = logging.getLogger("rest_connector")
 _SUFFIX = re.compile(r"\.[a-z]{1,8}(\.gz)?\Z", re.I | re.A)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rest_connector.exact_json import exact_values
-from rest_connector.table.origin import REPORT
+from rest_connector.table.frame import REPORT
 from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, OUTCOMES, REJECTED, UNKNOWN
 from rest_connector.write.tracker import OutcomeTracker, Rows
 
@@ -39,7 +39,7 @@ class WriteResult:
     @cached_property
     def outcomes(self) -> pd.DataFrame:
         """`outcome`, `status`, `error` and the `response.*` columns, with the input's index."""
-        from rest_connector.table.spool import frame_of
+        from rest_connector.table.frame import frame_of
 
         codes = np.frombuffer(self._tracker.codes, np.uint8)
         # Each row points at an entry of these lists, which the rows of a batch may share.

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rest_connector.table import fast_json, flatten
+from rest_connector.table import flatten
 from tests.loopback import CSV, JSON, JSONL, XML, Answer, columns
 from tests.reading.compare import assert_exactly
 from tests.reading.reference import Number, expected_columns, expected_from_text, to_json
@@ -54,7 +54,7 @@ def read_split(serve, monkeypatch):
         sizes, concurrency, batch = split
         monkeypatch.setattr(flatten, "_BATCH_ROWS", batch)
         # So that small batches take every path that large ones would.
-        monkeypatch.setattr(fast_json, "_PARALLEL_BYTES", 0 if concurrency > 1 else 10**9)
+        monkeypatch.setattr(flatten, "_PARALLEL_BYTES", 0 if concurrency > 1 else 10**9)
         monkeypatch.setattr(flatten, "_SAMPLE_ROWS", 32 if batch > 100 else 2)
 
         def script(call):

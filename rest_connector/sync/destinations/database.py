@@ -15,7 +15,7 @@ from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.destinations.base import Unavailable
 from rest_connector.sync.destinations.column_types import TEXT, Column, Retyped, SqlType
 from rest_connector.sync.state import OWN_PREFIX, digest
-from rest_connector.table.numbers import Numbers
+from rest_connector.table.cast import Numbers
 
 _Result = TypeVar("_Result")
 

@@ -23,7 +23,7 @@ from rest_connector.sync.destinations.column_types import (
 from rest_connector.sync.destinations.database import Database, quoted, schema_and_name
 from rest_connector.sync.destinations.sql import SqlDestination
 from rest_connector.sync.state import OWN_PREFIX
-from rest_connector.table.numbers import Numbers
+from rest_connector.table.cast import Numbers
 
 _Result = TypeVar("_Result")
 

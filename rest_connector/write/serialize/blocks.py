@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
-from rest_connector.table.origin import REPORT, TableOrigin, origin_in, with_named_index
+from rest_connector.table.frame import REPORT, TableOrigin, origin_in, with_named_index
 from rest_connector.write.serialize.columns import Column, column_of, plain_values
 from rest_connector.write.serialize.values import (
     Unsendable,
