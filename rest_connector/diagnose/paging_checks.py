@@ -6,8 +6,13 @@ from rest_connector.config import FIELDS, Settings
 from rest_connector.config.secret_fields import masked_fields
 from rest_connector.diagnose.checklist import Checklist, format_fields
 from rest_connector.messages import counted, listed
-from rest_connector.read.discovery.cache import OutOfRequests
-from rest_connector.read.discovery.prober import MOST_ROWS, Interrupted, Prober, ProbeResult
+from rest_connector.read.discovery.prober import (
+    MOST_ROWS,
+    Interrupted,
+    OutOfRequests,
+    Prober,
+    ProbeResult,
+)
 from rest_connector.read.discovery.proof import Fault, Proof, prove
 from rest_connector.read.discovery.search import find_better
 from rest_connector.secrets.redact import Redactor

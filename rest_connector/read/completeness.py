@@ -35,9 +35,8 @@ from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError, ParseError
 from rest_connector.formats import Page, Records
 from rest_connector.messages import counted
-from rest_connector.read.page_response import ABSENT, PageResponse
 from rest_connector.read.paginators import End, Paginator
-from rest_connector.read.state import PaginationState, Position
+from rest_connector.read.state import ABSENT, PageResponse, PaginationState, Position
 
 
 class CompletenessCheck:

@@ -18,8 +18,7 @@ from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError, setting
 from rest_connector.exact_json import encode, exact_values
 from rest_connector.formats import Records
-from rest_connector.read.page_response import ABSENT, PageResponse
-from rest_connector.read.state import PaginationState, Position
+from rest_connector.read.state import ABSENT, PageResponse, PaginationState, Position
 
 _MOST_EMPTY_PAGES = 20
 # The optional parameters that HAL leaves open at the end of a link.

@@ -16,9 +16,16 @@ from rest_connector.messages import listed, nearest
 from rest_connector.progress import Progress
 from rest_connector.read.arguments import ReadArguments, ReadOptions, parent_rows
 from rest_connector.read.completeness import CompletenessCheck
-from rest_connector.read.page_iterator import Bound, OnPage, PageEnd, PageEvent, PageIterator
+from rest_connector.read.page_iterator import (
+    Bound,
+    Fetcher,
+    OnPage,
+    PageEnd,
+    PageEvent,
+    PageIterator,
+    Prefetcher,
+)
 from rest_connector.read.page_requests import PageRequests, RequestTemplate
-from rest_connector.read.prefetch import Fetcher, Prefetcher
 from rest_connector.read.state import PaginationState, Position
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
 

@@ -20,8 +20,7 @@ from rest_connector.config.curl import from_curl
 from rest_connector.config.secret_fields import hide, normalised
 from rest_connector.connection import Connection
 from rest_connector.diagnose import is_read
-from rest_connector.diagnose.preview import masked_preview, plain_preview
-from rest_connector.diagnose.report import verdict
+from rest_connector.diagnose.report import masked_preview, plain_preview, verdict
 from rest_connector.errors import ConfigError, ParseError, RestConnectorError
 from rest_connector.exact_json import encode
 from rest_connector.files.read import FileRows, parents_from_file, read_rows

@@ -1,25 +1,222 @@
-"""Short runs of the real read, watched page by page."""
+"""Short runs of the real read, watched page by page, that share a budget of requests."""
 
 import contextlib
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 from rest_connector.config import Settings
+from rest_connector.detect import vocabulary
+from rest_connector.detect.paging import ID_NAMES
 from rest_connector.errors import RequestError, RestConnectorError
-from rest_connector.formats import Layout, Records
-from rest_connector.http import HttpResponse, Session
+from rest_connector.exact_json import encode, exact_values
+from rest_connector.formats import CellRecords, Layout, Records
+from rest_connector.formats.xml_values import ANCESTOR
+from rest_connector.http import HttpRequest, HttpResponse, Session
+from rest_connector.http.operation import Sender
 from rest_connector.read.arguments import ReadArguments
-from rest_connector.read.discovery.cache import CachingSender, ResponseCache
-from rest_connector.read.discovery.sample import Sample
 from rest_connector.read.page_iterator import PageEnd
-from rest_connector.read.page_response import PageResponse
 from rest_connector.read.paginators import Paginator, paginator_for
 from rest_connector.read.reader import Reader
-from rest_connector.read.state import PaginationState, Position
+from rest_connector.read.state import PageResponse, PaginationState, Position
 
 # A probe stops inside a response that has more rows than this.
 MOST_ROWS = 100_000
+MOST_REQUESTS = 15
+
+_Result = TypeVar("_Result")
+
+
+class OutOfRequests(Exception):
+    """The budget is spent."""
+
+
+class ResponseCache:
+    """Sends each request once, and at most `budget` requests in all."""
+
+    def __init__(self, sender: Sender, budget: int = MOST_REQUESTS) -> None:
+        self.sender, self.budget = sender, budget
+        self._responses: dict[Hashable, HttpResponse] = {}
+        self._spent = 0
+        # A redirect makes each request count twice. Polls for a 202 don't count.
+        self._cost = 1
+
+    @property
+    def requests_left(self) -> int:
+        return (self.budget - self._spent) // self._cost
+
+    def get(self, request: HttpRequest, key: Hashable) -> HttpResponse:
+        if key not in self._responses:
+            if self.requests_left <= 0:
+                raise OutOfRequests
+            before = self.sender.requests
+            try:
+                self._responses[key] = _CachedResponse(**vars(self.sender.send(request)))
+            finally:
+                self._cost = max(1, min(2, self.sender.requests - before))
+                self._spent += self._cost
+        self._responses[key].file.seek(0)
+        return self._responses[key]
+
+    def close(self) -> None:
+        for response in self._responses.values():
+            response.file.close()
+
+
+class CachingSender(Sender):
+    """The sender of one read. It runs a task only for its result, so nothing is prefetched."""
+
+    def __init__(self, cache: ResponseCache) -> None:
+        self._cache, self._sender = cache, cache.sender
+        self._times_sent: Counter[Hashable] = Counter()
+        self.responses: list[HttpResponse] = []
+
+    @property
+    def requests(self) -> int:
+        return self._sender.requests
+
+    @property
+    def retries(self) -> int:
+        return self._sender.retries
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        # Within one read, a scroll repeats its request and gets new rows.
+        key = request.method, request.url, tuple(request.headers.items()), request.body
+        self._times_sent[key] += 1
+        self.responses.append(self._cache.get(request, (key, self._times_sent[key])))
+        return self.responses[-1]
+
+    def check(self, response: HttpResponse) -> None:
+        self._sender.check(response)
+
+    def describe(self, response: HttpResponse) -> str:
+        return self._sender.describe(response)
+
+    def excerpt(self, response: HttpResponse, limit: int = 200) -> str:
+        return self._sender.excerpt(response, limit)
+
+    def submit(self, function: Callable[..., _Result], *arguments: Any) -> Future[_Result]:
+        return _LazyFuture(lambda: function(*arguments))
+
+    def abandon(self, future: Future[Any]) -> None:
+        future.cancel()
+
+
+class _CachedResponse(HttpResponse):
+    def close(self) -> None:
+        """The cache closes it, since the next read may want it again."""
+
+
+class _LazyFuture(Future[Any]):
+    def __init__(self, task: Callable[[], Any]) -> None:
+        super().__init__()
+        self._task = task
+
+    def result(self, timeout: float | None = None) -> Any:
+        return self._task()
+
+
+@dataclass
+class Sample:
+    """One page that a probe read, and how its rows compare with another's."""
+
+    response: PageResponse
+    pieces: list[Records]
+
+    @property
+    def count(self) -> int:
+        return self.response.count
+
+    @cached_property
+    def records(self) -> list[Any]:
+        return [record for piece in self.pieces for record in _values(piece)]
+
+    @cached_property
+    def key(self) -> str | None:
+        """The field that tells these records apart, if one has a usual name."""
+        fields = {vocabulary.folded(name): name for name in self._fields}
+        usual = (fields[name] for name in ID_NAMES if name in fields)
+        return next(filter(self._tells_apart, usual), None)
+
+    @property
+    def leading_key(self) -> str | None:
+        """The first field, if it tells these records apart."""
+        return next(filter(self._tells_apart, self._fields[:1]), None)
+
+    @property
+    def total(self) -> int | None:
+        return self.response.total
+
+    @property
+    def shows_more(self) -> bool:
+        """By a flag or a count. A link or a token may also stand on a last page."""
+        signs = self.response.signs
+        if signs.flag:
+            return bool(signs.flag.value)
+        if self.total is not None:
+            return self.total > self.count
+        return signs.page_count is not None and signs.page_count.value > 1
+
+    @property
+    def shows_all(self) -> bool:
+        flag = self.response.signs.flag
+        return self.total == self.count or (flag is not None and not flag.value)
+
+    def shift(self, other: "Sample") -> int | None:
+        """How many rows into this page the other begins, if it goes on in the same order."""
+        mine, theirs = self._identities(other), other._identities(self)
+        for at in (at for at, row in enumerate(mine) if theirs and row == theirs[0]):
+            if mine[at : at + len(theirs)] == theirs[: len(mine) - at]:
+                return at
+        return None
+
+    def shared(self, other: "Sample") -> int:
+        """How many rows both have. If a page repeats rows, only a long overlap counts."""
+        mine, theirs = self._identities(other), other._identities(self)
+        if len(set(mine)) == len(mine) and len(set(theirs)) == len(theirs):
+            return len(set(mine) & set(theirs))
+        at = self.shift(other)
+        return len(mine) - at if at is not None and at <= len(mine) // 2 else 0
+
+    @property
+    def _fields(self) -> list[str]:
+        if not self.records or not all(isinstance(record, dict) for record in self.records):
+            return []
+        return [name for name in self.records[0] if ANCESTOR not in name]
+
+    def _tells_apart(self, name: str) -> bool:
+        keys = [record.get(name) for record in self.records]
+        return all(type(key) in (int, str) for key in keys) and len(set(keys)) == len(keys)
+
+    def _identities(self, other: "Sample") -> list[Any]:
+        # By key where possible, since a record may carry the time at which it was served.
+        if self.key and self.key == other.key:
+            return [record[self.key] for record in self.records]
+        return self._texts
+
+    @cached_property
+    def _texts(self) -> list[bytes]:
+        return [encode(_without_page_facts(record)) for record in self.records]
+
+
+def _values(piece: Records) -> list[Any]:
+    if isinstance(piece, CellRecords):
+        return list(piece.table.to_pylist())
+    return exact_values(b"\n".join(piece.items)) if len(piece) else []
+
+
+def _without_page_facts(record: Any) -> Any:
+    """XML records inherit attributes such as the page's number."""
+    if not isinstance(record, dict):
+        return record
+    return {
+        name: value
+        for name, value in record.items()
+        if not (name.startswith(ANCESTOR) and vocabulary.is_envelope_name(name.rpartition("@")[2]))
+    }
 
 
 class Interrupted(Exception):

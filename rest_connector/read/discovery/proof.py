@@ -6,8 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from rest_connector.config import Settings
-from rest_connector.detect.paging import whole_number
-from rest_connector.detect.paging_conventions import SIZE_NAMES
+from rest_connector.detect.paging import SIZE_NAMES, whole_number
 from rest_connector.detect.vocabulary import folded
 from rest_connector.messages import counted
 from rest_connector.read.discovery.prober import Prober, ProbeResult
