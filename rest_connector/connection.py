@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from rest_connector.diagnose import TestReport
-    from rest_connector.http import Session
     from rest_connector.http.auth.tokens import Rotation
+    from rest_connector.http.session import Session, SharedState
     from rest_connector.read import ReadArguments, Reader
     from rest_connector.request import Response
     from rest_connector.saved import SavedAs
@@ -41,16 +41,16 @@ log = logging.getLogger(__name__)
 
 
 class _SessionPool:
-    """The sessions of a connection and its copies: one for each server, auth, network and pace."""
+    """What a connection and its copies share: one state for each server, auth, network and pace."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._sessions = weakref.WeakValueDictionary[Hashable, "Session"]()
-        # Copies that a loop makes and drops still share, but many sessions don't pile up sockets.
-        self._recent: deque[Session] = deque(maxlen=8)
+        self._states = weakref.WeakValueDictionary[Hashable, "SharedState"]()
+        # Copies that a loop makes and drops still share, but many states don't pile up sockets.
+        self._recent: deque[SharedState] = deque(maxlen=8)
 
     def session_for(self, settings: Settings) -> Session:
-        from rest_connector.http import Session
+        from rest_connector.http.session import Session, SharedState
 
         auth = settings.auth
         # An auth object may be unhashable, and requests' Basic and Digest ones compare equal.
@@ -59,12 +59,10 @@ class _SessionPool:
         server = origin(settings.endpoint.base_url)
         key = server, auth, settings.oauth, settings.network, settings.pace
         with self._lock:
-            if session := self._sessions.get(key):
-                session.mask_secrets_of(settings)
-            else:
-                session = self._sessions[key] = Session(settings)
-                self._recent.append(session)
-            return session
+            if not (shared := self._states.get(key)):
+                shared = self._states[key] = SharedState(settings)
+                self._recent.append(shared)
+        return Session(settings, shared=shared)
 
 
 class Connection:

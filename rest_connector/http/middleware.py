@@ -67,15 +67,17 @@ class Middleware:
         at_home, tokens = origin(request.url) == session.home, session.auth.tokens
         if tokens and (not at_home or has_header(request, tokens.header)):
             tokens = None
-        session.breaker.check()
+        session.shared.breaker.check()
         unused = [self._wait_for_permit(state, cancel, tokens)]
 
         def send(signed: HttpRequest) -> HttpResponse:
             # An auth object may send a second request, to meet a challenge.
             permit = unused.pop() if unused else self._wait_for_permit(state, cancel, None)
             attempt = partial(self._transmit, signed, state, cancel, permit, on_sent)
-            attempt = partial(session.breaker.send, attempt, cancel)
-            response = session.throttle.send(attempt, permit, partial(self._next_delay, state))
+            attempt = partial(session.shared.breaker.send, attempt, cancel)
+            response = session.shared.throttle.send(
+                attempt, permit, partial(self._next_delay, state)
+            )
             state.limit, state.concurrent = permit.limit, permit.concurrent
             return response
 
@@ -86,12 +88,12 @@ class Middleware:
             return session.auth.send(request, send) if at_home else send(request)
         finally:
             for permit in unused:
-                session.throttle.leave(permit, used=False)
+                session.shared.throttle.leave(permit, used=False)
 
     def _wait_for_permit(
         self, state: RetryState, cancel: CancelToken, tokens: TokenCache | None
     ) -> Permit:
-        throttle, obey_server = self._session.throttle, self.retry.enabled
+        throttle, obey_server = self._session.shared.throttle, self.retry.enabled
         if tokens:
             self.ensure_token(cancel)
             permit = throttle.enter(state.started, cancel, obey_server=obey_server)
@@ -119,7 +121,7 @@ class Middleware:
 
         with self._lock:
             self.requests += 1
-        transport = self._session.transport
+        transport = self._session.shared.transport
         response = transport.send(signed, cancel, repeatable=state.repeatable, on_sent=sent)
         response.request, response.url = state.request, state.request.url
         self._log(response)
@@ -140,15 +142,15 @@ class Middleware:
         self._cancel_tasks.check()
         # A server that is also the API's server counts this toward the rate.
         if origin(request.url) == session.home:
-            permit = session.throttle.enter(0, self._cancel_tasks, obey_server=False)
+            permit = session.shared.throttle.enter(0, self._cancel_tasks, obey_server=False)
         sent = permit.sent if permit else lambda: None
         try:
-            response = session.transport.send(
+            response = session.shared.transport.send(
                 request, self._cancel_all, repeatable=False, on_sent=sent
             )
         finally:
             if permit:
-                session.throttle.leave(permit)
+                session.shared.throttle.leave(permit)
         self._log(response)
         state.limit = limit_in(response) if response.status >= 400 else None
         return response

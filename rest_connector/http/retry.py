@@ -139,7 +139,7 @@ class Retry:
         """Logs a retry, waits for it and counts it. An open breaker raises before the wait."""
         cancel.check()
         if not state.for_token:
-            self._session.breaker.check()
+            self._session.shared.breaker.check()
         level = logging.WARNING if seconds >= LONG_WAIT else logging.INFO
         if log.isEnabledFor(level):
             when = f" in {format_seconds(seconds)}" if seconds else ""

@@ -1,10 +1,10 @@
-"""What the copies of a connection share: auth, sockets, rate limit and breaker."""
+"""A connection's way to the network, and the part of it that its copies share."""
 
 import contextlib
 import os
 from dataclasses import replace
 
-from rest_connector.config import Settings
+from rest_connector.config import FIELDS, Settings
 from rest_connector.config.secret_fields import add_saved_secrets, redactor_for
 from rest_connector.errors import ConfigError
 from rest_connector.http.auth.base import AuthContext, Secret
@@ -15,50 +15,71 @@ from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.operation import Operation
 from rest_connector.http.rate_limit import RateWindow, Throttle, window_for
 from rest_connector.http.transport import Transport
-from rest_connector.secrets.detect import named_values
+from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import origin
 
+# The groups of fields that copies have alike, and that can hold secrets.
+_SHARED_GROUPS = ("Authentication", "OAuth 2", "Network")
 
-class Session:
-    """Thread-safe. Making one reads no secret and no file, and opens no socket.
+
+class SharedState:
+    """What copies share: auth, sockets, rate limit and breaker. `redactor` has auth's secrets.
 
     `window` takes the place of the usual count of recent requests, so that processes can share one.
     """
 
     def __init__(self, settings: Settings, window: RateWindow | None = None) -> None:
-        endpoint, oauth = settings.endpoint, settings.oauth
-        self.home = origin(endpoint.base_url)
-        self.network, self.pace = settings.network, settings.pace
-        self.redactor = redactor_for(endpoint, settings.auth, oauth, self.network)
-        self.mask_secrets_of(settings)
-        self._token_server = origin(oauth.token_url) if oauth.token_url else None
-        self._secret, self._window = Secret(settings.auth, self.redactor), window
-        self.auth = create_auth(AuthContext(settings, self._secret, self.redactor))
-        self.messages = ErrorMessages(self.redactor, self.auth, self.home, self.pace)
-        self._start_in_this_process()
+        given = {n: v for n, v in settings.given.items() if FIELDS[n].group in _SHARED_GROUPS}
+        endpoint = replace(settings.endpoint, headers=(), query_params=(), body=None)
+        self._settings = settings = replace(settings, endpoint=endpoint, given=given)
+        self.redactor = _redactor_of(settings)
+        self.secret = Secret(settings.auth, self.redactor)
+        self.auth = create_auth(AuthContext(settings, self.secret, self.redactor))
+        self._window = window
+        self.start_in_this_process()
 
-    def mask_secrets_of(self, settings: Settings) -> None:
-        """A copy that joins the session may have other headers, parameters and a body."""
-        endpoint = settings.endpoint
-        self.redactor.add_named([*endpoint.headers, *endpoint.query_params])
-        self.redactor.add_named(named_values(endpoint.body))
-        # Whatever a save would keep out of its file stays out of messages too.
-        add_saved_secrets(settings, self.redactor)
+    def start_in_this_process(self) -> None:
+        """Runs again after a fork, since sockets, locks and counts belong to the parent."""
+        settings, pace = self._settings, self._settings.pace
+        self.transport = Transport(settings, self.redactor)
+        self.throttle = Throttle(pace, self._window or window_for(pace))
+        self.breaker = Breaker(pace, settings.network.success_codes)
+        self.process = os.getpid()
+
+
+class Session:
+    """Thread-safe. Making one reads no secret and no file, and opens no socket.
+
+    Each has its own redactor, since one copy's credential may be another's ordinary filter.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        window: RateWindow | None = None,
+        shared: SharedState | None = None,
+    ) -> None:
+        self.shared = shared or SharedState(settings, window)
+        self.home, self.auth = origin(settings.endpoint.base_url), self.shared.auth
+        self.network, self.pace = settings.network, settings.pace
+        self.redactor = _redactor_of(settings)
+        self.redactor.parent = self.shared.redactor
+        self.messages = ErrorMessages(self.redactor, self.auth, self.home, self.pace)
 
     def secret(self) -> str:
         """Raises ConfigError if none is set, or its variable or file is missing."""
-        return self._secret.reload()
+        return self.shared.secret.reload()
 
     def operation(self, *, concurrency: int = 1, retry: bool = True) -> Operation:
         """With `retry` false there are no retries, hedges or waits that the server asks for."""
-        if self._process != os.getpid():
-            self._start_in_this_process()
+        if self.shared.process != os.getpid():
+            self.shared.start_in_this_process()
         self._mask_secret()
         return Operation(self, concurrency=concurrency, retry=retry)
 
     def authenticate(self, *, retry: bool = False) -> None:
         """Reads the secret and fetches any token, without a request to the API itself."""
-        if self._secret.is_set:
+        if self.shared.secret.is_set:
             self.secret()
         with self.operation(retry=retry) as operation:
             operation.authenticate()
@@ -80,18 +101,17 @@ class Session:
 
     def close(self) -> None:
         """Closes idle sockets. Requests in flight go on, and the session can still be used."""
-        self.transport.close()
+        self.shared.transport.close()
 
     def _mask_secret(self) -> None:
         """Reads it so that it is masked from the start. Whoever needs a missing one reports it."""
-        if self._secret.is_set:
+        if self.shared.secret.is_set:
             with contextlib.suppress(ConfigError):
                 self.secret()
 
-    def _start_in_this_process(self) -> None:
-        """Runs again after a fork, since sockets, locks and counts belong to the parent."""
-        network, pace = self.network, self.pace
-        self.transport = Transport(network, self.home, self._token_server, self.redactor)
-        self.throttle = Throttle(pace, self._window or window_for(pace))
-        self.breaker = Breaker(pace, network.success_codes)
-        self._process = os.getpid()
+
+def _redactor_of(settings: Settings) -> Redactor:
+    redactor = redactor_for(settings.endpoint, settings.auth, settings.oauth, settings.network)
+    # Whatever a save would keep out of its file stays out of messages too.
+    add_saved_secrets(settings, redactor)
+    return redactor

@@ -15,11 +15,11 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
-from rest_connector.config import NetworkFields
+from rest_connector.config import Settings
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.models import HttpRequest, HttpResponse, StaleConnection
 from rest_connector.secrets.redact import Redactor
-from rest_connector.urls import Origin
+from rest_connector.urls import origin
 
 if TYPE_CHECKING:
     from rest_connector.http.adapter import Adapter
@@ -30,12 +30,11 @@ _POOL_SIZE = 256
 
 
 class Transport:
-    """Thread-safe. The client certificate is shown only to `home` and `token_server`."""
+    """Thread-safe."""
 
-    def __init__(
-        self, network: NetworkFields, home: Origin, token_server: Origin | None, redactor: Redactor
-    ) -> None:
-        self._settings = network, home, token_server, redactor
+    def __init__(self, settings: Settings, redactor: Redactor) -> None:
+        token_url, home = settings.oauth.token_url, origin(settings.endpoint.base_url)
+        self._settings = settings.network, home, origin(token_url) if token_url else None, redactor
         self._lock = threading.Lock()
         self._connector: Connector | None = None
         self._adapters: dict[Hashable, Adapter] = {}

@@ -48,7 +48,12 @@ _MOST_KEPT = {"auth": 1000, "certain": 300, "request": 300}
 
 
 class Redactor:
-    """Knows one connection's secrets. `names` are its own credential headers and parameters."""
+    """Knows one connection's secrets. `names` are its own credential headers and parameters.
+
+    It also masks and knows whatever its `parent` does, now or later, and adds nothing to that.
+    """
+
+    parent: "Redactor | None" = None
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._names = {name.lower() for name in names}
@@ -165,7 +170,8 @@ class Redactor:
 
     def _secrets(self, sources: Iterable[Source]) -> list["_Secret"]:
         with self._lock:
-            return [secret for source in sources for secret in self._values[source].values()]
+            own = [secret for source in sources for secret in self._values[source].values()]
+        return own + self.parent._secrets(sources) if self.parent else own
 
     def _scrub_one(self, error: BaseException) -> None:
         if isinstance(error, RestConnectorError):

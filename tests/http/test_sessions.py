@@ -11,7 +11,8 @@ import pytest
 from requests.auth import HTTPBasicAuth, HTTPDigestAuth
 
 from rest_connector import RequestError
-from tests.http.support import ROWS, everything_in, issuing, numbers, oauth, refusal
+from rest_connector.connection import session_of
+from tests.http.support import ROWS, everything_in, in_turn, issuing, numbers, oauth, refusal
 from tests.loopback import Answer
 
 
@@ -127,6 +128,39 @@ def test_secrets_of_a_later_copy_are_masked(serve, own):
     with pytest.raises(RequestError, match=r"\*\*\* is wrong") as caught:
         original.replace(**own).read()
     assert "quiet7heron" not in everything_in(caught.value)
+
+
+def test_credential_of_one_copy_stays_an_ordinary_filter_for_another(serve):
+    def script(call):
+        if "after" in call.target:
+            return {"data": [{"n": 2}], "next": None}
+        return {"data": [{"n": 1}], "next": "/?store=STORE-0001&after=1"}
+
+    api = serve(script)
+    original = api.connection()
+    keyed = original.replace(query_params={"store_key": "STORE-0001"})
+    filtered = original.replace(query_params={"store": "STORE-0001"})
+    keyed.request()
+    assert numbers(filtered) == [1, 2]
+    assert api.calls[-1].target == "/?store=STORE-0001&after=1"
+    known = [session_of(copy).redactor.holds_secret("STORE-0001") for copy in (keyed, filtered)]
+    assert known == [True, False]
+
+
+def test_credential_of_the_original_is_not_known_to_a_copy_without_it(serve):
+    original = serve(ROWS).connection(query_params={"store_key": "STORE-0001"})
+    copy = original.replace(query_params={"store": "STORE-0001"})
+    assert not session_of(copy).redactor.holds_secret("STORE-0001")
+
+
+def test_token_that_one_copy_fetched_is_masked_for_another(serve):
+    tokens = serve(issuing())
+    api = serve(in_turn(ROWS, Answer("access-1 is wrong", "text/plain", 400)))
+    original = api.connection(**oauth(tokens))
+    original.replace(resource_path="/a").request()
+    with pytest.raises(RequestError, match=r"\*\*\* is wrong"):
+        original.replace(resource_path="/b").read()
+    assert len(tokens.calls) == 1
 
 
 def test_closing_one_copy_leaves_the_others_working(serve):

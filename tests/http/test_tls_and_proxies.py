@@ -139,3 +139,15 @@ def test_tls_fault_after_a_write_has_arrived_leaves_it_in_doubt(serve, authority
     result = connection.replace(method="POST").write(ROWS[:1], on_error="continue")
     assert (result.unknown, len(api.calls)) == (1, 1)
     assert numbers(connection) == [1, 2]
+
+
+def test_injected_pyopenssl_is_refused_since_no_name_would_be_verified(
+    serve, authority, monkeypatch
+):
+    api = serve(ROWS, tls=authority.server("other.example"))
+    # inject_into_urllib3() sets this, and urllib3's contexts then leave the name unchecked.
+    monkeypatch.setattr("urllib3.util.ssl_.IS_PYOPENSSL", True)
+    with pytest.raises(ConfigError, match="pyOpenSSL") as caught:
+        api.connection(ca_bundle=authority.pem).read()
+    assert "extract_from_urllib3" in caught.value.hint
+    assert not api.calls

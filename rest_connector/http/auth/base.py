@@ -78,7 +78,7 @@ class Auth(Protocol):
     """
 
     # What to check after a 401.
-    hint: str = "Check the `auth` object."
+    hint: str
     tokens: TokenCache | None = None
 
     def send(self, request: HttpRequest, send: Send) -> HttpResponse:

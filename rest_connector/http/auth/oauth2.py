@@ -142,7 +142,8 @@ class Grant:
         oauth = self._oauth
         values = {"secret": self._secret()} if "secret" in names_in(oauth.token_params) else {}
         extra = [(name, text and fill(text, values)) for name, text in oauth.token_params]
-        grant, params = oauth.oauth_grant, {"scope": oauth.scope}
+        grant = oauth.oauth_grant
+        params: dict[str, Any] = {"scope": oauth.scope}
         if refresh_token:
             grant, params["refresh_token"] = "refresh_token", refresh_token
             extra = [pair for pair in extra if pair[0] != "grant_type"]
@@ -174,7 +175,7 @@ class Grant:
             client = ClientAuth(client_id, self._secret(), f"client_secret_{method}")
         _, headers, form = client.prepare("POST", self.url, {}, form)
         self._redactor.add(headers.get("Authorization", "").removeprefix("Basic "))
-        return headers, form
+        return dict(headers), form
 
     def _sign(self, subject: str | None, audience: str | None, claims: dict[str, Any]) -> str:
         from authlib.oauth2.rfc7523.assertion import sign_jwt_bearer_assertion

@@ -28,6 +28,8 @@ _NOT_CREDENTIALS = ("content-", "date", "time", "host", "connection")
 
 
 class RequestsAuth(Auth):
+    hint = "Check the `auth` object."
+
     def __init__(self, auth: Callable[..., Any], redactor: Redactor) -> None:
         self._auth, self._redactor = auth, redactor
         self._idle_pool_keys: list[object] = []
