@@ -8,7 +8,8 @@ import pyarrow as pa
 from pyspark.sql.datasource import DataSourceReader, InputPartition
 
 from rest_connector.errors import ConfigError
-from rest_connector.read import ReadArguments, columns, partitions
+from rest_connector.read import ReadArguments, partitions
+from rest_connector.spark import columns
 from rest_connector.spark.coordinator import CoordinatorAddress
 from rest_connector.spark.link import SparkJob
 from rest_connector.spark.options import READ_ARGUMENTS, SparkOptions

@@ -8,7 +8,9 @@ import msgspec
 
 from rest_connector.exact_json import NEEDS_ESCAPE, encode
 from rest_connector.write.serialize.blocks import Cells
-from rest_connector.write.serialize.nesting import NestedKey, nested, shape_of
+from rest_connector.write.serialize.nested_rows import NestedKey
+from rest_connector.write.serialize.nested_rows import nested
+from rest_connector.write.serialize.nested_rows import shape_of
 from rest_connector.write.serialize.values import without_nulls
 
 

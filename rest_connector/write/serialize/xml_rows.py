@@ -7,7 +7,8 @@ from typing import Any
 
 from rest_connector.templates import NOT_XML
 from rest_connector.write.serialize.blocks import Cells
-from rest_connector.write.serialize.nesting import nested, shape_of
+from rest_connector.write.serialize.nested_rows import nested
+from rest_connector.write.serialize.nested_rows import shape_of
 from rest_connector.write.serialize.values import Unsendable, text_of
 
 _START = (
