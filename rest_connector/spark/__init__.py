@@ -1,7 +1,4 @@
-"""The same connection as a Spark data source and sink. See docs/spark.md.
-
-Only `source`, `reader` and `writer` import PySpark.
-"""
+"""The same connection as a Spark data source and sink. See docs/spark.md."""
 
 from typing import Any
 

@@ -1,7 +1,13 @@
-"""One schema for all partitions: the user's, or the one that a sample gave."""
+"""One schema for all partitions: the user's, or the one that a sample gave.
 
+What Spark's types can't say travels from a read to a write in the columns' metadata, so that rows
+go back in the shape that they came in, as with `write(read())`.
+"""
+
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,27 +16,30 @@ from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.read import ReadArguments, Reader
 from rest_connector.spark.cast import (
+    NestedBuilder,
     TypeMismatch,
     cast_column,
     check_case,
     check_not_null,
+    dtype_for,
     spark_type,
 )
-from rest_connector.spark.link import SparkJob
-from rest_connector.spark.nested import NestedBuilder, dtype_for
-from rest_connector.spark.shape import Marks, marks_of
+from rest_connector.spark.options import SparkJob
 from rest_connector.table import JSON, Batch, Schema
 from rest_connector.table.batch import texts_of, values_of
 from rest_connector.table.columns import usual_name
+from rest_connector.table.frame import REPORT
 
 SAMPLE_ROWS = 1000
-
 _SAMPLE_HINT = (
     "The schema came from a sample: name the column in `dtypes`, raise `sample_rows`, "
     "or give a schema."
 )
 _TYPE_HINT = "Give it another type in the schema; string holds any value."
 _IGNORE_HINT = "To leave it out, set `other_columns` to ignore."
+
+# Metadata by column: `json` if its text is JSON, its `keys`, and XML's `namespaces`.
+Marks = Mapping[str, Mapping[str, Any]]
 
 
 def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema, Marks]:
@@ -171,3 +180,32 @@ def _is_null_or_empty(cells: pa.Array) -> bool:
     if cells.null_count == len(cells):
         return True
     return cells.type == JSON and not pc.not_equal(texts_of(cells), "{}").true_count
+
+
+def marks_of(schema: pa.Schema, shape: Mapping[str, Any]) -> Marks:
+    """The metadata for each column. `shape` comes from `Reader.shape`."""
+    marks = {}
+    for field in schema:
+        facts = {
+            "json": field.type == JSON,
+            "keys": shape["column_keys"].get(field.name),
+            "namespaces": shape["namespaces"],
+        }
+        if any(facts.values()):
+            marks[field.name] = {name: fact for name, fact in facts.items() if fact}
+    return marks
+
+
+def restored(rows: pa.Table, marks: Marks) -> pa.Table:
+    """Gives rows from Spark the JSON types and the origin that a read's table has."""
+    if not marks:
+        return rows
+    for place, field in enumerate(rows.schema):
+        is_text = field.type in (pa.string(), pa.large_string())
+        if is_text and marks.get(field.name, {}).get("json"):
+            rows = rows.set_column(place, field.name, rows[place].cast(pa.json_(field.type)))
+    origin = {
+        "column_keys": {name: mark["keys"] for name, mark in marks.items() if "keys" in mark},
+        "namespaces": {p: u for m in marks.values() for p, u in m.get("namespaces", {}).items()},
+    }
+    return rows.replace_schema_metadata({REPORT: json.dumps(origin)})

@@ -6,6 +6,7 @@ retried. So they ask here, in lines of JSON. No row and no credential passes.
 
 import contextlib
 import hmac
+import itertools
 import json
 import secrets
 import socket
@@ -16,13 +17,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rest_connector.config.kinds import Rate
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, RequestError
+from rest_connector.http import rate_limit
 from rest_connector.http.rate_limit import RateWindow, Slot
 
 _MAX_LINE = 1 << 20
 _HANDSHAKE_SECONDS = 30
 # A machine that dies closes no socket. It is given up after about a minute of silence.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
+_TIMEOUT = 10
 
 
 @dataclass(frozen=True)
@@ -135,3 +138,82 @@ class _TaskHandler(socketserver.StreamRequestHandler):
     def on_note(self, note: Any) -> None:
         assert self._held is not None
         self._held.note = note
+
+
+class CoordinatorUnreachable(RequestError):
+    """Nothing is sent that the coordinator hasn't allowed."""
+
+
+class Link:
+    """Thread-safe."""
+
+    def __init__(self, address: CoordinatorAddress) -> None:
+        self._address, self._lock = address, threading.Lock()
+        try:
+            with socket.create_connection((address.host, address.port), _TIMEOUT) as channel:
+                configure_socket(channel)
+                # The file keeps the socket open.
+                self._lines = channel.makefile("rwb")
+                self._exchange(address.token)
+                channel.settimeout(None)
+        except OSError as problem:
+            raise self._unreachable(problem) from None
+
+    def ask(self, verb: str, *arguments: Any) -> Any:
+        return self._exchange(json.dumps([verb, *arguments]))
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._lines.close()
+
+    def _exchange(self, line: str) -> Any:
+        try:
+            with self._lock:
+                self._lines.write(line.encode() + b"\n")
+                self._lines.flush()
+                return json.loads(self._lines.readline())
+        except (OSError, ValueError) as problem:
+            why = problem if isinstance(problem, OSError) else "it hung up"
+            raise self._unreachable(why) from None
+
+    def _unreachable(self, why: object) -> CoordinatorUnreachable:
+        host, port = self._address.host, self._address.port
+        return CoordinatorUnreachable(
+            f"The driver can't be reached at {host}, port {port} ({why}), "
+            "where tasks agree on rate_limit and on reruns.",
+            hint="Give register() a port that is open to the executors.",
+            kind="connect",
+            sent=False,
+        )
+
+
+class _RemoteSlot(rate_limit.Slot):
+    def __init__(self, link: Link, number: int) -> None:
+        self._link, self._number = link, number
+
+    def sent(self) -> None:
+        self._notify("sent")
+
+    def ended(self) -> None:
+        self._notify("ended")
+
+    def _notify(self, verb: str) -> None:
+        # This request has left, so it must finish. The next one reports the lost link.
+        with contextlib.suppress(CoordinatorUnreachable):
+            self._link.ask(verb, self._number)
+
+
+class RemoteWindow(rate_limit.RateWindow):
+    def __init__(self, link: Link, key: str) -> None:
+        super().__init__()
+        self._link, self._key, self._numbers = link, key, itertools.count()
+
+    def take(self, rate: Rate | None) -> rate_limit.Slot | float | None:
+        reply = self._link.ask("take", self._key, rate, number := next(self._numbers))
+        if isinstance(reply, bool):
+            return _RemoteSlot(self._link, number) if reply else None
+        return float(reply)
+
+    def give_back(self, slot: rate_limit.Slot) -> None:
+        """An unused slot counts as a request made now, which errs on the slow side."""
+        slot.ended()

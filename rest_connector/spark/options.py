@@ -1,18 +1,24 @@
 """Spark's options, which are all text, as a connection and the arguments of a read or write."""
 
 import ast
+import contextlib
+import hashlib
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from rest_connector.config import FIELDS
+from rest_connector.config import FIELDS, Settings
 from rest_connector.config.kinds import TEXT, choice, number
 from rest_connector.config.secret_fields import from_json
-from rest_connector.connection import Connection
+from rest_connector.connection import Connection, session_of, settings_of
 from rest_connector.errors import ConfigError
+from rest_connector.http import Session
+from rest_connector.http.auth.tokens import rotation_of
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import parse_field
+from rest_connector.spark.coordinator import CoordinatorAddress, Link, RemoteWindow
 
 _COUNT = number(1, whole=True).parse
 # How a mapping or list begins, in JSON or in a Python value as PySpark prints it.
@@ -117,3 +123,50 @@ def _parse_option(name: str, text: str, texts: Mapping[str, str]) -> Any:
         hint = "Give it as JSON, by json.dumps."
         raise ConfigError.of_field(name, "can't be read as a mapping or a list", hint)
     return text
+
+
+@dataclass(frozen=True, repr=False)
+class SparkJob:
+    """One `load` or `save`, as it travels to the executors."""
+
+    connection: Connection
+    coordinator: CoordinatorAddress
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def settings(self) -> Settings:
+        return settings_of(self.connection)
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator[Session]:
+        pace = self.settings.pace
+        with contextlib.ExitStack() as cleanup:
+            if pace.rate_limit or pace.rate_limit_key:
+                link = cleanup.enter_context(contextlib.closing(Link(self.coordinator)))
+                key = hashlib.sha256(ascii(pace.rate_limit_key or self.name).encode()).hexdigest()
+                session = Session(self.settings, RemoteWindow(link, key))
+            else:
+                session = session_of(self.connection)
+            yield cleanup.enter_context(contextlib.closing(session))
+
+    def check_auth(self) -> None:
+        """A refresh token that works only once can't be shared by the executors."""
+        oauth = self.settings.oauth
+        if oauth.refresh_token is None or not self.has_secret_here():
+            return
+        with self.session() as session:
+            session.authenticate(retry=True)
+        if rotation_of(oauth).token not in (oauth.refresh_token, None):
+            raise ConfigError(
+                "The server replaces the refresh_token at each use, so tasks can't share it.",
+                hint='Use another `oauth_grant`, or an access token with `auth="bearer"`.',
+            )
+
+    def has_secret_here(self) -> bool:
+        auth = self.settings.auth
+        try:
+            if auth.secret_env or auth.secret_file:
+                session_of(self.connection).secret()
+        except ConfigError:
+            return False
+        return True

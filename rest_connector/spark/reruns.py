@@ -11,17 +11,22 @@ sends and when it ends. The next attempt decides by that note:
 """
 
 import contextlib
-from collections.abc import Iterator
+import hashlib
+import threading
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError, RestConnectorError, WriteError
+from rest_connector.spark.columns import Marks, restored
+from rest_connector.spark.coordinator import CoordinatorUnreachable, Link
 from rest_connector.spark.failed_rows import FailedRows
-from rest_connector.spark.keys import Contents, RepeatableKeys
-from rest_connector.spark.link import CoordinatorUnreachable, Link, SparkJob
-from rest_connector.spark.shape import Marks, restored
+from rest_connector.spark.options import SparkJob
 from rest_connector.write import WriteResult, write
 from rest_connector.write.outcomes import ABOUT_THE_ROWS
 from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, REJECTED, UNKNOWN
@@ -29,6 +34,8 @@ from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, REJECTED, UNKNOWN
 _LONGEST_ERROR = 10_000
 # Statuses that mean "try later", and say nothing about the row.
 _TRANSIENT = (408, 429, 503)
+_DIGEST_SIZE = 16
+_ROWS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -183,3 +190,58 @@ def _is_final(error: RestConnectorError) -> bool:
         return False
     outcomes = error.result.outcomes
     return bool(((outcomes["outcome"] == REJECTED) & ~outcomes["status"].isin(_TRANSIENT)).any())
+
+
+class Contents:
+    """A partition's rows, with a `fingerprint` that doesn't depend on their order."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table = table
+        batches = table.to_batches(_ROWS_AT_ONCE)
+        digests = pa.chunked_array(map(_digests, batches), pa.binary(_DIGEST_SIZE))
+        self._order = pc.sort_indices(digests)
+        whole = hashlib.sha256()
+        for chunk in digests.take(self._order).chunks:
+            whole.update(chunk.buffers()[1][: len(chunk) * _DIGEST_SIZE])
+        self.fingerprint = whole.hexdigest()
+
+    def in_fixed_order(self) -> pa.Table:
+        """The rows sorted by digest, so that each attempt makes the same batches."""
+        return self._table.take(self._order)
+
+
+class RepeatableKeys:
+    """Makes a key from the partition, the request's content, and its place among equal ones."""
+
+    def __init__(self, partition: str) -> None:
+        self._partition = partition.encode()
+        self._copies: Counter[bytes] = Counter()
+        self._lock = threading.Lock()
+
+    def __call__(self, positions: Sequence[int], digests: Sequence[bytes]) -> str:
+        content = _digest(b"".join(digests))
+        if len(positions) > 1:
+            # The halves of a split batch go out in any order, but their rows' positions are fixed.
+            place = f"from {positions[0]}"
+        else:
+            with self._lock:
+                self._copies[content] += 1
+                place = f"copy {self._copies[content]}"
+        return str(uuid.UUID(bytes=_digest(self._partition + content + place.encode()), version=4))
+
+
+def _digests(batch: pa.RecordBatch) -> pa.Array:
+    columns = []
+    for name, cells in zip(batch.schema.names, batch.columns, strict=True):
+        try:
+            columns.append(cells.to_pylist())
+        except (ValueError, OverflowError, pa.ArrowException) as problem:
+            raise ConfigError(
+                f"Column {name!r} has a value that can't be sent: {problem}"
+            ) from None
+    rows = zip(*columns, strict=True) if columns else [()] * batch.num_rows
+    return pa.array([_digest(ascii(row).encode()) for row in rows], pa.binary(_DIGEST_SIZE))
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.blake2b(content, digest_size=_DIGEST_SIZE).digest()

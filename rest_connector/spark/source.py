@@ -1,26 +1,192 @@
-"""The data source named rest, and its registration."""
+"""The data source named rest, as Spark calls it. Only this module imports PySpark."""
 
+import copy
 import functools
 import inspect
-from typing import Any, ClassVar
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, cast
 
-from pyspark.sql.datasource import DataSource
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql.datasource import (
+    DataSource,
+    DataSourceArrowWriter,
+    DataSourceReader,
+    InputPartition,
+    WriterCommitMessage,
+)
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
-from pyspark.sql.types import StructType
+from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, WriteError
+from rest_connector.messages import counted
+from rest_connector.read import ReadArguments, partitions
+from rest_connector.spark import columns
+from rest_connector.spark.columns import Marks
 from rest_connector.spark.coordinator import Coordinator, CoordinatorAddress
-from rest_connector.spark.options import FOR_READS, FOR_WRITES, PRIVATE, SparkOptions
-from rest_connector.spark.reader import RestReader
-from rest_connector.spark.writer import RestWriter
+from rest_connector.spark.failed_rows import OUTCOME_COLUMNS, FailedRows
+from rest_connector.spark.options import (
+    FOR_READS,
+    FOR_WRITES,
+    PRIVATE,
+    READ_ARGUMENTS,
+    SparkJob,
+    SparkOptions,
+)
+from rest_connector.spark.reruns import Attempt
+from rest_connector.table import Schema, parse_dtypes
 from rest_connector.table.frame import REPORT
 
+log = logging.getLogger(__name__)
+# Few, so that Spark gets rows soon and can stop a task early for a limit.
+_PAGES_IN_A_BATCH = 10
+# Arrow carries these in Spark's own binary form.
+_OPAQUE = ("VariantType", "GeometryType", "GeographyType")
 _REDACTED = "spark.sql.redaction.options.regex"
 _FEWEST_PARTITIONS = 8
 # Earlier PySparks have no such argument, and always take UTC.
 _IN_UTC: dict[str, Any] = (
     {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_schema).parameters else {}
 )
+
+
+class RestReader(DataSourceReader):
+    """Call `infer_schema` or `use_schema` first."""
+
+    def __init__(
+        self, options: SparkOptions, coordinator: CoordinatorAddress, partitions: int
+    ) -> None:
+        own = options.own
+        self._job = SparkJob(options.connection, coordinator)
+        self._arguments = cast(ReadArguments, {n: own[n] for n in READ_ARGUMENTS if n in own})
+        self._most: int = own.get("partitions", partitions)
+        self._sample_rows: int | None = own.get("sample_rows")
+        self._ignore_others = own.get("other_columns") == "ignore"
+        self._sampled: Schema | None = None
+        self._schema = pa.schema([])
+        self.marks: Marks = {}
+        if not isinstance(own.get("for_each", []), list | tuple):
+            raise ConfigError("for_each must be a list of mappings, values or URLs, as JSON.")
+        self._job.check_auth()
+
+    def infer_schema(self) -> pa.Schema:
+        rows = self._sample_rows or columns.SAMPLE_ROWS
+        self._sampled, self.marks = columns.sampled(self._job, self._arguments, rows)
+        return columns.promised(self._sampled)
+
+    def use_schema(self, schema: pa.Schema) -> None:
+        """Spark hands back an inferred schema too, with its own type names."""
+        self._schema = schema
+        if self._sampled is not None:
+            return
+        if self._sample_rows:
+            raise ConfigError(
+                "sample_rows has no effect beside a schema.", hint="Leave `sample_rows` out."
+            )
+        chosen = parse_dtypes(self._arguments.get("dtypes", {}))
+        if others := [name for name, dtype in chosen.items() if dtype != "json"]:
+            raise ConfigError(
+                f"dtypes gives {others[0]} a type, and so does the schema.",
+                hint="Beside a schema, `dtypes` takes only json, to keep an object in one column.",
+            )
+        self._arguments["dtypes"] = columns.dtypes_for(schema) | chosen
+
+    def partitions(self) -> list[InputPartition]:
+        job = self._job
+        with job.session() as session:
+            planned = partitions.plan(
+                job.settings, session, self._arguments, self._most, has_secret=job.has_secret_here()
+            )
+        return list(map(InputPartition, planned))
+
+    def read(self, partition: InputPartition) -> Iterator[Any]:
+        settings = self._job.settings
+        with (
+            self._job.session() as session,
+            partitions.open_reader(settings, session, self._arguments, partition.value) as reader,
+        ):
+            converter = columns.BatchConverter(
+                self._schema,
+                copy.deepcopy(self._sampled) or reader.schema("arrow"),
+                self.marks,
+                settings.parsing,
+                is_sampled=self._sampled is not None,
+                ignore_others=self._ignore_others,
+            )
+            for step in reader.steps(most_pages=_PAGES_IN_A_BATCH):
+                yield from (converter.convert(batch) for batch in step.batches if batch.rows)
+
+
+@dataclass
+class Sent(WriterCommitMessage):
+    name: str
+    failed: int
+
+
+class RestWriter(DataSourceArrowWriter):
+    def __init__(
+        self, options: SparkOptions, coordinator: CoordinatorAddress, schema: StructType
+    ) -> None:
+        self._job = SparkJob(options.connection, coordinator)
+        if self._job.settings.endpoint.method == "GET":
+            raise ConfigError(
+                "A GET connection can't write.", hint="Set `method` to POST, PUT, PATCH or DELETE."
+            )
+        for field in schema:
+            _check_type(field.name, field.dataType)
+        self._marks = {f.name: f.metadata[REPORT] for f in schema if REPORT in f.metadata}
+        self._failed_rows = None
+        if location := options.own.get("failed_rows_path"):
+            for name in OUTCOME_COLUMNS.keys() & schema.names:
+                raise ConfigError(
+                    f"failed_rows_path adds the column {name}.", hint="Drop or rename yours."
+                )
+            kept = StructType([*schema, *from_arrow_schema(pa.schema(OUTCOME_COLUMNS))])
+            self._failed_rows = FailedRows(location, kept.json() if self._marks else None)
+            self._failed_rows.check(self._job.name)
+        self._job.check_auth()
+
+    def write(self, iterator: Iterator[pa.RecordBatch]) -> Sent:
+        task = TaskContext.get()
+        assert task is not None
+        attempt = Attempt(
+            self._job, task.partitionId(), task.attemptNumber(), self._marks, self._failed_rows
+        )
+        # Take in the whole partition, so that an upstream failure or a bad row sends nothing.
+        batches = list(iterator)
+        rows = pa.Table.from_batches(batches) if batches else pa.table({})
+        return Sent(attempt.name, attempt.send(rows))
+
+    def commit(self, messages: list[WriterCommitMessage | None]) -> None:
+        with_failures = [sent for sent in messages if isinstance(sent, Sent) and sent.failed]
+        if not (with_failures and self._failed_rows):
+            return
+        rows = counted(sum(sent.failed for sent in with_failures), "row")
+        if not all(self._failed_rows.has(sent.name) for sent in with_failures):
+            raise WriteError(
+                f"The write ended with {rows} not accepted, kept in {self._failed_rows} on the "
+                "executors' own disks.",
+                hint="Set `failed_rows_path` to a place that all machines share.",
+            )
+        log.warning("The write ended with %s not accepted, kept in %s.", rows, self._failed_rows)
+
+
+def _check_type(name: str, kind: DataType) -> None:
+    if type(kind).__name__ in _OPAQUE:
+        raise ConfigError(
+            f"Column {name} holds {kind.simpleString()}, which would go out in Spark's own binary "
+            "form.",
+            hint="Cast it to a struct, a map or a string.",
+        )
+    if isinstance(kind, ArrayType):
+        _check_type(name, kind.elementType)
+    elif isinstance(kind, MapType):
+        _check_type(name, kind.valueType)
+    elif isinstance(kind, StructType):
+        for field in kind:
+            _check_type(name, field.dataType)
 
 
 class RestSource(DataSource):

@@ -20,8 +20,10 @@ from rest_connector.files.read import FileRows, rows_from_file
 from rest_connector.files.write import write_parquet
 from rest_connector.messages import listed, printable
 from rest_connector.write.result import WriteResult
-from rest_connector.write.serialize import Cells, flat_rows, source_of, text_of
-from rest_connector.write.serialize.json_rows import json_records
+from rest_connector.write.serialize import flat_rows
+from rest_connector.write.serialize.blocks import Cells, source_of
+from rest_connector.write.serialize.nested_rows import json_records
+from rest_connector.write.serialize.values import text_of
 
 _FORMATS = ("csv", "jsonl", "json", "parquet", "xlsx")
 

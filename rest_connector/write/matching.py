@@ -1,17 +1,23 @@
-"""Finds each row's result in a 2xx response.
+"""Reads a write's response, and finds each row's result in it.
 
 Results are matched to rows by `result_key` if it is set, and otherwise by position in a list that
 is as long as the batch. A failure that can't be placed on a row makes all the rows unknown.
+A row may have a column such as `error` itself, so a server's echo of it is told from a report.
 """
 
+import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rest_connector.config import SendingFields
+from rest_connector import formats
+from rest_connector.config import ResponseFields, SendingFields
 from rest_connector.detect.failures import (
+    FAILED_STATUS,
     Fields,
     Sign,
     is_row_report,
@@ -30,14 +36,84 @@ from rest_connector.detect.vocabulary import (
     folded,
     has_own_id,
 )
-from rest_connector.paths import header_name
-from rest_connector.write.echoes import is_echo
-from rest_connector.write.response_body import ResponseBody
+from rest_connector.errors import ParseError
+from rest_connector.exact_json import check_depth, exact_values
+from rest_connector.paths import header_name, json_path, xml_path
+from rest_connector.paths.xml_path import local_name
 from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
-from rest_connector.write.serialize import text_of
+from rest_connector.write.serialize.values import text_of
 
+_SEARCHED_BYTES = 1 << 20
+_LOGIN_PAGE = re.compile(rb"<input[^>]{0,200}type=.?password|<title>[^<]{0,80}(log|sign) ?in", re.I)
+_SPEAKS_OF_FAILURE = re.compile(rb"\s*([\[{]|<\?xml).*?(error|fault\b|false)", re.I | re.S)
+_INTEGER_OR_FLAG = re.compile(r"0|-?[1-9][0-9]{0,17}|true|false")
 _DEEPEST = 5
 _MATCHING_HINT = "`results_path`, `result_error_path` and `result_key` say how results match rows."
+
+
+@dataclass(frozen=True)
+class ResponseBody:
+    """`data` is None if there was no content, or none that could be read."""
+
+    data: Any = None
+    is_xml: bool = False
+    # Set if content that couldn't be read may report a failure.
+    suspicion: ParseError | None = None
+    headers: Mapping[str, str] | None = None
+
+    def at(self, node: Any, path: str) -> Any:
+        """What `path` reaches from `node`, a part of this response; None if it isn't there."""
+        if (name := header_name(path)) is not None:
+            return self.headers.get(name) if self.headers and node is self.data else None
+        if self.is_xml:
+            return xml_path.lookup(node, path, may_name_root=True)
+        return json_path.lookup(node, path)
+
+
+def read_body(content: bytes, content_type: str, parsing: ResponseFields) -> ResponseBody:
+    if not content:
+        return ResponseBody()
+    try:
+        return _parse(content, content_type, parsing)
+    except ParseError as problem:
+        if _LOGIN_PAGE.search(content[:_SEARCHED_BYTES]):
+            return ResponseBody(
+                suspicion=ParseError("That is a login page.", hint="Check `auth` and `base_url`.")
+            )
+        if _SPEAKS_OF_FAILURE.match(content[:_SEARCHED_BYTES]):
+            detail = f"It may report a failure, and can't be read: {problem.detail}"
+            return ResponseBody(suspicion=ParseError(detail, hint=problem.hint_template))
+        return ResponseBody()
+
+
+def _parse(content: bytes, content_type: str, parsing: ResponseFields) -> ResponseBody:
+    if content[:1] in b"{[" and content.isascii() and content.count(b"\n") < 2:
+        # A fast path for one line of JSON, which matters when each row is a request.
+        try:
+            values = exact_values(content)
+        except ParseError:
+            values = []
+        if len(values) == 1:
+            if content.count(b"{") + content.count(b"[") > 200:
+                check_depth(values[0])
+            return ResponseBody(values[0])
+    document = formats.parse(io.BytesIO(content), content_type, parsing)
+    if document.may_be_prose:
+        return ResponseBody()
+    check_depth(data := document.value())
+    data = data if document.has_types else _add_types(data)
+    return ResponseBody({"error": data} if document.is_error else data, document.format == "xml")
+
+
+def _add_types(node: Any) -> Any:
+    """Drops XML prefixes, and converts the texts that are exactly an integer or a boolean."""
+    if isinstance(node, str) and _INTEGER_OR_FLAG.fullmatch(node):
+        return exact_values(node.encode())[0]
+    if isinstance(node, dict):
+        names = [local_name(key) for key in node]
+        distinct = names if len(set(names)) == len(names) else node
+        return dict(zip(distinct, map(_add_types, node.values()), strict=True))
+    return list(map(_add_types, node)) if isinstance(node, list) else node
 
 
 class Result(NamedTuple):
@@ -290,3 +366,47 @@ def _normalise_key(value: Any) -> str:
     """7, 7.0 and "7" are one key."""
     text = text_of(value)
     return re.sub(r"\.0+$", "", text) if isinstance(value, float | Decimal) else text
+
+
+@lru_cache(maxsize=4096)
+def is_named_like_a_sign(column: str) -> bool:
+    steps = column.split(".")
+    return any(map(sign_of, steps)) or folded(steps[-1]) in RESULT_WRAPPERS | RESULT_LISTS
+
+
+def could_seem_a_failure(column: str, values: list[Any]) -> bool:
+    """Whether an echo of these values could pass for a failure. That of most statuses can't."""
+    if not {list, dict}.isdisjoint(map(type, values)):
+        return True
+    signs = set(filter(None, map(sign_of, column.split("."))))
+    if signs == {Sign.STATUS}:
+        return FAILED_STATUS.search("\n".join(map(str, set(values)))) is not None
+    return bool(signs)
+
+
+def is_echo(name: str, fields: Fields, sent: Fields) -> bool:
+    """Whether the field `name` of a result only repeats the row that was `sent`."""
+    others = {folded(column.partition(".")[0]) for column in sent if sent[column] is not None}
+    others = {column for column in others if not sign_of(column)}
+    is_bare = all(map(sign_of, fields)) and others and others.isdisjoint(map(folded, fields))
+    if is_bare and sent.get(name) is not None:
+        return False  # An echo would have the rest of the row too.
+    own = list(_values_under(folded(name), dict(sent)))
+    return bool(own) and set(_leaves(fields[name])) <= set(_leaves(own))
+
+
+def _values_under(key: str, node: Any) -> Iterator[Any]:
+    if isinstance(node, dict):
+        for name, item in node.items():
+            yield from [item] if key in map(folded, name.split(".")) else _values_under(key, item)
+    elif isinstance(node, list):
+        for item in node:
+            yield from _values_under(key, item)
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None:
+        yield text_of(value).lower()

@@ -29,8 +29,7 @@ from rest_connector.http import HttpResponse
 from rest_connector.http.operation import Sender
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
-from rest_connector.write.matching import Matcher, Result
-from rest_connector.write.response_body import read_body
+from rest_connector.write.matching import Matcher, Result, read_body
 from rest_connector.write.row_batch import (
     ACCEPTED,
     NOT_SENT,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rest_connector.errors import RestConnectorError
-from rest_connector.write.serialize import Record
+from rest_connector.write.serialize.encoder import Record
 
 ACCEPTED, REJECTED, UNKNOWN, NOT_SENT = OUTCOMES = "accepted", "rejected", "unknown", "not_sent"
 

@@ -10,16 +10,14 @@ from rest_connector.errors import ConfigError, RestConnectorError, WriteError
 from rest_connector.http import Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.progress import OnProgress, Progress
-from rest_connector.write.journal import Journal
+from rest_connector.write.journal import Journal, Resume
 from rest_connector.write.outcomes import ResponseClassifier, restate
-from rest_connector.write.prepare import Input
-from rest_connector.write.result import WriteResult
-from rest_connector.write.resume import Resume
+from rest_connector.write.prepare import Input, RowRequests
+from rest_connector.write.result import OutcomeTracker, Preview, WriteResult
 from rest_connector.write.row_batch import NOT_SENT, REJECTED, UNKNOWN, FailedRow, RowBatch, batched
-from rest_connector.write.row_requests import Preview, RowRequests
 from rest_connector.write.sender import ConcurrentSender, Keys, RowSender, random_key
-from rest_connector.write.serialize import Encoder, source_of
-from rest_connector.write.tracker import OutcomeTracker
+from rest_connector.write.serialize.blocks import source_of
+from rest_connector.write.serialize.encoder import Encoder
 
 _ENDED_AS = {REJECTED: "was rejected", UNKNOWN: "has an unknown outcome", NOT_SENT: "wasn't sent"}
 

@@ -12,6 +12,8 @@ from rest_connector.errors import AuthError, ConfigError, RequestError
 from rest_connector.http import Sender
 from rest_connector.write.journal import Journal
 from rest_connector.write.outcomes import ABOUT_THE_ROWS, ResponseClassifier
+from rest_connector.write.prepare import RowRequests
+from rest_connector.write.result import OutcomeTracker
 from rest_connector.write.row_batch import (
     ACCEPTED,
     NOT_SENT,
@@ -20,8 +22,6 @@ from rest_connector.write.row_batch import (
     RowBatch,
     RowOutcome,
 )
-from rest_connector.write.row_requests import RowRequests
-from rest_connector.write.tracker import OutcomeTracker
 
 # Makes a request's idempotency key from its rows' positions and the digests of their content.
 Keys = Callable[[Sequence[int], Sequence[bytes]], str]

@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rest_connector.write.serialize import Unsendable
-from rest_connector.write.serialize.values import is_plain, plain
+from rest_connector.write.serialize.values import Unsendable, is_plain, plain
 from tests.loopback import CSV, JSON, XML, Answer, columns
 
 NAMES = ["id", "note", "a.x", "a.y", "a.deep.z", "b.x", "No."]

@@ -19,12 +19,14 @@ import pyarrow as pa
 
 from rest_connector.errors import ConfigError
 from rest_connector.table.frame import REPORT, TableOrigin, origin_in, with_named_index
-from rest_connector.write.serialize.columns import Column, column_of, plain_values
 from rest_connector.write.serialize.values import (
+    Column,
     Unsendable,
+    column_of,
     is_plain,
     plain,
     plain_or_upload,
+    plain_values,
     text_of,
 )
 

@@ -22,9 +22,9 @@ from rest_connector.templates import (
     render_body,
 )
 from rest_connector.urls import encode_params
-from rest_connector.write.serialize import flat_rows, xml_rows
+from rest_connector.write.serialize import flat_rows, nested_rows
 from rest_connector.write.serialize.blocks import Cells
-from rest_connector.write.serialize.json_rows import json_records
+from rest_connector.write.serialize.nested_rows import json_records
 from rest_connector.write.serialize.values import Unsendable, Upload
 
 # One encoded row: bytes, or in a form or multipart its fields.
@@ -44,7 +44,7 @@ class Encoder:
         self.takes_uploads = self._format == "multipart"
         self.has_fields = self._format in ("form", "multipart")
         self.envelope = body if "rows" in names_in(body) else None
-        self._prefixes = xml_rows.declared_in(str(self.envelope))
+        self._prefixes = nested_rows.declared_in(str(self.envelope))
         self._form_envelope: Pairs = ()
         self._check_settings()
 
@@ -62,7 +62,7 @@ class Encoder:
             omit_nulls = self._method == "PATCH" and cells.columns is not None
         if self._format == "xml":
             element = sending.xml_record
-            return xml_rows.xml_records(cells, sending.nest_columns, element, self._prefixes)
+            return nested_rows.xml_records(cells, sending.nest_columns, element, self._prefixes)
         if self._format == "csv":
             return flat_rows.csv_records(cells, self._header or (), self._delimiter)
         if not self.has_fields:
@@ -135,9 +135,9 @@ class Encoder:
             raise ConfigError("In a JSON body, {{rows}} must be a whole value, not part of a text.")
 
 
-def _check_xml_name(field: str, name: str, prefixes: xml_rows.Prefixes | None) -> None:
+def _check_xml_name(field: str, name: str, prefixes: nested_rows.Prefixes | None) -> None:
     try:
-        xml_rows.check_name(name, prefixes)
+        nested_rows.check_name(name, prefixes)
     except Unsendable as error:
         raise error.to_error(field) from None
 
