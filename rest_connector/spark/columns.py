@@ -24,7 +24,7 @@ from rest_connector.spark.cast import (
     dtype_for,
     spark_type,
 )
-from rest_connector.spark.options import SparkJob
+from rest_connector.spark.job import SparkJob
 from rest_connector.table import JSON, Batch, Schema
 from rest_connector.table.batch import texts_of, values_of
 from rest_connector.table.columns import usual_name

@@ -26,7 +26,7 @@ from rest_connector.errors import ConfigError, RestConnectorError, WriteError
 from rest_connector.spark.columns import Marks, restored
 from rest_connector.spark.coordinator import CoordinatorUnreachable, Link
 from rest_connector.spark.failed_rows import FailedRows
-from rest_connector.spark.options import SparkJob
+from rest_connector.spark.job import SparkJob
 from rest_connector.write import WriteResult, write
 from rest_connector.write.outcomes import ABOUT_THE_ROWS
 from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, REJECTED, UNKNOWN

@@ -27,7 +27,7 @@ from rest_connector.spark import columns
 from rest_connector.spark.columns import Marks
 from rest_connector.spark.coordinator import Coordinator, CoordinatorAddress
 from rest_connector.spark.failed_rows import OUTCOME_COLUMNS, FailedRows
-from rest_connector.spark.options import (
+from rest_connector.spark.job import (
     FOR_READS,
     FOR_WRITES,
     PRIVATE,

@@ -8,7 +8,7 @@ import pytest
 from rest_connector import ConfigError
 from rest_connector.http import HttpRequest
 from rest_connector.spark.coordinator import Coordinator
-from rest_connector.spark.options import SparkJob
+from rest_connector.spark.job import SparkJob
 
 
 @pytest.mark.parametrize("greeting", [b"\n", b"wrong\n", b'["claim", "x"]\n', b"x" * 100])
