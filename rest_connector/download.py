@@ -1,11 +1,14 @@
 """Saves a response as a file: whole, or not at all."""
 
 import contextlib
-import dataclasses
-import gzip
 import os
 import re
-import shutil
+import sys
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from rest_connector.config import Settings
@@ -13,11 +16,16 @@ from rest_connector.errors import ConfigError, ParseError, RequestError
 from rest_connector.files import names
 from rest_connector.files.atomic import pending_file
 from rest_connector.http import HttpResponse, Operation, Session
+from rest_connector.http.body import codings_of, decompress
+from rest_connector.http.models import Failure
 from rest_connector.messages import printable
 from rest_connector.progress import OnProgress, Progress
 from rest_connector.request import Call, build_request
 from rest_connector.secrets.redact import Redactor
 
+_CODINGS = {".gz": "gzip", ".tgz": "gzip", ".br": "br", ".zst": "zstd", ".tzst": "zstd"}
+_SIGNATURES = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f\xfd"}
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _HTML_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html[\s>])", re.I)
 _NEVER_HTML = re.compile(
     r"\.(csv|tsv|jsonl?|ndjson|xml|pdf|zip|gz|tgz|tar|xlsx|docx|pptx|parquet|png|jpe?g)$", re.I
@@ -38,32 +46,27 @@ def download(
             f"A {endpoint.method} connection can't download.", hint="Set `method` to GET or POST."
         )
     folder, given_name = _split_target(path, overwrite)
-    chooses_format = settings.parsing.response_format != "auto" or any(
-        name.lower() == "accept" for name, _ in endpoint.headers
-    )
+    has_accept = any(name.lower() == "accept" for name, _ in endpoint.headers)
+    chooses_format = has_accept or settings.parsing.response_format != "auto"
+    call = Call(headers=None if chooses_format else "Accept: */*")
 
     def on_bytes(done: int, total: int | None) -> None:
         if progress is not None:
             progress(Progress(done, total, "bytes"))
 
     with session.operation() as operation, pending_file(folder) as pending:
-        request = build_request(
-            settings, session, Call(headers=None if chooses_format else "Accept: */*")
-        )
-        request = dataclasses.replace(
-            request, read=True, poll=True, sink=pending.file, on_bytes=on_bytes
-        )
+        request = build_request(settings, session, call)
+        request = replace(request, read=True, poll=True, sink=pending.file, on_bytes=on_bytes)
         with contextlib.closing(operation.send(request)) as response:
             operation.check(response)
             _check_is_a_file(operation, response)
             name = given_name or _suggested_name(response, session.redactor)
             name = names.with_extension(name, response.headers.get("content-type", ""))
             _check_is_not_html(operation, response, given_name or names.from_url(request.url))
-            if not _was_decompressed(response, name):
+            if not (coding := _lost_compression(response, name)):
                 return pending.keep(name, overwrite=overwrite)
             with pending_file(folder) as packed:
-                with gzip.GzipFile("", "wb", 6, packed.file, mtime=0) as archive:
-                    shutil.copyfileobj(response.file, archive)
+                packed.file.writelines(_compress(_pieces(response), coding))
                 return packed.keep(name, overwrite=overwrite)
 
 
@@ -93,11 +96,8 @@ def _check_is_a_file(operation: Operation, response: HttpResponse) -> None:
     status = response.status
     whole_range = f"bytes 0-{response.size - 1}/{response.size}"
     asked_for_part = "range" in map(str.lower, response.request.headers)
-    if (
-        status == 206
-        and not asked_for_part
-        and response.headers.get("content-range") != whole_range
-    ):
+    is_part = status == 206 and response.headers.get("content-range") != whole_range
+    if is_part and not asked_for_part:
         what = "only a part of the file"
     elif not 200 <= status < 300 or status in (204, 205):
         what = "no file"
@@ -121,9 +121,33 @@ def _check_is_not_html(operation: Operation, response: HttpResponse, expected_na
         )
 
 
-def _was_decompressed(response: HttpResponse, name: str) -> bool:
+def _lost_compression(response: HttpResponse, name: str) -> str | None:
     """Object stores send a .gz file with Content-Encoding: gzip, so it arrives decompressed."""
-    in_transit = "gzip" in response.headers.get("content-encoding", "").lower()
-    return (
-        in_transit and name.lower().endswith((".gz", ".tgz")) and response.start(2) != b"\x1f\x8b"
-    )
+    coding = _CODINGS.get(os.path.splitext(name)[1].lower())
+    if coding not in codings_of(response.headers.get("content-encoding", "")):
+        return None
+    if coding in _SIGNATURES:
+        return None if response.start(4).startswith(_SIGNATURES[coding]) else coding
+    # Brotli has no signature, so only decoding tells whether the content is still compressed.
+    with contextlib.suppress(Failure):
+        if sum(map(len, decompress(_pieces(response), [coding]))):
+            return None
+    return coding
+
+
+def _pieces(response: HttpResponse) -> Iterator[bytes]:
+    response.file.seek(0)
+    return iter(lambda: response.file.read(2**20), b"")
+
+
+def _compress(pieces: Iterator[bytes], coding: str) -> Iterator[bytes]:
+    """The coding's package is installed, since it decoded the response."""
+    if coding == "br":
+        brotli = import_module("brotli" if find_spec("brotli") else "brotlicffi")
+        stream = brotli.Compressor(quality=5)
+    elif coding == "zstd":
+        stream = import_module(_ZSTD).ZstdCompressor()
+    else:
+        stream = zlib.compressobj(wbits=16 + zlib.MAX_WBITS)
+    yield from map(stream.process if coding == "br" else stream.compress, pieces)
+    yield stream.finish() if coding == "br" else stream.flush()

@@ -178,6 +178,20 @@ def test_a_file_is_compressed_if_its_name_says_so(serve, tmp_path):
     assert everything_in(tmp_path) == ["a.csv", "a.csv.gz"]
 
 
+@pytest.mark.parametrize(("coding", "name"), [("gzip", "a.gz"), ("br", "a.br"), ("zstd", "a.zst")])
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_compressed_object_is_saved_compressed_once(serve, tmp_path, coding, name, layers):
+    zstd = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+    codec = pytest.importorskip({"gzip": "gzip", "br": "brotli", "zstd": zstd}[coding])
+    content = b"a,b\n" * 600_000
+    stored = codec.compress(content)
+    sent = stored if layers == 1 else codec.compress(stored)
+    connection = serve(Answer(sent, "text/csv", headers={"Content-Encoding": coding})).connection()
+    assert codec.decompress(connection.download(tmp_path / name).read_bytes()) == content
+    plain = connection.download(tmp_path / "a.bin").read_bytes()
+    assert plain == (content if layers == 1 else stored)
+
+
 def test_a_large_file_is_streamed_without_a_limit(serve, tmp_path):
     size, reports = 24 * 2**20, []
     connection = serve(Answer(bytes(size), PDF)).connection(max_response_bytes=1000)
