@@ -12,12 +12,12 @@ from rest_connector.errors import (
     RestConnectorError,
     WriteError,
 )
+from rest_connector.progress import Progress
 from rest_connector.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from rest_connector.connection import Connection
     from rest_connector.diagnose import TestReport
-    from rest_connector.progress import Progress
     from rest_connector.request import Response
     from rest_connector.sync import SyncResult
     from rest_connector.write import WriteResult
@@ -42,7 +42,6 @@ __all__ = [
 # Imported on first use, so that the command line starts without pandas and pyarrow.
 _LAZY = {
     "Connection": "connection",
-    "Progress": "progress",
     "Response": "request",
     "SyncResult": "sync",
     "TestReport": "diagnose",

@@ -17,7 +17,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
@@ -31,6 +31,7 @@ from rest_connector.http import HttpRequest, HttpResponse, Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import override_params, parse_field, parse_headers, parse_params
+from rest_connector.paths import header_name
 from rest_connector.secrets.detect import named_values
 from rest_connector.secrets.redact import Redactor
 from rest_connector.templates import CONTENT_TYPES, Values, fill, names_in, render_body
@@ -40,13 +41,8 @@ if TYPE_CHECKING:
     from rest_connector.formats import Document
 
 _DATA_TYPE = re.compile(r"(?!.*html).*(json|[/+]xml$|csv|tab-separated)")
-_UNSPECIFIC_TYPES = (
-    "",
-    "text/plain",
-    "text/html",
-    "application/octet-stream",
-    "application/javascript",
-)
+_UNSPECIFIC_TYPE = re.compile("|text/(plain|html)|application/(octet-stream|javascript)")
+_DATA_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[<]")
 _CONDITIONS = {"if-none-match", "if-modified-since"}
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")
 BODY_TYPES = ("json", "form", "multipart", "text", "xml", "file")
@@ -54,29 +50,22 @@ _CONTENT_TYPES = CONTENT_TYPES | {
     "text": "text/plain; charset=utf-8",
     "file": "application/octet-stream",
 }
+_TYPE_BY_START = {"{": "json", "[": "json", "<": "xml"}
 _ENCODED_FORM = re.compile(r"[^\s&=]+=[^\s&]*(&[^\s&=]+=[^\s&]*)+")
 
 
 class Response:
     """A server's response. `url` has its secrets masked, and `elapsed` is in seconds."""
 
-    status_code: int
-    reason: str
-    url: str
-    headers: Mapping[str, str]
-    content: bytes
-    elapsed: float
-
     def __init__(
-        self,
-        response: HttpResponse,
-        elapsed: float,
-        parsing: ResponseFields,
-        redactor: Redactor,
+        self, response: HttpResponse, elapsed: float, parsing: ResponseFields, redactor: Redactor
     ) -> None:
-        self.status_code, self.reason = response.status, redactor.text(response.reason)
-        self.url, self.headers = redactor.url(response.url), response.headers
-        self.content, self.elapsed = response.content, elapsed
+        self.status_code: int = response.status
+        self.reason: str = redactor.text(response.reason)
+        self.url: str = redactor.url(response.url)
+        self.headers: Mapping[str, str] = response.headers
+        self.content: bytes = response.content
+        self.elapsed: float = elapsed
         self._method, self._parsing, self._redactor = response.request.method, parsing, redactor
         self._content_type = self.headers.get("content-type", "")
 
@@ -101,7 +90,7 @@ class Response:
         if self._parsing.response_format != "auto" or _DATA_TYPE.match(media_type):
             with self._error_context():
                 return self._document.value()
-        if media_type in _UNSPECIFIC_TYPES and re.match(rb"(\xef\xbb\xbf)?\s*[{\[<]", self.content):
+        if _UNSPECIFIC_TYPE.fullmatch(media_type) and _DATA_START.match(self.content):
             with contextlib.suppress(ParseError):
                 return self._document.value()
         is_text = media_type.startswith("text/") or "html" in media_type
@@ -110,8 +99,8 @@ class Response:
     def get(self, path: str, default: Any = None) -> Any:
         """The value at a path, such as data.0.id, ./item@id or header:ETag."""
         path = str(path)
-        if path.lower().startswith("header:"):
-            return self.headers.get(path.partition(":")[2].strip(), default)
+        if (header := header_name(path)) is not None:
+            return self.headers.get(header, default)
         if path == ".":
             return self.body
         if not isinstance(self.body, dict | list):
@@ -152,9 +141,8 @@ def request(
         with contextlib.closing(operation.send(outgoing)) as response:
             if not (conditional and response.status == 304):
                 operation.check(response)
-            return Response(
-                response, time.monotonic() - started, settings.parsing, session.redactor
-            )
+            elapsed = time.monotonic() - started
+            return Response(response, elapsed, settings.parsing, session.redactor)
 
 
 @dataclass(frozen=True, repr=False)
@@ -173,39 +161,38 @@ class Call:
 
 def build_request(settings: Settings, session: Session, call: Call) -> HttpRequest:
     own, sending = settings.endpoint, settings.sending
-    method = _parse_method(call.method or own.method)
+    method = call.method or own.method
+    if not isinstance(method, str) or not re.fullmatch(r"[A-Za-z][A-Za-z_-]*", method.strip()):
+        hint = "It comes first: request('GET', path)."
+        raise ConfigError("method must be a word such as GET.", hint=hint)
+    method = method.strip().upper()
     given = parse_field("headers", parse_headers, call.headers or ()) + _conditions(call)
     fields = _fields_in_force(own, call, method, {name.lower() for name, _ in given})
     endpoint = Endpoint(fields, settings.parsing.response_format, session.secret)
     headers = {name.lower(): (name, text) for name, text in (*endpoint.headers({}).items(), *given)}
 
     payload: Payload | None = None
+    content_type = headers.get("content-type", ("", ""))[1]
     if call.body is not None:
         usual = sending.request_format if "request_format" in settings.given else None
-        content_type = headers.get("content-type", ("", ""))[1]
-        payload = call_payload(call.body, call.body_type, usual, content_type)
+        payload = _call_payload(call.body, call.body_type, usual, content_type)
         session.redactor.add_named(named_values(call.body), "request")
     elif fields.body is not None:
-        payload = connection_payload(fields.body, sending.request_format, endpoint.values({}))
+        payload = _connection_payload(fields.body, sending.request_format, endpoint.values({}))
     if payload and "content-type" not in {name.lower() for name, _ in own.headers + given}:
         headers["content-type"] = "Content-Type", payload.content_type
     elif payload and "boundary=" in payload.content_type:
         # The user can't know the boundary, and the body can't be read without it.
-        content_type = (
-            headers.get("content-type", ("", ""))[1].partition(";")[0] or "multipart/form-data"
-        )
-        headers["content-type"] = (
-            "Content-Type",
-            f"{content_type};{payload.content_type.split(';')[1]}",
-        )
+        media_type = content_type.partition(";")[0] or "multipart/form-data"
+        boundary = payload.content_type.split(";")[1]
+        headers["content-type"] = "Content-Type", f"{media_type};{boundary}"
 
     key_name = None if method in _SAFE_METHODS else sending.idempotency_header
     if key_name:
         headers.setdefault(key_name.lower(), (key_name, str(uuid.uuid4())))
-    url = _url(endpoint, call)
     return HttpRequest(
         method,
-        url,
+        _url(endpoint, call),
         {name: text for name, text in headers.values() if text},
         payload.content if payload else None,
         read=method in _SAFE_METHODS,
@@ -219,9 +206,7 @@ def _fields_in_force(
 ) -> EndpointFields:
     """The fields without those that the call replaces, whose placeholders need no value."""
     same_request = call.path is None and call.body is None and method == own.method
-    kept = parse_field(
-        "params", lambda given: override_params(own.query_params, given), call.params or ()
-    )
+    kept = parse_field("params", partial(override_params, own.query_params), call.params or ())
     return dataclasses.replace(
         own,
         resource_path=own.resource_path if call.path is None else "",
@@ -260,20 +245,9 @@ def _resolve_path(fields: EndpointFields, path: Any) -> str:
     return urls.join(fields.base_url, route) + separator + urls.escape(query)
 
 
-def _parse_method(method: Any) -> str:
-    if not isinstance(method, str) or not re.fullmatch(r"[A-Za-z][A-Za-z_-]*", method.strip()):
-        raise ConfigError(
-            "method must be a word such as GET.", hint="It comes first: request('GET', path)."
-        )
-    return method.strip().upper()
-
-
 def _conditions(call: Call) -> tuple[tuple[str, str], ...]:
-    since = call.if_modified_since
-    conditions = {
-        "If-None-Match": call.if_none_match or None,
-        "If-Modified-Since": _http_date(since) if since else None,
-    }
+    since = _http_date(call.if_modified_since) if call.if_modified_since else None
+    conditions = {"If-None-Match": call.if_none_match or None, "If-Modified-Since": since}
     return parse_field("A condition", parse_headers, conditions)
 
 
@@ -298,7 +272,7 @@ class Payload(NamedTuple):
     content_type: str
 
 
-def connection_payload(body: Any, request_format: str, values: Values) -> Payload:
+def _connection_payload(body: Any, request_format: str, values: Values) -> Payload:
     """The connection's `body` field, with its placeholders filled."""
     if request_format != "multipart":
         return Payload(render_body(body, request_format, values), _CONTENT_TYPES[request_format])
@@ -306,30 +280,21 @@ def connection_payload(body: Any, request_format: str, values: Values) -> Payloa
     return _from_data(parts, "multipart")
 
 
-def call_payload(
+def _call_payload(
     body: Any, body_type: str | None, request_format: str | None, content_type: str
 ) -> Payload:
     """`request_format` and `content_type` are empty unless the user set them."""
     kind = body_type and str(body_type).strip().lower()
     if kind and kind not in BODY_TYPES:
-        raise ConfigError.of_field(
-            "body_type", f"must be {listed(BODY_TYPES)}", nearest(kind, BODY_TYPES).strip()
-        )
+        hint = nearest(kind, BODY_TYPES).strip()
+        raise ConfigError.of_field("body_type", f"must be {listed(BODY_TYPES)}", hint)
     is_file = _is_file(body) or isinstance(body, bytes | bytearray)
     if kind == "file" or (is_file and kind != "multipart"):
         return _from_file(body, kind or "file")
     if isinstance(body, str):
-        return _from_text(
-            body,
-            kind or request_format or ("text" if content_type else _type_of_text(body)),
-            content_type,
-        )
+        guessed = "text" if content_type else _TYPE_BY_START.get(body.lstrip()[:1], "text")
+        return _from_text(body, kind or request_format or guessed, content_type)
     return _from_data(body, kind or request_format or _type_of_data(body, content_type))
-
-
-def _type_of_text(text: str) -> str:
-    start = text.lstrip()[:1]
-    return "json" if start in ("{", "[") else "xml" if start == "<" else "text"
 
 
 def _type_of_data(body: Any, content_type: str) -> str:
@@ -399,33 +364,25 @@ def _from_data(body: Any, kind: str) -> Payload:
         if kind == "json":
             return Payload(exact_json.encode(values.plain(body)), _CONTENT_TYPES[kind])
         if kind not in ("form", "multipart"):
-            raise ConfigError(
-                f"body must be text to be sent as {kind}.", hint="Or set `body_type`."
-            )
-        convert = values.plain if kind == "form" else _part
-        rows = [{str(name): convert(value)} for name, value in _entries(body)]
+            raise ConfigError(f"body must be text to be sent as {kind}.", hint="Set `body_type`.")
+        convert = values.plain if kind == "form" else values.plain_or_upload
+        rows = []
+        for name, value in _entries(body):
+            if kind == "multipart" and _is_named_file(value):
+                value = dict(zip(("filename", "file", "content_type"), value, strict=False))
+            rows.append({str(name): convert(value)})
     except values.Unsendable as problem:
-        raise ConfigError(f"A value in body {problem.problem}.") from None
+        raise problem.to_error("A value in body") from None
     fields = [field for row in rows for field in flat_rows.fields_of(row, omit_nulls=True)]
     if kind == "multipart":
         return Payload(*flat_rows.multipart(fields, flat_rows.read_upload))
     return Payload(encode_params((n, str(v)) for n, v in fields).encode(), _CONTENT_TYPES[kind])
 
 
-def _part(value: Any) -> Any:
-    from rest_connector.write.serialize.values import plain_or_upload
-
-    if _is_named_file(value):
-        value = dict(zip(("filename", "file", "content_type"), value, strict=False))
-    return plain_or_upload(value)
-
-
 def _entries(body: Any) -> list[tuple[str, Any]]:
     if isinstance(body, Mapping):
         return list(body.items())
-    is_pairs = isinstance(body, list | tuple) and all(
-        isinstance(pair, list | tuple) and len(pair) == 2 for pair in body
-    )
-    if is_pairs:
+    is_list = isinstance(body, list | tuple)
+    if is_list and all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in body):
         return list(body)
     return [(name, value or "") for name, value in parse_field("body", parse_params, body)]

@@ -6,7 +6,7 @@ Each value is escaped for the place where it stands.
 import datetime
 import decimal
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 from xml.sax.saxutils import escape
@@ -53,7 +53,7 @@ def value_of(name: str, values: Values) -> Any:
     if name.startswith("mark:") and "mark" in values:
         return _format_watermark(values["mark"], name.removeprefix("mark:"))
     if name not in values:
-        raise ConfigError(f"Nothing fills {{{{{name}}}}}.{nearest(name, values)}")
+        raise ConfigError(f"Nothing fills {{{{{name}}}}}.", hint=nearest(name, values).strip())
     return values[name]
 
 
@@ -70,8 +70,8 @@ def text_of(name: str, values: Values) -> str:
         raise ConfigError(f"{{{{{name}}}}} {problem}.") from None
 
 
-def fill(template: str, values: Values, escape: Callable[[str], str] = str) -> str:
-    return PLACEHOLDER.sub(lambda found: escape(text_of(found[1], values)), template)
+def fill(template: str, values: Values) -> str:
+    return PLACEHOLDER.sub(lambda found: text_of(found[1], values), template)
 
 
 def fill_path(template: str, values: Values) -> str:
@@ -96,10 +96,8 @@ def fill_header(name: str, template: str, values: Values) -> str:
 
 def _format_watermark(watermark: Any, pattern: str) -> str:
     try:
-        moment = (
-            datetime.datetime.fromisoformat(watermark) if isinstance(watermark, str) else watermark
-        )
-        return format(moment, pattern)
+        is_text = isinstance(watermark, str)
+        return format(datetime.datetime.fromisoformat(watermark) if is_text else watermark, pattern)
     except (TypeError, ValueError):
         raise ConfigError(
             f"The watermark {watermark!r} can't be written as {pattern}.",
@@ -108,22 +106,22 @@ def _format_watermark(watermark: Any, pattern: str) -> str:
 
 
 class Markup(str):
-    """XML that is already escape_value, for {{rows}}. In JSON, `msgspec.Raw` does that job."""
+    """XML that is already escaped, for {{rows}}. In JSON, `msgspec.Raw` does that job."""
 
 
 def render_body(
     body: Any, request_format: str, values: Values, settings: Mapping[str, Any] | None = None
 ) -> bytes:
     """`settings` maps paths in the body, such as variables.after, to values to put there."""
-    render = {"json": _render_json, "xml": _render_xml, "form": _render_form}.get(request_format)
-    if render is None:
-        if not isinstance(body, str) or request_format == "multipart":
-            raise ConfigError(
-                f"This body can't be sent as {request_format}.", hint="Set `request_format`."
-            )
-        # Bulk endpoints need a line break after the last line.
-        return fill(body, values).encode() + b"\n" * (request_format == "jsonl")
-    return render(body, values, settings or {})
+    renderers = {"json": _render_json, "xml": _render_xml, "form": _render_form}
+    if request_format in renderers:
+        return renderers[request_format](body, values, settings or {})
+    if not isinstance(body, str) or request_format == "multipart":
+        raise ConfigError(
+            f"This body can't be sent as {request_format}.", hint="Set `request_format`."
+        )
+    # Bulk endpoints need a line break after the last line.
+    return fill(body, values).encode() + b"\n" * (request_format == "jsonl")
 
 
 def json_template(body: Any) -> Any:
@@ -159,9 +157,8 @@ def _fill_json(node: Any, values: Values) -> Any:
 
 
 def _put_json(node: Any, path: str, value: Any) -> None:
-    step, _, rest = (
-        (path, "", "") if isinstance(node, dict) and path in node else path.partition(".")
-    )
+    is_key = isinstance(node, dict) and path in node
+    step, _, rest = (path, "", "") if is_key else path.partition(".")
     key: Any = step
     if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
         key = int(step)

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from rest_connector.config import FIELDS, GROUPS, Field, json_schema
+from rest_connector.config import FIELDS, GROUPS, Field
 from rest_connector.messages import listed
 
 ROOT = Path(__file__).parent.parent
@@ -62,6 +62,23 @@ def reference() -> str:
         + "".join(reference_row(field) for field in FIELDS.values() if field.group == title)
         for title in GROUPS
     )
+
+
+def json_schema() -> dict[str, object]:
+    properties = {
+        name: {**field.kind.schema, "description": field.help}
+        | ({} if field.plain_default is None else {"default": field.plain_default})
+        | ({"writeOnly": True} if field.secret else {})
+        for name, field in FIELDS.items()
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "rest-connector connection",
+        "type": "object",
+        "properties": properties,
+        "required": ["base_url"],
+        "additionalProperties": False,
+    }
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote
 
-from rest_connector.config.fields import TEMPLATE_FIELDS
+from rest_connector.config.fields import FIELDS, TEMPLATE_FIELDS
 from rest_connector.config.kinds import PROXY_SCHEMES
 from rest_connector.config.shell_words import VARIABLE, split_words
 from rest_connector.errors import ConfigError
@@ -45,7 +45,6 @@ _CHANGE_NOTHING = """
 basic compressed disable fail fail-with-body globoff http1.1 include location no-buffer
 no-progress-meter progress-bar show-error show-headers silent tlsv1.2 verbose
 """
-
 _SHORT = dict(pair.split("=") for pair in _LETTERS.split())
 _WITH_VALUE = frozenset(_TAKE_A_VALUE.split())
 _NO_EFFECT = frozenset(_CHANGE_NOTHING.split())
@@ -65,7 +64,8 @@ _DATA = ("data", "data-ascii", "data-binary", "data-raw", "data-urlencode", "jso
 # A browser's copy has these; the connection sets them for each request.
 _MANAGED_HEADERS = {"accept-encoding", "connection", "content-length", "te", "transfer-encoding"}
 _CONDITIONS = {"if-none-match", "if-modified-since"}
-_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+_FORMS = ("form", "form-string")
+_FILL_IT = "Put its value there, or fill it from a column."
 _ABOUT_FILES = "it names a file. Give the text as body"
 # Docs put a variable in single quotes, where a shell wouldn't expand it, and mean it all the same.
 _MEANT_AS_VARIABLE = re.compile(r"\x00(\w*)\x00|\$\{?([A-Z_][A-Z0-9_]+)\}?")
@@ -75,7 +75,6 @@ _EXAMPLE_SECRET = re.compile(
     r"(your|insert|replace)[-_ ][a-z_ -]+|(?-i:[A-Z_-]*(TOKEN|KEY|SECRET|PASSWORD)(_HERE)?)",
     re.I,
 )
-_REAL_KEYS = ("DEMO_KEY",)
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,7 +94,7 @@ def from_curl(line: str) -> FromCurl:
         command.add_option(name, value)
     if cut_at:
         command.notes.append(f"What follows {cut_at} was left out: it isn't part of the request.")
-    fields = extract_auth(command.to_fields(), command.user, command.notes)
+    fields = _extract_auth(command.to_fields(), command.user, command.notes)
     return FromCurl(fields, list(dict.fromkeys(command.notes)))
 
 
@@ -160,7 +159,7 @@ class _Command:
             self._add_data(name, value)
         elif name == "url-query":
             self.query += [value[1:]] if value.startswith("+") else self._urlencode(name, value)
-        elif name in ("form", "form-string"):
+        elif name in _FORMS:
             self._add_part(name, value)
         elif name == "user":
             self.user = value
@@ -178,10 +177,10 @@ class _Command:
     def to_fields(self) -> dict[str, Any]:
         fields = self._url_fields() | self.fields | self._proxy_fields()
         sends_data = "get" not in self.options and not self.options.keys().isdisjoint(_DATA)
-        has_body = sends_data or not self.options.keys().isdisjoint(("form", "form-string"))
+        has_body = sends_data or not self.options.keys().isdisjoint(_FORMS)
         usual = "POST" if has_body else "PUT" if "upload-file" in self.options else "GET"
         method = self.options.get("request", usual).upper()
-        if method not in _METHODS:
+        if method not in FIELDS["method"].kind.choices:
             self._leave_out(f"The method {method[:20]}", "give it to request() instead")
         elif method != "GET":
             fields |= {"method": method} | (self._body_fields() if has_body else {})
@@ -231,12 +230,9 @@ class _Command:
                 self._leave_out(f"The file in --form {name}", "give files to write() or request()")
                 return
             quoted = re.match(r'"((?:[^"\\]|\\.)*)"(?=;|$)', text, re.S)
-            attributes = re.search(r";\s*(type|filename|headers|encoder)=", text)
-            if attributes:
-                self._leave_out(
-                    f"The {attributes[1]} of --form {name}", "a part is sent as plain text"
-                )
-                text = text[: attributes.start()]
+            if extra := re.search(r";\s*(type|filename|headers|encoder)=", text):
+                self._leave_out(f"The {extra[1]} of --form {name}", "a part is sent as plain text")
+                text = text[: extra.start()]
             text = re.sub(r'\\(["\\])', r"\1", quoted[1]) if quoted else text
         self.parts.append((name, text))
 
@@ -267,11 +263,8 @@ class _Command:
     def _proxy_fields(self) -> dict[str, str]:
         scheme, _, server = self.options.get("proxy", "").rpartition("://")
         if not server or scheme not in ("", *PROXY_SCHEMES):
-            for option in ("proxy", "proxy-user"):
-                if self.options.get(option):
-                    self._leave_out(
-                        f"--{option}", f"proxy takes a URL with {listed(PROXY_SCHEMES)}"
-                    )
+            for option in filter(self.options.get, ("proxy", "proxy-user")):
+                self._leave_out(f"--{option}", f"proxy takes a URL with {listed(PROXY_SCHEMES)}")
             return {}
         if user := self.options.get("proxy-user"):
             escaped = quote(user, safe=":\x00")
@@ -281,14 +274,13 @@ class _Command:
 
     def _body_fields(self) -> dict[str, Any]:
         content_type = self.headers.get("content-type", ("", ""))[1].lower()
-        if not self.options.keys().isdisjoint(("form", "form-string")):
+        if not self.options.keys().isdisjoint(_FORMS):
             # The header must name the boundary that is really used.
             self.headers.pop("content-type", None)
             return {"request_format": "multipart", "body": plain_pairs(tuple(self.parts)) or None}
         text = "&".join(self.data)
-        request_format = _format_of(
-            "json" if "json" in self.options and not content_type else content_type, text
-        )
+        implied_type = "json" if "json" in self.options else ""
+        request_format = _format_of(content_type or implied_type, text)
         body = plain_pairs(params_of(f"?{text}")) if request_format == "form" else text
         if request_format == "json" and text and not _is_json(text):
             self.notes.append("The body isn't JSON as it stands. Fix it before it is sent.")
@@ -316,7 +308,7 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def extract_auth(fields: dict[str, Any], user: str | None, notes: list[str]) -> dict[str, Any]:
+def _extract_auth(fields: dict[str, Any], user: str | None, notes: list[str]) -> dict[str, Any]:
     """Takes the credential out of `fields`, and adds a sentence to `notes` for what is lacking."""
     auth, secret = _from_header(fields) or _from_user(user) or _from_api_key(fields) or ({}, "")
     if user is not None and auth.get("auth") != "basic":
@@ -326,12 +318,8 @@ def extract_auth(fields: dict[str, Any], user: str | None, notes: list[str]) -> 
     if not auth:
         fields["secret_env"] = next(_secret_variables(templates), None)
     for name in names_in(templates):
-        notes.append(
-            f"{{{{{name}}}}} is a placeholder. Put its value there, or fill it from a column."
-        )
-    placed = {
-        name: _replace_variables(name, value, fields, notes) for name, value in fields.items()
-    }
+        notes.append(f"{{{{{name}}}}} is a placeholder. {_FILL_IT}")
+    placed = {n: _replace_variables(n, value, fields, notes) for n, value in fields.items()}
     return {name: value for name, value in placed.items() if value not in (None, {}, [])}
 
 
@@ -380,7 +368,7 @@ def _secret_fields(secret: str, notes: list[str]) -> dict[str, str]:
         return {"secret_env": variable[1] or variable[2]}
     if VARIABLE.search(secret):
         notes.append("The secret was left out: it comes from a command, or from several parts.")
-    elif _EXAMPLE_SECRET.fullmatch(secret) and secret not in _REAL_KEYS:
+    elif _EXAMPLE_SECRET.fullmatch(secret) and secret != "DEMO_KEY":  # A real key at NASA.
         notes.append("The secret was left out: the line has only a stand-in for it.")
     elif secret:
         return {"secret": secret}
@@ -393,12 +381,9 @@ def _replace_variables(name: str, value: Any, fields: dict[str, Any], notes: lis
     def placeholder(variable: re.Match[str]) -> str:
         if variable[1] and variable[1] == fields.get("secret_env"):
             return "{{secret}}"
-        column = variable[1] or "output"
-        notes.append(
-            f"${variable[1] or '(...)'} became {{{{{column}}}}} in {name}. Put its value there, "
-            "or fill it from a column."
-        )
-        return f"{{{{{column}}}}}"
+        column = "{{" + (variable[1] or "output") + "}}"
+        notes.append(f"${variable[1] or '(...)'} became {column} in {name}. {_FILL_IT}")
+        return column
 
     if name in TEMPLATE_FIELDS:
         return _map_texts(value, lambda text: VARIABLE.sub(placeholder, text))

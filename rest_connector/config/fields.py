@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rest_connector.config import kinds
-from rest_connector.config.kinds import FLAG, PARAMS, PEM, TEXT, Kind, Rate, choice, number
+from rest_connector.config.kinds import PARAMS, PEM, TEXT, Kind, Rate, choice, number
 from rest_connector.params import Headers, Pairs
 
 # Field name -> the values under which another field applies. Every entry must hold.
@@ -18,14 +18,6 @@ When = Mapping[str, tuple[Any, ...]]
 PAIR_FIELDS = ("headers", "query_params", "token_params")
 # The fields in which {{secret}} and other placeholders are filled.
 TEMPLATE_FIELDS = ("resource_path", "query_params", "headers", "body")
-# Each auth mode, with the fields that it always requires. `secret` stands for any of its sources.
-AUTH_MODES: dict[str, tuple[str, ...]] = {
-    "none": (),
-    "basic": (),
-    "bearer": ("secret",),
-    "api_key": ("secret",),
-    "oauth2": ("token_url",),
-}
 
 
 @dataclass(frozen=True)
@@ -42,10 +34,10 @@ class Field:
     default: Any
     kind: Kind
     help: str
-    when: When
-    unset: str
-    secret: bool
-    decisive: bool
+    when: When = dataclasses.field(default_factory=dict)
+    unset: str = ""
+    secret: bool = False
+    decisive: bool = False
 
     @property
     def plain_default(self) -> Any:
@@ -56,23 +48,38 @@ class Field:
         return all(values[name] in allowed for name, allowed in self.when.items())
 
 
-def setting(
-    default: Any,
-    kind: Kind,
-    help: str,
-    *,
-    when: When | None = None,
-    unset: str = "",
-    secret: bool = False,
-    decisive: bool = False,
+def setting(default: Any, kind: Kind, help: str, needs: When | None = None, **more: Any) -> Any:
+    """`more` goes to `Field`. `needs` is the `when` of a decisive field."""
+    if needs:
+        more |= {"when": needs, "decisive": True}
+    return dataclasses.field(default=default, metadata={"kind": kind, "help": help, **more})
+
+
+def text(help: str, kind: Kind = TEXT, default: str | None = None, **more: Any) -> Any:
+    return setting(default, kind, help, **more)
+
+
+def flag(default: bool | None, help: str, **more: Any) -> Any:
+    return setting(default, kinds.FLAG, help, **more)
+
+
+def count(
+    default: int | None, help: str, low: int = 1, high: int | None = None, **more: Any
 ) -> Any:
-    metadata = {"kind": kind, "help": help, "when": when or {}, "unset": unset}
-    return dataclasses.field(
-        default=default, metadata=metadata | {"secret": secret, "decisive": decisive}
-    )
+    return setting(default, number(low, high, whole=True), help, **more)
 
 
-_SECONDS = number(0, 31_536_000)
+def seconds(default: float, help: str) -> Any:
+    return setting(default, number(0, 31_536_000), help)
+
+
+def one_of(
+    choices: list[str], help: str, aliases: dict[str, str] | None = None, **more: Any
+) -> Any:
+    """The first choice is the default."""
+    return setting(choices[0], choice(*choices, aliases=aliases), help, **more)
+
+
 _API_KEY = {"auth": ("api_key",)}
 _OAUTH = {"auth": ("oauth2",)}
 _CSV = {"response_format": ("auto", "csv")}
@@ -95,10 +102,8 @@ class EndpointFields:
     resource_path: str = setting(
         "", kinds.RESOURCE_PATH, "The path below base_url, without a query. May hold {{column}}."
     )
-    method: str = setting(
-        "GET",
-        choice("GET", "POST", "PUT", "PATCH", "DELETE"),
-        "GET and POST can read; all but GET can write.",
+    method: str = one_of(
+        ["GET", "POST", "PUT", "PATCH", "DELETE"], "GET and POST can read; all but GET can write."
     )
     query_params: Pairs = setting(
         (), PARAMS, "Parameters, as a mapping or name=value lines. A list repeats the name."
@@ -110,8 +115,7 @@ class EndpointFields:
         None,
         kinds.BODY,
         "In request_format: the query of a POST read, or a write's envelope around {{rows}}.",
-        when=_WRITES,
-        decisive=True,
+        needs=_WRITES,
     )
 
 
@@ -119,73 +123,52 @@ class EndpointFields:
 class AuthFields:
     auth: str | Callable[..., Any] = setting(
         "none",
-        kinds.auth_mode(*AUTH_MODES),
+        kinds.auth_mode("none", "basic", "bearer", "api_key", "oauth2"),
         "How to authenticate. In Python, also any requests auth object.",
     )
-    username: str | None = setting(
-        None,
-        TEXT,
+    username: str | None = text(
         "The user, for basic auth and OAuth's password and jwt_bearer grants.",
-        when={"auth": ("basic", "oauth2")},
-        decisive=True,
+        needs={"auth": ("basic", "oauth2")},
     )
-    secret: str | None = setting(
-        None,
-        TEXT,
+    secret: str | None = text(
         "The password, token, API key, client secret or private key. Also fills {{secret}}.",
         secret=True,
     )
-    secret_env: str | None = setting(None, TEXT, "The environment variable that holds the secret.")
-    secret_file: str | None = setting(None, kinds.FILE, "The file that holds the secret.")
-    header_name: str = setting(
-        "X-API-Key", TEXT, "The header that carries the API key.", when=_API_KEY, decisive=True
+    secret_env: str | None = text("The environment variable that holds the secret.")
+    secret_file: str | None = text("The file that holds the secret.", kinds.FILE)
+    header_name: str = text(
+        "The header that carries the API key.", default="X-API-Key", needs=_API_KEY
     )
-    api_key_prefix: str | None = setting(
-        None, TEXT, "A word before the API key, such as Token.", when=_API_KEY
-    )
-    api_key_param: str | None = setting(
-        None,
-        TEXT,
-        "Sends the API key as this query parameter, not as a header.",
-        when=_API_KEY,
-        decisive=True,
+    api_key_prefix: str | None = text("A word before the API key, such as Token.", when=_API_KEY)
+    api_key_param: str | None = text(
+        "Sends the API key as this query parameter, not as a header.", needs=_API_KEY
     )
 
 
 @dataclass(frozen=True, repr=False)
 class OAuthFields:
-    token_url: str | None = setting(
-        None, kinds.SERVER_URL, "Where tokens are issued.", when=_OAUTH, decisive=True
+    token_url: str | None = text("Where tokens are issued.", kinds.SERVER_URL, needs=_OAUTH)
+    client_id: str | None = text("The client's id.", needs=_OAUTH)
+    scope: str | None = text(
+        "The scopes to ask for, with spaces between.", kinds.SCOPE, when=_OAUTH
     )
-    client_id: str | None = setting(None, TEXT, "The client's id.", when=_OAUTH, decisive=True)
-    scope: str | None = setting(
-        None, kinds.SCOPE, "The scopes to ask for, with spaces between.", when=_OAUTH
-    )
-    oauth_grant: str = setting(
-        "client_credentials",
-        choice("client_credentials", "password", "refresh_token", "jwt_bearer"),
+    oauth_grant: str = one_of(
+        ["client_credentials", "password", "refresh_token", "jwt_bearer"],
         "How a token is obtained.",
         when=_OAUTH,
     )
-    password: str | None = setting(
-        None,
-        TEXT,
+    password: str | None = text(
         "The user's password, for the password grant.",
-        when=_OAUTH | {"oauth_grant": ("password",)},
+        needs=_OAUTH | {"oauth_grant": ("password",)},
         secret=True,
-        decisive=True,
     )
-    refresh_token: str | None = setting(
-        None,
-        TEXT,
+    refresh_token: str | None = text(
         "The first refresh token. A rotated one takes its place.",
-        when=_OAUTH | {"oauth_grant": ("refresh_token",)},
+        needs=_OAUTH | {"oauth_grant": ("refresh_token",)},
         secret=True,
-        decisive=True,
     )
-    client_auth: str = setting(
-        "basic",
-        choice("basic", "post", "private_key_jwt", "tls"),
+    client_auth: str = one_of(
+        ["basic", "post", "private_key_jwt", "tls"],
         "How the client authenticates to token_url.",
         when=_OAUTH,
     )
@@ -196,156 +179,122 @@ class OAuthFields:
 
 @dataclass(frozen=True, repr=False)
 class NetworkFields:
-    timeout: float = setting(
-        60,
-        _SECONDS,
-        "Seconds for the whole of the headers, then for each MiB of the body. 0 for no limit.",
+    timeout: float = seconds(
+        60, "Seconds for the whole of the headers, then for each MiB of the body. 0 for no limit."
     )
-    connect_timeout: float = setting(10, _SECONDS, "Seconds to connect. 0 for no limit.")
-    verify_tls: bool = setting(True, FLAG, "Checks the server's certificate.")
-    ca_bundle: str | None = setting(
-        None,
-        PEM,
+    connect_timeout: float = seconds(10, "Seconds to connect. 0 for no limit.")
+    verify_tls: bool = flag(True, "Checks the server's certificate.")
+    ca_bundle: str | None = text(
         "The certificate authorities to trust: a path or PEM text.",
+        PEM,
         when={"verify_tls": (True,)},
     )
-    client_cert: str | None = setting(None, PEM, "A client certificate: a path or PEM text.")
-    client_key: str | None = setting(
-        None, PEM, "The client certificate's key: a path or PEM text.", secret=True
+    client_cert: str | None = text("A client certificate: a path or PEM text.", PEM)
+    client_key: str | None = text(
+        "The client certificate's key: a path or PEM text.", PEM, secret=True
     )
-    proxy: str | None = setting(
-        None, kinds.PROXY_URL, "The URL of an HTTP or SOCKS proxy.", unset="the usual variables"
+    proxy: str | None = text(
+        "The URL of an HTTP or SOCKS proxy.", kinds.PROXY_URL, unset="the usual variables"
     )
-    follow_redirects: bool = setting(True, FLAG, "Follows up to 10 redirects.")
+    follow_redirects: bool = flag(True, "Follows up to 10 redirects.")
     success_codes: frozenset[int] = setting(
         frozenset(range(200, 300)),
         kinds.STATUS_CODES,
         'Statuses that aren\'t errors, such as "2xx" or "200-299;404".',
     )
-    max_response_bytes: int = setting(
-        4 * 1024**3,
-        number(1, whole=True),
-        "The largest response, after decompression. Downloads have no limit.",
+    max_response_bytes: int = count(
+        4 * 1024**3, "The largest response, after decompression. Downloads have no limit."
     )
 
 
 @dataclass(frozen=True, repr=False)
 class PaceFields:
-    max_retries: int = setting(
-        4, number(0, 1000, whole=True), "How often a failed request is sent again."
-    )
-    retry_delay: float = setting(0.5, _SECONDS, "Seconds before the first retry.")
-    retry_backoff: str = setting(
-        "exponential", choice("exponential", "linear", "fixed"), "How the delay grows."
-    )
+    max_retries: int = count(4, "How often a failed request is sent again.", low=0, high=1000)
+    retry_delay: float = seconds(0.5, "Seconds before the first retry.")
+    retry_backoff: str = one_of(["exponential", "linear", "fixed"], "How the delay grows.")
     retry_codes: frozenset[int] = setting(
         frozenset({408, 429, 500, 502, 503, 504}), kinds.STATUS_CODES, "Statuses worth another try."
     )
-    max_retry_wait: float = setting(
-        3600, _SECONDS, "The longest wait that a server may ask for; a longer one raises."
+    max_retry_wait: float = seconds(
+        3600, "The longest wait that a server may ask for; a longer one raises."
     )
-    idempotent: bool | None = setting(
-        None,
-        FLAG,
-        "Whether sending a request twice is harmless.",
-        unset="true for reads, else by method",
+    idempotent: bool | None = flag(
+        None, "Whether sending a request twice is harmless.", unset="true for reads, else by method"
     )
-    concurrency: int | None = setting(
-        None,
-        number(1, 256, whole=True),
-        "The most requests under way at once.",
-        unset="5 for reads, 1 for writes",
+    concurrency: int | None = count(
+        None, "The most requests under way at once.", high=256, unset="5 for reads, 1 for writes"
     )
     rate_limit: Rate | None = setting(
         None, kinds.RATE, 'The most requests in a time, such as "10/s", "600/min" or "50/10s".'
     )
-    rate_limit_key: str | None = setting(
-        None, TEXT, "Connections of one process with the same key share one limit."
+    rate_limit_key: str | None = text(
+        "Connections of one process with the same key share one limit."
     )
     hedge_after: float | None = setting(
         None,
         number(0.001, 86_400),
         "Seconds after which a second copy of a slow idempotent request is sent.",
     )
-    breaker_failures: int | None = setting(
-        None,
-        number(1, whole=True),
-        "After this many failures in a row, requests fail at once for breaker_pause.",
+    breaker_failures: int | None = count(
+        None, "After this many failures in a row, requests fail at once for breaker_pause."
     )
-    breaker_pause: float = setting(
-        30, _SECONDS, "Seconds until an open breaker lets one request through."
-    )
+    breaker_pause: float = seconds(30, "Seconds until an open breaker lets one request through.")
 
 
 @dataclass(frozen=True, repr=False)
 class ResponseFields:
-    response_format: str = setting(
-        "auto",
-        choice("auto", "json", "xml", "csv", "jsonl", aliases={"ndjson": "jsonl", "tsv": "csv"}),
+    response_format: str = one_of(
+        ["auto", "json", "xml", "csv", "jsonl"],
         "The response's format. auto goes by Content-Type and content.",
+        aliases={"ndjson": "jsonl", "tsv": "csv"},
     )
     response_encoding: str = setting(
         "auto",
         kinds.ENCODING,
         "The response's text encoding. auto takes what the response declares, else UTF-8.",
     )
-    records_path: str | None = setting(
-        None,
-        TEXT,
+    records_path: str | None = text(
         "Where the records are: data.items, ./item, or . for the whole response as one row.",
         when={"response_format": ("auto", "json", "xml", "jsonl")},
         unset="found",
     )
-    xml_ancestors: bool = setting(
+    xml_ancestors: bool = flag(
         True,
-        FLAG,
         "Adds the attributes of the elements above each record as columns.",
         when={"response_format": ("auto", "xml")},
     )
-    csv_delimiter: str = setting(
-        "auto",
-        choice(
-            "auto",
-            "comma",
-            "semicolon",
-            "tab",
-            "pipe",
-            aliases={",": "comma", ";": "semicolon", "\t": "tab", "\\t": "tab", "|": "pipe"},
-        ),
+    csv_delimiter: str = one_of(
+        ["auto", "comma", "semicolon", "tab", "pipe"],
         "What separates the cells.",
+        aliases={",": "comma", ";": "semicolon", "\t": "tab", "\\t": "tab", "|": "pipe"},
         when=_CSV,
     )
-    csv_header: bool = setting(
+    csv_header: bool = flag(
         True,
-        FLAG,
         "Whether the first row of CSV, or of a JSON array of arrays, holds the names.",
         when={"response_format": ("auto", "csv", "json", "jsonl")},
     )
-    csv_skip_rows: int | None = setting(
+    csv_skip_rows: int | None = count(
         None,
-        number(0, whole=True),
         "Lines to skip above the header, blank ones included.",
+        low=0,
         when=_CSV,
         unset="titles are found",
     )
-    csv_skip_footer: int | None = setting(
-        None,
-        number(0, whole=True),
-        "Lines to skip at the end, up to the last that holds text.",
-        when=_CSV,
+    csv_skip_footer: int | None = count(
+        None, "Lines to skip at the end, up to the last that holds text.", low=0, when=_CSV
     )
-    decimal: str = setting(
-        "auto",
-        choice("auto", "point", "comma", aliases={".": "point", ",": "comma"}),
+    decimal: str = one_of(
+        ["auto", "point", "comma"],
         "The decimal mark in CSV and XML.",
+        aliases={".": "point", ",": "comma"},
         when=_UNTYPED,
     )
     null_values: tuple[str, ...] = setting(
         (), kinds.WORDS, "Texts that mean a missing value, such as NA."
     )
-    infer_types: bool = setting(
+    infer_types: bool = flag(
         True,
-        FLAG,
         "Turns CSV and XML columns into numbers and booleans where nothing is lost.",
         when=_UNTYPED,
     )
@@ -353,139 +302,97 @@ class ResponseFields:
 
 @dataclass(frozen=True, repr=False)
 class PagingFields:
-    pagination: str = setting(
-        "auto",
-        choice("auto", "none", "next_link", "link_header", "page", "offset", "cursor", "keyset"),
+    pagination: str = one_of(
+        ["auto", "none", "next_link", "link_header", "page", "offset", "cursor", "keyset"],
         "How to reach the next page. auto follows links, and raises if more remains without one.",
     )
-    next_link_path: str = setting(
-        "next",
-        TEXT,
+    next_link_path: str = text(
         "Where the response holds the next page's URL.",
-        when={"pagination": ("next_link",)},
-        decisive=True,
+        default="next",
+        needs={"pagination": ("next_link",)},
     )
-    page_param: str | None = setting(
-        None,
-        TEXT,
+    page_param: str | None = text(
         "The parameter that takes the page number or offset.",
-        when={"pagination": ("page", "offset")},
+        needs={"pagination": ("page", "offset")},
         unset="page, or offset",
-        decisive=True,
     )
-    size_param: str | None = setting(
-        None, TEXT, "The parameter that takes page_size. Without it no size is sent."
-    )
-    page_size: int = setting(
-        100, number(1, whole=True), "The rows to ask for in a page. The server may give fewer."
-    )
-    first_page: int | None = setting(
+    size_param: str | None = text("The parameter that takes page_size. Without it no size is sent.")
+    page_size: int = count(100, "The rows to ask for in a page. The server may give fewer.")
+    first_page: int | None = count(
         None,
-        number(0, whole=True),
         "The first page's number.",
+        low=0,
         when={"pagination": ("page",)},
         unset="1, and page 0 is checked",
     )
-    cursor_path: str | None = setting(
-        None,
-        TEXT,
+    cursor_path: str | None = text(
         "Where the next position is: in the response for cursor, in the last record for keyset.",
-        when=_BY_TOKEN,
-        decisive=True,
+        needs=_BY_TOKEN,
     )
-    cursor_param: str | None = setting(
-        None, TEXT, "The parameter that takes the cursor or key.", when=_BY_TOKEN, decisive=True
-    )
-    page_in: str = setting(
-        "query",
-        choice("query", "body"),
+    cursor_param: str | None = text("The parameter that takes the cursor or key.", needs=_BY_TOKEN)
+    page_in: str = one_of(
+        ["query", "body"],
         "Where the paging parameters go. In the body, their names are paths.",
         when={"method": ("POST",)},
     )
-    has_more_path: str | None = setting(
-        None, TEXT, "Where the response says whether more pages follow.", when=_PAGED
+    has_more_path: str | None = text(
+        "Where the response says whether more pages follow.", when=_PAGED
     )
-    total_path: str | None = setting(
-        None,
-        TEXT,
-        "Where the response gives the number of all rows.",
-        when=_PAGED,
-        unset="a usual name",
+    total_path: str | None = text(
+        "Where the response gives the number of all rows.", when=_PAGED, unset="a usual name"
     )
-    check_total: bool = setting(
-        True, FLAG, "Raises when fewer rows came than the server announced.", when=_PAGED
+    check_total: bool = flag(
+        True, "Raises when fewer rows came than the server announced.", when=_PAGED
     )
-    max_pages: int = setting(
-        10_000,
-        number(1, whole=True),
-        "Raises when more remains after this many pages.",
-        when=_PAGED,
-    )
+    max_pages: int = count(10_000, "Raises when more remains after this many pages.", when=_PAGED)
 
 
 @dataclass(frozen=True, repr=False)
 class SendingFields:
-    request_format: str = setting(
-        "json",
-        choice("json", "xml", "form", "csv", "jsonl", "multipart", aliases={"ndjson": "jsonl"}),
+    request_format: str = one_of(
+        ["json", "xml", "form", "csv", "jsonl", "multipart"],
         "The format of the bodies that are sent.",
+        aliases={"ndjson": "jsonl"},
         when=_WRITES,
     )
-    send_mode: str = setting(
-        "row", choice("row", "batch"), "One request for each row, or for each batch.", when=_WRITES
+    send_mode: str = one_of(
+        ["row", "batch"], "One request for each row, or for each batch.", when=_WRITES
     )
-    batch_size: int = setting(100, number(1, 10_000, whole=True), "Rows in a batch.", when=_BATCHES)
-    batch_key: str | None = setting(
-        None,
-        TEXT,
-        "The key that holds a batch's array.",
-        when=_BATCHES | {"request_format": ("json",)},
-        decisive=True,
+    batch_size: int = count(100, "Rows in a batch.", high=10_000, when=_BATCHES)
+    batch_key: str | None = text(
+        "The key that holds a batch's array.", needs=_BATCHES | {"request_format": ("json",)}
     )
-    row_key: str | None = setting(
-        None,
-        TEXT,
-        "The key that holds a row's object.",
-        when=_WRITES | {"request_format": ("json", "jsonl")},
+    row_key: str | None = text(
+        "The key that holds a row's object.", when=_WRITES | {"request_format": ("json", "jsonl")}
     )
-    xml_record: str = setting("record", TEXT, "The element of a row.", when=_XML_OUT)
-    xml_root: str = setting(
-        "records", TEXT, "The element around a batch.", when=_XML_OUT | _BATCHES
-    )
-    nest_columns: bool = setting(
+    xml_record: str = text("The element of a row.", default="record", when=_XML_OUT)
+    xml_root: str = text("The element around a batch.", default="records", when=_XML_OUT | _BATCHES)
+    nest_columns: bool = flag(
         True,
-        FLAG,
         "Nests dotted columns again in JSON and XML.",
         when=_WRITES | {"request_format": ("json", "jsonl", "xml")},
     )
-    omit_nulls: bool | None = setting(
+    omit_nulls: bool | None = flag(
         None,
-        FLAG,
         "Leaves missing values out, instead of sending null.",
         when=_WRITES,
         unset="true when a table is sent by PATCH",
     )
-    idempotency_header: str | None = setting(
-        None,
-        TEXT,
+    idempotency_header: str | None = text(
         "A header for a key that lets the server drop a repeat, such as Idempotency-Key.",
         when=_WRITES,
     )
-    results_path: str | None = setting(
-        None, TEXT, "Where the response lists each row's result.", when=_WRITES, unset="recognised"
+    results_path: str | None = text(
+        "Where the response lists each row's result.", when=_WRITES, unset="recognised"
     )
-    result_error_path: str | None = setting(
-        None, TEXT, "Where a row's result holds its error.", when=_WRITES, unset="recognised"
+    result_error_path: str | None = text(
+        "Where a row's result holds its error.", when=_WRITES, unset="recognised"
     )
-    result_key: str | None = setting(
-        None,
-        TEXT,
-        "The column that results echo, to match them to rows.",
-        when=_WRITES,
-        unset="by position",
+    result_key: str | None = text(
+        "The column that results echo, to match them to rows.", when=_WRITES, unset="by position"
     )
-    split_rejected: bool = setting(
-        False, FLAG, "Halves a batch on 400 and 422, to find the bad rows.", when=_BATCHES
+    split_rejected: bool = flag(
+        False, "Halves a batch on 400 and 422, to find the bad rows.", when=_BATCHES
     )
 
 

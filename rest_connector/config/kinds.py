@@ -10,7 +10,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -98,14 +98,11 @@ def choice(*choices: str, aliases: Mapping[str, str] | None = None) -> Kind:
 
 def auth_mode(*choices: str) -> Kind:
     named = choice(*choices, aliases={"apikey": "api_key", "oauth": "oauth2"})
-    return Kind(
-        "choice",
-        "str | Callable[..., Any]",
-        lambda value: value if callable(value) else named.parse(value),
-        named.schema,
-        choices,
-        plain=lambda value: value,
-    )
+
+    def parse(value: Any) -> Any:
+        return value if callable(value) else named.parse(value)
+
+    return replace(named, accepts="str | Callable[..., Any]", parse=parse, plain=lambda auth: auth)
 
 
 def _url(value: Any, schemes: tuple[str, ...]) -> str:
@@ -212,6 +209,8 @@ def _copy_nested(value: Any) -> Any:
 _PATH = "str | os.PathLike[str]"
 _PAIRS = "str | Mapping[str, Any] | Sequence[Any]"
 _PAIRS_SCHEMA = {"type": ["object", "string", "array"]}
+_CODES = "int | str | Sequence[int | str]"
+_CODES_SCHEMA = {"type": ["integer", "string", "array"]}
 
 TEXT = Kind("text", "str", _text)
 FILE = Kind("text", _PATH, _text)
@@ -226,12 +225,6 @@ SCOPE = Kind("text", "str | Sequence[str]", _scope)
 RATE = Kind("text", "str", _rate, plain=lambda rate: f"{rate.requests}/{rate.seconds:.10g}s")
 WORDS = Kind("words", "str | Sequence[str]", _words, {"type": ["string", "array"]}, plain=list)
 BODY = Kind("body", _PAIRS, _body, {"type": ["string", "object", "array"]})
-STATUS_CODES = Kind(
-    "text",
-    "int | str | Sequence[int | str]",
-    _status_codes,
-    {"type": ["integer", "string", "array"]},
-    plain=_format_codes,
-)
+STATUS_CODES = Kind("text", _CODES, _status_codes, _CODES_SCHEMA, plain=_format_codes)
 PARAMS = Kind("params", _PAIRS, parse_params, _PAIRS_SCHEMA, plain=plain_pairs)
 HEADERS = Kind("headers", _PAIRS, parse_headers, _PAIRS_SCHEMA, plain=plain_pairs)

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from rest_connector.config.fields import FIELDS
-from rest_connector.config.secret_fields import PAIR_FIELDS
+from rest_connector.config.fields import FIELDS, PAIR_FIELDS
 from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.errors import ConfigError
 from rest_connector.messages import nearest
-from rest_connector.params import override_params, parse_headers, parse_params
+from rest_connector.params import override_params, parse_headers, parse_params, plain_pairs
 
 _AUTH_FIELDS = ("auth", "username", "header_name", "api_key_prefix", "api_key_param")
 
@@ -20,7 +19,7 @@ def merge_fields(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
     try:
         if "query_params" in both:
             pairs = override_params(parse_params(base["query_params"]), changes["query_params"])
-            fields["query_params"] = _plain_pairs(pairs)
+            fields["query_params"] = plain_pairs(pairs)
         if "headers" in both:
             headers = parse_headers(base["headers"]) + parse_headers(changes["headers"])
             fields["headers"] = list({pair[0].lower(): pair for pair in headers}.values())
@@ -51,10 +50,5 @@ def unset_fields(fields: Mapping[str, Any], names: Iterable[str]) -> dict[str, A
         kept = [pair for pair in pairs if fold(pair[0]) != fold(entry)]
         if entry and len(kept) == len(pairs):
             raise ConfigError(f"{field} has no {entry}.", hint=nearest(entry, dict(pairs)).strip())
-        changes[field] = _plain_pairs(kept) or None
+        changes[field] = plain_pairs(tuple(kept)) or None
     return changes
-
-
-def _plain_pairs(pairs: Iterable[tuple[str, str | None]]) -> list[Any]:
-    """A parameter with no value is written as its bare name."""
-    return [pair[0] if pair[1] is None else pair for pair in pairs]

@@ -19,14 +19,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import msgspec
 
 from rest_connector import exact_json
-from rest_connector.config.fields import (
-    FIELDS,
-    AuthFields,
-    EndpointFields,
-    NetworkFields,
-    OAuthFields,
-)
-from rest_connector.config.fields import PAIR_FIELDS as PAIR_FIELDS
+from rest_connector.config import AuthFields, EndpointFields, NetworkFields, OAuthFields
+from rest_connector.config.fields import FIELDS, PAIR_FIELDS
 from rest_connector.config.validation import Settings, is_blank, validate
 from rest_connector.errors import ConfigError
 from rest_connector.secrets.detect import (
@@ -46,8 +40,7 @@ _TEXT_FIELDS = (*_PATH_FIELDS, "body", "username", "client_id", "api_key_prefix"
 _PEM_FIELDS = ("client_key", "client_cert", "ca_bundle")
 # What APIs ask for as the password when the key goes in the user's place.
 _DUMMY_PASSWORDS = ("", "x", "api_token", "x-oauth-basic")
-_QUOTED_JSON_MARKER = r'"<<keyring:([\w.-]+):json>>"'
-_URL_FIELDS = ("base_url", "resource_path", "token_url", "proxy")
+_ANY_MARKER = re.compile(rf'"<<keyring:([\w.-]+):json>>"|{MARKER.pattern}')
 
 
 def normalised(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,26 +70,23 @@ def hide(
     # A second pass, since a value found under one name may stand under another too.
     for name, value in public.items():
         if name in PAIR_FIELDS:
-            public[name] = _map_pairs(value, name, hider.within_pair)
+            public[name] = _map_pairs(value, name, hider.within)
         elif name in _TEXT_FIELDS:
-            within = functools.partial(hider.within, is_json=not isinstance(value, str))
-            public[name] = _map_text(value, name, within)
+            within = functools.partial(hider.within, name, "", is_json=not isinstance(value, str))
+            public[name] = _map_text(value, within)
     return public, secrets
 
 
 def slots_in(fields: Mapping[str, Any]) -> list[str]:
-    found = (
-        _slot(name, m[1]) for name, value in fields.items() for m in MARKER.finditer(str(value))
-    )
-    return list(dict.fromkeys(found))
+    slots = (_slot(n, m[1]) for n, value in fields.items() for m in MARKER.finditer(str(value)))
+    return list(dict.fromkeys(slots))
 
 
 def reveal(fields: Mapping[str, Any], secret_of: Callable[[str], str]) -> dict[str, Any]:
     """The fields with `secret_of(slot)` in each marker's place."""
 
     def fill(field: str, text: str) -> str:
-        either = re.compile(f"{_QUOTED_JSON_MARKER}|{MARKER.pattern}")
-        return either.sub(lambda m: secret_of(_slot(field, m[1] or m[2])), text)
+        return _ANY_MARKER.sub(lambda m: secret_of(_slot(field, m[1] or m[2])), text)
 
     revealed = dict(fields)
     for name, value in fields.items():
@@ -105,7 +95,7 @@ def reveal(fields: Mapping[str, Any], secret_of: Callable[[str], str]) -> dict[s
         if name in PAIR_FIELDS:
             revealed[name] = _map_pairs(value, name, lambda field, _, text: fill(field, text))
         else:
-            revealed[name] = _map_text(value, name, fill)
+            revealed[name] = _map_text(value, functools.partial(fill, name))
     return revealed
 
 
@@ -125,9 +115,8 @@ def from_json(text: str) -> Any:
     try:
         return json.loads(text, parse_float=number)
     except (ValueError, RecursionError):
-        raise ConfigError(
-            "body isn't JSON.", hint="A secret in it must be escaped as JSON is."
-        ) from None
+        hint = "A secret in it must be escaped as JSON is."
+        raise ConfigError("body isn't JSON.", hint=hint) from None
 
 
 def _is_secret(name: str, fields: Mapping[str, Any]) -> bool:
@@ -139,9 +128,8 @@ def _is_secret(name: str, fields: Mapping[str, Any]) -> bool:
     if name == "username":
         referred = "secret_env" in fields or "secret_file" in fields
         alone = not referred and fields.get("secret", "").lower() in _DUMMY_PASSWORDS
-        return (alone and bool(re.fullmatch(r"[\w=+/-]{16,}", value))) or has_credential_shape(
-            value
-        )
+        is_key = alone and re.fullmatch(r"[\w=+/-]{16,}", value) is not None
+        return is_key or has_credential_shape(value)
     return name in FIELDS and FIELDS[name].secret
 
 
@@ -158,11 +146,11 @@ def _map_pairs(pairs: Any, field: str, change: Callable[[str, str, str], str]) -
     ]
 
 
-def _map_text(value: Any, field: str, change: Callable[[str, str], str]) -> Any:
+def _map_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, str):
-        return change(field, value)
+        return change(value)
     text = as_json(value)
-    changed = change(field, text)
+    changed = change(text)
     return value if changed == text else from_json(changed)
 
 
@@ -179,18 +167,14 @@ class _Hider:
         self._known.append(value.split()[-1])
         return self._store(field, value, Found(0, len(value), name))
 
-    def within_pair(self, field: str, name: str, value: str) -> str:
-        return self.within(field, value, name)
-
-    def within(self, field: str, text: str, name: str = "", is_json: bool = False) -> str:
+    def within(self, field: str, name: str, text: str, is_json: bool = False) -> str:
         # The host is never replaced, since the keyring's entries are bound to it.
         server = re.match(r"\w+://[^/?#]*", text) if field in _PATH_FIELDS else None
-        parts, rest, at = [server[0] if server else ""], text[server.end() if server else 0 :], 0
+        head = server[0] if server else ""
+        parts, rest, at = [head], text.removeprefix(head), 0
         for one in credentials_in(rest, self._known, path=field in _PATH_FIELDS, is_json=is_json):
-            parts += (
-                rest[at : one.start],
-                self._store(field, rest, one._replace(name=name or one.name)),
-            )
+            marker = self._store(field, rest, one._replace(name=name or one.name))
+            parts += rest[at : one.start], marker
             at = one.end
         return "".join(parts) + rest[at:]
 
@@ -229,8 +213,7 @@ def redactor_for(
 
 def add_saved_secrets(settings: Settings, redactor: Redactor) -> None:
     """Tells `redactor` all that a save would keep out of its file."""
-    secrets = hide(settings.plain())[1]
-    for slot, value in secrets.items():
+    for slot, value in hide(settings.plain())[1].items():
         name = slot.partition(".")[2]
         is_masked = holds_credential(name, value, Purpose.SHOW) or has_credential_shape(value)
         is_ordinary = holds_credential(name, value, Purpose.SAVE) and not is_masked
@@ -272,7 +255,7 @@ def masked_fields(settings: Settings) -> dict[str, Any]:
             shown[name] = MASK
         elif name in ("secret_env", "secret_file") and value:
             shown[name] = shown_reference(name, str(value))
-        elif name in _URL_FIELDS:
+        elif name in (*_PATH_FIELDS, "proxy"):
             shown[name] = redactor.url(value)
         elif name in PAIR_FIELDS and isinstance(value, list):
             shown[name] = [

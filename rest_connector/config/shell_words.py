@@ -9,7 +9,6 @@ A variable or a command's output stays in its word as a token that `VARIABLE` ma
 
 import codecs
 import re
-from typing import NamedTuple
 
 from rest_connector.errors import ConfigError
 
@@ -34,14 +33,8 @@ _TOKEN = re.compile(
 )
 
 
-class Words(NamedTuple):
-    """`cut_at` is the operator, such as `|`, that ends the command before the text does."""
-
-    words: list[str]
-    cut_at: str | None
-
-
-def split_words(line: str) -> Words:
+def split_words(line: str) -> tuple[list[str], str | None]:
+    """The words, and any operator, such as `|`, that ends the command before the text does."""
     if "\x00" in line:
         raise ConfigError("The curl line holds a NUL character.", hint="Is it UTF-16?")
     line = line.replace("\r\n", "\n")
@@ -53,18 +46,16 @@ def split_words(line: str) -> Words:
     in_word = False
     for token in _TOKEN.finditer(line):
         if token["end"]:
-            return Words(words, token["end"])
+            return words, token["end"]
         if token["open"]:
-            raise ConfigError(
-                f"The curl line opens a quote ({token['open']}) and doesn't close it."
-            )
+            raise ConfigError(f"The curl line opens a quote ({token[0]}) and doesn't close it.")
         if token["space"]:
             in_word = False
         elif not token["joined"]:
             text = _text_of(token, for_cmd)
             words += [words.pop() + text if in_word else text]
             in_word = True
-    return Words(words, None)
+    return words, None
 
 
 def _text_of(token: re.Match[str], for_cmd: bool) -> str:
@@ -76,9 +67,9 @@ def _text_of(token: re.Match[str], for_cmd: bool) -> str:
     quoted = token["double"] if token["curly_double"] is None else token["curly_double"]
     if quoted is None:
         return _expand(token) if len(token[0]) > 1 else token[0]
-    return (
-        re.sub(r'\\(["\\])', r"\1", quoted) if for_cmd else _IN_DOUBLE_QUOTES.sub(_expand, quoted)
-    )
+    if for_cmd:
+        return re.sub(r'\\(["\\])', r"\1", quoted)
+    return _IN_DOUBLE_QUOTES.sub(_expand, quoted)
 
 
 def _expand(token: re.Match[str]) -> str:

@@ -10,11 +10,10 @@ from typing import Any
 
 from rest_connector.config import FIELDS
 from rest_connector.config.secret_fields import WHOLE, as_json, hide, normalised
-from rest_connector.params import parse_params
+from rest_connector.params import parse_params, plain_pairs
 from rest_connector.secrets.detect import MARKER
 from rest_connector.urls import encode_params
 
-_SECRET_VARIABLE = "API_SECRET"
 _SHORT_FLAGS = {"headers": "-H", "query_params": "-p", "token_params": "--token-param"}
 _WIDTH = 100
 
@@ -39,9 +38,7 @@ def command_line(fields: Mapping[str, Any], command: str = "read") -> str:
     if any("=" in name or (value and value != value.strip()) for name, value in pairs):
         plain = [(name, value) for name, value in pairs if not MARKER.search(value or name)]
         url += f"?{encode_params(plain)}"
-        public["query_params"] = [
-            n if v is None else (n, v) for n, v in pairs if (n, v) not in plain
-        ]
+        public["query_params"] = plain_pairs(tuple(pair for pair in pairs if pair not in plain))
     parts = [f"rest-connector {command} {_to_shell(url, 'base_url')}", *_flags(public)]
     return (" " if sum(map(len, parts)) + len(parts) <= _WIDTH else " \\\n  ").join(parts)
 
@@ -49,7 +46,7 @@ def command_line(fields: Mapping[str, Any], command: str = "read") -> str:
 def _hide_secrets(fields: Mapping[str, Any]) -> dict[str, Any]:
     marked = hide(normalised(fields))[0]
     if marked.pop("secret", None):
-        marked["secret_env"] = _SECRET_VARIABLE
+        marked["secret_env"] = "API_SECRET"
     return {name: marked[name] for name in FIELDS if name in marked}
 
 
@@ -71,9 +68,7 @@ def _to_python(value: Any, field: str) -> str:
     if callable(value):
         return "..."
     if isinstance(value, Mapping):
-        items = (
-            f"{_to_python(key, field)}: {_to_python(item, field)}" for key, item in value.items()
-        )
+        items = (f"{_to_python(k, field)}: {_to_python(v, field)}" for k, v in value.items())
         return f"{{{', '.join(items)}}}"
     if isinstance(value, list):
         return f"[{', '.join(_to_python(item, field) for item in value)}]"

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from rest_connector.config import fields
-from rest_connector.config.fields import AUTH_MODES, FIELDS, GROUPS, TEMPLATE_FIELDS
+from rest_connector.config.fields import FIELDS, GROUPS, TEMPLATE_FIELDS
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import parse_field
 
 SECRET_SOURCES = ("secret", "secret_env", "secret_file")
 _GRANT_FIELDS = {"password": ["username", "password"], "refresh_token": ["refresh_token"]}
-_DEFAULTS = {name: field.default for name, field in FIELDS.items()}
+DEFAULTS = {name: field.default for name, field in FIELDS.items()}
 
 # A field's name, and the end of a sentence that starts with it.
 Problem = tuple[str, str]
@@ -30,38 +30,28 @@ def _conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
         yield "send_mode", f"must be row, since {values['request_format']} can't hold a batch"
     if values["client_key"] and not values["client_cert"]:
         yield "client_cert", "is required beside client_key"
-    for name in given:
-        if (
-            FIELDS[name].decisive
-            and (switch := _switched_off_by(name, values))
-            and switch not in given
-        ):
-            yield name, _describe_switch(name, switch)
+    for name, switch, problem in _switched_off(values, given):
+        if FIELDS[name].decisive and switch not in given:
+            yield name, problem
 
 
 def _without_effect(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
-    """Each given field that the other fields switch off."""
-    for name in given:
-        if values[name] != FIELDS[name].default and (switch := _switched_off_by(name, values)):
-            yield name, _describe_switch(name, switch)
+    for name, _, problem in _switched_off(values, given):
+        yield name, problem
     if "breaker_pause" in given and not values["breaker_failures"]:
         yield "breaker_pause", "has no effect without breaker_failures"
-    if (
-        "page_size" in given
-        and not values["size_param"]
-        and values["pagination"] not in ("page", "offset")
-    ):
+    uses_size = values["size_param"] or values["pagination"] in ("page", "offset")
+    if "page_size" in given and not uses_size:
         yield "page_size", "has no effect without size_param"
 
 
-def _switched_off_by(name: str, values: Mapping[str, Any]) -> str | None:
-    if values[name] == FIELDS[name].default:
-        return None
-    return next((s for s, allowed in FIELDS[name].when.items() if values[s] not in allowed), None)
-
-
-def _describe_switch(name: str, switch: str) -> str:
-    return f"has no effect unless {switch} is {listed(map(str, FIELDS[name].when[switch]))}"
+def _switched_off(values: Mapping[str, Any], given: Set[str]) -> Iterator[tuple[str, str, str]]:
+    """Each given field that another switches off, that other field, and the problem."""
+    for name in given:
+        for switch, allowed in FIELDS[name].when.items():
+            if values[name] != FIELDS[name].default and values[switch] not in allowed:
+                yield name, switch, f"has no effect unless {switch} is {listed(map(str, allowed))}"
+                break
 
 
 def _auth_conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
@@ -72,24 +62,20 @@ def _auth_conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Prob
         yield sources[1], f"can't be given beside {sources[0]}"
     elif sources and "auth" not in given and not in_template:
         yield sources[0], "has no effect unless auth is set, or {{secret}} stands somewhere"
-    required = [] if callable(auth) else list(AUTH_MODES[auth])
-    if auth == "basic" and not sources:
-        required.append("username")
+    needs_secret = auth in ("bearer", "api_key")
+    if auth == "basic" and not sources and not values["username"]:
+        yield "username", "is required when auth is basic"
     if auth == "oauth2":
         grant, client_auth = values["oauth_grant"], values["client_auth"]
         by_secret = grant == "client_credentials" and client_auth != "tls"
-        if by_secret or grant == "jwt_bearer" or client_auth == "private_key_jwt":
-            required.append("secret")
-        for name in (*AUTH_MODES[auth], *_GRANT_FIELDS.get(grant, ["client_id"])):
+        needs_secret = by_secret or grant == "jwt_bearer" or client_auth == "private_key_jwt"
+        for name in ("token_url", *_GRANT_FIELDS.get(grant, ["client_id"])):
             if not values[name]:
                 yield name, f"is required for OAuth's {grant} grant"
         if client_auth == "tls" and not values["client_cert"]:
             yield "client_cert", "is required when client_auth is tls"
-    for name in required:
-        if name == "secret" and not sources and "secret" not in given:
-            yield name, f"(or secret_env or secret_file) is required when auth is {auth}"
-        elif name != "secret" and not values[name]:
-            yield name, f"is required when auth is {auth}"
+    if needs_secret and not sources and "secret" not in given:
+        yield "secret", f"(or secret_env or secret_file) is required when auth is {auth}"
 
 
 def _paging_conflicts(values: Mapping[str, Any]) -> Iterator[Problem]:
@@ -124,11 +110,9 @@ class Settings:
 
     def replace(self, **changes: Any) -> "Settings":
         """A changed copy. None resets a field; fields that the change switches off are dropped."""
-        kept = self.plain()
-        if any(changes.get(name) for name in SECRET_SOURCES):
-            kept = {name: value for name, value in kept.items() if name not in SECRET_SOURCES}
+        kept = without_replaced_secret(self.plain(), changes)
         parsed, _ = _parse(kept | changes)
-        before, after = _DEFAULTS | dict(self.given), _DEFAULTS | parsed
+        before, after = DEFAULTS | dict(self.given), DEFAULTS | parsed
         for name in list(kept):
             # Sending fields stay: a copy that reads by GET is often turned back into a write.
             switched_off = FIELDS[name].applies(before) and not FIELDS[name].applies(after)
@@ -140,7 +124,7 @@ class Settings:
 def validate(given: Mapping[str, Any]) -> Settings:
     """None and blank text count as not given."""
     parsed, errors = _parse(given)
-    values = _DEFAULTS | parsed
+    values = DEFAULTS | parsed
     for name, problem in _conflicts(values, parsed.keys() | (errors.keys() & FIELDS.keys())):
         errors.setdefault(name, ConfigError.of_field(name, problem))
     if len(errors) == 1:
@@ -158,21 +142,10 @@ def validate(given: Mapping[str, Any]) -> Settings:
     return Settings(*groups, given=parsed, warnings=warnings)  # type: ignore[misc]
 
 
-def json_schema() -> dict[str, Any]:
-    properties = {
-        name: {**field.kind.schema, "description": field.help}
-        | ({} if field.plain_default is None else {"default": field.plain_default})
-        | ({"writeOnly": True} if field.secret else {})
-        for name, field in FIELDS.items()
-    }
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": "rest-connector connection",
-        "type": "object",
-        "properties": properties,
-        "required": ["base_url"],
-        "additionalProperties": False,
-    }
+def without_replaced_secret(given: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A new source of the secret replaces the old one."""
+    is_new = any(changes.get(name) for name in SECRET_SOURCES)
+    return {name: value for name, value in given.items() if not (is_new and name in SECRET_SOURCES)}
 
 
 def is_blank(name: str, value: Any) -> bool:

@@ -17,7 +17,7 @@ from typing import Any
 
 from rest_connector.config import FIELDS, validate
 from rest_connector.config.secret_fields import WHOLE, as_json, hide, normalised, reveal, slots_in
-from rest_connector.config.validation import SECRET_SOURCES
+from rest_connector.config.validation import DEFAULTS, SECRET_SOURCES, without_replaced_secret
 from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import listed
 from rest_connector.saved.keyring_store import KeyringStore, servers_of
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 _PATH_FIELDS = ("secret_file", "ca_bundle", "client_cert", "client_key")
 Entry = dict[str, Any]
 _SECRET_FIELDS = [name for name, field in FIELDS.items() if field.secret]
+_NAME_IS_TAKEN = "Choose another name, or remove it first."
 _NAME = re.compile(r"\w[\w .+()-]{0,99}")
 
 
@@ -100,7 +101,7 @@ def summaries() -> list[dict[str, str]]:
         except ConfigError as error:
             rows.append({"name": name, "error": str(error)})
         else:
-            row = {key: found.fields.get(key, FIELDS[key].default) for key in ("method", "auth")}
+            row = {key: found.fields.get(key, DEFAULTS[key]) for key in ("method", "auth")}
             rows.append({"name": name, **row, "url": found.url, "file": str(found.file)})
     return rows
 
@@ -114,7 +115,7 @@ def load(name: str, changes: Mapping[str, Any]) -> tuple[Entry, SavedAs]:
             "rest-connector connections edit %s",
             found.file, found.name, listed(in_file, "and"), _quote(found.name),
         )  # fmt: skip
-    return _reveal_secrets(found, apply_changes(found.fields, changes), in_file)
+    return _reveal_secrets(found, _apply_changes(found.fields, changes), in_file)
 
 
 def with_secrets(name: str, form: Mapping[str, Any]) -> tuple[Entry, SavedAs]:
@@ -130,7 +131,7 @@ def secrets_of(found: Saved) -> dict[str, str]:
 
 def check_free(name: str) -> str:
     """Gives the name trimmed, if it is valid and no file has it."""
-    name = check_name(name)
+    name = _check_name(name)
     _refuse_taken(name, files())
     return name
 
@@ -138,9 +139,7 @@ def check_free(name: str) -> str:
 def check_same_url(name: str, base_url: str, resource_path: str) -> None:
     """Refuses a name that is saved for another URL."""
     if name in names() and show(name).url != _join_url(base_url, resource_path):
-        raise ConfigError(
-            f"{name} is saved for another URL.", hint="Choose another name, or remove it first."
-        )
+        raise ConfigError(f"{name} is saved for another URL.", hint=_NAME_IS_TAKEN)
 
 
 def save(name: str, fields: Mapping[str, Any], *, here: bool = False, new: bool = False) -> SavedAs:
@@ -148,7 +147,7 @@ def save(name: str, fields: Mapping[str, Any], *, here: bool = False, new: bool 
 
     `here` starts a file in the working folder. `new` refuses a name that is taken.
     """
-    name, entry = check_name(name), normalised(fields)
+    name, entry = _check_name(name), normalised(fields)
     file = working_file() if here else files()[0]
     with file.locked():
         if new:
@@ -162,12 +161,11 @@ def edit(
     name: str, changes: Mapping[str, Any], secrets: Mapping[str, str] | None = None
 ) -> SavedAs:
     """Changes some fields, in the file that has the name. `secrets` fills markers, by slot."""
-    name = check_name(name)
-    file = file_with(name)
-    with file.locked():
+    name = _check_name(name)
+    with file_with(name).locked() as file:
         old = _read_entry(file, name)
         marked, in_file = hide(old)
-        entry = apply_changes(marked, changes)
+        entry = _apply_changes(marked, changes)
         # A secret that was typed into the file moves to the keyring, but not to another server.
         moving = {s: v for s, v in in_file.items() if servers_of(s, old) == servers_of(s, entry)}
         return _write(file, name, entry, old, moving | dict(secrets or {}))
@@ -175,9 +173,8 @@ def edit(
 
 def duplicate(name: str, new_name: str) -> SavedAs:
     """A copy in the same file, with its own copies of the secrets that are stored."""
-    name, new_name = check_name(name), check_name(new_name)
-    file = file_with(name)
-    with file.locked():
+    name, new_name = _check_name(name), _check_name(new_name)
+    with file_with(name).locked() as file:
         _refuse_taken(new_name, files())
         entry, store = _read_entry(file, name), KeyringStore(file.path, name)
         stored = {slot: store.get(store.account(slot, entry)) for slot in slots_in(entry)}
@@ -193,19 +190,18 @@ def rename(name: str, new_name: str) -> SavedAs:
 
 def remove(name: str) -> Path:
     """Removes the connection and its secrets, and gives the file that held it."""
-    name = check_name(name)
-    file = file_with(name)
-    with file.locked():
+    name = _check_name(name)
+    with file_with(name).locked() as file:
         if (old := file.entries().get(name)) is not None:
             file.put(name, None)
             if slots_in(old):
-                _keep_only(KeyringStore(file.path, name), [])
+                KeyringStore(file.path, name).keep_only([])
     return file.path
 
 
 def _find(name: str) -> tuple[Saved, dict[str, str]]:
     """The connection, and by slot any secrets that someone typed into its file."""
-    name = check_name(name)
+    name = _check_name(name)
     file = file_with(name)
     fields, in_file = hide(_read_entry(file, name))
     return Saved(name, file.path, fields), in_file
@@ -219,9 +215,7 @@ def _read_entry(file: ConnectionsFile, name: str) -> Entry:
         raise error.at(f"{name} in {file.path}") from None
 
 
-def _reveal_secrets(
-    found: Saved, fields: Entry, in_file: Mapping[str, str]
-) -> tuple[Entry, SavedAs]:
+def _reveal_secrets(found: Saved, fields: Entry, in_file: dict[str, str]) -> tuple[Entry, SavedAs]:
     store = KeyringStore(found.file, found.name)
 
     def secret_of(slot: str) -> str:
@@ -273,19 +267,14 @@ def _write(
     known = [from_variable, *(given or {}).values(), *store.secrets(old).values()]
     marked, secrets = hide(_with_absolute_paths(entry, file), known)
     secrets = {s: v for s, v in (given or {}).items() if s in slots_in(entry)} | secrets
-    lost = [
-        slot
-        for slot in slots_in(marked)
-        if slot not in secrets and old and servers_of(slot, old) != servers_of(slot, marked)
-    ]
+    unfilled = [slot for slot in slots_in(marked) if slot not in secrets]
+    lost = [slot for slot in unfilled if old and servers_of(slot, old) != servers_of(slot, marked)]
     marked = {n: marked[n] for n in FIELDS if n in marked and not (n in lost and n in left_empty)}
     accounts = {slot: store.account(slot, marked) for slot in slots_in(marked)}
-    if secrets:
-        store.check(list(secrets))
-    with store.storing({accounts[slot]: secret for slot, secret in secrets.items()}):
+    with store.storing(secrets, accounts):
         file.put(name, marked)
     if secrets or accounts != {slot: store.account(slot, old) for slot in slots_in(old)}:
-        _keep_only(store, list(accounts.values()))
+        store.keep_only(list(accounts.values()))
     if lost:
         log.warning("The server of %s has changed, so give %s again.", name, listed(lost, "and"))
     return _saved_as(store, marked)
@@ -302,8 +291,7 @@ def _old_entry(file: ConnectionsFile, name: str) -> Entry:
 def _refuse_taken(name: str, searched: Iterable[ConnectionsFile]) -> None:
     for file in searched:
         if name in file.entries():
-            detail = f"{name} is already saved in {file.path}."
-            raise problem_with("name", detail, "Choose another name, or remove it first.")
+            raise problem_with("name", f"{name} is already saved in {file.path}.", _NAME_IS_TAKEN)
 
 
 def _check_savable(entry: Entry) -> None:
@@ -325,19 +313,9 @@ def _with_absolute_paths(entry: Entry, file: ConnectionsFile) -> Entry:
     """A project's paths stay relative. The user's file is used from any folder."""
     if file == working_file():
         return entry
-    paths = {name: entry[name] for name in _PATH_FIELDS if name in entry}
-    return entry | {
-        name: os.path.abspath(path)
-        for name, path in paths.items()
-        if path != WHOLE and "-----BEGIN" not in path and not path.startswith("~")
-    }
-
-
-def _keep_only(store: KeyringStore, accounts: list[str]) -> None:
-    try:
-        store.keep_only(accounts)
-    except ConfigError:
-        log.warning("No keyring could be opened, so any old secrets of %s stay in it.", store.name)
+    paths = {name: entry[name] for name in _PATH_FIELDS if entry.get(name, WHOLE) != WHOLE}
+    relative = [n for n, path in paths.items() if "-----BEGIN" not in path and path[:1] != "~"]
+    return entry | {name: os.path.abspath(paths[name]) for name in relative}
 
 
 def _join_url(base_url: str, resource_path: str) -> str:
@@ -355,7 +333,7 @@ def problem_with(slot: str, detail: str, hint: str | None = None) -> ConfigError
     return error
 
 
-def check_name(name: Any) -> str:
+def _check_name(name: Any) -> str:
     # The name isn't quoted: it may be a URL or a secret in the wrong place.
     if not isinstance(name, str) or not _NAME.fullmatch(name.strip()):
         raise problem_with(
@@ -366,21 +344,17 @@ def check_name(name: Any) -> str:
     return name.strip()
 
 
-def apply_changes(entry: Entry, changes: Mapping[str, Any]) -> Entry:
+def _apply_changes(entry: Entry, changes: Mapping[str, Any]) -> Entry:
     """As `Connection.replace`, but either side may be incomplete without the other.
 
     An empty secret is no change.
     """
-    empty = [
-        n for n in _SECRET_FIELDS if isinstance(text := changes.get(n), str) and not text.strip()
-    ]
-    changes = {name: value for name, value in changes.items() if name not in empty}
+    blank = {n for n, value in changes.items() if isinstance(value, str) and not value.strip()}
+    changes = {n: value for n, value in changes.items() if not (n in blank and n in _SECRET_FIELDS)}
     try:
         return validate(entry).replace(**changes).plain()
     except ConfigError:
-        new_source = any(changes.get(name) for name in SECRET_SOURCES)
-        kept = {n: v for n, v in entry.items() if not (new_source and n in SECRET_SOURCES)}
-        return normalised({**kept, **changes})
+        return normalised(without_replaced_secret(entry, changes) | changes)
 
 
 def readable_fields(fields: Mapping[str, Any]) -> Entry:
@@ -394,7 +368,7 @@ def readable_fields(fields: Mapping[str, Any]) -> Entry:
 
 def with_old_secrets(entry: Entry, old: Entry) -> Entry:
     """Puts a marker in each empty secret field that is still used and that `old` has stored."""
-    values = {name: field.default for name, field in FIELDS.items()} | entry
+    values = DEFAULTS | entry
     in_use = {name: FIELDS[name].applies(values) for name in _SECRET_FIELDS}
     in_use["secret"] = entry.keys().isdisjoint(SECRET_SOURCES) and (
         values["auth"] != "none" or "secret" in names_in(entry)

@@ -39,9 +39,8 @@ class Draft:
         known = [*self._imported_secrets, *(self.saved.secrets if self.saved else ())]
         for slot in slots_in(self.fields):
             if slot not in known:
-                raise problem_with(
-                    slot, f"No secret is stored for {slot}.", "Type it in the marker's place."
-                )
+                hint = "Type it in the marker's place."
+                raise problem_with(slot, f"No secret is stored for {slot}.", hint)
 
     def changes(self) -> Entry:
         """The changes to the saved connection, or all fields if there is none.

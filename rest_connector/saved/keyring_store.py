@@ -7,6 +7,7 @@ secret goes to. A secret therefore can't be found for another project or another
 import contextlib
 import hashlib
 import json
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ from rest_connector.config.secret_fields import slots_in
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
 from rest_connector.urls import origin
+
+log = logging.getLogger(__name__)
 
 SERVICE = "rest-connector"
 
@@ -63,43 +66,50 @@ class KeyringStore:
             return {slot: secret for slot, secret in found.items() if secret is not None}
         return {}
 
-    def check(self, slots: list[str]) -> None:
-        """Raises where there is no keyring, before anything is written."""
-        failure = f"{self.name} wasn't saved, since {listed(slots, 'and')} must stay secret"
-        with _open_keyring(failure) as keyring:
-            keyring.get_password(SERVICE, self._index)
-
-    def put(self, account: str, secret: str) -> None:
-        with _open_keyring(f"A secret of {self.name} can't be stored") as keyring:
+    def put(self, account: str, secret: str | None) -> None:
+        """None removes the entry."""
+        action = "removed" if secret is None else "stored"
+        with _open_keyring(f"A secret of {self.name} can't be {action}") as keyring:
+            if secret is None:
+                if keyring.get_password(SERVICE, account) is not None:
+                    keyring.delete_password(SERVICE, account)
+                return
             keyring.set_password(SERVICE, account, secret)
             # A disabled keyring accepts a secret without storing it.
             if keyring.get_password(SERVICE, account) != secret:
                 raise LookupError
 
     @contextlib.contextmanager
-    def storing(self, secrets: Mapping[str, str]) -> Iterator[None]:
-        """Stores account -> secret, and undoes that if the block fails."""
+    def storing(self, secrets: Mapping[str, str], accounts: Mapping[str, str]) -> Iterator[None]:
+        """Stores each slot's secret under its account, and undoes that if the block fails."""
+        if secrets:
+            # Raises where there is no keyring, before anything is written.
+            failure = f"{self.name} wasn't saved, since {listed(secrets, 'and')} must stay secret"
+            with _open_keyring(failure) as keyring:
+                keyring.get_password(SERVICE, self._index)
         before: dict[str, str | None] = {}
         try:
-            for account, secret in secrets.items():
-                before[account] = self.get(account)
-                self.put(account, secret)
+            for slot, secret in secrets.items():
+                before[accounts[slot]] = self.get(accounts[slot])
+                self.put(accounts[slot], secret)
             yield
         except BaseException:
             for account, earlier in before.items():
                 with contextlib.suppress(ConfigError):
-                    self._delete(account) if earlier is None else self.put(account, earlier)
+                    self.put(account, earlier)
             raise
 
     def keep_only(self, accounts: list[str]) -> None:
         """A keyring can't list its entries, so one more entry lists this connection's."""
-        for account in (self.get(self._index) or "").splitlines():
-            if account not in accounts:
-                self._delete(account)
-        if accounts:
-            self.put(self._index, "\n".join(accounts))
-        else:
-            self._delete(self._index)
+        try:
+            for account in (self.get(self._index) or "").splitlines():
+                if account not in accounts:
+                    self.put(account, None)
+            self.put(self._index, "\n".join(accounts) or None)
+        except ConfigError:
+            log.warning(
+                "No keyring could be opened, so any old secrets of %s stay in it.", self.name
+            )
 
     @property
     def _index(self) -> str:
@@ -108,11 +118,6 @@ class KeyringStore:
     def _digest(self, *more: str) -> str:
         identity = json.dumps([str(self.file), self.name, *more])
         return hashlib.sha256(identity.encode()).hexdigest()[:32]
-
-    def _delete(self, account: str) -> None:
-        with _open_keyring(f"A secret of {self.name} can't be removed") as keyring:
-            if keyring.get_password(SERVICE, account) is not None:
-                keyring.delete_password(SERVICE, account)
 
 
 def _origin_text(url: str) -> str:

@@ -4,10 +4,10 @@ import contextlib
 import hashlib
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import platformdirs
 import tomlkit
@@ -28,8 +28,6 @@ _INTRODUCTION = "# Saved connections of rest-connector. No secret is written her
 _HEADER = r"[ \t]*\[[ \t]*connections\b.*\]"
 _COMMENTS_ABOVE = re.compile(rf"(?<=\n)((?:[ \t]*(?:#.*)?\n)+)(?=({_HEADER})|\Z)")
 _CONTROL = r"[\x00-\x1f\x7f]"
-
-Same = Callable[[str, Any, Any], bool]
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class ConnectionsFile:
         """Sets a connection, or removes it if None. Call it while `locked`."""
         text = self._text()
         others = {key: value for key, value in self._parse(text).items() if key != name}
-        entry = None if fields is None else dict(map(_as_stored, fields.items()))
+        entry = None if fields is None else dict(map(_as_stored, fields, fields.values()))
         try:
             changed = _with_entry(text.replace("\r\n", "\n"), name, entry)
             written = tomllib.loads(changed).get("connections", {})
@@ -72,7 +70,7 @@ class ConnectionsFile:
             file.write(content)
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> Iterator[Self]:
         """The lock file is in the user's folder, so that a project gains no stray file."""
         import filelock
 
@@ -89,7 +87,7 @@ class ConnectionsFile:
                 raise ConfigError(f"Another process is still changing {self.path}.") from None
             except OSError as problem:
                 raise ConfigError(f"{self.path} can't be locked: {problem.strerror}.") from None
-            yield
+            yield self
 
     def _text(self) -> str:
         try:
@@ -97,9 +95,7 @@ class ConnectionsFile:
         except (FileNotFoundError, NotADirectoryError):
             return ""
         except UnicodeDecodeError:
-            raise ConfigError(
-                f"{self.path} isn't UTF-8.", hint="Save it in that encoding."
-            ) from None
+            raise ConfigError(f"{self.path} isn't UTF-8.", hint="Save it as UTF-8.") from None
         except OSError as problem:
             raise ConfigError(f"{self.path} can't be read: {problem.strerror}.") from None
 
@@ -159,11 +155,9 @@ def _user_folder() -> Path:
     return platformdirs.user_config_path("rest-connector", appauthor=False)
 
 
-def _as_stored(field: tuple[str, Any]) -> tuple[str, Any]:
-    name, value = field
-    return (
-        (_BODY_AS_DATA, as_json(value)) if name == "body" and not isinstance(value, str) else field
-    )
+def _as_stored(name: str, value: Any) -> tuple[str, Any]:
+    is_data = name == "body" and not isinstance(value, str)
+    return (_BODY_AS_DATA, as_json(value)) if is_data else (name, value)
 
 
 def _same(name: str, written: Any, value: Any) -> bool:
@@ -197,25 +191,27 @@ def _with_entry(text: str, name: str, entry: Mapping[str, Any] | None) -> str:
         del connections[name]
     elif old is None:
         table = tomlkit.inline_table() if isinstance(connections, InlineTable) else tomlkit.table()
-        _update_table(table, {}, entry, _same)
+        _update_table(table, {}, entry)
         connections[name] = table
     else:
-        _update_table(connections[name], old, entry, _same)
+        _update_table(connections[name], old, entry)
     return _restore_comments(tomlkit.dumps(document), comments)
 
 
 def _update_table(
-    table: MutableMapping[str, Any], old: Mapping[str, Any], new: Mapping[str, Any], same: Same
+    table: Any, old: Mapping[str, Any], new: Mapping[str, Any], nested: bool = False
 ) -> None:
+    """The keys of a `nested` table, such as the headers, aren't fields."""
     for key in old.keys() - new.keys():
         del table[key]
     for key, value in new.items():
+        same = key in old and (old[key] == value if nested else _same(key, old[key], value))
         if isinstance(old.get(key), dict) and isinstance(value, dict):
             if isinstance(table[key], InlineTable) and list(old[key]) != list(value):
                 table[key] = _toml_value(value)  # Replaced whole, to take the new order.
-            elif not same(key, old[key], value):
-                _update_table(table[key], old[key], value, lambda _, a, b: bool(a == b))
-        elif key not in old or not same(key, old[key], value):
+            elif not same:
+                _update_table(table[key], old[key], value, nested=True)
+        elif not same:
             table[key] = _toml_value(value)
 
 

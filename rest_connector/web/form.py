@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from rest_connector.config import FIELDS, GROUPS, Field
-from rest_connector.config.secret_fields import PAIR_FIELDS, as_json, from_json
+from rest_connector.config.fields import PAIR_FIELDS
+from rest_connector.config.secret_fields import as_json, from_json
 from rest_connector.errors import ConfigError, RestConnectorError, as_keyword
 from rest_connector.params import parse_params
 
