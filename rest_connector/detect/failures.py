@@ -25,6 +25,7 @@ from rest_connector.errors import ParseError
 FAILED_STATUS = re.compile(
     r"^(error|fail|failed|failure|rejected|[45]\d\d( [a-z ]+)?)$", re.I | re.M
 )
+_GOOD_STATUS = re.compile(r"2\d\d|ok|success|created", re.I)
 # A page without records is suspect already, so a part of a word is enough there.
 _SUSPECT_STATUS = re.compile(
     r"error|fail|denied|limit|invalid|unauthor|forbid|throttl|^[45]\d\d+$", re.I
@@ -117,10 +118,7 @@ def shows_success(result: Fields) -> bool:
     return has_own_id(result) or any(
         (sign_of(name) is Sign.SUCCESS and is_true(value))
         or (sign_of(name) is Sign.ERROR and not says_something(value))
-        or (
-            sign_of(name) is Sign.STATUS
-            and re.fullmatch(r"(?i)2\d\d|ok|success|created", str(value))
-        )
+        or (sign_of(name) is Sign.STATUS and _GOOD_STATUS.fullmatch(str(value)))
         for name, value in result.items()
     )
 
@@ -132,16 +130,13 @@ def is_row_report(result: Fields) -> bool:
 
 def is_only_a_report(value: Any) -> bool:
     """Whether an object says how a request went, and holds no record's fields."""
-    return (
-        isinstance(value, dict)
-        and not has_own_id(value)
-        and all(
-            not inner
-            or is_envelope_name(name)
-            or folded(name) in vocabulary.EXPLANATIONS
-            or sign_of(name) in (Sign.ERROR, Sign.CODE)
-            for name, inner in value.items()
-        )
+    if not isinstance(value, dict) or has_own_id(value):
+        return False
+    return all(
+        is_envelope_name(name)
+        or folded(name) in vocabulary.EXPLANATIONS
+        or sign_of(name) in (Sign.ERROR, Sign.CODE)
+        for name in filter(value.get, value)
     )
 
 
@@ -149,9 +144,8 @@ def explains_absence(envelope: Fields) -> bool:
     """Whether a response without records carries a message, and no sign of success."""
     fields = {folded(name): value for name, value in envelope.items()}
     flags = vocabulary.SUCCESS_FLAGS | vocabulary.COMPLETE_FLAGS
-    is_fine = any(is_true(fields.get(name)) for name in flags) or (
-        str(fields.get("status")).lower() in ("ok", "success", "200")
-    )
+    is_ok = str(fields.get("status")).lower() in ("ok", "success", "200")
+    is_fine = is_ok or any(is_true(fields.get(name)) for name in flags)
     return not is_fine and any(says_something(fields.get(n)) for n in vocabulary.EXPLANATIONS)
 
 
@@ -174,10 +168,9 @@ def says_something(value: Any) -> bool:
 
 
 def _reported_in(name: str) -> ReportedFailure:
-    return ReportedFailure(
-        f"The content reports a failure or a partial result in {name!r}.",
-        hint='If that is the data, set `records_path="."` to read it as one row.',
-    )
+    detail = f"The content reports a failure or a partial result in {name!r}."
+    hint = 'If that is the data, set `records_path="."` to read it as one row.'
+    return ReportedFailure(detail, hint=hint)
 
 
 def _is_success_message(key: str, fields: Fields) -> bool:
@@ -194,17 +187,11 @@ def _can_be_a_status(key: str, value: Any, fields: Fields) -> bool:
 
 
 def _is_a_record(fields: Fields) -> bool:
-    return any(
-        value is not None
-        and vocabulary.IDENTIFIER.fullmatch(name)
-        and not vocabulary.REQUEST_IDENTIFIER.match(folded(name))
-        for name, value in fields.items()
-    )
+    ids = (n for n, v in fields.items() if v is not None and vocabulary.IDENTIFIER.fullmatch(n))
+    return any(not vocabulary.REQUEST_IDENTIFIER.match(folded(name)) for name in ids)
 
 
 @lru_cache(maxsize=4096)
 def _belongs_in_row_report(name: str) -> bool:
-    is_usual = vocabulary.IDENTIFIER.fullmatch(name) or vocabulary.REPORT_FIELDS.fullmatch(
-        folded(name)
-    )
-    return bool(sign_of(name) or is_usual)
+    is_identifier = vocabulary.IDENTIFIER.fullmatch(name)
+    return bool(sign_of(name) or is_identifier or vocabulary.REPORT_FIELDS.fullmatch(folded(name)))

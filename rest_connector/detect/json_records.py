@@ -6,10 +6,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rest_connector.detect import vocabulary
-from rest_connector.detect.vocabulary import folded, has_own_id, is_envelope_name
+from rest_connector.detect.vocabulary import (
+    LIKELY_LISTS,
+    TOTALS,
+    folded,
+    has_own_id,
+    is_envelope_name,
+)
 from rest_connector.errors import ParseError
 from rest_connector.messages import listed
-from rest_connector.paths.json_path import Key, child, opener, plain
+from rest_connector.paths.json_path import child, opener, plain
 
 _DEEPEST_ENVELOPE = 32
 # How likely a list is to be the records, the likeliest first.
@@ -18,11 +24,8 @@ _USUAL, _LIKELY, _USUAL_BUT_EMPTY, _OTHER, _EMPTY, _SCALARS = range(6)
 
 class Candidate(NamedTuple):
     rank: int  # lower is better
-    keys: tuple[Key, ...]
-
-    @property
-    def path(self) -> str:
-        return ".".join(map(str, self.keys))
+    path: str
+    name: str  # the last step of the path
 
 
 def ambiguous_records(paths: Iterable[str]) -> ParseError:
@@ -44,7 +47,7 @@ def find_records(top: Any) -> str | None:
         return "1" if _is_paging_then_records(top) else ""
     if not isinstance(top, dict):
         return None if top is None else "."
-    found = sorted(candidates(top), key=lambda candidate: candidate.rank)
+    found = sorted(_candidates(top), key=lambda candidate: candidate.rank)
     if _has_zero_total(top) and not (found and found[0].rank <= _LIKELY):
         # Then a list that has items is something else: filters, or side-loaded records.
         found = [c for c in found if c.rank in (_USUAL_BUT_EMPTY, _EMPTY)] or found
@@ -56,7 +59,7 @@ def find_records(top: Any) -> str | None:
     return best[0] if best else None if _is_bare_envelope(top) else "."
 
 
-def candidates(node: dict[str, Any], keys: tuple[Key, ...] = ()) -> Iterator[Candidate]:
+def _candidates(node: dict[str, Any], keys: tuple[str, ...] = ()) -> Iterator[Candidate]:
     """Every list that could be the records, however deep."""
     is_record = has_own_id(node) and not _is_envelope_with_id(node)
     has_fields = _is_record(node)
@@ -67,9 +70,9 @@ def candidates(node: dict[str, Any], keys: tuple[Key, ...] = ()) -> Iterator[Can
         value = child(node, name)
         if isinstance(value, list):
             rank = _rank(name, value, has_fields, alone)
-            inner = [] if rank is None else [Candidate(rank, (*keys, name))]
+            inner = [] if rank is None else [Candidate(rank, ".".join((*keys, name)), name)]
         elif len(keys) < _DEEPEST_ENVELOPE:
-            inner = list(candidates(value, (*keys, name)))
+            inner = list(_candidates(value, (*keys, name)))
         else:
             continue
         yield from (c for c in inner if not is_record or _is_named_for_records(name, c))
@@ -82,21 +85,20 @@ def _is_envelope_with_id(node: dict[str, Any]) -> bool:
 
 def _is_named_for_records(name: str, candidate: Candidate) -> bool:
     """Whether a list in a record holds records, and is no field. `name` is its first key."""
-    last = folded(candidate.keys[-1])
+    last = folded(candidate.name)
     wraps = folded(name) in ("result", "response") and last in vocabulary.RECORD_LISTS
     return wraps or folded(name) in vocabulary.RECORD_LISTS or last in ("nodes", "edges")
 
 
 def holds_records(top: Any) -> list[str]:
     """The paths of lists that do hold records."""
-    if isinstance(top, dict):
-        return [c.path for c in candidates(top) if c.rank in (_USUAL, _LIKELY, _OTHER, _SCALARS)]
-    return []
+    found = _candidates(top) if isinstance(top, dict) else ()
+    return [c.path for c in found if c.rank not in (_USUAL_BUT_EMPTY, _EMPTY)]
 
 
 def _rank(name: str, items: list[Any], has_fields: bool, alone: bool) -> int | None:
     """`has_fields`: a record's fields are beside the list. `alone`: only an envelope's are."""
-    usual, likely = folded(name) in vocabulary.RECORD_LISTS, folded(name) in vocabulary.LIKELY_LISTS
+    usual, likely = folded(name) in vocabulary.RECORD_LISTS, folded(name) in LIKELY_LISTS
     if not items:
         if not usual and has_fields:
             return None
@@ -110,7 +112,7 @@ def _rank(name: str, items: list[Any], has_fields: bool, alone: bool) -> int | N
 
 def _is_record(holder: dict[str, Any]) -> bool:
     """Whether an object has too many fields of its own to be the envelope of an empty list."""
-    if vocabulary.is_paged(holder) or any(folded(name) in vocabulary.TOTALS for name in holder):
+    if vocabulary.is_paged(holder) or any(folded(name) in TOTALS for name in holder):
         return False
     own = [n for n, v in holder.items() if not is_envelope_name(n) and not _is_container(v)]
     return len(own) > 1 or any(folded(name) in vocabulary.IDENTIFYING for name in own)
@@ -120,7 +122,7 @@ def _has_zero_total(top: dict[str, Any]) -> bool:
     inner = (child(top, name) for name in top if vocabulary.holds_paging(name))
     for holder in [top, *(node for node in inner if isinstance(node, dict))]:
         for name, value in holder.items():
-            is_total = folded(name) in vocabulary.TOTALS or name == "resultSizeEstimate"
+            is_total = folded(name) in TOTALS or name == "resultSizeEstimate"
             if is_total and not _is_container(value) and plain(value) in (0, "0"):
                 could_be_a_field = folded(name) in vocabulary.PAGE_OR_ALL | {"total"}
                 return not (could_be_a_field and _has_fields(top))
@@ -138,27 +140,19 @@ def _is_bare_envelope(top: dict[str, Any]) -> bool:
     """`{}`, `{"data": null}`, or a page that leaves its list out when it is empty."""
     keys = set(map(folded, top))
     content = {name: plain(value) for name, value in top.items() if not is_envelope_name(name)}
-    if has_own_id(top) or not all(map(_is_empty, content.values())):
+    if has_own_id(top) or any(value not in (None, {}, []) for value in content.values()):
         return not has_own_id(top) and bool(keys & vocabulary.NEXT_TOKENS)
-    has_empty_list = any(
-        folded(name) in vocabulary.LIKELY_LISTS or v == {} for name, v in content.items()
-    )
+    has_empty_list = any(folded(n) in LIKELY_LISTS or v == {} for n, v in content.items())
     # A response that holds only a count is one row.
-    is_page = vocabulary.is_paged(keys - vocabulary.TOTALS)
+    is_page = vocabulary.is_paged(keys - TOTALS)
     return not top or has_empty_list or is_page or {"kind", "etag"} <= keys
-
-
-def _is_empty(value: Any) -> bool:
-    return value is None or value in ({}, [])
 
 
 def _is_paging_then_records(top: list[Any]) -> bool:
     """The World Bank sends [{paging fields}, [records]]."""
     if len(top) != 2 or _opener_of(top[0]) != b"{" or _opener_of(top[1]) == b"{":
         return False
-    return any(
-        folded(name) in vocabulary.TOTALS or "page" in folded(name) for name in child(top, 0)
-    )
+    return any(folded(name) in TOTALS or "page" in folded(name) for name in child(top, 0))
 
 
 def _opener_of(value: Any) -> bytes:

@@ -7,13 +7,7 @@ from typing import NamedTuple
 
 from rest_connector.detect import vocabulary
 from rest_connector.detect.json_records import ambiguous_records
-from rest_connector.detect.vocabulary import (
-    NEVER_XML_RECORDS,
-    XML_RECORDS,
-    folded,
-    has_own_id,
-    is_envelope_name,
-)
+from rest_connector.detect.vocabulary import XML_RECORDS, folded, has_own_id, is_envelope_name
 from rest_connector.paths.xml_path import Element, local_name
 
 _DEEPEST_ENVELOPE = 32
@@ -76,11 +70,11 @@ def _find_likeliest(root: Element) -> str | None:
     equal = [g.path for r, g in found if r == rank and len(g.members) == len(best.members)]
     if rank == _IDENTIFIED and _is_beside_empty_list(best):
         return None
-    if len(best.members) == 1 and (
-        _is_field_of_record(best) or (rank == _IDENTIFIED and _has_named_parent(best))
-    ):
-        return _find_single_record(top)
-    if rank == _TEXTS and _has_other_fields(best):
+    # A lone element, such as an order's customer, is a field of a record that has an id or a name.
+    in_identified = folded(best.name) not in XML_RECORDS and _has_own_id(top)
+    in_named = rank == _IDENTIFIED and _has_named_parent(best)
+    is_field = len(best.members) == 1 and (in_identified or in_named)
+    if is_field or (rank == _TEXTS and _has_other_fields(best)):
         return _find_single_record(top)
     if len(equal) > 1:
         raise ambiguous_records(equal)
@@ -91,7 +85,7 @@ def _candidates(parent: Group, parent_name: str) -> Iterator[tuple[int, Group]]:
     """The outermost groups that repeat, or whose names say that they would."""
     for group in parent.children():
         is_listed = _is_plural(parent_name, group.name) or parent_name == "ListIdentifiers"
-        if folded(group.name) in NEVER_XML_RECORDS and not is_listed:
+        if folded(group.name) in vocabulary.NEVER_XML_RECORDS and not is_listed:
             continue
         named = is_listed or folded(group.name) in XML_RECORDS
         if not group.structured:
@@ -120,7 +114,9 @@ def _innermost(group: Group) -> Group:
 def _find_single_record(group: Group) -> str | None:
     """Steps through wrappers to the one element with fields of its own."""
     while True:
-        children = [g for g in group.children() if folded(g.name) not in NEVER_XML_RECORDS]
+        children = [
+            g for g in group.children() if folded(g.name) not in vocabulary.NEVER_XML_RECORDS
+        ]
         content = [g for g in children if g.structured or not is_envelope_name(g.name)]
         if vocabulary.is_paged(g.name for g in children):
             content = [g for g in content if g.structured]
@@ -130,15 +126,13 @@ def _find_single_record(group: Group) -> str | None:
             break
         group = content[0]
     element = group.members[0]
-    fields = {folded(g.name): g.members[0].text for g in children} | {
-        folded(name): text for name, text in element.items()
-    }
+    fields = {folded(g.name): g.members[0].text for g in children}
+    fields |= {folded(name): text for name, text in element.items()}
     has_zero_total = any((fields.get(name) or "").strip() == "0" for name in vocabulary.TOTALS)
-    if has_zero_total and not _has_own_id(group):
-        return None
     filled = [g for g in content if g.structured or (g.members[0].text or "").strip()]
     empty_list = any(_PLURAL.search(g.name) for g in content if g not in filled)
-    if empty_list and all(g.structured for g in filled) and not _has_own_id(group):
+    is_empty = has_zero_total or (empty_list and all(g.structured for g in filled))
+    if is_empty and not _has_own_id(group):
         return None
     own = [name for name in _attributes(group) if not is_envelope_name(name)]
     is_list = re.search(r"(s|Set|List|Collection)$", local_name(element.tag)) and not len(element)
@@ -149,12 +143,6 @@ def _find_single_record(group: Group) -> str | None:
     # Nothing but names such as `status` or `count`: one row, unless they speak of paging.
     paging = any(re.search("next|more|truncated|page", name) for name in fields)
     return group.path if children and not content and not paging else None
-
-
-def _is_field_of_record(group: Group) -> bool:
-    """Whether a lone element, such as an order's customer, sits in a root that has its own id."""
-    root = group.members[0].getroottree().getroot()
-    return folded(group.name) not in XML_RECORDS and _has_own_id(Group(".", [root]))
 
 
 def _has_named_parent(group: Group) -> bool:
@@ -176,10 +164,8 @@ def _has_other_fields(group: Group) -> bool:
     for element in [group.members[0], *group.members[0].iterancestors()][:-1]:
         siblings = {local_name(child.tag) for child in element.getparent()}
         siblings.remove(local_name(element.tag))
-        if any(
-            not is_envelope_name(name) and folded(name) not in NEVER_XML_RECORDS
-            for name in siblings
-        ):
+        others = (name for name in siblings if folded(name) not in vocabulary.NEVER_XML_RECORDS)
+        if not all(map(is_envelope_name, others)):
             return True
     return False
 
@@ -194,9 +180,8 @@ def _has_own_id(group: Group) -> bool:
 
 
 def _holds_usual(group: Group) -> bool:
-    return any(
-        folded(child.name) in XML_RECORDS | vocabulary.RECORD_LISTS for child in group.children()
-    )
+    usual = XML_RECORDS | vocabulary.RECORD_LISTS
+    return any(folded(child.name) in usual for child in group.children())
 
 
 def _is_plural(parent: str, child: str) -> bool:

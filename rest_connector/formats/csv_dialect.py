@@ -13,7 +13,6 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import IO, NamedTuple
 
 from rest_connector.config import ResponseFields
@@ -24,10 +23,12 @@ from rest_connector.formats.encoding import BLOCK, size_of
 
 # The limit is the process's, and its default refuses a cell of 128 KiB.
 csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+
 # In order of preference: a comma inside cells is far likelier than a tab.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ","}
 _SAMPLE = 120
 _MOST_COMMENTS = 5000
+_SEP_LINE = re.compile(rb'"?sep=([,;|\t])"?[,;|\t]*\s*', re.I)  # as Excel writes it
 _DATA = re.compile(r"[-+$€£]?\d[-+\d.,:/TZ %]*|true|false", re.I)
 _NO_VALUE = re.compile(r"n/?a|nan|null|none|nil|unknown|missing|\W+|\\N", re.I)
 
@@ -61,13 +62,13 @@ def blocks(file: IO[bytes], start: int, end: int, size: int = BLOCK) -> Iterator
             size *= 2
 
 
-def lines(file: IO[bytes], start: int, end: int, size: int = BLOCK) -> Iterator[bytes]:
+def read_lines(file: IO[bytes], start: int, end: int, size: int = BLOCK) -> Iterator[bytes]:
     for block in blocks(file, start, end, size):
         yield from block.splitlines(keepends=True)
 
 
-def rows(
-    source: Iterable[bytes], delimiter: str, first_line: int, *, spaced: bool, strict: bool = True
+def read_rows(
+    source: Iterable[bytes], delimiter: str, first_line: int, spaced: bool, *, strict: bool = True
 ) -> Iterator[Row]:
     reader = csv.reader(
         map(bytes.decode, source), delimiter=delimiter, skipinitialspace=spaced, strict=strict
@@ -83,8 +84,7 @@ def rows(
         raise ParseError(f"Line {line:,} has {cause}.") from None
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     delimiter: str
     spaced: bool  # a space follows every delimiter
     header: list[str]  # blanks where there are no names
@@ -100,17 +100,12 @@ def find_dialect(file: IO[bytes], parsing: ResponseFields, layout: Layout, tabs:
     """`layout` is that of earlier pages; `tabs` says that the label is TSV."""
     end = _before_footer(file, size_of(file), parsing.csv_skip_footer or 0)
     skipped = parsing.csv_skip_rows or 0
-    head = _first_lines(lines(file, 0, end, 65_536), skipped)
+    head = _first_lines(read_lines(file, 0, end, 65_536), skipped)
     if not layout.decided and 0 < len(head) < skipped:
-        raise ParseError(
-            f"csv_skip_rows is {skipped:,}, and there are only {len(head):,} lines.",
-            hint="Lower `csv_skip_rows`.",
-            kind="csv_skip_rows",
-        )
+        detail = f"csv_skip_rows is {skipped:,}, and there are only {len(head):,} lines."
+        raise ParseError(detail, hint="Lower `csv_skip_rows`.", kind="csv_skip_rows")
     delimiter = DELIMITERS.get(parsing.csv_delimiter, layout.delimiter)
-    if declared := re.fullmatch(
-        rb'"?sep=([,;|\t])"?[,;|\t]*\s*', b"".join(head[skipped : skipped + 1]), re.I
-    ):
+    if declared := _SEP_LINE.fullmatch(b"".join(head[skipped : skipped + 1])):
         delimiter, skipped = delimiter or declared[1].decode(), skipped + 1
     sample = head[skipped:]
     delimiter = delimiter or ("\t" if tabs else None) or _likeliest_delimiter(sample)
@@ -123,7 +118,8 @@ def find_dialect(file: IO[bytes], parsing: ResponseFields, layout: Layout, tabs:
     found = _sample_rows(sample, delimiter, skipped + 1, True) if spaced else found
     finds_titles = parsing.csv_skip_rows is None and parsing.csv_header
     is_usual = bool(found) and found[0].filled == layout.header and layout.decided
-    at = header_position(found) if finds_titles and not is_usual else 0
+    filled = [row for row in found if row.filled]
+    at = found.index(_find_header(filled)) if filled and finds_titles and not is_usual else 0
     titles, table = found[:at], [row for row in found[at:] if not row.blank]
     if not table:
         return Dialect(delimiter, spaced, [], [], end, end, 1, True)
@@ -131,22 +127,17 @@ def find_dialect(file: IO[bytes], parsing: ResponseFields, layout: Layout, tabs:
         _check_delimiter(sample, parsing.csv_delimiter)
     if parsing.csv_header:
         # Strictly this time, since a quote left open here would swallow the rows.
-        next(rows(head[table[0].line - 1 :], delimiter, table[0].line, spaced=spaced))
+        next(read_rows(head[table[0].line - 1 :], delimiter, table[0].line, spaced))
         header, first_line = [cell.strip() for cell in table[0].cells], table[0].next_line
     else:
         header, first_line = [""] * len(table[0].cells), table[0].line
     data = [row.cells for row in table if row.line >= first_line and row.filled]
     start = sum(map(len, head[: first_line - 1]))
-    return Dialect(
-        delimiter,
-        spaced,
-        header,
-        [head[row.line - 1].decode().strip() for row in titles if row.filled],
-        start,
-        _before_empty_rows(file, start, end, delimiter) if len(header) > 1 else end,
-        first_line,
-        not any(len(cells) == len(header) and header[-1] and not cells[-1] for cells in data),
-    )
+    if len(header) > 1:
+        end = _before_empty_rows(file, start, end, delimiter)
+    skipped_lines = [head[row.line - 1].decode().strip() for row in titles if row.filled]
+    may_slide = any(len(cells) == len(header) and header[-1] and not cells[-1] for cells in data)
+    return Dialect(delimiter, spaced, header, skipped_lines, start, end, first_line, not may_slide)
 
 
 def _first_lines(source: Iterator[bytes], skipped: int) -> list[bytes]:
@@ -160,7 +151,7 @@ def _first_lines(source: Iterator[bytes], skipped: int) -> list[bytes]:
 
 
 def _sample_rows(sample: list[bytes], delimiter: str, first_line: int, spaced: bool) -> list[Row]:
-    return list(rows(sample, delimiter, first_line, spaced=spaced, strict=False))
+    return list(read_rows(sample, delimiter, first_line, spaced, strict=False))
 
 
 def _is_spaced(line: bytes, delimiter: str, must_show: bool) -> bool:
@@ -189,12 +180,8 @@ def _likeliest_delimiter(sample: list[bytes]) -> str:
 
 def _check_delimiter(sample: list[bytes], chosen: str) -> None:
     likely = _likeliest_delimiter(sample)
-    found = [row for row in _sample_rows(sample, likely, 1, True) if not row.blank]
-    if (
-        likely != DELIMITERS[chosen]
-        and len({len(row.cells) for row in found} - {1}) == 1
-        and len(found[0].cells) > 1
-    ):
+    widths = [len(row.cells) for row in _sample_rows(sample, likely, 1, True) if not row.blank]
+    if likely != DELIMITERS[chosen] and len(set(widths) - {1}) == 1 and widths[0] > 1:
         name = next(name for name, character in DELIMITERS.items() if character == likely)
         raise ParseError(
             f"No line has a {chosen} between its cells.",
@@ -222,9 +209,8 @@ def _before_empty_rows(file: IO[bytes], start: int, end: int, delimiter: str) ->
 
     def is_empty(line: bytes) -> bool:
         # A quote alone ends a cell that began on an earlier line, and four are a quote.
-        return (
-            not line.strip(filler) and b'"' not in line.replace(b'""', b"") and b'"""' not in line
-        )
+        has_quote = b'"' in line.replace(b'""', b"") or b'"""' in line
+        return not line.strip(filler) and not has_quote
 
     while end > start:
         file.seek(at := max(start, end - 65_536))
@@ -237,13 +223,8 @@ def _before_empty_rows(file: IO[bytes], start: int, end: int, delimiter: str) ->
     return end
 
 
-def header_position(found: list[Row]) -> int:
-    """The index of the header among the first rows. Raises if a title could be the header too."""
-    rows = [row for row in found if row.filled]
-    return found.index(_find_header(rows)) if rows else 0
-
-
 def _find_header(rows: list[Row]) -> Row:
+    """Tells the header from the titles above it. Raises if a title could be the header too."""
     comments = next((n for n, row in enumerate(rows) if not row.cells[0].startswith("#")), 0)
     # `# a,b` above numbers, and `#,name`, are headers themselves.
     if comments and rows[0].filled[0] != "#" and _is_names(rows[comments]):
@@ -253,8 +234,8 @@ def _find_header(rows: list[Row]) -> Row:
     if len(rows) < 2:
         return rows[0]
     width = _table_width(rows)
-    at = next(n for n, row in enumerate(rows) if _is_as_wide(row, width))
-    if at:
+    is_wide = [_width(r) >= width or (len(r.cells) >= width and len(r.filled) > 1) for r in rows]
+    if at := is_wide.index(True):
         return _header_below_titles(rows[:at], rows[at], rows[at + 1 :], width)
     _check_no_second_header(rows, width)
     return rows[0]
@@ -307,10 +288,6 @@ def _follows_gap(above: Row, row: Row) -> bool:
     return row.line > above.next_line
 
 
-def _is_as_wide(row: Row, width: int) -> bool:
-    return _width(row) >= width or (len(row.cells) >= width and len(row.filled) > 1)
-
-
 def _width(row: Row) -> int:
     """Cells up to the last that holds something."""
     return max(n for n, cell in enumerate(row.cells, 1) if cell.strip())
@@ -333,9 +310,7 @@ def _names_a_data_column(row: Row, below: list[Row]) -> bool:
 
 
 def _unclear_header(upper: Row, lower: Row) -> ParseError:
-    return ParseError(
-        f"Line {upper.line} could be a title or the header.",
-        hint=f"If the header is line {lower.line}, set `csv_skip_rows={lower.line - 1}`; "
-        f"if it is line {upper.line}, set `csv_skip_rows={upper.line - 1}`.",
-        kind="csv_skip_rows",
-    )
+    detail = f"Line {upper.line} could be a title or the header."
+    below, above = (f"line {r.line}, set `csv_skip_rows={r.line - 1}`" for r in (lower, upper))
+    hint = f"If the header is {below}; if it is {above}."
+    return ParseError(detail, hint=hint, kind="csv_skip_rows")

@@ -9,10 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError
-from rest_connector.formats import csv_dialect
-from rest_connector.formats.csv_dialect import Dialect, find_dialect
+from rest_connector.formats.csv_dialect import (
+    Dialect,
+    Row,
+    blocks,
+    find_dialect,
+    read_lines,
+    read_rows,
+)
 from rest_connector.formats.document import Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK
 from rest_connector.formats.json_document import distinct_names
@@ -25,17 +32,16 @@ _ROWS_IN_PIECE = 20_000
 class CsvDocument(Document):
     format = "csv"
     media_types = r"csv|comma-separated|tab-separated|/tsv"
-    accept = "text/csv, text/tab-separated-values;q=0.9, */*;q=0.8"
     may_be_empty = True
     has_types = False
+
+    def __init__(self, content: Content, parsing: ResponseFields) -> None:
+        super().__init__(content, parsing)
+        self.may_be_prose = "csv" not in (content.label, parsing.response_format)
 
     @classmethod
     def recognises(cls, content: Content) -> bool:
         return True
-
-    @property
-    def may_be_prose(self) -> bool:
-        return "csv" not in (self.content.label, self.parsing.response_format)
 
     def value(self) -> Any:
         dialect = self._find_dialect(Layout())
@@ -49,9 +55,8 @@ class CsvDocument(Document):
             layout.skipped_lines = dialect.titles
             layout.delimiter = dialect.delimiter if dialect.start < dialect.end else None
         elif layout.header and dialect.header and not set(layout.header) & set(dialect.header):
-            raise ParseError(
-                f"This page lacks the header of earlier ones: {listed(layout.header, 'and', 5)}."
-            )
+            names = listed(layout.header, "and", 5)
+            raise ParseError(f"This page lacks the header of earlier ones: {names}.")
         return Page(self, self._pieces(dialect), Envelope)
 
     def _find_dialect(self, layout: Layout) -> Dialect:
@@ -69,11 +74,9 @@ class CsvDocument(Document):
         is_wordy = dialect.spaced or re.search(r"[:{]|error", "".join(dialect.header), re.I)
         is_prose = len(dialect.header) == 1 or (is_wordy and dialect.start == dialect.end)
         if is_prose and self.may_be_prose and self.parsing.csv_delimiter == "auto":
-            raise ParseError(
-                "The content is plain text, not JSON, XML or CSV.",
-                hint='If it is a table of one column, set `response_format="csv"`.',
-                kind="response_format",
-            )
+            detail = "The content is plain text, not JSON, XML or CSV."
+            hint = 'If it is a table of one column, set `response_format="csv"`.'
+            raise ParseError(detail, hint=hint, kind="response_format")
 
     def _pieces(self, dialect: Dialect) -> Iterator[CellRecords]:
         names = distinct_names(dialect.header)
@@ -88,7 +91,7 @@ class CsvDocument(Document):
     def _tables(self, dialect: Dialect, names: list[str]) -> Iterator[pa.Table]:
         at = dialect.start
         while at < dialect.end and not dialect.spaced and len(names) > 1:
-            block = next(csv_dialect.blocks(self.file, at, dialect.end, 2 * BLOCK))
+            block = next(blocks(self.file, at, dialect.end, 2 * BLOCK))
             if at + len(block) < dialect.end:
                 block = _up_to_open_quote(block)
             if (table := _read_regular(block, dialect.delimiter, names)) is None:
@@ -99,18 +102,15 @@ class CsvDocument(Document):
             yield from self._read_irregular(dialect, names, at)
 
     def _read_irregular(self, dialect: Dialect, names: list[str], at: int) -> Iterator[pa.Table]:
-        line = dialect.first_line + sum(1 for _ in csv_dialect.lines(self.file, dialect.start, at))
-        source = csv_dialect.lines(self.file, at, dialect.end)
-        rows = _fit_to_header(
-            csv_dialect.rows(source, dialect.delimiter, line, spaced=dialect.spaced), dialect
-        )
+        line = dialect.first_line + sum(1 for _ in read_lines(self.file, dialect.start, at))
+        source = read_lines(self.file, at, dialect.end)
+        rows = _fit_to_header(read_rows(source, dialect.delimiter, line, dialect.spaced), dialect)
         while piece := list(itertools.islice(rows, _ROWS_IN_PIECE)):
-            yield pa.table(
-                [pa.array(cells, pa.string()) for cells in zip(*piece, strict=True)], names
-            )
+            columns = zip(*piece, strict=True)
+            yield pa.table([pa.array(cells, pa.string()) for cells in columns], names)
 
 
-def _fit_to_header(rows: Iterator[csv_dialect.Row], dialect: Dialect) -> Iterator[list[str]]:
+def _fit_to_header(rows: Iterator[Row], dialect: Dialect) -> Iterator[list[str]]:
     """Pads or trims each row to the header's width. Raises if that would lose a value."""
     width = len(dialect.header)
     note = None
@@ -131,11 +131,9 @@ def _fit_to_header(rows: Iterator[csv_dialect.Row], dialect: Dialect) -> Iterato
         last_line = row.next_line
         yield cells if len(cells) == width else (cells + [""] * width)[:width]
     if note:
-        raise ParseError(
-            f"From line {note:,} on there is a note, not a row.",
-            hint=f"Set `csv_skip_footer` to the lines to drop: {last_line - note} or more.",
-            kind="csv_skip_footer",
-        )
+        detail = f"From line {note:,} on there is a note, not a row."
+        hint = f"Set `csv_skip_footer` to the lines to drop: {last_line - note} or more."
+        raise ParseError(detail, hint=hint, kind="csv_skip_footer")
 
 
 def _up_to_open_quote(block: bytes) -> bytes:

@@ -12,12 +12,10 @@ from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import check_status, statuses
 from rest_connector.errors import ParseError
-from rest_connector.formats.encoding import IN_MEMORY, size_of
+from rest_connector.formats.encoding import HEAD_SIZE, IN_MEMORY, size_of
 from rest_connector.formats.records import Records
 from rest_connector.messages import listed
 from rest_connector.paths.json_path import lookup
-
-HEAD_SIZE = 65_536
 
 
 class Content(NamedTuple):
@@ -62,10 +60,8 @@ class Layout:
         """On a later page, missing records are an empty page only if nothing else is new."""
         if new := [name for name in top_names if name not in self.top_names]:
             where = f"at {path}" if path else "as an array"
-            raise ParseError(
-                f"Earlier pages had their records {where}. This one has none, "
-                f"and has {listed(new, 'and', 5)} instead."
-            )
+            found = f"This one has none, and has {listed(new, 'and', 5)} instead."
+            raise ParseError(f"Earlier pages had their records {where}. {found}")
 
 
 class Page:
@@ -78,9 +74,7 @@ class Page:
     def __init__(
         self, document: "Document", pieces: Iterable[Records], envelope: Callable[[], Envelope]
     ) -> None:
-        self.get = document.get
-        self.format = document.format
-        self.streamed = document.large
+        self.get, self.format, self.streamed = document.get, document.format, document.large
         self.count = 0
         self.last: Records | None = None
         self.envelope = Envelope()
@@ -98,11 +92,10 @@ class Page:
     def _count_pieces(
         self, pieces: Iterable[Records], envelope: Callable[[], Envelope]
     ) -> Iterator[Records]:
-        for piece in pieces:
-            if len(piece):
-                self.count += len(piece)
-                self.last = piece
-                yield piece
+        for piece in filter(len, pieces):
+            self.count += len(piece)
+            self.last = piece
+            yield piece
         self.envelope = envelope()
 
 
@@ -111,9 +104,10 @@ class Document(ABC):
 
     format: ClassVar[str]  # as response_format names it
     media_types: ClassVar[str]  # a regular expression
-    accept: ClassVar[str]  # the Accept header that asks for it
     may_be_empty: ClassVar[bool] = False  # no content at all is valid
     has_types: ClassVar[bool] = True  # otherwise every value is text
+    may_be_prose = False  # it could be plain text that only happens to parse
+    is_error = False  # all of it is an error, in a way that its `value` doesn't show
 
     def __init__(self, content: Content, parsing: ResponseFields) -> None:
         self.content, self.parsing = content, parsing
@@ -129,16 +123,6 @@ class Document(ABC):
     def adopt(cls, document: "Document", layout: Layout) -> "Document | None":
         """A later page that seemed to be in another format, if it can follow pages of this one."""
         return None
-
-    @property
-    def may_be_prose(self) -> bool:
-        """Whether this could be plain text that only happens to parse."""
-        return False
-
-    @property
-    def is_error(self) -> bool:
-        """Whether the whole document is an error, in a way that its `value` doesn't show."""
-        return False
 
     def get(self, path: str, default: Any = None) -> Any:
         """The plain value at a path. A large document isn't loaded whole just for that."""

@@ -12,6 +12,7 @@ from rest_connector.errors import ParseError, setting
 # A body larger than this is kept on disk and parsed in pieces.
 IN_MEMORY = 8 * 1024 * 1024
 BLOCK = 2 * 1024 * 1024
+HEAD_SIZE = 65_536
 _DECODED_AT_ONCE = 128 * 1024
 
 _BYTE_ORDER_MARKS = (
@@ -61,7 +62,7 @@ def as_utf8(file: IO[bytes], content_type: str, chosen: str) -> tuple[IO[bytes],
     encoding = declared_encoding(head, content_type, chosen)
     texts = _decode_blocks(file, encoding)
     if encoding == "utf-8" and not head.startswith(codecs.BOM_UTF8):
-        for _ in texts:
+        for _ in texts:  # Only checks them.
             pass
         recoded = file
     else:

@@ -8,31 +8,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from rest_connector import exact_json
 from rest_connector.config import ResponseFields
+from rest_connector.detect import failures
 from rest_connector.detect.envelope import Envelope
-from rest_connector.detect.failures import (
-    check_status,
-    check_success,
-    explains_absence,
-    is_only_a_report,
-)
 from rest_connector.detect.json_records import find_records, holds_records, misplaced_records
 from rest_connector.detect.vocabulary import COLUMN_LISTS, YEAR, folded, has_own_id, is_paged
 from rest_connector.errors import ParseError
-from rest_connector.exact_json import (
-    Text,
-    check_depth,
-    encode,
-    exact_values,
-    too_deep,
-    verbatim_values,
-)
+from rest_connector.exact_json import Text, check_depth, encode, exact_values, too_deep
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK, IN_MEMORY, read_head, size_of
 from rest_connector.formats.records import JsonRecords, LineRecords
 from rest_connector.messages import listed
 from rest_connector.paths import json_path
-from rest_connector.paths.json_path import opener
 
 _PIECE = 20_000
 _LOOKS_LIKE_DATA = re.compile(r"[-+\d.,:/TZ ]*")
@@ -42,21 +30,20 @@ _LINES = msgspec.json.Decoder(msgspec.Raw)
 class JsonDocument(Document):
     format = "json"
     media_types = r"[/+-]json$"
-    accept = "application/json"
 
     def __init__(self, content: Content, parsing: ResponseFields) -> None:
         super().__init__(content, parsing)
         self._text = self.file.read()
-        self._top = parse_top(self._text)
+        self._top = _parse_top(self._text)
 
     @classmethod
     def recognises(cls, content: Content) -> bool:
         file = content.file
         if not content.head.startswith((b"{", b"[")):
-            return content.label == "json" and is_json(read_head(file, BLOCK))
+            return content.label == "json" and _is_json(read_head(file, BLOCK))
         # A first cell of CSV may start with a bracket too.
         return content.label != "csv" or (
-            size_of(file) <= IN_MEMORY and is_json(read_head(file, IN_MEMORY))
+            size_of(file) <= IN_MEMORY and _is_json(read_head(file, IN_MEMORY))
         )
 
     @classmethod
@@ -79,27 +66,26 @@ class JsonDocument(Document):
         path = layout.records_path
         if path == "." and (given or (not isinstance(top, list) and top not in (None, {}))):
             return self._page_of_one_row(layout, checked=not given)
-        wants_array = path in ("", ".")
-        missing = path is None or (wants_array and not isinstance(top, list))
-        keys = None if missing else json_path.locate(top, path or "")
+        lacks_array = path in ("", ".") and not isinstance(top, list)
+        keys = None if path is None or lacks_array else json_path.locate(top, path)
         found = None if keys is None else json_path.descend(top, keys)
-        trail = keys or self._nearest_trail(path)
-        envelope = Envelope(json_path.plain(top, without=found), trail)
+        envelope = Envelope(json_path.plain(top, without=found), keys or self._nearest_trail(path))
         check_depth(envelope.data)
         levels = envelope.levels()
         for level in levels:
-            check_success(level)
+            failures.check_success(level)
         if keys is None and path is not None:
             self._check_absence(path, layout, envelope)
-        if keys and found is None and not layout.decided and any(map(explains_absence, levels)):
+        is_null = keys and found is None
+        if is_null and not layout.decided and any(map(failures.explains_absence, levels)):
             raise ParseError(f"It has a message, and no records at {path}.")
         if layout.decided and found and isinstance(found, dict):
             report = json_path.plain(found)
-            if is_only_a_report(report) and explains_absence(report):
+            if failures.is_only_a_report(report) and failures.explains_absence(report):
                 raise ParseError(f"It has a message at {path}, where records were.")
-        items = items_at(found, path or "")
+        items = _items_at(found, path or "")
         layout.check_status(envelope, bool(items))
-        items = name_arrays(items, envelope.data, layout, self.parsing.csv_header, True)
+        items = _name_arrays(items, envelope.data, layout, self.parsing.csv_header, True)
         pieces = (JsonRecords(items[at : at + _PIECE]) for at in range(0, len(items), _PIECE))
         return Page(self, pieces, lambda: envelope)
 
@@ -107,19 +93,17 @@ class JsonDocument(Document):
         try:
             return find_records(self._top)
         except ParseError:
-            check_success(json_path.plain(self._top))
+            failures.check_success(json_path.plain(self._top))
             raise
 
     def _page_of_one_row(self, layout: Layout, checked: bool) -> Page:
         value = self.value()
         if checked and isinstance(value, dict):
-            check_success(value)
-            if is_only_a_report(value):
-                check_status(value, {})
-            paged = (
-                layout.decided and not has_own_id(value) and is_paged([*value, *layout.top_names])
-            )
-            if paged and (found := holds_records(self._top)):
+            failures.check_success(value)
+            if failures.is_only_a_report(value):
+                failures.check_status(value, {})
+            paged = not has_own_id(value) and is_paged([*value, *layout.top_names])
+            if layout.decided and paged and (found := holds_records(self._top)):
                 detail = f"Earlier pages were one row each, and this has records at {found[0]}."
                 raise misplaced_records(detail, found, hint="Set `records_path`.")
         is_envelope = isinstance(value, dict) and not has_own_id(value)
@@ -135,16 +119,15 @@ class JsonDocument(Document):
 
     def _check_absence(self, path: str, layout: Layout, envelope: Envelope) -> None:
         top = envelope.data
-        if top is None or top in ({}, []):
+        if top in (None, {}, []):
             return
         if layout.decided and isinstance(top, dict):
             layout.check_absence(path, top)
-        if isinstance(top, dict) and _is_empty_page(top, path, layout.decided, envelope):
-            return
-        others = holds_records(self._top)
-        if others:
+        if others := holds_records(top):
             instead = f"It has records at {listed(others)}"
         elif isinstance(top, dict):
+            if layout.decided or _is_empty_page(top, path, envelope.levels()):
+                return
             instead = f"It has {listed(top, 'and')}"
         else:
             instead = f"It is {'an array' if isinstance(top, list) else 'a single value'}"
@@ -152,20 +135,16 @@ class JsonDocument(Document):
         raise misplaced_records(detail, others)
 
 
-def _is_empty_page(top: dict[str, Any], path: str, is_later: bool, envelope: Envelope) -> bool:
-    """Whether a response that lacks the records' path holds nothing else that could be data."""
-    if holds_records(top):
-        return False
-    levels, steps = envelope.levels(), path.split(".")
-    is_page = is_paged(top) or {"kind", "etag"} <= top.keys() or top.keys() & {"page", "offset"}
-    if is_later or is_page:
+def _is_empty_page(top: dict[str, Any], path: str, levels: list[dict[str, Any]]) -> bool:
+    """Whether a first page without any list of records holds nothing else that could be data."""
+    if is_paged(top) or {"kind", "etag"} <= top.keys() or top.keys() & {"page", "offset"}:
         return True
-    others = {name: value for name, value in levels[0].items() if name not in steps}
-    is_bare = find_records(top) != "." or is_only_a_report(others)
-    return is_bare and not any(map(explains_absence, levels))
+    others = {name: value for name, value in levels[0].items() if name not in path.split(".")}
+    is_bare = find_records(top) != "." or failures.is_only_a_report(others)
+    return is_bare and not any(map(failures.explains_absence, levels))
 
 
-def is_json(text: bytes) -> bool:
+def _is_json(text: bytes) -> bool:
     try:
         msgspec.json.decode(text, type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError):
@@ -173,7 +152,7 @@ def is_json(text: bytes) -> bool:
     return True
 
 
-def parse_top(text: bytes, first_line: int = 1) -> Any:
+def _parse_top(text: bytes, first_line: int = 1) -> Any:
     """Checks the text and parses its top level. An error names the line and column."""
     try:
         return json_path.open_text(text)
@@ -188,44 +167,40 @@ def parse_top(text: bytes, first_line: int = 1) -> Any:
             cause = "a text has half of a surrogate pair, which is no character"
         line = first_line + text.count(b"\n", 0, at)
         column = len(text[text.rfind(b"\n", 0, at) + 1 : at].decode(errors="ignore")) + 1
-        raise ParseError(
-            f"The JSON is broken at line {line:,}, column {column:,}: {cause}."
-        ) from None
+        detail = f"The JSON is broken at line {line:,}, column {column:,}: {cause}."
+        raise ParseError(detail) from None
 
 
-def items_at(found: Any, path: str) -> list[Text]:
+def _items_at(found: Any, path: str) -> list[Text]:
     if isinstance(found, list):
         # The items that a path has visited are no longer text.
         visited = set(map(type, found)) - {msgspec.Raw}
         return [encode(item) for item in found] if visited else found
-    if isinstance(found, dict):
+    if found is None or isinstance(found, dict):
         return [encode(found)] if found else []
-    if found is None:
-        return []
     raise misplaced_records(f"records_path {path!r} leads to a single value, not to records.")
 
 
 def distinct_names(header: list[str]) -> list[str]:
     """Names a blank column by its position, and numbers a repeated name."""
-    taken, names = set(header), []
-    used: set[str] = set()
+    taken = set(header)
+    names: dict[str, None] = {}
     for position, given in enumerate(header, 1):
         name = base = given or f"column_{position}"
         copy = 1
-        while name in used or (name != given and name in taken):
+        while name in names or (name != given and name in taken):
             name = f"{base}_{(copy := copy + 1)}"
-        used.add(name)
-        names.append(name)
-    return names
+        names[name] = None
+    return list(names)
 
 
-def name_arrays(
+def _name_arrays(
     items: list[Text], envelope: Any, layout: Layout, has_header: bool, at_start: bool
 ) -> list[Text]:
     """Turns records that are arrays into objects. Other records stay as they are."""
-    if not items or opener(items[0]) != b"[" or not all(opener(item) == b"[" for item in items):
+    if not items or any(json_path.opener(item) != b"[" for item in items):
         return items
-    rows = verbatim_values(items)
+    rows = exact_json.verbatim_values(items)
     if header := _find_header(envelope, len(rows[0])):
         layout.header = header
     elif at_start and has_header and _is_header(rows[0], layout):
@@ -233,11 +208,9 @@ def name_arrays(
     width = max(map(len, rows), default=0)
     if layout.header and width > len(layout.header):
         row = next(n for n, cells in enumerate(rows, 1) if len(cells) == width)
-        raise ParseError(
-            f"Row {row:,} has {width} values for {len(layout.header)} names.",
-            hint="If the first array isn't a header, set `csv_header=False`.",
-            kind="csv_header",
-        )
+        detail = f"Row {row:,} has {width} values for {len(layout.header)} names."
+        hint = "If the first array isn't a header, set `csv_header=False`."
+        raise ParseError(detail, hint=hint, kind="csv_header")
     names = distinct_names(layout.header or [""] * width)
     return [msgspec.Raw(encode(dict(zip(names, row, strict=False)))) for row in rows]
 
@@ -268,7 +241,6 @@ class JsonLinesDocument(Document):
 
     format = "jsonl"
     media_types = r"nd-?json|json-?l|json-?lines|stream\+json"
-    accept = "application/x-ndjson, application/jsonl, */*;q=0.8"
     may_be_empty = True
 
     @classmethod
@@ -282,7 +254,7 @@ class JsonLinesDocument(Document):
         file.seek(0)
         # A lone array of objects is JSON, whatever the label says.
         is_one_line = is_labelled and not re.match(rb"\[\s*(\{|\]\s*$)", first)
-        return (has_more or is_one_line) and is_json(first)
+        return (has_more or is_one_line) and _is_json(first)
 
     @classmethod
     def adopt(cls, document: Document, layout: Layout) -> Document | None:
@@ -293,9 +265,8 @@ class JsonLinesDocument(Document):
         return kind(document.content, document.parsing)
 
     def value(self) -> Any:
-        return [
-            value for records in self._blocks() for value in exact_values(b"\n".join(records.items))
-        ]
+        texts = (b"\n".join(records.items) for records in self._blocks())
+        return [value for text in texts for value in exact_values(text)]
 
     def page(self, layout: Layout) -> Page:
         return Page(self, self._pieces(layout), Envelope)
@@ -314,10 +285,13 @@ class JsonLinesDocument(Document):
             holds_lists = path is None and lines and re.match(rb"\[\s*\{", lines[0])
             if holds_lists or path not in (None, "."):
                 lines = [item for line in lines for item in _items_in_line(line, path or "")]
-            yield JsonRecords(name_arrays(lines, None, layout, self.parsing.csv_header, not number))
+            yield JsonRecords(
+                _name_arrays(lines, None, layout, self.parsing.csv_header, not number)
+            )
         # A stream that breaks off often says so in a last line.
-        if last and path != "." and is_only_a_report(value := exact_values(last.items[-1])[0]):
-            check_success(value)
+        value: Any = exact_values(last.items[-1])[0] if last and path != "." else None
+        if failures.is_only_a_report(value):
+            failures.check_success(value)
 
     def _blocks(self) -> Iterator[JsonRecords]:
         self.file.seek(0)
@@ -325,13 +299,14 @@ class JsonLinesDocument(Document):
         while block := self.file.read(BLOCK) + self.file.readline():
             octets = np.frombuffer(block, np.uint8)
             starts = np.flatnonzero(octets[:-1] == ord("\n")) + 1
+            count = len(starts) + 1
             # Splitting costs a third as much as decoding, so a large response is only counted.
             if self.large and block[0] == ord("{") and (octets[starts] == ord("{")).all():
-                count = len(starts) + 1
-                yield LineRecords(block, count, functools.partial(_split, block, line, count))
+                split = functools.partial(_split, block, line, count)
+                yield LineRecords(block, count, split, "json")
             else:
                 yield JsonRecords(_split(block, line))
-            line += len(starts) + 1
+            line += count
 
 
 def _split(block: bytes, first_line: int, count: int | None = None) -> list[Text]:
@@ -344,7 +319,7 @@ def _split(block: bytes, first_line: int, count: int | None = None) -> list[Text
         pass
     numbered = [(n, line) for n, line in enumerate(block.split(b"\n"), first_line) if line.strip()]
     for number, line in numbered:
-        parse_top(line, number)
+        _parse_top(line, number)
     return [line.strip() for _, line in numbered]
 
 
@@ -355,5 +330,5 @@ def _items_in_line(line: Text, path: str) -> list[Text]:
         raise misplaced_records(f"A line has nothing at records_path {path!r}.")
     found = json_path.descend(top, keys)
     for level in Envelope(json_path.plain(top, without=found), keys).levels():
-        check_success(level)
-    return items_at(found, path)
+        failures.check_success(level)
+    return _items_at(found, path)

@@ -11,15 +11,8 @@ from typing import IO
 from rest_connector.config import NetworkFields, ResponseFields
 from rest_connector.errors import ParseError
 from rest_connector.formats.csv_document import CsvDocument
-from rest_connector.formats.document import (
-    HEAD_SIZE,
-    BlankDocument,
-    Content,
-    Document,
-    Layout,
-    Page,
-)
-from rest_connector.formats.encoding import BLOCK, as_utf8, read_head, spool
+from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
+from rest_connector.formats.encoding import BLOCK, HEAD_SIZE, as_utf8, read_head, spool
 from rest_connector.formats.json_document import JsonDocument, JsonLinesDocument
 from rest_connector.formats.xml_document import XmlDocument
 from rest_connector.messages import listed
@@ -46,17 +39,14 @@ def parse(
     limit: int = NetworkFields.max_response_bytes,
 ) -> Document:
     """`file` must be seekable, and stay open while the document is in use."""
-    file, content_type = unpack(file, content_type, limit)
+    file, content_type = _unpack(file, content_type, limit)
     file, encoding = as_utf8(file, content_type, parsing.response_encoding)
     media_type, label = _read_content_type(content_type)
     content = Content(file, encoding, media_type, label, read_head(file, HEAD_SIZE).lstrip())
     chosen = FORMATS.get(parsing.response_format)
     if _is_html(content.head, "xml" if chosen is XmlDocument and label != "html" else label):
-        raise ParseError(
-            "The content is an HTML page, not data.",
-            hint="A login page or a wrong URL often is: "
-            "check `base_url`, `resource_path` and `auth`.",
-        )
+        hint = "A login page or a wrong URL often is: check `base_url`, `resource_path` and `auth`."
+        raise ParseError("The content is an HTML page, not data.", hint=hint)
     expected = filter(None, (chosen, FORMATS.get(label)))
     if BlankDocument.recognises(content) and not any(kind.may_be_empty for kind in expected):
         return BlankDocument(content, parsing)
@@ -64,11 +54,8 @@ def parse(
         return _sniff(content)(content, parsing)
     # CSV would parse the other formats too, into nonsense.
     if chosen is CsvDocument and (found := _sniff(content._replace(label="csv"))) is not chosen:
-        raise ParseError(
-            f"The content is {found.format.upper()}, and response_format is csv.",
-            hint="Check `response_format`.",
-            kind="response_format",
-        )
+        detail = f"The content is {found.format.upper()}, and response_format is csv."
+        raise ParseError(detail, hint="Check `response_format`.", kind="response_format")
     try:
         return chosen(content, parsing)
     except ParseError as problem:
@@ -92,10 +79,9 @@ def _sniff(content: Content) -> type[Document]:
 
 
 def _is_html(head: bytes, label: str) -> bool:
-    is_fragment = label != "xml" and _HTML_FRAGMENT.match(head)
-    return bool(
-        _HTML_PAGE.match(head) or (is_fragment and (label == "html" or not _ALSO_XML.match(head)))
-    )
+    if label != "xml" and _HTML_FRAGMENT.match(head):
+        return label == "html" or not _ALSO_XML.match(head)
+    return _HTML_PAGE.match(head) is not None
 
 
 class PageReader:
@@ -106,24 +92,20 @@ class PageReader:
         self.layout = layout or Layout()
 
     def read(self, document: Document) -> Page:
-        layout, document = self.layout, self._match_earlier_format(document)
+        layout, earlier = self.layout, self.layout.format
+        if earlier and document.format not in (earlier, BlankDocument.format):
+            if (adopted := FORMATS[earlier].adopt(document, layout)) is None:
+                shown = "text" if document.format == "csv" else document.format.upper()
+                raise ParseError(f"Earlier pages were {earlier.upper()}, and this is {shown}.")
+            document = adopted
         page = document.page(layout)
         layout.encoding = layout.encoding or document.encoding
         if page.count and not layout.decided:
             layout.format = document.format
         return page
 
-    def _match_earlier_format(self, document: Document) -> Document:
-        earlier, found = self.layout.format, document.format
-        if earlier is None or found in (earlier, BlankDocument.format):
-            return document
-        if adopted := FORMATS[earlier].adopt(document, self.layout):
-            return adopted
-        shown = "text" if found == "csv" else found.upper()
-        raise ParseError(f"Earlier pages were {earlier.upper()}, and this is {shown}.")
 
-
-def unpack(file: IO[bytes], content_type: str, limit: int) -> tuple[IO[bytes], str]:
+def _unpack(file: IO[bytes], content_type: str, limit: int) -> tuple[IO[bytes], str]:
     """The file inside and its content type; anything that isn't an archive comes back as it is."""
     magic = read_head(file, 4)
     try:
@@ -142,9 +124,8 @@ def _only_file(archive: zipfile.ZipFile) -> str:
     names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX/" not in n]
     if len(names) != 1:
         held = listed(names, "and", 4) or "nothing"
-        raise ParseError(
-            f"A .zip must hold one file, and this holds {held}.", hint="Use download()."
-        )
+        detail = f"A .zip must hold one file, and this holds {held}."
+        raise ParseError(detail, hint="Use download().")
     return names[0]
 
 
@@ -153,10 +134,7 @@ def _copy_up_to(source: IO[bytes] | gzip.GzipFile, limit: int) -> IO[bytes]:
     while block := source.read(BLOCK):
         if copy.tell() + len(block) > limit:
             copy.close()
-            raise ParseError(
-                f"The archive unpacks to more than max_response_bytes ({limit:,}).",
-                hint="Raise `max_response_bytes`.",
-                kind="max_response_bytes",
-            )
+            detail = f"The archive unpacks to more than max_response_bytes ({limit:,})."
+            raise ParseError(detail, hint="Raise `max_response_bytes`.", kind="max_response_bytes")
         copy.write(block)
     return copy

@@ -19,12 +19,7 @@ class JsonRecords:
     """Each record as JSON text. XML is converted to objects, lists and untyped strings."""
 
     def __init__(self, items: list[Text], source: RecordFormat = "json") -> None:
-        self.source = source
-        self._items = items
-
-    @property
-    def items(self) -> list[Text]:
-        return self._items
+        self.items, self.source = items, source
 
     @functools.cached_property
     def text(self) -> bytes:
@@ -64,19 +59,13 @@ class LineRecords(JsonRecords):
     """
 
     def __init__(
-        self,
-        text: bytes,
-        count: int,
-        split: Callable[[], list[Text]],
-        source: RecordFormat = "json",
+        self, text: bytes, count: int, split: Callable[[], list[Text]], source: RecordFormat
     ) -> None:
-        super().__init__([], source)
-        self.text, self._count, self._split = text, count, split
+        self.text, self._count, self._split, self.source = text, count, split, source
 
-    @property
-    def items(self) -> list[Text]:
-        self._items = self._items or self._split()
-        return self._items
+    @functools.cached_property
+    def items(self) -> list[Text]:  # type: ignore[override]
+        return self._split()
 
     def __len__(self) -> int:
         return self._count

@@ -39,15 +39,15 @@ _LONG_RUN = 16
 class XmlDocument(Document):
     format = "xml"
     media_types = r"^(?!.*html).*[/+]xml$"
-    accept = "application/xml, text/xml;q=0.9, */*;q=0.8"
     has_types = False
 
     def __init__(self, content: Content, parsing: ResponseFields) -> None:
         super().__init__(content, parsing)
-        self._tree = Tree(self.file, self.large)
+        self._tree = _Tree(self.file, self.large)
         self._root = self._tree.root
-        self._found_early: str | None = None
+        self._found_early = False
         self._count = 0
+        self.is_error = folded(self._root.tag) in XML_ERROR_ROOTS | {"errors"}
 
     @classmethod
     def recognises(cls, content: Content) -> bool:
@@ -55,14 +55,9 @@ class XmlDocument(Document):
         start = rb"<\?xml|<[^>]*>[^,;]*</" if content.label == "csv" else b"<"
         return re.match(start, content.head) is not None
 
-    @property
-    def is_error(self) -> bool:
-        return folded(self._root.tag) in XML_ERROR_ROOTS | {"errors"}
-
     def get(self, path: str, default: Any = None) -> Any:
         self._tree.finish()
-        found = xml_path.find_value(self._root, path)
-        if found is None:
+        if (found := xml_path.find_value(self._root, path)) is None:
             return default
         if isinstance(found, str):
             return found
@@ -91,18 +86,15 @@ class XmlDocument(Document):
         while True:
             path = find_records(self._root)
             if self._tree.is_whole or (path and len(xml_path.find_all(self._root, path)) > 1):
-                self._found_early = None if self._tree.is_whole else path
+                self._found_early = not self._tree.is_whole
                 return path
             self._tree.grow()
 
-    def _check_found_early(self) -> None:
+    def _check_found_early(self, chosen: str) -> None:
         """What is left of a large response must hold no group that outnumbers the one chosen."""
         other = find_records(self._root)
-        if (
-            other not in (None, self._found_early)
-            and len(xml_path.find_all(self._root, other or "")) >= self._count
-        ):
-            raise ambiguous_records([str(self._found_early), str(other)])
+        if other and other != chosen and len(xml_path.find_all(self._root, other)) >= self._count:
+            raise ambiguous_records([chosen, other])
 
     def _pieces(self, path: str | None) -> Iterator[JsonRecords]:
         if path in (None, ".") or xml_path.has_position(path or ""):
@@ -115,11 +107,11 @@ class XmlDocument(Document):
             if self._tree.is_whole:
                 yield self._convert(self._records)
                 if self._found_early:
-                    self._check_found_early()
+                    self._check_found_early(path)
                 return
-            whole, self._records = fully_parsed(self._records), []
+            whole, self._records = _fully_parsed(self._records), []
             yield self._convert(whole)
-            drop(whole)
+            _drop(whole)
             self._tree.grow()
 
     def _convert(self, elements: list[Element]) -> JsonRecords:
@@ -150,7 +142,8 @@ class XmlDocument(Document):
         is_record = self._records[:1] == [root]
         data = self._converter.value(root, without={*self._records, None})
         data = data if isinstance(data, dict) else {}
-        if _is_empty_oai_list(data):
+        # OAI-PMH reports an empty list as an error.
+        if isinstance(error := data.get("error"), dict) and error.get("@code") == "noRecordsMatch":
             return Envelope()
         trail = self._wrappers() if self._trail is None else self._trail
         envelope = Envelope(data, trail, is_record)
@@ -182,10 +175,8 @@ class XmlDocument(Document):
             is_beside = layout.decided and (other or "").split("/")[1:2] != path.split("/")[1:2]
             is_elsewhere = other is not None and not is_beside
         if is_elsewhere:
-            raise misplaced_records(
-                f"The content has no records at records_path {path!r}. It has them at {other}.",
-                [str(other)] if other != "." else [],
-            )
+            detail = f"The content has no records at records_path {path!r}. It has them at {other}."
+            raise misplaced_records(detail, [str(other)] if other != "." else [])
         if not layout.decided and any(map(explains_absence, envelope.levels())):
             raise misplaced_records(f"It has a message, and no records at records_path {path!r}.")
 
@@ -197,24 +188,16 @@ class XmlDocument(Document):
         return tuple(trail)
 
 
-def _is_empty_oai_list(data: dict[str, Any]) -> bool:
-    """OAI-PMH reports an empty list as an error."""
-    error = data.get("error")
-    return isinstance(error, dict) and error.get("@code") == "noRecordsMatch"
-
-
 def _check_fault(root: Element, given: str | None) -> None:
     fault = root.find("{*}Body/{*}Fault") if name_of(root) == "Envelope" else None
-    is_error = folded(root.tag) in XML_ERROR_ROOTS or (
-        folded(root.tag) == "errors" and len(root) and not given
-    )
-    if fault is not None or is_error:
+    lists_errors = folded(root.tag) == "errors" and len(root) and not given
+    if fault is not None or lists_errors or folded(root.tag) in XML_ERROR_ROOTS:
         said = " ".join(" ".join((root if fault is None else fault).itertext()).split())
         what = "an error" if fault is None else "a SOAP fault"
         raise ReportedFailure(f"The content is {what}" + (f": {said}" if len(said) < 300 else "."))
 
 
-class Tree:
+class _Tree:
     """`in_blocks` parses only the start; `grow` then adds to `root` until it `is_whole`."""
 
     def __init__(self, file: IO[bytes], in_blocks: bool) -> None:
@@ -256,7 +239,7 @@ class Tree:
         return event[1]
 
 
-def fully_parsed(records: list[Element]) -> list[Element]:
+def _fully_parsed(records: list[Element]) -> list[Element]:
     """All but the last record and those around it, to which the parser may still add."""
     if not records:
         return []
@@ -264,7 +247,7 @@ def fully_parsed(records: list[Element]) -> list[Element]:
     return records[: next(n for n, element in enumerate(records) if element in still_open)]
 
 
-def drop(elements: list[Element]) -> None:
+def _drop(elements: list[Element]) -> None:
     """Empties the list too: lxml frees an element at once only when Python has let go of it."""
     while elements:
         run = [elements.pop()]
@@ -295,12 +278,9 @@ def _run_parser(step: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return thread.submit(step, *arguments).result()
         except etree.XMLSyntaxError as problem:
-            raise _syntax_error(problem) from None
-
-
-def _syntax_error(problem: Any) -> ParseError:
-    if "depth" in problem.msg.lower():
-        return too_deep()
-    line, column = problem.position
-    cause = re.sub(r",? line \d+, column \d+$", "", problem.msg).strip().rstrip(".")
-    return ParseError(f"The XML is broken at line {line:,}, column {column:,}: {cause}.")
+            if "depth" in problem.msg.lower():
+                raise too_deep() from None
+            line, column = problem.position
+            cause = re.sub(r",? line \d+, column \d+$", "", problem.msg).strip().rstrip(".")
+            detail = f"The XML is broken at line {line:,}, column {column:,}: {cause}."
+            raise ParseError(detail) from None

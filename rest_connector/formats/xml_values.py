@@ -13,6 +13,9 @@ ANCESTOR = "^"
 _XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
 _NIL = _XSI + "nil"
 
+_Fields = dict[str, Any]
+_Pairs = list[tuple[str, str]]
+
 
 class ElementConverter:
     """Names are `prefix:local`. A namespace keeps the first prefix seen for it, on every page."""
@@ -22,21 +25,21 @@ class ElementConverter:
         self._tags: dict[str, str] = {}
         self._attributes: dict[str, str] = {}
 
-    def record(self, element: Element, depth: int = 1) -> dict[str, Any]:
+    def record(self, element: Element, depth: int = 1) -> _Fields:
         """A record keeps its children's columns even where it has text between them."""
         return self._fields(element, element.items(), depth, ())
 
     def value(self, element: Element, without: Container[Element] = ()) -> Any:
         return self._simplify(element, self._fields(element, element.items(), 1, without), without)
 
-    def attributes(self, element: Element) -> dict[str, Any]:
+    def attributes(self, element: Element) -> _Fields:
         keys = ((self._attribute(name, element), text) for name, text in element.items())
         return {key: text for key, text in keys if key}
 
     def tag(self, element: Element) -> str:
-        return self._tags.get(element.tag) or self._tags.setdefault(
-            element.tag, self._name(element.tag, element, False)
-        )
+        if element.tag not in self._tags:
+            self._tags[element.tag] = self._name(element.tag, element, False)
+        return self._tags[element.tag]
 
     def _attribute(self, name: str, element: Element) -> str:
         """The attribute's key, or nothing for one that gives no column, such as xsi:type."""
@@ -45,9 +48,7 @@ class ElementConverter:
             self._attributes[name] = key
         return self._attributes[name]
 
-    def _simplify(
-        self, element: Element, fields: dict[str, Any], without: Container[Element]
-    ) -> Any:
+    def _simplify(self, element: Element, fields: _Fields, without: Container[Element]) -> Any:
         """Text alone is a string, and mixed content is its text."""
         if TEXT not in fields:
             return fields or ""
@@ -56,19 +57,15 @@ class ElementConverter:
         return fields if len(fields) > 1 else fields[TEXT]
 
     def _fields(
-        self,
-        element: Element,
-        attributes: list[tuple[str, str]],
-        depth: int,
-        without: Container[Element],
-    ) -> dict[str, Any]:
+        self, element: Element, attributes: _Pairs, depth: int, without: Container[Element]
+    ) -> _Fields:
         """Attributes, children, and all the text if some of it is the element's own.
 
         Most of an XML read is spent here, so the usual case avoids function calls.
         """
         if depth > MAX_DEPTH:
             raise too_deep()
-        fields: dict[str, Any] = {}
+        fields: _Fields = {}
         value: Any
         for name, value in attributes:
             if key := self._attributes.get(name) or self._attribute(name, element):
@@ -104,10 +101,8 @@ class ElementConverter:
             return clark
         uri, _, local = clark[1:].rpartition("}")
         if uri not in self._prefixes:
-            bound = [
-                p or "" for p, u in element.nsmap.items() if u == uri and (p or not is_attribute)
-            ]
-            prefix = base = min(bound, default="xml")
+            bound = (p for p, u in element.nsmap.items() if u == uri and (p or not is_attribute))
+            prefix = base = min((p or "" for p in bound), default="xml")
             copy = 1
             while prefix in self._prefixes.values():
                 prefix = f"{base or 'ns'}{(copy := copy + 1)}"

@@ -125,8 +125,7 @@ def local_name(name: str) -> str:
 
 
 def _find_elements(root: Element, path: str) -> list[Element]:
-    readings = list(parse(path)[0])
-    if not readings:
+    if not (readings := list(parse(path)[0])):
         raise _malformed(path)
     if not path.startswith((".", "//")):
         named_root = (s for s in readings if s and local_name(s[0].name) == name_of(root))

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 from rest_connector import ParseError, RequestError
-from rest_connector.formats import FORMATS
 from tests.loopback import JSON, JSONL, Answer
 from tests.reading.compare import assert_exactly
 
@@ -275,8 +274,16 @@ def test_reads_and_writes_agree_on_what_reports_a_failure(answering, report, fai
         assert len(connection.read()) == 1
 
 
-@pytest.mark.parametrize("name", FORMATS)
-def test_each_format_can_be_chosen_and_is_asked_for(serve, name):
+@pytest.mark.parametrize(
+    ("name", "accept"),
+    [
+        ("json", "application/json"),
+        ("jsonl", "application/x-ndjson, application/jsonl, */*;q=0.8"),
+        ("xml", "application/xml, text/xml;q=0.9, */*;q=0.8"),
+        ("csv", "text/csv, text/tab-separated-values;q=0.9, */*;q=0.8"),
+    ],
+)
+def test_each_format_can_be_chosen_and_is_asked_for(serve, name, accept):
     server = serve(Answer(status=204))
     server.connection(response_format=name).read()
-    assert server.calls[0].headers["Accept"] == FORMATS[name].accept
+    assert server.calls[0].headers["Accept"] == accept
