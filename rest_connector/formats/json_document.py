@@ -12,7 +12,7 @@ from rest_connector import exact_json
 from rest_connector.config import ResponseFields
 from rest_connector.detect import failures
 from rest_connector.detect.envelope import Envelope
-from rest_connector.detect.json_records import find_records, holds_records, misplaced_records
+from rest_connector.detect.records import find_json_records, holds_records, misplaced_records
 from rest_connector.detect.vocabulary import COLUMN_LISTS, YEAR, folded, has_own_id, is_paged
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import Text, check_depth, encode, exact_values, too_deep
@@ -91,7 +91,7 @@ class JsonDocument(Document):
 
     def _find_records(self) -> str | None:
         try:
-            return find_records(self._top)
+            return find_json_records(self._top)
         except ParseError:
             failures.check_success(json_path.plain(self._top))
             raise
@@ -140,7 +140,7 @@ def _is_empty_page(top: dict[str, Any], path: str, levels: list[dict[str, Any]])
     if is_paged(top) or {"kind", "etag"} <= top.keys() or top.keys() & {"page", "offset"}:
         return True
     others = {name: value for name, value in levels[0].items() if name not in path.split(".")}
-    is_bare = find_records(top) != "." or failures.is_only_a_report(others)
+    is_bare = find_json_records(top) != "." or failures.is_only_a_report(others)
     return is_bare and not any(map(failures.explains_absence, levels))
 
 

@@ -10,9 +10,13 @@ from lxml import etree
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import ReportedFailure, check_success, explains_absence
-from rest_connector.detect.json_records import ambiguous_records, misplaced_records
+from rest_connector.detect.records import (
+    ambiguous_records,
+    find_xml_records,
+    is_one_xml_record,
+    misplaced_records,
+)
 from rest_connector.detect.vocabulary import XML_ERROR_ROOTS, folded
-from rest_connector.detect.xml_records import find_records, is_one_record
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import encode, too_deep
 from rest_connector.formats.document import Content, Document, Layout, Page
@@ -84,7 +88,7 @@ class XmlDocument(Document):
     def _find_records(self) -> str | None:
         """Parses a large response only until a group of records shows."""
         while True:
-            path = find_records(self._root)
+            path = find_xml_records(self._root)
             if self._tree.is_whole or (path and len(xml_path.find_all(self._root, path)) > 1):
                 self._found_early = not self._tree.is_whole
                 return path
@@ -92,7 +96,7 @@ class XmlDocument(Document):
 
     def _check_found_early(self, chosen: str) -> None:
         """What is left of a large response must hold no group that outnumbers the one chosen."""
-        other = find_records(self._root)
+        other = find_xml_records(self._root)
         if other and other != chosen and len(xml_path.find_all(self._root, other)) >= self._count:
             raise ambiguous_records([chosen, other])
 
@@ -167,9 +171,9 @@ class XmlDocument(Document):
         holders = xml_path.find_all(root, holder) if holder.strip("./") else []
         if holders and not any(map(len, holders)):
             return
-        other = find_records(root)
+        other = find_xml_records(root)
         if other == ".":
-            is_elsewhere = not layout.decided and is_one_record(root)
+            is_elsewhere = not layout.decided and is_one_xml_record(root)
         else:
             # On a later page, the envelope's other parts were there beside the records before.
             is_beside = layout.decided and (other or "").split("/")[1:2] != path.split("/")[1:2]
@@ -204,8 +208,7 @@ class _Tree:
         head = read_head(file)
         # Some servers send white space before the declaration, which libxml2 refuses.
         file.seek(len(head) - len(head.lstrip()))
-        self._file = file
-        self.is_whole = not in_blocks
+        self._file, self.is_whole = file, not in_blocks
         self.root: Element = _run_parser(self._parse_start if in_blocks else self._parse_whole)
 
     def grow(self) -> None:
