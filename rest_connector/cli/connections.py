@@ -11,7 +11,6 @@ from rest_connector import saved
 from rest_connector.cli.options import (
     Flags,
     ask_for,
-    ask_for_missing,
     connection_command,
     fields_from,
     verbose_option,
@@ -25,7 +24,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, printable
 
 
-@click.group("connections")
+@click.group()
 def connections() -> None:
     """Saved connections. A saved name stands wherever a command takes a URL.
 
@@ -78,7 +77,7 @@ def show(name: str, form: str | None) -> None:
         click.echo("\n".join(map(printable, lines)))
 
 
-@connection_command("add")
+@connection_command()
 @click.argument("name")
 @click.argument("url", required=False)
 @click.option(
@@ -95,14 +94,11 @@ def add(
     if url is not None:
         fields = fields_from(url, flags)
     else:
-        fields = merge_fields(_import_curl(curl, flags) if curl is not None else {}, flags.fields)
-        if flags.ask_secret:
-            fields["secret"] = ask_for("secret", fields)
-        fields |= ask_for_missing(fields)
+        fields = flags.complete({} if curl is None else _import_curl(curl, flags))
     _report_saved(saved.save(name, fields, here=here, new=not replace))
 
 
-@connection_command("edit")
+@connection_command()
 @click.argument("name")
 @click.option(
     "--unset",
@@ -116,9 +112,7 @@ def edit(name: str, unset: Sequence[str], ask_missing: bool, flags: Flags) -> No
     before = saved.show(name)
     changes = unset_fields(before.fields, unset)
     after = merge_fields(before.fields | changes, flags.fields)
-    changes |= {field: after[field] for field in flags.fields}
-    if flags.ask_secret:
-        changes["secret"] = ask_for("secret", after)
+    changes |= {field: after[field] for field in flags.fields} | flags.asked(after)
     where = saved.edit(name, changes)
     if ask_missing:
         where = saved.edit(name, {}, _ask_missing(saved.show(name)))
@@ -156,11 +150,9 @@ def _import_curl(curl: str, flags: Flags) -> dict[str, Any]:
 
 def _ask_missing(found: saved.Saved) -> dict[str, str]:
     slots = [slot for slot, stored in found.stored().items() if not stored]
-    servers = [found.fields.get(name) for name in ("base_url", "token_url", "proxy")]
+    servers = filter(None, map(found.fields.get, ("base_url", "token_url", "proxy")))
     if slots:
-        note(
-            f"{found.name} needs {listed(slots, 'and')} for {listed(filter(None, servers), 'and')}."
-        )
+        note(f"{found.name} needs {listed(slots, 'and')} for {listed(servers, 'and')}.")
     return {slot: ask_for(slot, found.fields) for slot in slots}
 
 

@@ -2,13 +2,12 @@
 
 import contextlib
 import enum
-import functools
 import os
 import shlex
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import click
@@ -50,13 +49,16 @@ class _Terminated(KeyboardInterrupt):
 def reporting_errors(ctx: click.Context) -> Iterator[None]:
     """Ends the program without a traceback. `ctx` is that of the top command."""
     try:
-        with _sigterm_interrupts():
+        with contextlib.ExitStack() as undo:
+            if threading.current_thread() is threading.main_thread():
+                before = signal.signal(signal.SIGTERM, _terminate)
+                undo.callback(signal.signal, signal.SIGTERM, before)
             yield
             if sys.stdout:  # A scheduler may start the program without one.
                 sys.stdout.flush()
     except errors.RestConnectorError as error:
         codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
-        note(f"Error: {_describe(error, _options_in_use(ctx))}")
+        note(f"Error: {_describe(error, flag_style(ctx))}")
         sys.exit(next(codes, Exit.FAILED))
     except KeyboardInterrupt as interrupt:
         note("\n".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]))
@@ -75,34 +77,33 @@ def flag_of(field: str) -> str:
     return f"--{field.replace('_', '-')}"
 
 
-def _describe(error: errors.RestConnectorError, options: Mapping[str, click.Option]) -> str:
-    as_flag = functools.partial(_format_setting, options)
+def flag_style(ctx: click.Context) -> errors.SettingStyle:
+    """Shows a setting as a flag of the running command, as in --first-page 0, or as a keyword."""
+    command = ctx.command
+    if isinstance(command, click.Group):
+        command = command.get_command(ctx, ctx.invoked_subcommand or "") or command
+    commands = command.commands.values() if isinstance(command, click.Group) else [command]
+    params = [param for one in commands for param in one.params]
+    options = {flag: one for one in params if isinstance(one, click.Option) for flag in one.opts}
+
+    def as_flag(name: str, value: Any) -> str:
+        flag = _USUAL_FLAGS.get(name, flag_of(name))
+        if (option := options.get(flag)) is None:
+            return errors.as_keyword(name, value)
+        if option.is_flag and value is False:
+            return next(iter(option.secondary_opts), f"no {flag}")
+        return flag if value is None or option.is_flag else f"{flag} {shlex.quote(str(value))}"
+
+    return as_flag
+
+
+def _describe(error: errors.RestConnectorError, as_flag: errors.SettingStyle) -> str:
     text = error.message(as_flag)
     # A problem names its field by the keyword, so the flags follow on a line of their own.
     fields = list(error.problems) if isinstance(error, errors.ConfigError) else []
     fields += SECRET_SOURCES if "secret" in fields else ()
     flags = [flag for name in dict.fromkeys(fields) if (flag := as_flag(name, None)) != name]
     return f"{text}\nOn the command line: {', '.join(flags)}" if flags else text
-
-
-def _format_setting(options: Mapping[str, click.Option], name: str, value: Any) -> str:
-    """A setting as a flag, such as --first-page 0. Without a flag, it stays a keyword."""
-    flag = _USUAL_FLAGS.get(name, flag_of(name))
-    option = options.get(flag)
-    if option is not None and option.is_flag and value is False:
-        return next(iter(option.secondary_opts), f"no {flag}")
-    if option is None:
-        return errors.as_keyword(name, value)
-    return flag if value is None or option.is_flag else f"{flag} {shlex.quote(str(value))}"
-
-
-def _options_in_use(ctx: click.Context) -> dict[str, click.Option]:
-    """The options of the command that is running, by flag."""
-    assert isinstance(ctx.command, click.Group)
-    command = ctx.command.get_command(ctx, ctx.invoked_subcommand or "")
-    commands = command.commands.values() if isinstance(command, click.Group) else [command]
-    params = [param for one in commands if one for param in one.params]
-    return {flag: one for one in params if isinstance(one, click.Option) for flag in one.opts}
 
 
 def _discard_stdout() -> None:
@@ -113,12 +114,5 @@ def _discard_stdout() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-@contextlib.contextmanager
-def _sigterm_interrupts() -> Iterator[None]:
-    def interrupt(*_: object) -> NoReturn:
-        raise _Terminated
-
-    with contextlib.ExitStack() as undo:
-        if threading.current_thread() is threading.main_thread():
-            undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, interrupt))
-        yield
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated

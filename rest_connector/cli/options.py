@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import click
+from click import Option
 
 from rest_connector.cli.errors import flag_of
 from rest_connector.cli.output import showing_log
@@ -87,15 +88,20 @@ class Flags:
     fields: Mapping[str, Any]
     ask_secret: bool = False
 
+    def asked(self, fields: Mapping[str, Any]) -> dict[str, str]:
+        """The secret, if --ask-secret was given. `fields` decide what the prompt calls it."""
+        return {"secret": ask_for("secret", fields)} if self.ask_secret else {}
 
-class _FieldOption(click.Option):
-    def __init__(self, names: list[str], group: str, **attributes: Any) -> None:
-        super().__init__(names, **attributes)
-        self.group = group
+    def complete(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """`fields` under the flags, with the secrets that have to be asked for."""
+        merged = merge_fields(fields, self.fields)
+        merged |= self.asked(merged)
+        return merged | _ask_for_missing(merged)
 
 
 class _GroupedCommand(click.Command):
     allow_extra_args = True
+    groups: dict[Option, str]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Click would quote the extra words, which are often the rest of an unquoted credential.
@@ -106,15 +112,15 @@ class _GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for option in self.get_params(ctx):
-            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
-                sections.setdefault(getattr(option, "group", "Options"), []).append(record)
+            if isinstance(option, Option) and (record := option.get_help_record(ctx)):
+                sections.setdefault(self.groups.get(option, "Options"), []).append(record)
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)
 
 
 def connection_command(
-    name: str | None = None, *, without: Collection[str] = ()
+    *, without: Collection[str] = ()
 ) -> Callable[[Callable[..., Any]], click.Command]:
     """`click.command`, plus -v and the fields' flags, which the function receives as `flags`.
 
@@ -126,14 +132,12 @@ def connection_command(
         @functools.wraps(function)
         def run(**values: Any) -> Any:
             given = {field.name: _pop_value(field, values) for field in fields}
-            flags = Flags(
-                {name: value for name, value in given.items() if value is not None},
-                values.pop("ask_secret", False),
-            )
+            flags = Flags(without_none(given), values.pop("ask_secret", False))
             return function(flags=flags, **values)
 
-        command = click.command(name, cls=_GroupedCommand)(verbose_option(run))
-        command.params.extend(option for field in fields for option in _field_options(field))
+        command = click.command(cls=_GroupedCommand)(verbose_option(run))
+        command.groups = {one: field.group for field in fields for one in _field_options(field)}
+        command.params.extend(command.groups)
         return command
 
     return decorate
@@ -155,25 +159,25 @@ def read_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """Adds a read's flags. The function receives `arguments`, for `read(**arguments)`."""
 
     @functools.wraps(function)
-    def run(
-        limit: int | None,
-        for_each: str | None,
-        dtypes: Sequence[str],
-        explode: Sequence[str],
-        **values: Any,
-    ) -> Any:
+    def run(for_each: str | None, **values: Any) -> Any:
         arguments = {
-            "limit": limit,
-            "dtypes": parse_dtype_flags(dtypes),
-            "for_each": None if for_each is None else _read_parents(for_each),
-            "explode": list(explode) or None,
+            "limit": values.pop("limit"),
+            "dtypes": parse_dtype_flags(values.pop("dtypes")),
+            "explode": list(values.pop("explode")) or None,
         }
-        given = {name: value for name, value in arguments.items() if value is not None}
-        return function(arguments=given, **values)
+        if for_each is not None:
+            from rest_connector.files.read import parents_from_file
+
+            arguments["for_each"] = parents_from_file(for_each)
+        return function(arguments=without_none(arguments), **values)
 
     for option in reversed(_READ_OPTIONS):
         option(run)
     return run
+
+
+def without_none(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def parse_dtype_flags(texts: Sequence[str]) -> dict[str, str] | None:
@@ -193,9 +197,7 @@ def connection_from(url: str, flags: Flags, **defaults: Any) -> Connection:
     """
     if is_url(url):
         return Connection(**fields_from(url, flags, **defaults))
-    changes = dict(flags.fields)
-    if flags.ask_secret:
-        changes["secret"] = ask_for("secret", changes)
+    changes = {**flags.fields, **flags.asked(flags.fields)}
     if joined := changes.keys() & {"query_params", "headers"}:
         from rest_connector import saved
 
@@ -206,20 +208,14 @@ def connection_from(url: str, flags: Flags, **defaults: Any) -> Connection:
 
 
 def fields_from(url: str, flags: Flags, **defaults: Any) -> dict[str, Any]:
-    """The fields of a full URL and the flags, not yet validated.
-
-    On a terminal, it asks for a secret that the authentication lacks.
-    """
+    """The fields of a full URL and the flags, not yet validated. It may ask for secrets."""
     own = split_url(url)
     if "resource_path" in flags.fields:
         # The flag is relative to the whole URL, as the field is to base_url.
         own["base_url"] += own.pop("resource_path", "")
     if flags.fields.get("auth", "basic").strip().lower() == "basic":
         own |= _basic_auth_in(own["base_url"], flags)
-    fields = merge_fields(defaults | own, flags.fields)
-    if flags.ask_secret:
-        fields["secret"] = ask_for("secret", fields)
-    return fields | ask_for_missing(fields)
+    return flags.complete(defaults | own)
 
 
 def is_url(url: str) -> bool:
@@ -242,7 +238,7 @@ def _basic_auth_in(base_url: str, flags: Flags) -> dict[str, str]:
     return fields
 
 
-def _field_options(field: Field) -> list[click.Option]:
+def _field_options(field: Field) -> list[Option]:
     flag, kind = flag_of(field.name), field.kind
     text = _HELP.get(field.name, field.help)
     if kind.choices:
@@ -250,22 +246,16 @@ def _field_options(field: Field) -> list[click.Option]:
     default = field.unset if field.plain_default is None else field.plain_default
     if default not in ("", "required"):
         text += f"  [default: {str(default).lower() if kind.name == 'flag' else default}]"
-    option = functools.partial(_FieldOption, group=field.group)
     if kind.name == "flag":
-        return [option([f"{flag}/--no-{flag[2:]}", field.name], default=None, help=text)]
-    options: list[click.Option] = [
-        option(
-            [*_SHORT_FORMS.get(field.name, []), flag, field.name],
-            metavar=_METAVARS.get(kind.name, "TEXT"),
-            multiple=kind.name in _REPEATED,
-            help=text,
-        )
-    ]
+        return [Option([f"{flag}/--no-{flag[2:]}", field.name], default=None, help=text)]
+    names = [*_SHORT_FORMS.get(field.name, []), flag, field.name]
+    metavar = _METAVARS.get(kind.name, "TEXT")
+    options = [Option(names, metavar=metavar, multiple=kind.name in _REPEATED, help=text)]
     for source in _INDIRECT.get(field.name, ()):
         holder = "environment variable" if source == "env" else "file"
-        options.append(option([f"{flag}-{source}"], help=f"The {holder} that holds {flag}."))
+        options.append(Option([f"{flag}-{source}"], help=f"The {holder} that holds {flag}."))
     if field.name == "secret":
-        options.append(option(["--ask-secret"], is_flag=True, help="Ask for the secret, hidden."))
+        options.append(Option(["--ask-secret"], is_flag=True, help="Ask for the secret, hidden."))
     return options
 
 
@@ -282,24 +272,12 @@ def _pop_value(field: Field, values: dict[str, Any]) -> Any:
         flag = f"{flag_of(field.name)}-{source}"
         if value is not None:
             raise ConfigError(f"{flag} can't be given beside another source of the same value.")
-        if source == "env":
-            value = _read_variable(where, flag)
-        else:
+        if source == "file":
             value = read_text(where, called=f"The file that {flag} names" if field.secret else None)
+        elif not (value := os.environ.get(where)):
+            # The name isn't quoted: `--password-env $PASSWORD` is an easy mistake.
+            raise ConfigError(f"The environment variable that {flag} names is empty or isn't set.")
     return value
-
-
-def _read_variable(variable: str, flag: str) -> str:
-    # The name isn't quoted: `--password-env $PASSWORD` is an easy mistake.
-    if not os.environ.get(variable):
-        raise ConfigError(f"The environment variable that {flag} names is empty or isn't set.")
-    return os.environ[variable]
-
-
-def _read_parents(path: str) -> Any:
-    from rest_connector.files.read import parents_from_file
-
-    return parents_from_file(path)
 
 
 def ask_for(name: str, fields: Mapping[str, Any]) -> str:
@@ -308,15 +286,13 @@ def ask_for(name: str, fields: Mapping[str, Any]) -> str:
         if line := sys.stdin.readline().strip():
             return line
         raise ConfigError("--ask-secret needs a terminal, or the secret on standard input.")
-    label = (
-        _SECRET_LABELS.get(_auth_mode(fields), "Secret")
-        if name == "secret"
-        else name.replace("_", " ")
-    )
+    if name == "secret":
+        return _prompt(_SECRET_LABELS.get(_auth_mode(fields), "Secret"))
+    label = name.replace("_", " ")
     return _prompt(label[0].upper() + label[1:])
 
 
-def ask_for_missing(fields: Mapping[str, Any]) -> dict[str, str]:
+def _ask_for_missing(fields: Mapping[str, Any]) -> dict[str, str]:
     """Asks for the secrets that are missing, on a terminal, and only if all else is valid."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return {}
@@ -325,9 +301,7 @@ def ask_for_missing(fields: Mapping[str, Any]) -> dict[str, str]:
         validate(fields)
     except ConfigError as error:
         missing = list(error.problems)
-    if any(
-        name in fields or name not in ("secret", "password", "refresh_token") for name in missing
-    ):
+    if set(missing) - ({"secret", "password", "refresh_token"} - fields.keys()):
         return {}
     if _auth_mode(fields) == "basic" and not fields.keys() & set(SECRET_SOURCES):
         # Some APIs take a key as the user's name, with no password.

@@ -7,11 +7,10 @@ import click
 
 from rest_connector.cli.options import Flags, connection_command, connection_from, read_options
 from rest_connector.cli.output import MOST_ROWS, note, show_frame, showing_progress
-from rest_connector.connection import Connection
 from rest_connector.messages import counted
 
 
-@connection_command("read")
+@connection_command()
 @click.argument("url")
 @click.option(
     "-o", "--output", metavar="FILE", help="Write a .csv, .jsonl, .parquet or .xlsx file."
@@ -34,29 +33,18 @@ def read(
     rest-connector read https://api.example.com/orders
     rest-connector read https://api.example.com/orders -p status=paid -o paid.parquet
     """
+    to_file = output not in (None, "-", "/dev/stdout")
     with connection_from(url, flags) as connection:
-        if output not in (None, "-", "/dev/stdout"):
-            _write_file(connection, output, format, arguments)
-        elif not sys.stdout.isatty():
+        if to_file or not sys.stdout.isatty():
+            target: Any = output if to_file else sys.stdout.buffer
             with showing_progress("Reading") as progress:
-                connection.read_to(sys.stdout.buffer, format=format, progress=progress, **arguments)
+                report = connection.read_to(target, format=format, progress=progress, **arguments)
+            if to_file and sys.stderr.isatty():
+                note(f"Wrote {counted(report['rows'], 'row')} to {output}")
         elif output or format:
             # No progress here: its line would be drawn over the rows.
             connection.read_to(sys.stdout.buffer, format=format, **arguments)
         else:
-            _show_table(connection, arguments)
-
-
-def _write_file(
-    connection: Connection, path: str, format: str | None, arguments: dict[str, Any]
-) -> None:
-    with showing_progress("Reading") as progress:
-        report = connection.read_to(path, format=format, progress=progress, **arguments)
-    if sys.stderr.isatty():
-        note(f"Wrote {counted(report['rows'], 'row')} to {path}")
-
-
-def _show_table(connection: Connection, arguments: dict[str, Any]) -> None:
-    with showing_progress("Reading") as progress:
-        frame = connection.read(progress=progress, **arguments)
-    show_frame(frame, most_rows=arguments.get("limit", MOST_ROWS))
+            with showing_progress("Reading") as progress:
+                frame = connection.read(progress=progress, **arguments)
+            show_frame(frame, most_rows=arguments.get("limit", MOST_ROWS))

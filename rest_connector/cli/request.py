@@ -18,6 +18,7 @@ from rest_connector.cli.options import (
     connection_command,
     connection_from,
     is_url,
+    without_none,
 )
 from rest_connector.cli.output import note, printable_lines, showing_progress
 from rest_connector.config import FIELDS
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 _ABSENT = object()
 
 
-@connection_command("request", without=[*ROW_FIELDS, "method", "body"])
+@connection_command(without=[*ROW_FIELDS, "method", "body"])
 @click.argument("url")
 @click.argument("path", required=False)
 @click.option("-X", "--method", "verb", metavar="WORD", help="Any method. With a body, POST.")
@@ -69,25 +70,22 @@ def request(
 ) -> None:
     """Sends one request to URL and prints the response's body.
 
-    PATH takes the file of a saved connection's resource_path.
+    PATH takes the place of a saved connection's resource_path.
     """
     body = _build_body(text, file, parts, uploads)
     body_type = body_type or ("multipart" if parts or uploads else None)
     own: dict[str, Any] = {}
-    if is_url(url):
+    if full_url := is_url(url):
         verb = verb or ("GET" if body is None else "POST")
         if verb.strip().upper() in FIELDS["method"].kind.choices:
             own["method"] = verb
-        if path is not None:
-            own["resource_path"], path = path, None
-    if "secret" in names_in(text):
-        # Only a connection's own body has its placeholders filled.
-        if path is not None:
-            own["resource_path"], path = path, None
+    # Only a connection's own body has its placeholders filled.
+    if has_secret := "secret" in names_in(text):
         own |= {"body": text, "method": verb, "request_format": body_type}
         body = None
-    given = {name: value for name, value in own.items() if value is not None}
-    flags = dataclasses.replace(flags, fields={**flags.fields, **given})
+    if full_url or has_secret:
+        own["resource_path"], path = path, None
+    flags = dataclasses.replace(flags, fields={**flags.fields, **without_none(own)})
     with connection_from(url, flags) as connection:
         response = connection.request(verb, path, body=body, body_type=body_type, **conditions)
     if include or (verb or "").upper() == "HEAD":
@@ -149,7 +147,7 @@ def _print_text(text: str) -> None:
     click.echo(printable_lines(text.expandtabs()) if sys.stdout.isatty() else text, color=True)
 
 
-@connection_command("download", without=[*ROW_FIELDS, "response_encoding", "max_response_bytes"])
+@connection_command(without=[*ROW_FIELDS, "response_encoding", "max_response_bytes"])
 @click.argument("url")
 @click.argument("path", required=False)
 @click.option("-o", "--output", metavar="PATH", help="The same as PATH.")
@@ -166,9 +164,7 @@ def download(url: str, path: str | None, output: str | None, overwrite: bool, fl
     if path and output:
         raise ConfigError("Give PATH or --output, and not both.")
     if "-" in (path, output):
-        raise ConfigError(
-            "A download is a file.", hint="To print a response, use: rest-connector request"
-        )
+        raise ConfigError("A download is a file.", hint="To print it, use: rest-connector request")
     with connection_from(url, flags) as connection, showing_progress("Downloading") as progress:
         saved = connection.download(path or output or ".", overwrite=overwrite, progress=progress)
     click.echo(printable(str(saved)))

@@ -5,9 +5,11 @@ import functools
 import importlib.util
 import os
 import tempfile
+import textwrap
 import threading
+import time
 import webbrowser
-from collections.abc import Iterator
+from unittest import mock
 
 import click
 from rich.syntax import Syntax
@@ -21,7 +23,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
 
 
-@click.command("ui")
+@click.command()
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -42,7 +44,7 @@ def ui(port: int, no_browser: bool) -> None:
             f"The page needs {listed(missing, 'and')}.",
             hint='Install the extra ui: pip install ".[ui]" in a clone.',
         )
-    from rest_connector.web import PageServer
+    from rest_connector.web.server import PageServer
 
     with PageServer(port) as server, contextlib.suppress(KeyboardInterrupt):
         click.echo(server.link)
@@ -53,39 +55,39 @@ def ui(port: int, no_browser: bool) -> None:
         server.wait()
 
 
-@click.command("demo")
+@click.command()
+@click.option("--serve", is_flag=True, help="Only print the API's URL, and serve until Ctrl-C.")
 @verbose_option
-def demo() -> None:
+def demo(serve: bool) -> None:
     """Starts a sample API on this machine, and shows code at work on it.
 
     It needs no network or account, and leaves nothing behind.
     """
+    with SampleApi() as api:
+        if not serve:
+            _run_steps(api.url)
+            return
+        with contextlib.suppress(KeyboardInterrupt):
+            click.echo(api.url)
+            while True:
+                time.sleep(3600)
+
+
+def _run_steps(url: str) -> None:
     out = console()
     with (
-        SampleApi() as api,
         tempfile.TemporaryDirectory(prefix="rest-connector-demo-") as folder,
         contextlib.chdir(folder),
-        _without_proxy(),
+        # A company's proxy can't reach this machine's loopback.
+        mock.patch.dict(os.environ, no_proxy="127.0.0.1"),
     ):
-        out.print(f'A sample API is running at url = "{api.url}"')
-        variables = {"url": api.url, "show": functools.partial(show_frame, most_rows=4)}
-        for number, step in enumerate(STEPS, 1):
-            out.print(Text(f"\n{number}. {step.title}\n", "bold cyan"))
-            code = Syntax("", "python", theme="ansi_dark").highlight(step.code)
-            for line in code.split():
+        out.print(f'A sample API is running at url = "{url}"')
+        variables = {"url": url, "show": functools.partial(show_frame, most_rows=4)}
+        for number, (title, source) in enumerate(STEPS.items(), 1):
+            code = textwrap.dedent(source).strip()
+            out.print(Text(f"\n{number}. {title}\n", "bold cyan"))
+            for line in Syntax("", "python", theme="ansi_dark").highlight(code).split():
                 out.print(Text("    ") + line if line else "")
             out.print()
-            exec(step.code, variables)
+            exec(code, variables)
     out.print("\nNow try an API of your own: rest-connector read URL")
-
-
-@contextlib.contextmanager
-def _without_proxy() -> Iterator[None]:
-    """A company's proxy can't reach this machine's loopback."""
-    before = os.environ.get("no_proxy")
-    os.environ["no_proxy"] = "127.0.0.1"
-    try:
-        yield
-    finally:
-        del os.environ["no_proxy"]
-        os.environ.update({} if before is None else {"no_proxy": before})

@@ -20,7 +20,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import counted, printable
 
 
-@connection_command("sync")
+@connection_command()
 @click.argument("urls", nargs=-1, required=True, metavar="URL TARGET")
 @click.option("-t", "--table", required=True, metavar="NAME", help="The table, or schema.table.")
 @click.option(
@@ -72,10 +72,7 @@ def sync(
         raise ConfigError("A sync takes a URL, and then a target such as sqlite:///file.db.")
     # A number is converted, so that a JSON body doesn't get it in quotes.
     watermark = Decimal(start) if start and re.fullmatch(r"0|[1-9]\d*(\.\d+)?", start) else start
-    with (
-        connection_from(urls[0], flags) as connection,
-        showing_progress("Reading") as progress,
-    ):
+    with connection_from(urls[0], flags) as connection, showing_progress("Reading") as progress:
         result = connection.sync(
             urls[1], table=table, start=watermark, progress=progress, **options, **arguments
         )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from rest_connector import saved
+from rest_connector.cli.errors import flag_style
 from rest_connector.cli.options import (
     Flags,
     connection_command,
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
 
-@connection_command("test")
+@connection_command()
 @click.argument("url")
 @click.option(
     "--mode",
@@ -72,24 +73,31 @@ def test(
             if in_json:
                 click.echo(json.dumps(report.to_dict(), indent=2))
             else:
-                _show_report(report)
+                _show_report(report.to_dict(style=flag_style(click.get_current_context())))
                 if report.suggested:
-                    _show_code(_suggested_code(url, fields, report, is_saved=name is not None))
+                    _show_code(url, fields, report.suggested, is_saved=name is not None)
                 click.echo()
             if name is not None:
-                report = _save_if_passing(name, report, connection, fixed, run_test)
+                # Only a connection that passes is saved.
+                tested = fixed if report.suggested else connection
+                report = run_test(fixed) if report.suggested else report
+                if report.ok:
+                    tested.save(name)
+                    note(f"Saved {name} in {saved.show(name).file}. It passes the test.")
+                else:
+                    note(f"{name} wasn't saved, since it doesn't pass the test.")
     if failed := [check.name for check in report.checks if check.status == "failed"]:
         raise RestConnectorError(f"The test failed at {listed(failed, 'and')}.")
     if not in_json:
         click.echo(verdict(report.to_dict()))
 
 
-def _show_report(report: TestReport) -> None:
+def _show_report(data: Mapping[str, Any]) -> None:
     from rich.text import Text
 
     from rest_connector.diagnose.report import check_lines, preview_lines
 
-    out, data = console(), report.to_dict()
+    out = console()
     for check in data["checks"]:
         text = Text("\n".join(check_lines(check)))
         end = len(text) if check["status"] == "skipped" else len(check["status"])
@@ -99,44 +107,22 @@ def _show_report(report: TestReport) -> None:
         out.print(Text("\n".join(["", *preview_lines(data["preview"])])))
 
 
-def _suggested_code(
-    url: str, fields: Mapping[str, Any] | None, report: TestReport, *, is_saved: bool
-) -> dict[str, str]:
-    """Code to paste, by title. `fields` is None for a saved connection."""
+def _show_code(
+    url: str, fields: Mapping[str, Any] | None, suggested: Mapping[str, Any], *, is_saved: bool
+) -> None:
+    """Prints code to paste. `fields` is None for a saved connection."""
+
+    def show(title: str, code: str) -> None:
+        console().print(f"\n{title}\n", style="bold")
+        console().print(printable_lines(code))
+
     if fields is not None:
-        fields = validate(fields).replace(**report.suggested).plain()
-        return {
-            "Suggested, in Python:": snippets.python_snippet(fields).rstrip(),
-            "On the command line:": snippets.command_line(fields),
-        }
+        fields = validate(fields).replace(**suggested).plain()
+        show("Suggested, in Python:", snippets.python_snippet(fields).rstrip())
+        show("On the command line:", snippets.command_line(fields))
+        return
     # Only the changes: the other fields hold what came from the keyring.
-    changes = "".join(f"    {field}={value!r},\n" for field, value in report.suggested.items())
-    pasted = {"Suggested, in Python:": f"Connection.load({url!r}).replace(\n{changes})"}
+    changes = "".join(f"    {field}={value!r},\n" for field, value in suggested.items())
+    show("Suggested, in Python:", f"Connection.load({url!r}).replace(\n{changes})")
     if not is_saved:
-        pasted["To keep them:"] = shlex.join(["rest-connector", "test", url, "--save", url])
-    return pasted
-
-
-def _show_code(code_by_title: dict[str, str]) -> None:
-    out = console()
-    for title, code in code_by_title.items():
-        out.print(f"\n{title}\n", style="bold")
-        out.print(printable_lines(code))
-
-
-def _save_if_passing(
-    name: str,
-    report: TestReport,
-    given: Connection,
-    fixed: Connection,
-    run_test: Callable[[Connection], TestReport],
-) -> TestReport:
-    """Saves only a connection that passes, and gives its report."""
-    if report.suggested:
-        report, given = run_test(fixed), fixed
-    if report.ok:
-        given.save(name)
-        note(f"Saved {name} in {saved.show(name).file}. It passes the test.")
-    else:
-        note(f"{name} wasn't saved, since it doesn't pass the test.")
-    return report
+        show("To keep them:", shlex.join(["rest-connector", "test", url, "--save", url]))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _MOST_FAILURES_SHOWN = 10
 
 
-@connection_command("write", without=[field.name for field in dataclasses.fields(PagingFields)])
+@connection_command(without=[field.name for field in dataclasses.fields(PagingFields)])
 @click.argument("file")
 @click.argument("url")
 @click.option("--dry-run", is_flag=True, help="Print the requests, and send nothing.")
@@ -72,14 +72,8 @@ def write(
     from rest_connector.files.read import PARSING_FIELDS, read_rows
     from rest_connector.write import failed_rows
 
-    failed_rows.check_distinct(
-        {
-            "FILE": file,
-            "--journal": arguments["journal"],
-            "--failed": failed,
-            "--outcomes": outcomes,
-        }
-    )
+    written = {"--journal": arguments["journal"], "--failed": failed, "--outcomes": outcomes}
+    failed_rows.check_distinct({"FILE": file, **written})
     parsing = {name: value for name, value in flags.fields.items() if name in PARSING_FIELDS}
     fields = {name: value for name, value in flags.fields.items() if name not in parsing}
     fields |= {"csv_delimiter": send_delimiter} if send_delimiter else {}

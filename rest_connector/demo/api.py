@@ -65,11 +65,12 @@ class SampleApi:
     def __init__(self) -> None:
         self.orders = routes.Collection(data.orders(), routes.order_problem)
         self.customers = routes.Collection([], routes.customer_problem)
-        self._routes = self._read_routes() | self._authenticated_routes() | self._write_routes()
+        self._routes = self._route_table()
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
-        self._server = _Server(self)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.api = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
@@ -91,9 +92,9 @@ class SampleApi:
     def _orders(self, request: Request) -> Response:
         return routes.orders(request, self.orders.all())
 
-    def _read_routes(self) -> dict[str, Route]:
+    def _route_table(self) -> dict[str, Route]:
         order, customer = self.orders.records.get, self.customers.records.get
-        return {
+        table: dict[str, Route] = {
             "GET /orders": self._orders,
             "GET /orders/([^/]+)": lambda request, id: routes.one(order(id)),
             "GET /orders/([^/]+)/lines": lambda request, id: routes.one(order(id), "lines"),
@@ -109,22 +110,12 @@ class SampleApi:
             "GET /products/by-cursor": lambda request: routes.by_cursor(request, data.products()),
             "GET /products/by-keyset": routes.by_keyset,
             "POST /products/search": routes.search,
-        }
-
-    def _authenticated_routes(self) -> dict[str, Route]:
-        def invoices(request: Request) -> Response:
-            return routes.by_cursor(request, data.invoices())
-
-        return {
-            "GET /invoices": _require(invoices, "Authorization", f"Bearer {SECRET}"),
+            "GET /invoices": _require(routes.invoices, "Authorization", f"Bearer {SECRET}"),
             "GET /basic/orders": _require(self._orders, "Authorization", _BASIC),
             "GET /key/orders": _require(self._orders, "X-API-Key", SECRET),
             "GET /oauth/orders": _require(self._orders, "Authorization", f"Bearer {_ACCESS_TOKEN}"),
             "POST /oauth/token": _issue_token,
         }
-
-    def _write_routes(self) -> dict[str, Route]:
-        table: dict[str, Route] = {}
         for name, collection in {"orders": self.orders, "customers": self.customers}.items():
             table[f"POST /{name}(?:/batch)?"] = collection.post
             table[f"PUT /{name}/([^/]+)"] = collection.put
@@ -159,10 +150,7 @@ def _issue_token(request: Request) -> Response:
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 64
-
-    def __init__(self, api: SampleApi) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.api = api
+    api: SampleApi
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -177,10 +165,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _respond(self) -> None:
         path, _, query = self.path.partition("?")
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
-        request = Request(self.server.api.url, path, dict(parse_qsl(query)), self.headers, body)
-        response = self.server.api.respond(
-            "GET" if self.command == "HEAD" else self.command, request
-        )
+        api, method = self.server.api, "GET" if self.command == "HEAD" else self.command
+        request = Request(api.url, path, dict(parse_qsl(query)), self.headers, body)
+        response = api.respond(method, request)
         payload = response.payload()
         self.send_response(response.status)
         usual = {"Content-Type": response.content_type, "Content-Length": str(len(payload))}

@@ -63,7 +63,7 @@ def _page_size(request: Request, name: str) -> int:
 
 
 def _page(request: Request, records: Sequence[Record]) -> tuple[Sequence[Record], str | None]:
-    """The numbered page that was request for, and the URL of the next one."""
+    """The numbered page that was asked for, and the URL of the next one."""
     page, size = max(request.number("page", 1), 1), _page_size(request, "per_page")
     next_url = request.link(page=page + 1) if page * size < len(records) else None
     return records[(page - 1) * size : page * size], next_url
@@ -108,6 +108,10 @@ def by_cursor(request: Request, records: Sequence[Record]) -> Response:
     return Response({"data": rows, "has_more": cursor is not None, "next_cursor": cursor})
 
 
+def invoices(request: Request) -> Response:
+    return by_cursor(request, data.invoices())
+
+
 def search(request: Request) -> Response:
     query = request.json()
     found = [p for p in data.products() if query.get("query", "").lower() in p["name"].lower()]
@@ -144,9 +148,8 @@ def products_csv(request: Request) -> Response:
 
 
 def events_jsonl(request: Request) -> Response:
-    return Response(
-        "".join(f"{json.dumps(e)}\n" for e in data.events()), 200, "application/x-ndjson"
-    )
+    lines = "".join(f"{json.dumps(event)}\n" for event in data.events())
+    return Response(lines, 200, "application/x-ndjson")
 
 
 def price_list(request: Request) -> Response:

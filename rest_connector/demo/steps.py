@@ -4,47 +4,23 @@ Steps share their variables, and run in an empty temporary folder. They start wi
 (the sample API's URL) and `show`, which prints a DataFrame.
 """
 
-import textwrap
-from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class Step:
-    title: str
-    source: str
-
-    @property
-    def code(self) -> str:
-        return textwrap.dedent(self.source).strip()
-
-
-STEPS = [
-    Step(
-        "Nested JSON in five pages: the records and the paging are found",
-        """
+# The code of each step, by its title.
+STEPS = {
+    "Nested JSON in five pages: the records and the paging are found": """
         from rest_connector import Connection
 
         orders = Connection(base_url=url, resource_path="/orders")
         show(orders.read())
-        """,
-    ),
-    Step(
-        "A row for each item of a list",
-        """
+    """,
+    "A row for each item of a list": """
         lines = orders.read(params={"status": "paid"}, explode="lines")
         show(lines[["id", "customer.zip", "lines.sku", "lines.quantity"]])
-        """,
-    ),
-    Step(
-        "Paged XML: attributes become columns, and leading zeros stay",
-        """
+    """,
+    "Paged XML: attributes become columns, and leading zeros stay": """
         catalog = Connection(base_url=url, resource_path="/catalog.xml")
         show(catalog.read())
-        """,
-    ),
-    Step(
-        "A read is complete, or it says what is missing",
-        """
+    """,
+    "A read is complete, or it says what is missing": """
         from rest_connector import IncompleteReadError
 
         invoices = Connection(base_url=url, resource_path="/invoices",
@@ -53,28 +29,19 @@ STEPS = [
             invoices.read()
         except IncompleteReadError as error:
             print(error)
-        """,
-    ),
-    Step(
-        "With those settings, every page comes",
-        """
+    """,
+    "With those settings, every page comes": """
         paged = invoices.replace(pagination="cursor", cursor_path="next_cursor",
                                  cursor_param="cursor")
         show(paged.read())
-        """,
-    ),
-    Step(
-        "A test finds the fault, and the settings that fix it",
-        """
+    """,
+    "A test finds the fault, and the settings that fix it": """
         products = Connection(base_url=url, resource_path="/products/by-offset")
         report = products.test()
         print(report)
         print(len(products.replace(**report.suggested).read()), "products")
-        """,
-    ),
-    Step(
-        "Writing a batch: a row that fails inside a 200 response is found",
-        """
+    """,
+    "Writing a batch: a row that fails inside a 200 response is found": """
         import pandas as pd
 
         customers = Connection(base_url=url, resource_path="/customers",
@@ -84,14 +51,10 @@ STEPS = [
         print(result)
         show(result.outcomes[["outcome", "response.id", "response.error"]])
         print(customers.write(result.failed_rows.assign(name="Bo")))
-        """,
-    ),
-    Step(
-        "A sync into SQLite: the second run asks only for what has changed",
-        """
+    """,
+    "A sync into SQLite: the second run asks only for what has changed": """
         for run in (1, 2):
             print(orders.sync("sqlite:///shop.db", table="orders", primary_key="id",
                               incremental_field="updated_at", incremental_param="updated_since"))
-        """,
-    ),
-]
+    """,
+}

@@ -11,6 +11,7 @@ from flask import Flask, Response, abort, request, send_from_directory
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from rest_connector import saved
+from rest_connector.config import FIELDS, GROUPS
 from rest_connector.errors import RestConnectorError
 from rest_connector.files.read import PARSING_FIELDS
 from rest_connector.saved.keyring_store import has_keyring
@@ -21,7 +22,6 @@ from rest_connector.web.editor import Editor
 
 log = logging.getLogger(__name__)
 
-
 Payload = TypeVar("Payload")
 Json = dict[str, Any]
 
@@ -30,6 +30,7 @@ _ASSETS = Path(__file__).parent / "static"
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 # Room for the rows in base64, and for the fields.
 _LARGEST_REQUEST = 2 * payloads.MOST_ROW_BYTES
+# The browser is to load nothing from elsewhere.
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
@@ -60,11 +61,9 @@ def create_app(port: int, token: str, downloads: Downloads) -> Flask:
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.add_url_rule("/", "asset", _asset)
     app.add_url_rule("/static/<name>", "asset", _asset)
-    guard(app, port, token, public="asset")
-    _add_editor_routes(app)
-    _add_connection_routes(app)
-    _add_download_routes(app, downloads)
+    _guard(app, port, token)
     app.register_error_handler(Exception, _error_response)
+    _add_routes(app, downloads)
     return app
 
 
@@ -72,10 +71,12 @@ def _asset(name: str = "index.html") -> Response:
     return send_from_directory(_ASSETS, name, mimetype=_TYPES.get(Path(name).suffix))
 
 
-def _add_editor_routes(app: Flask) -> None:
+def _add_routes(app: Flask, downloads: Downloads) -> None:
     @app.get("/api/fields")
     def fields() -> Json:
-        return form.declaration() | {
+        return {
+            "groups": list(GROUPS),
+            "fields": list(map(form.describe_field, FIELDS.values())),
             "file": str(files()[0].path),  # Where a new connection would be saved.
             "keyring": has_keyring(),
             "most_row_bytes": payloads.MOST_ROW_BYTES,
@@ -102,8 +103,6 @@ def _add_editor_routes(app: Flask) -> None:
     def snippets() -> Json:
         return editor.to_code(Editor(_payload(payloads.Form)))
 
-
-def _add_connection_routes(app: Flask) -> None:
     @app.get("/api/connections")
     def listing() -> Json:
         return {"connections": saved.summaries()}
@@ -125,8 +124,6 @@ def _add_connection_routes(app: Flask) -> None:
     def remove(name: str) -> Json:
         return {"file": str(saved.remove(name))}
 
-
-def _add_download_routes(app: Flask, downloads: Downloads) -> None:
     @app.post("/api/downloads")
     def start() -> Json:
         call = _payload(payloads.Download)
@@ -178,8 +175,8 @@ def _error_response(error: Exception) -> tuple[Json, int]:
     return {"error": f"Something unexpected went wrong ({kind}). The terminal shows where."}, 500
 
 
-def guard(app: Flask, port: int, token: str, *, public: str) -> None:
-    """Everything but the endpoint `public` needs the token, unknown URLs too."""
+def _guard(app: Flask, port: int, token: str) -> None:
+    """Lets only the user's own tab in. All but the assets needs the token, unknown URLs too."""
     hosts = {name if port == 80 else f"{name}:{port}" for name in ("127.0.0.1", "localhost")}
     expected = f"Bearer {token}".encode()
 
@@ -192,7 +189,7 @@ def guard(app: Flask, port: int, token: str, *, public: str) -> None:
         if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             abort(403, "Another site may not call this page.")
         given = request.headers.get("Authorization", "").encode()
-        if request.endpoint != public and not hmac.compare_digest(given, expected):
+        if request.endpoint != "asset" and not hmac.compare_digest(given, expected):
             abort(401, "This call needs the token. Open the link that rest-connector ui printed.")
 
     @app.after_request

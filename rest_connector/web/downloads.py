@@ -20,10 +20,6 @@ from rest_connector.web.form import describe_error
 _ABANDONED_AFTER_SECONDS = 600
 
 
-class _Cancelled(Exception):
-    pass
-
-
 class Download:
     """The file has no name on disk, so nothing is left however the process ends."""
 
@@ -66,13 +62,9 @@ class Download:
             self._state = {"state": "done", "rows": rows, "warnings": self._log.warnings}
         except RestConnectorError as error:
             self._state = {"state": "failed"} | describe_error(error)
-        except _Cancelled:
-            self._state = {"state": "failed", "error": "The read was stopped: no page waited."}
         except Exception as error:  # Else the page would wait for ever.
-            self._state = {
-                "state": "failed",
-                "error": f"The read failed ({type(error).__name__}).",
-            }
+            kind = type(error).__name__
+            self._state = {"state": "failed", "error": f"The read failed ({kind})."}
 
     def _read(self, editor: Editor) -> int:
         with contextlib.ExitStack() as cleanup:
@@ -92,7 +84,7 @@ class Download:
 
     def _on_progress(self, progress: Progress) -> None:
         if self.cancelled:
-            raise _Cancelled
+            raise RestConnectorError("The read was stopped: no page waited.")
         self._state = {"state": "running", "rows": progress.done, "total": progress.total}
 
 

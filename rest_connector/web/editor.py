@@ -23,14 +23,14 @@ from rest_connector.diagnose import is_read
 from rest_connector.diagnose.report import masked_preview, plain_preview, verdict
 from rest_connector.errors import ConfigError, ParseError, RestConnectorError
 from rest_connector.exact_json import encode
-from rest_connector.files.read import FileRows, parents_from_file, read_rows
+from rest_connector.files.read import parents_from_file, read_rows
 from rest_connector.http import rate_limit
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.saved.draft import Draft
 from rest_connector.secrets.redact import Redactor
 from rest_connector.templates import names_in
 from rest_connector.web import payloads
-from rest_connector.web.form import from_form, to_form
+from rest_connector.web.form import as_label, from_form, to_form
 
 _LOG = logging.getLogger("rest_connector")
 _SUFFIX = re.compile(r"\.[a-z]{1,8}(\.gz)?\Z", re.I | re.A)
@@ -70,11 +70,16 @@ class Editor:
 
     def rows(self, connection: Connection, *, to_write: bool = False) -> Any:
         """The rows to write or, if the connection reads, those that fill its placeholders."""
-        if self._rows is None:
+        if (rows := self._rows) is None:
             return None
-        if self.reads and not to_write:
-            return read_parents(self._rows)
-        return read_rows_to_write(self._rows, connection)
+        fills_placeholders = self.reads and not to_write
+        with _as_file(rows) as path:
+            if fills_placeholders:
+                return parents_from_file(path, name=rows.name)
+            parsing, dtypes = from_form(rows.parsing), dict(rows.dtypes)
+            return read_rows(
+                path, connection, parsing, sheet=rows.sheet, dtypes=dtypes, name=rows.name
+            )
 
 
 class WarningLog(logging.Handler):
@@ -106,22 +111,9 @@ class WarningLog(logging.Handler):
         _LOG.removeHandler(self)
 
 
-def read_rows_to_write(rows: payloads.Rows, connection: Connection) -> FileRows:
-    """As the FILE of `write`."""
-    with _as_file(rows) as path:
-        parsing = from_form(rows.parsing)
-        return read_rows(path, connection, parsing, sheet=rows.sheet, dtypes=dict(rows.dtypes))
-
-
-def read_parents(rows: payloads.Rows) -> FileRows | list[str]:
-    """As the FILE of `read --for-each`."""
-    with _as_file(rows) as path:
-        return parents_from_file(path)
-
-
 @contextlib.contextmanager
 def _as_file(rows: payloads.Rows) -> Iterator[Path]:
-    """A temporary file with the right suffix, so that broken JSON is never read as CSV."""
+    """A file, as the command line reads. By its suffix, broken JSON is never read as CSV."""
     if len(rows.content) > payloads.MOST_ROW_BYTES:
         raise ConfigError(payloads.TOO_MANY_ROWS)
     named = _SUFFIX.search(rows.name)
@@ -134,7 +126,6 @@ def _as_file(rows: payloads.Rows) -> Iterator[Path]:
         try:
             yield path
         except (ConfigError, ParseError) as error:
-            error.redact(lambda text: text.replace(str(path), rows.name))  # A temporary path.
             # These are about the file, and the page would apply them to the connection's fields.
             error.suggested = {}
             if isinstance(error, ConfigError):
@@ -151,7 +142,7 @@ def import_curl(line: str) -> dict[str, Any]:
 def run_test(editor: Editor) -> dict[str, Any]:
     with editor.connection() as connection:
         report = connection.test(mode=editor.mode, rows=editor.rows(connection))
-    data, mask = report.to_dict(), editor.redactor.text
+    data, mask = report.to_dict(style=as_label), editor.redactor.text
     for check in data["checks"]:
         check.update(detail=mask(check["detail"]), hint=mask(check["hint"]))
     if response := data["response"]:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from rest_connector.config import FIELDS, GROUPS, Field
+from rest_connector.config import FIELDS, Field
 from rest_connector.config.fields import PAIR_FIELDS
 from rest_connector.config.secret_fields import as_json, from_json
 from rest_connector.errors import ConfigError, RestConnectorError, as_keyword
@@ -24,10 +24,6 @@ _LABELS = {
 }
 
 
-def declaration() -> dict[str, Any]:
-    return {"groups": list(GROUPS), "fields": list(map(_declare, FIELDS.values()))}
-
-
 def to_form(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _control_value(name, value) for name, value in fields.items()}
 
@@ -45,10 +41,10 @@ def from_form(form: Mapping[str, Any]) -> dict[str, Any]:
 def describe_error(error: RestConnectorError) -> dict[str, Any]:
     problems = error.problems if isinstance(error, ConfigError) else {}
     suggested = to_form(error.suggested)
-    return {"error": error.message(_format_setting), "problems": problems, "suggested": suggested}
+    return {"error": error.message(as_label), "problems": problems, "suggested": suggested}
 
 
-def _format_setting(name: str, value: Any) -> str:
+def as_label(name: str, value: Any) -> str:
     """A setting by its label. One that the page has no control for stays a keyword."""
     if name not in FIELDS and name not in _LABELS:
         return as_keyword(name, value)
@@ -61,7 +57,7 @@ def _label(name: str) -> str:
     return _LABELS.get(name, text[0].upper() + text[1:])
 
 
-def _declare(field: Field) -> dict[str, Any]:
+def describe_field(field: Field) -> dict[str, Any]:
     return {
         "name": field.name,
         "label": _label(field.name),
@@ -89,15 +85,11 @@ def _control_value(name: str, value: Any) -> Any:
 
 def _field_value(name: str, value: Any) -> Any:
     if name in PAIR_FIELDS and isinstance(value, list):
-        return [_pair(row) for row in value] or None
+        # A row with no value is a bare name, as in ?pretty.
+        return [r[0] if isinstance(r, list) and r[1:] == [None] else r for r in value] or None
     if name == "body" and isinstance(value, dict) and value.keys() == {"json"}:
         with contextlib.suppress(ConfigError):
             if isinstance(data := from_json(str(value["json"])), dict | list):
                 return data
         return value["json"]
     return value
-
-
-def _pair(row: Any) -> Any:
-    """A row with no value is a bare name, as in ?pretty."""
-    return row[0] if isinstance(row, list) and row[1:] == [None] else row

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from rest_connector.demo.api import SampleApi
-from rest_connector.web import PageServer
+from rest_connector.web.server import PageServer
 from tests.browser.screen import Screen
 from tests.saved.conftest import home, no_keyring  # noqa: F401
 

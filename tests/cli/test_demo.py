@@ -1,4 +1,7 @@
 import os
+import signal
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -6,7 +9,7 @@ import pytest
 from rest_connector import AuthError, Connection
 from rest_connector.demo.api import SECRET, USER, SampleApi
 from rest_connector.demo.steps import STEPS
-from tests.cli.running import run
+from tests.cli.running import PROGRAM, run
 from tests.loopback import Answer
 
 BY_CURSOR = {"pagination": "cursor", "cursor_path": "next_cursor", "cursor_param": "cursor"}
@@ -24,13 +27,27 @@ def test_the_demo_prints_its_code_and_results_and_leaves_nothing(serve, tmp_path
     proxy = serve(Answer(status=403))
     result = run("demo", env={"http_proxy": proxy.url, "no_proxy": None, "NO_PROXY": None})
     assert (result.exit_code, result.stderr) == (0, "")
-    for step in STEPS:
-        assert textwrap.indent(step.code, "    ") in result.stdout
+    for source in STEPS.values():
+        assert textwrap.indent(textwrap.dedent(source).strip(), "    ") in result.stdout
     for words in ("250 rows", "120 rows", "130 rows", "00007919", "cursor_path", "120 products"):
         assert words in result.stdout
     for counts in ("2 accepted, 1 rejected, 0 unknown", "1 accepted, 0 rejected, 0 unknown"):
         assert counts in result.stdout
     assert (os.listdir(), proxy.calls) == ([], [])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_serve_prints_only_the_url_and_serves_until_it_is_stopped():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*PROGRAM, "demo", "--serve"], **pipes) as process:
+        try:
+            url = process.stdout.readline().strip()
+            assert len(Connection(base_url=url, resource_path="/orders").read()) == 250
+            process.send_signal(signal.SIGTERM)
+            assert process.communicate(timeout=30) == ("", "")
+        finally:
+            process.kill()
+    assert process.returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from rest_connector.web import PageServer
+from rest_connector.web.server import PageServer
 from tests.saved.conftest import home, no_keyring  # noqa: F401
 from tests.web.calling import Page
 

@@ -12,7 +12,7 @@ import requests
 from click.testing import CliRunner
 
 from rest_connector.cli.main import main
-from rest_connector.web import PageServer
+from rest_connector.web.server import PageServer
 
 LINK = re.compile(r"(http://127\.0\.0\.1:\d+)/#token=([\w-]+)")
 
