@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from rest_connector.cli.errors import reporting_errors
+from rest_connector.cli.output import reporting_errors
 from rest_connector.messages import nearest
 from rest_connector.version import VERSION
 
@@ -22,7 +22,7 @@ COMMANDS = {
     "demo": "See it work on a sample API, with no network or account.",
 }
 # The commands that aren't in a module of their own name.
-_MODULES = {"download": "request", "ui": "serve", "demo": "serve"}
+_MODULES = {"sync": "read", "download": "request", "ui": "serve", "demo": "serve"}
 
 
 class _Commands(click.Group):

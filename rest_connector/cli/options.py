@@ -18,8 +18,7 @@ from urllib.parse import unquote
 import click
 from click import Option
 
-from rest_connector.cli.errors import flag_of
-from rest_connector.cli.output import showing_log
+from rest_connector.cli.output import flag_of, showing_log
 from rest_connector.config import FIELDS, Field, validate
 from rest_connector.config.merge import merge_fields
 from rest_connector.config.validation import SECRET_SOURCES
@@ -45,26 +44,6 @@ _HELP = {
 }
 # Fields whose value may come from a variable or a file, as `secret` does by its own fields.
 _INDIRECT = {"body": ("file",), "password": ("env", "file"), "refresh_token": ("env", "file")}
-_READ_OPTIONS = [
-    click.option("-n", "--limit", type=click.IntRange(0), metavar="N", help="Stop after N rows."),
-    click.option(
-        "--for-each",
-        metavar="FILE",
-        help="Read once for each row of FILE, filling {{column}} in the path, parameters and "
-        "body. A .txt file has a URL or a value on each line.",
-    ),
-    click.option(
-        "--dtype",
-        "--dtypes",
-        "dtypes",
-        multiple=True,
-        metavar="COLUMN=TYPE",
-        help="Convert a column, as in created=datetime or zip=string. Repeat the flag for more.",
-    ),
-    click.option(
-        "--explode", multiple=True, metavar="COLUMN", help="Give a row for each item of this list."
-    ),
-]
 # A single request or a download has no rows, so it has no flags for these.
 ROW_FIELDS = [
     name
@@ -153,27 +132,6 @@ def verbose_option(function: Callable[..., Any]) -> Callable[..., Any]:
 
     option = click.option("-v", "--verbose", is_flag=True, help="Log each request and decision.")
     return option(run)
-
-
-def read_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds a read's flags. The function receives `arguments`, for `read(**arguments)`."""
-
-    @functools.wraps(function)
-    def run(for_each: str | None, **values: Any) -> Any:
-        arguments = {
-            "limit": values.pop("limit"),
-            "dtypes": parse_dtype_flags(values.pop("dtypes")),
-            "explode": list(values.pop("explode")) or None,
-        }
-        if for_each is not None:
-            from rest_connector.files.read import parents_from_file
-
-            arguments["for_each"] = parents_from_file(for_each)
-        return function(arguments=without_none(arguments), **values)
-
-    for option in reversed(_READ_OPTIONS):
-        option(run)
-    return run
 
 
 def without_none(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rest_connector import saved
-from rest_connector.cli.errors import flag_style
 from rest_connector.cli.options import (
     Flags,
     connection_command,
@@ -18,7 +17,7 @@ from rest_connector.cli.options import (
     fields_from,
     is_url,
 )
-from rest_connector.cli.output import console, note, printable_lines
+from rest_connector.cli.output import console, flag_style, note, printable_lines
 from rest_connector.config import snippets, validate
 from rest_connector.connection import Connection
 from rest_connector.errors import RestConnectorError

@@ -46,7 +46,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote
 
-from rest_connector.demo import data, routes
+from rest_connector.demo import routes
 from rest_connector.demo.routes import Request, Response, error_response
 
 USER = "demo"
@@ -63,7 +63,7 @@ class SampleApi:
     url: str
 
     def __init__(self) -> None:
-        self.orders = routes.Collection(data.orders(), routes.order_problem)
+        self.orders = routes.Collection(routes.orders(), routes.order_problem)
         self.customers = routes.Collection([], routes.customer_problem)
         self._routes = self._route_table()
         self._lock = threading.Lock()
@@ -90,7 +90,7 @@ class SampleApi:
         return error_response(404, "There is no such route.")
 
     def _orders(self, request: Request) -> Response:
-        return routes.orders(request, self.orders.all())
+        return routes.list_orders(request, self.orders.all())
 
     def _route_table(self) -> dict[str, Route]:
         order, customer = self.orders.records.get, self.customers.records.get
@@ -107,10 +107,10 @@ class SampleApi:
             "GET /products/by-link": routes.by_link_header,
             "GET /products/by-page": routes.by_page,
             "GET /products/by-offset": routes.by_offset,
-            "GET /products/by-cursor": lambda request: routes.by_cursor(request, data.products()),
+            "GET /products/by-cursor": lambda request: routes.by_cursor(request, routes.products()),
             "GET /products/by-keyset": routes.by_keyset,
             "POST /products/search": routes.search,
-            "GET /invoices": _require(routes.invoices, "Authorization", f"Bearer {SECRET}"),
+            "GET /invoices": _require(routes.list_invoices, "Authorization", f"Bearer {SECRET}"),
             "GET /basic/orders": _require(self._orders, "Authorization", _BASIC),
             "GET /key/orders": _require(self._orders, "X-API-Key", SECRET),
             "GET /oauth/orders": _require(self._orders, "Authorization", f"Bearer {_ACCESS_TOKEN}"),

@@ -1,6 +1,7 @@
-"""The sample API's routes. Each takes a `Request` and gives a `Response`."""
+"""The sample API's records, the same on every run, and the routes that serve them."""
 
 import csv
+import datetime
 import io
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,10 +12,67 @@ from typing import Any
 from urllib.parse import urlencode
 from xml.sax.saxutils import escape
 
-from rest_connector.demo import data
-from rest_connector.demo.data import Record
+Record = dict[str, Any]
 
+_CUSTOMERS = [
+    ("Harbour Foods", "Lisbon", "01100"),
+    ("Nordlys Verft", "Tromsø", "09008"),
+    ("Alpine Tools", "Zürich", "08001"),
+    ("Kiln & Clay", "Kraków", "31042"),
+    ("Delta Freight", "Boston", "02108"),
+    ("Café Aurora", "Montréal", "00418"),
+    ("Pampa Seeds", "Rosario", "02000"),
+]
+_PRODUCTS = [("Anvil", 12_950), ("Bolt", 35), ("Crate", 1_820), ("Drill", 8_999), ("Easel", 4_405)]
+_START = datetime.datetime(2025, 1, 1, tzinfo=datetime.UTC)
 PAGE_SIZE = 50
+
+
+def _timestamp(hours: int) -> str:
+    return f"{_START + datetime.timedelta(hours=hours):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def orders() -> list[Record]:
+    return [_order(number) for number in range(1, 251)]
+
+
+def _order(number: int) -> Record:
+    name, city, zip_code = _CUSTOMERS[number % len(_CUSTOMERS)]
+    items = [((number + n) % len(_PRODUCTS), 1 + (number + n) % 4) for n in range(1 + number % 3)]
+    return {
+        "id": number,
+        "status": ("open", "paid", "shipped")[number * 5 % 7 % 3],
+        "total": sum(_PRODUCTS[item][1] * quantity for item, quantity in items) / 100,
+        "customer": {"name": name, "city": city, "zip": zip_code},
+        "updated_at": _timestamp(number),
+        "lines": [{"sku": f"P-{item + 1:03}", "quantity": quantity} for item, quantity in items],
+    }
+
+
+def products() -> list[Record]:
+    return [
+        {
+            "id": number,
+            "sku": f"P-{number:03}",
+            "name": f"{_PRODUCTS[(number - 1) % 5][0]} {(number + 4) // 5}",
+            "price": (_PRODUCTS[(number - 1) % 5][1] + (number - 1) // 5 * 10) / 100,
+            "barcode": f"{number * 7919:08}",
+            "in_stock": number % 4 != 0,
+        }
+        for number in range(1, 121)
+    ]
+
+
+def invoices() -> list[Record]:
+    return [
+        {"id": f"in_{order['id']:04}", "order": order["id"], "amount": order["total"]}
+        for order in orders()[:130]
+    ]
+
+
+def events() -> list[Record]:
+    kinds = ("created", "packed", "sent")
+    return [{"id": n, "kind": kinds[n % 3], "at": _timestamp(n)} for n in range(1, 61)]
 
 
 @dataclass(frozen=True)
@@ -74,7 +132,7 @@ def linked(request: Request, records: Sequence[Record]) -> Response:
     return Response({"total": len(records), "next": next_url, "data": rows})
 
 
-def orders(request: Request, records: Sequence[Record]) -> Response:
+def list_orders(request: Request, records: Sequence[Record]) -> Response:
     if "status" in request.params:
         records = [r for r in records if r["status"] == request.params["status"]]
     if request.params.get("updated_since"):
@@ -85,21 +143,21 @@ def orders(request: Request, records: Sequence[Record]) -> Response:
 
 
 def by_page(request: Request) -> Response:
-    return Response({"total": len(data.products()), "items": _page(request, data.products())[0]})
+    return Response({"total": len(products()), "items": _page(request, products())[0]})
 
 
 def by_offset(request: Request) -> Response:
-    rows = data.products()[request.number("offset", 0) :][: _page_size(request, "limit")]
-    return Response({"total": len(data.products()), "items": rows})
+    rows = products()[request.number("offset", 0) :][: _page_size(request, "limit")]
+    return Response({"total": len(products()), "items": rows})
 
 
 def by_keyset(request: Request) -> Response:
-    rest, size = data.products()[request.number("after_id", 0) :], _page_size(request, "limit")
+    rest, size = products()[request.number("after_id", 0) :], _page_size(request, "limit")
     return Response({"has_more": len(rest) > size, "items": rest[:size]})
 
 
 def by_link_header(request: Request) -> Response:
-    rows, next_url = _page(request, data.products())
+    rows, next_url = _page(request, products())
     return Response(rows, headers={"Link": f'<{next_url}>; rel="next"'} if next_url else {})
 
 
@@ -108,13 +166,13 @@ def by_cursor(request: Request, records: Sequence[Record]) -> Response:
     return Response({"data": rows, "has_more": cursor is not None, "next_cursor": cursor})
 
 
-def invoices(request: Request) -> Response:
-    return by_cursor(request, data.invoices())
+def list_invoices(request: Request) -> Response:
+    return by_cursor(request, invoices())
 
 
 def search(request: Request) -> Response:
     query = request.json()
-    found = [p for p in data.products() if query.get("query", "").lower() in p["name"].lower()]
+    found = [p for p in products() if query.get("query", "").lower() in p["name"].lower()]
     size = min(int(query.get("limit", 20)), PAGE_SIZE)
     rows, cursor = _from_cursor(found, query.get("cursor"), size)
     return Response({"results": rows, "has_more": cursor is not None, "next_cursor": cursor})
@@ -129,26 +187,26 @@ def _from_cursor(
 
 
 def catalog(request: Request) -> Response:
-    rows, next_url = _page(request, data.products())
-    products = "".join(
+    rows, next_url = _page(request, products())
+    elements = "".join(
         f'<product sku="{p["sku"]}"><name>{escape(p["name"])}</name>'
         f'<price currency="EUR">{p["price"]:.2f}</price><barcode>{p["barcode"]}</barcode></product>'
         for p in rows
     )
     link = f"<next>{escape(next_url)}</next>" if next_url else ""
-    return Response(f'<catalog season="spring">{products}{link}</catalog>', 200, "application/xml")
+    return Response(f'<catalog season="spring">{elements}{link}</catalog>', 200, "application/xml")
 
 
 def products_csv(request: Request) -> Response:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(data.products()[0]))
+    writer = csv.DictWriter(text, list(products()[0]))
     writer.writeheader()
-    writer.writerows(p | {"in_stock": json.dumps(p["in_stock"])} for p in data.products())
+    writer.writerows(p | {"in_stock": json.dumps(p["in_stock"])} for p in products())
     return Response(text.getvalue(), 200, "text/csv; charset=utf-8")
 
 
 def events_jsonl(request: Request) -> Response:
-    lines = "".join(f"{json.dumps(event)}\n" for event in data.events())
+    lines = "".join(f"{json.dumps(event)}\n" for event in events())
     return Response(lines, 200, "application/x-ndjson")
 
 

@@ -16,7 +16,7 @@ from rest_connector.errors import RestConnectorError
 from rest_connector.files.read import PARSING_FIELDS
 from rest_connector.saved.keyring_store import has_keyring
 from rest_connector.saved.toml_file import files
-from rest_connector.web import editor, form, payloads
+from rest_connector.web import editor, form
 from rest_connector.web.downloads import Downloads
 from rest_connector.web.editor import Editor
 
@@ -29,7 +29,7 @@ _ASSETS = Path(__file__).parent / "static"
 # Named here, since a Windows registry may give a script the type text/plain.
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 # Room for the rows in base64, and for the fields.
-_LARGEST_REQUEST = 2 * payloads.MOST_ROW_BYTES
+_LARGEST_REQUEST = 2 * form.MOST_ROW_BYTES
 # The browser is to load nothing from elsewhere.
 _POLICY = (
     "default-src 'none'",
@@ -79,29 +79,29 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
             "fields": list(map(form.describe_field, FIELDS.values())),
             "file": str(files()[0].path),  # Where a new connection would be saved.
             "keyring": has_keyring(),
-            "most_row_bytes": payloads.MOST_ROW_BYTES,
+            "most_row_bytes": form.MOST_ROW_BYTES,
             "row_fields": PARSING_FIELDS,
         }
 
     @app.post("/api/curl")
     def curl() -> Json:
-        return editor.import_curl(_payload(payloads.Curl).line)
+        return editor.import_curl(_payload(form.Curl).line)
 
     @app.post("/api/check")
     def check() -> Json:
-        return {"warnings": dict(Editor(_payload(payloads.Form)).draft.settings.warnings)}
+        return {"warnings": dict(Editor(_payload(form.Form)).draft.settings.warnings)}
 
     @app.post("/api/test")
     def test() -> Json:
-        return editor.run_test(Editor(_payload(payloads.Form)))
+        return editor.run_test(Editor(_payload(form.Form)))
 
     @app.post("/api/dry-run")
     def dry_run() -> Json:
-        return editor.dry_run(Editor(_payload(payloads.Form)))
+        return editor.dry_run(Editor(_payload(form.Form)))
 
     @app.post("/api/snippets")
     def snippets() -> Json:
-        return editor.to_code(Editor(_payload(payloads.Form)))
+        return editor.to_code(Editor(_payload(form.Form)))
 
     @app.get("/api/connections")
     def listing() -> Json:
@@ -109,7 +109,7 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
 
     @app.post("/api/connections")
     def save() -> Json:
-        call = _payload(payloads.Save)
+        call = _payload(form.Save)
         return _show(Editor(call).draft.save(call.name, call.revision))
 
     @app.get("/api/connections/<path:name>")
@@ -118,7 +118,7 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
 
     @app.post("/api/connections/<name>/duplicate")
     def duplicate(name: str) -> Json:
-        return _show(saved.duplicate(name, _payload(payloads.Named).name).name)
+        return _show(saved.duplicate(name, _payload(form.Named).name).name)
 
     @app.delete("/api/connections/<path:name>")
     def remove(name: str) -> Json:
@@ -126,7 +126,7 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
 
     @app.post("/api/downloads")
     def start() -> Json:
-        call = _payload(payloads.Download)
+        call = _payload(form.Download)
         return {"id": downloads.start(Editor(call), call.format)}
 
     @app.get("/api/downloads/<key>")
@@ -166,7 +166,7 @@ def _error_response(error: Exception) -> tuple[Json, int]:
     if isinstance(error, RestConnectorError):
         return form.describe_error(error), 409 if error.kind == "conflict" else 422
     if isinstance(error, RequestEntityTooLarge):
-        return {"error": payloads.TOO_MANY_ROWS}, 413
+        return {"error": form.TOO_MANY_ROWS}, 413
     if isinstance(error, HTTPException):
         return {"error": error.description}, error.code or 400
     # Only the type and the traceback, since this error's text isn't masked.

@@ -29,7 +29,7 @@ from rest_connector.http.endpoint import RESERVED
 from rest_connector.saved.draft import Draft
 from rest_connector.secrets.redact import Redactor
 from rest_connector.templates import names_in
-from rest_connector.web import payloads
+from rest_connector.web import form
 from rest_connector.web.form import as_label, from_form, to_form
 
 _LOG = logging.getLogger("rest_connector")
@@ -40,10 +40,10 @@ _ABOUT_ROWS = "# rows is a DataFrame, or a list of mappings.\n"
 
 
 class Editor:
-    def __init__(self, form: payloads.Form) -> None:
-        self.mode, self._rows = form.mode, form.rows
-        imported = from_curl(form.curl).fields if form.curl else None
-        self.draft = Draft(from_form(form.fields), form.saved, imported)
+    def __init__(self, sent: form.Form) -> None:
+        self.mode, self._rows = sent.mode, sent.rows
+        imported = from_curl(sent.curl).fields if sent.curl else None
+        self.draft = Draft(from_form(sent.fields), sent.saved, imported)
         self.redactor = Redactor()
 
     @property
@@ -112,10 +112,10 @@ class WarningLog(logging.Handler):
 
 
 @contextlib.contextmanager
-def _as_file(rows: payloads.Rows) -> Iterator[Path]:
+def _as_file(rows: form.Rows) -> Iterator[Path]:
     """A file, as the command line reads. By its suffix, broken JSON is never read as CSV."""
-    if len(rows.content) > payloads.MOST_ROW_BYTES:
-        raise ConfigError(payloads.TOO_MANY_ROWS)
+    if len(rows.content) > form.MOST_ROW_BYTES:
+        raise ConfigError(form.TOO_MANY_ROWS)
     named = _SUFFIX.search(rows.name)
     suffix = named[0].lower() if named else ".csv"
     if suffix in (".csv", ".tsv") and _JSON_START.match(rows.content):

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from rest_connector import __version__
-from rest_connector.cli.errors import Exit, flag_of
 from rest_connector.cli.main import COMMANDS
+from rest_connector.cli.output import Exit, flag_of
 from rest_connector.config import FIELDS, GROUPS
 from tests.cli.running import run
 

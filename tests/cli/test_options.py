@@ -3,7 +3,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from rest_connector.cli.errors import Exit
+from rest_connector.cli.output import Exit
 from tests.cli.running import Terminal, run
 from tests.loopback import CSV, Answer
 

@@ -8,7 +8,7 @@ import threading
 import pandas as pd
 import pytest
 
-from rest_connector.cli.errors import Exit
+from rest_connector.cli.output import Exit
 from tests.cli.running import PROGRAM, Terminal, run
 from tests.loopback import Answer, numbered
 
