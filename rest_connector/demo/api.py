@@ -57,27 +57,26 @@ _BASIC = "Basic " + base64.b64encode(f"{USER}:{SECRET}".encode()).decode()
 Route = Callable[..., Response]
 
 
-class SampleApi:
+class SampleApi(ThreadingHTTPServer):
     """Serves inside a `with` block, at `url`. `orders` and `customers` hold what it stores."""
 
-    url: str
+    request_queue_size = 64
 
     def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
         self.orders = routes.Collection(routes.orders(), routes.order_problem)
         self.customers = routes.Collection([], routes.customer_problem)
         self._routes = self._route_table()
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.api = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self.shutdown()
+        self.server_close()
 
     def respond(self, method: str, request: Request) -> Response:
         for pattern, route in self._routes.items():
@@ -148,15 +147,10 @@ def _issue_token(request: Request) -> Response:
     return Response({"access_token": _ACCESS_TOKEN, "token_type": "Bearer", "expires_in": 3600})
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 64
-    api: SampleApi
-
-
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    server: _Server
+    server: SampleApi
 
     def handle(self) -> None:
         with contextlib.suppress(OSError):
@@ -165,7 +159,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _respond(self) -> None:
         path, _, query = self.path.partition("?")
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
-        api, method = self.server.api, "GET" if self.command == "HEAD" else self.command
+        api, method = self.server, "GET" if self.command == "HEAD" else self.command
         request = Request(api.url, path, dict(parse_qsl(query)), self.headers, body)
         response = api.respond(method, request)
         payload = response.payload()

@@ -1,14 +1,12 @@
 """The sample API's records, the same on every run, and the routes that serve them."""
 
 import csv
-import datetime
 import io
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.message import Message
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 from xml.sax.saxutils import escape
 
@@ -24,12 +22,12 @@ _CUSTOMERS = [
     ("Pampa Seeds", "Rosario", "02000"),
 ]
 _PRODUCTS = [("Anvil", 12_950), ("Bolt", 35), ("Crate", 1_820), ("Drill", 8_999), ("Easel", 4_405)]
-_START = datetime.datetime(2025, 1, 1, tzinfo=datetime.UTC)
+_START = datetime(2025, 1, 1, tzinfo=UTC)
 PAGE_SIZE = 50
 
 
 def _timestamp(hours: int) -> str:
-    return f"{_START + datetime.timedelta(hours=hours):%Y-%m-%dT%H:%M:%SZ}"
+    return f"{_START + timedelta(hours=hours):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def orders() -> list[Record]:
@@ -75,8 +73,7 @@ def events() -> list[Record]:
     return [{"id": n, "kind": kinds[n % 3], "at": _timestamp(n)} for n in range(1, 61)]
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     origin: str
     path: str
     params: Mapping[str, str]
@@ -96,14 +93,13 @@ class Request:
         return f"{self.origin}{self.path}?{urlencode({**self.params, **changes})}"
 
 
-@dataclass(frozen=True)
-class Response:
+class Response(NamedTuple):
     """`body` is bytes, text, or data to send as JSON."""
 
     body: Any = b""
     status: int = 200
     content_type: str = "application/json"
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
 
     def payload(self) -> bytes:
         if isinstance(self.body, bytes):
