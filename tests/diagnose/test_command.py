@@ -46,7 +46,7 @@ def test_save_keeps_what_is_suggested(serve):
     assert run("test", f"{url}/other", "--save", "things").exit_code == 2
 
 
-def test_a_saved_connection_is_mended_in_place(serve):
+def test_a_saved_connection_is_fixed_in_place(serve):
     serve(PAGED).connection(pagination="page", auth="bearer", secret="hidden-token-1").save("it")
     assert "rest-connector test it --save it" in run("test", "it").stdout
     assert run("test", "it", "--save", "it").exit_code == 0
@@ -83,3 +83,12 @@ def test_rows_fill_a_placeholder_in_a_flag(serve, tmp_path):
     file.write_text("zip\n007\n")
     assert run("test", api.url, "-p", "zip={{zip}}", "--rows", file).exit_code == 0
     assert (api.calls[0].method, api.calls[0].params) == ("GET", {"zip": "007"})
+
+
+def test_a_hint_shows_flags_and_json_keeps_keywords(serve):
+    url = serve(Answer(status=404)).url
+    hints = [check["hint"] for check in json.loads(run("test", url, "--json").stdout)["checks"]]
+    assert "resource_path" in "".join(hints)
+    shown = run("test", url).stdout
+    assert "--resource-path" in shown
+    assert "resource_path" not in shown

@@ -11,7 +11,7 @@ from tests.web.calling import rows, statuses
 CRM = {"base_url": "https://crm.example", "resource_path": "/people/{{id}}", "method": "PUT"}
 
 
-def test_suggestions_mend_the_form_and_its_code_reads_everything(ui, monkeypatch):
+def test_suggestions_fix_the_form_and_its_code_reads_everything(ui, monkeypatch):
     monkeypatch.setenv("API_SECRET", SECRET)
     with SampleApi() as api:
         fields = {"base_url": api.url, "resource_path": "/invoices", "auth": "bearer"}
@@ -137,3 +137,8 @@ def test_a_sheet_can_be_chosen(ui):
 def test_a_wrong_option_of_the_rows_marks_no_field_of_the_connection(ui, parsing):
     refusal = ui.refusal("dry-run", fields=CRM, rows=rows("id\n1") | {"parsing": parsing})
     assert refusal["problems"] == {}
+
+
+def test_a_check_names_settings_by_their_labels(ui, serve):
+    report = ui.post("test", fields={"base_url": serve(Answer(status=404)).url})
+    assert "“Resource path”" in "".join(check["hint"] for check in report["checks"])
