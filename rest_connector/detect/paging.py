@@ -79,9 +79,8 @@ class Signs:
     """What one response says about paging."""
 
     def __init__(self, envelope: Envelope, headers: Mapping[str, str], url: str) -> None:
-        self._envelope = envelope
-        self._headers = headers
-        self._url = url
+        self._headers, self._url = headers, url
+        self._trail, self._is_record = envelope.trail, envelope.is_record
         self.facts = [*_header_facts(headers), *_envelope_facts(envelope)]
 
     @functools.cached_property
@@ -89,17 +88,14 @@ class Signs:
         """The next page's URL, never a bare number or token."""
         if found := next_link(self._headers.get("Link", "")):
             return Fact("next", found, ("Link",), header=True)
-        for fact in self.facts:
-            if fact.near and _names_link(fact) and _is_url(fact):
-                return fact
-        return None
+        return next((f for f in self.facts if f.near and _names_link(f) and _is_url(f)), None)
 
     @functools.cached_property
     def total(self) -> Fact | None:
         """The number of all rows under a usual name, as an int."""
-        if self._envelope.is_record:
+        if self._is_record:
             return None
-        of_list = {f"total{folded(key)}" for key in self._envelope.trail[-1:]}
+        of_list = {f"total{folded(key)}" for key in self._trail[-1:]}
         found = []
         for fact in self.facts:
             name, count = fact.name, whole_number(fact.value)
@@ -119,17 +115,11 @@ class Signs:
         found = []
         for fact in self.facts:
             is_boolean = str(fact.value).strip().lower() in ("true", "false")
-            if _MORE_FLAG.fullmatch(fact.name) and (
-                is_boolean or re.search("more|^has|^is", fact.name)
-            ):
+            may_be_flag = is_boolean or re.search("more|^has|^is", fact.name)
+            if may_be_flag and _MORE_FLAG.fullmatch(fact.name):
                 if is_true(fact.value) or is_false(fact.value):
                     found.append(fact._replace(value=is_true(fact.value)))
-            elif (
-                fact.name in LAST_FLAGS
-                and is_boolean
-                and fact.near
-                and not self._envelope.is_record
-            ):
+            elif fact.name in LAST_FLAGS and is_boolean and fact.near and not self._is_record:
                 found.append(fact._replace(value=is_false(fact.value)))
         # `truncated: false` is about this page alone.
         found = [f for f in found if f.value or (f.near and f.name != "truncated")]
@@ -142,7 +132,7 @@ class Signs:
         for fact in self.facts:
             if str(fact.value).strip().lower() in _NO_TOKEN or fact.value in ({}, []):
                 continue
-            is_far = not fact.near or self._envelope.is_record
+            is_far = not fact.near or self._is_record
             is_sure = re.search("token|cursor|page|link", fact.name) or _is_url(fact)
             if str(fact.value).lower() == "true" or (is_far and not is_sure):
                 continue
@@ -150,12 +140,7 @@ class Signs:
                 inside = [f for f in self.facts if f.keys == (*fact.keys, f.name) and f.value]
                 return next((f for f in inside if f.name in _WEAK_TOKENS), fact)
             in_role = len(fact.keys) > 1 and folded(fact.keys[-2]) in _ROLES
-            if (
-                fact.name in _WEAK_TOKENS
-                and fact.near
-                and not in_role
-                and not self._envelope.is_record
-            ):
+            if fact.name in _WEAK_TOKENS and not is_far and not in_role:
                 is_count = fact.name == "offset" and whole_number(fact.value) is not None
                 is_text = isinstance(fact.value, str) and not is_count
                 if is_text and fact.value not in sent:
@@ -164,7 +149,7 @@ class Signs:
 
     @functools.cached_property
     def page_count(self) -> Fact | None:
-        for fact in [] if self._envelope.is_record else self.facts:
+        for fact in [] if self._is_record else self.facts:
             if fact.near and fact.name in PAGE_COUNTS and (count := whole_number(fact.value)):
                 return fact._replace(value=count)
         return None
@@ -229,9 +214,7 @@ def _envelope_facts(envelope: Envelope) -> Iterator[Fact]:
     for keys, level in envelope.places():
         # Beside a record's own id, `total` is an amount.
         below = envelope.trail[len(keys) : len(keys) + 1]
-        of_results = {*map(folded, below), *map(folded, level)} & (
-            vocabulary.RECORD_LISTS - {"items"}
-        )
+        of_results = {*map(folded, (*below, *level))} & (vocabulary.RECORD_LISTS - {"items"})
         own = has_own_id(level) and not of_results and not vocabulary.is_paged(level)
         for fact in _facts({n: v for n, v in level.items() if (n,) != below}, keys, True, 0):
             if not (own and fact.name in ("total", "count") and len(fact.keys) == len(keys) + 1):
@@ -247,14 +230,11 @@ def _facts(
             yield Fact(key, value["#text"], path, near)
         elif name != "#text":
             yield Fact(key, value, path, near)
-        holds_paging = vocabulary.holds_paging(name) or (
-            depth > 0 and key in vocabulary.LIKELY_LISTS
-        )
-        for position, item in (
-            enumerate(value[: None if key in ("link", "links") else 20])
-            if isinstance(value, list)
-            else [(None, value)]
-        ):
+        holds_paging = vocabulary.holds_paging(name)
+        holds_paging = holds_paging or (depth > 0 and key in vocabulary.LIKELY_LISTS)
+        most = None if key in ("link", "links") else 20
+        items = enumerate(value[:most]) if isinstance(value, list) else [(None, value)]
+        for position, item in items:
             if not isinstance(item, dict) or depth >= _DEEPEST:
                 continue
             inner = path if position is None else (*path, position)

@@ -26,8 +26,8 @@ _CREDENTIALS = {
 class Checklist:
     """A check's time is that since the one before it."""
 
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor = redactor
+    def __init__(self, redactor: Redactor, auth: AuthFields) -> None:
+        self._redactor, self._auth = redactor, auth.auth
         self._checks: dict[str, Check] = {}
         self._since = time.perf_counter()
 
@@ -55,6 +55,35 @@ class Checklist:
         for name in names:
             self._checks.setdefault(name, Check(name, "skipped", reason))
 
+    def note_auth(self, response: HttpResponse) -> None:
+        """For a response that is no refusal of the credentials."""
+        if self._auth == "none":
+            detail = "auth isn't set, and the server didn't ask for credentials."
+        else:
+            what = "the auth object" if callable(self._auth) else _CREDENTIALS[self._auth]
+            detail = f"The server {'took' if response.status < 300 else 'did not refuse'} {what}."
+        self.note_instant("auth", "ok", detail)
+
+    def note_failure(self, error: RestConnectorError, response: HttpResponse | None) -> None:
+        """Fails the check that a request's error belongs to."""
+        if isinstance(error, AuthError):
+            self.fail("auth", error, "Check `auth` and `secret`.")
+        elif not isinstance(error, RequestError):
+            self.fail("settings", error, "Fix the field that is named.")
+        elif error.kind == "proxy" or error.status == 407:
+            self.fail("connect", error, PROXY_HINT)
+        elif error.kind == "tls":
+            self.fail("tls", error, "Check `ca_bundle`, `client_cert` and `client_key`.")
+        else:
+            if response is not None:
+                self.note_auth(response)
+            detail, hint = error.message(with_hint=False), error.hint_template or ""
+            if response is not None and response.status < 300:
+                first = "Check `query_params`, `body` and `auth` against what the response says."
+                hint = f"{first} {hint}"
+            usual = "Check `base_url` and `resource_path`, and try again: a test doesn't retry."
+            self.note("response", "failed", detail, hint.strip() or usual)
+
     def finish(self) -> list[Check]:
         """Masked last of all, when every token that was fetched is known."""
         failed = [name for name, check in self._checks.items() if check.status == "failed"]
@@ -68,40 +97,5 @@ class Checklist:
 
 
 def format_fields(fields: Mapping[str, Any]) -> str:
-    pairs = (
-        f"{setting(n)} to its default" if v is None else setting(n, v) for n, v in fields.items()
-    )
-    return listed(pairs, "and")
-
-
-def note_auth(checks: Checklist, auth: AuthFields, response: HttpResponse) -> None:
-    """For a response that is no refusal of the credentials."""
-    if auth.auth == "none":
-        detail = "auth isn't set, and the server didn't ask for credentials."
-    else:
-        what = "the auth object" if callable(auth.auth) else _CREDENTIALS[auth.auth]
-        detail = f"The server {'took' if response.status < 300 else 'did not refuse'} {what}."
-    checks.note_instant("auth", "ok", detail)
-
-
-def note_failure(
-    checks: Checklist, auth: AuthFields, error: RestConnectorError, response: HttpResponse | None
-) -> None:
-    """Fails the check that a request's error belongs to."""
-    kind = error.kind
-    if isinstance(error, AuthError):
-        checks.fail("auth", error, "Check `auth` and `secret`.")
-    elif not isinstance(error, RequestError):
-        checks.fail("settings", error, "Fix the field that is named.")
-    elif kind == "proxy" or error.status == 407:
-        checks.fail("connect", error, PROXY_HINT)
-    elif kind == "tls":
-        checks.fail("tls", error, "Check `ca_bundle`, `client_cert` and `client_key`.")
-    else:
-        if response is not None:
-            note_auth(checks, auth, response)
-        detail, hint = error.message(with_hint=False), error.hint_template or ""
-        if response is not None and response.status < 300:
-            hint = f"Check `query_params`, `body` and `auth` against what the response says. {hint}"
-        usual = "Check `base_url` and `resource_path`, and try again: a test doesn't retry."
-        checks.note("response", "failed", detail, hint.strip() or usual)
+    marked = (f"`{n}` to its default" if v is None else setting(n, v) for n, v in fields.items())
+    return listed(marked, "and")

@@ -25,11 +25,10 @@ def check_paging(
     checks: Checklist, prober: Prober, settings: Settings, first: ProbeResult
 ) -> ProbeResult:
     """Gives the probe of the best settings. `first` is one that reached a page."""
-    if first.cut or (first.ended and first.pages[0].response.page.streamed):
+    if first.cut or (first.ended and first.pages[0].page.streamed):
         rows = f"over {MOST_ROWS:,}" if first.cut else f"{first.rows:,}"
-        checks.skip(
-            f"The first response has {rows} rows, so no second one was asked for.", "paging"
-        )
+        said = f"The first response has {rows} rows, so no second one was asked for."
+        checks.skip(said, "paging")
         return first
     if first.ended and first.is_single:
         checks.note("paging", "ok", "There is one response, and no sign of more.")
@@ -116,18 +115,20 @@ def _check_max_pages(
         limit = max(2 * needed, FIELDS["max_pages"].default)
         detail = f"A read takes at least {needed:,} pages, and stops at {given.paging.max_pages:,}."
         fields = _paging_changes(given, best.settings) if is_fixed else {}
-        checks.note(
-            "paging", "failed", detail, f"Set {format_fields(fields | {'max_pages': limit})}."
-        )
+        fields["max_pages"] = limit
+        checks.note("paging", "failed", detail, f"Set {format_fields(fields)}.")
     best.settings = best.settings.replace(max_pages=limit)
     return best
 
 
 def _can_be_suggested(prober: Prober, given: Settings, better: ProbeResult) -> bool:
     """query_params can only be suggested whole, and may hold a credential."""
-    if better.settings.endpoint.query_params == given.endpoint.query_params:
+    settings, params = better.settings, better.settings.endpoint.query_params
+    if params == given.endpoint.query_params:
         return True
-    return not _has_private_params(better.settings, prober.session.redactor)
+    if settings.plain().get("query_params") != masked_fields(settings).get("query_params"):
+        return False
+    return not any(prober.session.redactor.holds_secret(value or "") for _, value in params)
 
 
 def _hint_for(given: Settings, better: ProbeResult) -> str:
@@ -159,20 +160,8 @@ def changes(given: Settings, better: Settings) -> dict[str, Any]:
 
 def without_secrets(fields: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
     """Drops fields that echo a secret. Paging fields go together, since a part would lose rows."""
-    private = [
-        name
-        for name, value in fields.items()
-        if not FIELDS[name].kind.choices and redactor.holds_secret(str(value))
-    ]
+    free_text = (name for name in fields if not FIELDS[name].kind.choices)
+    private = [name for name in free_text if redactor.holds_secret(str(fields[name]))]
     if any(FIELDS[name].group == "Paging" for name in private):
         private += [n for n in fields if FIELDS[n].group == "Paging" or n == "query_params"]
     return {name: value for name, value in fields.items() if name not in private}
-
-
-def _has_private_params(settings: Settings, redactor: Redactor) -> bool:
-    """Whether query_params holds anything that a report would mask."""
-    params = settings.plain().get("query_params")
-    values = (value or "" for _, value in settings.endpoint.query_params)
-    return params != masked_fields(settings).get("query_params") or any(
-        map(redactor.holds_secret, values)
-    )

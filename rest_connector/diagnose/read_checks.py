@@ -3,18 +3,24 @@
 import codecs
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 
 from rest_connector.config import Settings
-from rest_connector.diagnose.checklist import Checklist, format_fields, note_auth, note_failure
+from rest_connector.diagnose.checklist import Checklist, format_fields
 from rest_connector.diagnose.paging_checks import changes, check_paging, without_secrets
-from rest_connector.diagnose.report import TYPED_ROWS, FirstResponse, RecordList, masked_preview
+from rest_connector.diagnose.report import (
+    TYPED_ROWS,
+    FirstResponse,
+    RecordList,
+    TestReport,
+    masked_preview,
+)
 from rest_connector.errors import ParseError, RequestError, RestConnectorError, setting
-from rest_connector.formats import Document, parse
+from rest_connector.formats import Document
 from rest_connector.formats.csv_dialect import DELIMITERS
 from rest_connector.formats.encoding import EncodingError, size_of
 from rest_connector.http import Headers
@@ -23,9 +29,10 @@ from rest_connector.paths.xml_path import local_name
 from rest_connector.read import read_frame
 from rest_connector.read.discovery.prober import MOST_ROWS, OutOfRequests, Prober, ProbeResult
 from rest_connector.read.discovery.search import unpaged
+from rest_connector.read.page_iterator import parse_response
 from rest_connector.read.paginators import paginator_for
 
-FIXABLE = (
+_FIXABLE = (
     "response_format", "response_encoding", "records_path", "csv_delimiter", "csv_skip_rows",
 )  # fmt: skip
 _FORMATS = {"json": "JSON", "jsonl": "JSON Lines", "xml": "XML", "csv": "CSV"}
@@ -41,33 +48,25 @@ _MOST_LISTS = 50
 _DEEPEST = 12
 
 
-@dataclass
-class Findings:
-    preview: pd.DataFrame = field(default_factory=pd.DataFrame)
-    suggested: dict[str, Any] = field(default_factory=dict)
-    response: FirstResponse | None = None
-
-
-def check_read(checks: Checklist, prober: Prober, given: Settings) -> Findings:
-    """Where a check fails and its fix is found, the later ones go on with that fix."""
-    findings, redactor = Findings(), prober.session.redactor
+def check_read(checks: Checklist, prober: Prober, given: Settings, report: TestReport) -> None:
+    """Fills in `report`. Where a check fails and its fix is found, the later ones use that fix."""
+    redactor = prober.session.redactor
     probe = _first_probe(prober, given)
-    readable = _check_response(checks, prober, probe) and check_content(checks, prober, probe)
+    readable = _check_response(checks, prober, probe) and _check_content(checks, prober, probe)
     if probe.responses:
-        findings.response = _first_response(prober, readable or probe)
+        report.response = _first_response(prober, readable or probe)
     if not readable:
-        return findings
-    fixed = given.replace(**{name: readable.settings.given.get(name) for name in FIXABLE})
+        return
+    fixed = given.replace(**{name: readable.settings.given.get(name) for name in _FIXABLE})
     prober.cache.budget -= 1  # Keeps one request for _with_layout.
     best = check_paging(checks, prober, fixed, readable)
     prober.cache.budget += 1
     # Settings for one response don't read everything, so they are never suggested.
     is_unpaged = not best.paginator.paged and paginator_for(given).paged
     found = changes(given, fixed if is_unpaged else _with_layout(prober, best))
-    findings.suggested = without_secrets(found, redactor)
+    report.suggested = without_secrets(found, redactor)
     if best.rows:
-        findings.preview = masked_preview(_first_rows(checks, prober, best), redactor)
-    return findings
+        report.preview = masked_preview(_first_rows(checks, prober, best), redactor)
 
 
 def _first_rows(checks: Checklist, prober: Prober, probe: ProbeResult) -> pd.DataFrame:
@@ -96,13 +95,12 @@ def _first_probe(prober: Prober, given: Settings) -> ProbeResult:
 def _check_response(checks: Checklist, prober: Prober, probe: ProbeResult) -> bool:
     """Whether there is a response to find rows in."""
     response, error = next(iter(probe.responses), None), probe.error
-    auth = probe.settings.auth
     is_about_content = response is not None and not isinstance(error, RequestError)
     if error and not probe.has_page and not is_about_content:
-        note_failure(checks, auth, error, response)
+        checks.note_failure(error, response)
         return False
     assert response is not None
-    note_auth(checks, auth, response)
+    checks.note_auth(response)
     label = response.headers.get("Content-Type", "no Content-Type")
     said = f"{prober.cache.sender.describe(response)} returned {response.status}"
     if response.status >= 300:
@@ -120,16 +118,11 @@ def _with_layout(prober: Prober, best: ProbeResult) -> Settings:
     Naming the format changes the Accept header, and so takes a request.
     """
     settings = best.settings
-    fields = {
-        name: value
-        for name, value in layout_fields(best).items()
-        if settings.given.get(name, "auto") == "auto"
-    }
-    if best.cut or not best.pages or best.pages[0].response.page.streamed:
-        return settings.replace(
-            **fields | {"response_format": settings.given.get("response_format")}
-        )
+    found = _layout_fields(best)
+    fields = {name: found[name] for name in found if settings.given.get(name, "auto") == "auto"}
     without_format = {name: value for name, value in fields.items() if name != "response_format"}
+    if best.cut or not best.pages or best.pages[0].page.streamed:
+        return settings.replace(**without_format)
     # One row may be a POST's result, or the only line of JSON Lines.
     once = best.is_single or best.may_be_a_job
     for attempt in [without_format] if once else [fields, without_format]:
@@ -147,12 +140,14 @@ def _first_response(prober: Prober, probe: ProbeResult) -> FirstResponse:
     if probe.pages and probe.layout.format in ("json", "xml") and path not in (None, "."):
         used.append(RecordList(path or "", probe.rows))
     response = readable = probe.responses[0]
-    document = document_of(probe) if response.status < 300 else None
-    if document is not None:  # unpacked, and in UTF-8
+    document, found = parse_response(response, probe.settings), []
+    if isinstance(document, Document):  # unpacked, and in UTF-8
         size = size_of(document.file)
         readable = replace(response, file=document.file, size=size, headers=Headers())
     text = prober.session.masked_body(readable, _LONGEST_TEXT + 1)
-    found = sorted(islice(_lists_in(document), 1000), key=lambda entry: -entry.length)
+    if isinstance(document, Document) and not document.large:
+        with contextlib.suppress(ParseError):
+            found = sorted(islice(_lists_in(document), 1000), key=lambda entry: -entry.length)
     by_path = {entry.path: entry for entry in used + found}
     lists = [entry for path, entry in by_path.items() if redactor.text(path) == path]
     return FirstResponse(
@@ -164,17 +159,11 @@ def _first_response(prober: Prober, probe: ProbeResult) -> FirstResponse:
     )
 
 
-def _lists_in(document: Document | None) -> Iterator[RecordList]:
-    if document is None or document.large or document.format not in ("json", "xml"):
-        return
-    try:
-        top = document.value()
-    except ParseError:
-        return
+def _lists_in(document: Document) -> Iterator[RecordList]:
     if document.format == "xml":
-        yield from _repeated_elements([top], ".")
-    else:
-        yield from _arrays(top, ())
+        yield from _repeated_elements([document.value()], ".")
+    elif document.format == "json":
+        yield from _arrays(document.value(), ())
 
 
 def _arrays(node: Any, keys: tuple[str, ...]) -> Iterator[RecordList]:
@@ -204,11 +193,11 @@ def _repeated_elements(elements: list[Any], path: str) -> Iterator[RecordList]:
             yield from _repeated_elements(members, f"{path}/{name}")
 
 
-def check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> ProbeResult | None:
+def _check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> ProbeResult | None:
     """Gives a probe that reached a page, under fixed fields if need be."""
     faults: dict[str, ProbeResult] = {}
     given = probe.settings
-    for _ in FIXABLE:
+    for _ in _FIXABLE:
         if probe.has_page or not probe.responses or probe.responses[0].status >= 300:
             break
         faults.setdefault(_stage_of_fault(probe), probe)
@@ -224,7 +213,7 @@ def check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> Prob
         detail, hint = error.message(with_hint=False), error.hint_template
         fixes = {
             name: value
-            for name, value in layout_fields(probe).items()
+            for name, value in _layout_fields(probe).items()
             if (name == "records_path") == (stage == "records")
             and probe.settings.given.get(name) != given.given.get(name)
         }
@@ -243,7 +232,7 @@ def check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> Prob
     return probe if "records" in faults else _check_records(checks, prober, probe)
 
 
-def layout_fields(probe: ProbeResult) -> dict[str, Any]:
+def _layout_fields(probe: ProbeResult) -> dict[str, Any]:
     """What the probe found, as fields."""
     layout = probe.layout
     found = {
@@ -256,18 +245,10 @@ def layout_fields(probe: ProbeResult) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value and layout.decided}
 
 
-def document_of(probe: ProbeResult) -> Document | None:
-    response, settings = probe.responses[0], probe.settings
-    label, limit = response.headers.get("Content-Type", ""), settings.network.max_response_bytes
-    try:
-        return parse(response.file, label, settings.parsing, limit)
-    except ParseError:
-        return None
-
-
 def _stage_of_fault(probe: ProbeResult) -> str:
-    about_records = probe.error and probe.error.kind == "records_path" and document_of(probe)
-    return "records" if about_records else "format"
+    about_path = probe.error is not None and probe.error.kind == "records_path"
+    parses = about_path and isinstance(parse_response(probe.responses[0], probe.settings), Document)
+    return "records" if parses else "format"
 
 
 def _fix_for(probe: ProbeResult) -> dict[str, Any]:
@@ -275,19 +256,19 @@ def _fix_for(probe: ProbeResult) -> dict[str, Any]:
     error = probe.error or ParseError()
     if isinstance(error, RequestError):
         return {}
-    given = [n for n in FIXABLE if probe.settings.given.get(n, "auto") != "auto"]
+    given = [n for n in _FIXABLE if probe.settings.given.get(n, "auto") != "auto"]
     if error.kind and error.kind in given:
         return {error.kind: None}
     if isinstance(error, EncodingError) and error.candidates:
         return {"response_encoding": codecs.lookup(error.candidates[0]).name}
     # Any text passes for a table of one column, so only the user can choose a format.
-    fix = {n: v for n, v in error.suggested.items() if n in FIXABLE and n != "response_format"}
+    fix = {n: v for n, v in error.suggested.items() if n in _FIXABLE and n != "response_format"}
     return fix or dict.fromkeys(given[:1])
 
 
 def _check_format(checks: Checklist, prober: Prober, probe: ProbeResult) -> ProbeResult:
     layout = probe.layout
-    format = layout.format or probe.pages[0].response.page.format
+    format = layout.format or probe.pages[0].page.format
     if format not in _FORMATS:
         checks.note("format", "ok", "The response is empty.")
         return probe
@@ -330,7 +311,6 @@ def _check_records(checks: Checklist, prober: Prober, probe: ProbeResult) -> Pro
         checks.note("records", "ok", "The whole response is one row.")
     else:
         rows = f"Over {MOST_ROWS:,} rows" if probe.cut else counted(probe.rows, "row")
-        checks.note(
-            "records", "ok", f"{rows} in the first response{f', at {path}' if path else ''}."
-        )
+        where = f", at {path}" if path else ""
+        checks.note("records", "ok", f"{rows} in the first response{where}.")
     return probe

@@ -94,19 +94,29 @@ class TestReport:
         }
 
     def __repr__(self) -> str:
-        return as_text(self.to_dict())
+        report = self.to_dict()
+        parts = ["\n".join(line for check in report["checks"] for line in check_lines(check))]
+        if report["preview"]["columns"]:
+            parts.append("\n".join(preview_lines(report["preview"])))
+        if self.suggested:
+            parts.append(f"Suggested: {self._replacement()}")
+        return "\n\n".join([*parts, verdict(report)])
 
     def _repr_html_(self) -> str:
-        return as_html(self.to_dict())
+        report = self.to_dict()
+        parts = [f"<p><strong>{escape(verdict(report))}</strong></p>"]
+        parts.append(_table(["Check", "Status", "Time", "Detail"], map(_check_row, self.checks)))
+        if columns := report["preview"]["columns"]:
+            heads = [f"{_html(c['name'])}<br><small>{_html(c['type'])}</small>" for c in columns]
+            parts.append(_table(heads, (map(_html, row) for row in report["preview"]["rows"])))
+        if self.suggested:
+            parts.append(f"<p>Suggested: <code>{escape(self._replacement())}</code></p>")
+        # The classes keep a notebook from reading $...$ as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
-
-def as_text(report: Data) -> str:
-    parts = ["\n".join(line for check in report["checks"] for line in check_lines(check))]
-    if report["preview"]["columns"]:
-        parts.append("\n".join(preview_lines(report["preview"])))
-    if report["suggested"]:
-        parts.append(f"Suggested: {_replacement(report)}")
-    return "\n\n".join([*parts, verdict(report)])
+    def _replacement(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self.suggested.items())
+        return printable(f"connection.replace({fields})")
 
 
 def check_lines(check: Data) -> list[str]:
@@ -143,23 +153,11 @@ def verdict(report: Data) -> str:
     return f"Passed, with {counted(warnings, 'warning')}." if warnings else "Passed."
 
 
-def as_html(report: Data) -> str:
-    parts = [f"<p><strong>{escape(verdict(report))}</strong></p>"]
-    parts.append(_table(["Check", "Status", "Time", "Detail"], map(_check_row, report["checks"])))
-    if columns := report["preview"]["columns"]:
-        heads = [f"{_html(c['name'])}<br><small>{_html(c['type'])}</small>" for c in columns]
-        parts.append(_table(heads, (map(_html, row) for row in report["preview"]["rows"])))
-    if report["suggested"]:
-        parts.append(f"<p>Suggested: <code>{escape(_replacement(report))}</code></p>")
-    # The classes keep a notebook from reading $...$ as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def _check_row(check: Data) -> list[str]:
-    detail = "<br>".join(escape(line) for line in check["detail"].split("\n"))
-    hint = f"<br><em>{escape(check['hint'])}</em>" if check["hint"] else ""
-    status = f'<strong style="color:{_COLOURS[check["status"]]}">{check["status"]}</strong>'
-    return [check["name"], status, f"{check['seconds'] * 1000:,.0f}&nbsp;ms", detail + hint]
+def _check_row(check: Check) -> list[str]:
+    detail = "<br>".join(escape(line) for line in check.detail.split("\n"))
+    hint = f"<br><em>{escape(check.hint)}</em>" if check.hint else ""
+    status = f'<strong style="color:{_COLOURS[check.status]}">{check.status}</strong>'
+    return [check.name, status, f"{check.seconds * 1000:,.0f}&nbsp;ms", detail + hint]
 
 
 def _table(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
@@ -168,11 +166,6 @@ def _table(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
         return f"<tr>{inside}</tr>"
 
     return f"<table>{row('th', heads)}{''.join(row('td', cells) for cells in rows)}</table>"
-
-
-def _replacement(report: Data) -> str:
-    fields = ", ".join(f"{name}={value!r}" for name, value in report["suggested"].items())
-    return printable(f"connection.replace({fields})")
 
 
 def _html(value: Any) -> str:

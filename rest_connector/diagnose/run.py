@@ -7,9 +7,9 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from rest_connector.config import FIELDS, NetworkFields, Settings
+from rest_connector.config import FIELDS, Settings
 from rest_connector.diagnose.checklist import Checklist
-from rest_connector.diagnose.read_checks import Findings, check_read
+from rest_connector.diagnose.read_checks import check_read
 from rest_connector.diagnose.report import TestReport
 from rest_connector.diagnose.write_checks import METHOD_OVERRIDE, check_by_head, check_write
 from rest_connector.errors import ConfigError, RestConnectorError, setting
@@ -21,10 +21,8 @@ from rest_connector.http.models import Failure
 from rest_connector.messages import counted, listed
 from rest_connector.read import ReadArguments, Reader
 from rest_connector.read.discovery.prober import Prober, ResponseCache
-from rest_connector.secrets.redact import Redactor
 from rest_connector.templates import names_in
 from rest_connector.urls import Origin, origin
-from rest_connector.write import write
 
 _READ_CHECKS = ("format", "records", "paging")
 # Certificates that renew themselves do so about a month ahead.
@@ -38,7 +36,7 @@ def diagnose(
 ) -> TestReport:
     """Raises only for an unknown `mode`. In a read, the first of `rows` fills {{column}}."""
     reads = is_read(settings, mode, rows)
-    checks, findings = Checklist(session.redactor), Findings()
+    checks, report = Checklist(session.redactor, settings.auth), TestReport([])
     endpoint = settings.endpoint
     unfilled = _columns(settings) if reads and rows is None else []
     arguments = _check_settings(checks, settings, session, rows, reads and not unfilled)
@@ -54,19 +52,18 @@ def diagnose(
                 session.operation(retry=False) as operation,
                 contextlib.closing(ResponseCache(operation)) as cache,
             ):
-                findings = check_read(checks, Prober(session, cache, arguments), settings)
+                check_read(checks, Prober(session, cache, arguments), settings, report)
         else:
-            check_by_head(checks, session, endpoint, settings.auth)
+            check_by_head(checks, session, endpoint)
     if reads:
         checks.skip("This is a test of reading.", "write")
     else:
         to_read = ' If this POST only reads, pass mode="read".' if endpoint.method == "POST" else ""
         checks.skip("This is a test of writing." + to_read, _READ_CHECKS[0])
         checks.skip("This is a test of writing.", *_READ_CHECKS)
-        check_write(
-            checks, endpoint, rows, lambda some: write(settings, session, some, dry_run=True)
-        )
-    return TestReport(checks.finish(), findings.preview, findings.suggested, findings.response)
+        check_write(checks, settings, session, rows)
+    report.checks = checks.finish()
+    return report
 
 
 def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
@@ -84,19 +81,15 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
     if endpoint.method == "GET":
         return rows is None or bool(_columns(settings))
     # A POST that might change something is never sent on a guess.
-    for_writing = any(
-        FIELDS[name].group == "Sending" and name != "request_format" for name in settings.given
-    )
+    for_writing = any(FIELDS[n].group == "Sending" for n in settings.given if n != "request_format")
     body = endpoint.body
     is_query = not (body is None or "rows" in names_in(body) or _MUTATION.search(str(body)))
     return endpoint.method == "POST" and is_query and rows is None and not for_writing
 
 
 def _columns(settings: Settings) -> list[str]:
-    endpoint = settings.endpoint
-    named = names_in(
-        [endpoint.resource_path, endpoint.query_params, endpoint.headers, endpoint.body]
-    )
+    fields = settings.endpoint
+    named = names_in([fields.resource_path, fields.query_params, fields.headers, fields.body])
     return [name for name in dict.fromkeys(named) if name not in RESERVED]
 
 
@@ -126,34 +119,23 @@ def _check_settings(
 
 def _check_access(checks: Checklist, settings: Settings, session: Session) -> bool:
     """Whether the server can be reached, and the credentials are at hand."""
-    auth = settings.auth
-    has_credentials = auth.auth != "none" or bool(settings.given.keys() & {"secret", "secret_env"})
-    base_url, network = settings.endpoint.base_url, settings.network
-    if not check_network(
-        checks, base_url, network, session.redactor, has_credentials=has_credentials
-    ):
+    if not _check_network(checks, settings, session):
         return False
     try:
         session.authenticate()
     except RestConnectorError as error:
         checks.fail("auth", error, "Check `secret`, `secret_env` or `secret_file`.")
         return False
-    if auth.auth == "oauth2":
+    if settings.auth.auth == "oauth2":
         checks.note("auth", "ok", "token_url issued a token.")
     return True
 
 
-def check_network(
-    checks: Checklist,
-    base_url: str,
-    network: NetworkFields,
-    redactor: Redactor,
-    *,
-    has_credentials: bool,
-) -> bool:
+def _check_network(checks: Checklist, settings: Settings, session: Session) -> bool:
     """Whether requests can go. Through a proxy, the name and the socket are the proxy's."""
-    server = origin(base_url)
-    connector, cancel = Connector(network, server, None, redactor), CancelToken()
+    server, network = origin(settings.endpoint.base_url), settings.network
+    has_secret = settings.auth.auth != "none" or settings.given.keys() & {"secret", "secret_env"}
+    connector, cancel = Connector(network, server, None, session.redactor), CancelToken()
     timeout = network.connect_timeout or math.inf
     stage, proxy = "connect", None
     try:
@@ -171,7 +153,7 @@ def check_network(
         stage = "tls"
         if server[0] == "https":
             _check_certificate(checks, connector, server, network.verify_tls)
-        elif has_credentials and not _is_this_machine(server[1]):
+        elif has_secret and not _is_this_machine(server[1]):
             said = "The credentials travel unencrypted."
             checks.note("tls", "warning", said, "Start `base_url` with https://.")
         else:
@@ -183,12 +165,10 @@ def check_network(
         return False
     except Failure as failure:
         at_proxy = bool(proxy) and (stage != "tls" or failure.kind == "proxy")
-        checks.note(
-            "connect" if failure.kind in ("proxy", "connect") else stage,
-            "failed",
-            f"Reaching {'the proxy' if at_proxy else server[1]} {failure.what}.",
-            PROXY_HINT if at_proxy else failure.hint or "Check `base_url`.",
-        )
+        stage = "connect" if failure.kind in ("proxy", "connect") else stage
+        said = f"Reaching {'the proxy' if at_proxy else server[1]} {failure.what}."
+        hint = PROXY_HINT if at_proxy else failure.hint or "Check `base_url`."
+        checks.note(stage, "failed", said, hint)
         return False
     return True
 

@@ -1,20 +1,20 @@
 """The checks of a connection that writes. Nothing is written."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from rest_connector.config import AuthFields, EndpointFields
-from rest_connector.diagnose.checklist import Checklist, note_auth, note_failure
+from rest_connector.config import EndpointFields, Settings
+from rest_connector.diagnose.checklist import Checklist
 from rest_connector.errors import AuthError, RestConnectorError
 from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import counted
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.templates import PLACEHOLDER, names_in
-from rest_connector.write import WriteResult
+from rest_connector.write import write
 
 # With one of these, a server takes a request for one of another method.
 METHOD_OVERRIDE = re.compile(r"x-(http-)?method(-override)?|_method", re.I)
@@ -24,9 +24,7 @@ _LONGEST_REQUEST = 2000
 _LAZY_ROWS = 1000
 
 
-def check_by_head(
-    checks: Checklist, session: Session, endpoint: EndpointFields, auth: AuthFields
-) -> None:
+def check_by_head(checks: Checklist, session: Session, endpoint: EndpointFields) -> None:
     """Tests auth and the response with HEAD, which a URL for writing need not support."""
     response = None
     try:
@@ -51,9 +49,9 @@ def check_by_head(
             )
             checks.note("response", "warning", error.message(with_hint=False), hint)
         else:
-            note_failure(checks, auth, error, response)
+            checks.note_failure(error, response)
         return
-    note_auth(checks, auth, response)
+    checks.note_auth(response)
     if status == 429 or (status >= 500 and status != 501):
         checks.note("response", "warning", said, "The server may be in trouble. Try again later.")
     else:
@@ -61,17 +59,15 @@ def check_by_head(
         checks.note("response", "ok", said + usual)
 
 
-def check_write(
-    checks: Checklist, endpoint: EndpointFields, rows: Any, dry_run: Callable[[Any], WriteResult]
-) -> None:
+def check_write(checks: Checklist, settings: Settings, session: Session, rows: Any) -> None:
     """Shows the first request that the rows would make."""
     try:
-        requests = dry_run([] if rows is None else _bounded(rows)).requests
+        requests = write(settings, session, _bounded(rows), dry_run=True).requests
     except RestConnectorError as error:
         checks.fail("write", error, "Fix the rows or the field that is named.")
         return
     if not requests:
-        detail = f"Rows would go by {endpoint.method}. {_UNTESTED}"
+        detail = f"Rows would go by {settings.endpoint.method}. {_UNTESTED}"
         checks.note("write", "ok", detail, "Pass `rows` to see the request that they would make.")
         return
     shown = str(requests[0]).replace("\r\n", "\n")
@@ -83,7 +79,7 @@ def check_write(
 def _bounded(rows: Any) -> Any:
     """An iterator may never end."""
     if not hasattr(rows, "__next__") or hasattr(rows, "__arrow_c_stream__"):
-        return rows
+        return [] if rows is None else rows
     start = list(islice(rows, 1))
     if start and isinstance(start[0], Mapping):
         start += islice(rows, _LAZY_ROWS - 1)
@@ -107,10 +103,5 @@ def _harmless(endpoint: EndpointFields, session: Session) -> EndpointFields:
         for name, value in usable(endpoint.query_params)
         if names_credential(name) or names_in(value) or session.redactor.holds_secret(value or "")
     )
-    return replace(
-        endpoint,
-        resource_path=path,
-        query_params=tuple(params),
-        headers=tuple(usable(endpoint.headers)),
-        body=None,
-    )
+    query, headers = tuple(params), tuple(usable(endpoint.headers))
+    return replace(endpoint, resource_path=path, query_params=query, headers=headers, body=None)

@@ -1,7 +1,6 @@
 """The arguments of a read, checked before its first request."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypedDict
 
@@ -26,15 +25,8 @@ class ReadArguments(TypedDict, total=False):
     progress: OnProgress | None
 
 
-@dataclass(frozen=True)
 class ReadOptions:
-    limit: int | None
-    dtypes: dict[str, str]
-    explode: list[str]
-    progress: OnProgress | None
-
-    @classmethod
-    def of(cls, arguments: ReadArguments) -> "ReadOptions":
+    def __init__(self, arguments: ReadArguments) -> None:
         known = ReadArguments.__annotations__
         for name in arguments.keys() - known.keys():
             hint = nearest(name, known).strip() or "A field is changed with replace()."
@@ -46,38 +38,35 @@ class ReadOptions:
         names = [explode] if isinstance(explode, str) else explode
         if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
             raise ConfigError("explode must be a column's name, or a list of them.")
-        dtypes = parse_dtypes(arguments.get("dtypes") or {})
-        return cls(limit, dtypes, list(names), arguments.get("progress"))
+        self.limit, self.explode, self.progress = limit, list(names), arguments.get("progress")
+        self.dtypes = parse_dtypes(arguments.get("dtypes") or {})
 
 
 def parent_rows(for_each: Any, columns: Sequence[str]) -> list[Mapping[str, Any] | str]:
-    """Each row as the values of `columns`, or as a URL."""
-    rows: list[Mapping[str, Any] | str] = []
-    for number, row in enumerate(_rows(for_each, columns), 1):
-        if not isinstance(row, Mapping) and len(columns) == 1:
-            row = {columns[0]: row}
+    """Each row as the values of `columns`, or as a URL. Without for_each, one empty row."""
+    if for_each is not None:
+        return [_parent(row, columns, n) for n, row in enumerate(_rows(for_each, columns), 1)]
+    if columns:
+        detail = f"Nothing fills {{{{{columns[0]}}}}}."
+        raise ConfigError(detail, hint="Pass `for_each`, with that column.")
+    return [{}]
+
+
+def _parent(row: Any, columns: Sequence[str], number: int) -> Mapping[str, Any] | str:
+    if not isinstance(row, Mapping):
+        if len(columns) == 1:
+            return {columns[0]: _plain(row)}
         if isinstance(row, str) and not columns:
-            rows.append(row)
-        elif not isinstance(row, Mapping):
-            raise ConfigError(
-                f"for_each row {number:,} must be a mapping of {listed(columns, 'and')}."
-                if columns
-                else f"for_each row {number:,} must be a URL."
-            )
-        elif not columns:
-            raise ConfigError(
-                "for_each has nothing to fill.",
-                hint="Put {{column}} in `resource_path`, `query_params` or `body`.",
-            )
-        else:
-            for name in columns:
-                if name not in row:
-                    raise ConfigError(
-                        f"for_each row {number:,} has no column {name}.",
-                        hint=nearest(name, map(str, row)).strip(),
-                    )
-            rows.append({name: _plain(row[name]) for name in columns})
-    return rows
+            return row
+        wanted = f"a mapping of {listed(columns, 'and')}" if columns else "a URL"
+        raise ConfigError(f"for_each row {number:,} must be {wanted}.")
+    if not columns:
+        hint = "Put {{column}} in `resource_path`, `query_params` or `body`."
+        raise ConfigError("for_each has nothing to fill.", hint=hint)
+    if missing := [name for name in columns if name not in row]:
+        hint = nearest(missing[0], map(str, row)).strip()
+        raise ConfigError(f"for_each row {number:,} has no column {missing[0]}.", hint=hint)
+    return {name: _plain(row[name]) for name in columns}
 
 
 def _rows(table: Any, columns: Sequence[str]) -> Iterator[Any]:
@@ -88,9 +77,8 @@ def _rows(table: Any, columns: Sequence[str]) -> Iterator[Any]:
             raise ConfigError(f"for_each has two columns named {repeated[0]}.")
         # Column by column, since a row of mixed types would round large integers.
         values = {name: column.tolist() for name, column in table.items()}
-        yield from (
-            dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)
-        )
+        for row in zip(*values.values(), strict=True):
+            yield dict(zip(values, row, strict=True))
     elif isinstance(table, np.ndarray | pd.Series | pd.Index) and table.ndim == 1:
         yield from pd.Series(table).tolist()
     elif hasattr(table, "__arrow_c_stream__") or isinstance(table, pa.Array):

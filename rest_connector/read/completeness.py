@@ -141,17 +141,15 @@ class CompletenessCheck:
         self._visited.add(response.url)
         ((what, place),) = following.items()
         if place in self._visited:
-            raise self._repeat_error(
-                f"Its next {what} was already followed, so the pages go round in a circle."
-            )
+            detail = f"Its next {what} was already followed, so the pages go round in a circle."
+            raise self._repeat_error(detail)
         self._visited.add(place)
 
     def _repeat_error(self, detail: str) -> IncompleteReadError:
-        return IncompleteReadError(detail, hint=self.paginator.repeat_hint, kind="repeat")
+        hint = self.paginator.repeat_hint.format(param=self.paginator.param)
+        return IncompleteReadError(detail, hint=hint, kind="repeat")
 
     def _max_pages_error(self) -> IncompleteReadError:
-        return IncompleteReadError(
-            f"More remains after {counted(self.paging.max_pages, 'page')}.",
-            hint="Raise `max_pages`, or pass `limit` for a sample.",
-            kind="max_pages",
-        )
+        detail = f"More remains after {counted(self.paging.max_pages, 'page')}."
+        hint = "Raise `max_pages`, or pass `limit` for a sample."
+        return IncompleteReadError(detail, hint=hint, kind="max_pages")

@@ -1,7 +1,5 @@
 """Reads into a file or a stream. Nothing is written until the read is known to be complete."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os
@@ -29,7 +27,7 @@ Target = str | os.PathLike[str] | IO[bytes]
 
 def export(reader: Reader, target: Target, format: str | None) -> dict[str, Any]:
     """Gives the read's report, with the number of `rows` and the names of the `columns`."""
-    chosen = _parse_format(format) if format else _format_from_name(target)
+    chosen = _choose_format(target, format)
     with _open_target(target) as file:
         if chosen in _BINARY and file.isatty():
             raise ConfigError(f"A terminal can't show {chosen}.", hint="Write it to a file.")
@@ -40,26 +38,20 @@ def export(reader: Reader, target: Target, format: str | None) -> dict[str, Any]
             return {**spooled.report, "rows": spooled.rows, "columns": spooled.schema.names}
 
 
-def _parse_format(format: str) -> str:
-    word = str(format).strip().lower().removeprefix(".")
-    word = _ALIASES.get(word, word)
-    if word not in _WRITERS:
-        raise ConfigError(
-            f"format must be {listed(_WRITERS)}.", hint=nearest(word, _WRITERS).strip()
-        )
-    return word
-
-
-def _format_from_name(target: Target) -> str:
-    """A stream gets CSV, unless its name has a known extension."""
-    is_path = isinstance(target, str | os.PathLike)
-    name = str(os.fspath(target) if is_path else getattr(target, "name", ""))  # type: ignore[arg-type]
-    word = PurePath(name).suffix.lower().removeprefix(".")
-    word = _ALIASES.get(word, word)
-    if word not in _WRITERS and is_path:
+def _choose_format(target: Target, format: str | None) -> str:
+    """Without `format`, a stream gets CSV, unless its name has a known extension."""
+    path = os.fspath(target) if isinstance(target, str | os.PathLike) else None
+    name = str(path or getattr(target, "name", ""))
+    word = (str(format).strip() if format else PurePath(name).suffix).lower().removeprefix(".")
+    if (word := _ALIASES.get(word, word)) in _WRITERS:
+        return word
+    if format:
+        hint = nearest(word, _WRITERS).strip()
+        raise ConfigError(f"format must be {listed(_WRITERS)}.", hint=hint)
+    if path is not None:
         extensions = listed(f".{known}" for known in _WRITERS)
         raise ConfigError(f"{printable(name)} must end in {extensions}, unless a format is given.")
-    return word if word in _WRITERS else "csv"
+    return "csv"
 
 
 class _Unbuffered(io.BufferedIOBase):

@@ -4,20 +4,22 @@ import contextlib
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from rest_connector.config import ResponseFields
+from rest_connector.config import Settings
 from rest_connector.errors import IncompleteReadError, ParseError, RequestError
 from rest_connector.formats import Document, Page, PageReader, Records, ReportedFailure, parse
 from rest_connector.http import HttpRequest, HttpResponse
 from rest_connector.http.operation import Sender
 from rest_connector.read.completeness import CompletenessCheck
 from rest_connector.read.page_requests import PageRequests
-from rest_connector.read.state import PageResponse, PaginationState, Position
+from rest_connector.read.state import PageResponse, Position
 
+_BYTE_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 OnPage = Callable[[HttpResponse, PageResponse], None]
+RowsWanted = Callable[[], int | None]
 
 
 class PageEnd(NamedTuple):
@@ -29,8 +31,7 @@ class PageEnd(NamedTuple):
 PageEvent = Records | PageEnd
 
 
-@dataclass(frozen=True)
-class Bound:
+class Bound(NamedTuple):
     """Where the next partition of a numbered read starts, and how many rows should precede it."""
 
     position: Position
@@ -40,57 +41,19 @@ class Bound:
         return all(position[key] < number for key, number in self.position.items())
 
 
-@dataclass(frozen=True)
-class Fetched:
-    """`document` is None where the status isn't 2xx, and an error where parsing failed."""
-
+class Fetched(NamedTuple):
     response: HttpResponse
     document: Document | ParseError | None
-
-
-@dataclass(frozen=True)
-class Fetcher:
-    sender: Sender
-    parsing: ResponseFields
-    max_bytes: int
-
-    def start(self, request: HttpRequest) -> Future[Fetched]:
-        return self.sender.submit(self._fetch, request)
-
-    def _fetch(self, request: HttpRequest) -> Fetched:
-        response = self.sender.send(request)
-        if not 200 <= response.status < 300:
-            return Fetched(response, None)
-        label = response.headers.get("Content-Type", "")
-        try:
-            return Fetched(response, parse(response.file, label, self.parsing, self.max_bytes))
-        except ParseError as problem:
-            return Fetched(response, problem)
-
-    @contextlib.contextmanager
-    def locating_errors(self, response: HttpResponse, where: str) -> Iterator[None]:
-        """Adds the request, the page and the start of the body to an error."""
-        try:
-            yield
-        except (ParseError, IncompleteReadError) as problem:
-            place = f"{self.sender.describe(response)} ({where})"
-            began = self.sender.excerpt(response) if isinstance(problem, ParseError) else ""
-            if isinstance(problem, ReportedFailure):
-                body = self.sender.excerpt(response, 10_000)
-                raise RequestError(
-                    problem.detail, hint=problem.hint_template, status=response.status, body=body
-                ).at(place, began) from None
-            problem.at(place, began)
-            raise
 
 
 class Prefetcher:
     """Keeps one request in flight at first, one more for each right guess, half after a wrong."""
 
-    def __init__(self, fetcher: Fetcher, requests: PageRequests, widest: int) -> None:
-        self._fetcher = fetcher
-        self._requests = requests
-        self._widest = widest
+    def __init__(
+        self, sender: Sender, settings: Settings, requests: PageRequests, widest: int
+    ) -> None:
+        self.sender, self.requests = sender, requests
+        self._settings, self._widest = settings, widest
         self._width = 1
         self._started: list[tuple[Position, Future[Fetched]]] = []
 
@@ -101,7 +64,8 @@ class Prefetcher:
         known = [started for started, _ in self._started]
         for wanted in (position, *islice(guesses, self._width - 1)):
             if wanted not in known:
-                self._started.append((wanted, self._fetcher.start(self._requests.at(wanted))))
+                future = self.sender.submit(self._fetch, self.requests.at(wanted))
+                self._started.append((wanted, future))
 
     def take(self, position: Position) -> Fetched:
         self.prefetch(position)
@@ -112,37 +76,49 @@ class Prefetcher:
 
     def close(self) -> None:
         for _, future in self._started:
-            self._fetcher.sender.abandon(future)
+            self.sender.abandon(future)
         self._started = []
+
+    def _fetch(self, request: HttpRequest) -> Fetched:
+        response = self.sender.send(request)
+        return Fetched(response, parse_response(response, self._settings))
+
+
+def parse_response(response: HttpResponse, settings: Settings) -> Document | ParseError | None:
+    """None where the status isn't 2xx. An error is returned, as the page may never be wanted."""
+    if not 200 <= response.status < 300:
+        return None
+    label, limit = response.headers.get("Content-Type", ""), settings.network.max_response_bytes
+    try:
+        return parse(response.file, label, settings.parsing, limit)
+    except ParseError as problem:
+        return problem
 
 
 @dataclass
 class PageIterator:
-    fetcher: Fetcher
     page_reader: PageReader
     prefetcher: Prefetcher
     check: CompletenessCheck
     # Which row of for_each this is, for messages.
-    label: str = ""
-    # A position that must hold no unread rows, checked at the end.
-    before_start: Position | None = None
-    on_page: OnPage | None = None
+    label: str
+    on_page: OnPage | None
     # The statuses outside 2xx that success_codes accepted, with their requests.
-    accepted: list[dict[str, object]] = field(default_factory=list)
-    until: Bound | None = None
+    accepted: list[dict[str, object]]
+    until: Bound | None
     latest: HttpResponse | None = None
 
-    @property
-    def state(self) -> PaginationState:
-        return self.check.state
+    def __post_init__(self) -> None:
+        self.state, self.sender = self.check.state, self.prefetcher.sender
+        if self.state.position is not None:
+            self.prefetcher.prefetch(self.state.position)
 
-    def events(self, rows_wanted: Callable[[], int | None]) -> Generator[PageEvent, None, None]:
+    def events(self, rows_wanted: RowsWanted) -> Generator[PageEvent, None, None]:
         try:
             while (position := self.state.position) is not None:
                 fetched = self.prefetcher.take(position)
                 self.latest = fetched.response
-                where = f"{self.label}page {self.state.pages + 1:,}"
-                with self.fetcher.locating_errors(fetched.response, where):
+                with self._locating_errors(fetched.response):
                     yield from self._records(fetched, rows_wanted)
                     if self.until and not self._goes_on:
                         self._end_partition(self.until)
@@ -152,6 +128,23 @@ class PageIterator:
                 yield PageEnd(self.state.position is None)
         finally:
             self.prefetcher.close()
+
+    @contextlib.contextmanager
+    def _locating_errors(self, response: HttpResponse) -> Iterator[None]:
+        """Adds the request, the page and the start of the body to an error."""
+        page = self.state.pages + 1
+        try:
+            yield
+        except (ParseError, IncompleteReadError) as problem:
+            place = f"{self.sender.describe(response)} ({self.label}page {page:,})"
+            began = self.sender.excerpt(response) if isinstance(problem, ParseError) else ""
+            if isinstance(problem, ReportedFailure):
+                body = self.sender.excerpt(response, 10_000)
+                raise RequestError(
+                    problem.detail, hint=problem.hint_template, status=response.status, body=body
+                ).at(place, began) from None
+            problem.at(place, began)
+            raise
 
     @property
     def _goes_on(self) -> bool:
@@ -173,9 +166,7 @@ class PageIterator:
             )
         self.state.end("the next partition goes on")
 
-    def _records(
-        self, fetched: Fetched, rows_wanted: Callable[[], int | None]
-    ) -> Iterator[Records]:
+    def _records(self, fetched: Fetched, rows_wanted: RowsWanted) -> Iterator[Records]:
         http = fetched.response
         if (page := self._read(fetched)) is None:
             self._end_without_page(http)
@@ -225,11 +216,14 @@ class PageIterator:
 
     def _read(self, fetched: Fetched) -> Page | None:
         """None for a response that is no page: a status outside 2xx, or a blank later one."""
-        response, document = fetched.response, fetched.document
+        response, document = fetched
         if document is None:
             return None
-        self.fetcher.sender.check(response)
-        _check_is_whole(response)
+        self.sender.check(response)
+        span = _BYTE_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+        if span and int(span[2]) - int(span[1]) + 1 < int(span[3]):
+            detail = f"It is only {span[0]} of the response."
+            raise IncompleteReadError(detail, hint="Send no Range header.", kind="range")
         if isinstance(document, ParseError):
             raise document
         if document.format == "empty" and response.status != 204 and self.state.pages:
@@ -239,16 +233,14 @@ class PageIterator:
     def _end_without_page(self, response: HttpResponse) -> None:
         """Ends the run where the response means the end, and raises where it doesn't."""
         state, paginator, status = self.state, self.check.paginator, response.status
-        sender, past_a_page = self.fetcher.sender, paginator.numbered and state.pages > 0
+        sender, past_a_page = self.sender, paginator.numbered and state.pages > 0
         if past_a_page and status in (400, 416, 422) and self.check.may_end_here:
             state.end(f"{status} after the last page")
             return
         if not (past_a_page and status == 404):
             sender.check(response)
             if status >= 300 and state.pages and not past_a_page:
-                raise IncompleteReadError(
-                    f"It gave status {status}, where more was promised.", kind="gap"
-                )
+                raise _gap(f"status {status}, where more was promised")
             if status >= 300:
                 self.accepted.append({"status": status, "request": sender.describe(response)})
             elif not past_a_page:
@@ -256,40 +248,35 @@ class PageIterator:
         what = f"status {status}" if status >= 300 else "an empty response"
         if past_a_page and not state.total_confirms:
             if state.promised:
-                raise IncompleteReadError(
-                    f"It gave {what}, but the page before showed more: {state.promised}.",
-                    kind="gap",
-                )
+                raise _gap(f"{what}, but the page before showed more: {state.promised}")
             following = next(paginator.ahead(state), None)
             if following and (page := self._probe(following)) and page.first:
-                raise IncompleteReadError(
-                    f"It gave {what}, but the page after it has rows.",
-                    hint="Try again later.",
-                    kind="gap",
-                )
+                raise _gap(f"{what}, but the page after it has rows", "Try again later.")
         state.end(what)
 
     def _check_complete(self) -> None:
         self.prefetcher.close()
-        position = None if self.state.total_confirms else self.before_start
-        if position and (page := self._probe(position)):
+        position = self.check.paginator.before(self.prefetcher.requests.start.position)
+        if position and not self.state.total_confirms and (page := self._probe(position)):
             self.check.check_page_zero(page)
         self.check.check_total()
 
     def _probe(self, position: Position) -> Page | None:
         """Asks for a page that may not exist. A refusal means that it doesn't; an outage raises."""
-        fetched = self.prefetcher.take(position)
-        status = fetched.response.status
+        response, document = self.prefetcher.take(position)
+        status = response.status
         # Some servers always crash on page 0, which makes a negative offset in their query.
         crashes_on_zero = status == 500 and position == {"page": 0}
         if status in (401, 408, 429) or (status >= 500 and not crashes_on_zero):
-            self.fetcher.sender.check(fetched.response)
-        if fetched.document is None or isinstance(fetched.document, ParseError):
-            return None
-        try:
-            return self.page_reader.read(fetched.document)
-        except ParseError:
-            return None
+            self.sender.check(response)
+        with contextlib.suppress(ParseError):
+            if isinstance(document, Document):
+                return self.page_reader.read(document)
+        return None
+
+
+def _gap(what: str, hint: str | None = None) -> IncompleteReadError:
+    return IncompleteReadError(f"It gave {what}.", hint=hint, kind="gap")
 
 
 def _first_rows(pieces: Iterator[Records], room: int) -> Iterator[Records]:
@@ -298,11 +285,3 @@ def _first_rows(pieces: Iterator[Records], room: int) -> Iterator[Records]:
         if room > 0:
             yield piece.slice(0, room)
         room -= len(piece)
-
-
-def _check_is_whole(response: HttpResponse) -> None:
-    span = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", ""))
-    if span and int(span[2]) - int(span[1]) + 1 < int(span[3]):
-        raise IncompleteReadError(
-            f"It is only {span[0]} of the response.", hint="Send no Range header.", kind="range"
-        )

@@ -1,6 +1,6 @@
 """The request for each position of one run of pages."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
@@ -26,17 +26,15 @@ class RequestTemplate:
     def __init__(self, settings: Settings, session: Session, params: Any, mark: Any) -> None:
         fields = settings.endpoint
         if fields.method not in ("GET", "POST"):
-            raise ConfigError(
-                f"A {fields.method} connection can't read.", hint='Use replace(method="GET").'
-            )
+            hint = 'Use replace(method="GET").'
+            raise ConfigError(f"A {fields.method} connection can't read.", hint=hint)
         if "rows" in names_in(fields.body):
             raise ConfigError("This connection can't read: its body is an envelope for {{rows}}.")
         try:
-            fields = replace(
-                fields, query_params=override_params(fields.query_params, params or ())
-            )
+            query = override_params(fields.query_params, params or ())
         except ValueError as problem:
             raise ConfigError(f"params {problem}.") from None
+        fields = replace(fields, query_params=query)
         self.endpoint = Endpoint(fields, settings.parsing.response_format, session.secret)
         self.fields, self.paginator = fields, paginator_for(settings)
         # A size that the user put in the parameters overrides the default page_size.
@@ -65,10 +63,8 @@ class RequestTemplate:
         if position is None or "link" not in position:
             return position
         own = {name for name, value in self.fields.query_params if self.is_credential(name, value)}
-        link = urls.drop_params(
-            position["link"],
-            lambda name, value: name in own or self.redactor.holds_secret(value or ""),
-        )
+        holds_secret = self.redactor.holds_secret
+        link = urls.drop_params(position["link"], lambda n, v: n in own or holds_secret(v or ""))
         return {"link": link}
 
 
@@ -105,10 +101,7 @@ class PageRequests:
         template, link = self._template, position.get("link")
         paging = template.paginator.parameters({} if link else position)
         in_body = paging if template.pages_in_body else None
-        if link:
-            url = _complete_link(link, self._location, self._params, template.is_credential)
-        else:
-            url = urls.add_params(self._location, self._query(paging))
+        url = self._complete(link) if link else urls.add_params(self._location, self._query(paging))
         body = None
         if template.has_body:
             body = render_body(template.fields.body, template.request_format, self._values, in_body)
@@ -116,7 +109,9 @@ class PageRequests:
 
     def _query(self, paging: dict[str, Any]) -> Pairs:
         template = self._template
-        added = {name: _in_query(value) for name, value in paging.items()}
+        added = {
+            n: encode(v).decode() if isinstance(v, dict | list) else v for n, v in paging.items()
+        }
         size_param = template.paginator.paging.size_param or ""
         if template.keeps_own_size and size_param in dict(self._params):
             added.pop(size_param, None)
@@ -133,30 +128,18 @@ class PageRequests:
         if urls.origin(url) != urls.origin(base_url):
             raise ConfigError("Its URL isn't on the server of base_url.")
         self._location = url.partition("?")[0]
-        self._params = override_params(
-            self._params, [n if v is None else (n, v) for n, v in urls.params_of(url)]
-        )
+        own = [name if value is None else (name, value) for name, value in urls.params_of(url)]
+        self._params = override_params(self._params, own)
 
+    def _complete(self, link: str) -> str:
+        """The link as given, plus the parameters that it lacks and that can't disturb it."""
+        own, given = urls.params_of(link), dict(self._params)
+        moved = urlsplit(link).path.rstrip("/") != urlsplit(self._location).path.rstrip("/")
+        opaque = moved or any(is_token(n, value or "") for n, value in own if n not in given)
 
-def _in_query(value: Any) -> Any:
-    return encode(value).decode() if isinstance(value, dict | list) else value
+        def fits(name: str, value: str | None) -> bool:
+            may_disturb = opaque or is_position(name, value or "")
+            return self._template.is_credential(name, value) or not may_disturb
 
-
-def _complete_link(
-    link: str, first_url: str, params: Pairs, is_credential: Callable[[str, str | None], bool]
-) -> str:
-    """The link as given, plus the parameters that it lacks and that can't disturb it."""
-    own = urls.params_of(link)
-    present = {name for name, _ in own}
-    given = {name for name, _ in params}
-    moved = urlsplit(link).path.rstrip("/") != urlsplit(first_url).path.rstrip("/")
-    opaque = moved or any(is_token(name, value or "") for name, value in own if name not in given)
-    return urls.add_params(
-        link,
-        (
-            (name, value)
-            for name, value in params
-            if name not in present
-            and (is_credential(name, value) or not (opaque or is_position(name, value or "")))
-        ),
-    )
+        present = dict(own)
+        return urls.add_params(link, [p for p in self._params if p[0] not in present and fits(*p)])

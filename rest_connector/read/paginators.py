@@ -18,6 +18,7 @@ from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError, setting
 from rest_connector.exact_json import encode, exact_values
 from rest_connector.formats import Records
+from rest_connector.paths import header_name
 from rest_connector.read.state import ABSENT, PageResponse, PaginationState, Position
 
 _MOST_EMPTY_PAGES = 20
@@ -50,16 +51,13 @@ class Paginator(ABC):
     paging_advice: ClassVar[str] = (
         '`pagination` to "page", "offset", "cursor" or "keyset", as the API pages'
     )
+    # What to do when a page comes twice. {param} stands for `param`.
+    repeat_hint: ClassVar[str] = "Check `pagination`, or set `has_more_path`."
 
     @property
     def param(self) -> str:
         """The parameter that takes the position, if there is one."""
         return ""
-
-    @property
-    def repeat_hint(self) -> str:
-        """What to do when a page comes twice."""
-        return "Check `pagination`, or set `has_more_path`."
 
     def start(self, given: dict[str, Any]) -> Start:
         """`given` has the parameters that the user set, which may name a place to start."""
@@ -184,7 +182,7 @@ class NextLink(LinkHeader):
 
     def _link(self, response: PageResponse) -> Any:
         path = self.paging.next_link_path
-        if path.lower() == "header:link":
+        if str(header_name(path)).lower() == "link":
             return super()._link(response)
         link = response.get(path)
         if isinstance(link, dict):
@@ -192,11 +190,8 @@ class NextLink(LinkHeader):
         if link is ABSENT or not link:
             return link
         if not isinstance(link, str) or re.fullmatch(r"\s*(\d+|true)\s*", link):
-            raise IncompleteReadError(
-                f"{path} holds no URL.",
-                hint=f"For a page number or token there, set {_cursor_advice(path)}.",
-                kind="link",
-            )
+            hint = f"For a page number or token there, set {_cursor_advice(path)}."
+            raise IncompleteReadError(f"{path} holds no URL.", hint=hint, kind="link")
         return link.strip()
 
 
@@ -204,14 +199,11 @@ class Cursors(Paginator):
     """Sends back a value that the response gives."""
 
     paging_advice = "`cursor_path` to where the next page is named, or another `pagination`"
+    repeat_hint = "Check `cursor_param` and `cursor_path`, or set `has_more_path`."
 
     @property
     def param(self) -> str:
         return str(self.paging.cursor_param)
-
-    @property
-    def repeat_hint(self) -> str:
-        return "Check `cursor_param` and `cursor_path`, or set `has_more_path`."
 
     def parameters(self, position: Position) -> dict[str, Any]:
         cursor = {self.param: exact_values(position["cursor"].encode())[0]} if position else {}
@@ -247,26 +239,22 @@ class Keyset(Cursors):
         if last is None:
             return self._end("an empty page", state, response)
         if (key := last.last_value(path)) in (None, ""):
-            raise IncompleteReadError(
-                f"The page's last record has no {path}.", hint="Check `cursor_path`.", kind="key"
-            )
+            detail = f"The page's last record has no {path}."
+            raise IncompleteReadError(detail, hint="Check `cursor_path`.", kind="key")
         return key
 
 
 class Numbered(Paginator):
     numbered = True
     key: ClassVar[str]
+    repeat_hint = (
+        "The server may ignore {param!r}: check `page_param` and `first_page`. "
+        "If it repeats its last page, set `total_path` or `has_more_path`."
+    )
 
     @property
     def param(self) -> str:
         return self.paging.page_param or self.key
-
-    @property
-    def repeat_hint(self) -> str:
-        return (
-            f"The server may ignore {self.param!r}: check `page_param` and `first_page`. "
-            "If it repeats its last page, set `total_path` or `has_more_path`."
-        )
 
     def parameters(self, position: Position) -> dict[str, Any]:
         return {self.param: position[self.key]} | super().parameters(position)
@@ -322,13 +310,9 @@ class Offsets(Numbered):
 
     def overlap_hint(self, state: PaginationState, last: Records, new: Records) -> str | None:
         # Offsets that count from one overlap at the first step. Later, equal rows are likelier.
-        if (
-            state.pages != 1
-            or not _overlap(last, new)
-            or not 1 < len(set(last.texts())) == len(last)
-        ):
-            return None
-        return f"If rows count from one, put {self.param}=1 in `query_params`."
+        if state.pages == 1 and _overlap(last, new) and 1 < len(set(last.texts())) == len(last):
+            return f"If rows count from one, put {self.param}=1 in `query_params`."
+        return None
 
 
 PAGINATORS: dict[str, type[Paginator]] = {

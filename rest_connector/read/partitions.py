@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 # It takes two pages to notice a server that repeats its last page past the end.
 _FEWEST_PAGES = 2
 
+Checkpoint = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Partition:
@@ -33,7 +35,7 @@ class Partition:
     A range of for_each rows ends before row `parents`.
     """
 
-    resume: dict[str, Any] | None = None
+    resume: Checkpoint | None = None
     until: Bound | None = None
     total: int | None = None
     first_page: str | None = None
@@ -72,9 +74,11 @@ def open_reader(
     # Partitions are read at different times. Rows that are added at the end move no others.
     shrank = (paging.smallest_total or 0) < part.total
     now = (paging.smallest_total if shrank else paging.latest_total) or 0
-    if shrank or (
-        now > part.total and _first_fingerprint(settings, session, arguments) != part.first_page
-    ):
+    moved = shrank
+    if not shrank and now > part.total:
+        first = _first_checkpoints(settings, session, arguments, pages=1)
+        moved = not first or _fingerprint(first[0]) != part.first_page
+    if moved:
         raise IncompleteReadError(
             f"The total was {part.total:,} when the read was split, and is {now:,} now, so "
             "rows may have moved from one partition to another.",
@@ -93,33 +97,29 @@ def _split_by_parents(whole: Reader, most: int, has_secret: bool) -> list[Partit
             layout = next((point["layout"] for point in _checkpoints(whole) if whole.rows), {})
     return [
         Partition({"parent": start, "layout": layout if start else {}}, parents=stop)
-        for start, stop in pairwise(_cuts(count, min(most, count)))
+        for start, stop in _ranges(count, min(most, count))
     ]
 
 
 def _first_checkpoints(
     settings: Settings, session: Session, arguments: ReadArguments, pages: int
-) -> list[dict[str, Any]]:
+) -> list[Checkpoint]:
     """The checkpoints after each of the first pages."""
     one_by_one = replace(settings, pace=replace(settings.pace, concurrency=1))
     with Reader(one_by_one, session, {"params": arguments.get("params")}) as reader:
         return list(islice(_checkpoints(reader), pages))
 
 
-def _checkpoints(reader: Reader) -> Iterator[dict[str, Any]]:
+def _checkpoints(reader: Reader) -> Iterator[Checkpoint]:
     return (step.checkpoint for step in reader.steps(most_pages=1) if step.checkpoint)
 
 
-def _first_fingerprint(
-    settings: Settings, session: Session, arguments: ReadArguments
-) -> str | None:
-    first = _first_checkpoints(settings, session, arguments, pages=1)
-    return next(iter(first[0]["ledger"]["fingerprints"]), None) if first else None
+def _fingerprint(checkpoint: Checkpoint) -> str | None:
+    """That of the first page."""
+    return next(iter(checkpoint["ledger"]["fingerprints"]), None)
 
 
-def _split_by_pages(
-    checkpoints: list[dict[str, Any]], most: int, max_pages: int
-) -> list[Partition]:
+def _split_by_pages(checkpoints: list[Checkpoint], most: int, max_pages: int) -> list[Partition]:
     """No partitions unless the first two pages agree on their length and on the total."""
     if len(checkpoints) < 2:
         return []
@@ -145,21 +145,17 @@ def _split_by_pages(
     def bound(before: int) -> Bound:
         return Bound({key: after_one + (before - 1) * stride}, before * size)
 
-    def resume(before: int) -> dict[str, Any]:
+    def resume(before: int) -> Checkpoint:
         start = bound(before)
         paging = replace(second, position=start.position, pages=before, rows=start.rows)
         return {"layout": checkpoints[1]["layout"], "pages": before, "ledger": paging.plain()}
 
+    whole = Partition(total=total, first_page=_fingerprint(checkpoints[0]))
     return [
-        Partition(
-            resume(start) if start else None,
-            bound(stop) if stop < pages else None,
-            total,
-            next(iter(first.fingerprints), None),
-        )
-        for start, stop in pairwise(_cuts(pages, count))
+        replace(whole, resume=resume(a) if a else None, until=bound(b) if b < pages else None)
+        for a, b in _ranges(pages, count)
     ]
 
 
-def _cuts(length: int, parts: int) -> list[int]:
-    return [length * part // parts for part in range(parts + 1)]
+def _ranges(length: int, parts: int) -> Iterator[tuple[int, int]]:
+    return pairwise(length * part // parts for part in range(parts + 1))

@@ -18,7 +18,6 @@ from rest_connector.read.arguments import ReadArguments, ReadOptions, parent_row
 from rest_connector.read.completeness import CompletenessCheck
 from rest_connector.read.page_iterator import (
     Bound,
-    Fetcher,
     OnPage,
     PageEnd,
     PageEvent,
@@ -64,13 +63,13 @@ class Reader:
         on_page: OnPage | None = None,
         until: Bound | None = None,
     ) -> None:
-        self.options = ReadOptions.of(arguments)
+        self.options = ReadOptions(arguments)
         self._settings, self._session = settings, session
         self._given_sender, self._on_page, self._until = sender, on_page, until
         self._concurrency = settings.pace.concurrency or _READ_CONCURRENCY
         self._template = RequestTemplate(settings, session, arguments.get("params"), mark)
         self._has_parents = arguments.get("for_each") is not None
-        self.parents = self._parent_rows(arguments.get("for_each"))
+        self.parents = parent_rows(arguments.get("for_each"), self._template.columns)
         self._requests = self._check_requests() if self._has_parents else []
         self._exploder = Exploder(self.options.explode)
         resume = copy.deepcopy(resume) or {}
@@ -142,19 +141,16 @@ class Reader:
         columns = [name for name in schema.arrow.names if name not in schema.unseen_dtypes]
         # A list that is empty today gives no columns for its items, and in XML no element.
         in_lists = tuple(f"{name}." for name in self.options.explode)
-        is_xml = self.layout.format == "xml"
+        is_xml, unexploded = self.layout.format == "xml", sorted(self._exploder.unseen)
         unseen = {
             "dtypes": [name for name in schema.unseen_dtypes if not name.startswith(in_lists)],
-            "explode": [
-                n for n in sorted(self._exploder.unseen) if not is_xml or nearest(n, columns)
-            ],
+            "explode": [name for name in unexploded if not is_xml or nearest(name, columns)],
         }
         for argument, names in unseen.items():
             if names and self.rows and self._ended != "limit":
-                raise ConfigError(
-                    f"{argument} names {names[0]}, and no record has that column."
-                    + (nearest(names[0], columns) or f" They have {listed(columns, 'and')}.")
-                )
+                detail = f"{argument} names {names[0]}, and no record has that column."
+                known = nearest(names[0], columns) or f" They have {listed(columns, 'and')}."
+                raise ConfigError(detail + known)
 
     def shape(self, schema: Schema) -> dict[str, Any]:
         """What a write needs to send the rows in the shape that they came in."""
@@ -173,7 +169,7 @@ class Reader:
                 "Left as text, since the numbers read two ways: %s. Set decimal to point or comma.",
                 listed(map(repr, schema.ambiguous), "and"),
             )
-        state = self._run.state if self._run and not self._has_parents else None
+        state = None if self._has_parents else self.state
         return {
             "rows": self.rows,
             "pages": self._pages or int(self._run is not None),
@@ -219,45 +215,27 @@ class Reader:
 
     def _runs(self) -> Iterator[PageIterator]:
         """A run of pages for each parent, with the first pages of the next few prefetched."""
-        settings = self._settings
-        fetcher = Fetcher(self._sender, settings.parsing, settings.network.max_response_bytes)
         ready: deque[PageIterator] = deque()
         for number in range(first := self._parent, len(self.parents)):
-            ready.append(
-                self._start_run(fetcher, number, self._resumed if number == first else None)
-            )
+            ready.append(self._start_run(number, self._resumed if number == first else None))
             # The first goes alone, so that wrong settings fail on one request.
             if number == first or len(ready) >= self._concurrency:
                 yield ready.popleft()
         while ready:
             yield ready.popleft()
 
-    def _start_run(
-        self, fetcher: Fetcher, number: int, state: PaginationState | None
-    ) -> PageIterator:
-        paginator, requests = self._template.paginator, self._requests_for(number)
+    def _start_run(self, number: int, state: PaginationState | None) -> PageIterator:
+        requests = self._requests_for(number)
         state = state or PaginationState(*requests.start)
-        prefetcher = Prefetcher(fetcher, requests, self._concurrency)
-        if state.position is not None:
-            prefetcher.prefetch(state.position)
         return PageIterator(
-            fetcher,
             self._page_reader,
-            prefetcher,
-            CompletenessCheck(paginator, state),
+            Prefetcher(self._sender, self._settings, requests, self._concurrency),
+            CompletenessCheck(self._template.paginator, state),
             label=f"for_each row {number + 1:,}, " if self._has_parents else "",
-            before_start=paginator.before(requests.start.position),
             on_page=self._on_page,
             accepted=self._accepted,
             until=self._until,
         )
-
-    def _parent_rows(self, for_each: Any) -> list[Mapping[str, Any] | str]:
-        columns = self._template.columns
-        if for_each is None and columns:
-            detail = f"Nothing fills {{{{{columns[0]}}}}}."
-            raise ConfigError(detail, hint="Pass `for_each`, with that column.")
-        return [{}] if for_each is None else parent_rows(for_each, columns)
 
     def _check_requests(self) -> list[PageRequests]:
         """Builds each row's first request, so that a bad row fails before anything is sent."""
@@ -292,9 +270,7 @@ class Reader:
         assert self._run is not None
         state = self._run.state
         position = self._template.storable(state.position)
-        if any(
-            self._session.redactor.holds_secret(str(part)) for part in (position or {}).values()
-        ):
+        if position and any(map(self._session.redactor.holds_secret, map(str, position.values()))):
             return None
         return {
             "parent": self._parent,

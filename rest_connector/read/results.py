@@ -3,8 +3,9 @@
 import contextlib
 from collections import deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from rest_connector.errors import IncompleteReadError
@@ -13,13 +14,10 @@ from rest_connector.read.reader import Reader
 from rest_connector.table import Batch, Lists, Spooled
 from rest_connector.table.frame import to_frame
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 REPORT = "rest_connector"
 
 
-def read_frame(reader: Reader) -> "pd.DataFrame":
+def read_frame(reader: Reader) -> pd.DataFrame:
     table, report = _read_whole(reader, "python")
     frame = to_frame(table)
     frame.attrs[REPORT] = report
@@ -32,7 +30,7 @@ def read_table(reader: Reader) -> pa.Table:
     return table.replace_schema_metadata({REPORT: encode(report)}) if table.num_columns else table
 
 
-def read_chunks(reader: Reader) -> Iterator["pd.DataFrame"]:
+def read_chunks(reader: Reader) -> Iterator[pd.DataFrame]:
     """A chunk for each page, or for each few MiB of a large one. The index runs on."""
     schema = reader.schema("python")
     with reader, _empty_partial():

@@ -10,6 +10,7 @@ from rest_connector.detect.failures import is_false
 from rest_connector.detect.paging import LAST_FLAGS, Fact, Signs
 from rest_connector.detect.vocabulary import PAGE_OR_ALL, folded
 from rest_connector.formats import Page
+from rest_connector.paths import header_name
 
 ABSENT: Any = object()
 # {} is the first request. Later ones have one of `page`, `offset`, `cursor` (as JSON text), `link`.
@@ -125,10 +126,8 @@ class PageResponse:
 
     def get(self, path: str) -> Any:
         """The value at a path or `header:Name`, or ABSENT."""
-        kind, _, name = path.partition(":")
-        if kind.lower() == "header" and name:
-            return self.headers.get(name.strip(), ABSENT)
-        return self.page.get(path, ABSENT)
+        name = header_name(path)
+        return self.headers.get(name, ABSENT) if name else self.page.get(path, ABSENT)
 
     def has_more(self, path: str | None) -> bool | None:
         """What has_more_path says, if anything. A flag such as `isLast` means the opposite."""

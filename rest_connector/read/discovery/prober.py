@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.detect import vocabulary
@@ -27,8 +27,6 @@ from rest_connector.read.state import PageResponse, PaginationState, Position
 MOST_ROWS = 100_000
 MOST_REQUESTS = 15
 
-_Result = TypeVar("_Result")
-
 
 class OutOfRequests(Exception):
     """The budget is spent."""
@@ -37,8 +35,8 @@ class OutOfRequests(Exception):
 class ResponseCache:
     """Sends each request once, and at most `budget` requests in all."""
 
-    def __init__(self, sender: Sender, budget: int = MOST_REQUESTS) -> None:
-        self.sender, self.budget = sender, budget
+    def __init__(self, sender: Sender) -> None:
+        self.sender, self.budget = sender, MOST_REQUESTS
         self._responses: dict[Hashable, HttpResponse] = {}
         self._spent = 0
         # A redirect makes each request count twice. Polls for a 202 don't count.
@@ -66,21 +64,17 @@ class ResponseCache:
             response.file.close()
 
 
-class CachingSender(Sender):
+class CachingSender:
     """The sender of one read. It runs a task only for its result, so nothing is prefetched."""
 
     def __init__(self, cache: ResponseCache) -> None:
-        self._cache, self._sender = cache, cache.sender
+        self._cache = cache
         self._times_sent: Counter[Hashable] = Counter()
         self.responses: list[HttpResponse] = []
 
-    @property
-    def requests(self) -> int:
-        return self._sender.requests
-
-    @property
-    def retries(self) -> int:
-        return self._sender.retries
+    def __getattr__(self, name: str) -> Any:
+        """The rest of `Sender` is the real sender's."""
+        return getattr(self._cache.sender, name)
 
     def send(self, request: HttpRequest) -> HttpResponse:
         # Within one read, a scroll repeats its request and gets new rows.
@@ -89,16 +83,7 @@ class CachingSender(Sender):
         self.responses.append(self._cache.get(request, (key, self._times_sent[key])))
         return self.responses[-1]
 
-    def check(self, response: HttpResponse) -> None:
-        self._sender.check(response)
-
-    def describe(self, response: HttpResponse) -> str:
-        return self._sender.describe(response)
-
-    def excerpt(self, response: HttpResponse, limit: int = 200) -> str:
-        return self._sender.excerpt(response, limit)
-
-    def submit(self, function: Callable[..., _Result], *arguments: Any) -> Future[_Result]:
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         return _LazyFuture(lambda: function(*arguments))
 
     def abandon(self, future: Future[Any]) -> None:
@@ -119,16 +104,11 @@ class _LazyFuture(Future[Any]):
         return self._task()
 
 
-@dataclass
-class Sample:
+@dataclass(frozen=True)
+class Sample(PageResponse):
     """One page that a probe read, and how its rows compare with another's."""
 
-    response: PageResponse
     pieces: list[Records]
-
-    @property
-    def count(self) -> int:
-        return self.response.count
 
     @cached_property
     def records(self) -> list[Any]:
@@ -147,13 +127,9 @@ class Sample:
         return next(filter(self._tells_apart, self._fields[:1]), None)
 
     @property
-    def total(self) -> int | None:
-        return self.response.total
-
-    @property
     def shows_more(self) -> bool:
         """By a flag or a count. A link or a token may also stand on a last page."""
-        signs = self.response.signs
+        signs = self.signs
         if signs.flag:
             return bool(signs.flag.value)
         if self.total is not None:
@@ -162,7 +138,7 @@ class Sample:
 
     @property
     def shows_all(self) -> bool:
-        flag = self.response.signs.flag
+        flag = self.signs.flag
         return self.total == self.count or (flag is not None and not flag.value)
 
     def shift(self, other: "Sample") -> int | None:
@@ -212,11 +188,9 @@ def _without_page_facts(record: Any) -> Any:
     """XML records inherit attributes such as the page's number."""
     if not isinstance(record, dict):
         return record
-    return {
-        name: value
-        for name, value in record.items()
-        if not (name.startswith(ANCESTOR) and vocabulary.is_envelope_name(name.rpartition("@")[2]))
-    }
+    inherited = (name for name in record if name.startswith(ANCESTOR))
+    facts = {name for name in inherited if vocabulary.is_envelope_name(name.rpartition("@")[2])}
+    return {name: value for name, value in record.items() if name not in facts}
 
 
 class Interrupted(Exception):
@@ -336,7 +310,8 @@ def _collect_pages(
 
     def keep_page() -> None:
         if finished:
-            probe.pages.append(Sample(finished.pop(), pieces.copy()))
+            response = finished.pop()
+            probe.pages.append(Sample(response.url, response.headers, response.page, pieces.copy()))
         pieces.clear()
 
     try:

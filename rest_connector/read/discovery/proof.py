@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 from rest_connector.config import Settings
 from rest_connector.detect.paging import SIZE_NAMES, whole_number
@@ -30,8 +30,7 @@ class Fault:
     kind: str | None = None
 
 
-@dataclass(frozen=True)
-class Proof:
+class Proof(NamedTuple):
     probe: ProbeResult
     fault: Fault | None
 
@@ -71,7 +70,14 @@ def _faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
                 # A server's own links overlap when rows are added between two requests.
                 harmless=probe.paginator.follows_links and shared * 2 < later.count,
             )
-    for check in _CHECKS.get(probe.settings.paging.pagination, (_total_faults, _size_faults)):
+    # The order matters, since only the first fault is reported.
+    checks = [_total_faults, _size_faults]
+    if probe.paginator.counts_rows:
+        checks = [_offset_faults, _early_end_faults, *checks]
+    elif probe.paginator.numbered:
+        checks = [_page_zero_faults, _early_end_faults, _total_faults]
+        checks += [_short_page_faults, _size_faults, _wrap_faults]
+    for check in checks:
         yield from check(prober, probe)
 
 
@@ -116,26 +122,22 @@ def _early_end_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
     path = probe.settings.paging.has_more_path
     if not (path and probe.ended and probe.pages and probe.pages[-1].count):
         return
-    last = probe.pages[-1].response
+    last = probe.pages[-1]
     if last.signs.flag and last.path_of(last.signs.flag) == path:
         return
     ((name, start),) = probe.start.items()
     at = start + (probe.rows if probe.paginator.counts_rows else len(probe.pages))
     after = prober.page(probe.settings, at={name: at})
     if after and after.count and not any(page.shared(after) for page in probe.filled):
-        said = f"A read ends after {counted(probe.rows, 'row')}"
-        yield Fault(
-            f"{said}, but {probe.paginator.param}={at} has more.",
-            "Check `has_more_path`.",
-            {"has_more_path": None},
-        )
+        said = f"A read ends after {counted(probe.rows, 'row')}, but {probe.paginator.param}={at}"
+        yield Fault(f"{said} has more.", "Check `has_more_path`.", {"has_more_path": None})
 
 
 def _total_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
     if not (probe.filled and (path := probe.settings.paging.total_path)):
         return
     first = probe.filled[0]
-    stated = whole_number(first.response.get(path))
+    stated = whole_number(first.get(path))
     if stated is not None and stated < (first.total or first.count):
         detail = f"{path} is {stated:,}, and there are more rows than that."
         yield Fault(detail, "Check `total_path`.", {"total_path": None})
@@ -146,7 +148,7 @@ def _wrap_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
     if len(probe.filled) < 2 or probe.ended:
         return
     paging, first = probe.settings.paging, probe.filled[0]
-    total, pages = first.response.signs.total, -(-(first.total or 0) // first.count)
+    total, pages = first.signs.total, -(-(first.total or 0) // first.count)
     # A deep page is slow on many servers, so this check is the first to be left out.
     if not total or not 1 < pages <= _DEEPEST_PAGE or prober.cache.requests_left < 2:
         return
@@ -154,7 +156,7 @@ def _wrap_faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
         return
     past = prober.page(probe.settings, at={"page": probe.start["page"] + pages})
     if past and first.shift(past) == 0:
-        fix = {"total_path": first.response.path_of(total)}
+        fix = {"total_path": first.path_of(total)}
         yield Fault("After the last page comes the first again.", "Set `total_path`.", fix)
 
 
@@ -193,13 +195,3 @@ def _asked_size(settings: Settings) -> tuple[str | None, int]:
         if folded(name) in SIZE_NAMES and (size := whole_number(value)):
             return name, size
     return None, 0
-
-
-# The styles that need more than the checks of the total and the size. The order matters.
-_CHECKS = {
-    "offset": (_offset_faults, _early_end_faults, _total_faults, _size_faults),
-    "page": (
-        _page_zero_faults, _early_end_faults, _total_faults, _short_page_faults, _size_faults,
-        _wrap_faults,
-    ),
-}  # fmt: skip

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rest_connector.config import EndpointFields, Settings
+from rest_connector.config import Settings
 from rest_connector.detect.paging import (
     CONVENTIONS,
     NUMBER_PARAMS,
@@ -59,7 +59,7 @@ def find_better(prober: Prober, proof: Proof) -> ProbeResult | None:
         if probe.has_next_page:
             is_auto = settings.paging.pagination == "auto"
             return _with_named_link(prober, probe) if is_auto else None
-        signs = probe.pages[0].response.signs
+        signs = probe.pages[0].signs
         if probe.pages[0].shows_all or not (probe.rows or signs.link or signs.token):
             return None
     plain = prober.try_settings(unpaged(settings, keep_size=probe.has_page))
@@ -80,8 +80,7 @@ def find_better(prober: Prober, proof: Proof) -> ProbeResult | None:
 
 def _with_named_link(prober: Prober, probe: ProbeResult) -> ProbeResult | None:
     """Settings that name the link which pagination="auto" followed."""
-    response = probe.pages[0].response
-    if response.has_fixed_link:
+    if (response := probe.pages[0]).has_fixed_link:
         with contextlib.suppress(OutOfRequests):
             named = prove(prober, probe.settings.replace(**response.link_fields))
             if named.fault is None and named.probe.rows == probe.rows:
@@ -103,18 +102,17 @@ class Params(NamedTuple):
 class Candidates:
     """The parameters that are worth trying. `in_body` gives them as paths into the body."""
 
-    def __init__(
-        self, first: Sample, endpoint: EndpointFields, request_format: str, in_body: bool
-    ) -> None:
-        self._first, self._in_body = first, in_body
-        self._signs = first.response.signs
+    def __init__(self, first: Sample, base: Settings, in_body: bool) -> None:
+        endpoint, request_format = base.endpoint, base.sending.request_format
+        self.in_body, self._signs = in_body, first.signs
+        self.fields: Fields = {"page_in": "body"} if in_body else {}
         self._facts = [fact for fact in self._signs.facts if fact.near]
         self._body = str(endpoint.body) if in_body else ""
         in_query = [name for name, _ in endpoint.query_params]
         body = "{}" if endpoint.body is None else endpoint.body
         self._sent = list(_body_paths(body, request_format)) if in_body else in_query
         # A link that can't be followed, say to another server, still shows how the API pages.
-        link, sent = self._signs.link, params_of(first.response.url)
+        link, sent = self._signs.link, params_of(first.url)
         self._linked = [n for n, v in params_of(link.value if link else "") if (n, v) not in sent]
 
     def tokens(self) -> list[Fact]:
@@ -130,24 +128,18 @@ class Candidates:
                 for name, value in token.value.items()
                 if isinstance(value, str | int) and folded(name) not in URL_KEYS
             ]
-            return [token] * self._in_body + inside[:2]
+            return [token] * self.in_body + inside[:2]
         found = {fact.keys: fact for fact in (token, *opaque) if fact and fact != self._signs.link}
         return list(found.values())[:2]
 
     def cursor_params(self, token: Fact) -> Params:
-        own = local_name(str(token.keys[-1])).lstrip("@")
+        own = _param_name(token)
         own = own.lower().removeprefix("x-").replace("-", "_") if token.header else own
         bare = re.sub(r"^next[_-]?", "", own, flags=re.I)
         bare = bare[:1].lower() + bare[1:] if own[0].islower() else bare
         known = [c.param for c in CONVENTIONS if c.kind == "cursor" and token.name in c.signs]
-        likely = [
-            *self._variables("after"),
-            *self._sent_like(TOKEN_PARAMS),
-            *known[:2],
-            bare or "cursor",
-            own,
-        ]
-        return self._params("cursor", likely, known)
+        sent = [*self._variables("after"), *self._sent_like(TOKEN_PARAMS)]
+        return self._params("cursor", [*sent, *known[:2], bare or "cursor", own], known)
 
     def keyset_params(self) -> Params:
         return self._params("keyset", self._hinted("keyset"), [])
@@ -203,9 +195,7 @@ class Search:
             places += ["body"] * (format == "json")
         elif endpoint.method == "POST" and format in ("json", "xml", "form"):
             places.insert(0, "body")
-        self._hints = {
-            place: Candidates(first, endpoint, format, place == "body") for place in places
-        }
+        self._places = {place: Candidates(first, base, place == "body") for place in places}
 
     def run(self, kept: Fields) -> ProbeResult | None:
         """The probe of the first convention that, with the `kept` fields, has no fault."""
@@ -232,63 +222,57 @@ class Search:
         return probe.ended and probe.has_next_page and not self._first.shows_more
 
     def _candidates(self) -> Iterator[Fields]:
-        signs = self._first.response.signs
-        flag = self._first.response.path_of(signs.flag) if signs.flag else None
+        signs = self._first.signs
+        flag = self._first.path_of(signs.flag) if signs.flag else None
         if signs.link:
             yield {"pagination": "auto"}
         # A cursor is the plainest hint. Then come names that are hinted at, and then usual ones.
-        is_numbered = any(hints.is_numbered for hints in self._hints.values())
+        is_numbered = any(place.is_numbered for place in self._places.values())
         by_key = self._first.key and not is_numbered
         hinted = [self._keysets, self._numbers] if by_key else [self._numbers, self._keysets]
-        rounds = [
-            (self._cursors, False),
-            (self._cursors, True),
-            *((kind, False) for kind in hinted),
-            (self._numbers, True),
-            (self._keysets, True),
-        ]
+        rounds = [(self._cursors, False), (self._cursors, True)]
+        rounds += [(kind, False) for kind in hinted]
+        rounds += [(self._numbers, True), (self._keysets, True)]
         for kind, thorough in rounds:
-            for place, hints in self._hints.items():
-                for fields in kind(hints, place, thorough):
-                    yield fields | {"has_more_path": flag} | self._place_fields(place)
+            for place in self._places.values():
+                for fields in kind(place, thorough):
+                    yield fields | {"has_more_path": flag} | place.fields
 
-    def _cursors(self, hints: Candidates, place: str, thorough: bool) -> Iterator[Fields]:
-        for token in hints.tokens():
-            path, number = self._first.response.path_of(token), whole_number(token.value)
-            for name in self._names(hints.cursor_params(token), token.value, place, thorough):
+    def _cursors(self, place: Candidates, thorough: bool) -> Iterator[Fields]:
+        for token in place.tokens():
+            path, number = self._first.path_of(token), whole_number(token.value)
+            for name in self._names(place.cursor_params(token), token.value, place, thorough):
                 # An offset or a key that is sent as a page number would skip rows.
                 if number is None or number <= 2 or not names_page(name) or names_page(path):
                     yield {"pagination": "cursor", "cursor_path": path, "cursor_param": name}
 
-    def _keysets(self, hints: Candidates, place: str, thorough: bool) -> Iterator[Fields]:
+    def _keysets(self, place: Candidates, thorough: bool) -> Iterator[Fields]:
         first = self._first
         column = first.key or (first.shows_more and first.leading_key)
-        if not column or hints.tokens():
+        if not column or place.tokens():
             return
         key = first.records[0][column]
-        for name in self._names(hints.keyset_params(), key, place, thorough):
+        for name in self._names(place.keyset_params(), key, place, thorough):
             fields = {"pagination": "keyset", "cursor_path": column, "cursor_param": name}
             # After the first key must come the second row: a mere filter gives another order.
             after = self._page(fields, place, {"cursor": encode(key).decode()})
             if after and (first.count == 1 or first.shift(after) == 1):
                 yield fields
 
-    def _numbers(self, hints: Candidates, place: str, thorough: bool) -> Iterator[Fields]:
-        params = hints.number_params()
+    def _numbers(self, place: Candidates, thorough: bool) -> Iterator[Fields]:
+        params = place.number_params()
         likely = list(dict.fromkeys([*self._tried, *params.likely]))
         for name in self._names(params._replace(likely=likely), 2, place, thorough):
             if self._first.count:
                 yield from self._numbered_by(name, place, is_likely=not thorough)
 
-    def _numbered_by(self, name: str, place: str, *, is_likely: bool) -> Iterator[Fields]:
+    def _numbered_by(self, name: str, place: Candidates, *, is_likely: bool) -> Iterator[Fields]:
         """Sends small numbers, and sees by how many rows the response moves."""
         first = self._first
         by_offset = {"pagination": "offset", "page_param": name}
         by_page = {"pagination": "page", "page_param": name}
-        start = self._prober.run(
-            self._base.replace(**by_offset, **self._place_fields(place)), 0
-        ).start
-        start_at = start.get("offset", 0)
+        at_start = self._prober.run(self._base.replace(**by_offset, **place.fields), 0)
+        start_at = at_start.start.get("offset", 0)
 
         def ask(step: int) -> Sample | None:
             return self._page(by_offset, place, {"offset": start_at + step})
@@ -301,11 +285,11 @@ class Search:
         shift = first.shift(two) if two else None
         if shift == 2:
             yield by_offset
-        elif shift == 1 and place == "query":
+        elif shift == 1 and not place.in_body:
             yield by_offset | {"query_params": self._with_param(name, start_at + 1)}
         elif shift == 0:
             # An offset may be rounded down to a whole page.
-            is_echoed = any(fact.name == folded(name) for fact in first.response.signs.facts)
+            is_echoed = any(fact.name == folded(name) for fact in first.signs.facts)
             if is_echoed and not names_page(name):
                 yield by_offset
         elif shift is None and ((is_likely and first.shows_more) or worth_another(two)):
@@ -314,9 +298,8 @@ class Search:
                 yield by_page
             elif one is None or not one.count:
                 # An offset may be refused unless it is a whole page.
-                yield from (
-                    [by_offset] if is_likely and two is None and not names_page(name) else []
-                )
+                if is_likely and two is None and not names_page(name):
+                    yield by_offset
             elif first.shift(one) == 1:
                 yield by_offset
             elif start_at or first.shift(one) == 0:
@@ -324,10 +307,12 @@ class Search:
             elif not first.shared(one):
                 yield by_page | {"first_page": 0}
 
-    def _names(self, params: Params, value: Any, place: str, thorough: bool) -> Iterator[str]:
+    def _names(
+        self, params: Params, value: Any, place: Candidates, thorough: bool
+    ) -> Iterator[str]:
         if not thorough:
             yield from params.likely
-        elif place == "query" and isinstance(value, str | int):
+        elif not place.in_body and isinstance(value, str | int):
             yield from self._effective_names(params.others, value, params.few)
         elif self._first.shows_more:
             yield from params.others[:3]
@@ -342,7 +327,7 @@ class Search:
                 return
             if page is None or not page.count:
                 # The server refuses unknown names, or filters by them, so each costs a request.
-                is_worth_it = self._first.shows_more or self._first.response.signs.token
+                is_worth_it = self._first.shows_more or self._first.signs.token
                 yield from names[: 6 if is_worth_it else few]
                 return
         if len(names) <= 2:
@@ -361,7 +346,7 @@ class Search:
         is_small = probe.ended or (first.total or _GOOD_SIZE + 1) <= _GOOD_SIZE
         if is_small or paging.size_param or first.count >= _GOOD_SIZE:
             return probe
-        for name in self._hints[paging.page_in].size_params(probe.paginator.param):
+        for name in self._places[paging.page_in].size_params(probe.paginator.param):
             sized = settings.replace(size_param=name, page_size=_GOOD_SIZE)
             page = self._prober.page(sized)
             if page and first.count < page.count <= _GOOD_SIZE and page.shift(first) == 0:
@@ -369,18 +354,14 @@ class Search:
                 return proof.probe if not proof.fault and len(proof.probe.filled) > 1 else probe
         return probe
 
-    def _page(self, fields: Fields, place: str, at: Fields) -> Sample | None:
-        return self._prober.page(self._base.replace(**fields, **self._place_fields(place)), at=at)
+    def _page(self, fields: Fields, place: Candidates, at: Fields) -> Sample | None:
+        return self._prober.page(self._base.replace(**fields, **place.fields), at=at)
 
     def _with_param(self, name: str, value: int) -> Any:
         params = self._base.plain().get("query_params", {})
         if isinstance(params, dict):
             return params | {name: str(value)}
         return [*(p for p in params if p != name and p[0] != name), [name, str(value)]]
-
-    @staticmethod
-    def _place_fields(place: str) -> Fields:
-        return {"page_in": "body"} if place == "body" else {}
 
 
 def _param_name(fact: Fact) -> str:
