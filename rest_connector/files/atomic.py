@@ -115,9 +115,8 @@ def read_text(path: str | os.PathLike[str], *, called: str | None = None) -> str
     try:
         return Path(os.path.expanduser(path)).read_text("utf-8-sig")
     except (OSError, ValueError) as error:
-        reason = (
-            "it isn't UTF-8 text" if isinstance(error, UnicodeError) else describe_os_error(error)
-        )
+        is_binary = isinstance(error, UnicodeError)
+        reason = "it isn't UTF-8 text" if is_binary else describe_os_error(error)
         shown = called or printable(os.fspath(path))
         raise ConfigError(f"{shown} can't be read: {reason}.") from None
 
@@ -128,12 +127,10 @@ def describe_os_error(error: Exception) -> str:
 
 
 @contextlib.contextmanager
-def _explain_failure(
-    path: str | os.PathLike[str], also: type[Exception] = OSError
-) -> Iterator[None]:
+def _explain_failure(path: str | os.PathLike[str], *also: type[Exception]) -> Iterator[None]:
     """`also` is ValueError where a name is first used, since it may hold a NUL."""
     try:
         yield
-    except (OSError, also) as error:
+    except (OSError, *also) as error:
         reason = getattr(error, "strerror", None) or error
         raise ConfigError(f"{printable(os.fspath(path))} can't be written: {reason}.") from None

@@ -21,9 +21,8 @@ def text_columns(path: str | os.PathLike[str]) -> list[str]:
         columns = json.loads(read_text(beside))["tableSchema"]["columns"]
         return [str(column["titles"]) for column in columns if column.get("datatype") == "string"]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise ConfigError(
-            f"{printable(str(beside))} doesn't list the columns' types.", hint="Fix or delete it."
-        ) from None
+        detail = f"{printable(str(beside))} doesn't list the columns' types."
+        raise ConfigError(detail, hint="Fix or delete it.") from None
 
 
 def save_text_columns(path: str, names: Sequence[str], texts: Collection[str]) -> None:

@@ -61,7 +61,9 @@ def safe(name: str) -> str:
     # Format characters can make `gpj.exe` read as `exe.jpg`.
     name = "".join(c for c in name if unicodedata.category(c) not in ("Cc", "Cf", "Cs", "Zl", "Zp"))
     name = re.sub(r'[<>:"|?*]', "_", name).lstrip(". -~").rstrip(". ")
-    return _shorten(f"_{name}" if _RESERVED.fullmatch(name) else name)
+    stem, extension = split_extension(f"_{name}" if _RESERVED.fullmatch(name) else name)
+    cut = stem.encode()[: _LONGEST - len(extension)].decode(errors="ignore")
+    return (stem if cut == stem else cut.rstrip(". ")) + extension
 
 
 def with_extension(name: str, content_type: str) -> str:
@@ -91,9 +93,3 @@ def _decode(value: str | tuple[str | None, str | None, str]) -> str:
         return unquote(value, errors="strict")
     except (ValueError, LookupError, email.errors.HeaderParseError):
         return value if isinstance(value, str) else ""
-
-
-def _shorten(name: str) -> str:
-    stem, extension = split_extension(name)
-    cut = stem.encode()[: _LONGEST - len(extension)].decode(errors="ignore")
-    return name if cut == stem else cut.rstrip(". ") + extension

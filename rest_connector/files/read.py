@@ -32,6 +32,7 @@ from rest_connector.table import Gatherer, Schema, Spooled, parse_dtypes
 from rest_connector.table.frame import with_named_index
 from rest_connector.templates import names_in
 
+Source: TypeAlias = str | os.PathLike[str] | IO[bytes]
 FileRows: TypeAlias = pa.Table | pd.DataFrame | list[dict[str, Any]]
 
 # Any other name is taken for CSV, unless the content is plainly something else.
@@ -48,8 +49,20 @@ _SCALAR = msgspec.json.Decoder(int | float | bool)
 PARSING_FIELDS = [field.name for field in dataclasses.fields(ResponseFields)]
 
 
+def read_rows(
+    source: Source, connection: Any, parsing: Mapping[str, Any] | None = None, **options: Any
+) -> FileRows:
+    """The rows as `connection` will send them. `parsing` has Response fields for the file."""
+    if set(parsing or ()).difference(PARSING_FIELDS):
+        raise ConfigError("Only the Response fields say how rows are read.")
+    fields = validate({"base_url": connection.base_url, **(parsing or {})}).parsing
+    flat = connection.request_format in ("csv", "form")
+    codes = names_in([connection.resource_path, connection.query_params, connection.headers])
+    return rows_from_file(source, fields, flat=flat, codes=codes, **options)
+
+
 def rows_from_file(
-    source: str | os.PathLike[str] | IO[bytes],
+    source: Source,
     parsing: ResponseFields,
     *,
     flat: bool = False,
@@ -60,32 +73,28 @@ def rows_from_file(
 ) -> FileRows:
     """JSON records stay as they are, absent keys and all, unless `flat` asks for a table.
 
-    `codes` are the columns that go into a URL, where 1.10 isn't 1.1. `name` is what messages call
-    the file, in place of its path.
+    `codes` are the columns that go into a URL, where 1.10 isn't 1.1. Messages call the file `name`.
     """
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     name = printable(name or ("Standard input" if path is None else path))
     suffix = PurePath((path or "").lower().removesuffix(".gz")).suffix
     try:
         with _open_seekable(source, name) as file:
-            kind = _binary_format(file) or suffix[1:]
-            if kind in ("csv", "json") and not file.read(1):
-                raise ParseError("It is empty, as a failed export leaves a file.")
+            kind = _detect_kind(file, suffix)
             file.seek(0)
             if sheet is not None and kind != "xlsx":
                 raise ConfigError(f"{name} isn't a workbook.", hint="`sheet` is for .xlsx files.")
-            if kind not in ("parquet", "xlsx"):
-                label = _CONTENT_TYPES.get(suffix, "text/csv")
-                texts = csvw.text_columns(path) if path and kind == "csv" else []
-                chosen = parse_dtypes(dtypes or {})
-                return _read_text_rows(file, label, parsing, flat, chosen, texts, codes)
-            if dtypes:
-                raise ConfigError(
-                    f"{name} has types of its own.", hint="`dtypes` is for text files."
-                )
+            if dtypes and kind in ("parquet", "xlsx"):
+                hint = "`dtypes` is for text files."
+                raise ConfigError(f"{name} has types of its own.", hint=hint)
             if kind == "parquet":
                 return with_named_index(_read_parquet(file))
-            return xlsx.read_sheet(file, sheet, parsing)
+            if kind == "xlsx":
+                return xlsx.read_sheet(file, sheet, parsing)
+            label = _CONTENT_TYPES.get(suffix, "text/csv")
+            texts = csvw.text_columns(path) if path and kind == "csv" else []
+            chosen = parse_dtypes(dtypes or {})
+            return _read_text_rows(file, label, parsing, flat, chosen, texts, codes)
     except ParseError as error:
         raise error.at(f"{name} can't be read") from None
 
@@ -106,15 +115,14 @@ def parents_from_file(
 
 
 @contextlib.contextmanager
-def _open_seekable(source: str | os.PathLike[str] | IO[bytes], name: str) -> Iterator[IO[bytes]]:
+def _open_seekable(source: Source, name: str) -> Iterator[IO[bytes]]:
     """The content as a seekable file, also when it comes from a pipe."""
     with contextlib.ExitStack() as cleanup:
         try:
-            is_path = isinstance(source, str | os.PathLike)
             file: Any = source
-            if is_path:
-                file = cleanup.enter_context(open(os.path.expanduser(file), "rb"))
-            if not (is_path and file.seekable()):
+            if isinstance(source, str | os.PathLike):
+                file = cleanup.enter_context(open(os.path.expanduser(source), "rb"))
+            if file is source or not file.seekable():
                 copy = cleanup.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(file, copy)
                 file = copy
@@ -124,21 +132,19 @@ def _open_seekable(source: str | os.PathLike[str] | IO[bytes], name: str) -> Ite
         yield file
 
 
-def _binary_format(file: IO[bytes]) -> str | None:
-    """parquet or xlsx, by the content; None for text."""
+def _detect_kind(file: IO[bytes], suffix: str) -> str:
+    """parquet or xlsx by the content, and else the suffix without its dot."""
     start = file.read(8)
-    found = None
+    if not start and suffix in (".csv", ".json"):
+        raise ParseError("It is empty, as a failed export leaves a file.")
     if start.startswith(_OLD_OR_LOCKED_WORKBOOK):
-        raise ParseError(
-            "It is an .xls workbook, or has a password.", hint="Save it as a plain .xlsx."
-        )
-    if start.startswith(b"PAR1\x15"):
-        found = "parquet"
-    elif start.startswith(b"PK\x03\x04"):
+        hint = "Save it as a plain .xlsx."
+        raise ParseError("It is an .xls workbook, or has a password.", hint=hint)
+    if start.startswith(b"PK\x03\x04"):
         with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
-            found = "xlsx" if "[Content_Types].xml" in archive.namelist() else None
-    file.seek(0)
-    return found
+            if "[Content_Types].xml" in archive.namelist():
+                return "xlsx"
+    return "parquet" if start.startswith(b"PAR1\x15") else suffix[1:]
 
 
 def _read_parquet(file: IO[bytes]) -> pa.Table:
@@ -179,11 +185,8 @@ def _read_text_rows(
     if (texts or fractions) and document.format == "csv":
         as_text = dict.fromkeys([*texts, *fractions], "string")
         typed = _read_table(file, label, parsing, as_text)[0]
-        texts += [
-            n
-            for n in fractions
-            if pc.any(pc.match_substring_regex(typed[n], _TRAILING_ZERO)).as_py()
-        ]
+        zeros = {name: pc.match_substring_regex(typed[name], _TRAILING_ZERO) for name in fractions}
+        texts += [name for name, found in zeros.items() if pc.any(found).as_py()]
         dtypes = {**dict.fromkeys(texts, "string"), **dtypes}
         table, ambiguous, titles = _read_table(file, label, parsing, dtypes)
     if unclear := [name for name in ambiguous if name not in dtypes]:
@@ -196,7 +199,8 @@ def _read_text_rows(
     if document.format == "csv" and table.num_columns:
         # A row of bare delimiters is a gap in a spreadsheet, not a record of nulls.
         table = table.filter(functools.reduce(pc.or_, map(pc.is_valid, table.columns)))
-        _check_layout(table, file, parsing)
+        if table.num_rows:
+            _check_layout(table, file, parsing)
         if parsing.infer_types:
             stray_rows.warn_of_stray_text(table.drop_columns(list(dtypes)))
     return table
@@ -207,11 +211,8 @@ def _read_table(
 ) -> tuple[pa.Table, list[str], Sequence[str]]:
     """The table, its columns whose numbers read two ways, and the titles above its header."""
     file.seek(0)
-    reader, gatherer, types = (
-        formats.PageReader(parsing),
-        Gatherer(),
-        Schema(parsing, dtypes, "json"),
-    )
+    reader, gatherer = formats.PageReader(parsing), Gatherer()
+    types = Schema(parsing, dtypes, "json")
     with contextlib.closing(Spooled(types)) as spooled:
         for records in reader.read(formats.parse(file, label, parsing)).pieces():
             gatherer.add(records)
@@ -219,9 +220,8 @@ def _read_table(
                 spooled.add(batch)
         if types.rows and (unseen := types.unseen_dtypes):
             similar = nearest(unseen[0], set(types.arrow.names).difference(unseen))
-            raise ParseError(
-                f"It has no column {unseen[0]} to give a type.{similar}", kind="dtypes"
-            )
+            detail = f"It has no column {unseen[0]} to give a type.{similar}"
+            raise ParseError(detail, kind="dtypes")
         table = pa.Table.from_batches(spooled.batches(), types.arrow)
     return table, types.ambiguous, reader.layout.skipped_lines
 
@@ -233,8 +233,6 @@ def _has_fractions(table: pa.Table, name: str) -> bool:
 
 
 def _check_layout(table: pa.Table, file: IO[bytes], parsing: ResponseFields) -> None:
-    if not table.num_rows:
-        return
     if parsing.csv_header and parsing.csv_skip_rows is None:
         file.seek(0)
         head = file.read(65_536).replace(b"\0", b"")
@@ -245,10 +243,8 @@ def _check_layout(table: pa.Table, file: IO[bytes], parsing: ResponseFields) -> 
     echoes = (pc.equal(table[name], name) for name in names)
     is_text = all(map(pa.types.is_string, table.schema.types))
     is_repeated = is_text and pc.any(functools.reduce(pc.and_, echoes)).as_py()
-    stray_rows.check_header(names, bool(is_repeated), parsing)
-    stray_rows.check_ends(
-        table[: stray_rows.ROWS_SAMPLED].to_pylist(), table[-1:].to_pylist()[0], parsing
-    )
+    first, last = table[: stray_rows.ROWS_SAMPLED].to_pylist(), table[-1:].to_pylist()[0]
+    stray_rows.check_rows(first, last, bool(is_repeated), parsing)
 
 
 def _parse_scalars(cells: list[Any]) -> list[Any]:
@@ -260,31 +256,5 @@ def _parse_scalars(cells: list[Any]) -> list[Any]:
         values = [_SCALAR.decode(text) if text else None for text in texts]
     except msgspec.DecodeError:
         return cells
-    same = all(
-        not text or format_value(value) == text for value, text in zip(values, texts, strict=True)
-    )
-    return values if same else cells
-
-
-def read_rows(
-    source: str | os.PathLike[str] | IO[bytes],
-    connection: Any,
-    parsing: Mapping[str, Any] | None = None,
-    *,
-    sheet: str | None = None,
-    dtypes: Mapping[str, str] | None = None,
-    name: str | None = None,
-) -> FileRows:
-    """`parsing` holds Response fields, which here describe the file and not a response."""
-    parsing = parsing or {}
-    if parsing.keys() - PARSING_FIELDS:
-        raise ConfigError("Only the Response fields say how rows are read.")
-    return rows_from_file(
-        source,
-        validate({"base_url": connection.base_url, **parsing}).parsing,
-        flat=connection.request_format in ("csv", "form"),
-        sheet=sheet,
-        dtypes=dtypes,
-        name=name,
-        codes=names_in([connection.resource_path, connection.query_params, connection.headers]),
-    )
+    pairs = zip(values, texts, strict=True)
+    return cells if any(text and format_value(value) != text for value, text in pairs) else values

@@ -25,15 +25,27 @@ _TOTAL = re.compile(
 _OF_A_LIST = re.compile("^(next|prev|total|odata)|(count|more|page|cursor)$")
 _AMOUNT = re.compile(r"[-+]?\d[\d.,' ]*")
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)([.,]\d+)?$"
-# The first rows that `check_ends` and the search for titles look at.
+# The first rows that `check_rows` and the search for titles look at.
 ROWS_SAMPLED = 100
 
 Row = Mapping[str, Any]
 
 
-def check_ends(first_rows: Sequence[Row], last_row: Row, parsing: ResponseFields) -> None:
-    """Refuses a row of sums or of units, unless the user set the rows to skip, even to 0."""
-    label, *amounts = [cell for cell in last_row.values() if cell is not None] or [""]
+def check_rows(first: Sequence[Row], last: Row, is_repeated: bool, parsing: ResponseFields) -> None:
+    """Refuses a doubtful header, sums or units, unless the user set the rows to skip, even to 0."""
+    if parsing.csv_header and parsing.csv_skip_rows is None:
+        if all(map(_is_amount, last.keys())):
+            raise _header_error(
+                "The header has only numbers, as a record has.",
+                "Add a line of names above it, or if it is the header, set `csv_skip_rows` to "
+                "the lines above it.",
+            )
+        if is_repeated and len(last) > 1:
+            raise _header_error(
+                "The header comes again among the records, as in files that were joined.",
+                "Remove it there, or set `csv_skip_rows` to the lines above the header to send it.",
+            )
+    label, *amounts = [cell for cell in last.values() if cell is not None] or [""]
     is_total = _TOTAL.fullmatch(str(label).strip()) and amounts and all(map(_is_amount, amounts))
     if is_total and parsing.csv_skip_footer is None:
         raise ParseError(
@@ -41,31 +53,11 @@ def check_ends(first_rows: Sequence[Row], last_row: Row, parsing: ResponseFields
             hint="Set `csv_skip_footer=1` to drop it, or `csv_skip_footer=0` to send it.",
             kind="csv_skip_footer",
         )
-    if parsing.csv_skip_rows is None and _is_units(first_rows[0], first_rows[1:]):
-        raise ParseError(
+    if parsing.csv_skip_rows is None and _is_units(first[0], first[1:]):
+        raise _header_error(
             "The row below the header has only words above columns of numbers, as a row of units "
             "has.",
-            hint="Remove it, or set `csv_skip_rows` to the lines above the header to send it.",
-            kind="csv_skip_rows",
-        )
-
-
-def check_header(names: Sequence[str], is_repeated: bool, parsing: ResponseFields) -> None:
-    if not parsing.csv_header or parsing.csv_skip_rows is not None:
-        return
-    if all(map(_is_amount, names)):
-        raise ParseError(
-            "The header has only numbers, as a record has.",
-            hint="Add a line of names above it, or if it is the header, set `csv_skip_rows` to "
-            "the lines above it.",
-            kind="csv_skip_rows",
-        )
-    if is_repeated and len(names) > 1:
-        raise ParseError(
-            "The header comes again among the records, as in files that were joined.",
-            hint="Remove it there, or set `csv_skip_rows` to the lines above the header to "
-            "send it.",
-            kind="csv_skip_rows",
+            "Remove it, or set `csv_skip_rows` to the lines above the header to send it.",
         )
 
 
@@ -88,11 +80,12 @@ def check_one_list(envelope: Envelope) -> None:
 
 
 def unnamed_column(column: int) -> ParseError:
-    return ParseError(
-        f"Column {column} has values, and no name in the header.",
-        hint="Name or remove it; if the header is further down, set `csv_skip_rows`.",
-        kind="csv_skip_rows",
-    )
+    hint = "Name or remove it; if the header is further down, set `csv_skip_rows`."
+    return _header_error(f"Column {column} has values, and no name in the header.", hint)
+
+
+def _header_error(detail: str, hint: str) -> ParseError:
+    return ParseError(detail, hint=hint, kind="csv_skip_rows")
 
 
 def warn_of_stray_text(table: pa.Table) -> None:
@@ -103,10 +96,8 @@ def warn_of_stray_text(table: pa.Table) -> None:
         strays = column.filter(pc.invert(pc.match_substring_regex(column, _PLAIN_NUMBER)))
         is_mostly_numbers = 0 < 2 * len(strays) < len(column) - column.null_count
         if is_mostly_numbers and not (stray := strays[0].as_py()).isdecimal():
-            log.warning(
-                "The column %r is sent as text, since it holds %r. If that means no value, "
-                "add it to null_values.", name, stray[:40],
-            )  # fmt: skip
+            detail = f"The column {name!r} is sent as text, since it holds {stray[:40]!r}."
+            log.warning("%s If that means no value, add it to null_values.", detail)
 
 
 def warn_of_text_cells(name: str, cells: Sequence[Any]) -> None:

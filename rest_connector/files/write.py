@@ -70,10 +70,9 @@ def write_parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Recor
             for batch in rebatch(batches, rows=131_072, size=32 << 20):
                 writer.write_batch(batch)
     except pa.ArrowException as error:
-        raise ConfigError(
-            f"Parquet can't hold these rows: {printable(str(error))}.",
-            hint='Write .jsonl, or keep the column as text with `dtypes` "json".',
-        ) from None
+        detail = f"Parquet can't hold these rows: {printable(str(error))}."
+        hint = 'Write .jsonl, or keep the column as text with `dtypes` "json".'
+        raise ConfigError(detail, hint=hint) from None
 
 
 def rebatch(
@@ -108,9 +107,7 @@ def _json_values(column: pa.Array) -> pa.Array:
         # JSON has no number for infinity.
         return pc.if_else(pc.is_finite(column), texts, join_rows('"', texts, '"'))
     if not isinstance(kind, pa.JsonType):
-        escaped = rewrite_matches(
-            texts, NEEDS_ESCAPE.pattern, lambda text: encode(text)[1:-1].decode()
-        )
+        escaped = rewrite_matches(texts, NEEDS_ESCAPE.pattern, lambda t: encode(t)[1:-1].decode())
         texts = join_rows('"', escaped, '"')
     return rewrite_matches(texts, _LINE_BREAKS, lambda text: text.translate(_LINE_BREAK_ESCAPES))
 
@@ -123,9 +120,8 @@ def _writer(file: IO[bytes], escape: Callable[[str], str]) -> Callable[[bytes], 
 
 
 def _printable_json(line: str) -> str:
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line).replace(
-        "\x7f", r"\u007f"
-    )
+    escaped = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
+    return escaped.replace("\x7f", r"\u007f")
 
 
 def _add_pandas_metadata(schema: pa.Schema) -> pa.Schema:

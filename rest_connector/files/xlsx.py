@@ -13,13 +13,14 @@ import io
 import itertools
 import logging
 import re
-import string
 import sys
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from string import ascii_uppercase
 from typing import IO, Any
 
 import pandas as pd
@@ -61,6 +62,7 @@ _SCHEMAS = "http://schemas.openxmlformats.org"
 _MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
 _RELATIONS = f"{_SCHEMAS}/officeDocument/2006/relationships"
 _TYPE = "application/vnd.openxmlformats"
+_PART_TYPE = f"{_TYPE}-officedocument.spreadsheetml"
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
 
 
@@ -81,25 +83,17 @@ def _style(number_format: int, font: int = 0, extra: str = "") -> str:
 
 # quotePrefix keeps text from becoming a formula or a number even when its cell is edited.
 _STAYS_TEXT = ' quotePrefix="1"'
+_SHEET = "worksheets/sheet1.xml"
 _FONT = '<sz val="11"/><name val="Calibri"/>'
 _PARTS = {
     "[Content_Types].xml": f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
     f'<Default Extension="rels" ContentType="{_TYPE}-package.relationships+xml"/>'
     '<Default Extension="xml" ContentType="application/xml"/>'
-    + "".join(
-        f'<Override PartName="/xl/{part}.xml" '
-        f'ContentType="{_TYPE}-officedocument.spreadsheetml.{kind}+xml"/>'
-        for part, kind in [
-            ("workbook", "sheet.main"),
-            ("worksheets/sheet1", "worksheet"),
-            ("styles", "styles"),
-        ]
-    )
-    + "</Types>",
+    f'<Override PartName="/xl/workbook.xml" ContentType="{_PART_TYPE}.sheet.main+xml"/>'
+    f'<Override PartName="/xl/{_SHEET}" ContentType="{_PART_TYPE}.worksheet+xml"/>'
+    f'<Override PartName="/xl/styles.xml" ContentType="{_PART_TYPE}.styles+xml"/></Types>',
     "_rels/.rels": _relations(officeDocument="xl/workbook.xml"),
-    "xl/_rels/workbook.xml.rels": _relations(
-        worksheet="worksheets/sheet1.xml", styles="styles.xml"
-    ),
+    "xl/_rels/workbook.xml.rels": _relations(worksheet=_SHEET, styles="styles.xml"),
     "xl/workbook.xml": f'<workbook {_MAIN} xmlns:r="{_RELATIONS}">'
     "<bookViews><workbookView/></bookViews>"
     '<sheets><sheet name="Sheet1" sheetId="1" r:id="rId1"/></sheets></workbook>',
@@ -135,7 +129,7 @@ def write_xlsx(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBa
         ) as archive:
             for name, text in _PARTS.items():
                 archive.writestr(name, _DECLARATION + text)
-            archive.write(path, "xl/worksheets/sheet1.xml")
+            archive.write(path, f"xl/{_SHEET}")
 
 
 def _sheet_xml(names: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[bytes]:
@@ -166,18 +160,14 @@ def _width(name: str, sample: list[pa.RecordBatch], place: int) -> int:
 
 def _rows_xml(names: list[str], columns: list[pa.Array], first: int, style: int) -> bytes:
     numbers = pa.array(range(first, first + len(columns[0]))).cast(TEXT)
+    labels = ("".join(p) for n in (1, 2, 3) for p in itertools.product(ascii_uppercase, repeat=n))
     parts = []
-    for name, letters, column in zip(names, _column_letters(), columns, strict=False):
+    for name, letters, column in zip(names, labels, columns, strict=False):
         texts = format_column(column)
         _check_lengths(name, texts, first)
         rest = _cell_xml(column, texts, style)
         parts.append(join_rows(f'<c r="{letters}', numbers, '"', rest).fill_null(""))
     return to_bytes(join_rows('<row r="', numbers, '">', *parts, "</row>"))
-
-
-def _column_letters() -> Iterator[str]:
-    for length in (1, 2, 3):
-        yield from map("".join, itertools.product(string.ascii_uppercase, repeat=length))
 
 
 def _check_lengths(name: str, texts: pa.Array, first: int) -> None:
@@ -250,9 +240,7 @@ def _encode_unwritable(xml: str) -> str:
 
 
 def read_sheet(file: IO[bytes], sheet: str | None, parsing: ResponseFields) -> pd.DataFrame:
-    rows = _read_cells(file, sheet)
-    while rows and _is_blank(rows[-1]):
-        rows.pop()
+    rows = _trim(_read_cells(file, sheet), _is_blank)
     rows = rows[: max(0, len(rows) - (parsing.csv_skip_footer or 0))]
     start = parsing.csv_skip_rows or 0
     filled = [n for n in range(start, len(rows)) if not _is_blank(rows[n])]
@@ -282,11 +270,9 @@ def read_sheet(file: IO[bytes], sheet: str | None, parsing: ResponseFields) -> p
     frame = pd.DataFrame(columns)
     if len(frame):
         is_repeated = any(rows[n] == header for n in filled)
-        stray_rows.check_header(list(columns), is_repeated, parsing)
-        ends: list[Any] = pd.concat([frame[: stray_rows.ROWS_SAMPLED], frame[-1:]]).to_dict(
-            "records"
-        )
-        stray_rows.check_ends(ends[:-1], ends[-1], parsing)
+        first: list[Any] = frame[: stray_rows.ROWS_SAMPLED].to_dict("records")
+        last = {name: cells.iloc[-1] for name, cells in columns.items()}
+        stray_rows.check_rows(first, last, is_repeated, parsing)
     return frame
 
 
@@ -294,18 +280,14 @@ def _count_titles(rows: list[list[Any]], parsing: ResponseFields) -> int:
     """Counts the titles above the header, by showing the CSV reader the sheet as CSV."""
     used = [n for row in rows for n, cell in enumerate(row) if cell is not None]
     left, width = min(used, default=0), max(used, default=0) + 1
+    if width - left < 2:
+        return 0
     text = io.StringIO()
     for row in rows:
         cells = ["" if cell is None else " ".join(str(cell).split()) for cell in row]
         csv.writer(text).writerow((cells + [""] * width)[left:width] if any(cells) else [])
-    if width - left < 2:
-        return 0
-    as_csv = ResponseFields(
-        response_format="csv",
-        csv_delimiter="comma",
-        csv_skip_rows=parsing.csv_skip_rows,
-        csv_header=parsing.csv_header,
-    )
+    as_csv = ResponseFields(response_format="csv", csv_delimiter="comma")
+    as_csv = replace(as_csv, csv_skip_rows=parsing.csv_skip_rows, csv_header=parsing.csv_header)
     reader = formats.PageReader(as_csv)
     reader.read(formats.parse(io.BytesIO(text.getvalue().encode()), "text/csv", as_csv))
     stray_rows.warn_of_titles(line.rstrip(",") for line in reader.layout.skipped_lines)
@@ -321,6 +303,12 @@ def _find_footnote(rows: list[list[Any]], filled: list[int]) -> int | None:
             break
         note = n if _is_blank(rows[n - 1]) else note
     return note
+
+
+def _trim(items: list[Any], is_empty: Callable[[Any], bool]) -> list[Any]:
+    while items and is_empty(items[-1]):
+        items.pop()
+    return items
 
 
 def _is_blank(cells: list[Any]) -> bool:
@@ -342,7 +330,7 @@ def _read_cells(file: IO[bytes], sheet: str | None) -> list[list[Any]]:
             )
             title = _choose_sheet(formulas, sheet)
             rows = zip(_iter_rows(results[title]), _iter_rows(formulas[title]), strict=True)
-            return [_trim_row(list(map(_read_cell, *pair))) for pair in rows]
+            return [_trim(list(map(_read_cell, *pair)), lambda cell: cell is None) for pair in rows]
     except (ConfigError, ParseError):
         raise
     except Exception as error:  # A damaged workbook can fail anywhere in the library.
@@ -354,18 +342,18 @@ def _iter_rows(worksheet: Any) -> Any:
     return worksheet.iter_rows()
 
 
+def _row_values(worksheet: Any) -> Iterator[list[Any]]:
+    return ([cell.value for cell in row if cell.value is not None] for row in _iter_rows(worksheet))
+
+
 def _choose_sheet(workbook: Any, wanted: str | None) -> str:
     titles = [worksheet.title for worksheet in workbook.worksheets]
+    if wanted in titles:
+        return str(wanted)
     if wanted is not None:
-        if wanted not in titles:
-            raise ConfigError(f"There is no sheet {wanted!r}, only {listed(titles, 'and')}.")
-        return wanted
-    filled = [
-        worksheet.title
-        for worksheet in workbook.worksheets
-        if worksheet.sheet_state == "visible"
-        and any(cell.value is not None for row in _iter_rows(worksheet) for cell in row)
-    ]
+        raise ConfigError(f"There is no sheet {wanted!r}, only {listed(titles, 'and')}.")
+    visible = [title for title in titles if workbook[title].sheet_state == "visible"]
+    filled = [title for title in visible if any(_row_values(workbook[title]))]
     tables = [title for title in filled if not _is_notes(workbook[title])]
     if len(tables) == 1 < len(filled):
         log.warning("Reading the sheet %r, since the others hold only notes.", tables[0])
@@ -379,8 +367,7 @@ def _choose_sheet(workbook: Any, wanted: str | None) -> str:
 def _is_notes(worksheet: Any) -> bool:
     """Whether a sheet is a few lines of text in one column, the first too long for a header."""
     lines = []
-    for row in _iter_rows(worksheet):
-        cells = [cell.value for cell in row if cell.value is not None]
+    for cells in _row_values(worksheet):
         lines += cells
         if len(cells) > 1 or len(lines) > 30:
             return False
@@ -392,10 +379,8 @@ def _read_cell(cell: Any, source: Any) -> Any:
     if cell.data_type == "e":
         raise ParseError(f"Cell {cell.coordinate} holds the error {value}.")
     if value is None and source.data_type == "f" and cell.data_type != "str":
-        raise ParseError(
-            f"Cell {source.coordinate} has a formula without a result.",
-            hint="Open the file in a spreadsheet program, and save it.",
-        )
+        hint = "Open the file in a spreadsheet program, and save it."
+        raise ParseError(f"Cell {source.coordinate} has a formula without a result.", hint=hint)
     if isinstance(value, str):
         from openpyxl.utils.escape import unescape
 
@@ -408,9 +393,3 @@ def _read_cell(cell: Any, source: Any) -> Any:
     if type(value) is int and value >= 0 and re.fullmatch("00+", cell.number_format):
         return str(value).zfill(len(cell.number_format))  # Shown as 007, so a code.
     return value
-
-
-def _trim_row(cells: list[Any]) -> list[Any]:
-    while cells and cells[-1] is None:
-        cells.pop()
-    return cells

@@ -5,6 +5,7 @@ column is null, bool, int64 or string if all its values are that. Otherwise it i
 which each number keeps its original digits. Text from XML and CSV is string.
 """
 
+import contextlib
 import json
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,8 @@ from rest_connector.formats import RecordFormat
 
 # A column's path in the record, such as ("customer", "name").
 Key = tuple[str, ...]
+# A row's position in the read, for messages. None where it isn't known.
+Row = int | None
 
 JSON = pa.json_()
 
@@ -41,8 +44,7 @@ class Batch:
     def to_bytes(self) -> bytes:
         """An Arrow IPC stream. Sync stores these, so the layout is part of its format."""
         named = {json.dumps(key): cells for key, cells in (self.columns | self.parents).items()}
-        facts = {"rows": str(self.rows), "source": self.source}
-        table = pa.table(named, metadata=facts)
+        table = pa.table(named, metadata={"rows": str(self.rows), "source": self.source})
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
@@ -51,10 +53,8 @@ class Batch:
     @classmethod
     def from_bytes(cls, content: bytes) -> "Batch":
         table = pa.ipc.open_stream(content).read_all()
-        named = [
-            (json.loads(name), cells.combine_chunks())
-            for name, cells in zip(table.column_names, table.columns, strict=True)
-        ]
+        keys = map(json.loads, table.column_names)
+        named = list(zip(keys, (cells.combine_chunks() for cells in table.columns), strict=True))
         facts = table.schema.metadata
         return cls(
             int(facts[b"rows"]),
@@ -70,10 +70,8 @@ def cells_of(values: list[Any]) -> pa.Array:
     if not kinds:
         return pa.nulls(len(values))
     if len(kinds) == 1 and (plain := _PLAIN_TYPES.get(kinds.pop())):
-        try:
+        with contextlib.suppress(OverflowError):
             return pa.array(values, plain)
-        except OverflowError:
-            pass
     return encode_cells(values)
 
 

@@ -18,9 +18,12 @@ from rest_connector.exact_json import exact_number
 from rest_connector.table.batch import JSON, as_json
 from rest_connector.table.to_text import format_column, positional, rewrite_matches
 
+Cast = Callable[[pa.Array], object]
+
+CAST_ERRORS = (ValueError, OverflowError, RecursionError)
 # A float holds any number of up to 15 digits.
-FLOAT_DIGITS = 15
-_SAFE_INTEGER = 10**FLOAT_DIGITS
+_FLOAT_DIGITS = 15
+_SAFE_INTEGER = 10**_FLOAT_DIGITS
 _JSON_NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?$"
 
 
@@ -82,8 +85,8 @@ class Numbers:
                 numbers.cast(pa.int64())
             except pa.ArrowInvalid:
                 self._fits_int64 = False
-        if self._fits_float and pc.max(lengths).as_py() > FLOAT_DIGITS:
-            self._check_floats(numbers.filter(pc.greater(lengths, FLOAT_DIGITS)))
+        if self._fits_float and pc.max(lengths).as_py() > _FLOAT_DIGITS:
+            self._check_floats(numbers.filter(pc.greater(lengths, _FLOAT_DIGITS)))
 
     def _observe_scientific(self, numbers: pa.Array) -> None:
         for text in numbers.unique().to_pylist():
@@ -127,8 +130,8 @@ def cast_numbers(cells: pa.Array, to: pa.DataType) -> pa.Array:
         return cells.cast(to)
     texts = decimal_texts(cells)
     if pa.types.is_floating(to):
-        is_short = pc.less_equal(pc.binary_length(texts), FLOAT_DIGITS if to == pa.float64() else 0)
-        long = texts.filter(pc.invert(is_short))
+        safe_length = _FLOAT_DIGITS if to == pa.float64() else 0
+        long = texts.filter(pc.greater(pc.binary_length(texts), safe_length))
         require(decimal_texts(long.cast(to)).equals(long))
     return texts.cast(to)
 
@@ -146,7 +149,7 @@ def decimal_texts(cells: pa.Array, precision: int = 0, scale: int = 0) -> pa.Arr
     return texts
 
 
-def first_misfit(cells: pa.Array, cast: Callable[[pa.Array], object]) -> int:
+def first_misfit(cells: pa.Array, cast: Cast) -> int:
     """The position of the first value that `cast` refuses, given that it refuses `cells`."""
     start, stop = 0, len(cells)
     while stop - start > 1:
@@ -154,7 +157,7 @@ def first_misfit(cells: pa.Array, cast: Callable[[pa.Array], object]) -> int:
         try:
             cast(cells[start:middle])
             start = middle
-        except (ValueError, OverflowError, RecursionError, pa.ArrowException):
+        except (*CAST_ERRORS, pa.ArrowException):
             stop = middle
     return start
 

@@ -1,9 +1,11 @@
 """Decides which columns a read has, and their names: dotted paths, made distinct if they clash."""
 
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +13,8 @@ import pyarrow.compute as pc
 from rest_connector.formats import RecordFormat
 from rest_connector.formats.xml_values import ANCESTOR, TEXT
 from rest_connector.paths.xml_path import local_name
-from rest_connector.table.batch import JSON, Batch, Key, encode_cells, texts_of, values_of
+from rest_connector.table.batch import JSON, Batch, Key, Row, encode_cells, texts_of, values_of
+from rest_connector.table.dtypes import DtypeColumn
 from rest_connector.table.infer import (
     JsonColumn,
     Lists,
@@ -22,43 +25,33 @@ from rest_connector.table.infer import (
     struct_array,
 )
 
+# Each observes every cell of a column, and then converts them to its `type`.
+ColumnType = DtypeColumn | JsonColumn | TextColumn
 # A record's column by its path, or a for_each column by its name.
 Column = Key | str
+Types = dict[Key, pa.DataType]
 
 
-class ColumnType(Protocol):
-    """Sees every cell of a column, then converts them. `first_row` is for messages."""
-
-    @property
-    def is_empty(self) -> bool: ...
-
-    @property
-    def type(self) -> pa.DataType: ...
-
-    def observe(self, cells: pa.Array, first_row: int | None) -> None: ...
-
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None) -> pa.Array: ...
-
-
+@dataclass
 class Columns:
-    """`clean` makes missing the cells that stand for no value, such as `null_values`."""
+    """The columns of JSON or CSV. `clean` makes missing the cells that stand for no value."""
 
-    def __init__(
-        self, new_column: Callable[[Key], ColumnType], clean: Callable[[pa.Array], pa.Array]
-    ) -> None:
-        self._new_column = new_column
-        self._clean = clean
+    new_column: Callable[[Key], ColumnType]
+    clean: Callable[[pa.Array], pa.Array]
+    lists: Lists
+
+    def __post_init__(self) -> None:
         self._columns: dict[Key, ColumnType] = {}
         self._objects: set[Key] = set()
 
-    def observe(self, batch: Batch, first_row: int | None) -> None:
+    def observe(self, batch: Batch, first_row: Row) -> None:
         for key, cells in batch.columns.items():
             if key not in self._columns:
-                self._columns[key] = self._new_column(key)
+                self._columns[key] = self.new_column(key)
                 self._objects.update(key[:end] for end in range(1, len(key)))
-            self._columns[key].observe(self._clean(cells), first_row)
+            self._columns[key].observe(self.clean(cells), first_row)
 
-    def types(self) -> dict[Key, pa.DataType]:
+    def types(self) -> Types:
         """In order of first appearance. An object that is sometimes null has no column itself."""
         types = {}
         for key, column in self._columns.items():
@@ -68,71 +61,48 @@ class Columns:
                 types[key] = column.type
         return types
 
-    def convert(
-        self, batch: Batch, types: dict[Key, pa.DataType], first_row: int | None
-    ) -> Iterator[tuple[Key, pa.Array]]:
+    def convert(self, batch: Batch, types: Types, first_row: Row) -> Iterator[tuple[Key, pa.Array]]:
         for key, cells in batch.columns.items():
             if key in types:
-                yield key, self._columns[key].convert(self._clean(cells), types[key], first_row)
+                yield key, self._columns[key].convert(self.clean(cells), types[key], first_row)
 
 
 class _Element:
     """An element or attribute at one path: the type of its text, and what it holds."""
 
-    def __init__(self, key: Key, text: ColumnType, whole: bool) -> None:
-        self.key = key
-        self.text = text
-        self.whole = whole
+    def __init__(self, key: Key, text: ColumnType) -> None:
+        self.key, self.text = key, text
+        self.whole = isinstance(text, DtypeColumn) and text.dtype == "json"
         self.children: dict[str, _Element] = {}
         self.repeated = False
-
-    def field_names(self) -> dict[str, str]:
-        """The children's keys in an item's object: local names, unless two are the same."""
-        locals_ = [local_name(name) for name in self.children]
-        return {
-            name: name if locals_.count(local) > 1 else local
-            for name, local in zip(self.children, locals_, strict=True)
-        }
 
 
 class XmlColumns(Columns):
     """XML marks no lists, so a child that one record repeats is a list in every batch."""
 
-    def __init__(
-        self,
-        new_column: Callable[[Key], ColumnType],
-        clean: Callable[[pa.Array], pa.Array],
-        lists: Lists,
-    ) -> None:
-        super().__init__(new_column, clean)
-        self._lists = lists
-        self._root = _Element((), TextColumn([]), False)
+    def __post_init__(self) -> None:
+        self._root = _Element((), TextColumn([]))
         self._elements: dict[Key, _Element] = {}
 
-    def observe(self, batch: Batch, first_row: int | None) -> None:
+    def observe(self, batch: Batch, first_row: Row) -> None:
         for key, cells in batch.columns.items():
             element = self._elements[key] = self._elements.get(key) or self._element_at(key)
             if cells.type == JSON and not element.whole:
                 self._observe_values(element, values_of(cells))
             else:
-                element.text.observe(self._clean(cells), first_row)
+                element.text.observe(self.clean(cells), first_row)
 
-    def types(self) -> dict[Key, pa.DataType]:
+    def types(self) -> Types:
         types = {}
-        for key in self._elements:
-            element = self._column_of(key)
-            if element.key in types:
-                continue
+        for element in dict.fromkeys(map(self._column_of, self._elements)):
             if element.repeated:
-                as_arrow = self._lists == "arrow"
+                as_arrow = self.lists == "arrow"
                 types[element.key] = self._build(element, [], True).type if as_arrow else JSON
             elif not (element.children and element.text.is_empty):
                 types[element.key] = element.text.type
         return types
 
-    def convert(
-        self, batch: Batch, types: dict[Key, pa.DataType], first_row: int | None
-    ) -> Iterator[tuple[Key, pa.Array]]:
+    def convert(self, batch: Batch, types: Types, first_row: Row) -> Iterator[tuple[Key, pa.Array]]:
         parts: dict[_Element, dict[Key, pa.Array]] = defaultdict(dict)
         for key, cells in batch.columns.items():
             parts[self._column_of(key)][key] = cells
@@ -143,20 +113,18 @@ class XmlColumns(Columns):
                 yield key, encode_cells(lists.to_pylist()) if to == JSON else lists
             elif element in parts:
                 cells = [c if element.whole else texts_of(c) for c in parts[element].values()]
-                texts = self._clean(cells[0] if len(cells) == 1 else pc.coalesce(*cells))
+                texts = self.clean(cells[0] if len(cells) == 1 else pc.coalesce(*cells))
                 yield key, element.text.convert(texts, to, first_row)
 
     def _element_at(self, key: Key) -> _Element:
         """Below the record, an element's #text is the element's own column."""
-        element = self._root
-        for name in key[:-1] if len(key) > 1 and key[-1] == TEXT else key:
-            element = self._child(element, name)
-        return element
+        path = key[:-1] if len(key) > 1 and key[-1] == TEXT else key
+        return functools.reduce(self._child, path, self._root)
 
     def _child(self, parent: _Element, name: str) -> _Element:
         if name not in parent.children:
-            text = self._new_column(key := (*parent.key, name))
-            parent.children[name] = _Element(key, text, getattr(text, "dtype", "") == "json")
+            key = (*parent.key, name)
+            parent.children[name] = _Element(key, self.new_column(key))
         return parent.children[name]
 
     def _column_of(self, key: Key) -> _Element:
@@ -170,7 +138,7 @@ class XmlColumns(Columns):
     def _observe_values(self, element: _Element, values: list[Any]) -> None:
         element.repeated |= any(type(value) is list for value in values)
         items = list(items_of(as_lists(values)))
-        element.text.observe(self._clean(_own_texts(items)), None)
+        element.text.observe(self.clean(_own_texts(items)), None)
         by_name = defaultdict(list)
         for item in items:
             for name, value in item.items() if type(item) is dict else ():
@@ -183,12 +151,13 @@ class XmlColumns(Columns):
         if as_list:
             lists = as_lists(values)
             return list_array(lists, self._build(element, list(items_of(lists)), False))
-        text = element.text.convert(self._clean(_own_texts(values)), element.text.type, None)
+        text = element.text.convert(self.clean(_own_texts(values)), element.text.type, None)
         if not element.children:
             return text
         fields = {}
-        for name, shown in element.field_names().items():
-            child = element.children[name]
+        local_names = [local_name(name) for name in element.children]
+        for (name, child), local in zip(element.children.items(), local_names, strict=True):
+            shown = name if local_names.count(local) > 1 else local
             inner = [value.get(name) if type(value) is dict else None for value in values]
             fields[shown] = self._build(child, inner, child.repeated)
         if not element.text.is_empty:
@@ -202,15 +171,13 @@ def _unflatten(key: Key, parts: dict[Key, pa.Array], rows: int) -> list[Any]:
     for path, cells in parts.items():
         steps = path[len(key) :]
         for row, value in enumerate(values_of(cells)):
-            if value is None:
-                continue
-            if not steps:
+            if value is not None and not steps:
                 values[row] = value
-                continue
-            node = values[row] = values[row] or {}
-            for step in steps[:-1]:
-                node = node.setdefault(step, {})
-            node[steps[-1]] = value
+            elif value is not None:
+                node = values[row] = values[row] or {}
+                for step in steps[:-1]:
+                    node = node.setdefault(step, {})
+                node[steps[-1]] = value
     return values
 
 

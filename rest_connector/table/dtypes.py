@@ -4,6 +4,7 @@ The user decides the type, and the values decide only its details: a decimal's s
 unit and zone. Every value converts, or raises an error that names its column and row.
 """
 
+import contextlib
 import datetime
 import email.utils
 import re
@@ -17,8 +18,15 @@ import pyarrow.compute as pc
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.formats import RecordFormat
 from rest_connector.messages import listed, nearest
-from rest_connector.table.batch import JSON, as_json, encode_cells, texts_of, values_of
-from rest_connector.table.cast import Numbers, cast_numbers, convert_numbers, first_misfit
+from rest_connector.table.batch import JSON, Row, as_json, encode_cells, texts_of, values_of
+from rest_connector.table.cast import (
+    CAST_ERRORS,
+    Cast,
+    Numbers,
+    cast_numbers,
+    convert_numbers,
+    first_misfit,
+)
 from rest_connector.table.infer import check_json_depth, notations_for, trimmed
 
 _ALIASES = {
@@ -31,7 +39,10 @@ _ALIASES = {
     "date": "date32",
     "json": "dict",
 }
+_FIXED_TYPES = {"string": pa.string(), "json": JSON, "boolean": pa.bool_(), "date": pa.date32()}
+_MAIL_DATE = r"(\w{3}, )?\d{1,2} [A-Za-z]{3} \d{4} [\d:]+ ([-+]\d{4}|GMT|UTC?|Z|[ECMP][SD]T)"
 _ZONE = r"[T ].*(?:[Zz]|[-+]\d\d(?::?\d\d)?)$"
+_ANY_JSON = msgspec.json.Decoder(msgspec.Raw)
 _TRUE = pa.array(["true", "1", "yes", "y", "t"])
 _FALSE = pa.array(["false", "0", "no", "n", "f"])
 
@@ -45,10 +56,8 @@ def parse_dtypes(given: Any) -> dict[str, str]:
     for column, dtype in given.items():
         word = str(getattr(dtype, "__name__", dtype)).strip().lower().partition("[")[0]
         if word not in known:
-            raise ConfigError(
-                f"dtypes gives {column} the type {word!r}, which isn't {listed(_ALIASES)}.",
-                hint=nearest(word, _ALIASES).strip(),
-            )
+            detail = f"dtypes gives {column} the type {word!r}, which isn't {listed(_ALIASES)}."
+            raise ConfigError(detail, hint=nearest(word, _ALIASES).strip())
         parsed[str(column)] = known[word]
     return parsed
 
@@ -65,82 +74,54 @@ class DtypeColumn:
 
     @property
     def type(self) -> pa.DataType:
-        return pa.string()
+        return _FIXED_TYPES[self.dtype]
 
-    def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
+    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
         if cells.type == JSON:
             check_json_depth(cells.storage, self.name.count(".") + 1)
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
         return texts_of(cells)
 
-    def _refuse(
-        self, texts: pa.Array, position: int, first_row: int | None, hint: str = ""
-    ) -> NoReturn:
+    def _refuse(self, texts: pa.Array, position: int, first_row: Row, hint: str) -> NoReturn:
         value = texts[position].as_py()
         shown = repr(value) if len(value) <= 2000 else f"a text of {len(value):,} characters"
         row = "" if first_row is None else f" in row {first_row + position + 1:,}"
         detail = f"Column {self.name} has {shown}{row}, which is no {self.dtype}."
         raise ParseError(detail, hint=hint or self.hint, kind="dtypes" if hint else self.fixed_by)
 
-    def _require(
-        self, fits: pa.Array, texts: pa.Array, first_row: int | None, hint: str = ""
-    ) -> None:
+    def _require(self, fits: pa.Array, texts: pa.Array, first_row: Row, hint: str = "") -> None:
         if fits.false_count:
             self._refuse(texts, pc.index(fits, False).as_py(), first_row, hint)
 
-    def _cast(
-        self,
-        texts: pa.Array,
-        cast: Callable[[pa.Array], Any],
-        first_row: int | None,
-        hint: str = "",
-    ) -> pa.Array:
+    def _cast(self, texts: pa.Array, cast: Cast, first_row: Row, hint: str = "") -> Any:
         try:
             return cast(texts)
-        except ValueError:
+        except CAST_ERRORS:
             self._refuse(texts, first_misfit(texts, cast), first_row, hint)
 
-    def _parse_each(
-        self, texts: pa.Array, read: Callable[[str], Any], first_row: int | None
-    ) -> list[Any]:
-        values = texts.to_pylist()
-        for position, text in enumerate(values):
-            try:
-                values[position] = text and read(text)
-            except (ValueError, ArithmeticError, RecursionError):
-                self._refuse(texts, position, first_row)
-        return list(values)
+    def _parse_each(self, texts: pa.Array, read: Callable[[str], Any], first_row: Row) -> Any:
+        return self._cast(texts, lambda part: [t and read(t) for t in part.to_pylist()], first_row)
 
 
 class _Json(DtypeColumn):
-    @property
-    def type(self) -> pa.DataType:
-        return JSON
-
-    def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
+    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
         super().observe(cells)
         if self.source in ("csv", "regional"):
-            self._parse_each(
-                texts_of(cells), lambda text: msgspec.json.decode(text, type=msgspec.Raw), first_row
-            )
+            self._parse_each(texts_of(cells), _ANY_JSON.decode, first_row)
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
         is_csv = self.source in ("csv", "regional")
         return encode_cells(values_of(as_json(texts_of(cells)) if is_csv else cells))
 
 
 class _Boolean(DtypeColumn):
-    @property
-    def type(self) -> pa.DataType:
-        return pa.bool_()
-
-    def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
+    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
         words = pc.utf8_lower(texts := trimmed(texts_of(cells)))
         fits = pc.or_(pc.is_in(words, pa.concat_arrays([_TRUE, _FALSE])), words.is_null())
         self._require(fits, texts, first_row)
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
         words = pc.utf8_lower(trimmed(texts_of(cells)))
         return pc.if_else(words.is_valid(), pc.is_in(words, _TRUE), pa.scalar(None, to))
 
@@ -151,48 +132,43 @@ class _Number(DtypeColumn):
 
     def __init__(self, name: str, dtype: str, source: RecordFormat, decimal: str) -> None:
         super().__init__(name, dtype, source)
-        notations = notations_for(
-            "auto" if source == "json" else decimal, source == "regional", True
-        )
+        decimal = "auto" if source == "json" else decimal
+        notations = notations_for(decimal, source == "regional", lenient=True)
         self._notations = {notation: Numbers() for notation in notations}
         self._ambiguous: str | None = None
 
     @property
     def type(self) -> pa.DataType:
         if len(self._notations) > 1 and self._ambiguous:
-            raise ParseError(
-                f"Column {self.name} has {self._ambiguous!r}, which reads two ways.",
-                hint="Set `decimal` to point or comma.",
-                kind="decimal",
-            )
+            detail = f"Column {self.name} has {self._ambiguous!r}, which reads two ways."
+            raise ParseError(detail, hint="Set `decimal` to point or comma.", kind="decimal")
         if self.dtype == "decimal":
             return next(iter(self._notations.values())).decimal_type(fractional=True)
         return pa.int64() if self.dtype == "integer" else pa.float64()
 
-    def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
+    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
         texts = trimmed(texts_of(cells))
         fits = {notation: notation.fits(texts) for notation in self._notations}
         if all(fitting.false_count for fitting in fits.values()):
             self._require(min(fits.values(), key=lambda fit: fit.false_count), texts, first_row)
-        self._notations = {
-            n: found for n, found in self._notations.items() if not fits[n].false_count
-        }
-        for notation, numbers in self._notations.items():
-            numbers.observe(notation.as_json(texts))
+        for notation, fitting in fits.items():
+            if fitting.false_count:
+                del self._notations[notation]
+            else:
+                self._notations[notation].observe(notation.as_json(texts))
         if len(self._notations) == 1:
             self.convert(cells, self.type, first_row)
         elif len(separated := texts.filter(pc.match_substring_regex(texts, "[.,]"))):
             self._ambiguous = separated[0].as_py()
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
         notation = next(iter(self._notations))
         numbers = notation.as_json(trimmed(texts_of(cells)))
         if to == pa.int64():
-            try:
+            with contextlib.suppress(pa.ArrowInvalid):
                 return numbers.cast(to)
-            except pa.ArrowInvalid:
-                hint = "It must be whole, and fit 64 bits."
-                return self._cast(numbers, lambda part: cast_numbers(part, to), first_row, hint)
+            hint = "It must be whole, and fit 64 bits."
+            return self._cast(numbers, lambda part: cast_numbers(part, to), first_row, hint)
         result = convert_numbers(numbers, to)
         if to == pa.float64():
             self._require(pc.is_finite(result), numbers, first_row, "It is too large.")
@@ -203,19 +179,15 @@ class _Datetime(DtypeColumn):
     """Times with a zone become UTC, and those without stay so. The two can't share a column."""
 
     hint = "It must be ISO 8601, such as 2031-03-09 or 2031-03-09T08:15:00+05:30."
-
-    def __init__(self, name: str, dtype: str, source: RecordFormat) -> None:
-        super().__init__(name, dtype, source)
-        self._zoned: bool | None = None
-        self._unit = "us"
+    _zoned: bool | None = None
+    _unit = "us"
 
     @property
     def type(self) -> pa.DataType:
-        if self.dtype == "date":
-            return pa.date32()
-        return pa.timestamp(self._unit, "UTC" if self._zoned else None)
+        zone = "UTC" if self._zoned else None
+        return super().type if self.dtype == "date" else pa.timestamp(self._unit, zone)
 
-    def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
+    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
         texts = self._normalize(cells, first_row)
         if self.dtype == "datetime" and texts.null_count < len(texts):
             zoned = pc.match_substring_regex(texts, _ZONE)
@@ -227,10 +199,10 @@ class _Datetime(DtypeColumn):
                 self.hint += " Beside nanoseconds, years must be from 1678 to 2261."
         self.convert(cells, self.type, first_row)
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
         return self._cast(self._normalize(cells, first_row), lambda part: part.cast(to), first_row)
 
-    def _normalize(self, cells: pa.Array, first_row: int | None) -> pa.Array:
+    def _normalize(self, cells: pa.Array, first_row: Row) -> pa.Array:
         """Rewrites times in the form of ISO 8601 that Arrow reads."""
         texts = trimmed(texts_of(cells))
         if pc.match_substring_regex(texts, r"^\d{4}-\d\d-\d\d").false_count:
@@ -238,9 +210,8 @@ class _Datetime(DtypeColumn):
         if self.dtype == "date":
             return pc.replace_substring_regex(texts, r"[T ]00:00(:00(\.0+)?)?Z?$", "")
         texts = pc.replace_substring_regex(texts, r" ?(UTC|z)$", "Z")
-        return pc.replace_substring_regex(
-            texts, r"(\.\d{6})0+(\D|$)|(:\d\d(?:\.\d+)?) ([-+])", r"\1\2\3\4"
-        )
+        spare_zeros_or_space = r"(\.\d{6})0+(\D|$)|(:\d\d(?:\.\d+)?) ([-+])"
+        return pc.replace_substring_regex(texts, spare_zeros_or_space, r"\1\2\3\4")
 
 
 def dtype_column(name: str, dtype: str, source: RecordFormat, decimal: str) -> DtypeColumn:
@@ -254,9 +225,7 @@ def _to_iso(text: str) -> str:
     """Also reads the dates of mail and RSS, and ISO 8601 without dashes."""
     if re.match(r"\d{4}-\d\d-\d\d", text):
         return text
-    if re.fullmatch(
-        r"(\w{3}, )?\d{1,2} [A-Za-z]{3} \d{4} [\d:]+ ([-+]\d{4}|GMT|UTC?|Z|[ECMP][SD]T)", text
-    ):
+    if re.fullmatch(_MAIL_DATE, text):
         moment = email.utils.parsedate_to_datetime(text)
         return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).isoformat()
     if not re.match(r"\d{8}(T|$)", text):

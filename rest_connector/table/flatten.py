@@ -10,10 +10,11 @@ so it gives only strings, integers and booleans, and the structs get the rest as
 """
 
 import contextlib
+import functools
+import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from itertools import chain
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -51,18 +52,16 @@ _SAMPLE_BYTES = 64 * 1024
 _ARROW_TRIES = 3
 
 
+@dataclass(slots=True)
 class ShapeNode:
     """One path into the records, and what has been seen there."""
 
-    __slots__ = ("children", "key", "kinds", "rows", "values", "whole")
-
-    def __init__(self, key: Key, whole: bool) -> None:
-        self.key = key
-        self.whole = whole
-        self.children: dict[str, ShapeNode] = {}
-        self.kinds: set[pa.DataType] = set()
-        self.rows: list[int] = []
-        self.values: list[Any] = []
+    key: Key
+    whole: bool
+    children: dict[str, "ShapeNode"] = field(default_factory=dict)
+    kinds: set[pa.DataType] = field(default_factory=set)
+    rows: list[int] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)
 
     @property
     def plain_type(self) -> pa.DataType | None:
@@ -75,31 +74,50 @@ class ShapeChanged(Exception):
     """The records aren't of the shape seen so far, or that shape suits no struct."""
 
 
-class Flattener:
-    """For one read. An object whose dotted name is in `keep_whole` stays one column."""
+class Gatherer:
+    """Collects pages until `take` flattens them. An object in `keep_whole` stays one column."""
 
     def __init__(self, keep_whole: Collection[str] = ()) -> None:
         self._keep_whole = keep_whole
         self._root = ShapeNode((), False)
-        self._size = 0
+        self._nodes = 0
         self._touched: list[ShapeNode] = []
         self._fast: FastReader | None = None
+        self._pages: list[Records] = []
+        self._parents: list[Mapping[str, Any]] = []
+        self._rows = self._bytes = 0
 
-    def flatten(self, records: Records) -> Iterator[Batch]:
+    def add(self, records: Records, parent: Mapping[str, Any] | None = None) -> None:
+        """`parent` has the for_each values that these records were read with."""
+        self._pages.append(records)
+        self._parents.append(parent or {})
+        self._rows += len(records)
+        self._bytes += records.size
+
+    @property
+    def full(self) -> bool:
+        return self._rows >= _BATCH_ROWS or self._bytes >= _BATCH_BYTES
+
+    def take(self) -> list[Batch]:
+        pages, parents = self._pages, self._parents
+        self._pages, self._parents, self._rows, self._bytes = [], [], 0, 0
+        if not pages:
+            return []
+        batches = self._flatten(pages[0] if len(pages) == 1 else _join_records(pages))
+        return list(_with_parents(batches, pages, parents) if any(parents) else batches)
+
+    def _flatten(self, records: Records) -> Iterator[Batch]:
         if isinstance(records, CellRecords):
-            table = records.table
-            cells: dict[Key, pa.Array] = {
-                (name,): table[name].combine_chunks() for name in table.column_names
-            }
-            yield Batch(len(records), records.source, cells)
+            named = zip(records.table.column_names, records.table.columns, strict=True)
+            yield Batch(len(records), records.source, {(n,): c.combine_chunks() for n, c in named})
             return
         sample = _SAMPLE_ROWS
         while len(records):
             try:
                 count, columns = len(records), self._flatten_fast(records)
             except ShapeChanged:
-                is_wide = self._size > _MOST_STRUCT_FIELDS
-                items = records.items[: max(500, _MOST_CELLS // self._size) if is_wide else sample]
+                is_wide = self._nodes > _MOST_STRUCT_FIELDS
+                items = records.items[: max(500, _MOST_CELLS // self._nodes) if is_wide else sample]
                 count, columns = len(items), self._flatten_any(items)
                 sample, self._fast = sample * 8, None
             yield Batch(count, records.source, columns)
@@ -108,7 +126,7 @@ class Flattener:
             records = records.slice(count, len(records))
 
     def _flatten_fast(self, records: JsonRecords) -> dict[Key, pa.Array]:
-        if not 0 < self._size <= _MOST_STRUCT_FIELDS or len(records) < 4:
+        if not 0 < self._nodes <= _MOST_STRUCT_FIELDS or len(records) < 4:
             raise ShapeChanged
         self._fast = self._fast or FastReader(self._root)
         return self._fast.columns(records)
@@ -116,13 +134,13 @@ class Flattener:
     def _flatten_any(self, items: list[Text]) -> dict[Key, pa.Array]:
         for row, record in enumerate(verbatim_values(items)):
             if record is not None:
-                self._scatter(
-                    record if type(record) is dict else {"value": record}, self._root, row
-                )
+                fields = record if type(record) is dict else {"value": record}
+                self._scatter(fields, self._root, row)
         columns = {}
         for node in self._touched:
             cells = cells_of(node.values)
-            if cells.type != pa.null() and not _only_empty_objects(node):
+            has_value = node.whole or any(value not in (None, {}) for value in node.values)
+            if cells.type != pa.null() and has_value:
                 node.kinds.add(cells.type)
             columns[node.key] = _spread(cells, node.rows, len(items))
             node.rows, node.values = [], []
@@ -145,13 +163,9 @@ class Flattener:
         key = (*parent.key, name)
         if len(key) > MAX_DEPTH:
             raise too_deep()
-        self._size += 1
+        self._nodes += 1
         node = parent.children[name] = ShapeNode(key, ".".join(key) in self._keep_whole)
         return node
-
-
-def _only_empty_objects(node: ShapeNode) -> bool:
-    return not node.whole and all(value is None or value == {} for value in node.values)
 
 
 def _spread(cells: pa.Array, rows: list[int], count: int) -> pa.Array:
@@ -163,47 +177,13 @@ def _spread(cells: pa.Array, rows: list[int], count: int) -> pa.Array:
     return cells.take(pa.array(positions, mask=positions < 0))
 
 
-class Gatherer:
-    """Collects the records of pages until `take` flattens them."""
-
-    def __init__(self, keep_whole: Collection[str] = ()) -> None:
-        self._flattener = Flattener(keep_whole)
-        self._pages: list[Records] = []
-        self._parents: list[Mapping[str, Any]] = []
-        self._rows = self._bytes = 0
-
-    def add(self, records: Records, parent: Mapping[str, Any] | None = None) -> None:
-        """`parent` has the for_each values that these records were read with."""
-        self._pages.append(records)
-        self._parents.append(parent or {})
-        self._rows += len(records)
-        self._bytes += records.size
-
-    @property
-    def full(self) -> bool:
-        return self._rows >= _BATCH_ROWS or self._bytes >= _BATCH_BYTES
-
-    def take(self) -> list[Batch]:
-        pages, parents = self._pages, self._parents
-        self._pages, self._parents, self._rows, self._bytes = [], [], 0, 0
-        if not pages:
-            return []
-        batches = self._flattener.flatten(_join_records(pages))
-        return list(_with_parents(batches, pages, parents) if any(parents) else batches)
-
-
 def _join_records(pages: list[Any]) -> Records:
-    if len(pages) == 1:
-        return pages[0]  # type: ignore[no-any-return]
+    source = pages[0].source
     if isinstance(pages[0], CellRecords):
         tables = [page.table for page in pages]
-        return CellRecords(pa.concat_tables(tables, promote_options="default"), pages[0].source)
-    return LineRecords(
-        b"\n".join(page.text for page in pages),
-        sum(map(len, pages)),
-        lambda: list(chain.from_iterable(page.items for page in pages)),
-        pages[0].source,
-    )
+        return CellRecords(pa.concat_tables(tables, promote_options="default"), source)
+    text, count = b"\n".join(page.text for page in pages), sum(map(len, pages))
+    return LineRecords(text, count, lambda: [i for page in pages for i in page.items], source)
 
 
 def _with_parents(
@@ -232,10 +212,11 @@ class _StructReader:
                 continue
             renames[attribute := f"f{position}"] = name
             held = nested._struct if nested else _PYTHON_TYPES.get(inner.plain_type)
-            fields.append(
-                (attribute, held | None, None) if held else (attribute, msgspec.Raw, _NULL)
-            )
-            self._parts.append((_make_getter(attribute), inner, nested))
+            annotation, default = (held | None, None) if held else (msgspec.Raw, _NULL)
+            fields.append((attribute, annotation, default))
+            # Twice as fast as attrgetter, since Python specialises it. The name is ours: f0, f1...
+            get = eval(f"lambda structs: [struct.{attribute} for struct in structs]")
+            self._parts.append((get, inner, nested))
         self._struct: Any = msgspec.defstruct(
             "Record", fields, rename=renames, forbid_unknown_fields=not text_only, gc=False
         )
@@ -277,11 +258,6 @@ def _text_cells(texts: list[msgspec.Raw], node: ShapeNode) -> pa.Array:
     return cells
 
 
-def _make_getter(attribute: str) -> Any:
-    """Twice as fast as attrgetter, since Python specialises it. The name is ours: f0, f1..."""
-    return eval(f"lambda structs: [struct.{attribute} for struct in structs]")
-
-
 class FastReader:
     def __init__(self, root: ShapeNode) -> None:
         self._root = root
@@ -310,9 +286,8 @@ class FastReader:
         blocks = pyarrow.json.ReadOptions(block_size=max(records.size // 4, 1024))
         types = pyarrow.json.ParseOptions(self._types, unexpected_field_behavior="error")
         with ThreadPoolExecutor(1) as thread:
-            read = thread.submit(
-                pyarrow.json.read_json, pa.BufferReader(records.text), blocks, types
-            )
+            text = pa.BufferReader(records.text)
+            read = thread.submit(pyarrow.json.read_json, text, blocks, types)
             texts = self._text_structs.columns(records)
             table = read.result()
         if table.num_rows != len(records):
@@ -322,7 +297,7 @@ class FastReader:
 
 def _fields(node: ShapeNode, inferred: pa.DataType) -> list[pa.Field]:
     """Arrow's schema. Values that the structs get get a type that is merely wide enough."""
-    guesses = {field.name: field.type for field in inferred} if pa.types.is_struct(inferred) else {}
+    guesses = {part.name: part.type for part in inferred} if pa.types.is_struct(inferred) else {}
     fields = []
     for name, inner in node.children.items():
         guess = guesses.get(name, pa.null())
@@ -335,15 +310,13 @@ def _widest(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_list(kind):
         return pa.list_(_widest(kind.value_type))
     if pa.types.is_struct(kind):
-        return pa.struct({field.name: _widest(field.type) for field in kind})
+        return pa.struct({part.name: _widest(part.type) for part in kind})
     if pa.types.is_timestamp(kind):
         return pa.string()
     return pa.float64() if pa.types.is_integer(kind) else kind
 
 
-def _plain_columns(
-    node: ShapeNode, columns: list[pa.ChunkedArray]
-) -> Iterator[tuple[Key, pa.Array]]:
+def _plain_columns(node: ShapeNode, columns: list[Any]) -> Iterator[tuple[Key, pa.Array]]:
     for inner, column in zip(node.children.values(), columns, strict=True):
         if inner.children:
             yield from _plain_columns(inner, column.flatten())
@@ -361,25 +334,19 @@ class Exploder:
     def explode(self, records: Records) -> Records:
         if not self._names or not isinstance(records, JsonRecords):
             return records
-        rows = verbatim_values(records.items)
+        rows, is_xml = verbatim_values(records.items), records.source == "xml"
         for name in self._names:
-            rows = [
-                row for record in rows for row in self._explode_record(record, name, records.source)
-            ]
+            rows = [row for record in rows for row in self._explode_record(record, name, is_xml)]
         return JsonRecords(list(map(encode, rows)), records.source)
 
-    def _explode_record(self, record: Any, name: str, source: str) -> Iterator[Any]:
-        keys = next(_keys_to(record, name, source == "xml"), None)
-        found = record
-        for key in keys or ():
-            found = found[key]
-        if keys is not None:
-            self.unseen.discard(name)
-        if keys is None or type(found) is not list:
-            yield record
-        else:
-            # A parent without items keeps its row.
-            yield from (_replace_at(record, keys, item) for item in found or [None])
+    def _explode_record(self, record: Any, name: str, is_xml: bool) -> list[Any]:
+        if (keys := next(_keys_to(record, name, is_xml), None)) is None:
+            return [record]
+        self.unseen.discard(name)
+        if type(found := functools.reduce(operator.getitem, keys, record)) is not list:
+            return [record]
+        # A parent without items keeps its row.
+        return [_replace_at(record, keys, item) for item in found or [None]]
 
 
 def _keys_to(node: Any, name: str, is_xml: bool) -> Iterator[tuple[str, ...]]:
@@ -388,9 +355,8 @@ def _keys_to(node: Any, name: str, is_xml: bool) -> Iterator[tuple[str, ...]]:
             if name == shown:
                 yield (key,)
             elif name.startswith(f"{shown}."):
-                yield from (
-                    (key, *rest) for rest in _keys_to(node[key], name[len(shown) + 1 :], is_xml)
-                )
+                for rest in _keys_to(node[key], name[len(shown) + 1 :], is_xml):
+                    yield (key, *rest)
 
 
 def _replace_at(node: dict[str, Any], keys: tuple[str, ...], item: Any) -> dict[str, Any]:

@@ -30,10 +30,9 @@ REPORT = "rest_connector"
 def to_frame(table: pa.Table, first_row: int = 0) -> pd.DataFrame:
     """Nullable dtypes throughout. Lists and integers beyond 64 bits are Python objects."""
     index = pd.RangeIndex(first_row, first_row + table.num_rows)
-    columns = zip(table.column_names, table.columns, strict=True)
-    return pd.DataFrame(
-        {name: _convert_column(column, index) for name, column in columns}, index, copy=False
-    )
+    named = zip(table.column_names, table.columns, strict=True)
+    columns = {name: _convert_column(column, index) for name, column in named}
+    return pd.DataFrame(columns, index, copy=False)
 
 
 def _convert_column(column: pa.ChunkedArray, index: pd.Index) -> Any:
@@ -107,8 +106,7 @@ def origin_in(notes: Mapping[Any, Any] | None) -> TableOrigin:
 def with_named_index(table: pa.Table) -> pa.Table:
     """In a table that pandas made, keeps a named index as a column and drops an unnamed one."""
     names = enumerate(table.column_names)
-    for place in reversed([n for n, name in names if re.fullmatch(r"__index_level_\d+__", name)]):
-        table = table.remove_column(place)
+    table = table.select([n for n, name in names if not re.fullmatch(r"__index_level_\d+__", name)])
     for level in (table.schema.pandas_metadata or {}).get("index_columns", ()):
         # A RangeIndex is stored as its start, stop and step, with no column.
         if isinstance(level, dict) and level["name"] not in (None, *table.column_names):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from rest_connector.exact_json import MAX_DEPTH, check_depth, verbatim_values
 from rest_connector.table.batch import (
     JSON,
+    Row,
     as_json,
     cells_of,
     encode_cells,
@@ -54,17 +55,15 @@ class JsonColumn:
     @property
     def type(self) -> pa.DataType:
         kinds = self._value_kinds()
-        if not kinds:
-            return pa.null()
-        if kinds == {"bool"}:
-            return pa.bool_()
+        if kinds <= {"bool"}:
+            return pa.bool_() if kinds else pa.null()
         if kinds == {"number"}:
             return self._numbers.type
         if kinds == {"list"} and self._lists == "arrow":
             return self._nested.type or JSON
         return JSON if kinds <= {"list", "object"} else pa.string()
 
-    def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
+    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
         if cells.null_count == len(cells):
             return
         if cells.type != JSON:
@@ -83,7 +82,7 @@ class JsonColumn:
         if "list" in kinds and self._lists == "arrow" and self._kinds <= {"list", "object"}:
             self._nested.observe([value for value in values_of(cells) if type(value) is list])
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
         if cells.type == JSON and self.has_children:
             cells = as_json(_without_objects(cells.storage))
         if cells.null_count == len(cells):
@@ -107,7 +106,7 @@ class _NestedType:
 
     def __init__(self, depth: int) -> None:
         self._depth = depth
-        self._kinds: set[str] = set()
+        self._kinds: set[object] = set()
         self._scalars: JsonColumn | None = None
         self._item: _NestedType | None = None
         self._fields: dict[str, _NestedType] = {}
@@ -115,17 +114,15 @@ class _NestedType:
 
     def observe(self, values: list[Any]) -> None:
         values = [value for value in values if value is not None]
-        self._kinds |= {
-            kind.__name__ if kind in (list, dict, str, bool) else "number"
-            for kind in set(map(type, values))
-        }
+        # Numbers come as int, or as msgspec.Raw.
+        self._kinds |= {t if t in (list, dict, str, bool) else int for t in set(map(type, values))}
         self._irregular |= len(self._kinds) > 1
         if self._irregular or not values:
             return
-        if "list" in self._kinds:
+        if list in self._kinds:
             self._item = self._item or _NestedType(self._depth + 1)
             self._item.observe(list(chain.from_iterable(values)))
-        elif "dict" in self._kinds:
+        elif dict in self._kinds:
             names = dict.fromkeys(chain.from_iterable(values))
             self._irregular = len(names.keys() | self._fields.keys()) > _WIDEST_STRUCT
             for name in () if self._irregular else names:
@@ -142,7 +139,7 @@ class _NestedType:
         if self._item is not None:
             item = self._item.type
             return None if item is None else pa.list_(item)
-        if "dict" in self._kinds:
+        if dict in self._kinds:
             fields = {name: inner.type for name, inner in self._fields.items()}
             return pa.struct(fields) if fields and None not in fields.values() else None
         scalar = self._scalars.type if self._scalars else pa.null()
@@ -248,13 +245,9 @@ class TextColumn:
     def __init__(self, notations: list[Notation]) -> None:
         self._notations = {notation: Numbers() for notation in notations}
         self._boolean = bool(notations)
-        self._has_text = False
+        self.is_empty = True
         self._has_value = False
         self._has_separator = False
-
-    @property
-    def is_empty(self) -> bool:
-        return not self._has_text
 
     @property
     def is_ambiguous(self) -> bool:
@@ -264,17 +257,17 @@ class TextColumn:
     @property
     def type(self) -> pa.DataType:
         if not self._has_value:
-            return pa.string() if self._has_text else pa.null()
+            return pa.null() if self.is_empty else pa.string()
         if self._boolean:
             return pa.bool_()
         if not self._notations or self.is_ambiguous:
             return pa.string()
         return next(iter(self._notations.values())).type
 
-    def observe(self, cells: pa.Array, first_row: int | None = None) -> None:
+    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
         if cells.null_count == len(cells):
             return
-        self._has_text = True
+        self.is_empty = False
         # The first few cells rule out numbers in most text columns, which saves a full pass.
         self._narrow(trimmed(cells[:_FIRST_CELLS]))
         if self._notations and (integers := _plain_integers(cells)) is not None:
@@ -290,7 +283,7 @@ class TextColumn:
             for notation, numbers in self._notations.items():
                 numbers.observe(notation.as_json(texts))
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: int | None = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), to)
         if to == pa.string():
@@ -307,8 +300,7 @@ class TextColumn:
         if texts.null_count == len(texts):
             return
         self._has_value = True
-        if self._boolean:
-            self._boolean = _are_booleans(texts)
+        self._boolean = self._boolean and _are_booleans(texts)
         self._notations = {
             n: numbers for n, numbers in self._notations.items() if not n.fits(texts).false_count
         }

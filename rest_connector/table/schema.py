@@ -26,7 +26,7 @@ from rest_connector.config import ResponseFields
 from rest_connector.formats import RecordFormat
 from rest_connector.formats.encoding import spool
 from rest_connector.paths.xml_path import local_name
-from rest_connector.table.batch import JSON, Batch, Key, as_json, null_where, texts_of
+from rest_connector.table.batch import JSON, Batch, Key, Row, as_json, null_where, texts_of
 from rest_connector.table.columns import (
     Column,
     Columns,
@@ -56,7 +56,7 @@ class Schema:
         self._lists: Lists = lists
         self._null_values = pa.array(parsing.null_values, pa.string())
         self._source: RecordFormat = "json"
-        self._own = Columns(self._new_column, self._clean)
+        self._own = Columns(self._new_column, self._clean, lists)
         self._parents: dict[str, ColumnType] = {}
         self._texts: dict[str, TextColumn] = {}
         self._pinned: dict[Column, str] = {}
@@ -96,16 +96,15 @@ class Schema:
         """The keys of the columns whose dotted name doesn't show where they nest."""
         if self._source not in ("json", "xml"):
             return {}
-        keys = {
-            name: list(map(local_name, key) if self._source == "xml" else key)
-            for key, name in self._lay_out().names.items()
-            if isinstance(key, tuple) and "." in name and not is_inherited(key, self._source)
-        }
-        return {
-            n: k for n, k in keys.items() if not all(map(str.isidentifier, k)) and ".".join(k) == n
-        }
+        unusual = {}
+        for key, name in self._lay_out().names.items():
+            if isinstance(key, tuple) and "." in name and not is_inherited(key, self._source):
+                steps = list(map(local_name, key) if self._source == "xml" else key)
+                if ".".join(steps) == name and not all(map(str.isidentifier, steps)):
+                    unusual[name] = steps
+        return unusual
 
-    def convert(self, batch: Batch, first_row: int | None = 0) -> pa.RecordBatch:
+    def convert(self, batch: Batch, first_row: Row = 0) -> pa.RecordBatch:
         layout = self._lay_out()
         self._pinned |= layout.names
         cells: dict[Column, pa.Array] = dict(self._own.convert(batch, layout.own, first_row))
@@ -163,11 +162,9 @@ class Schema:
         if self._source != "json":
             texts = pc.utf8_trim_whitespace(texts)
         mask = pc.is_in(texts, self._null_values)
-        return (
-            as_json(null_where(cells.storage, mask))
-            if cells.type == JSON
-            else null_where(cells, mask)
-        )
+        if cells.type == JSON:
+            return as_json(null_where(cells.storage, mask))
+        return null_where(cells, mask)
 
 
 class _Layout(NamedTuple):
