@@ -11,7 +11,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.files.names import split_extension
@@ -127,10 +127,10 @@ def describe_os_error(error: Exception) -> str:
 
 
 @contextlib.contextmanager
-def _explain_failure(path: str | os.PathLike[str], *also: type[Exception]) -> Iterator[None]:
+def _explain_failure(path: str | os.PathLike[str], also: Any = OSError) -> Iterator[None]:
     """`also` is ValueError where a name is first used, since it may hold a NUL."""
     try:
         yield
-    except (OSError, *also) as error:
+    except (OSError, also) as error:
         reason = getattr(error, "strerror", None) or error
         raise ConfigError(f"{printable(os.fspath(path))} can't be written: {reason}.") from None

@@ -220,8 +220,8 @@ def _read_table(
                 spooled.add(batch)
         if types.rows and (unseen := types.unseen_dtypes):
             similar = nearest(unseen[0], set(types.arrow.names).difference(unseen))
-            detail = f"It has no column {unseen[0]} to give a type.{similar}"
-            raise ParseError(detail, kind="dtypes")
+            detail = f"It has no column {unseen[0]} to give a type."
+            raise ParseError(detail, hint=similar.strip(), kind="dtypes")
         table = pa.Table.from_batches(spooled.batches(), types.arrow)
     return table, types.ambiguous, reader.layout.skipped_lines
 
