@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
 import logging
 import os
 import threading
 import weakref
 from collections import deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, Unpack
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
     from rest_connector.diagnose import TestReport
     from rest_connector.http.auth.tokens import Rotation
-    from rest_connector.http.session import Session, SharedState
+    from rest_connector.http.session import Session, Shared
     from rest_connector.read import ReadArguments, Reader
     from rest_connector.request import Response
     from rest_connector.saved import SavedAs
@@ -39,18 +39,20 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+StrPath = str | os.PathLike[str]
+
 
 class _SessionPool:
     """What a connection and its copies share: one state for each server, auth, network and pace."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._states = weakref.WeakValueDictionary[Hashable, "SharedState"]()
+        self._states = weakref.WeakValueDictionary[Hashable, "Shared"]()
         # Copies that a loop makes and drops still share, but many states don't pile up sockets.
-        self._recent: deque[SharedState] = deque(maxlen=8)
+        self._recent: deque[Shared] = deque(maxlen=8)
 
     def session_for(self, settings: Settings) -> Session:
-        from rest_connector.http.session import Session, SharedState
+        from rest_connector.http.session import Session, Shared
 
         auth = settings.auth
         # An auth object may be unhashable, and requests' Basic and Digest ones compare equal.
@@ -60,7 +62,7 @@ class _SessionPool:
         key = server, auth, settings.oauth, settings.network, settings.pace
         with self._lock:
             if not (shared := self._states.get(key)):
-                shared = self._states[key] = SharedState(settings)
+                shared = self._states[key] = Shared(settings)
                 self._recent.append(shared)
         return Session(settings, shared=shared)
 
@@ -121,7 +123,7 @@ class Connection:
 
     def read_to(
         self,
-        target: str | os.PathLike[str] | IO[bytes],
+        target: StrPath | IO[bytes],
         *,
         format: str | None = None,
         **arguments: Unpack[ReadArguments],
@@ -137,7 +139,7 @@ class Connection:
         *,
         on_error: str = "raise",
         dry_run: bool = False,
-        journal: str | os.PathLike[str] | None = None,
+        journal: StrPath | None = None,
         progress: OnProgress | None = None,
     ) -> WriteResult:
         """Sends a table, or an iterable of mappings or tables, and reports each row's outcome."""
@@ -176,11 +178,7 @@ class Connection:
         )  # fmt: skip
 
     def download(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        overwrite: bool = True,
-        progress: OnProgress | None = None,
+        self, path: StrPath, *, overwrite: bool = True, progress: OnProgress | None = None
     ) -> Path:
         """Saves the response as the file `path`, or into that folder, and gives the file's path."""
         from rest_connector.download import download
@@ -256,17 +254,13 @@ class Connection:
     def __repr__(self) -> str:
         from rest_connector.config.secret_fields import masked_fields
 
-        fields = masked_fields(self._settings)
-        shown = (f"{name}={value!r}" for name, value in fields.items())
+        shown = (f"{name}={value!r}" for name, value in masked_fields(self._settings).items())
         return f"Connection({', '.join(shown)})"
 
     def __getstate__(self) -> dict[str, Any]:
         """No session is pickled: the other side fetches its own token."""
-        return {
-            "fields": self._current_fields(),
-            "saved_as": self._saved_as,
-            "loaded": self._loaded,
-        }
+        fields = self._current_fields()
+        return {"fields": fields, "saved_as": self._saved_as, "loaded": self._loaded}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self._start(validate(state["fields"]), loaded=state["loaded"])
@@ -312,17 +306,13 @@ def session_of(connection: Connection) -> Session:
     return connection._session
 
 
-def _secrets(settings: Settings) -> dict[str, str]:
-    return hide(settings.plain())[1]
-
-
 def _servers(settings: Settings) -> tuple[Origin, Origin]:
     return origin(settings.endpoint.base_url), origin(settings.oauth.token_url or "")
 
 
 def _without_stored_secrets(changed: Settings, loaded: Settings, given: Set[str]) -> Settings:
     """A secret from the keyring goes only to the server that it was saved for."""
-    for slot in _secrets(changed).keys() & _secrets(loaded).keys():
+    for slot in hide(changed.plain())[1].keys() & hide(loaded.plain())[1].keys():
         if slot == "secret" and slot not in given:
             changed = changed.replace(secret="")
         elif slot != "proxy" and slot.partition(".")[0] not in given:
@@ -332,9 +322,6 @@ def _without_stored_secrets(changed: Settings, loaded: Settings, given: Set[str]
 
 
 # Notebooks complete from the signature, as editors do from `Fields`.
-Connection.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-    [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.plain_default)
-        for name, field in FIELDS.items()
-    ]
+Connection.__signature__ = Signature(  # type: ignore[attr-defined]
+    [Parameter(n, Parameter.KEYWORD_ONLY, default=f.plain_default) for n, f in FIELDS.items()]
 )

@@ -9,7 +9,8 @@ import functools
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,29 +19,17 @@ import urllib3
 from requests import PreparedRequest
 from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
-from urllib3.exceptions import (
-    ClosedPoolError,
-    ConnectTimeoutError,
-    HTTPError,
-    MaxRetryError,
-    ReadTimeoutError,
-)
+from urllib3 import exceptions
 from urllib3.util import SKIP_HEADER
 
 from rest_connector.config.secret_fields import proxy_authorization
 from rest_connector.errors import ConfigError
 from rest_connector.http.body import ACCEPT_ENCODING, MIB, IncomingBody, read_body
-from rest_connector.http.cancel import CancelToken
+from rest_connector.http.cancel import cancelled
 from rest_connector.http.connect import Connector, authority
 from rest_connector.http.exchange import CURRENT, Exchange, KeepAlive, TrackedConnection
-from rest_connector.http.models import (
-    Failure,
-    Headers,
-    HttpRequest,
-    HttpResponse,
-    StaleConnection,
-    cancelled,
-)
+from rest_connector.http.models import Failure, Headers, HttpRequest, HttpResponse
+from rest_connector.http.transport import Attempt, StaleConnection
 from rest_connector.secrets.redact import MASK
 from rest_connector.urls import Origin, escape, origin
 
@@ -57,66 +46,38 @@ class Adapter(HTTPAdapter):
         _track_pools(self.poolmanager)
         self._connector = connector
         self._pools: dict[Origin, Any] = {}
-        self._keep_alive: dict[Origin, KeepAlive] = {}
+        self._keep_alive: dict[Origin, KeepAlive] = defaultdict(KeepAlive)
 
-    def fetch(
-        self,
-        request: HttpRequest,
-        cancel: CancelToken,
-        on_sent: Callable[[], None],
-        repeatable: bool,
-        may_reuse: bool,
-    ) -> HttpResponse:
+    def fetch(self, attempt: Attempt) -> HttpResponse:
         """Raises Failure, or StaleConnection if the request can safely be sent again at once."""
-        started, server = time.monotonic(), origin(request.url)
+        started, request = time.monotonic(), attempt.request
+        server = origin(request.url)
         if server[0] not in ("http", "https") or not server[1]:
             raise _unusable_url()
-        keep_alive = self._keep_alive.get(server) or self._keep_alive.setdefault(
-            server, KeepAlive()
-        )
-        exchange = Exchange(
-            self._connector,
-            server,
-            keep_alive,
-            cancel,
-            on_sent,
-            repeatable=repeatable,
-            may_reuse=may_reuse,
-            in_handshake=request.in_handshake,
-        )
+        exchange = Exchange(attempt, self._connector, server, self._keep_alive[server])
         reset = CURRENT.set(exchange)
         try:
             with prepare(request, server) as prepared, self._send(prepared, exchange) as received:
                 status, headers = received.status_code, Headers(received.raw.headers.items())
                 body = _body_of(received, headers, exchange)
-                file, size = read_body(request, status, body, self._connector.network, cancel)
+                file, size = read_body(attempt, status, body, self._connector.network)
         finally:
             exchange.release()
             CURRENT.reset(reset)
-        response = HttpResponse(
-            status,
-            received.reason or "",
-            request.url,
-            headers,
-            time.monotonic() - started,
-            request,
-            file,
-            size,
-        )
+        reason, elapsed = received.reason or "", time.monotonic() - started
+        response = HttpResponse(status, reason, request.url, headers, elapsed, request, file, size)
         response.certificate = exchange.certificate
         return response
 
     def _send(self, prepared: PreparedRequest, exchange: Exchange) -> requests.Response:
         network, proxy = self._connector.network, self._connector.proxy_for(exchange.server)
+        timeout: Any = network.connect_timeout or None, network.timeout or None
+        verify, proxies = network.verify_tls, {"all": proxy.url} if proxy else {}
         try:
             response = self.send(
-                prepared,
-                stream=True,
-                timeout=(network.connect_timeout or None, network.timeout or None),  # type: ignore[arg-type]
-                verify=network.verify_tls,
-                proxies={"all": proxy.url} if proxy else {},
+                prepared, stream=True, timeout=timeout, verify=verify, proxies=proxies
             )
-        except (OSError, HTTPError) as error:
+        except (OSError, exceptions.HTTPError) as error:
             raise _failure_of(error, exchange) from None
         exchange.note_sent()
         return response
@@ -203,8 +164,8 @@ def _failure_of(error: BaseException, exchange: Exchange) -> Exception:
     """For what our connection class didn't raise itself: mostly the errors of mocks."""
     cause = next((part for part in error.args if isinstance(part, Exception)), error)
     # The text of urllib3's MaxRetryError quotes the URL.
-    cause = cause.reason or cause if isinstance(cause, MaxRetryError) else cause
-    if isinstance(cause, ClosedPoolError):
+    cause = cause.reason or cause if isinstance(cause, exceptions.MaxRetryError) else cause
+    if isinstance(cause, exceptions.ClosedPoolError):
         return StaleConnection()
     if isinstance(error, requests.ReadTimeout):
         return exchange.failure(TimeoutError())
@@ -213,7 +174,7 @@ def _failure_of(error: BaseException, exchange: Exchange) -> Exception:
     if exchange.is_unsent or isinstance(error, ValueError):
         return _unusable_url()
     said = str(cause).partition("\n")[0] or type(cause).__name__
-    if isinstance(cause, ConnectTimeoutError | requests.ConnectTimeout):
+    if isinstance(cause, exceptions.ConnectTimeoutError | requests.ConnectTimeout):
         return Failure("connect", f"failed while connecting ({said})")
     return Failure("cut", f"failed ({said})", sent=True)
 
@@ -239,10 +200,10 @@ def _read_pieces(raw: urllib3.HTTPResponse, exchange: Exchange) -> Iterator[byte
             yield piece
             if raw.length_remaining == 0:
                 break
-    except ReadTimeoutError:
+    except exceptions.ReadTimeoutError:
         what = f"timed out: less than 1 MiB of the body came in {exchange.timeout:g} s"
         raise Failure("timeout", what, "Raise `timeout` for a slow server.", sent=True) from None
-    except (HTTPError, ValueError):
+    except (exceptions.HTTPError, ValueError):
         early = f" {raw.length_remaining:,} bytes early" if raw.length_remaining else ""
         raise Failure("cut", f"returned a body that is cut off{early}", sent=True) from None
     # Cancelling shuts the socket down, which looks like the end of a body that has no length.
@@ -259,11 +220,9 @@ def prepare(request: HttpRequest, server: Origin) -> Iterator[PreparedRequest]:
     scheme, host, port = server
     host = authority(host, None if port == (443 if scheme == "https" else 80) else port)
     target = _BEFORE_TARGET.sub("/", request.url).partition("#")[0]
+    target = escape(target) if _UNFIT_FOR_TARGET.search(target) else target
     prepared: Any = PreparedRequest()
-    prepared.method = request.method
-    prepared.url = (
-        f"{scheme}://{host}{escape(target) if _UNFIT_FOR_TARGET.search(target) else target}"
-    )
+    prepared.method, prepared.url = request.method, f"{scheme}://{host}{target}"
     prepared.headers = _headers_of(request, host)
     if isinstance(request.body, Path):
         with _reading(request.body):

@@ -3,17 +3,20 @@
 urllib3's decoders accept a stream that is cut off. Ours require its end, and give a MiB at a time.
 """
 
+import contextlib
 import importlib
 import io
 import math
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 from rest_connector.config import NetworkFields
-from rest_connector.http.cancel import CancelToken
-from rest_connector.http.models import Failure, HttpRequest, cancelled
+from rest_connector.http.cancel import cancelled
+from rest_connector.http.models import Failure
+from rest_connector.http.transport import Attempt
 
 MIB = 1024 * 1024
 _IN_MEMORY = 8 * MIB
@@ -23,6 +26,8 @@ _STORED_UNMEASURED = 128 * MIB
 _MOST_LAYERS = 5
 _KNOWN = ("gzip", "deflate", "br", "zstd", "compress")
 _PACKAGES = {"br": "brotli 1.2 or newer", "zstd": "backports.zstd"}
+# A decoder yields pieces, and returns whether the stream came to its end.
+_Decoded = Generator[bytes, None, bool]
 
 
 class IncomingBody(NamedTuple):
@@ -35,14 +40,10 @@ class IncomingBody(NamedTuple):
 
 
 def read_body(
-    request: HttpRequest,
-    status: int,
-    body: IncomingBody,
-    network: NetworkFields,
-    cancel: CancelToken,
+    attempt: Attempt, status: int, body: IncomingBody, network: NetworkFields
 ) -> tuple[IO[bytes], int]:
     """The decompressed body, and its size."""
-    has_data = 200 <= status < 300
+    request, cancel, has_data = attempt.request, attempt.cancel, 200 <= status < 300
     sink = request.sink if has_data and not (status == 202 and request.poll) else None
     is_wanted = has_data or status in network.success_codes
     limit = math.inf if sink else network.max_response_bytes if is_wanted else _MOST_OF_AN_ERROR
@@ -80,8 +81,7 @@ class _Spool:
 
     def __init__(self, file: IO[bytes] | None = None) -> None:
         self._pieces: list[bytes] = []
-        self._file = file
-        self._borrowed = file is not None
+        self._file, self._borrowed = file, file is not None
         self.size = 0
         if file is not None:
             file.seek(0)
@@ -172,11 +172,23 @@ def codings_of(header: str) -> list[str]:
 
 def decompress(pieces: Iterable[bytes], codings: list[str]) -> Iterable[bytes]:
     for coding in codings:
-        pieces = DECODERS[coding](pieces, coding)
+        pieces = _decode(pieces, coding)
     return pieces
 
 
-def _decode_zlib(pieces: Iterable[bytes], coding: str) -> Iterator[bytes]:
+def _decode(pieces: Iterable[bytes], coding: str) -> Iterator[bytes]:
+    decoder, invalid = DECODERS[coding]
+    try:
+        is_whole = yield from decoder(pieces)
+    except invalid:
+        what = f"returned a body that isn't valid {coding}"
+        hint = "If that lasts, set Accept-Encoding to identity in `headers`."
+        raise Failure("cut", what, hint, sent=True) from None
+    if not is_whole:
+        raise Failure("cut", f"returned a {coding} body that is cut off", sent=True)
+
+
+def _decode_zlib(pieces: Iterable[bytes], *, may_be_bare: bool = False) -> _Decoded:
     stream = None
     for data in pieces:
         more = True
@@ -184,79 +196,56 @@ def _decode_zlib(pieces: Iterable[bytes], coding: str) -> Iterator[bytes]:
             if stream is not None and stream.eof and not (data := data.lstrip(b"\0\r\n")):
                 break
             if stream is None or stream.eof:
-                # Some servers send deflate without its zlib wrapping.
-                bare = coding == "deflate" and data[0] & 0x0F != 8 and data[0] != 0x1F
+                bare = may_be_bare and data[0] & 0x0F != 8 and data[0] != 0x1F
                 stream = zlib.decompressobj(-zlib.MAX_WBITS if bare else 32 + zlib.MAX_WBITS)
-            try:
-                piece = stream.decompress(data, MIB)
-            except zlib.error:
-                raise _invalid(coding) from None
-            if piece:
+            if piece := stream.decompress(data, MIB):
                 yield piece
             data = stream.unused_data if stream.eof else stream.unconsumed_tail
             more = bool(data) or (len(piece) == MIB and not stream.eof)
-    if stream is not None and not stream.eof:
-        raise _cut_off(coding)
+    return stream is None or stream.eof
 
 
-def _decode_brotli(pieces: Iterable[bytes], coding: str) -> Iterator[bytes]:
+def _decode_brotli(pieces: Iterable[bytes]) -> _Decoded:
     stream = None
-    try:
-        for data in pieces:
-            stream = stream or _brotli.Decompressor()
-            while piece := stream.process(data, output_buffer_limit=MIB):
+    for data in pieces:
+        stream = stream or _brotli.Decompressor()
+        while piece := stream.process(data, output_buffer_limit=MIB):
+            yield piece
+            data = b""
+    return stream is None or stream.is_finished()
+
+
+def _decode_zstd(pieces: Iterable[bytes]) -> _Decoded:
+    stream = None
+    for data in pieces:
+        while data or not (stream is None or stream.eof or stream.needs_input):
+            if stream is None or stream.eof:
+                stream = _zstd.ZstdDecompressor()
+            if piece := stream.decompress(data, MIB):
                 yield piece
-                data = b""
-    except _brotli.error:
-        raise _invalid(coding) from None
-    if stream is not None and not stream.is_finished():
-        raise _cut_off(coding)
-
-
-def _decode_zstd(pieces: Iterable[bytes], coding: str) -> Iterator[bytes]:
-    stream = None
-    try:
-        for data in pieces:
-            while data or not (stream is None or stream.eof or stream.needs_input):
-                if stream is None or stream.eof:
-                    stream = _zstd.ZstdDecompressor()
-                if piece := stream.decompress(data, MIB):
-                    yield piece
-                data = stream.unused_data if stream.eof else b""
-    except _zstd.ZstdError:
-        raise _invalid(coding) from None
-    if stream is not None and not stream.eof:
-        raise _cut_off(coding)
-
-
-def _invalid(coding: str) -> Failure:
-    hint = "If that lasts, set Accept-Encoding to identity in `headers`."
-    return Failure("cut", f"returned a body that isn't valid {coding}", hint, sent=True)
-
-
-def _cut_off(coding: str) -> Failure:
-    return Failure("cut", f"returned a {coding} body that is cut off", sent=True)
+            data = stream.unused_data if stream.eof else b""
+    return stream is None or stream.eof
 
 
 def _import_first(*names: str) -> Any:
     for name in names:
-        try:
+        with contextlib.suppress(ImportError):
             return importlib.import_module(name)
-        except ImportError:
-            continue
     return None
 
 
 _brotli = _import_first("brotli", "brotlicffi")
 _zstd = _import_first("compression.zstd", "backports.zstd")
 
-DECODERS: dict[str, Callable[[Iterable[bytes], str], Iterator[bytes]]] = {
-    "gzip": _decode_zlib,
-    "deflate": _decode_zlib,
+# Each coding's decoder, and the error that it raises for invalid data.
+DECODERS: dict[str, tuple[Callable[[Iterable[bytes]], _Decoded], type[Exception]]] = {
+    "gzip": (_decode_zlib, zlib.error),
+    # Some servers send deflate without its zlib wrapping.
+    "deflate": (partial(_decode_zlib, may_be_bare=True), zlib.error),
 }
 # Before 1.2, which added this method, brotli couldn't limit its output.
 if _brotli and hasattr(_brotli.Decompressor, "can_accept_more_data"):
-    DECODERS["br"] = _decode_brotli
+    DECODERS["br"] = _decode_brotli, _brotli.error
 if _zstd:
-    DECODERS["zstd"] = _decode_zstd
+    DECODERS["zstd"] = _decode_zstd, _zstd.ZstdError
 ACCEPT_ENCODING = ", ".join(DECODERS)

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from rest_connector.http.models import cancelled
+from rest_connector.http.models import Failure
 
 # Seconds between checks of the token, in a wait that the token can't wake.
 POLL_INTERVAL = 0.05
@@ -64,3 +64,7 @@ class CancelToken:
         finally:
             self.unwatch(woken.set)
         self.check()
+
+
+def cancelled(*, sent: bool = False) -> Failure:
+    return Failure("cancelled", "was cancelled", sent=sent, lasting=True)

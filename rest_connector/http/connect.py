@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 
 PROXY_HINT = "Check `proxy`, or the variables HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
 _SOCKS_SCHEMES = ("socks4", "socks4a", "socks5", "socks5h")
+_SOCKS_WITHOUT_NAMES = ("socks4", "socks5")
 _SOCKS_PORT = 1080
 _IN_PROGRESS = (errno.EINPROGRESS, errno.EWOULDBLOCK, errno.EINTR)
 
@@ -48,14 +50,6 @@ class Proxy:
     server: Origin
     authorization: str | None
 
-    @property
-    def is_socks(self) -> bool:
-        return self.server[0] in _SOCKS_SCHEMES
-
-    @property
-    def resolves_names(self) -> bool:
-        return self.server[0] not in ("socks4", "socks5")
-
 
 def choose_proxy(configured: str | None, server: Origin, redactor: Redactor) -> Proxy | None:
     """The `proxy` field if it is set, and else what the environment has for this server."""
@@ -64,9 +58,8 @@ def choose_proxy(configured: str | None, server: Origin, redactor: Redactor) -> 
         return None
     scheme, host, port = origin(url := url if "://" in url else f"http://{url}")
     if scheme not in ("http", "https", *_SOCKS_SCHEMES) or not host:
-        raise ConfigError(
-            "The environment's proxy isn't an HTTP, HTTPS or SOCKS proxy.", hint=PROXY_HINT
-        )
+        detail = "The environment's proxy isn't an HTTP, HTTPS or SOCKS proxy."
+        raise ConfigError(detail, hint=PROXY_HINT)
     if scheme in _SOCKS_SCHEMES and not importlib.util.find_spec("socks"):
         hint = 'Run: pip install "rest-connector[socks]"'
         raise ConfigError.of_field("proxy", "is a SOCKS proxy, which needs PySocks", hint)
@@ -139,12 +132,11 @@ class Connector:
         public = bool(network.ca_bundle) and server != self._home
         identify = bool(network.client_cert) and server in (self._home, self._token_server)
         with self._lock:
-            if (public, identify) not in self._contexts:
+            if (key := (public, identify)) not in self._contexts:
                 if not network.verify_tls and not self._contexts:
                     log.warning("verify_tls is off: the server's identity isn't checked.")
-                made = make_context(network, public=public, identify=identify)
-                self._contexts[public, identify] = made
-            return self._contexts[public, identify]
+                self._contexts[key] = make_context(network, public=public, identify=identify)
+            return self._contexts[key]
 
     def proxy_for(self, server: Origin) -> Proxy | None:
         if server not in self._proxies:
@@ -165,10 +157,7 @@ class Connector:
             return sock
         # TLS takes over the descriptor that it is given, so it gets a copy and a cancel keeps this.
         with sock:
-
-            def abort() -> None:
-                shut_down(sock)
-
+            abort = partial(shut_down, sock)
             cancel.watch(abort)
             try:
                 return self._negotiate(sock.dup(), server, proxy, cancel)
@@ -189,8 +178,8 @@ class Connector:
             sock.settimeout(self.network.connect_timeout or None)
             if proxy and proxy.server[0] == "https":
                 sock = self._start_tls(sock, proxy.server)
-            if proxy and proxy.is_socks:
-                if not proxy.resolves_names:
+            if proxy and proxy.server[0] in _SOCKS_SCHEMES:
+                if proxy.server[0] in _SOCKS_WITHOUT_NAMES:
                     # IPv4 first, since SOCKS4 has nothing else.
                     found = look_up(host, port, self._timeout, cancel)
                     host = min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0]
@@ -251,7 +240,7 @@ def connect_tcp(host: str, port: int, timeout: float, cancel: CancelToken) -> so
         try:
             with contextlib.ExitStack() as unless_connected:
                 sock = unless_connected.enter_context(socket.socket(family, kind, protocol))
-                _connect_socket(sock, address, time.monotonic() + timeout, cancel)
+                _connect(sock, address, time.monotonic() + timeout, cancel)
                 unless_connected.pop_all()
                 return sock
         except OSError as error:
@@ -263,9 +252,7 @@ def connect_tcp(host: str, port: int, timeout: float, cancel: CancelToken) -> so
     raise Failure("connect", what, "Check `base_url`, and that the server is running.")
 
 
-def _connect_socket(
-    sock: socket.socket, address: Any, deadline: float, cancel: CancelToken
-) -> None:
+def _connect(sock: socket.socket, address: Any, deadline: float, cancel: CancelToken) -> None:
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     sock.setblocking(False)

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from typing import Any
 
 from rest_connector.config import PaceFields
 from rest_connector.errors import AuthError, RequestError
@@ -53,7 +54,7 @@ class ErrorMessages:
         return f"{response.status} {self.text(response.reason)[:100]}".rstrip()
 
     def body(self, response: HttpResponse, limit: int = _BODY_KEPT) -> str:
-        """The start of the body, masked before it is cut."""
+        """The first `limit` characters of the body, masked before they are cut."""
         if response.file.closed or not response.file.readable():
             return ""
         data = response.start(4 * limit + _OVERLAP)
@@ -75,19 +76,12 @@ class ErrorMessages:
         return f"{start}: {excerpt.removesuffix('.')}." if excerpt else f"{start}."
 
     def response_error(
-        self,
-        kind: str,
-        response: HttpResponse,
-        problem: str = "",
-        *,
-        hint: str | None = None,
-        sent: bool = True,
+        self, kind: str, response: HttpResponse, problem: str = "", **parts: Any
     ) -> RequestError:
         """An error about a response that can't be taken further. Closes the response."""
         detail, body = f"{self.summary(response)} {problem}".rstrip(), self.body(response)
         response.close()
-        status = response.status
-        return RequestError(detail, hint=hint, kind=kind, status=status, body=body, sent=sent)
+        return RequestError(detail, kind=kind, status=response.status, body=body, **parts)
 
     def status_error(self, response: HttpResponse) -> RequestError:
         """The error for a status that success_codes lacks."""

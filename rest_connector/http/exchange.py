@@ -25,17 +25,17 @@ import socket
 import ssl
 import sys
 import time
-from collections.abc import Callable
 from contextvars import ContextVar
 from typing import IO, TYPE_CHECKING, Any
 
 from urllib3.util import wait_for_read
 
 from rest_connector.http.body import MIB
-from rest_connector.http.cancel import CancelToken
+from rest_connector.http.cancel import cancelled
 from rest_connector.http.connect import Connector, shut_down
-from rest_connector.http.models import Failure, StaleConnection, cancelled
+from rest_connector.http.models import Failure
 from rest_connector.http.tls import refuses_client, tls_failure
+from rest_connector.http.transport import Attempt, StaleConnection
 from rest_connector.urls import Origin
 
 # adapter.py supplies the real base, which depends on the scheme and the proxy.
@@ -50,7 +50,9 @@ _PROBABLY_OPEN = 50.0
 # Seconds that a server is given to close a connection after its response.
 _TIME_TO_CLOSE = 0.02
 _DISTRUSTED_REQUESTS = 100
+
 CURRENT: ContextVar["Exchange"] = ContextVar("exchange")
+
 # Up to this many bytes of a request are collected for one write.
 _WRITE_BUFFER = 64 * 1024
 _LONGEST_LINE = 64 * 1024
@@ -80,11 +82,11 @@ class KeepAlive:
         """For a while, requests that can't be repeated each get a new connection."""
         self._confirmed, self._distrusted_for = False, _DISTRUSTED_REQUESTS
 
-    def allows(self, sock: Any, idle: float, *, repeatable: bool, in_handshake: bool) -> bool:
+    def allows(self, sock: Any, idle: float, attempt: Attempt) -> bool:
         """An idle socket with something to read has been closed by the server."""
-        if repeatable:
+        if attempt.repeatable:
             return idle < _PROBABLY_OPEN and not wait_for_read(sock, 0)
-        if not in_handshake and (idle > _SURELY_OPEN or self._distrusted_for > 0):
+        if not attempt.request.in_handshake and (idle > _SURELY_OPEN or self._distrusted_for > 0):
             self._distrusted_for -= 1
             return False
         if wait_for_read(sock, 0 if self._confirmed else max(0, _TIME_TO_CLOSE - idle)):
@@ -115,21 +117,11 @@ class Exchange:
     """One request and its response, on one socket."""
 
     def __init__(
-        self,
-        connector: Connector,
-        server: Origin,
-        keep_alive: KeepAlive,
-        cancel: CancelToken,
-        on_sent: Callable[[], None],
-        *,
-        repeatable: bool,
-        may_reuse: bool,
-        in_handshake: bool,
+        self, attempt: Attempt, connector: Connector, server: Origin, keep_alive: KeepAlive
     ) -> None:
-        self.connector, self.server, self.cancel = connector, server, cancel
+        self.connector, self.server, self.cancel = connector, server, attempt.cancel
         self.timeout = connector.network.timeout
-        self._keep_alive, self._on_sent = keep_alive, on_sent
-        self._repeatable, self._may_reuse, self._in_handshake = repeatable, may_reuse, in_handshake
+        self._attempt, self._keep_alive = attempt, keep_alive
         self._connection: TrackedConnection | None = None
         self._sock: Any = None
         self._reused = self._noted_sent = False
@@ -148,9 +140,7 @@ class Exchange:
         return bool(self.target) and not self._written
 
     def accepts(self, sock: Any, idle: float) -> bool:
-        return self._may_reuse and self._keep_alive.allows(
-            sock, idle, repeatable=self._repeatable, in_handshake=self._in_handshake
-        )
+        return self._attempt.may_reuse and self._keep_alive.allows(sock, idle, self._attempt)
 
     def attach(self, connection: "TrackedConnection") -> None:
         self._connection, self._sock = connection, connection.sock
@@ -181,7 +171,7 @@ class Exchange:
         """Calls `on_sent`, once."""
         if not self._noted_sent:
             self._noted_sent = True
-            self._on_sent()
+            self._attempt.on_sent()
 
     def extend_deadline(self) -> None:
         self._deadline = time.monotonic() + (self.timeout or math.inf)

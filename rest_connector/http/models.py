@@ -130,9 +130,4 @@ class Failure(Exception):
         self.sent, self.lasting = sent, lasting
 
 
-class StaleConnection(Exception):
-    """The connection had been closed, and the request provably never reached the server."""
-
-
-def cancelled(*, sent: bool = False) -> Failure:
-    return Failure("cancelled", "was cancelled", sent=sent, lasting=True)
+Send = Callable[[HttpRequest], HttpResponse]

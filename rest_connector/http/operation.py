@@ -1,26 +1,42 @@
-"""The requests of one read, write, test or download."""
+"""The requests of one read, write, test or download.
 
-from __future__ import annotations
+At each URL, a request passes through these wrappers. From the outside in:
 
+retry      retry.py         sends it again after a passing failure
+renewal    retry.py         sends it again with a new token after a 401
+hedge      retry.py         sends a second copy if the first is slow
+auth       auth/            adds the credentials, after any wait, so that they are fresh
+throttle   rate_limit.py    keeps to rate_limit and to the server's own limits
+breaker    breaker.py       stops asking a server that keeps failing
+transport  transport.py     makes one attempt
+"""
+
+import logging
+import queue
+import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.http import redirects
-from rest_connector.http.auth.tokens import Rotation
-from rest_connector.http.cancel import CancelToken
-from rest_connector.http.middleware import Middleware
+from rest_connector.http.auth.base import has_header
+from rest_connector.http.auth.tokens import Rotation, TokenCache
+from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.models import Failure, HttpRequest, HttpResponse
 from rest_connector.http.polling import await_result
-from rest_connector.http.workers import Workers
+from rest_connector.http.rate_limit import Permit, limit_in
+from rest_connector.http.retry import Retry, RetryState, hedged, may_hedge
+from rest_connector.http.session import Session
+from rest_connector.http.transport import Attempt
+from rest_connector.messages import counted
 from rest_connector.secrets.detect import is_sensitive
-from rest_connector.urls import params_of
+from rest_connector.urls import origin, params_of
 
-if TYPE_CHECKING:
-    from rest_connector.http.session import Session
+log = logging.getLogger(__name__)
+
 
 _Result = TypeVar("_Result")
 
@@ -39,7 +55,7 @@ class Sender(Protocol):
         """The final response, of any status. Raises RequestError when no usable one came."""
 
     def check(self, response: HttpResponse) -> None:
-        """Raises unless success_codes accepts the status."""
+        """Raises unless success_codes accepts the status. 303 accepts a write."""
 
     def describe(self, response: HttpResponse) -> str:
         """The method and the masked URL."""
@@ -51,36 +67,35 @@ class Sender(Protocol):
         """Runs the function beside the caller."""
 
     def abandon(self, future: Future[Any]) -> None:
-        """Ends a task that is no longer wanted."""
+        """Ends a task that is no longer wanted. Its failures don't count toward the breaker."""
 
 
 class Operation:
-    """A context manager. Leaving it ends every request and thread, and masks any error."""
+    """A `Sender`. Leaving its `with` block ends every request and thread, and masks any error.
+
+    A token serves every task, so cancelling one doesn't end the request for it. `_cancel_tasks`
+    ends that request's waits, and only `_cancel_all` its exchange, which may spend a refresh token.
+    """
 
     def __init__(self, session: Session, *, concurrency: int, retry: bool) -> None:
-        self._session = session
-        # Only `_cancel_all` also ends a request for a token that is in flight.
+        self._session, self._shared = session, session.shared
         self._cancel_all = CancelToken()
         self._cancel_tasks = CancelToken(self._cancel_all)
-        self._middleware = Middleware(session, self._cancel_tasks, self._cancel_all, retry=retry)
-        self._workers = Workers(max(1, concurrency), self._cancel_tasks)
-
-    @property
-    def requests(self) -> int:
-        """The attempts so far, without those for tokens."""
-        return self._middleware.requests
+        self._retry = Retry(session, enabled=retry)
+        self._workers = _Workers(max(1, concurrency), self._cancel_tasks)
+        self._lock = threading.Lock()
+        self.requests = 0
+        self._fetching_token = False
+        self.submit, self.abandon = self._workers.submit, self._workers.abandon
+        self.describe, self.excerpt = session.messages.describe, session.messages.excerpt
 
     @property
     def retries(self) -> int:
-        return self._middleware.retry.count
+        return self._retry.count
 
     def send(self, request: HttpRequest) -> HttpResponse:
-        """The final response, of any status. Raises RequestError when no usable one came."""
         session, cancel = self._session, self._workers.cancel_token
-
-        def follow(request: HttpRequest) -> HttpResponse:
-            return redirects.follow(request, partial(self._middleware.send, cancel=cancel), session)
-
+        follow = partial(redirects.follow, send=partial(self._send_hop, cancel), session=session)
         session.redactor.add_named(request.headers.items(), "request")
         if is_sensitive(request.url.partition("?")[2]):
             session.redactor.add_named(params_of(request.url), "request")
@@ -90,42 +105,26 @@ class Operation:
                 return await_result(response, follow, session, cancel)
         except Failure as failure:
             detail = f"{session.messages.request(request)} {failure.what}."
-            cancelled = RequestError(detail, hint=failure.hint, kind=failure.kind)
-            raise _drop_context(cancelled) from None
+            raise RequestError(detail, hint=failure.hint, kind=failure.kind) from None
         except RestConnectorError as error:
-            _drop_context(error)
+            # `from None` hides a library's exception, but leaves it attached with what it quotes.
+            error.__context__ = None
             raise
         return response
 
     def authenticate(self) -> None:
         """Fetches a token if the auth mode needs one and has none."""
         try:
-            self._middleware.ensure_token(self._workers.cancel_token)
+            if tokens := self._session.auth.tokens:
+                tokens.ensure(self._exchange, self._workers.cancel_token)
         except Failure as failure:
             detail = "Authentication was cancelled."
             raise RequestError(detail, kind=failure.kind, sent=False) from None
 
     def check(self, response: HttpResponse) -> None:
-        """Raises unless success_codes accepts the status. 303 accepts a write."""
         accepted_write = response.status == 303 and not response.request.read
         if response.status not in self._session.network.success_codes and not accepted_write:
             raise self._session.messages.status_error(response)
-
-    def describe(self, response: HttpResponse) -> str:
-        """The method and the masked URL."""
-        return self._session.messages.describe(response)
-
-    def excerpt(self, response: HttpResponse, limit: int = 200) -> str:
-        """How the body began, masked, as one printable line."""
-        return self._session.messages.excerpt(response, limit)
-
-    def submit(self, function: Callable[..., _Result], *arguments: Any) -> Future[_Result]:
-        """Runs the function on one of this operation's threads."""
-        return self._workers.submit(function, arguments)
-
-    def abandon(self, future: Future[Any]) -> None:
-        """Ends a task that is no longer wanted. Its failures don't count toward the breaker."""
-        self._workers.abandon(future)
 
     def cancel(self) -> None:
         """Ends every wait and request, now and to come; each `send` raises RequestError."""
@@ -134,16 +133,11 @@ class Operation:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
             self._cancel_tasks.cancel()
             # A renewal in flight holds the only copy of the next refresh token.
-            if self._middleware.fetching_token and (rotation := self._rotation_in_use()):
+            if self._fetching_token and (rotation := self._rotation_in_use()):
                 seconds = 0.7 if isinstance(error, KeyboardInterrupt) else 30
                 if rotation.lock.acquire(timeout=seconds):
                     rotation.lock.release()
@@ -153,12 +147,187 @@ class Operation:
             if isinstance(error, RestConnectorError):
                 self._session.redactor.scrub(error)
 
+    def _send_hop(self, cancel: CancelToken, request: HttpRequest) -> HttpResponse:
+        state, pace = self._retry.start(request), self._session.pace
+        attempt = partial(self._attempt, state, cancel)
+        if pace.hedge_after and self._retry.enabled and may_hedge(request, pace):
+            attempt = partial(hedged, partial(self._attempt, state), pace.hedge_after, cancel)
+        return self._retry.send(partial(self._retry.renew, attempt, state, cancel), state, cancel)
+
+    def _attempt(
+        self, state: RetryState, cancel: CancelToken, on_sent: Callable[[], None] = lambda: None
+    ) -> HttpResponse:
+        session, request = self._session, state.request
+        at_home, tokens = origin(request.url) == session.home, session.auth.tokens
+        if tokens and (not at_home or has_header(request, tokens.header)):
+            tokens = None
+        throttle, breaker = self._shared.throttle, self._shared.breaker
+        breaker.check()
+        unused = [self._wait_for_permit(state, cancel, tokens)]
+
+        def send(signed: HttpRequest) -> HttpResponse:
+            # An auth object may send a second request, to meet a challenge.
+            permit = unused.pop() if unused else self._wait_for_permit(state, cancel, None)
+
+            def sent() -> None:
+                permit.sent()
+                on_sent()
+
+            call = partial(self._transmit, Attempt(signed, cancel, state.repeatable, sent), state)
+            call = partial(breaker.send, call, cancel)
+            response = throttle.send(call, permit, partial(self._retry.next_delay, state))
+            state.limit, state.concurrent = permit.limit, permit.concurrent
+            return response
+
+        try:
+            if tokens and (token := tokens.current):
+                state.token = token
+                return token.send(request, send)
+            return session.auth.send(request, send) if at_home else send(request)
+        finally:
+            for permit in unused:
+                throttle.leave(permit, used=False)
+
+    def _wait_for_permit(
+        self, state: RetryState, cancel: CancelToken, tokens: TokenCache | None
+    ) -> Permit:
+        throttle, obey_server = self._shared.throttle, self._retry.enabled
+        if tokens:
+            tokens.ensure(self._exchange, cancel)
+            permit = throttle.enter(state.started, cancel, obey_server=obey_server)
+            if tokens.is_fresh:
+                return permit
+            # The token expired during the wait.
+            throttle.leave(permit, used=False)
+            tokens.ensure(self._exchange, cancel)
+        return throttle.enter(state.started, cancel, obey_server=obey_server)
+
+    def _transmit(self, attempt: Attempt, state: RetryState) -> HttpResponse:
+        with self._lock:
+            self.requests += 1
+        response = self._shared.transport.send(attempt)
+        response.request, response.url = state.request, state.request.url
+        self._log(response)
+        return response
+
+    def _exchange(self, build: Callable[[], HttpRequest]) -> HttpResponse:
+        state = self._retry.start(build(), for_token=True)
+        self._fetching_token = True
+        try:
+            attempt = partial(self._token_attempt, build, state)
+            return self._retry.send(attempt, state, self._cancel_tasks)
+        finally:
+            self._fetching_token = False
+
+    def _token_attempt(self, build: Callable[[], HttpRequest], state: RetryState) -> HttpResponse:
+        request = build() if state.retries else state.request
+        self._cancel_tasks.check()
+        # A server that is also the API's server counts this toward the rate.
+        throttle, at_home = self._shared.throttle, origin(request.url) == self._session.home
+        permit = throttle.enter(0, self._cancel_tasks, obey_server=False) if at_home else None
+        sent = permit.sent if permit else lambda: None
+        try:
+            response = self._shared.transport.send(Attempt(request, self._cancel_all, False, sent))
+        finally:
+            if permit:
+                throttle.leave(permit)
+        self._log(response)
+        state.limit = limit_in(response) if response.status >= 400 else None
+        return response
+
+    def _log(self, response: HttpResponse) -> None:
+        if log.isEnabledFor(logging.DEBUG):
+            request, size = self._session.messages.describe(response), response.size
+            status, seconds = response.status, response.elapsed
+            log.debug("%s: %d, %s in %.3f s", request, status, counted(size, "byte"), seconds)
+
     def _rotation_in_use(self) -> Rotation | None:
         tokens = self._session.auth.tokens
         return tokens.rotation if tokens and tokens.rotation.token else None
 
 
-def _drop_context(error: RestConnectorError) -> RestConnectorError:
-    """`from None` hides a library's exception, but leaves it attached with what it quotes."""
-    error.__context__ = None
-    return error
+class _Task(Future[Any]):
+    def __init__(self, call: Callable[[], Any], cancel_token: CancelToken) -> None:
+        super().__init__()
+        self.call, self.cancel_token = call, cancel_token
+        self.result_used = False
+
+    def result(self, timeout: float | None = None) -> Any:
+        try:
+            return super().result(timeout)
+        finally:
+            self.result_used = self.done()
+
+
+class _Workers:
+    """Threads for tasks. Unlike an executor's, they let Python exit with an iterator left open."""
+
+    def __init__(self, size: int, cancel_token: CancelToken) -> None:
+        self._size, self._cancel_token = size, cancel_token
+        self._lock = threading.RLock()
+        self._tasks: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._unfinished = 0
+        self._closed = False
+        self._running = threading.local()
+
+    @property
+    def cancel_token(self) -> CancelToken:
+        """The token of the task that this thread runs, else the operation's."""
+        return getattr(self._running, "cancel_token", self._cancel_token)
+
+    def submit(self, function: Callable[..., _Result], *arguments: Any) -> Future[_Result]:
+        task = _Task(partial(function, *arguments), CancelToken(self._cancel_token))
+        with self._lock:
+            if self._closed:
+                task.cancel()
+                task.set_running_or_notify_cancel()
+                return task
+            self._tasks.put(task)
+            self._unfinished += 1
+            if len(self._threads) < min(self._size, self._unfinished):
+                thread = threading.Thread(target=self._work, name="rest-connector", daemon=True)
+                self._threads.append(thread)
+                thread.start()
+        return task
+
+    def abandon(self, future: Future[Any]) -> None:
+        """A task whose result was already used stays as it is, so its failures still count."""
+        future.cancel()
+        if isinstance(future, _Task) and not future.result_used:
+            future.cancel_token.abandon()
+
+    def close(self) -> None:
+        """Drops the tasks that haven't begun, and waits for the others."""
+        with self._lock:
+            self._closed = True
+            threads, self._threads = self._threads, []
+        for _ in threads:
+            self._tasks.put(None)
+        for thread in threads:
+            # The collector can close an iterator from any thread, or while Python shuts down.
+            if thread is not threading.current_thread() and not sys.is_finalizing():
+                while thread.is_alive():
+                    thread.join(10 * POLL_INTERVAL)
+
+    def _work(self) -> None:
+        while task := self._tasks.get():
+            self._run(task)
+            del task
+
+    def _run(self, task: _Task) -> None:
+        if self._closed:
+            task.cancel()
+        settle: Callable[[Any], None] | None = None
+        outcome = None
+        if task.set_running_or_notify_cancel():
+            self._running.cancel_token = task.cancel_token
+            try:
+                outcome, settle = task.call(), task.set_result
+            except BaseException as error:
+                outcome, settle = error, task.set_exception
+        # Counted first, so that a caller that the result wakes finds this thread free.
+        with self._lock:
+            self._unfinished -= 1
+        if settle is not None:
+            settle(outcome)

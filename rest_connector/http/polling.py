@@ -1,26 +1,22 @@
 """Waits for the result of a request that returned 202."""
 
-from __future__ import annotations
-
 import logging
 import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.models import HttpRequest, HttpResponse
+from rest_connector.http.models import HttpRequest, HttpResponse, Send
 from rest_connector.http.rate_limit import LONG_WAIT, format_seconds, retry_after
 from rest_connector.http.redirects import as_get, why_not_follow
+from rest_connector.http.session import Session
 from rest_connector.urls import resolve
-
-if TYPE_CHECKING:
-    from rest_connector.http.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +43,7 @@ _LONGEST_INTERVAL = 30
 
 
 def await_result(
-    accepted: HttpResponse,
-    send: Callable[[HttpRequest], HttpResponse],
-    session: Session,
-    cancel: CancelToken,
+    accepted: HttpResponse, send: Send, session: Session, cancel: CancelToken
 ) -> HttpResponse:
     """Polls for at most max_retry_wait seconds."""
     request = accepted.request
@@ -69,11 +62,7 @@ def await_result(
 
 
 def _poll(
-    response: HttpResponse,
-    request: HttpRequest,
-    send: Callable[[HttpRequest], HttpResponse],
-    session: Session,
-    cancel: CancelToken,
+    response: HttpResponse, request: HttpRequest, send: Send, session: Session, cancel: CancelToken
 ) -> HttpResponse:
     limit, error = session.pace.max_retry_wait, partial(session.messages.response_error, "job")
     started, interval = time.monotonic(), max(session.pace.retry_delay, 0.01)
@@ -106,13 +95,10 @@ def _poll(
         if waited + wait > limit:
             problem = f"The result won't be there within max_retry_wait ({limit:g} s)."
             raise error(response, problem, hint="Raise `max_retry_wait`.")
-        warn = not warned and waited + wait >= LONG_WAIT
-        warned = warned or warn
-        log.log(
-            logging.WARNING if warn else logging.INFO,
-            "The server is preparing the result. Asking again in %s, for at most %s in all.",
-            format_seconds(wait), format_seconds(limit),
-        )  # fmt: skip
+        level = logging.WARNING if not warned and waited + wait >= LONG_WAIT else logging.INFO
+        warned = warned or level == logging.WARNING
+        message = "The server is preparing the result. Asking again in %s, for at most %s in all."
+        log.log(level, message, format_seconds(wait), format_seconds(limit))
         response.close()
         cancel.sleep(wait)
         response = send(as_get(request, target))

@@ -1,27 +1,19 @@
 """Follows redirects, and keeps what is private from other servers."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rest_connector.errors import RequestError
-from rest_connector.http.models import HttpRequest, HttpResponse
+from rest_connector.http.models import HttpRequest, HttpResponse, Send
+from rest_connector.http.session import Session
 from rest_connector.urls import drop_params, origin, resolve
-
-if TYPE_CHECKING:
-    from rest_connector.http.session import Session
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MAX_REDIRECTS = 10
 _PUBLIC_HEADERS = ("accept", "user-agent", "content-type")
 
 
-def follow(
-    request: HttpRequest, send: Callable[[HttpRequest], HttpResponse], session: Session
-) -> HttpResponse:
+def follow(request: HttpRequest, send: Send, session: Session) -> HttpResponse:
     hop, hops = request, 0
     doubtful = maybe_get = by_303 = False
     while True:
@@ -99,16 +91,10 @@ def _strip_for_other_server(request: HttpRequest, session: Session) -> HttpReque
     body = request.body
     private_body = isinstance(body, Path) or (body and holds_secret(body.decode(errors="replace")))
     if private_body or holds_secret(url):
-        raise RequestError(
-            f"{session.messages.request(request)} wasn't sent: it would carry a secret to a server "
-            "other than base_url's.",
-            hint="If the API has moved there, change `base_url`.",
-            kind="redirect",
-            sent=False,
-        )
-    headers = {
-        name: value
-        for name, value in request.headers.items()
-        if name.lower() in _PUBLIC_HEADERS and not holds_secret(value)
-    }
+        why = "it would carry a secret to a server other than base_url's"
+        detail = f"{session.messages.request(request)} wasn't sent: {why}."
+        hint = "If the API has moved there, change `base_url`."
+        raise RequestError(detail, hint=hint, kind="redirect", sent=False)
+    public = (pair for pair in request.headers.items() if pair[0].lower() in _PUBLIC_HEADERS)
+    headers = {name: value for name, value in public if not holds_secret(value)}
     return replace(request, url=url, headers=headers)

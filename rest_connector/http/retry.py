@@ -22,26 +22,22 @@ Once an attempt may have been processed, the request stays in doubt. The final r
 or the error's `sent` says so, and a write takes its rows' outcome from that.
 """
 
-from __future__ import annotations
-
 import logging
+import math
 import random
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from rest_connector.config import PaceFields
 from rest_connector.errors import AuthError, RequestError
+from rest_connector.http.auth.tokens import Token
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.models import Failure, HttpRequest, HttpResponse
 from rest_connector.http.rate_limit import LONG_WAIT, Limit, come_back_hint, format_seconds
+from rest_connector.http.session import Session
 from rest_connector.messages import counted
-
-if TYPE_CHECKING:
-    from rest_connector.http.auth.tokens import Token
-    from rest_connector.http.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +49,7 @@ _MAX_DELAY = 60
 _MAX_FREE_RETRIES = 8
 _jitter = random.SystemRandom()
 # Makes one attempt, and calls back when the request has left.
-Attempt = Callable[[CancelToken, Callable[[], None]], HttpResponse]
+_Attempt = Callable[[CancelToken, Callable[[], None]], HttpResponse]
 
 
 def is_idempotent(request: HttpRequest, pace: PaceFields) -> bool:
@@ -107,6 +103,8 @@ class Retry:
         self._max_retries = session.pace.max_retries if enabled else 0
         self._lock = threading.Lock()
         self.enabled, self.count = enabled, 0
+        # The number of the token that replaced the last one that was refused.
+        self._replacement = -1
 
     def start(self, request: HttpRequest, *, for_token: bool = False) -> RetryState:
         stated = request.idempotent
@@ -134,6 +132,37 @@ class Retry:
             except AuthError as error:
                 error.sent = error.sent or state.doubtful
                 raise
+
+    def renew(
+        self, attempt: Callable[[], HttpResponse], state: RetryState, cancel: CancelToken
+    ) -> HttpResponse:
+        """Sends again with a new token after a 401.
+
+        A 401 means that the token has expired, or that none will do, as when a scope is missing.
+        So an operation renews once, and again only if the new token worked for a while.
+        """
+        renewed = False
+        while True:
+            response, token = attempt(), state.token
+            if response.status != 401 or token is None:
+                return response
+            is_replacement = renewed or token.number == self._replacement
+            if is_replacement and not token.may_have_expired(cancel):
+                return response
+            token.renew_at = -math.inf
+            self._replacement = max(self._replacement, token.number + 1)
+            if not self.enabled and not token.may_have_expired(cancel):
+                return response
+            # A request's first renewal costs no retry.
+            if renewed and not state.spend_retry():
+                return response
+            renewed = True
+            response.close()
+            state.last, state.last_status = "returned 401, so the token is renewed", 401
+            self.wait(state, 0, cancel)
+
+    def next_delay(self, state: RetryState) -> float:
+        return backoff(self._pace, state.retries + 1) if state.retries_left else 0
 
     def wait(self, state: RetryState, seconds: float, cancel: CancelToken) -> None:
         """Logs a retry, waits for it and counts it. An open breaker raises before the wait."""
@@ -189,7 +218,7 @@ class Retry:
     def _is_retryable(self, status: int, state: RetryState, *, throttled: bool) -> bool:
         if status in self._session.network.success_codes and not (throttled and status == 200):
             return False
-        # `Renewal` has already dealt with a token's 401.
+        # `renew` has already dealt with a token's 401.
         if (status == 401 and state.token) or not (state.repeatable or status in _NOT_PROCESSED):
             return False
         return status in self._pace.retry_codes or (throttled and status in (200, 400, 403))
@@ -205,13 +234,9 @@ class Retry:
             hint += " Set `idempotency_header` or `idempotent` if a repeat is harmless."
         elif not failure.lasting and self.enabled:
             what += f" Gave up after {counted(state.retries + 1, 'attempt')} (see max_retries)."
-        return RequestError(
-            f"{self._messages.request(state.request)} {self._messages.text(what)}",
-            hint=hint.strip(),
-            kind=failure.kind,
-            status=status,
-            sent=state.doubtful or failure.sent,
-        )
+        detail = f"{self._messages.request(state.request)} {self._messages.text(what)}"
+        sent = state.doubtful or failure.sent
+        return RequestError(detail, hint=hint.strip(), kind=failure.kind, status=status, sent=sent)
 
 
 def may_hedge(request: HttpRequest, pace: PaceFields) -> bool:
@@ -219,7 +244,7 @@ def may_hedge(request: HttpRequest, pace: PaceFields) -> bool:
     return request.sink is None and request.idempotent is not False and is_idempotent(request, pace)
 
 
-def hedged(attempt: Attempt, after: float, cancel: CancelToken) -> HttpResponse:
+def hedged(attempt: _Attempt, after: float, cancel: CancelToken) -> HttpResponse:
     """The copy wins only with a success: its refusal may be due to the first one's effect."""
     first, second = CancelToken(cancel), CancelToken(cancel)
     first_ended, copy_left = threading.Event(), threading.Event()

@@ -3,26 +3,29 @@
 import contextlib
 import os
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rest_connector.config import FIELDS, Settings
 from rest_connector.config.secret_fields import add_saved_secrets, redactor_for
 from rest_connector.errors import ConfigError
-from rest_connector.http.auth.base import AuthContext, Secret
 from rest_connector.http.auth.modes import create_auth
+from rest_connector.http.auth.tokens import Secret
 from rest_connector.http.breaker import Breaker
 from rest_connector.http.error_messages import ErrorMessages
-from rest_connector.http.models import HttpRequest, HttpResponse
-from rest_connector.http.operation import Operation
+from rest_connector.http.models import HttpRequest
 from rest_connector.http.rate_limit import RateWindow, Throttle, window_for
 from rest_connector.http.transport import Transport
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import origin
 
+if TYPE_CHECKING:
+    from rest_connector.http.operation import Operation
+
 # The groups of fields that copies have alike, and that can hold secrets.
 _SHARED_GROUPS = ("Authentication", "OAuth 2", "Network")
 
 
-class SharedState:
+class Shared:
     """What copies share: auth, sockets, rate limit and breaker. `redactor` has auth's secrets.
 
     `window` takes the place of the usual count of recent requests, so that processes can share one.
@@ -34,7 +37,7 @@ class SharedState:
         self._settings = settings = replace(settings, endpoint=endpoint, given=given)
         self.redactor = _redactor_of(settings)
         self.secret = Secret(settings.auth, self.redactor)
-        self.auth = create_auth(AuthContext(settings, self.secret, self.redactor))
+        self.auth = create_auth(settings, self.secret, self.redactor)
         self._window = window
         self.start_in_this_process()
 
@@ -54,24 +57,24 @@ class Session:
     """
 
     def __init__(
-        self,
-        settings: Settings,
-        window: RateWindow | None = None,
-        shared: SharedState | None = None,
+        self, settings: Settings, window: RateWindow | None = None, shared: Shared | None = None
     ) -> None:
-        self.shared = shared or SharedState(settings, window)
+        self.shared = shared or Shared(settings, window)
         self.home, self.auth = origin(settings.endpoint.base_url), self.shared.auth
         self.network, self.pace = settings.network, settings.pace
         self.redactor = _redactor_of(settings)
         self.redactor.parent = self.shared.redactor
         self.messages = ErrorMessages(self.redactor, self.auth, self.home, self.pace)
+        self.masked_body = self.messages.body
 
     def secret(self) -> str:
         """Raises ConfigError if none is set, or its variable or file is missing."""
         return self.shared.secret.reload()
 
-    def operation(self, *, concurrency: int = 1, retry: bool = True) -> Operation:
+    def operation(self, *, concurrency: int = 1, retry: bool = True) -> "Operation":
         """With `retry` false there are no retries, hedges or waits that the server asks for."""
+        from rest_connector.http.operation import Operation
+
         if self.shared.process != os.getpid():
             self.shared.start_in_this_process()
         self._mask_secret()
@@ -94,10 +97,6 @@ class Session:
             body = text.encode(errors="surrogateescape")
         headers = redactor.headers(signed.headers)
         return replace(signed, url=redactor.url(signed.url), headers=headers, body=body)
-
-    def masked_body(self, response: HttpResponse, limit: int) -> str:
-        """The first `limit` characters of the body, masked before they are cut."""
-        return self.messages.body(response, limit)
 
     def close(self) -> None:
         """Closes idle sockets. Requests in flight go on, and the session can still be used."""

@@ -11,6 +11,7 @@ from rest_connector.config import NetworkFields
 from rest_connector.errors import ConfigError
 from rest_connector.http.models import Failure
 
+_PEM_START = "-----BEGIN"
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _WANTS_CERTIFICATE = ("CERTIFICATE", "UNKNOWN_CA", "HANDSHAKE_FAILURE", "ACCESS_DENIED")
 _WRONG_NAME = "Use the name that the certificate was issued for in `base_url`."
@@ -31,10 +32,9 @@ def make_context(network: NetworkFields, *, public: bool, identify: bool) -> ssl
     required = ssl.CERT_REQUIRED if network.verify_tls else ssl.CERT_NONE
     context = create_urllib3_context(cert_reqs=required)
     if network.verify_tls and not context.check_hostname:
-        raise ConfigError(
-            "A server's name can't be verified while pyOpenSSL is injected into urllib3.",
-            hint="Call urllib3.contrib.pyopenssl.extract_from_urllib3() first.",
-        )
+        detail = "A server's name can't be verified while pyOpenSSL is injected into urllib3."
+        hint = "Call urllib3.contrib.pyopenssl.extract_from_urllib3() first."
+        raise ConfigError(detail, hint=hint)
     if network.verify_tls and network.ca_bundle:
         _load_authorities(context, network.ca_bundle, "ca_bundle")
     if network.verify_tls and (public or not network.ca_bundle):
@@ -76,7 +76,7 @@ def refuses_client(error: ssl.SSLError) -> bool:
 
 def _load_authorities(context: ssl.SSLContext, bundle: str, name: str) -> None:
     try:
-        if _is_pem(bundle):
+        if _PEM_START in bundle:
             context.load_verify_locations(cadata=pem_text(bundle))
         elif (path := Path(bundle).expanduser()).is_dir():
             context.load_verify_locations(capath=path)
@@ -88,9 +88,8 @@ def _load_authorities(context: ssl.SSLContext, bundle: str, name: str) -> None:
 
 def _load_client_certificate(context: ssl.SSLContext, certificate: str, key: str | None) -> None:
     def no_prompt() -> str:
-        raise ConfigError.of_field(
-            "client_key", "is encrypted", "Give the key without a passphrase."
-        )
+        hint = "Give the key without a passphrase."
+        raise ConfigError.of_field("client_key", "is encrypted", hint)
 
     with contextlib.ExitStack() as files:
         certificate_file = files.enter_context(_as_file(certificate, "client_cert"))
@@ -105,7 +104,7 @@ def _load_client_certificate(context: ssl.SSLContext, certificate: str, key: str
 @contextlib.contextmanager
 def _as_file(value: str, name: str) -> Iterator[str]:
     """OpenSSL takes keys only from files. Where it can, this one never touches a disk."""
-    if not _is_pem(value):
+    if _PEM_START not in value:
         yield _existing_path(value, name)
     elif hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"):
         with open(os.memfd_create(name), "w") as file:
@@ -122,10 +121,6 @@ def pem_text(value: str) -> str:
     """PEM as it is pasted: indented, with comments, or on one line with \\n for its breaks."""
     lines = value.encode("ascii", "ignore").decode().replace("\\n", "\n").splitlines()
     return "".join(f"{line.strip()}\n" for line in lines)
-
-
-def _is_pem(value: str) -> bool:
-    return "-----BEGIN" in value
 
 
 def _existing_path(value: str, name: str) -> str:

@@ -1,4 +1,4 @@
-"""Makes one attempt at one request, through requests' HTTPAdapter.
+"""Makes one attempt at one request, from any thread, through requests' HTTPAdapter.
 
 The adapter is called directly. A `requests.Session` would keep cookies, read .netrc and follow
 redirects with the credentials attached.
@@ -13,11 +13,11 @@ redirects with the credentials attached.
 import contextlib
 import threading
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rest_connector.config import Settings
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.models import HttpRequest, HttpResponse, StaleConnection
+from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import origin
 
@@ -29,9 +29,21 @@ if TYPE_CHECKING:
 _POOL_SIZE = 256
 
 
-class Transport:
-    """Thread-safe."""
+class StaleConnection(Exception):
+    """The connection had been closed, and the request provably never reached the server."""
 
+
+class Attempt(NamedTuple):
+    """`on_sent` is called when the request has left. `may_reuse` allows an idle connection."""
+
+    request: HttpRequest
+    cancel: CancelToken
+    repeatable: bool
+    on_sent: Callable[[], None]
+    may_reuse: bool = True
+
+
+class Transport:
     def __init__(self, settings: Settings, redactor: Redactor) -> None:
         token_url, home = settings.oauth.token_url, origin(settings.endpoint.base_url)
         self._settings = settings.network, home, origin(token_url) if token_url else None, redactor
@@ -39,22 +51,15 @@ class Transport:
         self._connector: Connector | None = None
         self._adapters: dict[Hashable, Adapter] = {}
 
-    def send(
-        self,
-        request: HttpRequest,
-        cancel: CancelToken,
-        *,
-        repeatable: bool,
-        on_sent: Callable[[], None],
-    ) -> HttpResponse:
+    def send(self, attempt: Attempt) -> HttpResponse:
         """The response, of any status, with its whole body. Raises Failure if none comes."""
-        may_reuse = True
+        pool_key = attempt.request.pool_key
         while True:
-            cancel.check()
-            adapter = self._adapters.get(request.pool_key) or self._add_adapter(request.pool_key)
+            attempt.cancel.check()
+            adapter = self._adapters.get(pool_key) or self._add_adapter(pool_key)
             with contextlib.suppress(StaleConnection):
-                return adapter.fetch(request, cancel, on_sent, repeatable, may_reuse)
-            may_reuse = False
+                return adapter.fetch(attempt)
+            attempt = attempt._replace(may_reuse=False)
 
     def close(self) -> None:
         """Closes idle connections. Requests under way finish, and later ones still work."""

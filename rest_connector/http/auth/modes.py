@@ -1,39 +1,25 @@
 """The auth modes that send the secret itself, and the table that chooses a mode."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
+from rest_connector.config import Settings
 from rest_connector.config.secret_fields import basic_authorization
-from rest_connector.http.auth.base import Auth, AuthContext, Send, with_header
+from rest_connector.http.auth.base import Auth, with_header
 from rest_connector.http.auth.oauth2 import OAuth2
-from rest_connector.http.models import HttpRequest, HttpResponse
-from rest_connector.secrets.redact import MASK
+from rest_connector.http.auth.tokens import Secret
+from rest_connector.http.models import HttpRequest, HttpResponse, Send
+from rest_connector.secrets.redact import MASK, Redactor
 from rest_connector.urls import add_params, drop_params
 
 
-class _Static(Auth):
-    def __init__(self, context: AuthContext) -> None:
-        self._fields = context.settings.auth
-        self._secret, self._redactor = context.secret, context.redactor
-
-    def _prefixed(self, prefix: str | None) -> str:
-        """The secret after its prefix, which users often paste along with it."""
-        value = self._secret()
-        if not prefix:
-            return value
-        if value.lower().startswith(f"{prefix.lower()} "):
-            self._redactor.add(value := value[len(prefix) :].strip())
-        return f"{prefix}{'' if prefix.endswith('=') else ' '}{value}"
-
-
-class NoAuth(_Static):
+class NoAuth(Auth):
     hint = "Set `auth` and `secret`, or check the credentials that you send by hand."
 
     def preview(self, request: HttpRequest) -> HttpRequest:
         return request
 
 
-class Basic(_Static):
+class Basic(Auth):
     hint = "Check `username` and `secret`."
 
     def send(self, request: HttpRequest, send: Send) -> HttpResponse:
@@ -49,18 +35,18 @@ class Basic(_Static):
         return send(with_header(request, "Authorization", value))
 
 
-class Bearer(_Static):
+class Bearer(Auth):
     hint = "Check `secret`, which may have expired."
 
     def send(self, request: HttpRequest, send: Send) -> HttpResponse:
-        return send(with_header(request, "Authorization", self._prefixed("Bearer")))
+        return send(with_header(request, "Authorization", self._secret.prefixed("Bearer")))
 
 
-class ApiKey(_Static):
+class ApiKey(Auth):
     hint = "Check `secret`, and `header_name`, `api_key_prefix` or `api_key_param`."
 
     def send(self, request: HttpRequest, send: Send) -> HttpResponse:
-        return send(self._with_key(request, self._prefixed(self._fields.api_key_prefix)))
+        return send(self._with_key(request, self._secret.prefixed(self._fields.api_key_prefix)))
 
     def preview(self, request: HttpRequest) -> HttpRequest:
         return self._with_key(request, MASK)
@@ -76,7 +62,7 @@ class ApiKey(_Static):
         return replace(request, url=add_params(url, [(param, key)]))
 
 
-_MODES: dict[str, Callable[[AuthContext], Auth]] = {
+_MODES: dict[str, type[Auth]] = {
     "none": NoAuth,
     "basic": Basic,
     "bearer": Bearer,
@@ -85,10 +71,10 @@ _MODES: dict[str, Callable[[AuthContext], Auth]] = {
 }
 
 
-def create_auth(context: AuthContext) -> Auth:
-    mode = context.settings.auth.auth
+def create_auth(settings: Settings, secret: Secret, redactor: Redactor) -> Auth:
+    mode = settings.auth.auth
     if callable(mode):
         from rest_connector.http.auth.requests_auth import RequestsAuth
 
-        return RequestsAuth(mode, context.redactor)
-    return _MODES[mode](context)
+        return RequestsAuth(mode, redactor)
+    return _MODES[mode](settings, secret, redactor)

@@ -4,17 +4,27 @@ import logging
 import math
 import secrets
 import time
+from contextlib import closing
 from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
 
+from rest_connector.config import Settings
 from rest_connector.errors import AuthError, ConfigError, RequestError, render_hint, setting
-from rest_connector.http.auth.base import Auth, AuthContext, with_header
-from rest_connector.http.auth.tokens import Exchange, Token, TokenCache, rotation_of, token_error
+from rest_connector.http.auth.base import Auth, with_header
+from rest_connector.http.auth.tokens import (
+    Exchange,
+    Secret,
+    Token,
+    TokenCache,
+    rotation_of,
+    token_error,
+)
 from rest_connector.http.error_messages import RETRY_HINT, ErrorMessages
 from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.tls import pem_text
+from rest_connector.secrets.redact import Redactor
 from rest_connector.templates import fill, names_in
 from rest_connector.urls import encode_params, origin, params_of, resolve
 from rest_connector.version import VERSION
@@ -49,37 +59,35 @@ _HEADERS = {
 class OAuth2(Auth):
     hint = "Check `scope` and `token_params`: the server doesn't take the token."
 
-    def __init__(self, context: AuthContext) -> None:
-        settings, secret, self._redactor = context
-        self._grant, self._grant_name = Grant(context), settings.oauth.oauth_grant
+    def __init__(self, settings: Settings, secret: Secret, redactor: Redactor) -> None:
+        super().__init__(settings, secret, redactor)
+        self._oauth, self._url = settings.oauth, resolve("", settings.oauth.token_url or "")
         self._rotation = rotation_of(settings.oauth)
-        self._messages = ErrorMessages(self._redactor, self, origin(self._grant.url), settings.pace)
+        self._messages = ErrorMessages(self._redactor, self, origin(self._url), settings.pace)
         self.tokens = TokenCache(self._fetch, secret, self._rotation, "Authorization")
 
     def _fetch(self, exchange: Exchange) -> Token:
         # The password grant renews by a refresh token while that works.
-        if self._rotation.token and self._grant_name != "refresh_token":
+        if self._rotation.token and self._oauth.oauth_grant != "refresh_token":
             try:
-                return self._request_token(exchange)
+                return self._ask_for_token(exchange)
             except AuthError:
                 self._rotation.token = None
-        return self._request_token(exchange)
+        return self._ask_for_token(exchange)
 
-    def _request_token(self, exchange: Exchange) -> Token:
+    def _ask_for_token(self, exchange: Exchange) -> Token:
         refresh_token = self._rotation.token
         self._redactor.add(refresh_token, "auth")
         try:
-            response = exchange(lambda: self._grant.request(refresh_token))
+            response = exchange(lambda: self._build_request(refresh_token))
         except RequestError as error:
             if error.kind == "cancelled":
                 raise
             hint = render_hint(error.hint_template or "", _for_token_server)
             detail = f"{_NO_TOKEN} {error.detail}"
             raise token_error(detail, hint, error.status, error.body) from None
-        try:
+        with closing(response):
             return self._parse_token(response)
-        finally:
-            response.close()
 
     def _parse_token(self, response: HttpResponse) -> Token:
         fields: dict[str, Any] = response.small_json()
@@ -92,7 +100,7 @@ class OAuth2(Auth):
         if response.status >= 300 or not isinstance(value, str) or not value.strip():
             raise self._refusal(response, str(fields.get("error")))
         is_new = isinstance(rotated, str) and rotated not in ("", self._rotation.token)
-        if is_new and self._grant_name in ("password", "refresh_token"):
+        if is_new and self._oauth.oauth_grant in ("password", "refresh_token"):
             self._rotation.advance(fields["refresh_token"], self._redactor)
         life = _lifetime(fields.get("expires_in"))
         log.info("Got a token that lasts %s.", f"{life:g} s" if life else "until it is refused")
@@ -109,54 +117,34 @@ class OAuth2(Auth):
             hint = "Check `token_url`."
         elif status == 429 or (status >= 500 and code not in _HINTS):
             hint = messages.long_wait_hint(response) or RETRY_HINT
-        elif code == "invalid_grant" and self._grant_name in _INVALID_GRANT_HINTS:
-            hint = _INVALID_GRANT_HINTS[self._grant_name]
+        elif code == "invalid_grant" and self._oauth.oauth_grant in _INVALID_GRANT_HINTS:
+            hint = _INVALID_GRANT_HINTS[self._oauth.oauth_grant]
         else:
             hint = _HINTS.get(code, "Check `token_url`, `client_id`, `secret` and `client_auth`.")
         return token_error(detail, hint, status, messages.body(response))
 
-
-def _for_token_server(name: str, value: Any) -> str:
-    """The transport's hints name base_url, whichever server it was asked to reach."""
-    return setting("token_url" if name == "base_url" else name, value)
-
-
-def _lifetime(expires_in: Any) -> float | None:
-    try:
-        seconds = float(expires_in)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return seconds if 0 < seconds < math.inf else None
-
-
-class Grant:
-    def __init__(self, context: AuthContext) -> None:
-        settings, self._secret, self._redactor = context
-        self._oauth, self._username = settings.oauth, settings.auth.username
-        self.url = resolve("", settings.oauth.token_url or "")
-
-    def request(self, refresh_token: str | None) -> HttpRequest:
+    def _build_request(self, refresh_token: str | None) -> HttpRequest:
         """With a refresh token, that is the grant. Each call signs new assertions."""
         from authlib.oauth2.rfc6749.parameters import prepare_token_request
 
         oauth = self._oauth
         values = {"secret": self._secret()} if "secret" in names_in(oauth.token_params) else {}
         extra = [(name, text and fill(text, values)) for name, text in oauth.token_params]
-        grant = oauth.oauth_grant
+        grant, username = oauth.oauth_grant, self._fields.username
         params: dict[str, Any] = {"scope": oauth.scope}
         if refresh_token:
             grant, params["refresh_token"] = "refresh_token", refresh_token
             extra = [pair for pair in extra if pair[0] != "grant_type"]
         elif grant == "password":
-            params |= {"username": self._username, "password": oauth.password}
+            params |= {"username": username, "password": oauth.password}
         elif grant == "jwt_bearer":
             claims = {"scope": oauth.scope} if oauth.scope else {}
-            params["assertion"] = self._sign(self._username, dict(extra).get("aud"), claims)
+            params["assertion"] = self._sign(username, dict(extra).get("aud"), claims)
             grant, extra = _JWT_GRANT, [pair for pair in extra if pair[0] != "aud"]
         headers, form = self._authenticate_client(prepare_token_request(grant, **params))
         pairs = [pair for pair in params_of(f"?{form}") if pair[1] and pair[0] not in dict(extra)]
-        body = encode_params([*pairs, *extra]).encode()
-        return HttpRequest("POST", self.url, _HEADERS | headers, body, read=False, idempotent=True)
+        body, headers = encode_params([*pairs, *extra]).encode(), _HEADERS | headers
+        return HttpRequest("POST", self._url, headers, body, read=False, idempotent=True)
 
     def _authenticate_client(self, form: str) -> tuple[dict[str, str], str]:
         """The headers that identify the client, and the form with its fields added."""
@@ -173,7 +161,7 @@ class Grant:
                 return {}, form
         elif method != "tls" and self._secret.is_set:
             client = ClientAuth(client_id, self._secret(), f"client_secret_{method}")
-        _, headers, form = client.prepare("POST", self.url, {}, form)
+        _, headers, form = client.prepare("POST", self._url, {}, form)
         self._redactor.add(headers.get("Authorization", "").removeprefix("Basic "))
         return dict(headers), form
 
@@ -220,3 +208,16 @@ def _signing_key(secret: str) -> tuple[Any, dict[str, str]]:
         key = ECKey.import_key(source)
         return key, header | {"alg": _CURVES[key.curve_key_size]}
     return RSAKey.import_key(source), header | {"alg": document.get("alg", "RS256")}
+
+
+def _for_token_server(name: str, value: Any) -> str:
+    """The transport's hints name base_url, whichever server it was asked to reach."""
+    return setting("token_url" if name == "base_url" else name, value)
+
+
+def _lifetime(expires_in: Any) -> float | None:
+    try:
+        seconds = float(expires_in)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return seconds if 0 < seconds < math.inf else None

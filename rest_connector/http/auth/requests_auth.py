@@ -17,9 +17,9 @@ import requests
 import urllib3
 
 from rest_connector.errors import AuthError, RestConnectorError
-from rest_connector.http.auth.base import Auth, Send
+from rest_connector.http.auth.base import Auth
 from rest_connector.http.body import MIB
-from rest_connector.http.models import Failure, Headers, HttpRequest, HttpResponse
+from rest_connector.http.models import Failure, Headers, HttpRequest, HttpResponse, Send
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import origin, params_of
 
@@ -99,16 +99,13 @@ class _Resender:
         self._request, self._send, self._redactor = request, send, redactor
 
     def send(self, prepared: Any, **options: Any) -> requests.Response:
-        request = self._request
-        url = _text(prepared.url)
+        request, method, url = self._request, _text(prepared.method), _text(prepared.url)
         if origin(url) != origin(request.url):
             raise Failure("token", "wasn't sent: the auth object changed its server", lasting=True)
         headers = {_text(name): _text(value) for name, value in prepared.headers.items()}
         self._mask_additions(headers, url)
         body = prepared.body.encode() if isinstance(prepared.body, str) else prepared.body
-        signed = replace(
-            request, method=_text(prepared.method), url=url, headers=headers, body=body
-        )
+        signed = replace(request, method=method, url=url, headers=headers, body=body)
         self.latest = ours = self._send(signed)
         self._request = replace(request, in_handshake=True)
         response = requests.Response()
@@ -151,10 +148,9 @@ def _adopt(theirs: requests.Response, ours: HttpResponse, request: HttpRequest) 
     file.truncate()
     size = file.write(theirs.content)
     file.seek(0)
-    status, reason, headers = theirs.status_code, theirs.reason or "", theirs.headers.items()
-    return replace(
-        ours, status=status, reason=reason, headers=Headers(headers), file=file, size=size
-    )
+    status, reason = theirs.status_code, theirs.reason or ""
+    headers = Headers(theirs.headers.items())
+    return replace(ours, status=status, reason=reason, headers=headers, file=file, size=size)
 
 
 def _text(value: Any) -> str:

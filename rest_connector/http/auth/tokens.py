@@ -1,8 +1,4 @@
-"""Tokens that a server issues: one for all threads, renewed before it expires and after a 401.
-
-A 401 means either that the token has expired or that no token will do, as when a scope is missing.
-So an operation renews once, and again only if the new token worked for a while.
-"""
+"""The secret, and the tokens that a server issues for it: one for all threads, and renewed."""
 
 import hashlib
 import logging
@@ -12,14 +8,15 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Protocol
 
-from rest_connector.config import OAuthFields
-from rest_connector.errors import AuthError
-from rest_connector.http.auth.base import Secret, Send
+from rest_connector.config import AuthFields, OAuthFields
+from rest_connector.config.secret_fields import shown_reference
+from rest_connector.errors import AuthError, ConfigError
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
-from rest_connector.http.models import HttpRequest, HttpResponse
-from rest_connector.http.retry import Retry, RetryState
+from rest_connector.http.models import HttpRequest, HttpResponse, Send
 from rest_connector.secrets.redact import Redactor
 
 log = logging.getLogger(__name__)
@@ -27,6 +24,64 @@ log = logging.getLogger(__name__)
 _by_digest: dict[bytes, "Rotation"] = {}
 # Sends a request for a token, with retries. It calls its argument to build each attempt.
 Exchange = Callable[[Callable[[], HttpRequest]], HttpResponse]
+
+
+class Secret:
+    """Call it for the value. `latest` is the value last read, or None."""
+
+    def __init__(self, fields: AuthFields, redactor: Redactor) -> None:
+        self._fields, self._redactor = fields, redactor
+        self.latest = fields.secret
+        self.is_set = bool(fields.secret or fields.secret_env or fields.secret_file)
+
+    def __call__(self) -> str:
+        return self.latest or self.reload()
+
+    def reload(self) -> str:
+        """Reads the variable or file again, since secrets are rotated."""
+        file, value = self._fields.secret_file, self.latest
+        # A pipe, such as a shell's <(command), can be read only once.
+        is_pipe = file and os.path.exists(file) and not os.path.isfile(file)
+        if value and (self._fields.secret or is_pipe):
+            return value
+        try:
+            value = self._read()
+        except ConfigError:
+            self.latest = None
+            raise
+        self._redactor.add(value)
+        self.latest = value
+        return value
+
+    def prefixed(self, prefix: str | None) -> str:
+        """The secret after its prefix, which users often paste along with it."""
+        value = self()
+        if not prefix:
+            return value
+        if value.lower().startswith(f"{prefix.lower()} "):
+            self._redactor.add(value := value[len(prefix) :].strip())
+        return f"{prefix}{'' if prefix.endswith('=') else ' '}{value}"
+
+    def _read(self) -> str:
+        variable, file = self._fields.secret_env, self._fields.secret_file
+        if variable:
+            if value := os.environ.get(variable, "").strip():
+                return value
+            shown = shown_reference("secret_env", variable)
+            state = "is empty" if variable in os.environ else "isn't set"
+            raise ConfigError.of_field("secret_env", f"names the variable {shown}, which {state}")
+        if not file:
+            problem = "(or secret_env or secret_file) is needed, but none is set"
+            raise ConfigError.of_field("secret", problem)
+        shown = shown_reference("secret_file", file)
+        try:
+            value = Path(file).expanduser().read_text(encoding="utf-8-sig").strip()
+        except (OSError, ValueError, RuntimeError) as error:
+            why = getattr(error, "strerror", None) or "it isn't UTF-8 text"
+            raise ConfigError.of_field("secret_file", f"{shown} can't be read: {why}") from None
+        if not value:
+            raise ConfigError.of_field("secret_file", f"{shown} is empty")
+        return value
 
 
 class TokenStore(Protocol):
@@ -122,7 +177,8 @@ class TokenCache:
         self.rotation, self.header = rotation, header
         self.current: Token | None = None
         self._secret_used: str | None = None
-        self._refusal: AuthError | None = None
+        # Makes the last error anew, since each thread that raises one adds to it.
+        self._refusal: Callable[[], AuthError] | None = None
 
     @property
     def is_fresh(self) -> bool:
@@ -142,56 +198,20 @@ class TokenCache:
             if self.current is not old or self.is_fresh:
                 return
             if self._refusal is not None and self._refusal is not refusal:
-                raise _copy(self._refusal)
+                raise self._refusal()
             cancel.check()
             secret, new = self._secret.latest, self._fetch(exchange)
             if old is not None:
                 new.number, new.previous_worked = old.number + 1, old.worked
             self.current, self._secret_used = new, secret
         except AuthError as error:
-            self._refusal = _copy(error)
+            parts = error.detail, error.hint_template, error.status, error.body
+            self._refusal = partial(token_error, *parts)
             raise
         finally:
             lock.release()
 
 
-class Renewal:
-    """Sends one operation's requests again with a new token after a 401."""
-
-    def __init__(self, retry: Retry) -> None:
-        self._retry = retry
-        # The number of the token that replaced the last one that was refused.
-        self._replacement = -1
-
-    def send(
-        self, attempt: Callable[[], HttpResponse], state: RetryState, cancel: CancelToken
-    ) -> HttpResponse:
-        renewed = False
-        while True:
-            response, token = attempt(), state.token
-            if response.status != 401 or token is None:
-                return response
-            is_replacement = renewed or token.number == self._replacement
-            if is_replacement and not token.may_have_expired(cancel):
-                return response
-            token.renew_at = -math.inf
-            self._replacement = max(self._replacement, token.number + 1)
-            if not self._retry.enabled and not token.may_have_expired(cancel):
-                return response
-            # A request's first renewal costs no retry.
-            if renewed and not state.spend_retry():
-                return response
-            renewed = True
-            response.close()
-            state.last, state.last_status = "returned 401, so the token is renewed", 401
-            self._retry.wait(state, 0, cancel)
-
-
 def token_error(detail: str, hint: str | None, status: int | None, body: str) -> AuthError:
     """No token came, so the request that needed it wasn't sent."""
     return AuthError(detail, hint=hint, kind="token", status=status, body=body, sent=False)
-
-
-def _copy(error: AuthError) -> AuthError:
-    """Each thread raises its own, since callers add to an error."""
-    return token_error(error.detail, error.hint_template, error.status, error.body)
