@@ -5,10 +5,11 @@ The arrays, structs and maps of a user's schema are built from columns that were
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import types
 
 from rest_connector.errors import ConfigError
 from rest_connector.formats import RecordFormat
@@ -22,6 +23,15 @@ from rest_connector.table.dtypes import dtype_column
 from rest_connector.table.infer import Notation, as_lists, items_of, list_array, struct_array
 
 _LONGEST_SHOWN = 200
+_DTYPES = {
+    types.is_string: "string",
+    types.is_boolean: "boolean",
+    types.is_integer: "integer",
+    types.is_floating: "decimal",
+    types.is_decimal: "decimal",
+    types.is_timestamp: "datetime",
+    types.is_date: "date",
+}
 
 
 class TypeMismatch(Exception):
@@ -32,9 +42,7 @@ class TypeMismatch(Exception):
         self.detail, self.hint, self.is_new = detail, hint, is_new
 
     @classmethod
-    def of_value(
-        cls, name: str, value: Any, to: pa.DataType | str, why: str = ""
-    ) -> "TypeMismatch":
+    def of_value(cls, name: str, value: Any, to: pa.DataType | str, why: str = "") -> Self:
         shown = repr(value) if isinstance(value, str) else str(value)
         if len(shown) > _LONGEST_SHOWN:
             # Cutting it short could leave half a secret, which no mask would find.
@@ -42,7 +50,7 @@ class TypeMismatch(Exception):
         return cls(f"Column {name} has {shown}, which doesn't fit its type, {to}{why}.")
 
     @classmethod
-    def of_name(cls, name: str, similar: Iterable[str] = ()) -> "TypeMismatch":
+    def of_name(cls, name: str, similar: Iterable[str] = ()) -> Self:
         detail = f"The records have {name}, and the schema hasn't.{nearest(name, similar)}"
         return cls(detail, is_new=True)
 
@@ -58,40 +66,38 @@ def check_case(other: str, unfilled: Iterable[str]) -> None:
 
 def spark_type(kind: pa.DataType) -> pa.DataType:
     """The nearest type that Spark has, or else text."""
-    if pa.types.is_list(kind):
+    if types.is_list(kind):
         return pa.list_(spark_type(kind.value_type))
-    if pa.types.is_struct(kind):
+    if types.is_struct(kind):
         return pa.struct({field.name: spark_type(field.type) for field in kind})
-    if pa.types.is_timestamp(kind):
+    if types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz)
-    is_foreign = kind in (JSON, pa.null()) or pa.types.is_decimal256(kind)
+    is_foreign = kind in (JSON, pa.null()) or types.is_decimal256(kind)
     return pa.string() if is_foreign else kind
 
 
-def cast_column(name: str, cells: pa.Array, to: pa.DataType, *, ignore_others: bool) -> pa.Array:
+def cast_column(name: str, cells: pa.Array, to: pa.DataType, ignore_others: bool) -> pa.Array:
     kind = cells.type
     if kind == to:
         return cells
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), to)
-    if pa.types.is_list(kind) and pa.types.is_list(to):
-        items = cast_column(name, cells.values, to.value_type, ignore_others=ignore_others)
+    if types.is_list(kind) and types.is_list(to):
+        items = cast_column(name, cells.values, to.value_type, ignore_others)
         return pa.ListArray.from_arrays(cells.offsets, items, to, mask=cells.is_null())
-    if pa.types.is_struct(kind) and pa.types.is_struct(to):
+    if types.is_struct(kind) and types.is_struct(to):
         found = dict(zip(kind.names, cells.flatten(), strict=True))
         for other in () if ignore_others else found.keys() - set(to.names):
             raise TypeMismatch.of_name(f"{name}.{other}")
         missing = pa.nulls(len(cells))
         fields = [
-            cast_column(
-                f"{name}.{f.name}", found.get(f.name, missing), f.type, ignore_others=ignore_others
-            )
+            cast_column(f"{name}.{f.name}", found.get(f.name, missing), f.type, ignore_others)
             for f in to
         ]
         return pa.StructArray.from_arrays(fields, fields=list(to), mask=cells.is_null())
     if to == pa.string() and spark_type(kind) == to:
         return cells.storage if kind == JSON else cells.cast(to)
-    if pa.types.is_timestamp(kind) and pa.types.is_timestamp(to) and bool(kind.tz) != bool(to.tz):
+    if types.is_timestamp(kind) and types.is_timestamp(to) and bool(kind.tz) != bool(to.tz):
         why = " (timestamp takes times with a zone, and timestamp_ntz those without)"
         raise TypeMismatch.of_value(name, cells.drop_null()[0].as_py(), to, why)
     try:
@@ -107,13 +113,11 @@ def check_not_null(name: str, cells: pa.Array, field: pa.Field) -> pa.Array:
 
 
 def _is_number(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
 
 def _cast(cells: pa.Array, to: pa.DataType) -> pa.Array:
-    if pa.types.is_timestamp(cells.type) and pa.types.is_timestamp(to):
+    if types.is_timestamp(cells.type) and types.is_timestamp(to):
         return cells.cast(to)
     # Numbers of more than 76 digits come as JSON text.
     require(_is_number(to) and (_is_number(cells.type) or cells.type == JSON))
@@ -130,30 +134,16 @@ def _find_misfit(cells: pa.Array, to: pa.DataType) -> Any:
 
 def dtype_for(name: str, kind: pa.DataType) -> str:
     """The entry in dtypes that reads a column of this type. Floats are checked as decimals."""
-    for is_kind, dtype in (
-        (pa.types.is_string, "string"),
-        (pa.types.is_boolean, "boolean"),
-        (pa.types.is_integer, "integer"),
-        (pa.types.is_floating, "decimal"),
-        (pa.types.is_decimal, "decimal"),
-        (pa.types.is_timestamp, "datetime"),
-        (pa.types.is_date, "date"),
-    ):
+    for is_kind, dtype in _DTYPES.items():
         if is_kind(kind):
             return dtype
-    if pa.types.is_list(kind):
-        inner = [kind.value_type]
-    elif pa.types.is_map(kind):
-        inner = [kind.key_type, kind.item_type]
-    elif pa.types.is_struct(kind):
-        inner = [field.type for field in kind]
-    else:
+    if not (types.is_list(kind) or types.is_map(kind) or types.is_struct(kind)):
         raise ConfigError(
             f"The schema gives {name} a type that no response holds ({kind}).",
             hint="Read it as string, and convert it in Spark.",
         )
-    for part in inner:
-        dtype_for(name, part)
+    for place in range(kind.num_fields):
+        dtype_for(name, kind.field(place).type)
     return "json"
 
 
@@ -165,14 +155,14 @@ class NestedBuilder:
 
     def build(self, name: str, values: list[Any], field: pa.Field) -> pa.Array:
         to = field.type
-        if pa.types.is_list(to):
+        if types.is_list(to):
             values = as_lists(values) if self.source == "xml" else values
             self._require(list, name, values, to)
             items = self.build(name, list(items_of(values)), to.value_field)
             return list_array(values, items).cast(to)
-        if pa.types.is_map(to):
+        if types.is_map(to):
             return self._build_map(name, values, to)
-        if pa.types.is_struct(to):
+        if types.is_struct(to):
             return self._build_struct(name, values, to)
         if self.source == "xml":
             values = [self._text_of_element(name, value) for value in values]

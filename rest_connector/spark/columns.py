@@ -21,8 +21,6 @@ from rest_connector.spark.cast import (
     cast_column,
     check_case,
     check_not_null,
-    dtype_for,
-    spark_type,
 )
 from rest_connector.spark.job import SparkJob
 from rest_connector.table import JSON, Batch, Schema
@@ -30,7 +28,6 @@ from rest_connector.table.batch import texts_of, values_of
 from rest_connector.table.columns import usual_name
 from rest_connector.table.frame import REPORT
 
-SAMPLE_ROWS = 1000
 _SAMPLE_HINT = (
     "The schema came from a sample: name the column in `dtypes`, raise `sample_rows`, "
     "or give a schema."
@@ -65,21 +62,12 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema,
                 for field in types.arrow
                 if pa.types.is_decimal256(field.type) or (is_text and field.type == pa.null())
             }
-            dtypes = reader.options.dtypes | as_text
-            types = (
-                _observe_all(Schema(job.settings.parsing, dtypes), batches) if as_text else types
-            )
+            if as_text:
+                dtypes = reader.options.dtypes | as_text
+                types = _observe_all(Schema(job.settings.parsing, dtypes), batches)
             # This pins the names, should a later column clash with one.
             types.table(batches)
     return types, marks_of(types.arrow, reader.shape(types))
-
-
-def promised(types: Schema) -> pa.Schema:
-    return pa.schema({field.name: spark_type(field.type) for field in types.arrow})
-
-
-def dtypes_for(schema: pa.Schema) -> dict[str, str]:
-    return {field.name: dtype_for(field.name, field.type) for field in schema}
 
 
 def _observe_all(types: Schema, batches: list[Batch]) -> Schema:
@@ -107,9 +95,7 @@ class BatchConverter:
             self._check_names(found, batch)
             if not self.schema:
                 return typed.select([])
-            columns = [
-                self._convert_column(field, found.get(field.name), batch) for field in self.schema
-            ]
+            columns = [self._convert_column(f, found.get(f.name), batch) for f in self.schema]
         except TypeMismatch as error:
             fix = "Add it to the schema." if error.is_new else _TYPE_HINT
             hints = [error.hint, _SAMPLE_HINT if self.is_sampled else fix]

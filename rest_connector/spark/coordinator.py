@@ -18,7 +18,6 @@ from typing import Any
 
 from rest_connector.config.kinds import Rate
 from rest_connector.errors import ConfigError, RequestError
-from rest_connector.http import rate_limit
 from rest_connector.http.rate_limit import RateWindow, Slot
 
 _MAX_LINE = 1 << 20
@@ -187,7 +186,7 @@ class Link:
         )
 
 
-class _RemoteSlot(rate_limit.Slot):
+class _RemoteSlot(Slot):
     def __init__(self, link: Link, number: int) -> None:
         self._link, self._number = link, number
 
@@ -203,17 +202,17 @@ class _RemoteSlot(rate_limit.Slot):
             self._link.ask(verb, self._number)
 
 
-class RemoteWindow(rate_limit.RateWindow):
+class RemoteWindow(RateWindow):
     def __init__(self, link: Link, key: str) -> None:
         super().__init__()
         self._link, self._key, self._numbers = link, key, itertools.count()
 
-    def take(self, rate: Rate | None) -> rate_limit.Slot | float | None:
+    def take(self, rate: Rate | None) -> Slot | float | None:
         reply = self._link.ask("take", self._key, rate, number := next(self._numbers))
         if isinstance(reply, bool):
             return _RemoteSlot(self._link, number) if reply else None
         return float(reply)
 
-    def give_back(self, slot: rate_limit.Slot) -> None:
+    def give_back(self, slot: Slot) -> None:
         """An unused slot counts as a request made now, which errs on the slow side."""
         slot.ended()

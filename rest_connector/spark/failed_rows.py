@@ -25,9 +25,8 @@ class FailedRows:
 
     def __init__(self, location: str, schema: str | None) -> None:
         self._metadata = {_SPARK_SCHEMA_KEY: schema} if schema else None
-        self._location = (
-            location if "://" in location else os.path.abspath(os.path.expanduser(location))
-        )
+        is_url = "://" in location
+        self._location = location if is_url else os.path.abspath(os.path.expanduser(location))
 
     def __str__(self) -> str:
         return Redactor().url(self._location)
@@ -56,8 +55,5 @@ class FailedRows:
             files, folder = fs.FileSystem.from_uri(self._location)
             yield files, f"{folder.rstrip('/')}/{name}.parquet"
         except (OSError, pa.ArrowException) as problem:
-            text = Redactor().text(str(problem))
-            raise ConfigError(
-                f"failed_rows_path {self} can't be written: {text}",
-                hint="Check `failed_rows_path`.",
-            ) from None
+            detail = f"failed_rows_path {self} can't be written: {Redactor().text(str(problem))}"
+            raise ConfigError(detail, hint="Check `failed_rows_path`.") from None

@@ -1,4 +1,4 @@
-"""Spark's options, which are all text, as a connection and the arguments of a read or write."""
+"""One `load` or `save`: Spark's options, which are all text, as a connection and arguments."""
 
 import ast
 import contextlib
@@ -7,7 +7,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from rest_connector.config import FIELDS, Settings
 from rest_connector.config.kinds import TEXT, choice, number
@@ -29,14 +29,16 @@ _STRUCTURED = {
     *("success_codes", "retry_codes", "scope", "params", "explode", *_NEVER_LINES),
 }
 
+_Parsers = Mapping[str, Callable[[Any], Any]]
+
 READ_ARGUMENTS = ("params", "limit", "for_each", "dtypes", "explode")
-FOR_READS: dict[str, Callable[[Any], Any]] = {
+FOR_READS: _Parsers = {
     **dict.fromkeys(READ_ARGUMENTS, lambda value: value),
     "partitions": _COUNT,
     "sample_rows": _COUNT,
     "other_columns": choice("fail", "ignore").parse,
 }
-FOR_WRITES: dict[str, Callable[[Any], Any]] = {"failed_rows_path": TEXT.parse}
+FOR_WRITES: _Parsers = {"failed_rows_path": TEXT.parse}
 
 # The options that can hold a credential, which Spark is told to leave out of what it shows.
 PRIVATE = (
@@ -48,16 +50,16 @@ PRIVATE = (
 
 
 @dataclass(frozen=True, repr=False)
-class SparkOptions:
-    """`own` has the options that aren't fields of the connection."""
+class SparkJob:
+    """Travels to the executors. `own` has the options that aren't fields of the connection."""
 
     connection: Connection
-    own: Mapping[str, Any]
+    coordinator: CoordinatorAddress
+    own: Mapping[str, Any] = field(default_factory=dict)
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod
-    def of(
-        cls, given: Mapping[str, str], known: Mapping[str, Callable[[Any], Any]]
-    ) -> "SparkOptions":
+    def of(cls, given: Mapping[str, str], known: _Parsers, coordinator: CoordinatorAddress) -> Self:
         texts = {name.strip().lower(): text for name, text in given.items() if text is not None}
         if any(name.startswith("option.") for name in texts):
             raise ConfigError(
@@ -66,7 +68,7 @@ class SparkOptions:
             )
         if "path" in texts and "resource_path" not in texts:
             texts["resource_path"] = texts.pop("path")
-        saved_as = texts.pop("connection", None)
+        saved = texts.pop("connection", None)
         fields, own, problems = {}, {}, {}
         for name, text in texts.items():
             try:
@@ -84,54 +86,8 @@ class SparkOptions:
             if others:
                 raise ConfigError("\n".join(messages.values()), problems=messages)
             raise ConfigError(first.detail, hint=first.hint_template, problems=messages)
-        if saved_as is None:
-            return cls(Connection(**fields), own)
-        return cls(Connection.load(saved_as, **fields), own)
-
-
-def _unknown_option(name: str, known: Mapping[str, Any]) -> ConfigError:
-    if name == "path":
-        return ConfigError("A path can't be given beside resource_path.")
-    if name in FOR_READS or name in FOR_WRITES:
-        side = "reads" if name in FOR_READS else "writes"
-        return ConfigError(f"{name} is an option of {side} only.")
-    hint = nearest(name, [*FIELDS, *known, "connection"]).strip()
-    others = f"Beside a connection's fields there are {listed(['connection', *known], 'and')}."
-    return ConfigError(f"{printable(name)} isn't an option.", hint=hint or others)
-
-
-def _parse_option(name: str, text: str, texts: Mapping[str, str]) -> Any:
-    """Never quotes the text, which may hold a secret."""
-    if name not in _STRUCTURED:
-        return text
-    if text.lstrip().startswith(("{", "[", "(")):
-        try:
-            value = from_json(text)
-        except ConfigError:
-            pass
-        else:
-            # A JSON body goes as it was written.
-            is_form = texts.get("request_format", "").strip().lower() in ("form", "multipart")
-            return text if name == "body" and not is_form else value
-        try:
-            return ast.literal_eval(text.strip())
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            pass
-    # A body may be JSON but for its placeholders; Python's repr has single quotes.
-    begun = _STRUCTURE.match(text.strip())
-    if name in _NEVER_LINES or (begun and (name != "body" or begun[0].endswith("'"))):
-        hint = "Give it as JSON, by json.dumps."
-        raise ConfigError.of_field(name, "can't be read as a mapping or a list", hint)
-    return text
-
-
-@dataclass(frozen=True, repr=False)
-class SparkJob:
-    """One `load` or `save`, as it travels to the executors."""
-
-    connection: Connection
-    coordinator: CoordinatorAddress
-    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+        connection = Connection(**fields) if saved is None else Connection.load(saved, **fields)
+        return cls(connection, coordinator, own)
 
     @property
     def settings(self) -> Settings:
@@ -170,3 +126,39 @@ class SparkJob:
         except ConfigError:
             return False
         return True
+
+
+def _unknown_option(name: str, known: Mapping[str, Any]) -> ConfigError:
+    if name == "path":
+        return ConfigError("A path can't be given beside resource_path.")
+    if name in FOR_READS or name in FOR_WRITES:
+        side = "reads" if name in FOR_READS else "writes"
+        return ConfigError(f"{name} is an option of {side} only.")
+    hint = nearest(name, [*FIELDS, *known, "connection"]).strip()
+    others = f"Beside a connection's fields there are {listed(['connection', *known], 'and')}."
+    return ConfigError(f"{printable(name)} isn't an option.", hint=hint or others)
+
+
+def _parse_option(name: str, text: str, texts: Mapping[str, str]) -> Any:
+    """Never quotes the text, which may hold a secret."""
+    if name not in _STRUCTURED:
+        return text
+    if text.lstrip().startswith(("{", "[", "(")):
+        try:
+            value = from_json(text)
+        except ConfigError:
+            pass
+        else:
+            # A JSON body goes as it was written.
+            is_form = texts.get("request_format", "").strip().lower() in ("form", "multipart")
+            return text if name == "body" and not is_form else value
+        try:
+            return ast.literal_eval(text.strip())
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            pass
+    # A body may be JSON but for its placeholders; Python's repr has single quotes.
+    begun = _STRUCTURE.match(text.strip())
+    if name in _NEVER_LINES or (begun and (name != "body" or begun[0].endswith("'"))):
+        hint = "Give it as JSON, by json.dumps."
+        raise ConfigError.of_field(name, "can't be read as a mapping or a list", hint)
+    return text

@@ -15,9 +15,9 @@ import hashlib
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,18 +28,15 @@ from rest_connector.spark.coordinator import CoordinatorUnreachable, Link
 from rest_connector.spark.failed_rows import FailedRows
 from rest_connector.spark.job import SparkJob
 from rest_connector.write import WriteResult, write
-from rest_connector.write.outcomes import ABOUT_THE_ROWS
-from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, REJECTED, UNKNOWN
+from rest_connector.write.outcomes import after_rerun, has_safe_keys, is_final, is_idempotent
+from rest_connector.write.row_batch import NOT_SENT
 
 _LONGEST_ERROR = 10_000
-# Statuses that mean "try later", and say nothing about the row.
-_TRANSIENT = (408, 429, 503)
 _DIGEST_SIZE = 16
 _ROWS_AT_ONCE = 10_000
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(NamedTuple):
     """What an attempt tells the coordinator: before it sends, and again when it ends."""
 
     fingerprint: str
@@ -66,61 +63,41 @@ class Attempt:
 
     def send(self, rows: pa.Table) -> int:
         """Returns the number of rows that went to failed_rows_path."""
-        contents = Contents(rows)
-        with self._take_turn() as (earlier, link):
-            same_rows = earlier is not None and earlier.fingerprint == contents.fingerprint
+        fingerprint, order = _fingerprint(rows)
+        settings, link = self.job.settings, None
+        try:
+            link = Link(self.job.coordinator)
+        except CoordinatorUnreachable:
+            if not is_idempotent(settings):
+                raise
+        if link is None:
+            return self._deliver(rows, order, is_rerun=self.number > 0)
+        with contextlib.closing(link):
+            # Waits for any attempt that is still sending, as under speculation.
+            left = link.ask("claim", self.name)
+            earlier = Note(*left) if left else None
+            same_rows = earlier is not None and earlier.fingerprint == fingerprint
             if earlier and same_rows and earlier.failed is not None:
                 return earlier.failed
             if earlier and earlier.is_final:
                 raise WriteError(earlier.error)
-            if not self._is_idempotent and (earlier or (self.number and len(rows))):
+            if not is_idempotent(settings) and (earlier or (self.number and len(rows))):
                 self._check_rerun(earlier, same_rows)
-            if self._has_keys and self.job.settings.sending.send_mode == "batch":
-                rows = contents.in_fixed_order()
-            note, is_rerun = Note(contents.fingerprint), bool(earlier if link else self.number)
-            if link:
-                link.ask("note", asdict(note))
+            link.ask("note", note := Note(fingerprint))
             try:
-                note = replace(note, failed=(failed := self._deliver(rows, is_rerun)))
+                failed = self._deliver(rows, order, is_rerun=earlier is not None)
+                note = Note(fingerprint, failed)
                 return failed
             except RestConnectorError as error:
-                error.at(f"Partition {self.partition}")
-                note = replace(note, error=str(error)[:_LONGEST_ERROR], is_final=_is_final(error))
+                note = Note(fingerprint, None, str(error)[:_LONGEST_ERROR], is_final(error))
                 raise
             finally:
                 # Without this note, the first still keeps a rerun from sending twice.
                 with contextlib.suppress(CoordinatorUnreachable):
-                    if link:
-                        link.ask("note", asdict(note))
-
-    @property
-    def _is_idempotent(self) -> bool:
-        stated = self.job.settings.pace.idempotent
-        return self.job.settings.endpoint.method in ("PUT", "DELETE") if stated is None else stated
-
-    @property
-    def _has_keys(self) -> bool:
-        settings = self.job.settings
-        return bool(settings.sending.idempotency_header) and settings.pace.idempotent is not False
-
-    @contextlib.contextmanager
-    def _take_turn(self) -> Iterator[tuple[Note | None, Link | None]]:
-        """Waits for any attempt that is still sending, as under speculation."""
-        try:
-            link = Link(self.job.coordinator)
-        except CoordinatorUnreachable:
-            if not self._is_idempotent:
-                raise
-            link = None
-        if link is None:
-            yield None, None
-            return
-        with contextlib.closing(link):
-            left: dict[str, Any] | None = link.ask("claim", self.name)
-            yield (Note(**left) if left else None), link
+                    link.ask("note", note)
 
     def _check_rerun(self, earlier: Note | None, same_rows: bool) -> None:
-        if not self._has_keys:
+        if not has_safe_keys(self.job.settings):
             method = self.job.settings.endpoint.method
             why = f"{method} without idempotency keys could send its rows twice."
             hint = "Set `idempotency_header` if the API takes one, "
@@ -138,40 +115,34 @@ class Attempt:
         else:
             cause = earlier.error or "Spark's log says why."
             before = f"An earlier attempt failed, and some of its rows may have arrived. {cause}"
-        raise WriteError(
-            f"Spark ran partition {self.partition} again, and this attempt sent nothing: {why}\n"
-            + before,
-            hint=hint,
-            kind="rerun",
-        )
+        detail = f"Spark ran partition {self.partition} again, and this attempt sent nothing: {why}"
+        raise WriteError(f"{detail}\n{before}", hint=hint, kind="rerun")
 
-    def _deliver(self, rows: pa.Table, is_rerun: bool) -> int:
+    def _deliver(self, rows: pa.Table, order: pa.Array, *, is_rerun: bool) -> int:
         if not len(rows):
             return 0
-        if self.failed_rows:
-            self.failed_rows.check(self.name)
-        with self.job.session() as session:
-            result = write(
-                self.job.settings,
-                session,
-                restored(rows, self.marks),
-                on_error="continue" if self.failed_rows else "raise",
-                keys=RepeatableKeys(self.name) if self._has_keys else None,
-            )
-        if self.failed_rows and not result.ok:
-            self._save_failed(self.failed_rows, rows, result, is_rerun)
+        settings, failed_rows = self.job.settings, self.failed_rows
+        keys = RepeatableKeys(self.name) if has_safe_keys(settings) else None
+        if keys and settings.sending.send_mode == "batch":
+            rows = rows.take(order)  # So that each attempt makes the same batches.
+        try:
+            if failed_rows:
+                failed_rows.check(self.name)
+            with self.job.session() as session:
+                table, on_error = restored(rows, self.marks), "continue" if failed_rows else "raise"
+                result = write(settings, session, table, on_error=on_error, keys=keys)
+            if failed_rows and not result.ok:
+                self._save_failed(failed_rows, rows, result, is_rerun)
+        except RestConnectorError as error:
+            error.at(f"Partition {self.partition}")
+            raise
         return len(rows) - result.accepted
 
     def _save_failed(
         self, failed_rows: FailedRows, rows: pa.Table, result: WriteResult, is_rerun: bool
     ) -> None:
-        outcomes = kept = result.outcomes
-        if is_rerun:
-            # An earlier attempt may have delivered any row that wasn't rejected as invalid.
-            known = (outcomes["outcome"] == ACCEPTED) | outcomes["status"].isin(ABOUT_THE_ROWS)
-            in_2xx = (outcomes["status"] < 300).fillna(False)
-            kept = outcomes.assign(outcome=outcomes["outcome"].where(known | in_2xx, UNKNOWN))
-        failed_rows.save(self.name, rows, kept)
+        outcomes = result.outcomes
+        failed_rows.save(self.name, rows, after_rerun(outcomes) if is_rerun else outcomes)
         # Refused credentials, or a server that is down, are no fault of the rows.
         not_tried = (outcomes["outcome"] == NOT_SENT) | (outcomes["status"] == 401).fillna(False)
         if not_tried.any():
@@ -181,33 +152,6 @@ class Attempt:
                 f"Rows: {result}. Those that weren't accepted are in {failed_rows}.",
                 result=result,
             )
-
-
-def _is_final(error: RestConnectorError) -> bool:
-    if isinstance(error, ConfigError):
-        return True
-    if not isinstance(error, WriteError) or error.result is None:
-        return False
-    outcomes = error.result.outcomes
-    return bool(((outcomes["outcome"] == REJECTED) & ~outcomes["status"].isin(_TRANSIENT)).any())
-
-
-class Contents:
-    """A partition's rows, with a `fingerprint` that doesn't depend on their order."""
-
-    def __init__(self, table: pa.Table) -> None:
-        self._table = table
-        batches = table.to_batches(_ROWS_AT_ONCE)
-        digests = pa.chunked_array(map(_digests, batches), pa.binary(_DIGEST_SIZE))
-        self._order = pc.sort_indices(digests)
-        whole = hashlib.sha256()
-        for chunk in digests.take(self._order).chunks:
-            whole.update(chunk.buffers()[1][: len(chunk) * _DIGEST_SIZE])
-        self.fingerprint = whole.hexdigest()
-
-    def in_fixed_order(self) -> pa.Table:
-        """The rows sorted by digest, so that each attempt makes the same batches."""
-        return self._table.take(self._order)
 
 
 class RepeatableKeys:
@@ -230,15 +174,25 @@ class RepeatableKeys:
         return str(uuid.UUID(bytes=_digest(self._partition + content + place.encode()), version=4))
 
 
+def _fingerprint(table: pa.Table) -> tuple[str, pa.Array]:
+    """A digest that doesn't depend on the rows' order, and their order by their own digests."""
+    batches = table.to_batches(_ROWS_AT_ONCE)
+    digests = pa.chunked_array(map(_digests, batches), pa.binary(_DIGEST_SIZE))
+    order = pc.sort_indices(digests)
+    whole = hashlib.sha256()
+    for chunk in digests.take(order).chunks:
+        whole.update(chunk.buffers()[1][: len(chunk) * _DIGEST_SIZE])
+    return whole.hexdigest(), order
+
+
 def _digests(batch: pa.RecordBatch) -> pa.Array:
     columns = []
     for name, cells in zip(batch.schema.names, batch.columns, strict=True):
         try:
             columns.append(cells.to_pylist())
         except (ValueError, OverflowError, pa.ArrowException) as problem:
-            raise ConfigError(
-                f"Column {name!r} has a value that can't be sent: {problem}"
-            ) from None
+            detail = f"Column {name!r} has a value that can't be sent: {problem}"
+            raise ConfigError(detail) from None
     rows = zip(*columns, strict=True) if columns else [()] * batch.num_rows
     return pa.array([_digest(ascii(row).encode()) for row in rows], pa.binary(_DIGEST_SIZE))
 

@@ -24,20 +24,15 @@ from rest_connector.errors import ConfigError, WriteError
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments, partitions
 from rest_connector.spark import columns
+from rest_connector.spark.cast import dtype_for, spark_type
 from rest_connector.spark.columns import Marks
 from rest_connector.spark.coordinator import Coordinator, CoordinatorAddress
 from rest_connector.spark.failed_rows import OUTCOME_COLUMNS, FailedRows
-from rest_connector.spark.job import (
-    FOR_READS,
-    FOR_WRITES,
-    PRIVATE,
-    READ_ARGUMENTS,
-    SparkJob,
-    SparkOptions,
-)
+from rest_connector.spark.job import FOR_READS, FOR_WRITES, PRIVATE, READ_ARGUMENTS, SparkJob
 from rest_connector.spark.reruns import Attempt
 from rest_connector.table import Schema, parse_dtypes
 from rest_connector.table.frame import REPORT
+from rest_connector.write.run import check_method
 
 log = logging.getLogger(__name__)
 # Few, so that Spark gets rows soon and can stop a task early for a limit.
@@ -45,6 +40,7 @@ _PAGES_IN_A_BATCH = 10
 # Arrow carries these in Spark's own binary form.
 _OPAQUE = ("VariantType", "GeometryType", "GeographyType")
 _REDACTED = "spark.sql.redaction.options.regex"
+_SAMPLE_ROWS = 1000
 _FEWEST_PARTITIONS = 8
 # Earlier PySparks have no such argument, and always take UTC.
 _IN_UTC: dict[str, Any] = (
@@ -55,15 +51,10 @@ _IN_UTC: dict[str, Any] = (
 class RestReader(DataSourceReader):
     """Call `infer_schema` or `use_schema` first."""
 
-    def __init__(
-        self, options: SparkOptions, coordinator: CoordinatorAddress, partitions: int
-    ) -> None:
-        own = options.own
-        self._job = SparkJob(options.connection, coordinator)
+    def __init__(self, job: SparkJob, partitions: int) -> None:
+        self._job, own = job, job.own
         self._arguments = cast(ReadArguments, {n: own[n] for n in READ_ARGUMENTS if n in own})
         self._most: int = own.get("partitions", partitions)
-        self._sample_rows: int | None = own.get("sample_rows")
-        self._ignore_others = own.get("other_columns") == "ignore"
         self._sampled: Schema | None = None
         self._schema = pa.schema([])
         self.marks: Marks = {}
@@ -72,16 +63,16 @@ class RestReader(DataSourceReader):
         self._job.check_auth()
 
     def infer_schema(self) -> pa.Schema:
-        rows = self._sample_rows or columns.SAMPLE_ROWS
+        rows = self._job.own.get("sample_rows", _SAMPLE_ROWS)
         self._sampled, self.marks = columns.sampled(self._job, self._arguments, rows)
-        return columns.promised(self._sampled)
+        return pa.schema({field.name: spark_type(field.type) for field in self._sampled.arrow})
 
     def use_schema(self, schema: pa.Schema) -> None:
         """Spark hands back an inferred schema too, with its own type names."""
         self._schema = schema
         if self._sampled is not None:
             return
-        if self._sample_rows:
+        if "sample_rows" in self._job.own:
             raise ConfigError(
                 "sample_rows has no effect beside a schema.", hint="Leave `sample_rows` out."
             )
@@ -91,14 +82,13 @@ class RestReader(DataSourceReader):
                 f"dtypes gives {others[0]} a type, and so does the schema.",
                 hint="Beside a schema, `dtypes` takes only json, to keep an object in one column.",
             )
-        self._arguments["dtypes"] = columns.dtypes_for(schema) | chosen
+        self._arguments["dtypes"] = {f.name: dtype_for(f.name, f.type) for f in schema} | chosen
 
     def partitions(self) -> list[InputPartition]:
-        job = self._job
+        job, arguments = self._job, self._arguments
         with job.session() as session:
-            planned = partitions.plan(
-                job.settings, session, self._arguments, self._most, has_secret=job.has_secret_here()
-            )
+            here = job.has_secret_here()
+            planned = partitions.plan(job.settings, session, arguments, self._most, has_secret=here)
         return list(map(InputPartition, planned))
 
     def read(self, partition: InputPartition) -> Iterator[Any]:
@@ -113,7 +103,7 @@ class RestReader(DataSourceReader):
                 self.marks,
                 settings.parsing,
                 is_sampled=self._sampled is not None,
-                ignore_others=self._ignore_others,
+                ignore_others=self._job.own.get("other_columns") == "ignore",
             )
             for step in reader.steps(most_pages=_PAGES_IN_A_BATCH):
                 yield from (converter.convert(batch) for batch in step.batches if batch.rows)
@@ -126,19 +116,14 @@ class Sent(WriterCommitMessage):
 
 
 class RestWriter(DataSourceArrowWriter):
-    def __init__(
-        self, options: SparkOptions, coordinator: CoordinatorAddress, schema: StructType
-    ) -> None:
-        self._job = SparkJob(options.connection, coordinator)
-        if self._job.settings.endpoint.method == "GET":
-            raise ConfigError(
-                "A GET connection can't write.", hint="Set `method` to POST, PUT, PATCH or DELETE."
-            )
+    def __init__(self, job: SparkJob, schema: StructType) -> None:
+        self._job = job
+        check_method(job.settings)
         for field in schema:
             _check_type(field.name, field.dataType)
         self._marks = {f.name: f.metadata[REPORT] for f in schema if REPORT in f.metadata}
         self._failed_rows = None
-        if location := options.own.get("failed_rows_path"):
+        if location := job.own.get("failed_rows_path"):
             for name in OUTCOME_COLUMNS.keys() & schema.names:
                 raise ConfigError(
                     f"failed_rows_path adds the column {name}.", hint="Drop or rename yours."
@@ -151,9 +136,8 @@ class RestWriter(DataSourceArrowWriter):
     def write(self, iterator: Iterator[pa.RecordBatch]) -> Sent:
         task = TaskContext.get()
         assert task is not None
-        attempt = Attempt(
-            self._job, task.partitionId(), task.attemptNumber(), self._marks, self._failed_rows
-        )
+        partition, number = task.partitionId(), task.attemptNumber()
+        attempt = Attempt(self._job, partition, number, self._marks, self._failed_rows)
         # Take in the whole partition, so that an upstream failure or a bad row sends nothing.
         batches = list(iterator)
         rows = pa.Table.from_batches(batches) if batches else pa.table({})
@@ -180,10 +164,8 @@ def _check_type(name: str, kind: DataType) -> None:
             "form.",
             hint="Cast it to a struct, a map or a string.",
         )
-    if isinstance(kind, ArrayType):
-        _check_type(name, kind.elementType)
-    elif isinstance(kind, MapType):
-        _check_type(name, kind.valueType)
+    if isinstance(kind, ArrayType | MapType):
+        _check_type(name, kind.elementType if isinstance(kind, ArrayType) else kind.valueType)
     elif isinstance(kind, StructType):
         for field in kind:
             _check_type(name, field.dataType)
@@ -215,13 +197,11 @@ class RestSource(DataSource):
                 "An API can't be overwritten: the rows that it has would stay.",
                 hint='Use mode("append").',
             )
-        return RestWriter(SparkOptions.of(self.options, FOR_WRITES), self.coordinator, schema)
+        return RestWriter(SparkJob.of(self.options, FOR_WRITES, self.coordinator), schema)
 
     @functools.cached_property
     def _reader(self) -> RestReader:
-        return RestReader(
-            SparkOptions.of(self.options, FOR_READS), self.coordinator, self.partitions
-        )
+        return RestReader(SparkJob.of(self.options, FOR_READS, self.coordinator), self.partitions)
 
 
 def register_with(spark: Any, port: int) -> None:

@@ -6,7 +6,7 @@ format that can't hold them is refused beforehand, and any column that would cha
 
 import io
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import PurePath
 from typing import IO, Any
 
@@ -20,8 +20,8 @@ from rest_connector.files.read import FileRows, rows_from_file
 from rest_connector.files.write import write_parquet
 from rest_connector.messages import listed, printable
 from rest_connector.write.result import WriteResult
-from rest_connector.write.serialize import flat_rows
-from rest_connector.write.serialize.blocks import Cells, source_of
+from rest_connector.write.serialize.blocks import Cells, blocks_of
+from rest_connector.write.serialize.flat_rows import csv_line, csv_records
 from rest_connector.write.serialize.nested_rows import json_records
 from rest_connector.write.serialize.values import text_of
 
@@ -99,27 +99,33 @@ def _has_nested_values(rows: FileRows) -> bool:
     return any(pa.types.is_nested(kind) or kind == pa.json_() for kind in kinds)
 
 
-def _take(rows: FileRows, positions: Sequence[int]) -> FileRows:
+def _take(rows: FileRows, positions: list[int]) -> FileRows:
     if isinstance(rows, list):
         return [rows[position] for position in positions]
     if isinstance(rows, pd.DataFrame):
-        return rows.take(list(positions))
+        return rows.take(positions)
     return rows.take(pa.array(positions, pa.int64()))
 
 
 def _encode(rows: FileRows, format: str, omit_nulls: bool = False) -> bytes:
-    file = io.BytesIO()
     if format == "parquet" and isinstance(rows, pa.Table):
-        write_parquet(file, rows.schema, rows.to_batches())
-        return file.getvalue()
+        return _encode_table(rows, format)
     cells = _to_cells(rows)
+    names = cells.names
     if format in ("json", "jsonl"):
         records = json_records(cells, False, omit_nulls, None)
         return b"[%b]\n" % b",\n".join(records) if format == "json" else b"\n".join([*records, b""])
     if format == "csv":
-        lines = flat_rows.csv_records(cells, cells.names, ",") if cells.names else []
-        return b"".join([flat_rows.csv_line(cells.names, ","), *lines]) if cells.names else b""
-    _write_table(file, cells, format)
+        return b"".join([csv_line(names, ","), *csv_records(cells, names, ",")]) if names else b""
+    return _encode_table(pa.table({n: _to_array(cells.column(n), format) for n in names}), format)
+
+
+def _encode_table(table: pa.Table, format: str) -> bytes:
+    file = io.BytesIO()
+    write = write_parquet if format == "parquet" else xlsx.write_xlsx
+    if format == "xlsx":
+        xlsx.check_size(table.num_rows, table.num_columns)
+    write(file, table.schema, table.to_batches())
     return file.getvalue()
 
 
@@ -139,16 +145,8 @@ def _altered_columns(before: Cells, path: str) -> list[str]:
 
 
 def _to_cells(rows: FileRows) -> Cells:
-    blocks = list(source_of(rows, 1).blocks)
+    blocks = list(blocks_of(rows, 1))
     return blocks[0].cells(0, blocks[0].size, False) if blocks else Cells(0)
-
-
-def _write_table(file: IO[bytes], cells: Cells, format: str) -> None:
-    table = pa.table({name: _to_array(cells.column(name), format) for name in cells.names})
-    write = write_parquet if format == "parquet" else xlsx.write_xlsx
-    if format == "xlsx":
-        xlsx.check_size(table.num_rows, table.num_columns)
-    write(file, table.schema, table.to_batches())
 
 
 def _to_array(values: list[Any], format: str) -> pa.Array:

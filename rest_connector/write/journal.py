@@ -5,6 +5,7 @@ at any moment leaves a true record.
 """
 
 import contextlib
+import hashlib
 import os
 import sqlite3
 import threading
@@ -13,10 +14,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.messages import counted, printable
+from rest_connector.write.outcomes import has_safe_keys, is_idempotent
 from rest_connector.write.prepare import Input
-from rest_connector.write.result import OutcomeTracker
 from rest_connector.write.row_batch import ACCEPTED, UNKNOWN, BatchOutcome, RowBatch, RowOutcome
 
 FORMAT_VERSION = 1
@@ -114,28 +116,21 @@ class Journal:
                 AND later.first > q.first AND later.outcome IN ('accepted', 'unknown'))
             FROM requests q WHERE outcome = 'unknown'"""
         with self._transaction() as db:
-            return {
-                row[0]: UnknownRequest(row[1], row[2], bool(row[3])) for row in db.execute(query)
-            }
+            return {r[0]: UnknownRequest(r[1], r[2], bool(r[3])) for r in db.execute(query)}
 
-    def record_intent(
-        self,
-        positions: Sequence[int],
-        digests: Sequence[bytes],
-        key: str | None,
-        url_digest: bytes | None,
-    ) -> int:
+    def record_intent(self, batch: RowBatch, key: str | None, url: str | None) -> int:
         """Gives the request's number, once the intent is on disk."""
+        url_digest = None if url is None else hashlib.sha256(url.encode()).digest()[:16]
         with self._transaction() as db:
             request = db.execute(
                 "INSERT INTO requests (first, size, key, address, outcome) "
                 "VALUES (?, ?, ?, ?, 'unknown')",
-                (positions[0], len(positions), key, url_digest),
+                (batch.positions[0], len(batch), key, url_digest),
             ).lastrowid
             assert request is not None
             db.executemany(
                 f"REPLACE INTO rows (position, digest, request) VALUES (?, ?, {request})",
-                zip(positions, digests, strict=True),
+                zip(batch.positions, batch.digests, strict=True),
             )
         return request
 
@@ -163,9 +158,8 @@ class Journal:
 
     def _open(self) -> None:
         db = self._db
-        foreign = ConfigError(
-            f"{self.name} isn't a journal.", hint="Give `journal` the name of a new file."
-        )
+        hint = "Give `journal` the name of a new file."
+        foreign = ConfigError(f"{self.name} isn't a journal.", hint=hint)
         try:
             # No write-ahead log: the one file is whole after a kill, and can be copied alone.
             db.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -188,26 +182,18 @@ class Journal:
             if error.sqlite_errorname == "SQLITE_NOTADB":
                 raise foreign from None
             if error.sqlite_errorname == "SQLITE_BUSY":
-                raise ConfigError(
-                    f"The journal {self.name} is in use by another write.",
-                    hint="Wait for that write to end.",
-                ) from None
+                detail = f"The journal {self.name} is in use by another write."
+                raise ConfigError(detail, hint="Wait for that write to end.") from None
             raise ConfigError(f"The journal {self.name} can't be opened: {error}.") from None
 
 
 class Resume:
-    """`keyed`: requests carry idempotency keys. `idempotent`: a repeat is safe without one."""
+    """Decides which rows still need sending. Refuses the journal of another write."""
 
-    def __init__(
-        self,
-        journal: Journal,
-        tracker: OutcomeTracker,
-        *,
-        keyed: bool,
-        idempotent: bool,
-        dry_run: bool,
-    ) -> None:
-        self._journal, self._tracker, self._dry_run = journal, tracker, dry_run
+    def __init__(self, journal: Journal, rows: Input, settings: Settings, dry_run: bool) -> None:
+        self.journal, self._rows, self._tracker = journal, rows, rows.tracker
+        self._destination, self._dry_run = rows.requests.destination, dry_run
+        keyed, idempotent = has_safe_keys(settings), is_idempotent(settings)
         self._tried_up_to = journal.tried_up_to()
         self._job = journal.job()
         self._repeatable = {
@@ -218,46 +204,42 @@ class Resume:
         self._regrouped: dict[int, RowBatch] = {}
         self._recorded_up_to = 0
         self._is_ours = True
-
-    def claim(self, destination: bytes, rows: Input) -> None:
-        """Refuses another write's journal."""
-        self._destination = destination
-        if self._job is not None and self._job[0] != destination:
+        if self._job is not None and self._job[0] != self._destination:
             raise ConfigError(
-                f"The journal {self._journal.name} is of a write with another method, URL, "
+                f"The journal {self.journal.name} is of a write with another method, URL, "
                 "format or send_mode.",
                 hint="Use a new `journal`.",
             )
         if rows.total is not None:
-            self._check_whole_input(rows.total, rows.fingerprint)
+            self._check_whole_input(rows.total)
         elif self._job is None and not self._dry_run:
-            self._journal.set_job(destination, None, None)
+            self.journal.set_job(self._destination, None, None)
 
-    def remaining(self, rows: Input) -> Iterator[RowBatch]:
-        """A batch in earlier is one whole request of an earlier run. Others are of any size."""
+    def remaining(self) -> Iterator[RowBatch]:
+        """A batch in doubt is one whole request of an earlier run. Others are of any size."""
         count = 0
         total = self._job and self._job[1]
-        for batch in rows:
+        for batch in self._rows:
             count = batch.positions[-1] + 1
             if total is not None and count > total:
-                raise self._other_input_error(
-                    f"there were {counted(total, 'row')}, and now are more"
-                )
+                earlier = counted(total, "row")
+                raise self._other_input_error(f"there were {earlier}, and now are more")
             if batch.positions[0] < self._tried_up_to:
                 yield from self._rows_to_send(batch)
             else:
                 yield batch
-        if rows.total is None:
-            self._check_whole_input(count, rows.fingerprint)
+        if self._rows.total is None:
+            self._check_whole_input(count)
 
     def record_remaining(self) -> None:
         """After a stop, rows that an earlier run delivered must not be reported as unsent."""
         end = min(self._tried_up_to, len(self._tracker.codes)) if self._is_ours else 0
         for first in range(self._recorded_up_to, end, _ROWS_AT_ONCE):
             last = min(first + _ROWS_AT_ONCE, end) - 1
-            self._record_decided(range(first, last + 1), self._journal.entries(first, last))
+            self._record_decided(range(first, last + 1), self.journal.entries(first, last))
 
-    def _check_whole_input(self, total: int, fingerprint: bytes) -> None:
+    def _check_whole_input(self, total: int) -> None:
+        fingerprint = self._rows.fingerprint.digest()
         _, earlier_total, earlier_fingerprint = self._job or (None, None, None)
         if total < self._tried_up_to or earlier_total not in (None, total):
             earlier = counted(earlier_total or self._tried_up_to, "row")
@@ -265,11 +247,11 @@ class Resume:
         if earlier_fingerprint not in (None, fingerprint):
             raise self._other_input_error("their values or their order differ")
         if not self._dry_run:
-            self._journal.set_job(self._destination, total, fingerprint)
+            self.journal.set_job(self._destination, total, fingerprint)
 
     def _rows_to_send(self, batch: RowBatch) -> Iterable[RowBatch]:
         first, last = batch.positions[0], batch.positions[-1]
-        known = self._journal.entries(first, last)
+        known = self.journal.entries(first, last)
         for position, digest in zip(batch.positions, batch.digests, strict=True):
             if position in known and known[position].digest != digest:
                 raise self._other_input_error(f"row {position + 1:,} differs")
@@ -292,9 +274,7 @@ class Resume:
         """Records the decided rows. Returns the other ranges, each with any unknown request."""
         due: list[tuple[range, int | None]] = []
         start = positions.start
-        for past, members in groupby(
-            positions, lambda position: _earlier_outcome(known.get(position))
-        ):
+        for past, members in groupby(map(_earlier_outcome, map(known.get, positions))):
             run = range(start, start := start + len(list(members)))
             if past is None:
                 due.append((run, None))
@@ -312,7 +292,7 @@ class Resume:
     def _other_input_error(self, how: str) -> ConfigError:
         self._is_ours = False
         return ConfigError(
-            f"The journal {self._journal.name} is of other rows: {how}.",
+            f"The journal {self.journal.name} is of other rows: {how}.",
             hint="Other input, fixed rows included, needs a new `journal`.",
         )
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from rest_connector import formats
@@ -77,9 +77,8 @@ def read_body(content: bytes, content_type: str, parsing: ResponseFields) -> Res
         return _parse(content, content_type, parsing)
     except ParseError as problem:
         if _LOGIN_PAGE.search(content[:_SEARCHED_BYTES]):
-            return ResponseBody(
-                suspicion=ParseError("That is a login page.", hint="Check `auth` and `base_url`.")
-            )
+            hint = "Check `auth` and `base_url`."
+            return ResponseBody(suspicion=ParseError("That is a login page.", hint=hint))
         if _SPEAKS_OF_FAILURE.match(content[:_SEARCHED_BYTES]):
             detail = f"It may report a failure, and can't be read: {problem.detail}"
             return ResponseBody(suspicion=ParseError(detail, hint=problem.hint_template))
@@ -132,6 +131,8 @@ class Matcher:
         self._sending, self._body, self._sent = sending, body, sent
         self._multi_status = status == 207
         self._is_one_row = len(sent) == 1
+        # The row that the response as a whole may echo.
+        self._only_row = sent[0] if self._is_one_row else {}
         self._in_batch = sending.send_mode == "batch"
         self._overall = self._overall_failure()
         self._strict = self._multi_status or self._overall is not None
@@ -180,7 +181,7 @@ class Matcher:
     def _has_errors(self, lists: list[tuple[str, list[Any]]]) -> bool:
         # A list named for failures is left to _overall_failure, which recognises an echo.
         results = (item for name, items in lists if not names_failures(name) for item in items)
-        return any(self._error(item, self._sent[0] if self._is_one_row else {}) for item in results)
+        return any(self._error(item, self._only_row) for item in results)
 
     def _unmatched(self, why: str) -> Result:
         data = self._body.data
@@ -190,13 +191,12 @@ class Matcher:
         return Result(UNKNOWN, f"{why}{said}.", data, _MATCHING_HINT)
 
     def _overall_failure(self) -> str | None:
-        sent = self._sent[0] if self._is_one_row else {}
         data, path = self._body.data, self._sending.result_error_path
         by_path = path is not None and not self._in_batch and not self._sending.results_path
         if (by_path or header_name(path)) and (said := self._named_error()):
             return said
         found = (
-            _describe_failure(level, sent, only_flags=by_path, strict=self._in_batch)
+            _describe_failure(level, self._only_row, only_flags=by_path, strict=self._in_batch)
             for level in self._levels(data, 0)
         )
         return next(filter(None, found), None)
@@ -212,7 +212,7 @@ class Matcher:
         if not isinstance(node, dict) or depth > _DEEPEST:
             return
         yield node
-        if self._in_batch or not has_own_id(node):
+        if self._may_wrap(node):
             for name, inner in node.items():
                 # Results under their rows' keys, or GraphQL's under the name of the mutation.
                 keyed = (self._in_batch and name == "results") or (name == "data" and not depth)
@@ -225,14 +225,14 @@ class Matcher:
             of_flags = self._in_batch and name in ("", "results") and False in node
             if of_flags or ((usual or self._in_batch) and dict in map(type, node)):
                 yield name, node
-        elif (
-            isinstance(node, dict) and depth < _DEEPEST and (self._in_batch or not has_own_id(node))
-        ):
+        elif isinstance(node, dict) and depth < _DEEPEST and self._may_wrap(node):
             for key, inner in node.items():
                 if names_failures(key) or folded(key) not in NEVER_RECORDS:
-                    yield from self._find_lists(
-                        inner, name if names_failures(name) else key, depth + 1
-                    )
+                    inner_name = name if names_failures(name) else key
+                    yield from self._find_lists(inner, inner_name, depth + 1)
+
+    def _may_wrap(self, node: dict[str, Any]) -> bool:
+        return self._in_batch or not has_own_id(node)
 
     def _as_list(self, found: Any) -> list[Any]:
         if self._body.is_xml and isinstance(found, dict) and len(found) == 1:
@@ -274,11 +274,7 @@ class Matcher:
                 echoes = (self._body.at(fields, column) for fields in levels)
                 key = next((echo for echo in echoes if echo is not None), None)
                 if key is None:
-                    has_unplaced_failure = (
-                        has_unplaced_failure
-                        or names_failures(name)
-                        or self._error(item, {}) is not None
-                    )
+                    has_unplaced_failure |= names_failures(name) or bool(self._error(item, {}))
                 else:
                     found[_normalise_key(key)].append((item, names_failures(name)))
                     lists_successes = lists_successes or not names_failures(name)
@@ -296,7 +292,8 @@ class Matcher:
         for key, places in rows.items():
             items = found.get(key, [])
             if len(places) == 1 and len(items) > 1:
-                items = [next((pair for pair in items if self._failed(*pair)), items[0])]
+                failures = [pair for pair in items if pair[1] or self._error(pair[0], {})]
+                items = (failures or items)[:1]
             if len(items) == len(places):
                 for row, (item, failed) in zip(places, items, strict=True):
                     results[row] = self._result(item, self._sent[row], failed)
@@ -304,9 +301,6 @@ class Matcher:
                 for row in places:
                     results[row] = Result(ACCEPTED, None, None)
         return results
-
-    def _failed(self, item: Any, listed_as_failure: bool) -> bool:
-        return listed_as_failure or self._error(item, {}) is not None
 
     def _result(self, item: Any, sent: Fields, listed_as_failure: bool = False) -> Result:
         error = self._error(item, sent) or (text_of(item) if listed_as_failure else None)
@@ -316,16 +310,13 @@ class Matcher:
         path = self._sending.result_error_path
         if path and says_something(said := self._body.at(item, path)):
             return text_of(said)
+        describe = partial(_describe_failure, sent=sent, only_flags=bool(path))
         for fields in _unwrap(item):
             is_report = self._in_batch and is_row_report(fields)
-            if said := _describe_failure(
-                fields, sent, only_flags=bool(path), strict=self._strict or is_report
-            ):
+            if said := describe(fields, strict=self._strict or is_report):
                 return said
             for level in (fields.get("response"), fields.get("result")) if is_report else ():
-                if isinstance(level, dict) and (
-                    said := _describe_failure(level, sent, only_flags=bool(path))
-                ):
+                if isinstance(level, dict) and (said := describe(level)):
                     return said
         return None
 
@@ -342,10 +333,8 @@ def _describe_failure(
             found.append((not is_message, text if is_message else f"{name}: {text}"))
     if not found:
         return None
-    messages = (fields.get(name) for name in MESSAGES)
-    return "; ".join(
-        [min(found)[1], *(text for text in messages if text and isinstance(text, str))]
-    )
+    messages = [text for text in map(fields.get, MESSAGES) if text and isinstance(text, str)]
+    return "; ".join([min(found)[1], *messages])
 
 
 def _unwrap(item: Any) -> list[dict[str, Any]]:

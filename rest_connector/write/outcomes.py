@@ -22,8 +22,10 @@ attempt. matching.py finds each row's result in a 2xx.
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from rest_connector.config import ResponseFields, SendingFields
-from rest_connector.errors import RequestError, RestConnectorError
+import pandas as pd
+
+from rest_connector.config import Settings
+from rest_connector.errors import ConfigError, RequestError, RestConnectorError, WriteError
 from rest_connector.exact_json import encode
 from rest_connector.http import HttpResponse
 from rest_connector.http.operation import Sender
@@ -43,18 +45,46 @@ from rest_connector.write.row_batch import (
 ABOUT_THE_ROWS = (400, 422)
 # These say that nothing was done: not implemented, unavailable, out of space and so on.
 _REFUSALS_ABOVE_500 = (501, 503, 505, 507, 511)
+# These mean "try later", and say nothing about the row.
+_TRANSIENT = (408, 429, 503)
 _EARLIER = " An earlier attempt may have been processed."
 _LONGEST_ERROR = 2000
 
 _Error = TypeVar("_Error", bound=RestConnectorError)
 
 
+def is_idempotent(settings: Settings) -> bool:
+    """Whether a repeat of a request is harmless even without a key."""
+    stated = settings.pace.idempotent
+    return settings.endpoint.method in ("PUT", "DELETE") if stated is None else stated
+
+
+def has_safe_keys(settings: Settings) -> bool:
+    """Whether a repeat of a request is harmless if it has the same idempotency key."""
+    return bool(settings.sending.idempotency_header) and settings.pace.idempotent is not False
+
+
+def is_final(error: RestConnectorError) -> bool:
+    """Whether the write that raised `error` would end the same if it ran again."""
+    if isinstance(error, ConfigError):
+        return True
+    if not isinstance(error, WriteError) or error.result is None:
+        return False
+    outcomes = error.result.outcomes
+    return bool(((outcomes["outcome"] == REJECTED) & ~outcomes["status"].isin(_TRANSIENT)).any())
+
+
+def after_rerun(outcomes: pd.DataFrame) -> pd.DataFrame:
+    """An earlier run with no journal may have delivered any row not rejected as invalid."""
+    outcome, status = outcomes["outcome"], outcomes["status"]
+    known = (outcome == ACCEPTED) | status.isin(ABOUT_THE_ROWS) | (status < 300).fillna(False)
+    return outcomes.assign(outcome=outcome.where(known, UNKNOWN))
+
+
 class ResponseClassifier:
-    def __init__(
-        self, http: Sender, redactor: Redactor, sending: SendingFields, parsing: ResponseFields
-    ) -> None:
+    def __init__(self, http: Sender, redactor: Redactor, settings: Settings) -> None:
         self._http, self._redactor = http, redactor
-        self._sending, self._parsing = sending, parsing
+        self._sending, self._parsing = settings.sending, settings.parsing
 
     def classify_response(
         self, response: HttpResponse, batch: RowBatch, in_doubt: bool
@@ -79,7 +109,9 @@ class ResponseClassifier:
                 outcome, error = UNKNOWN, self._copy_error(error, _EARLIER)
             first_error = first_error or error
             fields = self._mask(fields) if echoes_secret else fields
-            rows.append(RowOutcome(outcome, str(error) if error else None, _as_json(fields)))
+            fields = fields if fields is None or isinstance(fields, dict) else {"value": fields}
+            stored = encode(fields) if fields else None
+            rows.append(RowOutcome(outcome, str(error) if error else None, stored))
         return BatchOutcome(status, rows, first_error)
 
     def classify_error(self, error: RestConnectorError, in_doubt: bool) -> BatchOutcome:
@@ -142,9 +174,3 @@ def restate(
     """An error of another type with more detail, and the same hint and suggested fields."""
     detail = f"{before}{error.message(with_hint=False)}{after}"
     return as_type(detail, hint=error.hint_template, suggested=error.suggested, kind=error.kind)
-
-
-def _as_json(fields: Any) -> bytes | None:
-    if fields is None or fields == {}:
-        return None
-    return encode(fields if isinstance(fields, dict) else {"value": fields})

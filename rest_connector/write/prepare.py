@@ -1,38 +1,51 @@
-"""Checks and encodes the input. Encoding is the check, so what passes can be sent."""
+"""Turns the input into batches of encoded rows, and each batch into a request.
+
+Encoding is the check, so what passes can be sent.
+"""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
 
-from rest_connector.config import SendingFields
+from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, WriteError
-from rest_connector.http import HttpRequest
+from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import RESERVED, Endpoint
 from rest_connector.messages import listed, nearest
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.templates import names_in
 from rest_connector.write.matching import could_seem_a_failure, is_named_like_a_sign
-from rest_connector.write.outcomes import restate
+from rest_connector.write.outcomes import has_safe_keys, restate
 from rest_connector.write.result import OutcomeTracker
 from rest_connector.write.row_batch import RowBatch
 from rest_connector.write.serialize import flat_rows
-from rest_connector.write.serialize.blocks import Block, Cells, RowSource, drawn_before
+from rest_connector.write.serialize.blocks import Block, Cells, blocks_of, drawn_before
 from rest_connector.write.serialize.encoder import Encoder, Record
 from rest_connector.write.serialize.values import Unsendable, Upload
 
+_CELLS_AT_ONCE = 100_000
+# Beyond this, a checked table is encoded again as it is sent.
+_BYTES_KEPT = 192 << 20
+_NO_VALUES: Mapping[str, Any] = {}
+
+# Makes a request's idempotency key from its rows' positions and the digests of their content.
+Keys = Callable[[Sequence[int], Sequence[bytes]], str]
+
 
 class RowRequests:
-    """`columns` are those that placeholders take. `retry_with_key`: a key makes a retry safe."""
+    """`columns` are those that placeholders take. Without `keys`, keys are random."""
 
-    def __init__(
-        self, endpoint: Endpoint, encoder: Encoder, sending: SendingFields, *, retry_with_key: bool
-    ) -> None:
-        self.encoder = encoder
-        self._endpoint, self._sending, self._retry_with_key = endpoint, sending, retry_with_key
-        self._fields = fields = endpoint.fields
-        in_envelope = [name for name in names_in(encoder.envelope) if name not in RESERVED]
+    def __init__(self, settings: Settings, session: Session, keys: Keys | None) -> None:
+        fields, sending, parsing = settings.endpoint, settings.sending, settings.parsing
+        self.encoder = encoder = Encoder(sending, fields.method, fields.body, parsing.csv_delimiter)
+        self._endpoint = endpoint = Endpoint(fields, parsing.response_format, session.secret)
+        self._fields, self.sending = fields, sending
+        self._new_key: Keys = keys or (lambda positions, digests: str(uuid.uuid4()))
+        self._retry_with_key = has_safe_keys(settings)
+        in_envelope = _columns_in(encoder.envelope)
         self.columns = list(dict.fromkeys(endpoint.columns + in_envelope))
         if self.columns and sending.send_mode == "batch":
             names = listed((f"{{{{{name}}}}}" for name in self.columns), "and")
@@ -42,17 +55,13 @@ class RowRequests:
                 suggested={"send_mode": "row"},
             )
         self._envelope_varies = bool(in_envelope)
-        in_url = names_in([fields.resource_path, fields.query_params])
-        self._in_url = set(in_url) - set(RESERVED)
+        self._in_url = _columns_in([fields.resource_path, fields.query_params])
         self._url = None if self._in_url else endpoint.url({})
-        self._headers_vary = encoder.takes_uploads or bool(
-            set(names_in(fields.headers)) - set(RESERVED)
-        )
+        self._headers_vary = encoder.takes_uploads or bool(_columns_in(fields.headers))
         self._headers: dict[str | None, dict[str, str]] = {}
-        own_key = {name.lower(): text for name, text in fields.headers}.get(
-            (sending.idempotency_header or "").lower()
-        )
-        if own_key is not None and not set(names_in(own_key)) - set(RESERVED):
+        by_name = {name.lower(): text for name, text in fields.headers}
+        own_key = by_name.get((sending.idempotency_header or "").lower())
+        if own_key is not None and not _columns_in(own_key):
             raise ConfigError(
                 f"headers gives every request the same {sending.idempotency_header}, so the server "
                 "would drop all rows but one.",
@@ -64,7 +73,7 @@ class RowRequests:
     @property
     def destination(self) -> bytes:
         """What a journal belongs to. Credentials, pace and batch size may change between runs."""
-        fields, sending = self._fields, self._sending
+        fields, sending = self._fields, self.sending
         params = [pair for pair in fields.query_params if not names_credential(pair[0])]
         place = fields.base_url.rstrip("/"), fields.resource_path.lstrip("/"), params
         identity = fields.method, *place, sending.request_format, sending.send_mode
@@ -95,14 +104,18 @@ class RowRequests:
         """The URL that placeholders give. Rows that share one must keep their order."""
         return self._endpoint.url(batch.values[0]) if self._in_url else None
 
+    def key(self, batch: RowBatch) -> str | None:
+        if not self.sending.idempotency_header:
+            return None
+        return batch.key or self._new_key(batch.positions, batch.digests)
+
     def request(self, batch: RowBatch, key: str | None) -> HttpRequest:
         values = batch.values[0]
         body, content_type = None, None
         if batch.records[0] is not None:
-            filling = self._endpoint.values(values)
-            body, content_type = self.encoder.body(batch.records, filling, flat_rows.read_upload)
+            body, content_type = self.encoder.body(batch.records, self._endpoint.values(values))
         headers = self._headers_for(values, content_type)
-        name = self._sending.idempotency_header
+        name = self.sending.idempotency_header
         if key and name:
             # A header of this name in `headers`, say with a {{column}}, is the user's own key.
             headers = headers if name.lower() in map(str.lower, headers) else headers | {name: key}
@@ -117,7 +130,7 @@ class RowRequests:
 
     def needs_body(self, names: list[str]) -> bool:
         """Many servers refuse a DELETE with a body, and none is lost if the URL says it all."""
-        is_bare = self.encoder.envelope is None and not self._sending.row_key
+        is_bare = self.encoder.envelope is None and not self.sending.row_key
         says_all = bool(names) and set(self.columns).issuperset(names)
         return not (self._fields.method == "DELETE" and is_bare and says_all)
 
@@ -135,53 +148,33 @@ class RowRequests:
     def _check_envelope(self, values: Mapping[str, Any]) -> None:
         if self.encoder.envelope is not None:
             blank: Record = [("rows", "")] if self.encoder.has_fields else b"{}"
-            self.encoder.body([blank], self._endpoint.values(values), flat_rows.read_upload)
-
-
-_CELLS_AT_ONCE = 100_000
-# Beyond this, a checked table is encoded again as it is sent.
-_BYTES_KEPT = 192 << 20
-_NO_VALUES: Mapping[str, Any] = {}
-
-
-class SourceError(WriteError):
-    """The iterable that gives the rows raised."""
+            self.encoder.body([blank], self._endpoint.values(values))
 
 
 class Input:
-    """Gives the rows as batches of any size."""
+    """Gives the rows as batches of any size. `total` is None if the rows are lazy."""
 
-    def __init__(
-        self,
-        source: RowSource,
-        requests: RowRequests,
-        tracker: OutcomeTracker,
-        *,
-        result_key: str | None,
-        with_digests: bool,
-    ) -> None:
-        self.total = source.total
-        self._source, self._requests, self._tracker = source, requests, tracker
-        self._encoder = requests.encoder
-        self._needed = [*requests.columns, *filter(None, [result_key])]
+    def __init__(self, rows: Any, requests: RowRequests, *, with_digests: bool) -> None:
+        sending = requests.sending
+        self.batch_size = sending.batch_size if sending.send_mode == "batch" else 1
+        self._blocks = blocks = blocks_of(rows, self.batch_size)
+        self.total = sum(block.size for block in blocks) if isinstance(blocks, list) else None
+        self.requests, self._encoder, self.tracker = requests, requests.encoder, OutcomeTracker()
+        self._needed = [*requests.columns, *filter(None, [sending.result_key])]
         self._with_digests = with_digests
         self._checked: list[tuple[Block, int, range, RowBatch | None]] = []
-        self._fingerprint = hashlib.sha256()
-
-    @property
-    def fingerprint(self) -> bytes:
-        """Of the rows that have been checked so far."""
-        return self._fingerprint.digest()
+        # Of the rows that have been checked so far.
+        self.fingerprint = hashlib.sha256()
 
     def check(self) -> None:
         """Refuses a table or list with a row that can't be sent. Lazy rows are left alone."""
         if self.total is None:
             return
-        blocks = self._source.blocks
+        blocks = self._blocks
         self._encoder.expect(list(dict.fromkeys(name for block in blocks for name in block.names)))
         kept = 0
         for block in blocks:
-            first = self._tracker.add(block)
+            first = self.tracker.add(block)
             for part, batch in self._encode_block(block, first):
                 if not self._encoder.has_fields:  # An open file can be read only once.
                     kept += sum(map(len, filter(None, batch.records))) + 100 * len(batch)
@@ -193,56 +186,54 @@ class Input:
             block, first, part, batch = self._checked.pop()
             yield batch or self._encode_part(block, first, part)
         if self.total is None:
-            for block in self._draw_blocks(self._source.blocks):
-                first = self._tracker.add(block)
+            for block in self._draw_blocks():
+                first = self.tracker.add(block)
                 if block.size:
                     self._encoder.expect(block.names)
                 for _, batch in self._encode_block(block, first):
                     yield batch
 
-    def _draw_blocks(self, blocks: Iterable[Block]) -> Iterator[Block]:
+    def _draw_blocks(self) -> Iterator[Block]:
         try:
-            yield from blocks
+            yield from self._blocks
         except (Exception, KeyboardInterrupt) as problem:
             if drawn := drawn_before(problem):
-                self._tracker.add(drawn)
+                self.tracker.add(drawn)
             if isinstance(problem, ConfigError | KeyboardInterrupt):
                 raise
             said = f"{type(problem).__name__}: {problem}"
-            raise SourceError(f"The source of the rows failed with {said}") from problem
+            raise WriteError(f"The source of the rows failed with {said}") from problem
 
     def _encode_block(self, block: Block, first: int) -> Iterator[tuple[range, RowBatch]]:
         step = max(1, _CELLS_AT_ONCE // max(1, len(block.names)))
         for start in range(0, block.size, step):
             part = range(start, min(start + step, block.size))
             batch = self._encode_part(block, first, part)
-            self._fingerprint.update(b"".join(batch.digests))
+            self.fingerprint.update(b"".join(batch.digests))
             yield part, batch
 
     def _encode_part(self, block: Block, first: int, part: range) -> RowBatch:
         positions = list(range(first + part.start, first + part.stop))
         try:
             cells = block.cells(part.start, part.stop, self._encoder.takes_uploads)
-            batch = RowBatch(
-                positions, self._encoder.records(cells), self._watched_values(block, cells)
-            )
+            records = self._encoder.records(cells)
+            batch = RowBatch(positions, records, self._watched_values(block, cells))
             if self._encoder.takes_uploads:
                 flat_rows.check_uploads(batch.records)
         except Unsendable as refusal:
-            row = self._tracker.describe(positions[refusal.row])
+            row = self.tracker.describe(positions[refusal.row])
             column = "" if refusal.column is None else f", column {refusal.column!r},"
-            end = "" if refusal.problem.endswith((".", "?")) else "."
-            raise ConfigError(f"{row}{column} {refusal.problem}{end}") from None
-        if self._requests.columns:
+            raise refusal.to_error(row + column) from None
+        if self.requests.columns:
             for position, values in zip(positions, batch.values, strict=True):
                 try:
-                    self._requests.check(values)
+                    self.requests.check(values)
                 except ConfigError as error:
-                    row = self._tracker.describe(position)
+                    row = self.tracker.describe(position)
                     raise restate(error, ConfigError, f"{row} can't be sent. ") from None
         if self._with_digests:
-            batch.digests = list(map(self._requests.digest, batch.records))
-        if not self._requests.needs_body(block.names):
+            batch.digests = list(map(self.requests.digest, batch.records))
+        if not self.requests.needs_body(block.names):
             batch.records = [None] * len(batch)
         return batch
 
@@ -257,12 +248,16 @@ class Input:
                 columns[name] = cells.column(name)
         for name in self._needed:
             if name not in names and not any(name.startswith(f"{other}.") for other in names):
-                user = f"{{{{{name}}}}}" if name in self._requests.columns else "result_key"
+                user = f"{{{{{name}}}}}" if name in self.requests.columns else "result_key"
                 raise Unsendable(f"has no column {name!r} for {user}.{nearest(name, names)}")
             columns[name] = _column_at(cells, name)
         if not columns:
             return [_NO_VALUES] * cells.size
         return list(Cells(cells.size, columns).rows())
+
+
+def _columns_in(template: Any) -> list[str]:
+    return [name for name in names_in(template) if name not in RESERVED]
 
 
 def _column_at(cells: Cells, name: str) -> list[Any]:

@@ -19,16 +19,7 @@ import pandas as pd
 from rest_connector.errors import RestConnectorError
 from rest_connector.exact_json import exact_values
 from rest_connector.table.frame import REPORT
-from rest_connector.write.row_batch import (
-    ACCEPTED,
-    NOT_SENT,
-    OUTCOMES,
-    REJECTED,
-    UNKNOWN,
-    BatchOutcome,
-    FailedRow,
-    RowOutcome,
-)
+from rest_connector.write.row_batch import ACCEPTED, OUTCOMES, BatchOutcome, FailedRow, RowOutcome
 from rest_connector.write.serialize.blocks import Block
 
 _CODES = {outcome: code for code, outcome in enumerate(OUTCOMES)}
@@ -70,17 +61,13 @@ class OutcomeTracker:
                 self._indexes.append((first, block.index))
             return first
 
-    def set_in_flight(self, positions: Sequence[int]) -> bool:
-        """False if the write is over, and these rows are already reported as unsent."""
+    def set_in_flight(self, positions: Sequence[int], in_flight: bool = True) -> bool:
+        """False if the write is over, and these rows are already reported."""
+        code = _IN_FLIGHT if in_flight else _WAITING
         with self._lock:
             if not self._closed:
-                self._set_codes(positions, bytes([_IN_FLIGHT]) * len(positions))
+                self._set_codes(positions, bytes([code]) * len(positions))
             return not self._closed
-
-    def set_waiting(self, positions: Sequence[int]) -> None:
-        with self._lock:
-            if not self._closed:
-                self._set_codes(positions, bytes([_WAITING]) * len(positions))
 
     def record(self, positions: Sequence[int], outcome: BatchOutcome) -> FailedRow | None:
         """Gives the first of these rows that wasn't accepted."""
@@ -109,20 +96,14 @@ class OutcomeTracker:
             self.codes = self.codes.translate(_AT_THE_END)
             self._release()
 
-    def count(self, outcome: str) -> int:
-        return self.codes.count(_CODES[outcome])
-
     def batch_outcomes(self) -> Iterator[tuple[slice | list[int], BatchOutcome]]:
         with self._lock:
             self._outcomes.seek(0)
             while size := self._outcomes.read(8):
-                first, rows, status, row_outcomes = _LINE.decode(
-                    self._outcomes.read(int.from_bytes(size))
-                )
-                yield (
-                    slice(first, first + rows) if isinstance(rows, int) else rows,
-                    BatchOutcome(status, row_outcomes),
-                )
+                line = self._outcomes.read(int.from_bytes(size))
+                first, rows, status, row_outcomes = _LINE.decode(line)
+                positions = slice(first, first + rows) if isinstance(rows, int) else rows
+                yield positions, BatchOutcome(status, row_outcomes)
 
     def index(self) -> "pd.Index[Any]":
         """The input's own labels, and positions where it has none."""
@@ -180,18 +161,35 @@ def _is_default_index(index: "pd.Index[Any]", first: int) -> bool:
     return counts and index.name is None
 
 
+@dataclass(frozen=True)
+class Preview:
+    """A request that a dry run would send, with secrets masked."""
+
+    method: str
+    url: str
+    headers: Mapping[str, str]
+    body: bytes
+
+    @property
+    def text(self) -> str:
+        return self.body.decode(errors="replace")
+
+    def __str__(self) -> str:
+        head = [f"{self.method} {self.url}", *(f"{n}: {v}" for n, v in self.headers.items())]
+        return "\n".join([*head, "", self.text]).rstrip()
+
+
 class WriteResult:
     """Every row's outcome: counted in `accepted`, `rejected`, `unknown` and `not_sent`.
 
     `requests` is what a dry run would send, with secrets masked; it is empty otherwise.
     """
 
-    def __init__(self, tracker: OutcomeTracker, requests: Sequence[Any] = ()) -> None:
+    def __init__(self, tracker: OutcomeTracker, requests: Sequence[Preview]) -> None:
+        tracker.close()
         self._tracker = tracker
-        self.accepted = tracker.count(ACCEPTED)
-        self.rejected = tracker.count(REJECTED)
-        self.unknown = tracker.count(UNKNOWN)
-        self.not_sent = tracker.count(NOT_SENT)
+        counts = map(tracker.codes.count, _CODES.values())
+        self.accepted, self.rejected, self.unknown, self.not_sent = counts
         self.requests = list(requests)
 
     @property
@@ -207,7 +205,7 @@ class WriteResult:
         codes = np.frombuffer(self._tracker.codes, np.uint8)
         # Each row points at an entry of these lists, which the rows of a batch may share.
         # The first two entries are for rows that have no recorded outcome.
-        entry_of = (codes == OUTCOMES.index(UNKNOWN)).astype(np.int64)
+        entry_of = (codes == _UNKNOWN).astype(np.int64)
         statuses: list[int | None] = [None, None]
         errors: list[str | None] = [None, _NO_RESPONSE]
         responses: list[Mapping[str, Any]] = [{}, {}]
@@ -216,9 +214,8 @@ class WriteResult:
             statuses += [status] * len(recorded)
             errors += [row.error for row in recorded]
             responses += [exact_values(row.response or b"{}")[0] for row in recorded]
-        frame = pd.DataFrame(
-            {"status": pd.array(statuses, "Int64"), "error": pd.array(errors, "string")}
-        )
+        columns = {"status": pd.array(statuses, "Int64"), "error": pd.array(errors, "string")}
+        frame = pd.DataFrame(columns)
         if any(responses):
             frame = pd.concat([frame, frame_of(responses).add_prefix("response.")], axis=1)
         frame = frame.take(entry_of).reset_index(drop=True)
@@ -285,21 +282,3 @@ def _concat_exactly(frames: list[pd.DataFrame]) -> pd.DataFrame:
             for frame in frames:
                 frame[name] = frame[name].astype(object) if name in frame else None
     return pd.concat(frames, ignore_index=True)[list(names)]
-
-
-@dataclass(frozen=True)
-class Preview:
-    """A request that a dry run would send, with secrets masked."""
-
-    method: str
-    url: str
-    headers: Mapping[str, str]
-    body: bytes
-
-    @property
-    def text(self) -> str:
-        return self.body.decode(errors="replace")
-
-    def __str__(self) -> str:
-        head = [f"{self.method} {self.url}", *(f"{n}: {v}" for n, v in self.headers.items())]
-        return "\n".join([*head, "", self.text]).rstrip()

@@ -50,9 +50,8 @@ class RowBatch:
         return len(self.positions)
 
     def __getitem__(self, part: slice) -> "RowBatch":
-        return RowBatch(
-            self.positions[part], self.records[part], self.values[part], self.digests[part]
-        )
+        lists = self.positions[part], self.records[part], self.values[part], self.digests[part]
+        return RowBatch(*lists)
 
     def extend(self, more: "RowBatch") -> None:
         self.positions += more.positions

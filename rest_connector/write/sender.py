@@ -1,19 +1,16 @@
 """Sends batches, one at a time or concurrently, and records each before and after it is sent."""
 
-import hashlib
+import contextlib
 import queue
-import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 
-from rest_connector.config import SendingFields
 from rest_connector.errors import AuthError, ConfigError, RequestError
 from rest_connector.http import Sender
 from rest_connector.write.journal import Journal
 from rest_connector.write.outcomes import ABOUT_THE_ROWS, ResponseClassifier
-from rest_connector.write.prepare import RowRequests
-from rest_connector.write.result import OutcomeTracker
+from rest_connector.write.prepare import Input
 from rest_connector.write.row_batch import (
     ACCEPTED,
     NOT_SENT,
@@ -23,17 +20,10 @@ from rest_connector.write.row_batch import (
     RowOutcome,
 )
 
-# Makes a request's idempotency key from its rows' positions and the digests of their content.
-Keys = Callable[[Sequence[int], Sequence[bytes]], str]
-
 _TOO_LARGE = 413
 # How many rows may wait for an earlier request to their URL while later rows go ahead.
 _MOST_WAITING = 1000
 _TO_BE_HALVED = BatchOutcome(None, [RowOutcome(NOT_SENT)])
-
-
-def random_key(positions: Sequence[int], digests: Sequence[bytes]) -> str:
-    return str(uuid.uuid4())
 
 
 class RowSender:
@@ -42,39 +32,37 @@ class RowSender:
     def __init__(
         self,
         http: Sender,
-        requests: RowRequests,
+        rows: Input,
         classifier: ResponseClassifier,
-        tracker: OutcomeTracker,
         journal: Journal | None,
-        sending: SendingFields,
-        *,
-        keys: Keys | None,
         stop_at_failure: bool,
     ) -> None:
         self.stopped = False
         # The failure that stopped the write, with its row.
         self.cause: FailedRow | None = None
-        self._http, self._requests, self._classifier = http, requests, classifier
-        self._tracker, self._journal, self._keys = tracker, journal, keys
+        self.http, self.requests, self._tracker = http, rows.requests, rows.tracker
+        self._classifier, self._journal = classifier, journal
         self._stop_at_failure = stop_at_failure
-        self._halve_on = {_TOO_LARGE, *(ABOUT_THE_ROWS if sending.split_rejected else ())}
+        split_rejected = self.requests.sending.split_rejected
+        self._halve_on = {_TOO_LARGE, *(ABOUT_THE_ROWS if split_rejected else ())}
 
     def send(self, batch: RowBatch) -> None:
         if self.stopped:
             return
-        positions = batch.positions
-        key = self._keys and (batch.key or self._keys(positions, batch.digests))
+        key = self.requests.key(batch)
         try:
-            request = self._requests.request(batch, key)
+            request = self.requests.request(batch, key)
         except ConfigError as error:  # A file has gone since it was checked.
             outcome = self._classifier.classify_error(error, batch.in_doubt)
             self._record_outcome(None, batch, outcome)
             return
-        entry = self._record_intent(batch, key)
-        if not self._tracker.set_in_flight(positions):
+        entry = None
+        if self._journal is not None:
+            entry = self._journal.record_intent(batch, key, self.requests.row_url(batch))
+        if not self._tracker.set_in_flight(batch.positions):
             return
         try:
-            response = self._http.send(request)
+            response = self.http.send(request)
         except (RequestError, ConfigError) as error:
             outcome = self._classifier.classify_error(error, batch.in_doubt)
             self._record_outcome(entry, batch, outcome)
@@ -87,25 +75,16 @@ class RowSender:
         # repeats its first response to an idempotency key.
         conclusive = (_TOO_LARGE, *(ABOUT_THE_ROWS if key else ()))
         in_doubt = (batch.in_doubt or response.doubtful) and response.status not in conclusive
-        try:
+        with contextlib.closing(response):
             outcome = self._classifier.classify_response(response, batch, in_doubt)
-        finally:
-            response.close()
         refused = outcome.rows[0].outcome != ACCEPTED and not in_doubt
         if refused and len(batch) > 1 and response.status in self._halve_on:
             self._send_halves(entry, batch)
         else:
             self._record_outcome(entry, batch, outcome)
 
-    def _record_intent(self, batch: RowBatch, key: str | None) -> int | None:
-        if self._journal is None:
-            return None
-        url = self._requests.row_url(batch)
-        digest = None if url is None else hashlib.sha256(url.encode()).digest()[:16]
-        return self._journal.record_intent(batch.positions, batch.digests, key, digest)
-
     def _send_halves(self, entry: int | None, batch: RowBatch) -> None:
-        self._tracker.set_waiting(batch.positions)
+        self._tracker.set_in_flight(batch.positions, False)
         self._record_in_journal(entry, batch, _TO_BE_HALVED)
         middle = (len(batch) + 1) // 2
         self.send(batch[:middle])
@@ -126,16 +105,8 @@ class RowSender:
 class ConcurrentSender:
     """Sends several batches at once. Those for one URL go one after another, in order."""
 
-    def __init__(
-        self,
-        http: Sender,
-        sender: RowSender,
-        url_of: Callable[[RowBatch], str | None],
-        concurrency: int,
-        report: Callable[[], None],
-    ) -> None:
-        self._http, self._sender, self._url_of = http, sender, url_of
-        self._concurrency, self._report = concurrency, report
+    def __init__(self, sender: RowSender, concurrency: int, report: Callable[[], None]) -> None:
+        self._sender, self._concurrency, self._report = sender, concurrency, report
         self._running: dict[Future[None], str | None] = {}
         self._queued: dict[str | None, deque[RowBatch]] = {}
         self._waiting = 0
@@ -159,7 +130,7 @@ class ConcurrentSender:
             raise
 
     def _start_or_queue(self, batch: RowBatch) -> None:
-        url = self._url_of(batch)
+        url = self._sender.requests.row_url(batch)
         if url in self._queued:
             self._queued[url].append(batch)
             self._waiting += 1
@@ -169,7 +140,7 @@ class ConcurrentSender:
         self._start(batch, url)
 
     def _start(self, batch: RowBatch, url: str | None) -> None:
-        future = self._http.submit(self._sender.send, batch)
+        future = self._sender.http.submit(self._sender.send, batch)
         self._running[future] = url
         future.add_done_callback(self._done.put)
 

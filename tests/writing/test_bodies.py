@@ -169,6 +169,13 @@ def test_csv_quotes_and_keeps_one_header(bodies):
     assert sent == ['a;b\r\n"x ""y""";\r\n', 'a;b\r\n" z";"[1,""p""]"\r\n']
 
 
+@pytest.mark.parametrize("others", [{}, {"b": 1}])
+def test_csv_is_the_same_from_an_iterator_as_from_a_list(bodies, others):
+    texts = ["plain", "", "é", "a b", " a", "a\xa0", "\ufeffa", "a\n", "a|b", '"']
+    rows = [{"a": text} | others for text in texts]
+    assert bodies(iter(rows), request_format="csv") == bodies(rows, request_format="csv")
+
+
 def test_form_lists_repeat_their_name(bodies):
     (sent,) = bodies([{"t": ["a&b", 2], "x.y": False, "gone": pd.NA}], request_format="form")
     expected = [("t", "a&b"), ("t", "2"), ("x.y", "false"), ("gone", "")]

@@ -155,3 +155,10 @@ def test_unusable_input_and_settings(sink, rows, fields, options, cause):
     with pytest.raises(ConfigError, match=cause):
         sink.connection(**{"method": "POST"} | fields).write(rows, **options)
     assert sink.calls == []
+
+
+def test_the_advice_about_a_value_is_the_hint(bodies):
+    with pytest.raises(ConfigError) as caught:
+        bodies([{"a": np.inf}])
+    assert caught.value.detail == "Row 1 (index 0), column 'a', is infinity, which can't be sent."
+    assert caught.value.hint == "Replace it or make it null."

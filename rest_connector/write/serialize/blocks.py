@@ -6,12 +6,13 @@ for `failed_rows`, and converts any stretch of them to `Cells` of plain data for
 
 import os
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 import pandas as pd
@@ -32,6 +33,7 @@ from rest_connector.write.serialize.values import (
 
 Row = dict[str, Any]
 
+_WITHOUT_VIEW = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _EXPECTED = "a DataFrame, an Arrow-compatible table, or an iterable of mappings or tables"
 # Types of polars and DuckDB that reach Arrow as other values: a pointer, -1, raw bytes.
 _LOST_IN_ARROW = re.compile(r"Object|(UHUGEINT|BIT|BIGNUM|VARINT|TIME WITH TIME ZONE)(\[\d*\])*")
@@ -63,29 +65,30 @@ class Cells:
         if not self.columns:
             return [{} for _ in range(self.size)]
         names = self.names
-        return (
-            dict(zip(names, row, strict=True)) for row in zip(*self.columns.values(), strict=True)
-        )
+        rows = zip(*self.columns.values(), strict=True)
+        return (dict(zip(names, row, strict=True)) for row in rows)
 
 
-class Block(Protocol):
+class Block(ABC):
     size: int
     # None where rows are known only by their position.
-    index: "pd.Index[Any] | None"
+    index: "pd.Index[Any] | None" = None
 
     @property
+    @abstractmethod
     def names(self) -> list[str]: ...
 
+    @abstractmethod
     def cells(self, start: int, stop: int, uploads: bool) -> Cells: ...
 
+    @abstractmethod
     def take(self, offsets: Sequence[int]) -> pd.DataFrame | list[Mapping[Any, Any]]:
         """These rows as they were given."""
 
 
-class _TableBlock:
-    size: int
-    _columns: dict[str, Column]
-    _origin: TableOrigin
+class _TableBlock(Block):
+    def __init__(self, size: int, columns: dict[str, Column], origin: TableOrigin) -> None:
+        self.size, self._columns, self._origin = size, columns, origin
 
     @property
     def names(self) -> list[str]:
@@ -110,9 +113,8 @@ class _TableBlock:
 class FrameBlock(_TableBlock):
     def __init__(self, frame: pd.DataFrame) -> None:
         # A copy, since a generator may change and yield one frame again.
-        self._frame, self.size = (frame := frame.copy(deep=False)), len(frame)
-        self._origin = origin_in(frame.attrs)
-        self.index: pd.Index[Any] | None = frame.index
+        self._frame = frame = frame.copy(deep=False)
+        self.index = frame.index
         names = _distinct_names(frame.columns)
         levels = {}
         named = {level: name for level, name in enumerate(frame.index.names) if name is not None}
@@ -127,8 +129,8 @@ class FrameBlock(_TableBlock):
                     f"The index and a column are both named {name!r}, and their values differ.",
                     hint="Rename one, or drop the index with reset_index(drop=True).",
                 )
-        columns = (column_of(series) for _, series in frame.items())
-        self._columns = levels | dict(zip(names, columns, strict=True))
+        columns = dict(zip(names, (column_of(series) for _, series in frame.items()), strict=True))
+        super().__init__(len(frame), levels | columns, origin_in(frame.attrs))
 
     def take(self, offsets: Sequence[int]) -> pd.DataFrame:
         return self._frame.take(list(offsets)) if offsets else self._frame.iloc[:0]
@@ -136,10 +138,9 @@ class FrameBlock(_TableBlock):
 
 class ArrowBlock(_TableBlock):
     def __init__(self, table: pa.Table) -> None:
-        self._table, self.size = (table := with_named_index(table)), table.num_rows
-        self._origin = origin_in(table.schema.metadata)
-        self.index: pd.Index[Any] | None = None
-        self._columns = dict(zip(_distinct_names(table.column_names), table.columns, strict=True))
+        self._table = table = with_named_index(table)
+        columns = dict(zip(_distinct_names(table.column_names), table.columns, strict=True))
+        super().__init__(table.num_rows, columns, origin_in(table.schema.metadata))
 
     def take(self, offsets: Sequence[int]) -> pd.DataFrame:
         # By runs of slices, since Arrow's `take` lacks some types, such as polars' strings.
@@ -157,17 +158,14 @@ class ArrowBlock(_TableBlock):
         return frame
 
 
-class MappingBlock:
-    def __init__(self, rows: Iterable[Mapping[Any, Any]]) -> None:
-        self._rows = list(rows)
-        self.size = len(self._rows)
-        self.index: pd.Index[Any] | None = None
+class MappingBlock(Block):
+    def __init__(self, rows: list[Mapping[Any, Any]]) -> None:
+        self._rows, self.size = rows, len(rows)
 
     @cached_property
     def names(self) -> list[str]:
-        return list(
-            dict.fromkeys(map(_format_name, dict.fromkeys(chain.from_iterable(self._rows))))
-        )
+        keys = dict.fromkeys(chain.from_iterable(self._rows))
+        return list(dict.fromkeys(map(_format_name, keys)))
 
     def cells(self, start: int, stop: int, uploads: bool) -> Cells:
         given: list[Any] = self._rows[start:stop]
@@ -205,9 +203,7 @@ def _without_views(kind: pa.DataType) -> pa.DataType:
         return pa.large_list(_without_views(kind.value_type))
     if pa.types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, _without_views(kind.value_type))
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
-        kind, kind
-    )
+    return _WITHOUT_VIEW.get(kind, kind)
 
 
 def _format_name(label: Any) -> str:
@@ -226,26 +222,17 @@ def _distinct_names(labels: Iterable[Any]) -> list[str]:
     return names
 
 
-@dataclass(frozen=True)
-class RowSource:
-    """`total` is known, and `blocks` is a list, unless the rows are lazy."""
-
-    blocks: Iterable[Block]
-    total: int | None
-
-
-def source_of(rows: Any, group: int) -> RowSource:
-    """Takes `group` mappings at a time from an iterator, which is what one request needs."""
+def blocks_of(rows: Any, group: int) -> list[Block] | Iterator[Block]:
+    """A list, unless the rows are lazy: then `group` mappings at a time, as one request needs."""
     if not isinstance(rows, pa.RecordBatchReader) and (table := _table_block(rows)):
-        return RowSource([table], table.size)
+        return [table]
     if isinstance(rows, Mapping | pd.Series):
         raise ConfigError(f"rows must be {_EXPECTED}.", hint="Put a single row in a list.")
     if isinstance(rows, str | bytes | os.PathLike) or not isinstance(rows, Iterable):
         raise ConfigError(f"rows must be {_EXPECTED}, not {type(rows).__name__}.")
     if isinstance(rows, Collection):
-        blocks = list(_split_blocks(rows, len(rows), dict))
-        return RowSource(blocks, sum(block.size for block in blocks))
-    return RowSource(_split_blocks(rows, group, _snapshot), None)
+        return list(_split_blocks(rows, len(rows), dict))
+    return _split_blocks(rows, group, _snapshot)
 
 
 def _split_blocks(items: Iterable[Any], group: int, copy: Callable[[Any], Any]) -> Iterator[Block]:
@@ -296,9 +283,8 @@ def drawn_before(problem: BaseException) -> Block | None:
 def _table_block(rows: Any) -> Block | None:
     if isinstance(rows, pd.DataFrame):
         return FrameBlock(rows)
-    if isinstance(rows, pd.Series):
-        return None
-    if not (hasattr(rows, "__arrow_c_stream__") or hasattr(rows, "__arrow_c_array__")):
+    is_arrow = hasattr(rows, "__arrow_c_stream__") or hasattr(rows, "__arrow_c_array__")
+    if not is_arrow or isinstance(rows, pd.Series):
         return None
     for name, kind in zip(getattr(rows, "columns", ()), getattr(rows, "dtypes", ()), strict=False):
         if _LOST_IN_ARROW.fullmatch(str(kind)):

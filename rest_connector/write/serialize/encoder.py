@@ -1,8 +1,7 @@
 """Encodes rows as records, and joins records into a body inside the user's envelope."""
 
 from collections import ChainMap
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -35,8 +34,7 @@ class Encoder:
     """For one write. A `body` without {{rows}} is the query of a read, and isn't used."""
 
     def __init__(self, sending: SendingFields, method: str, body: Any, csv_delimiter: str) -> None:
-        self._sending, self._method = sending, method
-        self._format = sending.request_format
+        self._sending, self._method, self._format = sending, method, sending.request_format
         self._delimiter = flat_rows.DELIMITERS[csv_delimiter]
         self._header: list[str] | None = None
         # The header line of CSV, which starts every body.
@@ -56,8 +54,7 @@ class Encoder:
                 self.heading = flat_rows.csv_line(names, self._delimiter)
 
     def records(self, cells: Cells) -> list[Record]:
-        sending = self._sending
-        omit_nulls = sending.omit_nulls
+        sending, omit_nulls = self._sending, self._sending.omit_nulls
         if omit_nulls is None:
             omit_nulls = self._method == "PATCH" and cells.columns is not None
         if self._format == "xml":
@@ -76,14 +73,12 @@ class Encoder:
             raise Unsendable("has a file", hint=hint) from None
         return [[("rows", item.decode())] for item in objects]
 
-    def body(
-        self, records: Sequence[Record], values: Values, read: Callable[[Path], bytes]
-    ) -> tuple[bytes, str]:
+    def body(self, records: Sequence[Record], values: Values) -> tuple[bytes, str]:
         """The body and its Content-Type. `values` fill the envelope's other placeholders."""
         if self.has_fields:
             fields = self._fill_form(records[0], values)
             if self.takes_uploads:
-                return flat_rows.multipart(fields, read)
+                return flat_rows.multipart(fields, flat_rows.read_upload)
             texts = ((name, text) for name, text in fields if not isinstance(text, Upload))
             return encode_params(texts).encode(), CONTENT_TYPES["form"]
         content = self._join_records(records)

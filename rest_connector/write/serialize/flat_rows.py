@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ Fields = list[tuple[str, str | Upload]]
 DELIMITERS = {"auto": ",", "comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 # Any usual delimiter is quoted, so that a reader which guesses can't guess wrong.
 _SPACES = "\v\f\x1c-\x20\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
-_NEEDS_QUOTES = f'[",;|\t\r\n]|^[{_SPACES}\ufeff]|[{_SPACES}]$'
+_NEEDS_QUOTES = re.compile(f'[",;|\t\r\n]|^[{_SPACES}\ufeff]|[{_SPACES}]$')
 
 
 def csv_line(texts: Sequence[str], delimiter: str) -> bytes:
@@ -70,7 +71,10 @@ def multipart(fields: Fields, read: Callable[[Path], bytes]) -> tuple[bytes, str
 
 def _csv_lines(texts: Sequence[str], rows: int, delimiter: str) -> list[bytes]:
     """`texts` has one column after another, so that one call quotes them all."""
-    quoted = quote_csv(pa.array(texts, TEXT), _NEEDS_QUOTES)
+    # A kernel's call takes longer than a whole row, so one with nothing to quote is only joined.
+    if rows == 1 and any(texts) and not any(map(_NEEDS_QUOTES.search, texts)):
+        return [f"{delimiter.join(texts)}\r\n".encode()]
+    quoted = quote_csv(pa.array(texts, TEXT), _NEEDS_QUOTES.pattern)
     columns = [quoted.slice(start, rows) for start in range(0, len(quoted), rows)]
     return list(join_csv(columns, delimiter, "\r\n").view(pa.large_binary()).to_pylist())
 

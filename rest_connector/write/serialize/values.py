@@ -7,13 +7,13 @@ Arrow and pandas columns are converted a whole column at a time.
 import base64
 import datetime
 import enum
-import ipaddress
 import math
 import mimetypes
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from ipaddress import IPv4Address, IPv6Address
 from itertools import accumulate, chain, pairwise
 from pathlib import Path, PurePath
 from typing import Any
@@ -25,37 +25,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from rest_connector import exact_json
-from rest_connector.errors import ConfigError, render_hint
+from rest_connector.errors import ConfigError
 from rest_connector.exact_json import MAX_DEPTH, encode
 from rest_connector.table.cast import first_misfit
 from rest_connector.table.to_text import format_column
 
-JSON = exact_json
 _PLAIN = {type(None), bool, int, float, str, list, dict}
-_AS_TEXT = (
-    uuid.UUID,
-    PurePath,
-    pd.Period,
-    pd.Interval,
-    ipaddress.IPv4Address,
-    ipaddress.IPv6Address,
-)
+_AS_TEXT = uuid.UUID, PurePath, pd.Period, pd.Interval, IPv4Address, IPv6Address
 _UPLOAD_KEYS = {"file", "filename", "content_type"}
 _LONGEST_INTEGER = 10**4000
 _EXACT_JSON = msgspec.json.Decoder(float_hook=Decimal)
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
-_ALWAYS_PLAIN = (
-    types.is_null,
-    types.is_boolean,
-    types.is_integer,
-    types.is_string,
-    types.is_large_string,
-    types.is_string_view,
-    types.is_decimal,
-    types.is_timestamp,
-    types.is_date,
-)
+_TEXTS = pa.string(), pa.large_string()
+# Arrow types whose values never need a second look.
+_PLAIN_TYPES = pa.null(), pa.bool_(), pa.string_view(), *_TEXTS
+_PLAIN_FAMILIES = types.is_integer, types.is_decimal, types.is_timestamp, types.is_date
 
 # An Arrow array, or Python objects where Arrow would have to guess a type.
 Column = Any
@@ -67,10 +51,6 @@ class Unsendable(Exception):
     def __init__(self, detail: str, row: int = 0, column: str | None = None, hint: str = ""):
         super().__init__(detail)
         self.detail, self.row, self.column, self.hint = detail, row, column, hint
-
-    @property
-    def problem(self) -> str:
-        return ". ".join(filter(None, [self.detail, render_hint(self.hint).rstrip(".")]))
 
     def at(self, row: int, column: str | None = None) -> "Unsendable":
         return Unsendable(self.detail, row, self.column or column, self.hint)
@@ -90,7 +70,7 @@ class Upload:
     content_type: str
 
 
-def plain_column(name: str, values: list[Any], uploads: bool) -> list[Any]:
+def _plain_column(name: str, values: list[Any], uploads: bool) -> list[Any]:
     if not uploads and is_plain(values):
         return values
     convert = plain_or_upload if uploads else plain
@@ -289,18 +269,18 @@ def column_of(values: "pd.Series[Any] | pd.Index[Any]") -> Column:
 
 def plain_values(name: str, column: Column, uploads: bool) -> list[Any]:
     if isinstance(column, list):
-        return plain_column(name, column, uploads)
+        return _plain_column(name, column, uploads)
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     try:
         values = _to_python(array)
     except (pa.ArrowException, ValueError, OverflowError, RecursionError) as problem:
         row = first_misfit(array, _to_python)
         raise Unsendable(f"can't be read as {array.type} ({problem})", row, name) from None
-    if any(test(array.type) for test in _ALWAYS_PLAIN):
+    if array.type in _PLAIN_TYPES or any(test(array.type) for test in _PLAIN_FAMILIES):
         return values
     if types.is_float64(array.type) and pc.all(pc.is_finite(array), min_count=0).as_py():
         return values
-    return plain_column(name, values, uploads)
+    return _plain_column(name, values, uploads)
 
 
 def _to_python(array: pa.Array) -> list[Any]:
@@ -338,15 +318,10 @@ def _to_python(array: pa.Array) -> list[Any]:
         return _where_valid(array, [items[start:end] for start, end in pairwise(ends)])
     if types.is_decimal(kind) and kind.scale > 6:  # There a zero would be written as 0E-18.
         return [Decimal(0) if number == 0 else number for number in array.to_pylist()]
-    values: list[Any]
-    is_text = types.is_string(kind) or types.is_large_string(kind)
-    if is_text or (
-        types.is_primitive(kind) and not types.is_temporal(kind) and not array.null_count
-    ):
-        values = array.to_numpy(zero_copy_only=False).tolist()
-    else:
-        values = array.to_pylist()
-    return values
+    fits_numpy = types.is_primitive(kind) and not types.is_temporal(kind) and not array.null_count
+    if fits_numpy or kind in _TEXTS:  # Much faster than to_pylist.
+        return list(array.to_numpy(zero_copy_only=False).tolist())
+    return list(array.to_pylist())
 
 
 def _where_valid(array: pa.Array, values: list[Any]) -> list[Any]:
