@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from rest_connector.sync.destinations.column_types import Column
+from rest_connector.sync.column_types import Column
 from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.state import OWN_PREFIX
 

@@ -23,7 +23,7 @@ import pyarrow.compute as pc
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
 from rest_connector.sync.column_names import choose_names
-from rest_connector.sync.destinations.column_types import (
+from rest_connector.sync.column_types import (
     EXACT_IN_FLOAT,
     FLOAT,
     NULL,

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from rest_connector.sync.destinations.column_types import SqlType
+from rest_connector.sync.column_types import SqlType
 
 # Starts the name of every table and index that sync makes for itself.
 OWN_PREFIX = "_rest_connector"

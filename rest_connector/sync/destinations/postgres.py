@@ -13,13 +13,7 @@ import pyarrow.csv
 from psycopg.conninfo import conninfo_to_dict
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.column_types import (
-    Column,
-    Retyped,
-    SqlType,
-    as_text,
-    kind_declared,
-)
+from rest_connector.sync.column_types import Column, Retyped, SqlType, as_text, kind_declared
 from rest_connector.sync.destinations.database import Database, quoted, schema_and_name
 from rest_connector.sync.destinations.sql import SqlDestination
 from rest_connector.sync.state import OWN_PREFIX, digest

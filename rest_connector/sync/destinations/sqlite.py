@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.destinations.column_types import (
+from rest_connector.sync.column_types import (
     FLOAT,
     TEXT,
     TIMES,
