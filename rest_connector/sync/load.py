@@ -37,7 +37,7 @@ from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import counted, listed, nearest, printable
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import TIMES, Column, SqlType, as_text, fitted, kind_of
-from rest_connector.sync.destinations.base import StagedRows
+from rest_connector.sync.destinations import StagedRows
 from rest_connector.sync.destinations.database import Database
 from rest_connector.sync.merge import WorkTable
 from rest_connector.sync.schema_changes import SchemaPlan

@@ -16,8 +16,7 @@ from rest_connector.messages import counted
 from rest_connector.read import ReadArguments
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import NUMBERS, kind_of
-from rest_connector.sync.destinations.base import Destination, StagedRows, Unavailable
-from rest_connector.sync.destinations.registry import open_destination
+from rest_connector.sync.destinations import Destination, StagedRows, Unavailable, open_destination
 from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredWatermark, now
 from rest_connector.sync.watermark import NextWatermark, Watermark

@@ -14,15 +14,15 @@ A load that replaces all rows takes the incoming type, unless a view uses the co
 """
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
-from rest_connector.sync.column_names import choose_names
 from rest_connector.sync.column_types import (
     EXACT_IN_FLOAT,
     FLOAT,
@@ -35,7 +35,7 @@ from rest_connector.sync.column_types import (
     kind_of,
 )
 from rest_connector.sync.destinations.database import Database, quoted
-from rest_connector.sync.state import StoredColumn
+from rest_connector.sync.state import StoredColumn, digest
 from rest_connector.table.cast import Numbers
 
 log = logging.getLogger(__name__)
@@ -209,3 +209,38 @@ def _value_ranges(rows: Rows, names: list[str]) -> dict[str, _ValueRange]:
             if kind_of(cells.type).family in NUMBERS:
                 found.numbers.observe(cells.cast(pa.string()))
     return ranges
+
+
+def choose_names(
+    database: Database, wanted: Sequence[str], given: Mapping[str, str], existing: Sequence[str]
+) -> dict[str, str]:
+    """Maps a read's names to columns. Names `given` before stay; the user's match in any case."""
+    names = dict(given)
+    free = [name for name in existing if name not in set(given.values())]
+    for alike in (str, str.lower):
+        unused = {alike(name): name for name in free if name not in set(names.values())}
+        for name in wanted:
+            if name not in names and alike(name) in unused:
+                names[name] = unused.pop(alike(name))
+    taken = set(map(database.fold_case, (*existing, *names.values(), *database.reserved_names)))
+    new = [name for name in wanted if name not in names]
+    for name in new:
+        if name and _truncated(database, name) == name and database.fold_case(name) not in taken:
+            names[name] = name
+            taken.add(database.fold_case(name))
+    for name in new:
+        if name not in names:
+            candidates = (_suffixed(database, name, attempt) for attempt in count())
+            names[name] = next(n for n in candidates if database.fold_case(n) not in taken)
+            taken.add(database.fold_case(names[name]))
+    return names
+
+
+def _suffixed(database: Database, name: str, attempt: int) -> str:
+    suffix = f"_{digest(name + ' ' * attempt)[:8]}"
+    return _truncated(database, name, len(suffix)) + suffix
+
+
+def _truncated(database: Database, name: str, spare: int = 0) -> str:
+    most = database.longest_name and database.longest_name - spare
+    return name.replace("\0", "").encode(errors="ignore")[:most].decode(errors="ignore")

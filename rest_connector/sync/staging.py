@@ -3,6 +3,7 @@
 import contextlib
 import email.utils
 import logging
+import re
 import time
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -20,14 +21,56 @@ from rest_connector.errors import (
 )
 from rest_connector.http import HttpResponse
 from rest_connector.read import Reader, ReadStep
+from rest_connector.read.paginators import Keyset
+from rest_connector.read.state import PaginationState
 from rest_connector.sync.arguments import SyncJob
-from rest_connector.sync.destinations.base import StateStore
-from rest_connector.sync.resume import CannotResume, check_first_error, check_first_page
+from rest_connector.sync.destinations import StateStore
 from rest_connector.sync.state import StagedRead, State
 from rest_connector.sync.watermark import Watermark, zoned
 from rest_connector.table import Batch
 
 log = logging.getLogger(__name__)
+
+# Some servers respond with 500 to an expired cursor. Only repetition tells that from an outage.
+_MOST_STALLS = 3
+_NOT_ABOUT_THE_POSITION = (None, 401, 407, 408, 425, 429)
+_NUMBERED_LINK = re.compile(r"(?i)(page|offset|skip|start)[^&=]*=\d+(&|$)")
+
+
+class CannotResume(Exception):
+    """The read must start over. Its argument is the reason, for the log."""
+
+
+def check_first_error(stored: StagedRead, error: RequestError | ParseError) -> None:
+    """Raises `CannotResume` unless the error may be an outage. Counts stalls in `stored`."""
+    status = getattr(error, "status", 200)
+    if status not in _NOT_ABOUT_THE_POSITION:
+        stored.stalls += 1
+        if status < 500 or stored.stalls >= _MOST_STALLS:
+            raise CannotResume(error) from None
+
+
+def check_first_page(
+    job: SyncJob, checkpoint: dict[str, Any], page: ReadStep, paging: PaginationState | None
+) -> None:
+    """Raises `CannotResume`. `paging` is the read's state after that page."""
+    stored = PaginationState(**checkpoint["ledger"])
+    if not stored.position or paging is None:
+        return
+    is_numbered = job.paginator.numbered
+    if paging.position is None and not any(batch.rows for batch in page.batches):
+        # An expired position may get an empty page or a 404, and so look like the end.
+        was_short = paging.last_was_short or paging.rows == paging.last_size
+        never_expires = isinstance(job.paginator, Keyset)
+        if not (paging.total_confirms or never_expires or (is_numbered and was_short)):
+            raise CannotResume("it gave no rows.")
+    # A numbered position skips rows after a deletion. After an insert it repeats some, which
+    # is harmless only with a key.
+    before, now = stored.latest_total, paging.latest_total
+    can_shift = is_numbered or _NUMBERED_LINK.search(stored.position.get("link", ""))
+    if can_shift and before and now and (now < before or (now > before and not job.key)):
+        raise CannotResume(f"the total went from {before:,} to {now:,}, so rows moved.")
+
 
 # Pages are committed one by one at first and while they come slowly, else a few at a time.
 _MOST_PAGES, _MOST_ROWS, _MOST_SECONDS = 4, 10_000, 0.25

@@ -4,7 +4,7 @@ import pytest
 
 from rest_connector import AuthError, ConfigError, IncompleteReadError, RequestError
 from rest_connector.sync import status
-from rest_connector.sync.destinations.base import Unavailable
+from rest_connector.sync.destinations import Unavailable
 from rest_connector.sync.destinations.sql import SqlDestination
 from tests.loopback import Answer
 from tests.sync.targets import ids, on_one_target

@@ -13,7 +13,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.column_types import TEXT, Column, Retyped, SqlType
-from rest_connector.sync.destinations.base import Unavailable
+from rest_connector.sync.destinations import Unavailable
 from rest_connector.sync.state import OWN_PREFIX, digest
 from rest_connector.table.cast import Numbers
 

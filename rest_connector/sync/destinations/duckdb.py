@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from rest_connector.errors import ConfigError
 from rest_connector.sync.column_types import Column, Retyped, SqlType, kind_declared, kind_of
-from rest_connector.sync.destinations.base import Unavailable
+from rest_connector.sync.destinations import Unavailable
 from rest_connector.sync.destinations.database import Database, quoted, schema_and_name
 from rest_connector.sync.destinations.sql import SqlDestination
 from rest_connector.sync.state import OWN_PREFIX
