@@ -24,7 +24,7 @@ from rest_connector.templates import names_in
 _MODES = ("replace", "append", "merge")
 _ONLY_PLACEHOLDER = re.compile(r"\s*\{\{\s*mark(:[^{}]*)?\s*\}\}\s*")
 # These decide whether a read is accepted, not what its pages hold, so they aren't in a digest.
-_COMPLETENESS_FIELDS = ("max_pages", "check_total")
+_COMPLETENESS_FIELDS = {"max_pages", "check_total"}
 
 
 class SyncJob:
@@ -46,9 +46,11 @@ class SyncJob:
     ) -> None:
         self.key = _parse_key(primary_key)
         self.field = _parse_name("incremental_field", incremental_field)
-        self.mode_was_given = _parse_name("mode", mode) is not None
-        self.mode = _parse_mode(_parse_name("mode", mode), self.key, self.field)
+        mode = _parse_name("mode", mode)
+        self.mode_was_given = mode is not None
+        self.mode = _parse_mode(mode, self.key, self.field)
         self.full_refresh = bool(full_refresh)
+        self.replaces = self.mode == "replace" or self.full_refresh
         self.paginator = paginator_for(settings)
         self.start = None if start in (None, "") else Watermark.given(start)
         self.lookback = None if lookback in (None, "") else Lookback.given(lookback)
@@ -58,22 +60,12 @@ class SyncJob:
         override = functools.partial(override_params, settings.endpoint.query_params)
         self._params = parse_field("params", override, arguments.get("params") or ())
         self._check_incremental()
-        reader = self.reader(
-            (self.start or Watermark("2000-01-01T00:00:00Z")) if self.field else None
-        )
+        sample = self.start or Watermark("2000-01-01T00:00:00Z")
+        reader = self.reader(sample if self.field else None)
         self.options = reader.options
         if arguments.get("for_each") is not None:
             # It may be an iterator, and a read may have to start over.
             self._arguments["for_each"] = reader.parents
-
-    @property
-    def replaces(self) -> bool:
-        return self.mode == "replace" or self.full_refresh
-
-    @property
-    def is_plain_append(self) -> bool:
-        """Whether the same read, loaded twice, would be in the table twice."""
-        return self.mode == "append" and not self.field and not self.replaces
 
     def reader(self, watermark: Watermark | None, **how: Any) -> Reader:
         params = self._params
@@ -100,7 +92,7 @@ class SyncJob:
         has_secret = auth.secret or auth.secret_env or auth.secret_file
         return self._digest(
             [endpoint.base_url, endpoint.resource_path, endpoint.method, endpoint.body],
-            [self._sorted_pairs(self._params), self._sorted_pairs(endpoint.headers)],
+            [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
             [auth.username if has_secret else None, settings.parsing.records_path],
             [self._arguments.get("for_each"), self.options.explode, self.field, self._param],
         )
@@ -108,9 +100,8 @@ class SyncJob:
     def checkpoint_digest(self, watermark: Watermark | None) -> str:
         """A digest of all that the stage and its checkpoint depend on."""
         settings = self._settings
-        names = {*vars(settings.paging), *vars(settings.parsing), "request_format"} - set(
-            _COMPLETENESS_FIELDS
-        )
+        names = {*vars(settings.paging), *vars(settings.parsing), "request_format"}
+        names -= _COMPLETENESS_FIELDS
         # Only what was given, so that a field that a later version adds changes nothing.
         given = {name: value for name, value in settings.plain().items() if name in names}
         return self._digest(
@@ -122,26 +113,17 @@ class SyncJob:
     def _digest(self, *facts: Any) -> str:
         return digest(json.dumps(self._without_secrets(facts), default=str))
 
-    def _sorted_pairs(self, pairs: Pairs) -> list[dict[str, str | None]]:
-        return [{name: value} for name, value in sorted(pairs, key=lambda pair: pair[0])]
-
-    def _without_secrets(self, value: Any) -> Any:
+    def _without_secrets(self, value: Any, name: str = "") -> Any:
         if isinstance(value, Mapping):
-            return {
-                str(name): MASK
-                if isinstance(item, str) and self._is_credential(str(name), item)
-                else self._without_secrets(item)
-                for name, item in sorted(value.items(), key=lambda pair: str(pair[0]))
-            }
+            items = sorted(value.items(), key=lambda pair: str(pair[0]))
+            return {str(key): self._without_secrets(item, str(key)) for key, item in items}
         if isinstance(value, list | tuple):
             return [self._without_secrets(item) for item in value]
         redactor = self._session.redactor
-        is_secret = isinstance(value, str) and redactor.holds_secret(value)
-        return redactor.text_for_digest(value) if is_secret else value
-
-    def _is_credential(self, name: str, value: str) -> bool:
-        """A short `key=ABC` is more likely a filter than a credential."""
-        return names_credential(name) and self._session.redactor.holds_secret(value)
+        # The name alone isn't enough: a short `key=ABC` is more likely a filter than a credential.
+        if not isinstance(value, str) or not redactor.holds_secret(value):
+            return value
+        return MASK if name and names_credential(name) else redactor.text_for_digest(value)
 
     def _has_placeholder(self, params: Pairs) -> bool:
         endpoint = self._settings.endpoint
@@ -161,6 +143,10 @@ class SyncJob:
                 "incremental_field needs a place for the watermark to go.",
                 hint="Set `incremental_param`, or put {{mark}} in a parameter or the body.",
             )
+
+
+def _sorted_pairs(pairs: Pairs) -> list[dict[str, str | None]]:
+    return [{name: value} for name, value in sorted(pairs, key=lambda pair: pair[0])]
 
 
 def _parse_name(argument: str, value: Any) -> str | None:

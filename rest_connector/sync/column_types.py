@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from rest_connector.exact_json import encode
 from rest_connector.table.cast import cast_numbers, decimal_texts, require
 from rest_connector.table.to_text import format_column, rewrite_matches
-from rest_connector.table.to_text import positional as positional
 
 # null: no value was seen yet. instant: a time with a zone. Of a user's own columns, `any` takes
 # values of every kind, and `other` (uuid, an enum) takes text that the database itself converts.
@@ -20,8 +19,6 @@ Family = Literal[
 
 NUMBERS = ("integer", "float", "decimal")
 TIMES = ("date", "timestamp", "instant")
-# Up to here a float holds every integer.
-EXACT_IN_FLOAT = 2**53
 
 
 class SqlType(NamedTuple):
@@ -43,13 +40,6 @@ class Column(NamedTuple):
     kind: SqlType
 
 
-class Retyped(NamedTuple):
-    """A column that becomes `to`. If its kind is null, it loses whatever it holds."""
-
-    column: Column
-    to: SqlType
-
-
 _ZONE = r"[T ].*(Z|[-+]\d\d(:?\d\d)?)$"
 _ARROW: dict[Family, pa.DataType] = {
     "bool": pa.bool_(),
@@ -68,23 +58,15 @@ _DECLARED = {
     "integer": SqlType("integer", 32),
     "bigint": SqlType("integer"),
     "hugeint": SqlType("decimal", 38),
-    "real": SqlType("float", 32),
-    "float": SqlType("float", 32),
-    "double": FLOAT,
-    "double precision": FLOAT,
-    "numeric": SqlType("decimal"),
-    "decimal": SqlType("decimal"),
-    "text": TEXT,
-    "varchar": TEXT,
-    "character": TEXT,
-    "character varying": TEXT,
-    "json": SqlType("json"),
-    "jsonb": SqlType("json"),
+    **dict.fromkeys(("real", "float"), SqlType("float", 32)),
+    **dict.fromkeys(("double", "double precision"), FLOAT),
+    **dict.fromkeys(("numeric", "decimal"), SqlType("decimal")),
+    **dict.fromkeys(("text", "varchar", "character", "character varying"), TEXT),
+    **dict.fromkeys(("json", "jsonb"), SqlType("json")),
     "date": SqlType("date"),
-    "timestamp": SqlType("timestamp"),
+    **dict.fromkeys(("timestamp", "timestamp without time zone"), SqlType("timestamp")),
     "timestamp_s": SqlType("timestamp", 1),
     "timestamp_ms": SqlType("timestamp", 4),
-    "timestamp without time zone": SqlType("timestamp"),
     "timestamp with time zone": SqlType("instant"),
 }
 

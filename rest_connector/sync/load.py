@@ -18,7 +18,7 @@ A sync holds the table's lock, and has three steps (`run.py` drives them):
 With a key, only its last row is loaded, in any mode. Rows are compared in `merge.py`.
 
     Killed                   The table     The next run
-    while staging            is unchanged  resumes at the last checkpoint (`resume.py`)
+    while staging            is unchanged  resumes at the last checkpoint (`staging.py`)
     while planning, loading  is unchanged  resumes there too, and loads again
     after the commit         is loaded     is a new run, which is harmless but for a plain append
 
@@ -27,6 +27,7 @@ returns. A run that finds it set loads nothing, and returns the stored result.
 """
 
 import logging
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -65,13 +66,11 @@ class Loader:
             self._load_empty_read()
             return 0, 0
         self._keep_xml_lists()
-        plan = SchemaPlan(
-            database, self._state.columns, self._schema.arrow, self._rows, job.replaces
-        )
+        plan = SchemaPlan(database, self._state, self._schema.arrow, self._rows, job.replaces)
         self._check_names(plan)
         self._check_digits(plan)
         self._keep_text_as_sent(plan)
-        self._apply(plan)
+        plan.apply()
         if job.replaces and not plan.creates_table:
             database.run(f"DELETE FROM {database.table}")
         has_rows = not job.replaces and database.has_rows()
@@ -88,11 +87,9 @@ class Loader:
             work.add(rows)
         key, updated = [plan.columns[name] for name in job.key], 0
         if key and (repeats := work.keep_last(key)):
-            log.log(
-                logging.WARNING if job.options.explode else logging.INFO,
-                "%s gave way to a later row with the same primary_key.",
-                counted(repeats, "row"),
-            )
+            level = logging.WARNING if job.options.explode else logging.INFO
+            dropped = counted(repeats, "row")
+            log.log(level, "%s gave way to a later row with the same primary_key.", dropped)
         if has_rows and job.mode == "merge":
             updated = work.merge(key, plan.absent, plan.fills_every_column)
         elif has_rows and job.field:
@@ -110,7 +107,7 @@ class Loader:
             named = {name: pa.null() for name in (*job.key, job.field) if name}
             incoming = pa.schema(named | {f.name: f.type for f in self._schema.arrow})
             if incoming:
-                self._apply(SchemaPlan(database, {}, incoming, self._rows, replaces=True))
+                SchemaPlan(database, self._state, incoming, self._rows, replaces=True).apply()
         elif job.mode == "replace" and job.mode_was_given:
             database.run(f"DELETE FROM {database.table}")
         elif job.replaces and database.has_rows():
@@ -118,11 +115,6 @@ class Loader:
                 'The read gave no rows, so %s keeps those it has. mode="replace" would empty it.',
                 database.name,
             )
-
-    def _apply(self, plan: SchemaPlan) -> None:
-        plan.apply()
-        self._state.columns = plan.stored
-        self._state.made_by_sync |= plan.creates_table
 
     def _check_names(self, plan: SchemaPlan) -> None:
         job, earlier, unseen = self._job, self._state.columns, self._schema.unseen_dtypes
@@ -180,14 +172,12 @@ class Loader:
             first_row += batch.rows
 
     def _fitted_tables(self, plan: SchemaPlan) -> Iterator[pa.Table]:
-        names = [plan.columns[name].name for name in plan.incoming]
+        columns = {name: plan.columns[name] for name in plan.incoming}
         gathered: list[pa.Table] = []
         first_row = size = 0
         for batch in self._rows():
-            cells = [
-                self._fit(n, batch.column(n), plan.columns[n], first_row) for n in plan.incoming
-            ]
-            gathered.append(pa.table(cells, names))
+            cells = {c.name: self._fit(n, batch[n], c, first_row) for n, c in columns.items()}
+            gathered.append(pa.table(cells))
             first_row, size = first_row + len(batch), size + gathered[-1].get_total_buffer_size()
             if size >= _BYTES_AN_INSERT or len(gathered) >= 100:
                 yield pa.concat_tables(gathered, promote_options="permissive")
@@ -202,19 +192,16 @@ class Loader:
         if (result := self._try_fit(cells, column)) is not None:
             return result
         # Bisect for the first value that doesn't fit.
-        fits, fails = 0, len(cells)
-        while fails - fits > 1:
-            middle = (fits + fails) // 2
-            is_fine = self._try_fit(cells[:middle], column) is not None
-            fits, fails = (middle, fails) if is_fine else (fits, middle)
-        value = as_text(cells[fits:fails])[0].as_py()
+        ends = range(1, len(cells))
+        place = bisect_left(ends, True, key=lambda end: self._try_fit(cells[:end], column) is None)
+        value = as_text(cells[place : place + 1])[0].as_py()
         if "\0" in value:
             hint = "No text of this database takes the character NUL."
         elif column.kind.family in TIMES and kind_of(cells.type) == column.kind:
             hint = _AS_TEXT
         else:
             hint = "Give the table's column a wider type, or convert the values with `dtypes`."
-        raise self._value_error(name, value, first_row + fits, column.declared, hint)
+        raise self._value_error(name, value, first_row + place, column.declared, hint)
 
     def _try_fit(self, cells: pa.Array, column: Column) -> pa.Array | None:
         try:
@@ -229,17 +216,15 @@ class Loader:
         names = [
             field.name
             for field in self._schema.arrow
-            if most and kind_of(field.type).size > most and not plan.was_text(field.name)
+            if most and kind_of(field.type).size > most and field.name not in plan.was_text
         ]
         for batch in self._rows() if names else ():
             for name in names:
                 texts = as_text(batch.column(name))
                 digits = pc.binary_length(pc.replace_substring_regex(texts, r"^-?0?|\.", ""))
                 if (place := pc.index(pc.greater(digits, most), True).as_py()) >= 0:
-                    sql_type = f"decimals of {most} digits"
-                    raise self._value_error(
-                        name, texts[place].as_py(), first_row + place, sql_type, _AS_TEXT
-                    )
+                    value, sql_type = texts[place].as_py(), f"decimals of {most} digits"
+                    raise self._value_error(name, value, first_row + place, sql_type, _AS_TEXT)
             first_row += len(batch)
 
     def _value_error(

@@ -17,8 +17,7 @@ class WorkTable:
     """The incoming rows of a load, in columns c0, c1 and so on. `place` is their order."""
 
     def __init__(self, database: Database, columns: Sequence[Column]) -> None:
-        self._database = database
-        self._columns = columns
+        self._database, self._columns = database, columns
         self._aliases = {column.name: f"c{place}" for place, column in enumerate(columns)}
         self._rows = self._replaced = 0
         types = ", ".join(f"{self._aliases[column.name]} {column.declared}" for column in columns)
@@ -33,7 +32,7 @@ class WorkTable:
     def keep_last(self, key: Sequence[Column]) -> int:
         """Drops each row whose key comes again later, and counts them."""
         self._database.analyze(_WORK)
-        names = ", ".join(_comparable(self._aliases[column.name], column) for column in key)
+        names = ", ".join(map(self._incoming, key))
         return self._database.run(
             f"DELETE FROM {_WORK} WHERE place IN (SELECT place FROM ("
             f"SELECT place, row_number() OVER (PARTITION BY {names} ORDER BY place DESC) AS nth "
@@ -43,14 +42,9 @@ class WorkTable:
     def drop_stored(self, field: Column, absent: Sequence[Column]) -> None:
         """Drops rows that the table has, as often as it has them. `field` narrows the search."""
         table = self._database.table
-        own, theirs = (
-            _comparable(n, field) for n in (self._aliases[field.name], quoted(field.name))
-        )
+        own, theirs = self._incoming(field), _comparable(quoted(field.name), field)
         names = ", ".join(self._aliases.values())
-        new = (
-            f"{_comparable(self._aliases[c.name], c)} AS {self._aliases[c.name]}"
-            for c in self._columns
-        )
+        new = ", ".join(f"{self._incoming(c)} AS {self._aliases[c.name]}" for c in self._columns)
         old = ", ".join(_comparable(quoted(column.name), column) for column in self._columns)
         lacking = "".join(f" AND {quoted(column.name)} IS NULL" for column in absent)
         self._database.analyze(_WORK)
@@ -58,7 +52,7 @@ class WorkTable:
             f"DELETE FROM {_WORK} WHERE place IN (SELECT place FROM ("
             f"SELECT place, row_number() OVER (PARTITION BY {names}, is_old ORDER BY place) "
             f"AS nth, sum(is_old) OVER (PARTITION BY {names}) AS copies FROM ("
-            f"SELECT {', '.join(new)}, place, 0 AS is_old FROM {_WORK} "
+            f"SELECT {new}, place, 0 AS is_old FROM {_WORK} "
             f"UNION ALL SELECT {old}, -1, 1 FROM {table} "
             f"WHERE {theirs} IN (SELECT {own} FROM {_WORK}){lacking} "
             f"UNION ALL SELECT {old}, -1, 1 FROM {table} WHERE {theirs} IS NULL{lacking}"
@@ -68,22 +62,14 @@ class WorkTable:
     def merge(self, key: Sequence[Column], absent: Sequence[Column], may_rewrite: bool) -> int:
         """Updates the rows whose key the table has, and counts them. `absent` becomes null."""
         database, table = self._database, self._database.table
-        same = " AND ".join(
-            f"{_comparable(f'kept.{quoted(c.name)}', c)} = "
-            f"{_comparable(f'{_WORK}.{self._aliases[c.name]}', c)}"
-            for c in key
-        )
+        kept = {column: _comparable(f"kept.{quoted(column.name)}", column) for column in key}
+        same = " AND ".join(f"{kept[column]} = {self._incoming(column)}" for column in key)
         if database.rewrites_rows and may_rewrite:
             return self._delete_replaced(same)
-        changes = [
-            f"{quoted(c.name)} = {_WORK}.{self._aliases[c.name]}"
-            for c in self._columns
-            if c not in key
-        ] + [f"{quoted(column.name)} = NULL" for column in absent]
-        if changes:
-            database.run(
-                f"UPDATE {table} AS kept SET {', '.join(changes)} FROM {_WORK} WHERE {same}"
-            )
+        values = {c: f"{_WORK}.{self._aliases[c.name]}" for c in self._columns if c not in key}
+        values |= dict.fromkeys(absent, "NULL")
+        if changes := ", ".join(f"{quoted(c.name)} = {value}" for c, value in values.items()):
+            database.run(f"UPDATE {table} AS kept SET {changes} FROM {_WORK} WHERE {same}")
         known = f"SELECT {_WORK}.place FROM {_WORK} JOIN {table} AS kept ON {same}"
         return database.run(f"DELETE FROM {_WORK} WHERE place IN ({known})")
 
@@ -106,6 +92,9 @@ class WorkTable:
         )
         self._database.run(f"DROP TABLE {_WORK}")
         return count - self._replaced
+
+    def _incoming(self, column: Column) -> str:
+        return _comparable(f"{_WORK}.{self._aliases[column.name]}", column)
 
 
 def _comparable(name: str, column: Column) -> str:

@@ -76,7 +76,7 @@ def sync(
 def status(target: str, table: str) -> dict[str, Any]:
     """A table's sync state as plain data. It changes nothing, and takes no lock."""
     with open_destination(target, table, writing=False) as destination:
-        state = destination.store.read()
+        state = destination.read_state()
     return {
         "mark": state.watermark and state.watermark.text,
         "last_run": msgspec.to_builtins(state.last_run),
@@ -87,13 +87,14 @@ def status(target: str, table: str) -> dict[str, Any]:
 
 class _Run:
     def __init__(self, job: SyncJob, destination: Destination) -> None:
-        self._job, self._destination, self._store = job, destination, destination.store
-        self._state = state = self._store.read()
+        self._job, self._destination = job, destination
+        self._state = state = destination.read_state()
         if state.columns and not destination.exists():
             log.warning("The table %s is gone, so every row is read again.", destination.name)
             state.columns, state.made_by_sync = {}, False
             state.watermark = state.unreported = None
-        if job.options.limit is not None and job.replaces and destination.has_rows():
+        replaces_by_sample = job.options.limit is not None and job.replaces
+        if replaces_by_sample and destination.exists() and destination.has_rows():
             raise ConfigError(
                 f"limit gives a sample, which mustn't replace the rows of {destination.name}.",
                 hint="Sync the sample into another table.",
@@ -102,7 +103,7 @@ class _Run:
         self._watermark = since = self._valid_watermark()
         if since and job.lookback and job.field:
             since = job.lookback.before(since, job.field)
-        self._stager = Stager(job, self._store, state, since or job.start)
+        self._stager = Stager(job, destination, state, since or job.start)
         self._is_read = False
         self._record = LastRun(job.mode, now())
 
@@ -117,7 +118,7 @@ class _Run:
             # After this write the next run appends again, so nothing slow may follow it.
             if not was_loaded:
                 self._destination.flush()
-            self._store.write(replace(state, unreported=None))
+            self._destination.write_state(replace(state, unreported=None))
         run = state.last_run or self._record
         text = state.watermark.text if state.watermark and self._job.field else None
         resumed = was_loaded or self._stager.resumed
@@ -125,20 +126,22 @@ class _Run:
 
     def _read_and_load(self) -> State:
         job, stager = self._job, self._stager
-        self._store.create()
+        self._destination.prepare()
         self._state.last_run, self._state.unreported = self._record, None
-        self._store.write(self._state)
+        self._destination.write_state(self._state)
         stager.run()
         self._is_read = True
         is_sample = stager.reader.report(stager.schema)["ended"] == "limit"
         state = replace(self._state, watermark=self._next_watermark(is_sample), progress=None)
-        state.unreported = stager.digest if job.is_plain_append else None
+        # The same read, loaded twice, would be in the table twice.
+        is_plain_append = job.mode == "append" and not job.field and not job.replaces
+        state.unreported = stager.digest if is_plain_append else None
         rows = StagedRows(stager.schema, stager.batches, stager.reader.check_names)
         return self._destination.load(job, rows, state)
 
     def record_failure(self, problem: RestConnectorError) -> None:
         """Drops the stage if its rows caused the failure, so that the next run starts over."""
-        if self._store.read().unreported:
+        if self._destination.read_state().unreported:
             return
         if self._is_read:
             drop_stage = not isinstance(problem, Unavailable)
@@ -147,7 +150,7 @@ class _Run:
         failed = replace(self._record, outcome="failed", ended=now(), error=str(problem))
         progress = None if drop_stage else self._state.progress
         state = replace(self._state, last_run=failed, progress=progress)
-        self._store.write(state, drop_stage=drop_stage)
+        self._destination.write_state(state, drop_stage=drop_stage)
 
     def _valid_watermark(self) -> Watermark | None:
         job, stored = self._job, self._state.watermark

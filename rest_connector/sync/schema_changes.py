@@ -1,4 +1,4 @@
-"""Plans a table's schema changes: new columns and type changes.
+"""Plans a table's schema changes: new columns, their names, and type changes.
 
 A column that the user made is never changed. One that sync made widens to hold both its stored
 values and the incoming ones:
@@ -23,23 +23,15 @@ import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
-from rest_connector.sync.column_types import (
-    EXACT_IN_FLOAT,
-    FLOAT,
-    NULL,
-    NUMBERS,
-    TEXT,
-    Column,
-    Retyped,
-    SqlType,
-    kind_of,
-)
+from rest_connector.sync.column_types import FLOAT, NULL, NUMBERS, TEXT, Column, SqlType, kind_of
 from rest_connector.sync.destinations.database import Database, quoted
-from rest_connector.sync.state import StoredColumn, digest
+from rest_connector.sync.state import State, StoredColumn, digest
 from rest_connector.table.cast import Numbers
 
 log = logging.getLogger(__name__)
 
+# Up to here a float holds every integer.
+_EXACT_IN_FLOAT = 2**53
 
 Rows = Callable[[], Iterator[pa.RecordBatch]]
 
@@ -57,30 +49,24 @@ class SchemaPlan:
     """`columns` maps each name from this read or an earlier one to its column after `apply`."""
 
     def __init__(
-        self,
-        database: Database,
-        stored: Mapping[str, StoredColumn],
-        incoming: pa.Schema,
-        rows: Rows,
-        replaces: bool,
+        self, database: Database, state: State, incoming: pa.Schema, rows: Rows, replaces: bool
     ) -> None:
-        self._database, self._replaces = database, replaces
+        self._database, self._state, self._replaces = database, state, replaces
         self._existing = {column.name: column for column in database.columns(database.name)}
-        stored = {name: p for name, p in stored.items() if p.column in self._existing}
+        stored = {name: p for name, p in state.columns.items() if p.column in self._existing}
         kinds = {field.name: kind_of(field.type) for field in incoming}
         # An object that is null in this read needs no column if its fields have some.
         parents = {name[:at] for name in stored for at, c in enumerate(name) if c == "."}
         self.incoming = [n for n in kinds if n in stored or kinds[n] != NULL or n not in parents]
         given = {name: p.column for name, p in stored.items()}
-        names = choose_names(database, self.incoming, given, list(self._existing))
+        names = _choose_names(database, self.incoming, given, list(self._existing))
         self._sync_types = {
             name: p.kind
             for name, p in stored.items()
             if p.kind and database.declared(p.kind) == self._existing[p.column].declared
         }
-        self._kinds_before = {
-            n: self._existing[c].kind for n, c in names.items() if c in self._existing
-        } | self._sync_types
+        before = {n: self._existing[c].kind for n, c in names.items() if c in self._existing}
+        self.was_text = {n for n, k in (before | self._sync_types).items() if k.family == "text"}
         changed = [
             name
             for name, old in self._sync_types.items()
@@ -88,37 +74,24 @@ class SchemaPlan:
         ]
         self._ranges = _value_ranges(rows, changed)
         self._added: list[Column] = []
-        self._retyped: list[Retyped] = []
+        self._retyped: dict[Column, SqlType] = {}
         self.columns = {
             name: self._plan_column(name, names[name], kinds.get(name, NULL))
             for name in dict.fromkeys([*self.incoming, *stored])
         }
-
-    @property
-    def creates_table(self) -> bool:
-        return not self._existing
-
-    @property
-    def stored(self) -> dict[str, StoredColumn]:
-        return {
-            name: StoredColumn(c.name, self._sync_types.get(name))
-            for name, c in self.columns.items()
-        }
-
-    @property
-    def absent(self) -> list[Column]:
-        """The columns from earlier reads that this one lacks."""
-        return list(self.columns.values())[len(self.incoming) :]
-
-    @property
-    def fills_every_column(self) -> bool:
-        return self._existing.keys() <= {column.name for column in self.columns.values()}
-
-    def was_text(self, name: str) -> bool:
-        return self._kinds_before.get(name, NULL).family == "text"
+        # The columns from earlier reads that this one lacks.
+        self.absent = list(self.columns.values())[len(self.incoming) :]
+        self.creates_table = not self._existing
+        self.fills_every_column = self._existing.keys() <= {c.name for c in self.columns.values()}
 
     def apply(self) -> None:
+        """Changes the table, and records its columns in the state."""
         database = self._database
+        self._state.made_by_sync |= self.creates_table
+        self._state.columns = {
+            name: StoredColumn(column.name, self._sync_types.get(name))
+            for name, column in self.columns.items()
+        }
         definitions = [f"{quoted(column.name)} {column.declared}" for column in self._added]
         if self.creates_table:
             database.run(f"CREATE TABLE {database.table} ({', '.join(definitions)})")
@@ -130,12 +103,10 @@ class SchemaPlan:
 
     def _plan_column(self, name: str, column_name: str, new: SqlType) -> Column:
         database = self._database
-        if column_name in self._existing and name not in self._sync_types:
-            return self._existing[column_name]
-        if column_name in self._existing:
-            kind = self._plan_type(
-                name, self._existing[column_name]._replace(kind=self._sync_types[name]), new
-            )
+        if existing := self._existing.get(column_name):
+            if name not in self._sync_types:
+                return existing
+            kind = self._plan_type(name, existing._replace(kind=self._sync_types[name]), new)
         else:
             kind = database.storable(new)
             self._added.append(Column(column_name, database.declared(kind), kind))
@@ -174,7 +145,7 @@ class SchemaPlan:
                 "`dtypes` gives a column its type from the start.",
                 kind="view",
             )
-        self._retyped.append(Retyped(column, kind))
+        self._retyped[column] = kind
         return kind
 
     def _widened(self, name: str, column: Column, new: SqlType) -> SqlType:
@@ -192,8 +163,8 @@ class SchemaPlan:
 
     def _fit_floats(self, column: Column, incoming: _ValueRange) -> bool:
         if column.kind == FLOAT:
-            return incoming.largest_integer <= EXACT_IN_FLOAT
-        beyond = f"{quoted(column.name)} NOT BETWEEN -{EXACT_IN_FLOAT} AND {EXACT_IN_FLOAT}"
+            return incoming.largest_integer <= _EXACT_IN_FLOAT
+        beyond = f"{quoted(column.name)} NOT BETWEEN -{_EXACT_IN_FLOAT} AND {_EXACT_IN_FLOAT}"
         return self._replaces or not self._database.has_rows(beyond)
 
 
@@ -211,14 +182,17 @@ def _value_ranges(rows: Rows, names: list[str]) -> dict[str, _ValueRange]:
     return ranges
 
 
-def choose_names(
+def _choose_names(
     database: Database, wanted: Sequence[str], given: Mapping[str, str], existing: Sequence[str]
 ) -> dict[str, str]:
-    """Maps a read's names to columns. Names `given` before stay; the user's match in any case."""
+    """Maps a read's names to columns. One that the database would fold or cut gets a suffix.
+
+    Names `given` before stay. A column that the user made matches in any case.
+    """
     names = dict(given)
-    free = [name for name in existing if name not in set(given.values())]
     for alike in (str, str.lower):
-        unused = {alike(name): name for name in free if name not in set(names.values())}
+        used = set(names.values())
+        unused = {alike(name): name for name in existing if name not in used}
         for name in wanted:
             if name not in names and alike(name) in unused:
                 names[name] = unused.pop(alike(name))

@@ -1,4 +1,16 @@
-"""Reads pages into the destination's stage, with a checkpoint from which a later run resumes."""
+"""Reads pages into the destination's stage, with a checkpoint from which a later run resumes.
+
+The first request of a resumed read tests the checkpoint:
+
+    It gets                                         The run
+    rows                                            resumes
+    rows, but numbered pages have shifted           starts over
+    no rows, and the end was known to be near       resumes, and is complete
+    no rows otherwise                               starts over: the position may have expired
+    no response, or 401, 407, 408, 425 or 429       fails, and keeps the checkpoint
+    a 5xx                                           the same, but the third in a row starts over
+    any other error                                 starts over
+"""
 
 import contextlib
 import email.utils
@@ -20,71 +32,37 @@ from rest_connector.errors import (
     RestConnectorError,
 )
 from rest_connector.http import HttpResponse
-from rest_connector.read import Reader, ReadStep
+from rest_connector.read import ReadStep
 from rest_connector.read.paginators import Keyset
 from rest_connector.read.state import PaginationState
 from rest_connector.sync.arguments import SyncJob
-from rest_connector.sync.destinations import StateStore
+from rest_connector.sync.destinations import Destination
 from rest_connector.sync.state import StagedRead, State
 from rest_connector.sync.watermark import Watermark, zoned
 from rest_connector.table import Batch
 
 log = logging.getLogger(__name__)
 
+# Pages are committed one by one at first and while they come slowly, else a few at a time.
+_MOST_PAGES, _MOST_ROWS, _MOST_SECONDS = 4, 10_000, 0.25
 # Some servers respond with 500 to an expired cursor. Only repetition tells that from an outage.
 _MOST_STALLS = 3
 _NOT_ABOUT_THE_POSITION = (None, 401, 407, 408, 425, 429)
 _NUMBERED_LINK = re.compile(r"(?i)(page|offset|skip|start)[^&=]*=\d+(&|$)")
 
 
-class CannotResume(Exception):
+class _CannotResume(Exception):
     """The read must start over. Its argument is the reason, for the log."""
-
-
-def check_first_error(stored: StagedRead, error: RequestError | ParseError) -> None:
-    """Raises `CannotResume` unless the error may be an outage. Counts stalls in `stored`."""
-    status = getattr(error, "status", 200)
-    if status not in _NOT_ABOUT_THE_POSITION:
-        stored.stalls += 1
-        if status < 500 or stored.stalls >= _MOST_STALLS:
-            raise CannotResume(error) from None
-
-
-def check_first_page(
-    job: SyncJob, checkpoint: dict[str, Any], page: ReadStep, paging: PaginationState | None
-) -> None:
-    """Raises `CannotResume`. `paging` is the read's state after that page."""
-    stored = PaginationState(**checkpoint["ledger"])
-    if not stored.position or paging is None:
-        return
-    is_numbered = job.paginator.numbered
-    if paging.position is None and not any(batch.rows for batch in page.batches):
-        # An expired position may get an empty page or a 404, and so look like the end.
-        was_short = paging.last_was_short or paging.rows == paging.last_size
-        never_expires = isinstance(job.paginator, Keyset)
-        if not (paging.total_confirms or never_expires or (is_numbered and was_short)):
-            raise CannotResume("it gave no rows.")
-    # A numbered position skips rows after a deletion. After an insert it repeats some, which
-    # is harmless only with a key.
-    before, now = stored.latest_total, paging.latest_total
-    can_shift = is_numbered or _NUMBERED_LINK.search(stored.position.get("link", ""))
-    if can_shift and before and now and (now < before or (now > before and not job.key)):
-        raise CannotResume(f"the total went from {before:,} to {now:,}, so rows moved.")
-
-
-# Pages are committed one by one at first and while they come slowly, else a few at a time.
-_MOST_PAGES, _MOST_ROWS, _MOST_SECONDS = 4, 10_000, 0.25
 
 
 class Stager:
     """After `run`, `schema` has seen all the staged `batches()`."""
 
-    reader: Reader
-
     def __init__(
-        self, job: SyncJob, store: StateStore, state: State, watermark: Watermark | None
+        self, job: SyncJob, destination: Destination, state: State, watermark: Watermark | None
     ) -> None:
-        self._job, self._store, self._state, self._watermark = job, store, state, watermark
+        self._job, self._destination = job, destination
+        self._state, self._watermark = state, watermark
         self.digest = job.checkpoint_digest(watermark)
         self.resumed = False
         # Whether the staged rows themselves caused an error.
@@ -101,7 +79,7 @@ class Stager:
             try:
                 self._resume(stored)
                 return
-            except CannotResume as why:
+            except _CannotResume as why:
                 log.warning("The stored position is of no use, so the read starts over: %s", why)
         elif stored and stored.checkpoint:
             log.warning("The settings have changed since the last run, so the read starts over.")
@@ -110,7 +88,7 @@ class Stager:
         self._read(None)
 
     def batches(self) -> Iterator[Batch]:
-        return self._store.staged(self._count)
+        return self._destination.staged(self._count)
 
     def _reset(self, progress: StagedRead) -> None:
         self.schema = self._job.schema(self._job.options.dtypes)
@@ -121,8 +99,8 @@ class Stager:
         self._committed_at = self._clock
 
     def _resume(self, stored: StagedRead) -> None:
-        if not self._store.trim_stage(stored.batches):
-            raise CannotResume("its pages are gone.")
+        if not self._destination.trim_stage(stored.batches):
+            raise _CannotResume("its pages are gone.")
         self._reset(replace(stored, stalls=0))
         self._observe(self.batches())
         log.info("Resuming after %s staged rows.", f"{stored.rows:,}")
@@ -130,10 +108,13 @@ class Stager:
             self._read(stored.checkpoint)
         except IncompleteReadError as problem:
             # The rows may have shifted since, so that the two parts don't add up.
-            raise CannotResume(problem) from None
+            raise _CannotResume(problem) from None
         except (RequestError, ParseError) as problem:
-            if not self._got_page:
-                check_first_error(stored, problem)
+            status = getattr(problem, "status", 200)
+            if not self._got_page and status not in _NOT_ABOUT_THE_POSITION:
+                stored.stalls += 1
+                if status < 500 or stored.stalls >= _MOST_STALLS:
+                    raise _CannotResume(problem) from None
             raise
         self.resumed = True
 
@@ -145,7 +126,7 @@ class Stager:
             try:
                 for step in self.reader.steps(most_pages=1):
                     if checkpoint and not self._got_page:
-                        check_first_page(self._job, checkpoint, step, self.reader.state)
+                        self._check_first_page(checkpoint, step)
                     self._got_page = True
                     self._add(step)
             except (RequestError, ParseError, KeyboardInterrupt):
@@ -153,6 +134,24 @@ class Stager:
                     self._commit()
                 raise
             self._commit()
+
+    def _check_first_page(self, checkpoint: dict[str, Any], page: ReadStep) -> None:
+        job, stored, paging = self._job, PaginationState(**checkpoint["ledger"]), self.reader.state
+        if not stored.position or paging is None:
+            return
+        is_numbered = job.paginator.numbered
+        if paging.position is None and not any(batch.rows for batch in page.batches):
+            # An expired position may get an empty page or a 404, and so look like the end.
+            was_short = paging.last_was_short or paging.rows == paging.last_size
+            never_expires = isinstance(job.paginator, Keyset)
+            if not (paging.total_confirms or never_expires or (is_numbered and was_short)):
+                raise _CannotResume("it gave no rows.")
+        # A numbered position skips rows after a deletion. After an insert it repeats some, which
+        # is harmless only with a key.
+        before, now = stored.latest_total, paging.latest_total
+        can_shift = is_numbered or _NUMBERED_LINK.search(stored.position.get("link", ""))
+        if can_shift and before and now and (now < before or (now > before and not job.key)):
+            raise _CannotResume(f"the total went from {before:,} to {now:,}, so rows moved.")
 
     def _add(self, step: ReadStep) -> None:
         if step.checkpoint is None:
@@ -174,10 +173,9 @@ class Stager:
         self._observe(batches)
         progress, count = self._progress, self._count + len(batches)
         if checkpoint := steps[-1].checkpoint:
-            progress = replace(
-                progress, batches=count, rows=self.schema.rows, checkpoint=checkpoint
-            )
-        self._store.stage(self._count, batches, replace(self._state, progress=progress))
+            rows = self.schema.rows
+            progress = replace(progress, batches=count, rows=rows, checkpoint=checkpoint)
+        self._destination.stage(self._count, batches, replace(self._state, progress=progress))
         self._state.progress = self._progress = progress
         self._count, self._committed_at = count, time.monotonic()
 

@@ -19,9 +19,8 @@ import email.utils
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -79,10 +78,6 @@ def _comparable(value: Value) -> Any:
 def _epoch_unit(number: Decimal) -> int | None:
     """Units per second, if the number could be a Unix time between 1973 and 2286."""
     return next((u for u in (1, 10**3, 10**6, 10**9) if 10**8 * u <= number < 10**10 * u), None)
-
-
-def _names_a_time(field: str) -> bool:
-    return _TIME_NAME.search(field) is not None
 
 
 class Watermark:
@@ -162,8 +157,7 @@ class Watermark:
         return text + zone
 
 
-@dataclass(frozen=True)
-class Lookback:
+class Lookback(NamedTuple):
     """Seconds, unless it is a bare number and the watermark is a count."""
 
     amount: Decimal
@@ -186,7 +180,7 @@ class Lookback:
                 return watermark.at(value - datetime.timedelta(seconds=float(self.amount)))
             except OverflowError:
                 raise ConfigError("lookback reaches back before the year 1.") from None
-        unit = _epoch_unit(value) if self.is_time or _names_a_time(field) else None
+        unit = _epoch_unit(value) if self.is_time or _TIME_NAME.search(field) else None
         if self.is_time and unit is None:
             raise ConfigError(
                 f"lookback is a span of time, and the watermark {watermark} is no time.",
@@ -209,7 +203,7 @@ class NextWatermark:
     ) -> None:
         self._make_schema, self._key = make_schema, key
         self._field, self._is_number = field, is_number
-        self._named_as_time = _names_a_time(field)
+        self._named_as_time = bool(_TIME_NAME.search(field))
         self._seconds = Decimal(repr(began))
         self._began = datetime.datetime.fromtimestamp(began, datetime.UTC)
         self._began_in_any_zone = (self._began - _WESTERNMOST).replace(tzinfo=None)
@@ -231,9 +225,7 @@ class NextWatermark:
         [texts], late = self._raw_texts(batch, [self._field]), []
         for text in texts.drop_null().unique().to_pylist():
             try:
-                if (stripped := text.strip()) and not self._consider(
-                    stripped, _parse_value(stripped)
-                ):
+                if text.strip() and not self._consider(text.strip()):
                     late.append(text)
             except (ValueError, OverflowError):
                 row = first_row + pc.index(texts, text).as_py() + 1
@@ -269,8 +261,9 @@ class NextWatermark:
             return earlier
         return earlier if earlier and found.is_before(earlier) else found
 
-    def _consider(self, text: str, value: Value) -> bool:
+    def _consider(self, text: str) -> bool:
         """Notes the value, and tells whether it is early enough to be the watermark."""
+        value = _parse_value(text)
         self._kind = self._kind or type(value)
         if type(value) is not self._kind:
             raise ValueError(text)

@@ -1,23 +1,21 @@
-"""The base class of the SQL databases: what they share, and what each must supply."""
+"""A connection to a SQL database: what all of them share, and what each must supply."""
 
 import contextlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
-from rest_connector.sync.column_types import TEXT, Column, Retyped, SqlType
+from rest_connector.sync.column_types import TEXT, Column, SqlType
 from rest_connector.sync.destinations import Unavailable
 from rest_connector.sync.state import OWN_PREFIX, digest
 from rest_connector.table.cast import Numbers
-
-_Result = TypeVar("_Result")
 
 
 def quoted(name: str) -> str:
@@ -67,8 +65,8 @@ class Database(ABC):
         """Inserts in bulk. `table` is already quoted, and `rows` has its column names."""
 
     @abstractmethod
-    def retype(self, changes: Sequence[Retyped]) -> None:
-        """Changes the types of columns, and converts what they hold without loss."""
+    def retype(self, changes: Mapping[Column, SqlType]) -> None:
+        """Converts columns to new types without loss. One whose kind is null is emptied."""
 
     @abstractmethod
     def holds(self, cells: pa.Array, column: Column) -> bool:
@@ -117,15 +115,6 @@ class Database(ABC):
     def analyze(self, table: str) -> None:  # noqa: B027
         """Updates the planner's statistics for a table that was just filled."""
 
-    def flush(self) -> None:  # noqa: B027
-        """Does the slow part of closing now."""
-
-    @contextlib.contextmanager
-    def ddl_transaction(self) -> Iterator[None]:
-        """A transaction in which the schema exists, and no other run creates tables."""
-        with self.transaction():
-            yield
-
     def rows(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         """`values` fill $1, $2 and so on."""
         with self.translating_errors():
@@ -157,11 +146,6 @@ class Database(ABC):
         finally:
             self._in_transaction = False
 
-    def run_load(self, work: Callable[[], _Result], width: int) -> _Result:
-        """Runs `work`, which moves rows of `width` columns, in a transaction. It may be retried."""
-        with self.transaction():
-            return work()
-
     @contextlib.contextmanager
     def translating_errors(self) -> Iterator[None]:
         caught: tuple[type[Exception], ...] = (*self.errors, OSError, UnicodeError)
@@ -179,9 +163,8 @@ class Database(ABC):
         return self._connection.execute(sql, values)
 
     def _busy_error(self) -> ConfigError:
-        return ConfigError(
-            f"Another sync is already running on the table {self.name}.", kind="busy"
-        )
+        detail = f"Another sync is already running on the table {self.name}."
+        return ConfigError(detail, kind="busy")
 
     def _file_path(self, location: str, writing: bool) -> Path:
         scheme = self.product.lower()

@@ -1,25 +1,23 @@
 """DuckDB. Rows go in as Arrow."""
 
 import contextlib
-import functools
 import string
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import duckdb
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.column_types import Column, Retyped, SqlType, kind_declared, kind_of
-from rest_connector.sync.destinations import Unavailable
-from rest_connector.sync.destinations.database import Database, quoted, schema_and_name
+from rest_connector.sync.arguments import SyncJob
+from rest_connector.sync.column_types import Column, SqlType, kind_declared, kind_of
+from rest_connector.sync.destinations import StagedRows, Unavailable
+from rest_connector.sync.destinations.database import quoted, schema_and_name
 from rest_connector.sync.destinations.sql import SqlDestination
-from rest_connector.sync.state import OWN_PREFIX
+from rest_connector.sync.state import OWN_PREFIX, State
 from rest_connector.table.cast import Numbers
-
-_Result = TypeVar("_Result")
 
 _INCOMING = f"{OWN_PREFIX}_incoming"
 # DuckDB spills to disk past its limit, and without one keeps all that it touches in memory.
@@ -28,7 +26,7 @@ _MOST_MEMORY_MIB = 64 * 1024
 # DuckDB's lower() folds letters beyond A to Z, but its catalog doesn't.
 _FOLDED = f"translate({{}}, '{string.ascii_uppercase}', '{string.ascii_lowercase}')".format
 _THIS_TABLE = (
-    f"database_name = current_database() AND {_FOLDED('schema_name')} = {_FOLDED('$1')} "
+    f"WHERE database_name = current_database() AND {_FOLDED('schema_name')} = {_FOLDED('$1')} "
     f"AND {_FOLDED('table_name')} = {_FOLDED('$2')}"
 )
 
@@ -37,7 +35,7 @@ _guard = threading.RLock()
 _running: set[tuple[Path, str]] = set()
 
 
-class DuckdbDatabase(Database):
+class DuckdbDestination(SqlDestination):
     product = "DuckDB"
     errors = (duckdb.Error,)
     out_of_memory = ("Out of Memory", "failed to pin", "could not allocate", "failed to allocate")
@@ -77,16 +75,13 @@ class DuckdbDatabase(Database):
         self._tuned = writing and self._is_only_connection()
         if self._tuned:
             # Staged rows stay in the log: a checkpoint would write them all again each time.
-            self._set(checkpoint_threshold="1TB", threads="1", memory_limit=f"{_MEMORY_MIB}MiB")
+            self.run("SET checkpoint_threshold = '1TB'")
+            self.run(f"SET threads = 1; SET memory_limit = '{_MEMORY_MIB}MiB'")
             self._closing.callback(self._reset_settings)
 
     def columns(self, table: str) -> list[Column]:
-        found = self.rows(
-            "SELECT column_name, data_type FROM duckdb_columns() "
-            f"WHERE {_THIS_TABLE} ORDER BY column_index",
-            self._schema,
-            table,
-        )
+        sql = f"SELECT column_name, data_type FROM duckdb_columns() {_THIS_TABLE}"
+        found = self.rows(f"{sql} ORDER BY column_index", self._schema, table)
         return [Column(name, declared, kind_declared(declared)) for name, declared in found]
 
     def insert(self, table: str, rows: pa.Table) -> None:
@@ -97,29 +92,23 @@ class DuckdbDatabase(Database):
     def holds(self, cells: pa.Array, column: Column) -> bool:
         if column.kind.family != "other":
             return True
-        with self._registered(pa.table([cells], ["c0"])):
-            cast = f"TRY_CAST(c0 AS {column.declared})"
+        altered = f"TRY_CAST(c0 AS {column.declared}) IS NULL"
+        if "INT" in column.declared.split("(")[0]:
             # A cast to an integer type rounds, where it should fail.
-            rounded = (
-                "OR regexp_matches(c0, '[.eE]')" if "INT" in column.declared.split("(")[0] else ""
-            )
-            return not self.rows(
-                f"SELECT 1 FROM {_INCOMING} WHERE c0 IS NOT NULL AND ({cast} IS NULL {rounded})"
-            )
+            altered += " OR regexp_matches(c0, '[.eE]')"
+        with self._registered(pa.table([cells], ["c0"])):
+            return not self.rows(f"SELECT 1 FROM {_INCOMING} WHERE c0 IS NOT NULL AND ({altered})")
 
-    def retype(self, changes: Sequence[Retyped]) -> None:
+    def retype(self, changes: Mapping[Column, SqlType]) -> None:
         """DuckDB can't alter a table that has indexes, so they are dropped and recreated."""
-        indexes = self.rows(
-            f"SELECT index_name, sql FROM duckdb_indexes() WHERE {_THIS_TABLE}",
-            self._schema,
-            self.name,
-        )
+        listing = f"SELECT index_name, sql FROM duckdb_indexes() {_THIS_TABLE}"
+        indexes = self.rows(listing, self._schema, self.name)
         for name, _ in indexes:
             self.run(f"DROP INDEX {self.qualified(name)}")
-        for column, to in changes:
+        for column, to in changes.items():
             self.run(
                 f"ALTER TABLE {self.table} ALTER {quoted(column.name)} TYPE {self.declared(to)} "
-                f"USING {_converted(column, to)}"
+                f"USING {_converted(column)}"
             )
         for _, sql in indexes:
             self.run(sql)
@@ -138,28 +127,27 @@ class DuckdbDatabase(Database):
                 incoming.observe(pa.array([text for (text,) in values], pa.string()))
         return needed() if needed().family == "decimal" else SqlType("text")
 
-    @contextlib.contextmanager
-    def ddl_transaction(self) -> Iterator[None]:
+    def prepare(self) -> None:
         with _guard, self.transaction():
             self.run(f"CREATE SCHEMA IF NOT EXISTS {self.prefix[:-1]}")
-            yield
+            super().prepare()
 
     def run(self, sql: str, *values: Any) -> int:
         changed = self.rows(sql, *values)
         return int(changed[0][0]) if changed else 0
 
-    def run_load(self, work: Callable[[], _Result], width: int) -> _Result:
+    def load(self, job: SyncJob, rows: StagedRows, state: State) -> State:
         """Not every step can spill, so a load that runs out of memory is repeated with more."""
-        memory = _MEMORY_MIB + _MIB_A_COLUMN * width
+        memory = _MEMORY_MIB + _MIB_A_COLUMN * len(rows.schema.arrow)
         while self._tuned and memory < _MOST_MEMORY_MIB:
             try:
-                self._set(memory_limit=f"{memory}MiB")
-                return super().run_load(work, width)
+                self.run(f"SET memory_limit = '{memory}MiB'")
+                return super().load(job, rows, state)
             except Unavailable as problem:
                 if problem.kind != "memory":
                     raise
             memory *= 2
-        return super().run_load(work, width)
+        return super().load(job, rows, state)
 
     def flush(self) -> None:
         with self.translating_errors():
@@ -193,10 +181,6 @@ class DuckdbDatabase(Database):
                 raise KeyboardInterrupt from None
             raise
 
-    def _set(self, **settings: str) -> None:
-        for name, value in settings.items():
-            self.run(f"SET {name} = '{value}'")
-
     def _reset_settings(self) -> None:
         """Another connection, opened during the sync, would otherwise keep our limits."""
         with contextlib.suppress(duckdb.Error):
@@ -210,22 +194,17 @@ class DuckdbDatabase(Database):
             # DuckDB keeps a registered table until the commit. A reader frees its batches.
             batches_left = rows.to_batches()[::-1]
             batches = (batches_left.pop() for _ in range(len(batches_left)))
-            self._connection.register(
-                _INCOMING, pa.RecordBatchReader.from_batches(rows.schema, batches)
-            )
+            reader = pa.RecordBatchReader.from_batches(rows.schema, batches)
+            self._connection.register(_INCOMING, reader)
             yield
             self._connection.unregister(_INCOMING)
 
     def _is_transient(self, error: Exception) -> bool:
-        return isinstance(error, duckdb.OperationalError | duckdb.FatalException) and (
-            "constraint" not in str(error).lower()
-        )
+        is_failure = isinstance(error, duckdb.OperationalError | duckdb.FatalException)
+        return is_failure and "constraint" not in str(error).lower()
 
 
-connect = functools.partial(SqlDestination, DuckdbDatabase)
-
-
-def _converted(column: Column, to: SqlType) -> str:
+def _converted(column: Column) -> str:
     name, family = quoted(column.name), column.kind.family
     if family == "null":
         return "NULL"

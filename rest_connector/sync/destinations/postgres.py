@@ -1,10 +1,9 @@
 """PostgreSQL. Rows go in by COPY. Views on a column whose type changes are recreated."""
 
 import contextlib
-import functools
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import psycopg
 import pyarrow as pa
@@ -13,12 +12,11 @@ import pyarrow.csv
 from psycopg.conninfo import conninfo_to_dict
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.column_types import Column, Retyped, SqlType, as_text, kind_declared
-from rest_connector.sync.destinations.database import Database, quoted, schema_and_name
+from rest_connector.sync.column_types import Column, SqlType, as_text, kind_declared
+from rest_connector.sync.destinations.database import quoted, schema_and_name
 from rest_connector.sync.destinations.sql import SqlDestination
 from rest_connector.sync.state import OWN_PREFIX, digest
 
-_LONGEST_NAME = 63
 _DEFAULTS = {"connect_timeout": 10, "application_name": "rest-connector"}
 _SESSION = {
     "extra_float_digits": "3",
@@ -29,7 +27,6 @@ _SESSION = {
     "tcp_keepalives_idle": "60",
 }
 _CSV = pyarrow.csv.WriteOptions(include_header=False)
-_TABLE = "(SELECT to_regclass($1))"
 # The views that use these columns, directly or not, each after those that it uses: its name,
 # whether this role can recreate it with nothing lost, and the statements that do so.
 _VIEWS = """
@@ -66,7 +63,7 @@ FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass($1) AND grantee <> rel
 """
 
 
-class PostgresDatabase(Database):
+class PostgresDestination(SqlDestination):
     product = "PostgreSQL"
     errors = (psycopg.Error,)
     types: ClassVar = {
@@ -83,13 +80,13 @@ class PostgresDatabase(Database):
         "instant": "timestamp with time zone",
     }
     blob_type = "bytea"
-    longest_name = _LONGEST_NAME
+    longest_name: ClassVar[int] = 63
     reserved_names = ("tableoid", "xmin", "xmax", "cmin", "cmax", "ctid")
 
     def open(self, location: str, table: str, writing: bool) -> None:
         schema, self.name = schema_and_name(table)
-        if any(len(part.encode()) > _LONGEST_NAME for part in table.split(".")):
-            raise ConfigError(f"table is longer than the {_LONGEST_NAME} bytes of a name here.")
+        if any(len(part.encode()) > self.longest_name for part in table.split(".")):
+            raise ConfigError(f"table is longer than the {self.longest_name} bytes of a name here.")
         options: dict[str, Any] = _DEFAULTS | _parse_url(location) | {"client_encoding": "UTF8"}
         for name in ("password", "sslpassword"):
             self._redactor.add(options.get(name))
@@ -109,7 +106,7 @@ class PostgresDatabase(Database):
     def columns(self, table: str) -> list[Column]:
         found = self.rows(
             "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute "
-            f"WHERE attrelid = {_TABLE} AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+            "WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
             self.qualified(table),
         )
         return [Column(name, declared, kind_declared(declared)) for name, declared in found]
@@ -117,11 +114,9 @@ class PostgresDatabase(Database):
     def insert(self, table: str, rows: pa.Table) -> None:
         sql = f"COPY {table} ({', '.join(map(quoted, rows.column_names))}) FROM STDIN"
         with self.translating_errors(), self._connection.cursor() as cursor:
-            if pa.binary() in rows.schema.types:
+            if pa.binary() in (types := rows.schema.types):
                 with cursor.copy(f"{sql} (FORMAT binary)") as copy:
-                    copy.set_types(
-                        ["int8" if t == pa.int64() else "bytea" for t in rows.schema.types]
-                    )
+                    copy.set_types(["int8" if t == pa.int64() else "bytea" for t in types])
                     for row in zip(*rows.to_pydict().values(), strict=True):
                         copy.write_row(row)
                 return
@@ -148,17 +143,23 @@ class PostgresDatabase(Database):
                 return False
         return True
 
-    def retype(self, changes: Sequence[Retyped]) -> None:
+    def retype(self, changes: Mapping[Column, SqlType]) -> None:
         clauses = (
             f"ALTER {quoted(column.name)} TYPE {self.declared(to)} "
-            f"USING ({_converted(column, to)})::{self.declared(to)}"
-            for column, to in changes
+            f"USING ({_converted(column)})::{self.declared(to)}"
+            for column, to in changes.items()
         )
-        with _without_views(self, _views_using(self, [column.name for column, _ in changes])):
-            self.run(f"ALTER TABLE {self.table} {', '.join(clauses)}")
+        views = self.rows(_VIEWS, self.table, [column.name for column in changes])
+        grants = {view: self.rows(_GRANTS, view) for view, _, _ in views}
+        for view in reversed(grants):
+            self.run(f"DROP VIEW {view}")
+        self.run(f"ALTER TABLE {self.table} {', '.join(clauses)}")
+        for view, _, definition in views:
+            self._recreate_view(view, definition, grants[view])
 
     def views_on(self, column: Column) -> dict[str, bool]:
-        return {view.name: view.can_recreate for view in _views_using(self, [column.name])}
+        views = self.rows(_VIEWS, self.table, [column.name])
+        return {view: can_recreate for view, can_recreate, _ in views}
 
     def fold_case(self, name: str) -> str:
         return name
@@ -166,20 +167,37 @@ class PostgresDatabase(Database):
     def analyze(self, table: str) -> None:
         self.run(f"ANALYZE {table}")
 
-    @contextlib.contextmanager
-    def ddl_transaction(self) -> Iterator[None]:
+    def prepare(self) -> None:
         with self.transaction():
+            # No other run may create the schema or the state table meanwhile.
             self.run("SELECT pg_advisory_xact_lock($1)", _lock_number(self.prefix))
             # IF NOT EXISTS would ask for the right to create, even where it exists.
             if not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = $1", self._schema):
                 self.run(f"CREATE SCHEMA {quoted(self._schema)}")
-            yield
+            super().prepare()
+
+    def _recreate_view(self, view: str, definition: str, grants: list[tuple[str, ...]]) -> None:
+        """`definition` also restores the view's owner, options and comments."""
+        try:
+            self.run(definition)
+        except ConfigError as problem:
+            raise ConfigError(
+                f"The view {view} doesn't work with the wider types that {self.name} "
+                f"needs. {problem.detail}",
+                hint="Drop the view, run the sync, and make it again.",
+                kind="view",
+            ) from None
+        # Default privileges may have given the new view more than the old one had.
+        for _, role, _ in self.rows(_GRANTS, view):
+            self.run(f"REVOKE ALL ON {view} FROM {role}")
+        for right, role, grant_option in grants:
+            self.run(f"GRANT {right} ON {view} TO {role} {grant_option}")
 
     def _default_schema(self) -> str:
         """Where the search path finds the table, or else would make it."""
         [(schema,)] = self.rows(
             "SELECT coalesce((SELECT nspname FROM pg_class JOIN pg_namespace AS space "
-            f"ON space.oid = relnamespace WHERE pg_class.oid = {_TABLE}), "
+            "ON space.oid = relnamespace WHERE pg_class.oid = to_regclass($1)), "
             "current_schema(), 'public')::text",
             quoted(self.name),
         )
@@ -199,9 +217,6 @@ class PostgresDatabase(Database):
         return isinstance(error, psycopg.OperationalError) and not beyond_limit
 
 
-connect = functools.partial(SqlDestination, PostgresDatabase)
-
-
 def _parse_url(location: str) -> dict[str, Any]:
     """psycopg's errors are hidden: they quote the URL, or parts of a misread password."""
     credentials = re.split(r"\?\w+=", location)[0].rpartition("@")[0]
@@ -218,7 +233,7 @@ def _lock_number(name: str) -> int:
     return int(digest(OWN_PREFIX + name)[:15], 16)
 
 
-def _converted(column: Column, to: SqlType) -> str:
+def _converted(column: Column) -> str:
     name, family = quoted(column.name), column.kind.family
     if family == "null":
         return "NULL"
@@ -228,39 +243,3 @@ def _converted(column: Column, to: SqlType) -> str:
         return f"""to_char({name} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')"""
     # A float goes through text: a direct cast to numeric keeps only 15 digits.
     return f"{name}::text" if family == "float" else name
-
-
-class _View(NamedTuple):
-    """`name` and `definition` are SQL."""
-
-    name: str
-    can_recreate: bool
-    definition: str
-
-
-def _views_using(database: Database, columns: Sequence[str]) -> list[_View]:
-    return [_View(*row) for row in database.rows(_VIEWS, database.table, list(columns))]
-
-
-@contextlib.contextmanager
-def _without_views(database: Database, views: Sequence[_View]) -> Iterator[None]:
-    """Drops the views, then recreates them with their owners, options, comments and grants."""
-    grants = {view.name: database.rows(_GRANTS, view.name) for view in views}
-    for view in reversed(views):
-        database.run(f"DROP VIEW {view.name}")
-    yield
-    for view in views:
-        try:
-            database.run(view.definition)
-        except ConfigError as problem:
-            raise ConfigError(
-                f"The view {view.name} doesn't work with the wider types that {database.name} "
-                f"needs. {problem.detail}",
-                hint="Drop the view, run the sync, and make it again.",
-                kind="view",
-            ) from None
-        # Default privileges may have given the new view more than the old one had.
-        for _, role, _ in database.rows(_GRANTS, view.name):
-            database.run(f"REVOKE ALL ON {view.name} FROM {role}")
-        for right, role, passing_on in grants[view.name]:
-            database.run(f"GRANT {right} ON {view.name} TO {role} {passing_on}")

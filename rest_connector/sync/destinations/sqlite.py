@@ -1,10 +1,9 @@
 """SQLite. Decimals, times and JSON are TEXT, which its type affinity leaves alone."""
 
 import contextlib
-import functools
 import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,20 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.column_types import (
-    FLOAT,
-    TEXT,
-    TIMES,
-    Column,
-    Retyped,
-    SqlType,
-    as_text,
-    fitted,
-    positional,
-)
-from rest_connector.sync.destinations.database import Database, quoted
+from rest_connector.sync.column_types import FLOAT, TEXT, TIMES, Column, SqlType, as_text, fitted
+from rest_connector.sync.destinations.database import quoted
 from rest_connector.sync.destinations.sql import SqlDestination
 from rest_connector.sync.state import OWN_PREFIX, digest
+from rest_connector.table.to_text import positional
 
 # Seconds to wait while another connection writes, as a sync of another table does.
 _BUSY_TIMEOUT = 120
@@ -34,7 +24,7 @@ _LOOKS_NUMERIC = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 _AFFINITIES = {"INT": SqlType("integer"), "CHAR|CLOB|TEXT": TEXT, "REAL|FLOA|DOUB": FLOAT}
 
 
-class SqliteDatabase(Database):
+class SqliteDestination(SqlDestination):
     product = "SQLite"
     errors = (sqlite3.Error,)
     types: ClassVar = {
@@ -82,18 +72,16 @@ class SqliteDatabase(Database):
             return False
         return True
 
-    def retype(self, changes: Sequence[Retyped]) -> None:
+    def retype(self, changes: Mapping[Column, SqlType]) -> None:
         """SQLite can't alter a type, so the table is made again, with its indexes and triggers."""
-        definition, *dependants = (
-            sql
-            for (sql,) in self.rows(
-                "SELECT sql FROM sqlite_master WHERE tbl_name = $1 COLLATE NOCASE "
-                "AND sql IS NOT NULL ORDER BY type <> 'table'",
-                self.name,
-            )
+        sources = self.rows(
+            "SELECT sql FROM sqlite_master WHERE tbl_name = $1 COLLATE NOCASE "
+            "AND sql IS NOT NULL ORDER BY type <> 'table'",
+            self.name,
         )
+        definition, *dependants = (sql for (sql,) in sources)
         values = {column.name: quoted(column.name) for column in self.columns(self.name)}
-        for column, to in changes:
+        for column, to in changes.items():
             name = quoted(column.name)
             pattern = rf"(?<=[(,])\s*(?-i:{re.escape(name)})\s+{column.declared}\b"
             if not (found := re.search(pattern, definition, re.I)):
@@ -142,9 +130,6 @@ class SqliteDatabase(Database):
                 self._closing.callback(_remove, path)
                 return
             lock.close()
-
-
-connect = functools.partial(SqlDestination, SqliteDatabase)
 
 
 def _inode(path: Path) -> int | None:
