@@ -39,7 +39,7 @@ def test_a_connection_is_built_mended_saved_and_read_by_name(link, tab, api, hom
     tab.test()
     expect(tab.verdict).to_have_text("Failed: auth.")
     failed = page.get_by_role("listitem").filter(has=page.get_by_label("failed"))
-    for shown in ("401", "Check secret", " ms"):
+    for shown in ("401", "Check “Secret”", " ms"):
         expect(failed).to_contain_text(shown)
 
     tab.field("Secret").fill(SECRET)
