@@ -91,11 +91,11 @@ class Connection:
         auth, network and pace fields are the same.
         """
         own, changed = self._settings, self._settings.replace(**fields)
-        if self._loaded and _servers(changed) != _servers(own):
+        same_servers = _servers(changed) == _servers(own)
+        if self._loaded and not same_servers:
             changed = _without_stored_secrets(changed, own, fields.keys())
         copy = type(self)(**changed.plain())
-        loaded = self._loaded and _servers(changed) == _servers(own)
-        vars(copy).update(_pool=self._pool, _loaded=loaded)
+        vars(copy).update(_pool=self._pool, _loaded=self._loaded and same_servers)
         # A copy that spends the saved refresh token must also store the next one.
         if changed.oauth.refresh_token == own.oauth.refresh_token:
             copy._set_saved_as(self._saved_as)

@@ -6,7 +6,6 @@ from typing import Any
 
 from rest_connector.config import PaceFields
 from rest_connector.errors import AuthError, RequestError
-from rest_connector.http.auth.base import Auth
 from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.rate_limit import come_back_hint, limit_in
 from rest_connector.messages import printable
@@ -34,8 +33,9 @@ _HINTS = {
 
 
 class ErrorMessages:
-    def __init__(self, redactor: Redactor, auth: Auth, home: Origin, pace: PaceFields) -> None:
-        self._redactor, self._auth, self._home, self._pace = redactor, auth, home, pace
+    def __init__(self, redactor: Redactor, auth_hint: str, home: Origin, pace: PaceFields) -> None:
+        self._redactor, self._home, self._pace = redactor, home, pace
+        self._hint_for_401 = auth_hint
 
     def text(self, text: str) -> str:
         return printable(self._redactor.text(text))
@@ -110,7 +110,7 @@ class ErrorMessages:
     def _auth_hint(self, response: HttpResponse) -> str:
         if origin(response.url) != self._home:
             return "Credentials go only to `base_url`'s server; set `base_url` to this one."
-        hint = self._auth.hint
+        hint = self._hint_for_401
         return hint if response.status == 401 else f"The account may lack a permission. {hint}"
 
 
@@ -123,3 +123,8 @@ def _decode_leniently(data: bytes, content_type: str) -> str:
         return data.decode(declared[1] if declared else "utf-8-sig", "replace")
     except (LookupError, ValueError):
         return data.decode(errors="replace")
+
+
+def token_error(detail: str, hint: str | None, status: int | None, body: str) -> AuthError:
+    """No token came, so the request that needed it wasn't sent."""
+    return AuthError(detail, hint=hint, kind="token", status=status, body=body, sent=False)

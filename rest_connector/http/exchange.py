@@ -71,8 +71,7 @@ class KeepAlive:
     """
 
     def __init__(self) -> None:
-        self._confirmed = False
-        self._distrusted_for = 0
+        self._confirmed, self._distrusted_for = False, 0
 
     def confirm(self) -> None:
         """A second response has come on one connection."""

@@ -22,7 +22,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.http import redirects
-from rest_connector.http.auth.base import has_header
+from rest_connector.http.auth.modes import has_header
 from rest_connector.http.auth.tokens import Rotation, TokenCache
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.models import Failure, HttpRequest, HttpResponse
@@ -237,9 +237,8 @@ class Operation:
 
     def _log(self, response: HttpResponse) -> None:
         if log.isEnabledFor(logging.DEBUG):
-            request, size = self._session.messages.describe(response), response.size
-            status, seconds = response.status, response.elapsed
-            log.debug("%s: %d, %s in %.3f s", request, status, counted(size, "byte"), seconds)
+            request, size = self.describe(response), counted(response.size, "byte")
+            log.debug("%s: %d, %s in %.3f s", request, response.status, size, response.elapsed)
 
     def _rotation_in_use(self) -> Rotation | None:
         tokens = self._session.auth.tokens
@@ -318,16 +317,15 @@ class _Workers:
     def _run(self, task: _Task) -> None:
         if self._closed:
             task.cancel()
-        settle: Callable[[Any], None] | None = None
-        outcome = None
+        settle: Callable[[], None] | None = None
         if task.set_running_or_notify_cancel():
             self._running.cancel_token = task.cancel_token
             try:
-                outcome, settle = task.call(), task.set_result
+                settle = partial(task.set_result, task.call())
             except BaseException as error:
-                outcome, settle = error, task.set_exception
+                settle = partial(task.set_exception, error)
         # Counted first, so that a caller that the result wakes finds this thread free.
         with self._lock:
             self._unfinished -= 1
         if settle is not None:
-            settle(outcome)
+            settle()

@@ -107,9 +107,8 @@ def _poll(
 
 def _may_be_job_status(response: HttpResponse, status_url: str) -> bool:
     """What a result's link or a 303 leads to is the result, whatever its own fields say."""
-    if response.status == 202:
-        return True
-    return bool(status_url) and 200 <= response.status < 300 and not response.by_303
+    is_status = bool(status_url) and 200 <= response.status < 300 and not response.by_303
+    return response.status == 202 or is_status
 
 
 def _job_in(job: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -138,15 +138,13 @@ class Throttle:
         self._waiting: list[float] = []
         self._in_flight = 0
         self.width = math.inf
-        self._round = 0
-        self._successes = 0
+        self._round = self._successes = 0
         self._paused_until = 0.0
         self._reason = ""
         self._pause_is_guess = False
-        self._pause_logged = -math.inf
         # For servers that allow no bursts: the least time between two starts.
         self._gap = 0.0
-        self._last_start = self._rate_wait_logged = -math.inf
+        self._last_start = self._pause_logged = self._rate_wait_logged = -math.inf
 
     def enter(self, since: float, cancel: CancelToken, *, obey_server: bool) -> Permit:
         """Waits for a permit. `since` is when the request was first wanted.

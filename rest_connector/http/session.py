@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from rest_connector.config import FIELDS, Settings
 from rest_connector.config.secret_fields import add_saved_secrets, redactor_for
 from rest_connector.errors import ConfigError
-from rest_connector.http.auth.modes import create_auth
+from rest_connector.http.auth.modes import ApiKey, Auth, Basic, Bearer, NoAuth
+from rest_connector.http.auth.oauth2 import OAuth2
 from rest_connector.http.auth.tokens import Secret
 from rest_connector.http.breaker import Breaker
 from rest_connector.http.error_messages import ErrorMessages
@@ -21,6 +22,13 @@ from rest_connector.urls import origin
 if TYPE_CHECKING:
     from rest_connector.http.operation import Operation
 
+_AUTH_MODES: dict[str, type[Auth]] = {
+    "none": NoAuth,
+    "basic": Basic,
+    "bearer": Bearer,
+    "api_key": ApiKey,
+    "oauth2": OAuth2,
+}
 # The groups of fields that copies have alike, and that can hold secrets.
 _SHARED_GROUPS = ("Authentication", "OAuth 2", "Network")
 
@@ -37,7 +45,12 @@ class Shared:
         self._settings = settings = replace(settings, endpoint=endpoint, given=given)
         self.redactor = _redactor_of(settings)
         self.secret = Secret(settings.auth, self.redactor)
-        self.auth = create_auth(settings, self.secret, self.redactor)
+        if callable(mode := settings.auth.auth):
+            from rest_connector.http.auth.requests_auth import RequestsAuth
+
+            self.auth: Auth = RequestsAuth(mode, self.redactor)
+        else:
+            self.auth = _AUTH_MODES[mode](settings, self.secret, self.redactor)
         self._window = window
         self.start_in_this_process()
 
@@ -64,7 +77,7 @@ class Session:
         self.network, self.pace = settings.network, settings.pace
         self.redactor = _redactor_of(settings)
         self.redactor.parent = self.shared.redactor
-        self.messages = ErrorMessages(self.redactor, self.auth, self.home, self.pace)
+        self.messages = ErrorMessages(self.redactor, self.auth.hint, self.home, self.pace)
         self.masked_body = self.messages.body
 
     def secret(self) -> str:

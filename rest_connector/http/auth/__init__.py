@@ -1,1 +1,1 @@
-"""Authentication. `base.py` has the protocol, and `modes.py` lists the classes that follow it."""
+"""Authentication. A mode subclasses `modes.Auth`, and has a row in session.py's table."""

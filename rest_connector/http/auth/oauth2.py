@@ -12,16 +12,9 @@ import msgspec
 
 from rest_connector.config import Settings
 from rest_connector.errors import AuthError, ConfigError, RequestError, render_hint, setting
-from rest_connector.http.auth.base import Auth, with_header
-from rest_connector.http.auth.tokens import (
-    Exchange,
-    Secret,
-    Token,
-    TokenCache,
-    rotation_of,
-    token_error,
-)
-from rest_connector.http.error_messages import RETRY_HINT, ErrorMessages
+from rest_connector.http.auth.modes import Auth, with_header
+from rest_connector.http.auth.tokens import Exchange, Secret, Token, TokenCache, rotation_of
+from rest_connector.http.error_messages import RETRY_HINT, ErrorMessages, token_error
 from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.tls import pem_text
 from rest_connector.secrets.redact import Redactor
@@ -63,7 +56,7 @@ class OAuth2(Auth):
         super().__init__(settings, secret, redactor)
         self._oauth, self._url = settings.oauth, resolve("", settings.oauth.token_url or "")
         self._rotation = rotation_of(settings.oauth)
-        self._messages = ErrorMessages(self._redactor, self, origin(self._url), settings.pace)
+        self._messages = ErrorMessages(redactor, self.hint, origin(self._url), settings.pace)
         self.tokens = TokenCache(self._fetch, secret, self._rotation, "Authorization")
 
     def _fetch(self, exchange: Exchange) -> Token:

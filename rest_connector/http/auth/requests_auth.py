@@ -17,7 +17,7 @@ import requests
 import urllib3
 
 from rest_connector.errors import AuthError, RestConnectorError
-from rest_connector.http.auth.base import Auth
+from rest_connector.http.auth.modes import Auth
 from rest_connector.http.body import MIB
 from rest_connector.http.models import Failure, Headers, HttpRequest, HttpResponse, Send
 from rest_connector.secrets.redact import Redactor
@@ -114,8 +114,7 @@ class _Resender:
         shown = ours.file is not request.sink and ours.size <= 8 * MIB
         content = _Content(ours.content if shown else b"", ours.certificate)
         response.raw = urllib3.HTTPResponse(content, preload_content=False)
-        response.request = prepared
-        response.connection = self  # type: ignore[assignment]
+        response.request, response.connection = prepared, self  # type: ignore[assignment]
         return response
 
     def _mask_additions(self, headers: dict[str, str], url: str) -> None:

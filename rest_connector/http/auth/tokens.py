@@ -16,6 +16,7 @@ from rest_connector.config import AuthFields, OAuthFields
 from rest_connector.config.secret_fields import shown_reference
 from rest_connector.errors import AuthError, ConfigError
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
+from rest_connector.http.error_messages import token_error
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
 from rest_connector.secrets.redact import Redactor
 
@@ -210,8 +211,3 @@ class TokenCache:
             raise
         finally:
             lock.release()
-
-
-def token_error(detail: str, hint: str | None, status: int | None, body: str) -> AuthError:
-    """No token came, so the request that needed it wasn't sent."""
-    return AuthError(detail, hint=hint, kind="token", status=status, body=body, sent=False)
