@@ -38,6 +38,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _UNFIT_FOR_TARGET = re.compile(r"[^!-~]")
 _BEFORE_TARGET = re.compile(r"^[^:]*://[^/?#]*/?")
 _FRAMING = ("content-length", "transfer-encoding")
+_FORM = "application/x-www-form-urlencoded"
 
 
 class Adapter(HTTPAdapter):
@@ -190,7 +191,8 @@ def _body_of(response: requests.Response, headers: Headers, exchange: Exchange) 
         return IncomingBody([response.content], "", None, exchange.extend_deadline)
     raw.decode_content = False
     length = raw.length_remaining
-    encoding = headers.get("content-encoding", "") if length != 0 else ""
+    labels = (headers.get(name, "") for name in ("content-encoding", "transfer-encoding"))
+    encoding = ",".join(filter(None, labels)) if length != 0 else ""
     return IncomingBody(_read_pieces(raw, exchange), encoding, length, exchange.extend_deadline)
 
 
@@ -235,6 +237,9 @@ def prepare(request: HttpRequest, server: Origin) -> Iterator[PreparedRequest]:
         prepared.body = request.body
         if request.body is not None:
             prepared.headers["Content-Length"] = str(len(request.body))
+            # requests gives a form as text, and the matchers of `responses` expect that.
+            if prepared.headers.get("Content-Type") == _FORM and request.body.isascii():
+                prepared.body = request.body.decode()
         yield prepared
 
 

@@ -59,7 +59,7 @@ _LONGEST_LINE = 64 * 1024
 _MOST_HEADERS = 100
 _STATUS = re.compile(r"\s*HTTP/(1\.\d|0\.9)\s+([1-9]\d\d)(?:\s(.*))?", re.ASCII | re.DOTALL)
 _HEADER = re.compile(r"([!-9;-~]+)[ \t]*:[ \t]*(.*)", re.DOTALL)
-_LENGTH = re.compile(r"([0-9]{1,18})\s*(?:,|$)")
+_LENGTH = re.compile(r"\+?([0-9]{1,18})\s*(?:,|$)")
 
 
 class KeepAlive:
@@ -328,13 +328,16 @@ def read_head(response: http.client.HTTPResponse, method: str | None) -> None:
     response.status, response.reason = status, (found[3] or "").strip()
     response.version = 10 if found[1] in ("1.0", "0.9") else 11
     response.headers = response.msg = http.client.HTTPMessage()
-    first: dict[str, str] = {}
-    for name, value in pairs:
-        response.headers.set_raw(name, value)
-        first.setdefault(name.lower(), value)
-
-    chunked = first.get("transfer-encoding", "").lower() == "chunked"
+    first = {name.lower(): value for name, value in reversed(pairs)}
+    chunked = first.get("transfer-encoding", "").rpartition(",")[2].strip().lower() == "chunked"
     declared = None if chunked else _LENGTH.match(first.get("content-length", ""))
+    for name, value in pairs:
+        # urllib3 finds a cut body by this header, so it must see the length that counts here.
+        if name.lower() != "content-length" or not (chunked or declared):
+            response.headers.set_raw(name, value)
+        elif declared:
+            response.headers.set_raw(name, ", ".join(_LENGTH.findall(value)) or declared[1])
+
     has_body = status not in (101, 204, 304) and method != "HEAD"
     response.chunked, response.chunk_left = chunked and has_body, None
     response.length = (int(declared[1]) if declared else None) if has_body else 0

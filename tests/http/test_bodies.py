@@ -267,3 +267,27 @@ def test_more_than_ten_connections_are_kept(serve):
         futures = [operation.submit(operation.send, HttpRequest("GET", api.url)) for _ in range(48)]
         assert {future.result().status for future in futures} == {200}
     assert len(ports) == 16
+
+
+@pytest.mark.parametrize("length", [b"+50", b"50, x"])
+def test_body_shorter_than_an_oddly_written_length_is_cut_off(serve, length):
+    api = serve(lambda call: raw(b"HTTP/1.1 200 OK\r\nContent-Length: %s\r\n\r\n[]" % length))
+    with pytest.raises(RequestError, match="48 bytes early"):
+        api.connection(max_retries=0).request()
+
+
+@pytest.mark.parametrize(
+    "framing",
+    [b"Transfer-Encoding: identity, chunked", b"Content-Length: 1\r\nTransfer-Encoding: chunked"],
+)
+def test_chunks_are_joined_whatever_else_the_headers_say(serve, caplog, framing):
+    head = b"HTTP/1.1 200 OK\r\n%s\r\n\r\n" % framing
+    api = serve(lambda call: raw(head, b"2\r\nab\r\n1\r\nc\r\n0\r\n\r\n"))
+    assert api.connection().request().content == b"abc"
+    assert not caplog.records
+
+
+def test_compression_named_in_transfer_encoding_is_undone(serve):
+    head, body = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked", gzip.compress(b"abc")
+    api = serve(lambda call: raw(b"%s\r\n\r\n%x\r\n%s\r\n0\r\n\r\n" % (head, len(body), body)))
+    assert api.connection().request().content == b"abc"
