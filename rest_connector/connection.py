@@ -66,6 +66,13 @@ class _SessionPool:
                 self._recent.append(shared)
         return Session(settings, shared=shared)
 
+    def close(self) -> None:
+        """Closes every state, since `_recent` keeps those of copies that are gone."""
+        with self._lock:
+            states = list(self._states.values())
+        for shared in states:
+            shared.close()
+
 
 class Connection:
     """One API resource and how to reach it: validated at once, immutable and thread-safe.
@@ -228,8 +235,7 @@ class Connection:
 
     def close(self) -> None:
         """Closes idle sockets. The connection and its copies can still be used."""
-        if session := vars(self).get("_session"):
-            session.close()
+        self._pool.close()
 
     def __enter__(self) -> Self:
         return self

@@ -62,6 +62,9 @@ class Shared:
         self.breaker = Breaker(pace, settings.network.success_codes)
         self.process = os.getpid()
 
+    def close(self) -> None:
+        self.transport.close(keep=self.auth.busy_pool_keys)
+
 
 class Session:
     """Thread-safe. Making one reads no secret and no file, and opens no socket.
@@ -113,7 +116,7 @@ class Session:
 
     def close(self) -> None:
         """Closes idle sockets. Requests in flight go on, and the session can still be used."""
-        self.shared.transport.close()
+        self.shared.close()
 
     def _mask_secret(self) -> None:
         """Reads it so that it is masked from the start. Whoever needs a missing one reports it."""

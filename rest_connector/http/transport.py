@@ -12,7 +12,7 @@ redirects with the credentials attached.
 
 import contextlib
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 from rest_connector.config import Settings
@@ -61,11 +61,11 @@ class Transport:
                 return adapter.fetch(attempt)
             attempt = attempt._replace(may_reuse=False)
 
-    def close(self) -> None:
-        """Closes idle connections. Requests under way finish, and later ones still work."""
+    def close(self, keep: Container[Hashable]) -> None:
+        """Closes idle connections, but for the pool keys in `keep`. Requests under way finish."""
         with self._lock:
-            adapters, self._adapters = self._adapters, {}
-        for adapter in adapters.values():
+            adapters = [self._adapters.pop(key) for key in list(self._adapters) if key not in keep]
+        for adapter in adapters:
             adapter.close()
 
     def _add_adapter(self, pool_key: Hashable) -> "Adapter":

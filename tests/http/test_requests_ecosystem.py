@@ -67,6 +67,17 @@ def test_responses_sees_rows_that_are_written(mocked_url):
 
 
 @responses.activate
+def test_responses_matches_forms_and_token_requests(mocked_url):
+    matcher, token_url = responses.matchers.urlencoded_params_matcher, f"{mocked_url}/token"
+    grant = matcher({"grant_type": "client_credentials"})
+    responses.post(token_url, json={"access_token": "access-1"}, match=[grant])
+    responses.post(mocked_url, json={}, match=[matcher({"name": "Zoë K"})])
+    client = {"auth": "oauth2", "token_url": token_url, "client_id": "app", "secret": "secret-1"}
+    connection = connect(mocked_url, method="POST", request_format="form", **client)
+    assert connection.write([{"name": "Zoë K"}]).accepted == 1
+
+
+@responses.activate
 @pytest.mark.parametrize(
     ("error", "kind", "sent"),
     [
@@ -160,6 +171,15 @@ def test_ntlm_handshake_outlasts_the_waits_of_a_rate_limit(serve, ntlm_user):
     api = serve(ntlm_script([]))
     connection = api.connection(auth=HttpNtlmAuth(*ntlm_user), method="POST", rate_limit="1/s")
     assert connection.write(ROWS[:1]).accepted == 1
+
+
+def test_ntlm_handshake_outlasts_the_closing_of_a_copy(serve, ntlm_user):
+    script = ntlm_script([])
+    api = serve(lambda call: copy.close() or script(call))
+    original = api.connection(auth=HttpNtlmAuth(*ntlm_user))
+    copy = original.replace(resource_path="/other")
+    copy.request()
+    assert numbers(original) == [1, 2]
 
 
 def test_ntlm_is_bound_to_the_tls_channel(serve, authority, ntlm_user):

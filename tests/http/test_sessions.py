@@ -181,10 +181,11 @@ def test_closing_one_copy_leaves_the_others_working(serve):
     assert len(tokens.calls) == 1
 
 
-def test_closing_the_original_closes_the_sockets_of_its_copies(serve):
+@pytest.mark.parametrize("change", [{"resource_path": "/a"}, {"timeout": 5}])
+def test_closing_the_original_closes_the_sockets_of_its_copies(serve, change):
     ports = []
     with serve(recording_ports(ports)).connection() as original:
-        copy = original.replace(resource_path="/a")
+        copy = original.replace(**change)
         copy.request()
     copy.request()
     assert len(set(ports)) == 2

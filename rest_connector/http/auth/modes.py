@@ -1,5 +1,6 @@
 """The base class of every auth mode, and the modes that send the secret itself."""
 
+from collections.abc import Container, Hashable
 from dataclasses import replace
 
 from rest_connector.config import Settings
@@ -22,6 +23,8 @@ class Auth:
     # What to check after a 401.
     hint: str
     tokens: TokenCache | None = None
+    # The pool keys of handshakes under way, which fail if their connection is closed.
+    busy_pool_keys: Container[Hashable] = ()
 
     def __init__(self, settings: Settings, secret: Secret, redactor: Redactor) -> None:
         self._fields, self._secret, self._redactor = settings.auth, secret, redactor

@@ -33,6 +33,7 @@ class RequestsAuth(Auth):
     def __init__(self, auth: Callable[..., Any], redactor: Redactor) -> None:
         self._auth, self._redactor = auth, redactor
         self._idle_pool_keys: list[object] = []
+        self.busy_pool_keys: set[object] = set()
 
     def send(self, request: HttpRequest, send: Send) -> HttpResponse:
         with self._as_auth_error(sent=False):
@@ -73,9 +74,11 @@ class RequestsAuth(Auth):
             key = self._idle_pool_keys.pop()
         except IndexError:
             key = object()
+        self.busy_pool_keys.add(key)
         try:
             yield key
         finally:
+            self.busy_pool_keys.discard(key)
             self._idle_pool_keys.append(key)
 
     @contextlib.contextmanager
