@@ -9,7 +9,7 @@ from rest_connector.errors import ConfigError, render_hint
 
 # A value of None is a bare name, as in `?pretty`.
 Pairs = tuple[tuple[str, str | None], ...]
-Headers = tuple[tuple[str, str], ...]
+HeaderPairs = tuple[tuple[str, str], ...]
 
 _Parsed = TypeVar("_Parsed")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -80,7 +80,7 @@ def parse_params(given: Any) -> Pairs:
     return pairs
 
 
-def parse_headers(given: Any) -> Headers:
+def parse_headers(given: Any) -> HeaderPairs:
     """An empty value is kept here, so that it can switch a default header off."""
     headers: dict[str, tuple[str, str]] = {}
     for place, (name, value) in enumerate(_entries(given, ":"), 1):

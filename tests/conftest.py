@@ -22,7 +22,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture
 def serve():
-    """`serve(answer)` or `serve(function of a Call)` starts a loopback server for this test."""
+    """`serve(response)` or `serve(function of a Call)` starts a loopback server for this test."""
     servers = []
 
     def start(script, **options):

@@ -10,7 +10,7 @@ from typing import Any
 
 from rest_connector.config import kinds
 from rest_connector.config.kinds import PARAMS, PEM, TEXT, Kind, Rate, choice, number
-from rest_connector.params import Headers, Pairs
+from rest_connector.params import HeaderPairs, Pairs
 
 # Field name -> the values under which another field applies. Every entry must hold.
 When = Mapping[str, tuple[Any, ...]]
@@ -108,7 +108,7 @@ class EndpointFields:
     query_params: Pairs = setting(
         (), PARAMS, "Parameters, as a mapping or name=value lines. A list repeats the name."
     )
-    headers: Headers = setting(
+    headers: HeaderPairs = setting(
         (), kinds.HEADERS, "Headers, as a mapping or 'Name: value' lines. An empty one isn't sent."
     )
     body: Any = setting(

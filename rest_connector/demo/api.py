@@ -47,14 +47,14 @@ from typing import Any, Self
 from urllib.parse import parse_qsl, unquote
 
 from rest_connector.demo import routes
-from rest_connector.demo.routes import Request, Response, error_response
+from rest_connector.demo.routes import Request, SampleResponse, error_response
 
 USER = "demo"
 SECRET = "demo-secret"
 _ACCESS_TOKEN = "demo-access-token"
 _BASIC = "Basic " + base64.b64encode(f"{USER}:{SECRET}".encode()).decode()
 
-Route = Callable[..., Response]
+Route = Callable[..., SampleResponse]
 
 
 class SampleApi(ThreadingHTTPServer):
@@ -78,7 +78,7 @@ class SampleApi(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def respond(self, method: str, request: Request) -> Response:
+    def respond(self, method: str, request: Request) -> SampleResponse:
         for pattern, route in self._routes.items():
             if found := re.fullmatch(pattern, f"{method} {request.path.rstrip('/')}"):
                 try:
@@ -88,7 +88,7 @@ class SampleApi(ThreadingHTTPServer):
                     return error_response(400, f"The request can't be understood: {problem}")
         return error_response(404, "There is no such route.")
 
-    def _orders(self, request: Request) -> Response:
+    def _orders(self, request: Request) -> SampleResponse:
         return routes.list_orders(request, self.orders.all())
 
     def _route_table(self) -> dict[str, Route]:
@@ -124,16 +124,18 @@ class SampleApi(ThreadingHTTPServer):
 
 
 def _require(route: Route, header: str, expected: str) -> Route:
-    def check(request: Request) -> Response:
+    def check(request: Request) -> SampleResponse:
         if expected in (request.headers[header], request.params.get("api_key")):
             return route(request)
         challenge = {"WWW-Authenticate": expected.split()[0]} if header == "Authorization" else {}
-        return Response({"error": "The credentials are missing or wrong."}, 401, headers=challenge)
+        return SampleResponse(
+            {"error": "The credentials are missing or wrong."}, 401, headers=challenge
+        )
 
     return check
 
 
-def _issue_token(request: Request) -> Response:
+def _issue_token(request: Request) -> SampleResponse:
     form = dict(parse_qsl(request.body.decode()))
     posted = form.get("client_id"), form.get("client_secret")
     valid = {
@@ -144,7 +146,9 @@ def _issue_token(request: Request) -> Response:
     }
     if not valid.get(form.get("grant_type", "")):
         return error_response(400, "invalid_grant")
-    return Response({"access_token": _ACCESS_TOKEN, "token_type": "Bearer", "expires_in": 3600})
+    return SampleResponse(
+        {"access_token": _ACCESS_TOKEN, "token_type": "Bearer", "expires_in": 3600}
+    )
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 from xml.sax.saxutils import escape
 
-Record = dict[str, Any]
+SampleRecord = dict[str, Any]
 
 _CUSTOMERS = [
     ("Harbour Foods", "Lisbon", "01100"),
@@ -30,11 +30,11 @@ def _timestamp(hours: int) -> str:
     return f"{_START + timedelta(hours=hours):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def orders() -> list[Record]:
+def orders() -> list[SampleRecord]:
     return [_order(number) for number in range(1, 251)]
 
 
-def _order(number: int) -> Record:
+def _order(number: int) -> SampleRecord:
     name, city, zip_code = _CUSTOMERS[number % len(_CUSTOMERS)]
     items = [((number + n) % len(_PRODUCTS), 1 + (number + n) % 4) for n in range(1 + number % 3)]
     return {
@@ -47,7 +47,7 @@ def _order(number: int) -> Record:
     }
 
 
-def products() -> list[Record]:
+def products() -> list[SampleRecord]:
     return [
         {
             "id": number,
@@ -61,14 +61,14 @@ def products() -> list[Record]:
     ]
 
 
-def invoices() -> list[Record]:
+def invoices() -> list[SampleRecord]:
     return [
         {"id": f"in_{order['id']:04}", "order": order["id"], "amount": order["total"]}
         for order in orders()[:130]
     ]
 
 
-def events() -> list[Record]:
+def events() -> list[SampleRecord]:
     kinds = ("created", "packed", "sent")
     return [{"id": n, "kind": kinds[n % 3], "at": _timestamp(n)} for n in range(1, 61)]
 
@@ -93,7 +93,7 @@ class Request(NamedTuple):
         return f"{self.origin}{self.path}?{urlencode({**self.params, **changes})}"
 
 
-class Response(NamedTuple):
+class SampleResponse(NamedTuple):
     """`body` is bytes, text, or data to send as JSON."""
 
     body: Any = b""
@@ -108,27 +108,29 @@ class Response(NamedTuple):
         return text.encode()
 
 
-def error_response(status: int, reason: str) -> Response:
-    return Response({"error": reason}, status)
+def error_response(status: int, reason: str) -> SampleResponse:
+    return SampleResponse({"error": reason}, status)
 
 
 def _page_size(request: Request, name: str) -> int:
     return min(request.number(name, PAGE_SIZE), PAGE_SIZE) or PAGE_SIZE
 
 
-def _page(request: Request, records: Sequence[Record]) -> tuple[Sequence[Record], str | None]:
+def _page(
+    request: Request, records: Sequence[SampleRecord]
+) -> tuple[Sequence[SampleRecord], str | None]:
     """The numbered page that was asked for, and the URL of the next one."""
     page, size = max(request.number("page", 1), 1), _page_size(request, "per_page")
     next_url = request.link(page=page + 1) if page * size < len(records) else None
     return records[(page - 1) * size : page * size], next_url
 
 
-def linked(request: Request, records: Sequence[Record]) -> Response:
+def linked(request: Request, records: Sequence[SampleRecord]) -> SampleResponse:
     rows, next_url = _page(request, records)
-    return Response({"total": len(records), "next": next_url, "data": rows})
+    return SampleResponse({"total": len(records), "next": next_url, "data": rows})
 
 
-def list_orders(request: Request, records: Sequence[Record]) -> Response:
+def list_orders(request: Request, records: Sequence[SampleRecord]) -> SampleResponse:
     if "status" in request.params:
         records = [r for r in records if r["status"] == request.params["status"]]
     if request.params.get("updated_since"):
@@ -138,51 +140,51 @@ def list_orders(request: Request, records: Sequence[Record]) -> Response:
     return linked(request, records)
 
 
-def by_page(request: Request) -> Response:
-    return Response({"total": len(products()), "items": _page(request, products())[0]})
+def by_page(request: Request) -> SampleResponse:
+    return SampleResponse({"total": len(products()), "items": _page(request, products())[0]})
 
 
-def by_offset(request: Request) -> Response:
+def by_offset(request: Request) -> SampleResponse:
     rows = products()[request.number("offset", 0) :][: _page_size(request, "limit")]
-    return Response({"total": len(products()), "items": rows})
+    return SampleResponse({"total": len(products()), "items": rows})
 
 
-def by_keyset(request: Request) -> Response:
+def by_keyset(request: Request) -> SampleResponse:
     rest, size = products()[request.number("after_id", 0) :], _page_size(request, "limit")
-    return Response({"has_more": len(rest) > size, "items": rest[:size]})
+    return SampleResponse({"has_more": len(rest) > size, "items": rest[:size]})
 
 
-def by_link_header(request: Request) -> Response:
+def by_link_header(request: Request) -> SampleResponse:
     rows, next_url = _page(request, products())
-    return Response(rows, headers={"Link": f'<{next_url}>; rel="next"'} if next_url else {})
+    return SampleResponse(rows, headers={"Link": f'<{next_url}>; rel="next"'} if next_url else {})
 
 
-def by_cursor(request: Request, records: Sequence[Record]) -> Response:
+def by_cursor(request: Request, records: Sequence[SampleRecord]) -> SampleResponse:
     rows, cursor = _from_cursor(records, request.params.get("cursor"), _page_size(request, "limit"))
-    return Response({"data": rows, "has_more": cursor is not None, "next_cursor": cursor})
+    return SampleResponse({"data": rows, "has_more": cursor is not None, "next_cursor": cursor})
 
 
-def list_invoices(request: Request) -> Response:
+def list_invoices(request: Request) -> SampleResponse:
     return by_cursor(request, invoices())
 
 
-def search(request: Request) -> Response:
+def search(request: Request) -> SampleResponse:
     query = request.json()
     found = [p for p in products() if query.get("query", "").lower() in p["name"].lower()]
     size = min(int(query.get("limit", 20)), PAGE_SIZE)
     rows, cursor = _from_cursor(found, query.get("cursor"), size)
-    return Response({"results": rows, "has_more": cursor is not None, "next_cursor": cursor})
+    return SampleResponse({"results": rows, "has_more": cursor is not None, "next_cursor": cursor})
 
 
 def _from_cursor(
-    records: Sequence[Record], cursor: str | None, size: int
-) -> tuple[Sequence[Record], str | None]:
+    records: Sequence[SampleRecord], cursor: str | None, size: int
+) -> tuple[Sequence[SampleRecord], str | None]:
     start = int(cursor.removeprefix("c_"), 16) if cursor else 0
     end = start + size
     return records[start:end], f"c_{end:06x}" if end < len(records) else None
 
 
-def catalog(request: Request) -> Response:
+def catalog(request: Request) -> SampleResponse:
     rows, next_url = _page(request, products())
     elements = "".join(
         f'<product sku="{p["sku"]}"><name>{escape(p["name"])}</name>'
@@ -190,48 +192,52 @@ def catalog(request: Request) -> Response:
         for p in rows
     )
     link = f"<next>{escape(next_url)}</next>" if next_url else ""
-    return Response(f'<catalog season="spring">{elements}{link}</catalog>', 200, "application/xml")
+    return SampleResponse(
+        f'<catalog season="spring">{elements}{link}</catalog>', 200, "application/xml"
+    )
 
 
-def products_csv(request: Request) -> Response:
+def products_csv(request: Request) -> SampleResponse:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(products()[0]))
     writer.writeheader()
     writer.writerows(p | {"in_stock": json.dumps(p["in_stock"])} for p in products())
-    return Response(text.getvalue(), 200, "text/csv; charset=utf-8")
+    return SampleResponse(text.getvalue(), 200, "text/csv; charset=utf-8")
 
 
-def events_jsonl(request: Request) -> Response:
+def events_jsonl(request: Request) -> SampleResponse:
     lines = "".join(f"{json.dumps(event)}\n" for event in events())
-    return Response(lines, 200, "application/x-ndjson")
+    return SampleResponse(lines, 200, "application/x-ndjson")
 
 
-def price_list(request: Request) -> Response:
+def price_list(request: Request) -> SampleResponse:
     headers = {"ETag": '"v1"', "Content-Disposition": 'attachment; filename="price-list.csv"'}
     if request.headers["If-None-Match"] == headers["ETag"]:
-        return Response(status=304, headers=headers)
-    return Response(products_csv(request).body, 200, "text/csv; charset=utf-8", headers)
+        return SampleResponse(status=304, headers=headers)
+    return SampleResponse(products_csv(request).body, 200, "text/csv; charset=utf-8", headers)
 
 
-def one(record: Record | None, key: str | None = None) -> Response:
+def one(record: SampleRecord | None, key: str | None = None) -> SampleResponse:
     if record is None:
         return error_response(404, "There is no such record.")
-    return Response(record[key] if key else record)
+    return SampleResponse(record[key] if key else record)
 
 
 class Collection:
     """Records by id. `problem` says why a record can't be stored, or gives None."""
 
-    def __init__(self, records: Iterable[Record], problem: Callable[[Record], str | None]) -> None:
+    def __init__(
+        self, records: Iterable[SampleRecord], problem: Callable[[SampleRecord], str | None]
+    ) -> None:
         self.records = {str(record["id"]): record for record in records}
         self._problem = problem
         self._last_id = len(self.records)
-        self._responses_by_key: dict[str, Response] = {}
+        self._responses_by_key: dict[str, SampleResponse] = {}
 
-    def all(self) -> list[Record]:
+    def all(self) -> list[SampleRecord]:
         return list(self.records.values())
 
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> SampleResponse:
         key = request.headers["Idempotency-Key"]
         if key in self._responses_by_key:
             return self._responses_by_key[key]
@@ -239,27 +245,27 @@ class Collection:
         if request.path.endswith("/batch") and isinstance(body, dict):
             body = next((value for value in body.values() if isinstance(value, list)), [])
         if isinstance(body, list):
-            response = Response({"results": [self._store(None, row).body for row in body]})
+            response = SampleResponse({"results": [self._store(None, row).body for row in body]})
         else:
             response = self._store(None, body)
         if key:
             self._responses_by_key[key] = response
         return response
 
-    def put(self, request: Request, id: str) -> Response:
+    def put(self, request: Request, id: str) -> SampleResponse:
         return self._store(id, request.json())
 
-    def patch(self, request: Request, id: str) -> Response:
+    def patch(self, request: Request, id: str) -> SampleResponse:
         if id not in self.records:
             return error_response(404, "There is no such record.")
         return self._store(id, self.records[id] | request.json())
 
-    def delete(self, request: Request, id: str) -> Response:
+    def delete(self, request: Request, id: str) -> SampleResponse:
         if self.records.pop(id, None) is None:
             return error_response(404, "There is no such record.")
-        return Response(status=204)
+        return SampleResponse(status=204)
 
-    def _store(self, id: str | None, row: Any) -> Response:
+    def _store(self, id: str | None, row: Any) -> SampleResponse:
         problem = self._problem(row) if isinstance(row, dict) else "A row must be an object."
         if problem:
             return error_response(422, problem)
@@ -270,13 +276,13 @@ class Collection:
         if id.isdecimal():
             self._last_id = max(self._last_id, int(id))
         self.records[id] = own_id | row | own_id | stamp
-        return Response(self.records[id], status)
+        return SampleResponse(self.records[id], status)
 
 
-def order_problem(order: Record) -> str | None:
+def order_problem(order: SampleRecord) -> str | None:
     total = order.get("total") or 0
     return None if isinstance(total, int | float) and total >= 0 else "total must be 0 or more."
 
 
-def customer_problem(customer: Record) -> str | None:
+def customer_problem(customer: SampleRecord) -> str | None:
     return None if customer.get("name") else "name is required."

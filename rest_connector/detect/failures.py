@@ -32,7 +32,7 @@ _SUSPECT_STATUS = re.compile(
 )
 _NO_RESULTS = re.compile(r"zero|empty|not.?found|no.?(more|data|results?|records?)|^[24]04$", re.I)
 
-Fields = Mapping[str, Any]
+Members = Mapping[str, Any]
 Sign = enum.Enum("Sign", "ERROR SUCCESS CODE STATUS COUNT UNFINISHED")
 
 
@@ -59,7 +59,7 @@ def names_failures(name: str) -> bool:
     return sign_of(name) in (Sign.ERROR, Sign.CODE, Sign.COUNT)
 
 
-def is_failure(name: str, fields: Fields) -> bool:
+def is_failure(name: str, fields: Members) -> bool:
     """Whether this field reports a failure."""
     sign, key, value = sign_of(name), folded(name), fields[name]
     if sign is Sign.ERROR:
@@ -77,7 +77,7 @@ def is_failure(name: str, fields: Fields) -> bool:
     return sign is not None and says_something(value) and not is_fine
 
 
-def check_success(envelope: Fields) -> None:
+def check_success(envelope: Members) -> None:
     """Raises if the fields around the records of a read report a failure."""
     for name, value in envelope.items():
         if sign_of(name) not in (None, Sign.STATUS, Sign.COUNT) and is_failure(name, envelope):
@@ -86,12 +86,12 @@ def check_success(envelope: Fields) -> None:
             check_success(value)
 
 
-def statuses(envelope: Fields) -> dict[str, str]:
+def statuses(envelope: Members) -> dict[str, str]:
     found = {name: value for name, value in envelope.items() if folded(name) in vocabulary.STATUSES}
     return {name: str(value) for name, value in found.items() if isinstance(value, str | int)}
 
 
-def check_status(envelope: Fields, usual: Mapping[str, str]) -> None:
+def check_status(envelope: Members, usual: Mapping[str, str]) -> None:
     """For a response without records. `usual` has the statuses of the pages that had some."""
     for name, status in statuses(envelope).items():
         is_odd = _SUSPECT_STATUS.search(status) or status != usual.get(name, status)
@@ -99,7 +99,7 @@ def check_status(envelope: Fields, usual: Mapping[str, str]) -> None:
             raise _reported_in(name)
 
 
-def write_failures(result: Fields, *, only_flags: bool, strict: bool) -> Iterator[str]:
+def write_failures(result: Members, *, only_flags: bool, strict: bool) -> Iterator[str]:
     """The names of the fields that report a failure in the result of a write.
 
     A stored record may have a status of its own, as a declined payment has. That counts only if
@@ -114,7 +114,7 @@ def write_failures(result: Fields, *, only_flags: bool, strict: bool) -> Iterato
             yield name
 
 
-def shows_success(result: Fields) -> bool:
+def shows_success(result: Members) -> bool:
     return has_own_id(result) or any(
         (sign_of(name) is Sign.SUCCESS and is_true(value))
         or (sign_of(name) is Sign.ERROR and not says_something(value))
@@ -123,7 +123,7 @@ def shows_success(result: Fields) -> bool:
     )
 
 
-def is_row_report(result: Fields) -> bool:
+def is_row_report(result: Members) -> bool:
     """Whether a result has nothing of a record but its identifier: {"id": 2, "status": 409}."""
     return all(map(_belongs_in_row_report, result))
 
@@ -140,7 +140,7 @@ def is_only_a_report(value: Any) -> bool:
     )
 
 
-def explains_absence(envelope: Fields) -> bool:
+def explains_absence(envelope: Members) -> bool:
     """Whether a response without records carries a message, and no sign of success."""
     fields = {folded(name): value for name, value in envelope.items()}
     flags = vocabulary.SUCCESS_FLAGS | vocabulary.COMPLETE_FLAGS
@@ -173,20 +173,20 @@ def _reported_in(name: str) -> ReportedFailure:
     return ReportedFailure(detail, hint=hint)
 
 
-def _is_success_message(key: str, fields: Fields) -> bool:
+def _is_success_message(key: str, fields: Members) -> bool:
     """Beside an error code of 0, an errorMessage says what was done."""
     codes = (value for name, value in fields.items() if folded(name) == "errorcode")
     return key == "errormessage" and any(str(code) == "0" for code in codes)
 
 
-def _can_be_a_status(key: str, value: Any, fields: Fields) -> bool:
+def _can_be_a_status(key: str, value: Any, fields: Members) -> bool:
     """A number under `code` or `result` may as well be a room number or a sum."""
     if (key != "code" and key not in vocabulary.VAGUE_STATUSES) or str(value).isalpha():
         return True
     return key == "code" and not {*vocabulary.MESSAGES, "body"}.isdisjoint(map(folded, fields))
 
 
-def _is_a_record(fields: Fields) -> bool:
+def _is_a_record(fields: Members) -> bool:
     ids = (n for n, v in fields.items() if v is not None and vocabulary.IDENTIFIER.fullmatch(n))
     return any(not vocabulary.REQUEST_IDENTIFIER.match(folded(name)) for name in ids)
 

@@ -1,4 +1,7 @@
-"""How APIs usually page: the signs in a response, and the names of the parameters."""
+"""How APIs usually page: the signs in a response, and the names of the parameters.
+
+The Link header is parsed by hand, because requests' `Response.links` misreads quoted parameters.
+"""
 
 import functools
 import re
@@ -156,7 +159,7 @@ class Signs:
 
 
 def next_link(header: str) -> str | None:
-    """The next URL in a Link header. requests' own parser misreads quoted parameters."""
+    """The next URL in a Link header."""
     for link in _LINK.finditer(header):
         # Sentry always has a next link, and says beside it whether that holds anything.
         if 'results="false"' in link[2]:

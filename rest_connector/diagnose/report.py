@@ -84,7 +84,7 @@ class TestReport:
         return all(check.status != "failed" for check in self.checks)
 
     def to_dict(self, style: SettingStyle = as_keyword) -> dict[str, Any]:
-        """The whole report as data that `json.dumps` takes. `style` spells settings in hints."""
+        """The whole report as data that `json.dumps` takes. `style` formats settings in hints."""
         return {
             "ok": self.ok,
             "checks": [check.to_dict(style) for check in self.checks],

@@ -28,10 +28,12 @@ _PLAIN_NUMBER = r"^-?(0|[1-9]\d*)([.,]\d+)?$"
 # The first rows that `check_rows` and the search for titles look at.
 ROWS_SAMPLED = 100
 
-Row = Mapping[str, Any]
+FileRow = Mapping[str, Any]
 
 
-def check_rows(first: Sequence[Row], last: Row, is_repeated: bool, parsing: ResponseFields) -> None:
+def check_rows(
+    first: Sequence[FileRow], last: FileRow, is_repeated: bool, parsing: ResponseFields
+) -> None:
     """Refuses a doubtful header, sums or units, unless the user set the rows to skip, even to 0."""
     if parsing.csv_header and parsing.csv_skip_rows is None:
         if all(map(_is_amount, last.keys())):
@@ -112,7 +114,7 @@ def warn_of_titles(lines: Iterable[str]) -> None:
         log.warning("Skipped a title above the header: %s", printable(line[:200]))
 
 
-def _is_units(row: Row, below: Sequence[Row]) -> bool:
+def _is_units(row: FileRow, below: Sequence[FileRow]) -> bool:
     filled = {name: cell for name, cell in row.items() if cell is not None}
     for name, cell in filled.items():
         column = [other[name] for other in below if other[name] is not None]

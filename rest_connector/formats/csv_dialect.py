@@ -33,7 +33,7 @@ _DATA = re.compile(r"[-+$€£]?\d[-+\d.,:/TZ %]*|true|false", re.I)
 _NO_VALUE = re.compile(r"n/?a|nan|null|none|nil|unknown|missing|\W+|\\N", re.I)
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     cells: list[str]
     line: int  # where it starts, from 1
     next_line: int
@@ -69,14 +69,14 @@ def read_lines(file: IO[bytes], start: int, end: int, size: int = BLOCK) -> Iter
 
 def read_rows(
     source: Iterable[bytes], delimiter: str, first_line: int, spaced: bool, *, strict: bool = True
-) -> Iterator[Row]:
+) -> Iterator[CsvRow]:
     reader = csv.reader(
         map(bytes.decode, source), delimiter=delimiter, skipinitialspace=spaced, strict=strict
     )
     line = first_line
     try:
         for cells in reader:
-            yield Row(cells, line, first_line + reader.line_num)
+            yield CsvRow(cells, line, first_line + reader.line_num)
             line = first_line + reader.line_num
     except csv.Error as problem:
         unclosed = "end of data" in str(problem) or first_line + reader.line_num - 1 > line
@@ -150,7 +150,9 @@ def _first_lines(source: Iterator[bytes], skipped: int) -> list[bytes]:
     return head + list(itertools.islice(source, _SAMPLE))
 
 
-def _sample_rows(sample: list[bytes], delimiter: str, first_line: int, spaced: bool) -> list[Row]:
+def _sample_rows(
+    sample: list[bytes], delimiter: str, first_line: int, spaced: bool
+) -> list[CsvRow]:
     return list(read_rows(sample, delimiter, first_line, spaced, strict=False))
 
 
@@ -223,7 +225,7 @@ def _before_empty_rows(file: IO[bytes], start: int, end: int, delimiter: str) ->
     return end
 
 
-def _find_header(rows: list[Row]) -> Row:
+def _find_header(rows: list[CsvRow]) -> CsvRow:
     """Tells the header from the titles above it. Raises if a title could be the header too."""
     comments = next((n for n, row in enumerate(rows) if not row.cells[0].startswith("#")), 0)
     # `# a,b` above numbers, and `#,name`, are headers themselves.
@@ -241,7 +243,7 @@ def _find_header(rows: list[Row]) -> Row:
     return rows[0]
 
 
-def _table_width(rows: list[Row]) -> int:
+def _table_width(rows: list[CsvRow]) -> int:
     """The usual width; but a wider header after a gap wins over the metadata above it."""
     for n, row in enumerate(rows[1:60], 1):
         stands_out = _follows_gap(rows[n - 1], row) and _is_names(row)
@@ -251,7 +253,9 @@ def _table_width(rows: list[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
-def _header_below_titles(titles: list[Row], header: Row, below: list[Row], width: int) -> Row:
+def _header_below_titles(
+    titles: list[CsvRow], header: CsvRow, below: list[CsvRow], width: int
+) -> CsvRow:
     first, apart = titles[0], _follows_gap(titles[-1], header)
     if not _is_names(header) and not (apart and not _DATA.fullmatch(header.filled[0])):
         # Data follows at once, so the first line is the header, if a narrow one.
@@ -265,7 +269,7 @@ def _header_below_titles(titles: list[Row], header: Row, below: list[Row], width
     raise _unclear_header(titles[-1], header)
 
 
-def _check_no_second_header(rows: list[Row], width: int) -> None:
+def _check_no_second_header(rows: list[CsvRow], width: int) -> None:
     """Raises where a later line looks like the header, and the first like something else."""
     first, second = rows[:2]
     # Names of groups of columns, with gaps between, above the columns' own names.
@@ -280,26 +284,26 @@ def _check_no_second_header(rows: list[Row], width: int) -> None:
             raise _unclear_header(first, row)
 
 
-def _has_spaces(row: Row) -> bool:
+def _has_spaces(row: CsvRow) -> bool:
     return any(cell.startswith(" ") for cell in row.cells[1:])
 
 
-def _follows_gap(above: Row, row: Row) -> bool:
+def _follows_gap(above: CsvRow, row: CsvRow) -> bool:
     return row.line > above.next_line
 
 
-def _width(row: Row) -> int:
+def _width(row: CsvRow) -> int:
     """Cells up to the last that holds something."""
     return max(n for n, cell in enumerate(row.cells, 1) if cell.strip())
 
 
-def _is_names(row: Row) -> bool:
+def _is_names(row: CsvRow) -> bool:
     """No numbers or dates, but for years beside a name."""
     data = [cell for cell in row.filled if _DATA.fullmatch(cell)]
     return len(data) < len(row.filled) and all(map(YEAR.fullmatch, data))
 
 
-def _names_a_data_column(row: Row, below: list[Row]) -> bool:
+def _names_a_data_column(row: CsvRow, below: list[CsvRow]) -> bool:
     """Whether a word of this row stands above a column of numbers or dates."""
     for position, name in enumerate(map(str.strip, row.cells)):
         column = [c.strip() for r in below for c in r.cells[position : position + 1] if c.strip()]
@@ -309,7 +313,7 @@ def _names_a_data_column(row: Row, below: list[Row]) -> bool:
     return False
 
 
-def _unclear_header(upper: Row, lower: Row) -> ParseError:
+def _unclear_header(upper: CsvRow, lower: CsvRow) -> ParseError:
     detail = f"Line {upper.line} could be a title or the header."
     below, above = (f"line {r.line}, set `csv_skip_rows={r.line - 1}`" for r in (lower, upper))
     hint = f"If the header is {below}; if it is {above}."

@@ -13,8 +13,8 @@ from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError
 from rest_connector.formats.csv_dialect import (
+    CsvRow,
     Dialect,
-    Row,
     blocks,
     find_dialect,
     read_lines,
@@ -110,7 +110,7 @@ class CsvDocument(Document):
             yield pa.table([pa.array(cells, pa.string()) for cells in columns], names)
 
 
-def _fit_to_header(rows: Iterator[Row], dialect: Dialect) -> Iterator[list[str]]:
+def _fit_to_header(rows: Iterator[CsvRow], dialect: Dialect) -> Iterator[list[str]]:
     """Pads or trims each row to the header's width. Raises if that would lose a value."""
     width = len(dialect.header)
     note = None
@@ -150,10 +150,10 @@ def _read_regular(block: bytes, delimiter: str, names: list[str]) -> pa.Table | 
     """None unless all quotes are as RFC 4180 has them and all rows are as wide as the header."""
     quoted = b'"' in block
     if quoted:
-        mark = re.escape(delimiter)
-        cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}\r\n]*)'
+        escaped = re.escape(delimiter)
+        cell = rf'(?:"(?:[^"]|"")*"|[^"{escaped}\r\n]*)'
         whole = pa.array([block], pa.binary())
-        if not pc.match_substring_regex(whole, rf"\A{cell}(?:[{mark}\r\n]{cell})*\z")[0].as_py():
+        if not pc.match_substring_regex(whole, rf"\A{cell}(?:[{escaped}\r\n]{cell})*\z")[0].as_py():
             return None
     # Arrow would take these bytes for a byte-order mark.
     if not block or block.startswith(b"\xef\xbb\xbf"):

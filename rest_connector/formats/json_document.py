@@ -110,7 +110,7 @@ class JsonDocument(Document):
         envelope = Envelope(value if is_envelope else None, is_record=True)
         return Page(self, [JsonRecords([self._text.strip()])], lambda: envelope)
 
-    def _nearest_trail(self, path: str | None) -> tuple[json_path.Key, ...]:
+    def _nearest_trail(self, path: str | None) -> tuple[json_path.PathKey, ...]:
         """The keys of the longest start of the path that exists."""
         while path and (path := path.rpartition(".")[0]):
             if keys := json_path.locate(self._top, path):

@@ -12,7 +12,7 @@ import msgspec
 
 from rest_connector.exact_json import Text, exact_values
 
-Key = str | int
+PathKey = str | int
 
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
@@ -34,13 +34,13 @@ def open_text(text: Text) -> Any:
     return exact_values(text)[0]
 
 
-def child(node: Any, key: Key) -> Any:
+def child(node: Any, key: PathKey) -> Any:
     if type(value := node[key]) is msgspec.Raw:
         value = node[key] = open_text(value)
     return value
 
 
-def descend(node: Any, keys: tuple[Key, ...]) -> Any:
+def descend(node: Any, keys: tuple[PathKey, ...]) -> Any:
     for key in keys:
         node = child(node, key)
     return node
@@ -57,7 +57,7 @@ def plain(node: Any, without: Any = None) -> Any:
     return node
 
 
-def locate(node: Any, path: str) -> tuple[Key, ...] | None:
+def locate(node: Any, path: str) -> tuple[PathKey, ...] | None:
     """The keys that `path` leads through, or None if it isn't there."""
     if path in ("", "."):
         return ()
@@ -72,7 +72,7 @@ def lookup(node: Any, path: str, default: Any = None) -> Any:
     return default if keys is None else plain(descend(node, keys))
 
 
-def _first_steps(node: Any, path: str) -> Iterator[tuple[Key, str]]:
+def _first_steps(node: Any, path: str) -> Iterator[tuple[PathKey, str]]:
     """Each way to take one step; a key may itself hold dots."""
     if isinstance(node, dict):
         for end in [found.start() for found in re.finditer(r"[.\[]", path)] + [len(path)]:

@@ -60,7 +60,8 @@ def check_case(other: str, unfilled: Iterable[str]) -> None:
     for name in unfilled:
         if name.casefold() == other.casefold():
             raise ConfigError(
-                f"The schema has {name}, which the records spell {other}.", hint="Use that."
+                f"The schema has {name}, which the records spell {other}.",
+                hint="Use the records' letter case in the schema.",
             )
 
 

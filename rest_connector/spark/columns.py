@@ -36,10 +36,10 @@ _TYPE_HINT = "Give it another type in the schema; string holds any value."
 _IGNORE_HINT = "To leave it out, set `other_columns` to ignore."
 
 # Metadata by column: `json` if its text is JSON, its `keys`, and XML's `namespaces`.
-Marks = Mapping[str, Mapping[str, Any]]
+ColumnMetadata = Mapping[str, Mapping[str, Any]]
 
 
-def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema, Marks]:
+def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema, ColumnMetadata]:
     """The types of the first rows. Each partition starts from a copy, so all agree."""
     if not job.has_secret_here():
         raise ConfigError(
@@ -67,7 +67,7 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema,
                 types = _observe_all(Schema(job.settings.parsing, dtypes), batches)
             # This pins the names, should a later column clash with one.
             types.table(batches)
-    return types, marks_of(types.arrow, reader.shape(types))
+    return types, metadata_of(types.arrow, reader.shape(types))
 
 
 def _observe_all(types: Schema, batches: list[Batch]) -> Schema:
@@ -82,7 +82,7 @@ class BatchConverter:
 
     schema: pa.Schema
     types: Schema
-    marks: Marks
+    metadata: ColumnMetadata
     parsing: ResponseFields
     is_sampled: bool
     ignore_others: bool
@@ -128,7 +128,7 @@ class BatchConverter:
         if cells.type == JSON and pa.types.is_nested(field.type) and not self.is_sampled:
             builder = NestedBuilder(batch.source, self.parsing.decimal, self.ignore_others)
             cells = builder.build(field.name, values_of(cells), field)
-        if cells.type == pa.string() and self.marks.get(field.name, {}).get("json"):
+        if cells.type == pa.string() and self.metadata.get(field.name, {}).get("json"):
             _check_is_json(field.name, cells)
         cells = cast_column(field.name, cells, field.type, ignore_others=self.ignore_others)
         return check_not_null(field.name, cells, field)
@@ -168,9 +168,9 @@ def _is_null_or_empty(cells: pa.Array) -> bool:
     return cells.type == JSON and not pc.not_equal(texts_of(cells), "{}").true_count
 
 
-def marks_of(schema: pa.Schema, shape: Mapping[str, Any]) -> Marks:
+def metadata_of(schema: pa.Schema, shape: Mapping[str, Any]) -> ColumnMetadata:
     """The metadata for each column. `shape` comes from `Reader.shape`."""
-    marks = {}
+    metadata = {}
     for field in schema:
         facts = {
             "json": field.type == JSON,
@@ -178,20 +178,20 @@ def marks_of(schema: pa.Schema, shape: Mapping[str, Any]) -> Marks:
             "namespaces": shape["namespaces"],
         }
         if any(facts.values()):
-            marks[field.name] = {name: fact for name, fact in facts.items() if fact}
-    return marks
+            metadata[field.name] = {name: fact for name, fact in facts.items() if fact}
+    return metadata
 
 
-def restored(rows: pa.Table, marks: Marks) -> pa.Table:
+def restored(rows: pa.Table, metadata: ColumnMetadata) -> pa.Table:
     """Gives rows from Spark the JSON types and the origin that a read's table has."""
-    if not marks:
+    if not metadata:
         return rows
     for place, field in enumerate(rows.schema):
         is_text = field.type in (pa.string(), pa.large_string())
-        if is_text and marks.get(field.name, {}).get("json"):
+        if is_text and metadata.get(field.name, {}).get("json"):
             rows = rows.set_column(place, field.name, rows[place].cast(pa.json_(field.type)))
     origin = {
-        "column_keys": {name: mark["keys"] for name, mark in marks.items() if "keys" in mark},
-        "namespaces": {p: u for m in marks.values() for p, u in m.get("namespaces", {}).items()},
+        "column_keys": {name: m["keys"] for name, m in metadata.items() if "keys" in m},
+        "namespaces": {p: u for m in metadata.values() for p, u in m.get("namespaces", {}).items()},
     }
     return rows.replace_schema_metadata({REPORT: json.dumps(origin)})

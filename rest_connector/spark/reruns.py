@@ -23,7 +23,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError, RestConnectorError, WriteError
-from rest_connector.spark.columns import Marks, restored
+from rest_connector.spark.columns import ColumnMetadata, restored
 from rest_connector.spark.coordinator import CoordinatorUnreachable, Link
 from rest_connector.spark.failed_rows import FailedRows
 from rest_connector.spark.job import SparkJob
@@ -48,13 +48,13 @@ class Note(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class TaskAttempt:
     """`number` is Spark's, from 0. A retried stage resets it, so the note decides."""
 
     job: SparkJob
     partition: int
     number: int
-    marks: Marks
+    metadata: ColumnMetadata
     failed_rows: FailedRows | None
 
     @property
@@ -129,7 +129,8 @@ class Attempt:
             if failed_rows:
                 failed_rows.check(self.name)
             with self.job.session() as session:
-                table, on_error = restored(rows, self.marks), "continue" if failed_rows else "raise"
+                table = restored(rows, self.metadata)
+                on_error = "continue" if failed_rows else "raise"
                 result = write(settings, session, table, on_error=on_error, keys=keys)
             if failed_rows and not result.ok:
                 self._save_failed(failed_rows, rows, result, is_rerun)

@@ -25,11 +25,11 @@ from rest_connector.messages import counted
 from rest_connector.read import ReadArguments, partitions
 from rest_connector.spark import columns
 from rest_connector.spark.cast import dtype_for, spark_type
-from rest_connector.spark.columns import Marks
+from rest_connector.spark.columns import ColumnMetadata
 from rest_connector.spark.coordinator import Coordinator, CoordinatorAddress
 from rest_connector.spark.failed_rows import OUTCOME_COLUMNS, FailedRows
 from rest_connector.spark.job import FOR_READS, FOR_WRITES, PRIVATE, READ_ARGUMENTS, SparkJob
-from rest_connector.spark.reruns import Attempt
+from rest_connector.spark.reruns import TaskAttempt
 from rest_connector.table import Schema, parse_dtypes
 from rest_connector.table.frame import REPORT
 from rest_connector.write.run import check_method
@@ -57,14 +57,14 @@ class RestReader(DataSourceReader):
         self._most: int = own.get("partitions", partitions)
         self._sampled: Schema | None = None
         self._schema = pa.schema([])
-        self.marks: Marks = {}
+        self.metadata: ColumnMetadata = {}
         if not isinstance(own.get("for_each", []), list | tuple):
             raise ConfigError("for_each must be a list of mappings, values or URLs, as JSON.")
         self._job.check_auth()
 
     def infer_schema(self) -> pa.Schema:
         rows = self._job.own.get("sample_rows", _SAMPLE_ROWS)
-        self._sampled, self.marks = columns.sampled(self._job, self._arguments, rows)
+        self._sampled, self.metadata = columns.sampled(self._job, self._arguments, rows)
         return pa.schema({field.name: spark_type(field.type) for field in self._sampled.arrow})
 
     def use_schema(self, schema: pa.Schema) -> None:
@@ -100,7 +100,7 @@ class RestReader(DataSourceReader):
             converter = columns.BatchConverter(
                 self._schema,
                 copy.deepcopy(self._sampled) or reader.schema("arrow"),
-                self.marks,
+                self.metadata,
                 settings.parsing,
                 is_sampled=self._sampled is not None,
                 ignore_others=self._job.own.get("other_columns") == "ignore",
@@ -121,7 +121,7 @@ class RestWriter(DataSourceArrowWriter):
         check_method(job.settings)
         for field in schema:
             _check_type(field.name, field.dataType)
-        self._marks = {f.name: f.metadata[REPORT] for f in schema if REPORT in f.metadata}
+        self._metadata = {f.name: f.metadata[REPORT] for f in schema if REPORT in f.metadata}
         self._failed_rows = None
         if location := job.own.get("failed_rows_path"):
             for name in OUTCOME_COLUMNS.keys() & schema.names:
@@ -129,7 +129,7 @@ class RestWriter(DataSourceArrowWriter):
                     f"failed_rows_path adds the column {name}.", hint="Drop or rename yours."
                 )
             kept = StructType([*schema, *from_arrow_schema(pa.schema(OUTCOME_COLUMNS))])
-            self._failed_rows = FailedRows(location, kept.json() if self._marks else None)
+            self._failed_rows = FailedRows(location, kept.json() if self._metadata else None)
             self._failed_rows.check(self._job.name)
         self._job.check_auth()
 
@@ -137,7 +137,7 @@ class RestWriter(DataSourceArrowWriter):
         task = TaskContext.get()
         assert task is not None
         partition, number = task.partitionId(), task.attemptNumber()
-        attempt = Attempt(self._job, partition, number, self._marks, self._failed_rows)
+        attempt = TaskAttempt(self._job, partition, number, self._metadata, self._failed_rows)
         # Take in the whole partition, so that an upstream failure or a bad row sends nothing.
         batches = list(iterator)
         rows = pa.Table.from_batches(batches) if batches else pa.table({})
@@ -183,7 +183,7 @@ class RestSource(DataSource):
 
     def schema(self) -> StructType:
         schema = from_arrow_schema(self._reader.infer_schema(), prefer_timestamp_ntz=True)
-        for name, shape in self._reader.marks.items():
+        for name, shape in self._reader.metadata.items():
             schema[name].metadata = {REPORT: shape}
         return schema
 

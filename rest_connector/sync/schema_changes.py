@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 # Up to here a float holds every integer.
 _EXACT_IN_FLOAT = 2**53
 
-Rows = Callable[[], Iterator[pa.RecordBatch]]
+ReadBatches = Callable[[], Iterator[pa.RecordBatch]]
 
 
 @dataclass
@@ -49,7 +49,12 @@ class SchemaPlan:
     """`columns` maps each name from this read or an earlier one to its column after `apply`."""
 
     def __init__(
-        self, database: Database, state: State, incoming: pa.Schema, rows: Rows, replaces: bool
+        self,
+        database: Database,
+        state: State,
+        incoming: pa.Schema,
+        rows: ReadBatches,
+        replaces: bool,
     ) -> None:
         self._database, self._state, self._replaces = database, state, replaces
         self._existing = {column.name: column for column in database.columns(database.name)}
@@ -168,7 +173,7 @@ class SchemaPlan:
         return self._replaces or not self._database.has_rows(beyond)
 
 
-def _value_ranges(rows: Rows, names: list[str]) -> dict[str, _ValueRange]:
+def _value_ranges(rows: ReadBatches, names: list[str]) -> dict[str, _ValueRange]:
     ranges = {name: _ValueRange(Numbers()) for name in names}
     for batch in rows() if names else ():
         for name, found in ranges.items():

@@ -20,7 +20,7 @@ from rest_connector.formats import RecordFormat
 # A column's path in the record, such as ("customer", "name").
 Key = tuple[str, ...]
 # A row's position in the read, for messages. None where it isn't known.
-Row = int | None
+RowNumber = int | None
 
 JSON = pa.json_()
 

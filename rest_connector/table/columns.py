@@ -13,7 +13,15 @@ import pyarrow.compute as pc
 from rest_connector.formats import RecordFormat
 from rest_connector.formats.xml_values import ANCESTOR, TEXT
 from rest_connector.paths.xml_path import local_name
-from rest_connector.table.batch import JSON, Batch, Key, Row, encode_cells, texts_of, values_of
+from rest_connector.table.batch import (
+    JSON,
+    Batch,
+    Key,
+    RowNumber,
+    encode_cells,
+    texts_of,
+    values_of,
+)
 from rest_connector.table.dtypes import DtypeColumn
 from rest_connector.table.infer import (
     JsonColumn,
@@ -28,7 +36,7 @@ from rest_connector.table.infer import (
 # Each observes every cell of a column, and then converts them to its `type`.
 ColumnType = DtypeColumn | JsonColumn | TextColumn
 # A record's column by its path, or a for_each column by its name.
-Column = Key | str
+ColumnKey = Key | str
 Types = dict[Key, pa.DataType]
 
 
@@ -44,7 +52,7 @@ class Columns:
         self._columns: dict[Key, ColumnType] = {}
         self._objects: set[Key] = set()
 
-    def observe(self, batch: Batch, first_row: Row) -> None:
+    def observe(self, batch: Batch, first_row: RowNumber) -> None:
         for key, cells in batch.columns.items():
             if key not in self._columns:
                 self._columns[key] = self.new_column(key)
@@ -61,7 +69,9 @@ class Columns:
                 types[key] = column.type
         return types
 
-    def convert(self, batch: Batch, types: Types, first_row: Row) -> Iterator[tuple[Key, pa.Array]]:
+    def convert(
+        self, batch: Batch, types: Types, first_row: RowNumber
+    ) -> Iterator[tuple[Key, pa.Array]]:
         for key, cells in batch.columns.items():
             if key in types:
                 yield key, self._columns[key].convert(self.clean(cells), types[key], first_row)
@@ -84,7 +94,7 @@ class XmlColumns(Columns):
         self._root = _Element((), TextColumn([]))
         self._elements: dict[Key, _Element] = {}
 
-    def observe(self, batch: Batch, first_row: Row) -> None:
+    def observe(self, batch: Batch, first_row: RowNumber) -> None:
         for key, cells in batch.columns.items():
             element = self._elements[key] = self._elements.get(key) or self._element_at(key)
             if cells.type == JSON and not element.whole:
@@ -102,7 +112,9 @@ class XmlColumns(Columns):
                 types[element.key] = element.text.type
         return types
 
-    def convert(self, batch: Batch, types: Types, first_row: Row) -> Iterator[tuple[Key, pa.Array]]:
+    def convert(
+        self, batch: Batch, types: Types, first_row: RowNumber
+    ) -> Iterator[tuple[Key, pa.Array]]:
         parts: dict[_Element, dict[Key, pa.Array]] = defaultdict(dict)
         for key, cells in batch.columns.items():
             parts[self._column_of(key)][key] = cells
@@ -185,7 +197,7 @@ def _own_texts(items: list[Any]) -> pa.Array:
     return pa.array([item.get(TEXT) if type(item) is dict else item for item in items], pa.string())
 
 
-def usual_name(column: Column, source: RecordFormat) -> str:
+def usual_name(column: ColumnKey, source: RecordFormat) -> str:
     """A column's name unless it clashes with another's."""
     if isinstance(column, str):
         return f"parent.{column}"
@@ -194,23 +206,23 @@ def usual_name(column: Column, source: RecordFormat) -> str:
     return column[0][1:] if is_inherited(column, source) else ".".join(map(local_name, column))
 
 
-def possible_names(column: Column, source: RecordFormat) -> tuple[str, str]:
+def possible_names(column: ColumnKey, source: RecordFormat) -> tuple[str, str]:
     """What a user may call a column: its name in a clash, and its usual one."""
     return _qualified(column), usual_name(column, source)
 
 
-def is_inherited(column: Column, source: RecordFormat) -> bool:
+def is_inherited(column: ColumnKey, source: RecordFormat) -> bool:
     return source == "xml" and not isinstance(column, str) and column[0].startswith(ANCESTOR)
 
 
 def column_names(
-    columns: Iterable[Column], source: RecordFormat, pinned: Mapping[Column, str]
-) -> dict[Column, str]:
+    columns: Iterable[ColumnKey], source: RecordFormat, pinned: Mapping[ColumnKey, str]
+) -> dict[ColumnKey, str]:
     """A name depends on which columns there are, not on their order, unless it is `pinned`.
 
     An attribute of an XML record's ancestor is left out if the record has a field of its name.
     """
-    by_name: dict[str, list[Column]] = defaultdict(list)
+    by_name: dict[str, list[ColumnKey]] = defaultdict(list)
     for column in (columns := list(columns)):
         by_name[usual_name(column, source)].append(column)
     names = {column: pinned[column] for column in columns if column in pinned}
@@ -226,13 +238,13 @@ def column_names(
     return {column: names[column] for column in columns if column in names}
 
 
-def _precedence(column: Column, source: RecordFormat) -> tuple[bool, int, int, str]:
+def _precedence(column: ColumnKey, source: RecordFormat) -> tuple[bool, int, int, str]:
     """The record's own columns first, then those without a prefix, then the deepest."""
     prefixes = sum(":" in step for step in column) if source == "xml" else 0
     return isinstance(column, str), prefixes, -len(column), repr(column)
 
 
-def _qualified(column: Column) -> str:
+def _qualified(column: ColumnKey) -> str:
     if isinstance(column, str):
         return f"for_each.{column}"
     return ".".join(json.dumps(s, ensure_ascii=False) if "." in s else s for s in column)

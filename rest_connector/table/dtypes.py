@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.formats import RecordFormat
 from rest_connector.messages import listed, nearest
-from rest_connector.table.batch import JSON, Row, as_json, encode_cells, texts_of, values_of
+from rest_connector.table.batch import JSON, RowNumber, as_json, encode_cells, texts_of, values_of
 from rest_connector.table.cast import (
     CAST_ERRORS,
     Cast,
@@ -76,52 +76,54 @@ class DtypeColumn:
     def type(self) -> pa.DataType:
         return _FIXED_TYPES[self.dtype]
 
-    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
+    def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
         if cells.type == JSON:
             check_json_depth(cells.storage, self.name.count(".") + 1)
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
         return texts_of(cells)
 
-    def _refuse(self, texts: pa.Array, position: int, first_row: Row, hint: str) -> NoReturn:
+    def _refuse(self, texts: pa.Array, position: int, first_row: RowNumber, hint: str) -> NoReturn:
         value = texts[position].as_py()
         shown = repr(value) if len(value) <= 2000 else f"a text of {len(value):,} characters"
         row = "" if first_row is None else f" in row {first_row + position + 1:,}"
         detail = f"Column {self.name} has {shown}{row}, which is no {self.dtype}."
         raise ParseError(detail, hint=hint or self.hint, kind="dtypes" if hint else self.fixed_by)
 
-    def _require(self, fits: pa.Array, texts: pa.Array, first_row: Row, hint: str = "") -> None:
+    def _require(
+        self, fits: pa.Array, texts: pa.Array, first_row: RowNumber, hint: str = ""
+    ) -> None:
         if fits.false_count:
             self._refuse(texts, pc.index(fits, False).as_py(), first_row, hint)
 
-    def _cast(self, texts: pa.Array, cast: Cast, first_row: Row, hint: str = "") -> Any:
+    def _cast(self, texts: pa.Array, cast: Cast, first_row: RowNumber, hint: str = "") -> Any:
         try:
             return cast(texts)
         except CAST_ERRORS:
             self._refuse(texts, first_misfit(texts, cast), first_row, hint)
 
-    def _parse_each(self, texts: pa.Array, read: Callable[[str], Any], first_row: Row) -> Any:
+    def _parse_each(self, texts: pa.Array, read: Callable[[str], Any], first_row: RowNumber) -> Any:
         return self._cast(texts, lambda part: [t and read(t) for t in part.to_pylist()], first_row)
 
 
 class _Json(DtypeColumn):
-    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
+    def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
         super().observe(cells)
         if self.source in ("csv", "regional"):
             self._parse_each(texts_of(cells), _ANY_JSON.decode, first_row)
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
         is_csv = self.source in ("csv", "regional")
         return encode_cells(values_of(as_json(texts_of(cells)) if is_csv else cells))
 
 
 class _Boolean(DtypeColumn):
-    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
+    def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
         words = pc.utf8_lower(texts := trimmed(texts_of(cells)))
         fits = pc.or_(pc.is_in(words, pa.concat_arrays([_TRUE, _FALSE])), words.is_null())
         self._require(fits, texts, first_row)
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
         words = pc.utf8_lower(trimmed(texts_of(cells)))
         return pc.if_else(words.is_valid(), pc.is_in(words, _TRUE), pa.scalar(None, to))
 
@@ -146,7 +148,7 @@ class _Number(DtypeColumn):
             return next(iter(self._notations.values())).decimal_type(fractional=True)
         return pa.int64() if self.dtype == "integer" else pa.float64()
 
-    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
+    def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
         texts = trimmed(texts_of(cells))
         fits = {notation: notation.fits(texts) for notation in self._notations}
         if all(fitting.false_count for fitting in fits.values()):
@@ -161,7 +163,7 @@ class _Number(DtypeColumn):
         elif len(separated := texts.filter(pc.match_substring_regex(texts, "[.,]"))):
             self._ambiguous = separated[0].as_py()
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
         notation = next(iter(self._notations))
         numbers = notation.as_json(trimmed(texts_of(cells)))
         if to == pa.int64():
@@ -187,7 +189,7 @@ class _Datetime(DtypeColumn):
         zone = "UTC" if self._zoned else None
         return super().type if self.dtype == "date" else pa.timestamp(self._unit, zone)
 
-    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
+    def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
         texts = self._normalize(cells, first_row)
         if self.dtype == "datetime" and texts.null_count < len(texts):
             zoned = pc.match_substring_regex(texts, _ZONE)
@@ -199,10 +201,10 @@ class _Datetime(DtypeColumn):
                 self.hint += " Beside nanoseconds, years must be from 1678 to 2261."
         self.convert(cells, self.type, first_row)
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
         return self._cast(self._normalize(cells, first_row), lambda part: part.cast(to), first_row)
 
-    def _normalize(self, cells: pa.Array, first_row: Row) -> pa.Array:
+    def _normalize(self, cells: pa.Array, first_row: RowNumber) -> pa.Array:
         """Rewrites times in the form of ISO 8601 that Arrow reads."""
         texts = trimmed(texts_of(cells))
         if pc.match_substring_regex(texts, r"^\d{4}-\d\d-\d\d").false_count:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from rest_connector.exact_json import MAX_DEPTH, check_depth, verbatim_values
 from rest_connector.table.batch import (
     JSON,
-    Row,
+    RowNumber,
     as_json,
     cells_of,
     encode_cells,
@@ -63,7 +63,7 @@ class JsonColumn:
             return self._nested.type or JSON
         return JSON if kinds <= {"list", "object"} else pa.string()
 
-    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
+    def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
         if cells.null_count == len(cells):
             return
         if cells.type != JSON:
@@ -82,7 +82,7 @@ class JsonColumn:
         if "list" in kinds and self._lists == "arrow" and self._kinds <= {"list", "object"}:
             self._nested.observe([value for value in values_of(cells) if type(value) is list])
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
         if cells.type == JSON and self.has_children:
             cells = as_json(_without_objects(cells.storage))
         if cells.null_count == len(cells):
@@ -264,7 +264,7 @@ class TextColumn:
             return pa.string()
         return next(iter(self._notations.values())).type
 
-    def observe(self, cells: pa.Array, first_row: Row = None) -> None:
+    def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
         if cells.null_count == len(cells):
             return
         self.is_empty = False
@@ -283,7 +283,7 @@ class TextColumn:
             for notation, numbers in self._notations.items():
                 numbers.observe(notation.as_json(texts))
 
-    def convert(self, cells: pa.Array, to: pa.DataType, first_row: Row = None) -> pa.Array:
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), to)
         if to == pa.string():

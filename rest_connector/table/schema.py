@@ -26,9 +26,9 @@ from rest_connector.config import ResponseFields
 from rest_connector.formats import RecordFormat
 from rest_connector.formats.encoding import spool
 from rest_connector.paths.xml_path import local_name
-from rest_connector.table.batch import JSON, Batch, Key, Row, as_json, null_where, texts_of
+from rest_connector.table.batch import JSON, Batch, Key, RowNumber, as_json, null_where, texts_of
 from rest_connector.table.columns import (
-    Column,
+    ColumnKey,
     Columns,
     ColumnType,
     XmlColumns,
@@ -59,7 +59,7 @@ class Schema:
         self._own = Columns(self._new_column, self._clean, lists)
         self._parents: dict[str, ColumnType] = {}
         self._texts: dict[str, TextColumn] = {}
-        self._pinned: dict[Column, str] = {}
+        self._pinned: dict[ColumnKey, str] = {}
         self._layout: _Layout | None = None
         self._used_dtypes: set[str] = set()
 
@@ -104,10 +104,10 @@ class Schema:
                     unusual[name] = steps
         return unusual
 
-    def convert(self, batch: Batch, first_row: Row = 0) -> pa.RecordBatch:
+    def convert(self, batch: Batch, first_row: RowNumber = 0) -> pa.RecordBatch:
         layout = self._lay_out()
         self._pinned |= layout.names
-        cells: dict[Column, pa.Array] = dict(self._own.convert(batch, layout.own, first_row))
+        cells: dict[ColumnKey, pa.Array] = dict(self._own.convert(batch, layout.own, first_row))
         for name, values in batch.parents.items():
             cells[name] = self._parents[name].convert(values, self._parents[name].type, first_row)
         by_name = {layout.names[c]: values for c, values in cells.items() if c in layout.names}
@@ -128,7 +128,7 @@ class Schema:
         if self._layout is None:
             own = self._own.types()
             parents = ((name, column.type) for name, column in self._parents.items())
-            types: dict[Column, pa.DataType] = dict((*own.items(), *parents))
+            types: dict[ColumnKey, pa.DataType] = dict((*own.items(), *parents))
             names = column_names(types, self._source, self._pinned)
             fields = {name: types[column] for column, name in names.items()}
             for name in self.unseen_dtypes:
@@ -146,7 +146,7 @@ class Schema:
         self._texts[usual_name(key, self._source)] = column
         return column
 
-    def _from_dtypes(self, column: Column, source: RecordFormat) -> ColumnType | None:
+    def _from_dtypes(self, column: ColumnKey, source: RecordFormat) -> ColumnType | None:
         name = next((n for n in possible_names(column, self._source) if n in self._dtypes), None)
         if name is None:
             return None
@@ -171,7 +171,7 @@ class _Layout(NamedTuple):
     """The columns so far, worked out once for all the batches that follow."""
 
     own: dict[Key, pa.DataType]
-    names: dict[Column, str]
+    names: dict[ColumnKey, str]
     types: dict[str, pa.DataType]
     schema: pa.Schema
 

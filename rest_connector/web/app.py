@@ -22,7 +22,7 @@ from rest_connector.web.editor import Editor
 
 log = logging.getLogger(__name__)
 
-Payload = TypeVar("Payload")
+Posted = TypeVar("Posted")
 Json = dict[str, Any]
 
 _ASSETS = Path(__file__).parent / "static"
@@ -126,7 +126,7 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
 
     @app.post("/api/downloads")
     def start() -> Json:
-        call = _payload(form.Download)
+        call = _payload(form.DownloadForm)
         return {"id": downloads.start(Editor(call), call.format)}
 
     @app.get("/api/downloads/<key>")
@@ -154,7 +154,7 @@ def _show(name: str) -> Json:
     }
 
 
-def _payload(kind: type[Payload]) -> Payload:
+def _payload(kind: type[Posted]) -> Posted:
     try:
         return msgspec.json.decode(request.get_data(), type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError):

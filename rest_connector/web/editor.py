@@ -112,7 +112,7 @@ class WarningLog(logging.Handler):
 
 
 @contextlib.contextmanager
-def _as_file(rows: form.Rows) -> Iterator[Path]:
+def _as_file(rows: form.RowsForm) -> Iterator[Path]:
     """A file, as the command line reads. By its suffix, broken JSON is never read as CSV."""
     if len(rows.content) > form.MOST_ROW_BYTES:
         raise ConfigError(form.TOO_MANY_ROWS)

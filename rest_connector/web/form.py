@@ -28,7 +28,7 @@ MOST_ROW_BYTES = 2 * 1024**2
 TOO_MANY_ROWS = "The page takes up to 2 MiB of rows. For more, use rest-connector write --dry-run."
 
 
-class Rows(msgspec.Struct):
+class RowsForm(msgspec.Struct):
     """Pasted or uploaded. `name` is for messages; `content` comes in base64.
 
     The rest says how the rows of a write are read, as the flags of `write` do.
@@ -52,7 +52,7 @@ class Form(msgspec.Struct, kw_only=True):
     saved: str | None = None
     curl: str | None = None
     mode: Literal["read", "write"] | None = None
-    rows: Rows | None = None
+    rows: RowsForm | None = None
 
 
 class Save(Form, kw_only=True):
@@ -62,7 +62,7 @@ class Save(Form, kw_only=True):
     revision: str | None = None
 
 
-class Download(Form, kw_only=True):
+class DownloadForm(Form, kw_only=True):
     format: Literal["csv", "parquet", "xlsx"]
 
 

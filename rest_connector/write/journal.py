@@ -46,7 +46,7 @@ _KILLED = "An earlier run stopped before the response came."
 _NOT_REPEATED = " It isn't sent again, since it may have arrived."
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     digest: bytes
     request: int
     status: int | None
@@ -100,14 +100,14 @@ class Journal:
         with self._transaction() as db:
             return int(db.execute("SELECT coalesce(max(position) + 1, 0) FROM rows").fetchone()[0])
 
-    def entries(self, first: int, last: int) -> dict[int, Entry]:
+    def entries(self, first: int, last: int) -> dict[int, JournalEntry]:
         query = """
             SELECT position, digest, request, status, coalesce(r.outcome, q.outcome),
                 coalesce(r.error, q.error), coalesce(r.answer, q.answer)
             FROM rows r JOIN requests q ON q.id = r.request WHERE position BETWEEN ? AND ?"""
         with self._transaction() as db:
             found = db.execute(query, (first, last))
-            return {r[0]: Entry(r[1], r[2], r[3], RowOutcome(*r[4:])) for r in found}
+            return {r[0]: JournalEntry(r[1], r[2], r[3], RowOutcome(*r[4:])) for r in found}
 
     def unknown_requests(self) -> dict[int, UnknownRequest]:
         query = """
@@ -269,7 +269,7 @@ class Resume:
         return due
 
     def _record_decided(
-        self, positions: range, known: dict[int, Entry]
+        self, positions: range, known: dict[int, JournalEntry]
     ) -> list[tuple[range, int | None]]:
         """Records the decided rows. Returns the other ranges, each with any unknown request."""
         due: list[tuple[range, int | None]] = []
@@ -297,7 +297,7 @@ class Resume:
         )
 
 
-def _earlier_outcome(entry: Entry | None) -> tuple[int, int | None, RowOutcome] | None:
+def _earlier_outcome(entry: JournalEntry | None) -> tuple[int, int | None, RowOutcome] | None:
     """None for a row that is still to be sent."""
     if entry is None or entry.row.outcome not in (ACCEPTED, UNKNOWN):
         return None

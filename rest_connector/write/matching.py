@@ -18,7 +18,7 @@ from rest_connector import formats
 from rest_connector.config import ResponseFields, SendingFields
 from rest_connector.detect.failures import (
     FAILED_STATUS,
-    Fields,
+    Members,
     Sign,
     is_row_report,
     names_failures,
@@ -126,7 +126,7 @@ class Matcher:
     """One response against the rows of its request. `sent` holds each row's watched values."""
 
     def __init__(
-        self, sending: SendingFields, status: int, body: ResponseBody, sent: Sequence[Fields]
+        self, sending: SendingFields, status: int, body: ResponseBody, sent: Sequence[Members]
     ):
         self._sending, self._body, self._sent = sending, body, sent
         self._multi_status = status == 207
@@ -302,11 +302,11 @@ class Matcher:
                     results[row] = Result(ACCEPTED, None, None)
         return results
 
-    def _result(self, item: Any, sent: Fields, listed_as_failure: bool = False) -> Result:
+    def _result(self, item: Any, sent: Members, listed_as_failure: bool = False) -> Result:
         error = self._error(item, sent) or (text_of(item) if listed_as_failure else None)
         return Result(ACCEPTED if error is None else REJECTED, error, item)
 
-    def _error(self, item: Any, sent: Fields) -> str | None:
+    def _error(self, item: Any, sent: Members) -> str | None:
         path = self._sending.result_error_path
         if path and says_something(said := self._body.at(item, path)):
             return text_of(said)
@@ -322,7 +322,7 @@ class Matcher:
 
 
 def _describe_failure(
-    fields: Fields, sent: Fields, *, only_flags: bool, strict: bool = False
+    fields: Members, sent: Members, *, only_flags: bool, strict: bool = False
 ) -> str | None:
     """What `fields` says went wrong, unless it only repeats the row that was `sent`."""
     found = []
@@ -373,7 +373,7 @@ def could_seem_a_failure(column: str, values: list[Any]) -> bool:
     return bool(signs)
 
 
-def is_echo(name: str, fields: Fields, sent: Fields) -> bool:
+def is_echo(name: str, fields: Members, sent: Members) -> bool:
     """Whether the field `name` of a result only repeats the row that was `sent`."""
     others = {folded(column.partition(".")[0]) for column in sent if sent[column] is not None}
     others = {column for column in others if not sign_of(column)}

@@ -27,7 +27,7 @@ def link(home, monkeypatch):
             process.terminate()
 
 
-def test_a_connection_is_built_mended_saved_and_read_by_name(link, tab, api, home):
+def test_a_connection_is_built_fixed_saved_and_read_by_name(link, tab, api, home):
     page = tab.page
     page.goto(link)
     tab.sees("Connect to your first API")

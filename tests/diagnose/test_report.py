@@ -201,7 +201,7 @@ def test_a_servers_advice_is_detail_and_never_the_hint(serve, status):
     assert "new endpoint" not in check.hint
 
 
-def test_a_front_end_can_spell_the_settings_in_a_hint(serve):
+def test_a_front_end_can_format_the_settings_in_a_hint(serve):
     report = serve({"data": things(5)}).connection(records_path="nowhere").test()
     assert check_named(report, "records").hint == 'Set records_path="data".'
     assert 'Set records_path="data".' in [check["hint"] for check in report.to_dict()["checks"]]

@@ -64,7 +64,7 @@ def test_drf_put_and_patch_by_path(stock):
     assert columns(stock.read()) == columns(replacement)
 
 
-def test_drf_refusals_are_mended_and_sent_again(stock):
+def test_drf_refusals_are_fixed_and_sent_again(stock):
     rows = [{"name": "a", "code": "1"}, {"name": "b", "code": "1"}, {"name": "c", "code": "3"}]
     target = stock.replace(method="POST")
     result = target.write(rows, on_error="continue")

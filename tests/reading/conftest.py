@@ -7,8 +7,8 @@ _READ_ARGUMENTS = ("dtypes", "explode", "limit")
 
 
 @pytest.fixture
-def answering(serve):
-    """`answering(body, content_type, **fields)` is a connection to a server with that response."""
+def responding(serve):
+    """`responding(body, content_type, **fields)` is a connection to a server with that response."""
     server = serve([])
 
     def connect(body, content_type=JSON, **fields):
@@ -19,12 +19,12 @@ def answering(serve):
 
 
 @pytest.fixture
-def read(answering):
+def read(responding):
     """The table for one response, as plain columns. Takes fields and the arguments of read."""
 
     def read(body, content_type=JSON, **given):
         arguments = {name: given.pop(name) for name in _READ_ARGUMENTS if name in given}
-        with answering(body, content_type, **given) as connection:
+        with responding(body, content_type, **given) as connection:
             return columns(connection.read(**arguments))
 
     return read

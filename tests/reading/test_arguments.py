@@ -110,9 +110,9 @@ def test_dtypes_raise_with_the_value(read, values, dtype, shown):
         ({"for_each": [{"id": 1}]}, "nothing to fill"),
     ],
 )
-def test_mistakes_in_arguments_are_named(answering, arguments, fix):
+def test_mistakes_in_arguments_are_named(responding, arguments, fix):
     with pytest.raises(ConfigError, match=fix):
-        answering([{"name": "x"}]).read(**arguments)
+        responding([{"name": "x"}]).read(**arguments)
 
 
 def test_explode_in_steps(read):
@@ -252,7 +252,7 @@ def test_each_for_each_row_fills_its_own_headers(serve):
     assert columns(frame)["got"] == ["a", "b", "c"]
 
 
-def test_a_misspelt_argument_has_the_right_one_as_its_hint(answering):
+def test_a_misspelt_argument_has_the_right_one_as_its_hint(responding):
     with pytest.raises(ConfigError) as caught:
-        answering([]).read(limt=1)
+        responding([]).read(limt=1)
     assert caught.value.hint == "Did you mean limit?"

@@ -53,8 +53,8 @@ def test_files_as_people_save_them(read, body, label):
     assert_exactly(read(body, label), CLEAN)
 
 
-def test_a_skipped_title_is_reported(answering, caplog):
-    frame = answering("Stock list\n\npart,count\nA1,3\n", CSV).read()
+def test_a_skipped_title_is_reported(responding, caplog):
+    frame = responding("Stock list\n\npart,count\nA1,3\n", CSV).read()
     assert frame.attrs["rest_connector"]["skipped_lines"] == ["Stock list"]
     assert "Stock list" in caplog.text
 
@@ -193,8 +193,8 @@ def test_encodings(read, body, label, fields):
     assert read(body, label, **fields)["t"] == ["Žilina"]
 
 
-def test_a_wrong_delimiter_suggests_the_right_one(answering):
-    connection = answering("a;b\n1;2\n", CSV, csv_delimiter="pipe")
+def test_a_wrong_delimiter_suggests_the_right_one(responding):
+    connection = responding("a;b\n1;2\n", CSV, csv_delimiter="pipe")
     with pytest.raises(ParseError) as caught:
         connection.read()
     error = caught.value

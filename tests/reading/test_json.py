@@ -41,8 +41,8 @@ def test_values_are_exact(read, values, expected, copies):
     assert_exactly(read(body), {"v": expected * copies})
 
 
-def test_columns_have_nullable_dtypes(answering):
-    frame = answering([{"i": 1, "f": 0.5, "b": True, "s": "x", "z": None}, {}]).read()
+def test_columns_have_nullable_dtypes(responding):
+    frame = responding([{"i": 1, "f": 0.5, "b": True, "s": "x", "z": None}, {}]).read()
     assert list(map(str, frame.dtypes)) == ["Int64", "Float64", "boolean", "string", "string"]
 
 
@@ -181,9 +181,9 @@ def test_bad_responses_name_the_cause_and_the_place(read, body, fields, cause):
 
 
 @pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
-def test_depth_is_limited(answering, opening, closing):
+def test_depth_is_limited(responding, opening, closing):
     def nested(depth):
-        return answering('[{"v":' + opening * depth + "1" + closing * depth + "}]")
+        return responding('[{"v":' + opening * depth + "1" + closing * depth + "}]")
 
     assert len(nested(190).read()) == len(nested(190).read_arrow()) == 1
     for depth in (210, 100_000):
@@ -191,9 +191,9 @@ def test_depth_is_limited(answering, opening, closing):
             nested(depth).read()
 
 
-def test_arrow_has_typed_lists_and_json_where_items_differ(answering):
+def test_arrow_has_typed_lists_and_json_where_items_differ(responding):
     rows = [{"t": ["a"], "o": [{"q": 1}, {"q": 2.5, "s": "x"}], "m": [1, "a"]}, {"t": []}]
-    table = answering(rows).read_arrow()
+    table = responding(rows).read_arrow()
     item = pa.struct({"q": pa.float64(), "s": pa.string()})
     assert table.schema.types == [pa.list_(pa.string()), pa.list_(item), pa.json_()]
     assert table.to_pylist() == [
@@ -202,8 +202,8 @@ def test_arrow_has_typed_lists_and_json_where_items_differ(answering):
     ]
 
 
-def test_records_without_fields_are_still_rows(answering):
-    assert len(answering([{}, {}]).read()) == answering([{}, {}]).read_arrow().num_rows == 2
+def test_records_without_fields_are_still_rows(responding):
+    assert len(responding([{}, {}]).read()) == responding([{}, {}]).read_arrow().num_rows == 2
 
 
 def test_null_values_apply_to_json(read):
@@ -232,8 +232,8 @@ def test_records_path_applies_to_each_json_line(read):
     assert read('{"r": [{"n": 1}]}\n{"r": [{"n": 2}]}\n', JSONL, records_path="r") == {"n": [1, 2]}
 
 
-def test_a_wrong_records_path_suggests_the_only_list(answering):
-    connection = answering({"orders": [{"id": 1}]}, records_path="items")
+def test_a_wrong_records_path_suggests_the_only_list(responding):
+    connection = responding({"orders": [{"id": 1}]}, records_path="items")
     with pytest.raises(ParseError) as caught:
         connection.read()
     error = caught.value
@@ -264,8 +264,8 @@ def test_nothing_is_suggested_where_two_lists_could_be_the_records(read):
         ({"errcode": 200}, False),
     ],
 )
-def test_reads_and_writes_agree_on_what_reports_a_failure(answering, report, fails):
-    connection = answering(report | {"data": [{"n": 1}]})
+def test_reads_and_writes_agree_on_what_reports_a_failure(responding, report, fails):
+    connection = responding(report | {"data": [{"n": 1}]})
     assert connection.replace(method="POST").write([{"n": 1}], on_error="continue").ok != fails
     if fails:
         with pytest.raises(RequestError, match=next(iter(report))):

@@ -106,8 +106,8 @@ def test_paths_as_people_write_them(read_xml, path):
         ("<r><a x='1'/><a x='2'/><b x='1'/><b x='2'/><b x='3'/></r>", "./b"),
     ],
 )
-def test_records_are_found(answering, body, path):
-    assert answering(body, XML).read().attrs["rest_connector"]["records_path"] == path
+def test_records_are_found(responding, body, path):
+    assert responding(body, XML).read().attrs["rest_connector"]["records_path"] == path
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ from rest_connector.read.discovery.proof import Proof, prove, prove_with_fixes
 from rest_connector.templates import json_template
 from rest_connector.urls import params_of
 
-Fields = dict[str, Any]
+PagingChanges = dict[str, Any]
 
 _GOOD_SIZE = 100
 _POSITION_FIELDS = (
@@ -105,7 +105,7 @@ class Candidates:
     def __init__(self, first: Sample, base: Settings, in_body: bool) -> None:
         endpoint, request_format = base.endpoint, base.sending.request_format
         self.in_body, self._signs = in_body, first.signs
-        self.fields: Fields = {"page_in": "body"} if in_body else {}
+        self.fields: PagingChanges = {"page_in": "body"} if in_body else {}
         self._facts = [fact for fact in self._signs.facts if fact.near]
         self._body = str(endpoint.body) if in_body else ""
         in_query = [name for name, _ in endpoint.query_params]
@@ -197,7 +197,7 @@ class Search:
             places.insert(0, "body")
         self._places = {place: Candidates(first, base, place == "body") for place in places}
 
-    def run(self, kept: Fields) -> ProbeResult | None:
+    def run(self, kept: PagingChanges) -> ProbeResult | None:
         """The probe of the first convention that, with the `kept` fields, has no fault."""
         for fields in self._candidates():
             try:
@@ -221,7 +221,7 @@ class Search:
         # The parameter is obeyed, and leads to an empty page.
         return probe.ended and probe.has_next_page and not self._first.shows_more
 
-    def _candidates(self) -> Iterator[Fields]:
+    def _candidates(self) -> Iterator[PagingChanges]:
         signs = self._first.signs
         flag = self._first.path_of(signs.flag) if signs.flag else None
         if signs.link:
@@ -238,7 +238,7 @@ class Search:
                 for fields in kind(place, thorough):
                     yield fields | {"has_more_path": flag} | place.fields
 
-    def _cursors(self, place: Candidates, thorough: bool) -> Iterator[Fields]:
+    def _cursors(self, place: Candidates, thorough: bool) -> Iterator[PagingChanges]:
         for token in place.tokens():
             path, number = self._first.path_of(token), whole_number(token.value)
             for name in self._names(place.cursor_params(token), token.value, place, thorough):
@@ -246,7 +246,7 @@ class Search:
                 if number is None or number <= 2 or not names_page(name) or names_page(path):
                     yield {"pagination": "cursor", "cursor_path": path, "cursor_param": name}
 
-    def _keysets(self, place: Candidates, thorough: bool) -> Iterator[Fields]:
+    def _keysets(self, place: Candidates, thorough: bool) -> Iterator[PagingChanges]:
         first = self._first
         column = first.key or (first.shows_more and first.leading_key)
         if not column or place.tokens():
@@ -259,14 +259,16 @@ class Search:
             if after and (first.count == 1 or first.shift(after) == 1):
                 yield fields
 
-    def _numbers(self, place: Candidates, thorough: bool) -> Iterator[Fields]:
+    def _numbers(self, place: Candidates, thorough: bool) -> Iterator[PagingChanges]:
         params = place.number_params()
         likely = list(dict.fromkeys([*self._tried, *params.likely]))
         for name in self._names(params._replace(likely=likely), 2, place, thorough):
             if self._first.count:
                 yield from self._numbered_by(name, place, is_likely=not thorough)
 
-    def _numbered_by(self, name: str, place: Candidates, *, is_likely: bool) -> Iterator[Fields]:
+    def _numbered_by(
+        self, name: str, place: Candidates, *, is_likely: bool
+    ) -> Iterator[PagingChanges]:
         """Sends small numbers, and sees by how many rows the response moves."""
         first = self._first
         by_offset = {"pagination": "offset", "page_param": name}
@@ -354,7 +356,7 @@ class Search:
                 return proof.probe if not proof.fault and len(proof.probe.filled) > 1 else probe
         return probe
 
-    def _page(self, fields: Fields, place: Candidates, at: Fields) -> Sample | None:
+    def _page(self, fields: PagingChanges, place: Candidates, at: PagingChanges) -> Sample | None:
         return self._prober.page(self._base.replace(**fields, **place.fields), at=at)
 
     def _with_param(self, name: str, value: int) -> Any:

@@ -8,7 +8,7 @@ export class ApiError extends Error {
   }
 }
 
-/** Moves the link's token out of the URL bar, into this tab's own storage. */
+/** Moves the link's token out of the address bar, into this tab's own storage. */
 export function takeToken() {
   const found = /^#token=([\w-]+)/.exec(location.hash);
   if (!found) return false;

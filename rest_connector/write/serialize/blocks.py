@@ -21,7 +21,7 @@ import pyarrow as pa
 from rest_connector.errors import ConfigError
 from rest_connector.table.frame import REPORT, TableOrigin, origin_in, with_named_index
 from rest_connector.write.serialize.values import (
-    Column,
+    ColumnValues,
     Unsendable,
     column_of,
     is_plain,
@@ -87,7 +87,7 @@ class Block(ABC):
 
 
 class _TableBlock(Block):
-    def __init__(self, size: int, columns: dict[str, Column], origin: TableOrigin) -> None:
+    def __init__(self, size: int, columns: dict[str, ColumnValues], origin: TableOrigin) -> None:
         self.size, self._columns, self._origin = size, columns, origin
 
     @property

@@ -104,11 +104,11 @@ class Encoder:
         array = b"[%b]" % b",".join(records)
         return b"{%b:%b}" % (encode(sending.batch_key), array) if sending.batch_key else array
 
-    def _fill_form(self, row: flat_rows.Fields, values: Values) -> flat_rows.Fields:
+    def _fill_form(self, row: flat_rows.FormFields, values: Values) -> flat_rows.FormFields:
         if self.envelope is None:
             return row
         filling = ChainMap(dict(row[:1]), values) if row[:1] and row[0][0] == "rows" else values  # type: ignore[arg-type]
-        fields: flat_rows.Fields = []
+        fields: flat_rows.FormFields = []
         for name, text in self._form_envelope:
             fields += row if names_in(name) == ["rows"] else [(name, fill(text or "", filling))]
         return fields

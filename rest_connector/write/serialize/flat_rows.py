@@ -17,7 +17,7 @@ from rest_connector.table.to_text import TEXT
 from rest_connector.write.serialize.blocks import Cells, Row
 from rest_connector.write.serialize.values import Unsendable, Upload, text_of
 
-Fields = list[tuple[str, str | Upload]]
+FormFields = list[tuple[str, str | Upload]]
 
 DELIMITERS = {"auto": ",", "comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 # Any usual delimiter is quoted, so that a reader which guesses can't guess wrong.
@@ -43,7 +43,7 @@ def csv_records(cells: Cells, header: Sequence[str], delimiter: str) -> list[byt
     return _csv_lines(texts, cells.size, delimiter) if texts else []
 
 
-def fields_of(row: Row, omit_nulls: bool) -> Fields:
+def fields_of(row: Row, omit_nulls: bool) -> FormFields:
     return [
         (name, item if isinstance(item, Upload) else text_of(item))
         for name, value in row.items()
@@ -52,7 +52,7 @@ def fields_of(row: Row, omit_nulls: bool) -> Fields:
     ]
 
 
-def multipart(fields: Fields, read: Callable[[Path], bytes]) -> tuple[bytes, str]:
+def multipart(fields: FormFields, read: Callable[[Path], bytes]) -> tuple[bytes, str]:
     """The body and its Content-Type. Equal fields give equal bytes, as a repeat needs."""
     parts = []
     boundary = hashlib.sha256()

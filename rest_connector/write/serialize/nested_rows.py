@@ -31,7 +31,7 @@ _LOCAL = f"[{_START}][{_START}.0-9\xb7\u0300-\u036f\u203f\u2040-]*"
 _IN_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 _IN_ATTRIBUTE = _IN_TEXT | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
 
-Steps = tuple[str, ...]
+NamePath = tuple[str, ...]
 Prefixes = frozenset[str]
 
 
@@ -42,14 +42,14 @@ class NestedKey:
     column: str | None = None
     children: dict[str, "NestedKey"] = field(default_factory=dict)
 
-    def descendants(self, above: Steps = ()) -> Iterator[tuple[Steps, "NestedKey"]]:
+    def descendants(self, above: NamePath = ()) -> Iterator[tuple[NamePath, "NestedKey"]]:
         for key, child in self.children.items():
             yield (*above, key), child
             yield from child.descendants((*above, key))
 
 
 @lru_cache(maxsize=256)
-def shape_of(names: tuple[str, ...], nest: bool, known: tuple[Steps, ...] = ()) -> NestedKey:
+def shape_of(names: tuple[str, ...], nest: bool, known: tuple[NamePath, ...] = ()) -> NestedKey:
     """`known` are paths that a read found, so that their names needn't be guessed at."""
     paths = {name: _split(name) if nest else (name,) for name in names}
     parents = {p[:n] for name, p in paths.items() if "/" not in name for n in range(1, len(p))}
@@ -92,13 +92,13 @@ def nested(shape: NestedKey, row: Mapping[str, Any], omit_nulls: bool, xml: bool
     return result
 
 
-def _place(node: NestedKey, path: Steps) -> NestedKey:
+def _place(node: NestedKey, path: NamePath) -> NestedKey:
     for step in path:
         node = node.children.setdefault(step, NestedKey())
     return node
 
 
-def _split(name: str) -> Steps:
+def _split(name: str) -> NamePath:
     steps = []
     while True:
         quoted = _QUOTED.match(name)
@@ -116,7 +116,7 @@ def _split(name: str) -> Steps:
         name = name[dot.end() :]
 
 
-def _rejoin_domain(path: Steps, parents: set[Steps]) -> Steps:
+def _rejoin_domain(path: NamePath, parents: set[NamePath]) -> NamePath:
     """Dots before a slash belong to a domain, back to a step that is known to be an object."""
     slash = next((n for n, step in enumerate(path) if "/" in step), 0)
     if not re.match(r"[a-z]{2,}/", path[slash]) or slash == 0:

@@ -42,7 +42,7 @@ _PLAIN_TYPES = pa.null(), pa.bool_(), pa.string_view(), *_TEXTS
 _PLAIN_FAMILIES = types.is_integer, types.is_decimal, types.is_timestamp, types.is_date
 
 # An Arrow array, or Python objects where Arrow would have to guess a type.
-Column = Any
+ColumnValues = Any
 
 
 class Unsendable(Exception):
@@ -252,7 +252,7 @@ def _to_upload(value: Any, text_is_path: bool) -> Upload | None:
     return Upload(content, name, label or "application/octet-stream")
 
 
-def column_of(values: "pd.Series[Any] | pd.Index[Any]") -> Column:
+def column_of(values: "pd.Series[Any] | pd.Index[Any]") -> ColumnValues:
     kind = values.dtype
     if isinstance(kind, pd.CategoricalDtype):
         is_float = kind.categories.dtype.kind == "f"  # As objects, 32-bit ones would gain digits.
@@ -267,7 +267,7 @@ def column_of(values: "pd.Series[Any] | pd.Index[Any]") -> Column:
         return list(values)
 
 
-def plain_values(name: str, column: Column, uploads: bool) -> list[Any]:
+def plain_values(name: str, column: ColumnValues, uploads: bool) -> list[Any]:
     if isinstance(column, list):
         return _plain_column(name, column, uploads)
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
