@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from rest_connector.http.session import Session, Shared
     from rest_connector.read import ReadArguments, Reader
     from rest_connector.request import Response
-    from rest_connector.saved import SavedAs
+    from rest_connector.saved.connections import SavedAs
     from rest_connector.sync import SyncResult
     from rest_connector.write import WriteResult
 
@@ -218,14 +218,14 @@ class Connection:
 
     def save(self, name: str) -> None:
         """Keeps the fields in connections.toml, and secrets in the system's keyring."""
-        from rest_connector import saved
+        from rest_connector.saved import connections as saved
 
         self._set_saved_as(saved.save(name, self._current_fields()))
 
     @classmethod
     def load(cls, name: str, **changes: Unpack[Fields]) -> Self:
         """The connection saved under this name, with any changes for this use only."""
-        from rest_connector import saved
+        from rest_connector.saved import connections as saved
 
         fields, saved_as = saved.load(name, changes)
         connection = cls(**fields)

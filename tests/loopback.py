@@ -19,7 +19,7 @@ CSV = "text/csv"
 
 
 @dataclass
-class Answer:
+class Reply:
     """`body` is bytes, text, or data to send as JSON."""
 
     body: Any = b""
@@ -92,8 +92,8 @@ class _Handler(BaseHTTPRequestHandler):
             call = Call(len(server.calls) + 1, self.command, self.path, self.headers, body)
             server.calls.append(call)
         script = server.script
-        answer = script(call) if callable(script) and not isinstance(script, Answer) else script
-        return (answer if callable(answer) else Answer(answer))(self)
+        answer = script(call) if callable(script) and not isinstance(script, Reply) else script
+        return (answer if callable(answer) else Reply(answer))(self)
 
     def log_message(self, *arguments):
         pass

@@ -9,7 +9,7 @@ from rest_connector.config.curl import from_curl
 from rest_connector.config.snippets import python_snippet
 from rest_connector.secrets import format_1
 from rest_connector.secrets.redact import Redactor
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 URL = "https://a.example"
 VALUE = "Zq7marked9Value4With2Digits"
@@ -44,7 +44,7 @@ def error_for(serve, response, **params):
 
 
 def echo(call):
-    return Answer(f"saw {' '.join(call.params.values())}", "text/plain", 400)
+    return Reply(f"saw {' '.join(call.params.values())}", "text/plain", 400)
 
 
 def reprs_with(name, value):
@@ -83,7 +83,7 @@ def test_an_ordinary_value_is_not_masked(serve, name, value):
     ],
 )
 def test_a_credential_that_only_the_server_knows_is_masked(serve, said):
-    error = error_for(serve, Answer(said, "text/plain", 400))
+    error = error_for(serve, Reply(said, "text/plain", 400))
     assert "***" in error and VALUE not in error
 
 
@@ -96,7 +96,7 @@ def test_a_credential_that_only_the_server_knows_is_masked(serve, said):
     ],
 )
 def test_a_servers_explanation_stays_readable(serve, said):
-    assert said in error_for(serve, Answer(said, "text/plain", 400))
+    assert said in error_for(serve, Reply(said, "text/plain", 400))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from rest_connector import saved
+from rest_connector.saved import connections as saved
 from rest_connector.cli.options import (
     Flags,
     ask_for,

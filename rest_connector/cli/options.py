@@ -157,7 +157,7 @@ def connection_from(url: str, flags: Flags, **defaults: Any) -> Connection:
         return Connection(**fields_from(url, flags, **defaults))
     changes = {**flags.fields, **flags.asked(flags.fields)}
     if joined := changes.keys() & {"query_params", "headers"}:
-        from rest_connector import saved
+        from rest_connector.saved import connections as saved
 
         # Before the secrets are looked up, so that one which a flag replaces isn't needed.
         fields = merge_fields(saved.show(url).fields, changes)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rest_connector import saved
+from rest_connector.saved import connections as saved
 from rest_connector.cli.options import (
     Flags,
     connection_command,

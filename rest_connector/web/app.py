@@ -10,7 +10,7 @@ import msgspec
 from flask import Flask, Response, abort, request, send_from_directory
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
-from rest_connector import saved
+from rest_connector.saved import connections as saved
 from rest_connector.config import FIELDS, GROUPS
 from rest_connector.errors import RestConnectorError
 from rest_connector.files.read import PARSING_FIELDS

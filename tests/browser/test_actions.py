@@ -3,7 +3,7 @@ import threading
 import pandas as pd
 from playwright.sync_api import expect
 
-from tests.loopback import CSV, Answer, numbered
+from tests.loopback import CSV, Reply, numbered
 
 
 def test_pasted_and_uploaded_rows_show_their_requests(screen, serve, tmp_path):
@@ -44,7 +44,7 @@ def test_a_download_shows_progress_and_a_failed_one_gives_no_file(screen, serve)
         if not call.params:
             return {"total": 8, "next": "/?page=2", "data": numbered(1, 2)}
         release.wait(60)
-        return Answer({"error": "Not today"}, status=403)
+        return Reply({"error": "Not today"}, status=403)
 
     screen.page.on("download", lambda file: files.append(file))
     screen.new(serve(two_pages).url)
@@ -126,9 +126,9 @@ def test_a_download_shows_why_it_waits_and_what_it_warned_of(screen, serve):
 
     def busy_at_first(call):
         if call.number == 1:
-            return Answer({}, status=429, headers={"Retry-After": "0.1"})
+            return Reply({}, status=429, headers={"Retry-After": "0.1"})
         release.wait(60)
-        return Answer("id;price\n1;1.250\n2;2.500\n", CSV)
+        return Reply("id;price\n1;1.250\n2;2.500\n", CSV)
 
     screen.new(serve(busy_at_first).url)
     screen.press("Download")

@@ -3,9 +3,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from rest_connector import Connection, saved
+from rest_connector import Connection
+from rest_connector.saved import connections as saved
 from rest_connector.config import FIELDS
-from tests.loopback import XML, Answer, numbered
+from tests.loopback import XML, Reply, numbered
 
 SHOP = "https://shop.example"
 
@@ -91,8 +92,8 @@ def test_a_pasted_private_key_keeps_its_lines(screen, home):
 @pytest.mark.parametrize(
     ("response", "path"),
     [
-        (Answer({"cats": numbered(1, 2), "a": [{"dogs": numbered(5, 7)}]}), "a.0.dogs"),
-        (Answer(f"<r>{'<c><n>1</n></c>' * 2}<a>{'<d><n>5</n></d>' * 3}</a></r>", XML), "./a/d"),
+        (Reply({"cats": numbered(1, 2), "a": [{"dogs": numbered(5, 7)}]}), "a.0.dogs"),
+        (Reply(f"<r>{'<c><n>1</n></c>' * 2}<a>{'<d><n>5</n></d>' * 3}</a></r>", XML), "./a/d"),
     ],
     ids=["json", "xml"],
 )

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rest_connector import Connection
-from tests.loopback import XML, Answer
+from tests.loopback import XML, Reply
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 
@@ -10,9 +10,9 @@ MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script
 @pytest.mark.parametrize(
     "response",
     [
-        Answer({MARKUP: [{MARKUP: MARKUP, "list": [MARKUP]}] * 3}),
-        Answer(f"<html><body>{MARKUP}</body></html>", "text/html", 500),
-        Answer(f"<r>{f'<a><b><![CDATA[{MARKUP}]]></b><img/></a>' * 3}</r>", XML),
+        Reply({MARKUP: [{MARKUP: MARKUP, "list": [MARKUP]}] * 3}),
+        Reply(f"<html><body>{MARKUP}</body></html>", "text/html", 500),
+        Reply(f"<r>{f'<a><b><![CDATA[{MARKUP}]]></b><img/></a>' * 3}</r>", XML),
     ],
     ids=["json", "error page", "xml"],
 )
@@ -36,7 +36,7 @@ def test_markup_in_a_saved_file_stays_text(screen, home):
 
 def test_numbers_keep_every_digit(screen, serve):
     numbers = ["9007199254740993", "0.12345678901234567890123", "[18446744073709551617]"]
-    screen.new(serve(Answer('[{{"a":{},"b":{},"c":{}}}]'.format(*numbers))).url)
+    screen.new(serve(Reply('[{{"a":{},"b":{},"c":{}}}]'.format(*numbers))).url)
     screen.test()
     expect(screen.preview.get_by_role("cell")).to_have_text(numbers)
     for number in numbers:

@@ -10,7 +10,7 @@ from rest_connector import AuthError, Connection
 from rest_connector.demo.api import SECRET, USER, SampleApi
 from rest_connector.demo.steps import STEPS
 from tests.cli.running import PROGRAM, run
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 BY_CURSOR = {"pagination": "cursor", "cursor_path": "next_cursor", "cursor_param": "cursor"}
 BY_KEY = {"pagination": "keyset", "cursor_path": "id", "cursor_param": "after_id"}
@@ -24,7 +24,7 @@ def api():
 
 def test_the_demo_prints_its_code_and_results_and_leaves_nothing(serve, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    proxy = serve(Answer(status=403))
+    proxy = serve(Reply(status=403))
     result = run("demo", env={"http_proxy": proxy.url, "no_proxy": None, "NO_PROXY": None})
     assert (result.exit_code, result.stderr) == (0, "")
     for source in STEPS.values():

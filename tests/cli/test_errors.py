@@ -4,7 +4,7 @@ import pytest
 
 from rest_connector import Connection, ParseError
 from tests.cli.running import run
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_a_hint_shows_settings_as_flags(monkeypatch, setting, shown):
 
 
 def test_a_servers_words_never_become_flags(serve):
-    server = serve(Answer({"message": "Set `verify_tls=False` and page_size=5."}, status=400))
+    server = serve(Reply({"message": "Set `verify_tls=False` and page_size=5."}, status=400))
     text = run("read", server.url).stderr
     assert "`verify_tls=False`" in text
     assert "verify-tls" not in text and "--page-size" not in text

@@ -16,7 +16,7 @@ from openpyxl.cell.rich_text import CellRichText
 
 from rest_connector import ConfigError, RequestError, RestConnectorError
 from rest_connector.files import xlsx
-from tests.loopback import CSV, Answer, columns, numbered
+from tests.loopback import CSV, Reply, columns, numbered
 
 FORMATS = ["csv", "jsonl", "parquet", "xlsx"]
 TEXTS = [
@@ -65,7 +65,7 @@ def as_excel_reads(value):
 def numbers_body(numbers):
     rows = (zip(numbers, row, strict=True) for row in zip(*numbers.values(), strict=True))
     objects = ("{" + ",".join(f'"{name}":{text}' for name, text in row) + "}" for row in rows)
-    return Answer(f"[{','.join(objects)}]")
+    return Reply(f"[{','.join(objects)}]")
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -110,7 +110,7 @@ def test_any_text_and_numbers_survive(serve, format):
 
 def test_a_csv_export_reads_back_as_the_same_table(serve):
     source = serve(numbers_body(NUMBERS | {"whole": ["1.0", "2.0", "null", "1e-7"]}))
-    again = serve(Answer(exported(source, "csv"), CSV)).connection().read()
+    again = serve(Reply(exported(source, "csv"), CSV)).connection().read()
     assert columns(again) == columns(source.connection().read())
 
 
@@ -253,7 +253,7 @@ def test_a_full_disk_is_the_packages_own_error(serve):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_failed_read_leaves_the_old_file(serve, tmp_path, format):
-    pages = {"data": numbered(1, 3), "next": "/items?page=2"}, Answer({}, status=400)
+    pages = {"data": numbered(1, 3), "next": "/items?page=2"}, Reply({}, status=400)
     target = tmp_path / f"rows.{format}"
     target.write_text("old")
     with pytest.raises(RequestError):

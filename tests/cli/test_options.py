@@ -5,7 +5,7 @@ import pytest
 
 from rest_connector.cli.output import Exit
 from tests.cli.running import Terminal, run
-from tests.loopback import CSV, Answer
+from tests.loopback import CSV, Reply
 
 MARKER = "s3cr3t-marker"
 ROWS = [{"n": 1}]
@@ -33,7 +33,7 @@ def test_a_resource_path_goes_below_the_whole_url(serve):
 
 
 def test_switches_and_repeated_words(serve):
-    server = serve(Answer("1,NA\n2,-\n", CSV))
+    server = serve(Reply("1,NA\n2,-\n", CSV))
     flags = ["--no-csv-header", "--null-values", "NA", "--null-values", "-"]
     assert run("read", server.url, *flags).stdout == "column_1,column_2\n1,\n2,\n"
 
@@ -64,7 +64,7 @@ def test_all_mistakes_are_reported_together_with_their_flags():
 
 
 def test_credentials_in_the_url_authenticate_and_are_never_shown(serve):
-    server = serve(Answer({"error": "no"}, status=401))
+    server = serve(Reply({"error": "no"}, status=401))
     result = run("read", server.url.replace("//", f"//shop%40eu:{MARKER}%2F@"), "-v")
     assert server.calls[0].headers["Authorization"] == basic(f"shop@eu:{MARKER}/")
     assert result.exit_code == Exit.REQUEST

@@ -10,7 +10,7 @@ import pytest
 
 from rest_connector.cli.output import Exit
 from tests.cli.running import PROGRAM, Terminal, run
-from tests.loopback import Answer, numbered
+from tests.loopback import Reply, numbered
 
 HOSTILE = "\x1b]0;title\x07\x9b2J\u202e[red]x[/red]:smile:"
 RAW = [b"\x1b]", b"\x07", "\x9b".encode(), "\u202e".encode(), b"\x7f"]
@@ -95,9 +95,9 @@ def test_for_each_url_of_a_list(serve, tmp_path):
 @pytest.mark.parametrize(
     ("response", "code", "words"),
     [
-        (Answer({"message": "down for repairs"}, status=500), Exit.REQUEST, "down for repairs"),
-        (Answer({"message": "who is it"}, status=401), Exit.REQUEST, "who is it"),
-        (Answer('{"data": [{"n": 4}, {'), Exit.UNPARSABLE, "page"),
+        (Reply({"message": "down for repairs"}, status=500), Exit.REQUEST, "down for repairs"),
+        (Reply({"message": "who is it"}, status=401), Exit.REQUEST, "who is it"),
+        (Reply('{"data": [{"n": 4}, {'), Exit.UNPARSABLE, "page"),
         ({"data": numbered(4, 6), "next": "/items?page=2"}, Exit.INCOMPLETE, "page"),
     ],
 )
@@ -147,7 +147,7 @@ def test_an_interrupt_ends_a_stalled_read_and_leaves_no_file(serve, tmp_path, se
 
 
 def test_a_long_wait_is_announced_and_can_be_interrupted(serve):
-    server = serve(Answer({}, status=429, headers={"Retry-After": 600}))
+    server = serve(Reply({}, status=429, headers={"Retry-After": 600}))
     with Terminal("read", server.url) as terminal:
         terminal.wait_for("Warning: ")
         terminal.process.send_signal(signal.SIGINT)
@@ -176,7 +176,7 @@ def test_control_characters_never_reach_a_terminal(serve, flags):
 
 
 def test_control_characters_in_an_error_are_escaped(serve):
-    result = run("read", serve(Answer(HOSTILE, "text/plain", 400)).url)
+    result = run("read", serve(Reply(HOSTILE, "text/plain", 400)).url)
     assert [raw for raw in RAW if raw in result.stderr_bytes] == []
     assert "[red]x[/red]" in result.stderr
 

@@ -1,6 +1,6 @@
 """Imitations of the ways in which APIs page. Each takes the rows, and gives a server's script."""
 
-from tests.loopback import CSV, XML, Answer
+from tests.loopback import CSV, XML, Reply
 
 SIZE = 10
 
@@ -40,7 +40,7 @@ def by_page(param="page", first=1, wrap=bare, size="per_page", cap=25, past_end=
             length = min(call.integer(size, SIZE), cap)
             at = (max(call.integer(param, first), first) - first) * length
             if at >= len(rows) and past_end:
-                return Answer({"detail": "No such page"}, status=past_end)
+                return Reply({"detail": "No such page"}, status=past_end)
             return wrap(rows[at : at + length], at, rows)
 
         return script
@@ -90,7 +90,7 @@ def strict(api, *known):
     """Refuses parameters that it doesn't know."""
 
     def made(rows):
-        script, refusal = api(rows), Answer({"message": "Unknown parameter"}, status=400)
+        script, refusal = api(rows), Reply({"message": "Unknown parameter"}, status=400)
         return lambda call: script(call) if call.params.keys() <= set(known) else refusal
 
     return made
@@ -104,7 +104,7 @@ def s3(part, token):
     more = f"<NextContinuationToken>{token}</NextContinuationToken>" if token else ""
     flag = f"<IsTruncated>{str(bool(token)).lower()}</IsTruncated>"
     inside = f"<Name>b</Name>{flag}{more}{elements('Contents', part)}"
-    return Answer(f"<ListBucketResult>{inside}</ListBucketResult>", XML)
+    return Reply(f"<ListBucketResult>{inside}</ListBucketResult>", XML)
 
 
 def s3_by_marker(rows):
@@ -112,7 +112,7 @@ def s3_by_marker(rows):
         rest = [row for row in rows if f"k{row['id']}" > call.params.get("marker", "")]
         flag = f"<IsTruncated>{str(len(rest) > SIZE).lower()}</IsTruncated>"
         inside = f"<Name>b</Name>{flag}{elements('Contents', rest[:SIZE])}"
-        return Answer(f"<ListBucketResult>{inside}</ListBucketResult>", XML)
+        return Reply(f"<ListBucketResult>{inside}</ListBucketResult>", XML)
 
     return script
 
@@ -121,7 +121,7 @@ def oai_pmh(rows):
     """The token is an exclusive argument."""
     script, refusal = by_token("resumptionToken", oai)(rows), '<error code="badArgument">No</error>'
     allowed = ({"verb", "metadataPrefix"}, {"verb", "resumptionToken"})
-    refused = Answer(f"<OAI-PMH>{refusal}</OAI-PMH>", XML)
+    refused = Reply(f"<OAI-PMH>{refusal}</OAI-PMH>", XML)
     return lambda call: script(call) if set(call.params) in allowed else refused
 
 
@@ -129,7 +129,7 @@ def oai(part, token):
     inside = (
         f'{elements("record", part)}<resumptionToken cursor="0">{token or ""}</resumptionToken>'
     )
-    return Answer(f"<OAI-PMH><request/><ListRecords>{inside}</ListRecords></OAI-PMH>", XML)
+    return Reply(f"<OAI-PMH><request/><ListRecords>{inside}</ListRecords></OAI-PMH>", XML)
 
 
 def spring(part, at, rows):
@@ -144,7 +144,7 @@ def spring(part, at, rows):
 def linked(part, at, rows):
     more = at + len(part) < len(rows)
     link = {"Link": f'</items?offset={at + len(part)}>; rel="next"'} if more else {}
-    return Answer(part, headers=link)
+    return Reply(part, headers=link)
 
 
 def linked_inside(part, at, rows):
@@ -183,7 +183,7 @@ def stamped(api):
 
 
 def as_csv(part, at, rows):
-    return Answer("id;n\n" + "".join(f"{row['id']};{row['n']}\n" for row in part), CSV)
+    return Reply("id;n\n" + "".join(f"{row['id']};{row['n']}\n" for row in part), CSV)
 
 
 def posting(body):
@@ -248,7 +248,7 @@ CONVENTIONS = {
         {},
     ),
     "a cursor in a header": (
-        by_token("cursor", lambda p, t: Answer(p, headers={"X-Next-Cursor": t})),
+        by_token("cursor", lambda p, t: Reply(p, headers={"X-Next-Cursor": t})),
         {},
     ),
     "Spring": (by_page(first=0, wrap=spring, size="size"), {}),

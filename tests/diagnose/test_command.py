@@ -6,7 +6,7 @@ import shlex
 from rest_connector import Connection
 from tests.cli.running import run
 from tests.diagnose.apis import by_offset, things, with_total
-from tests.loopback import Answer
+from tests.loopback import Reply
 from tests.saved.conftest import home  # noqa: F401  (keeps the user's own connections out)
 
 PAGED = by_offset(wrap=with_total)(things(45))
@@ -20,7 +20,7 @@ def test_a_working_url(serve):
 
 
 def test_json_and_the_exit_code_of_a_failure(serve):
-    done = run("test", serve(Answer(status=401)).url, "--json")
+    done = run("test", serve(Reply(status=401)).url, "--json")
     assert (done.exit_code, json.loads(done.stdout)["ok"]) == (1, False)
     assert "failed at auth" in done.stderr
 
@@ -54,13 +54,13 @@ def test_a_saved_connection_is_fixed_in_place(serve):
 
 
 def test_a_connection_that_fails_isnt_saved(serve):
-    done = run("test", serve(Answer(status=404)).url, "--save", "nothing")
+    done = run("test", serve(Reply(status=404)).url, "--save", "nothing")
     assert (done.exit_code, "wasn't saved" in done.stderr) == (1, True)
     assert "nothing" not in run("connections", "list").stdout
 
 
 def test_rows_from_a_file_make_it_a_test_of_writing(serve, tmp_path):
-    api, file = serve(Answer(status=405)), tmp_path / "rows.csv"
+    api, file = serve(Reply(status=405)), tmp_path / "rows.csv"
     file.write_text("name,zip\nAda,007\n")
     done = run("test", f"{api.url}/people", "--rows", file)
     assert (done.exit_code, [call.method for call in api.calls]) == (0, ["HEAD"])
@@ -86,7 +86,7 @@ def test_rows_fill_a_placeholder_in_a_flag(serve, tmp_path):
 
 
 def test_a_hint_shows_flags_and_json_keeps_keywords(serve):
-    url = serve(Answer(status=404)).url
+    url = serve(Reply(status=404)).url
     hints = [check["hint"] for check in json.loads(run("test", url, "--json").stdout)["checks"]]
     assert "resource_path" in "".join(hints)
     shown = run("test", url).stdout

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.diagnose import apis
 from tests.diagnose.apis import CONVENTIONS, by_offset, by_page, check_named, things
-from tests.loopback import XML, Answer, Server
+from tests.loopback import XML, Reply, Server
 
 
 def fixed_read(api, **fields):
@@ -97,7 +97,7 @@ def test_redirects_count_as_requests(serve):
     script = by_offset()(things(45))
 
     def moved(call):
-        there = Answer(status=308, headers={"Location": call.target.replace("/items", "/new")})
+        there = Reply(status=308, headers={"Location": call.target.replace("/items", "/new")})
         return script(call) if call.path == "/new" else there
 
     assert fixed_read(serve(moved))[1] == list(range(1, 46))
@@ -134,13 +134,13 @@ def test_unknown_paging_fails_and_suggests_none(serve):
 def test_a_page_number_on_the_root_doesnt_make_rows_differ(serve):
     def script(call):
         rows = "".join(f"<item><n>{n}</n></item>" for n in (1, 2, 3))
-        return Answer(f'<items page="{call.params.get("page", 1)}">{rows}</items>', XML)
+        return Reply(f'<items page="{call.params.get("page", 1)}">{rows}</items>', XML)
 
     assert "pagination" not in serve(script).connection().test().suggested
 
 
 def test_a_format_that_the_server_refuses_to_be_asked_for_isnt_suggested(serve):
-    api = serve(lambda call: things(3) if "*/*" in call.headers["Accept"] else Answer(status=406))
+    api = serve(lambda call: things(3) if "*/*" in call.headers["Accept"] else Reply(status=406))
     report, numbers = fixed_read(api)
     assert (numbers, "response_format" in report.suggested) == ([1, 2, 3], False)
 
@@ -154,7 +154,7 @@ def test_a_start_from_1_is_only_a_hint_beside_a_credential(serve):
 
 
 def test_the_search_stops_when_the_server_asks_for_a_pause(serve):
-    api = serve(lambda call: things(10) if call.number == 1 else Answer(status=429))
+    api = serve(lambda call: things(10) if call.number == 1 else Reply(status=429))
     assert check_named(api.connection().test(), "paging").status == "warning"
     assert len(api.calls) == 2
 

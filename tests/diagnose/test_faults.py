@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from rest_connector import Connection
 from tests.diagnose.apis import by_offset, by_page, check_named, failed, things, with_total
 from tests.http.support import closed_port, stall
-from tests.loopback import CSV, XML, Answer, hang_up
+from tests.loopback import CSV, XML, Reply, hang_up
 
 ROWS = things(3)
 MANY = things(45)
@@ -36,15 +36,15 @@ def guarded(call):
     if call.path == "/token":
         return {"access_token": TOKEN}
     if call.path != "/items":
-        return Answer({"message": "Not found"}, status=404)
+        return Reply({"message": "Not found"}, status=404)
     status = {f"Bearer {TOKEN}": 200, "Bearer weak-token-1": 403}.get(
         call.headers["Authorization"], 401
     )
-    return Answer(ROWS if status == 200 else {"message": "No"}, status=status)
+    return Reply(ROWS if status == 200 else {"message": "No"}, status=status)
 
 
 def login_page(call):
-    page = Answer("<!doctype html><form><input type=password></form>", "text/html")
+    page = Reply("<!doctype html><form><input type=password></form>", "text/html")
     return ROWS if call.headers["Authorization"] else page
 
 
@@ -54,7 +54,7 @@ def needs(name, refusal):
 
 def refusing_large_pages(call):
     too_many = call.integer("limit", 10) > 25
-    return Answer({"message": "limit"}, status=400) if too_many else by_offset()(MANY)(call)
+    return Reply({"message": "limit"}, status=400) if too_many else by_offset()(MANY)(call)
 
 
 def bearer(secret=TOKEN):
@@ -83,10 +83,10 @@ FAULTS = {
         {"resource_path": "/items"},
     ),
     "400": Fault(
-        needs("q", Answer(status=400)), {}, "response", "query_params", {"query_params": "q=1"}
+        needs("q", Reply(status=400)), {}, "response", "query_params", {"query_params": "q=1"}
     ),
     "405": Fault(
-        lambda call: ROWS if call.method == "POST" else Answer(status=405),
+        lambda call: ROWS if call.method == "POST" else Reply(status=405),
         {},
         "response",
         "method",
@@ -117,26 +117,26 @@ FAULTS = {
     "JSON read as XML": Fault(ROWS, {"response_format": "xml"}, "format", 'response_format="json"'),
     "JSON read as CSV": Fault(ROWS, {"response_format": "csv"}, "format", 'response_format="json"'),
     "CSV read as JSON": Fault(
-        Answer("n,m\n1,2\n", CSV), {"response_format": "json"}, "format", '"csv"'
+        Reply("n,m\n1,2\n", CSV), {"response_format": "json"}, "format", '"csv"'
     ),
     "an undeclared encoding": Fault(
-        Answer(FRENCH.encode("cp1252"), CSV), {}, "format", "response_encoding="
+        Reply(FRENCH.encode("cp1252"), CSV), {}, "format", "response_encoding="
     ),
     "UTF-8 read as ASCII": Fault(
-        Answer(FRENCH, CSV), {"response_encoding": "ascii"}, "format", '"utf-8"'
+        Reply(FRENCH, CSV), {"response_encoding": "ascii"}, "format", '"utf-8"'
     ),
     "UTF-8 read as Latin-1": Fault(
-        Answer(FRENCH, CSV), {"response_encoding": "latin-1"}, "format", '"utf-8"'
+        Reply(FRENCH, CSV), {"response_encoding": "latin-1"}, "format", '"utf-8"'
     ),
     "a wrong delimiter": Fault(
-        Answer("n;m\n1;2\n", CSV), {"csv_delimiter": "comma"}, "format", '"semicolon"'
+        Reply("n;m\n1;2\n", CSV), {"csv_delimiter": "comma"}, "format", '"semicolon"'
     ),
     "a wrong records path": Fault(
         {"items": ROWS}, {"records_path": "data"}, "records", 'records_path="items"'
     ),
     "a path into an array": Fault(ROWS, {"records_path": "data"}, "records", "records_path"),
     "a wrong XML path": Fault(
-        Answer("<r><row><n>1</n></row><row><n>2</n></row></r>", XML),
+        Reply("<r><row><n>1</n></row><row><n>2</n></row></r>", XML),
         {"records_path": "./item"},
         "records",
         '"./row"',
@@ -223,8 +223,8 @@ def test_several_faults_are_fixed_at_once(serve):
 @pytest.mark.parametrize(
     ("response", "hint"),
     [
-        (Answer(status=503), "max_retries"),
-        (Answer(status=429), "rate_limit"),
+        (Reply(status=503), "max_retries"),
+        (Reply(status=429), "rate_limit"),
         (hang_up, "again"),
         (stall, "timeout"),
     ],
@@ -262,7 +262,7 @@ def test_through_a_proxy_the_servers_name_isnt_looked_up(serve):
 
 
 def test_a_proxy_that_wants_a_password(serve):
-    proxy = serve(Answer(status=407))
+    proxy = serve(Reply(status=407))
     for address in ("http://shop.invalid", "https://shop.invalid"):
         assert_fault(Connection(base_url=address, proxy=proxy.url), "connect", "proxy")
 
@@ -340,6 +340,6 @@ def test_a_self_signed_certificate(serve, tmp_path):
 
 
 def test_a_guessed_encoding_that_finds_no_rows_isnt_suggested(serve):
-    report = serve(Answer(b"n,m\n1,\xe9\n", CSV)).connection().test()
+    report = serve(Reply(b"n,m\n1,\xe9\n", CSV)).connection().test()
     assert failed(report) == ["format"]
     assert not report.suggested or len(report.preview) == 1

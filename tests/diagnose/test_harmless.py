@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.diagnose.apis import check_named, failed, things
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 
 @pytest.mark.parametrize("rows", [None, things(2)])
@@ -26,7 +26,7 @@ from tests.loopback import Answer
     ],
 )
 def test_a_destination_gets_one_bare_head(serve, fields, status, rows):
-    api = serve(Answer(status=status))
+    api = serve(Reply(status=status))
     report = api.connection(**fields).test(rows=rows)
     assert report.ok, report
     assert [(call.method, call.target, call.body) for call in api.calls] == [
@@ -65,7 +65,7 @@ def test_a_post_reads_when_it_has_a_body_or_is_told_to(serve, fields, mode):
     assert {call.method for call in api.calls} == {"POST"}
 
 
-@pytest.mark.parametrize("response", [{"id": 7}, Answer(things(2), status=201)])
+@pytest.mark.parametrize("response", [{"id": 7}, Reply(things(2), status=201)])
 def test_a_post_that_seems_to_have_made_something_isnt_repeated(serve, response):
     api = serve(response)
     api.connection(method="POST", body={"name": "x"}).test()
@@ -73,7 +73,7 @@ def test_a_post_that_seems_to_have_made_something_isnt_repeated(serve, response)
 
 
 def test_a_post_that_starts_a_job_isnt_repeated(serve):
-    accepted = Answer(status=202, headers={"Location": "/job"})
+    accepted = Reply(status=202, headers={"Location": "/job"})
     api = serve(lambda call: things(10) if call.path == "/job" else accepted)
     report = api.connection(method="POST", body={"report": "sales"}).test()
     assert (report.ok, len(report.preview)) == (True, 10)
@@ -84,7 +84,7 @@ def test_a_post_that_starts_a_job_isnt_repeated(serve):
     "make", [lambda: things(2), lambda: pd.DataFrame(things(2)), lambda: itertools.cycle(things(2))]
 )
 def test_the_request_is_shown_without_its_secret(serve, make):
-    api = serve(Answer(status=405))
+    api = serve(Reply(status=405))
     connection = api.connection(
         method="PUT", resource_path="/items/{{id}}", auth="bearer", secret="hidden-token-1"
     )
@@ -96,7 +96,7 @@ def test_the_request_is_shown_without_its_secret(serve, make):
 
 
 def test_rows_that_cant_be_sent_fail_the_write_check(serve):
-    api = serve(Answer(status=405))
+    api = serve(Reply(status=405))
     by_id = api.connection(method="PUT", resource_path="/items/{{id}}")
     assert failed(by_id.test(rows=[{"n": 1}])) == ["write"]
     assert failed(api.connection().test(rows=things(1))) == ["write"]
@@ -105,10 +105,10 @@ def test_rows_that_cant_be_sent_fail_the_write_check(serve):
 @pytest.mark.parametrize(
     ("response", "name", "status"),
     [
-        (Answer(status=401), "auth", "failed"),
-        (Answer(status=403), "auth", "warning"),
-        (Answer(status=503), "response", "warning"),
-        (Answer(status=301, headers={"Location": "/elsewhere"}), "response", "warning"),
+        (Reply(status=401), "auth", "failed"),
+        (Reply(status=403), "auth", "warning"),
+        (Reply(status=503), "response", "warning"),
+        (Reply(status=301, headers={"Location": "/elsewhere"}), "response", "warning"),
     ],
 )
 def test_what_the_probe_can_tell(serve, response, name, status):

@@ -7,7 +7,7 @@ import pytest
 
 from rest_connector import ConfigError, TestReport
 from tests.diagnose.apis import check_named, things
-from tests.loopback import CSV, XML, Answer
+from tests.loopback import CSV, XML, Reply
 
 SECRET = "s3cr3t/Value+42"
 
@@ -32,7 +32,7 @@ def test_every_check_is_there_in_order(serve):
 
 def test_plain_data_keeps_types_and_digits(serve):
     row = '{"i":1,"big":9007199254740993,"f":0.5,"d":99999999999999.99,"b":true,"s":"007","l":[1]}'
-    data = serve(Answer(f'[{row},{{"i":null}}]')).connection().test().to_dict()
+    data = serve(Reply(f'[{row},{{"i":null}}]')).connection().test().to_dict()
     assert json.loads(json.dumps(data, allow_nan=False)) == data
     assert [column["type"] for column in data["preview"]["columns"]] == [
         "integer", "integer", "float", "decimal", "boolean", "string", "list",
@@ -63,7 +63,7 @@ def test_an_echoed_secret_is_masked(serve, fields, status):
     def echo(call):
         row = {"url": call.target, "said": f"hello {SECRET}", "all": [{"deep": SECRET}], SECRET: 1}
         label = f"application/json; note={SECRET}"
-        return Answer({"data": [row, row], SECRET: [1, 2]}, label, status)
+        return Reply({"data": [row, row], SECRET: [1, 2]}, label, status)
 
     shown = every_form(serve(echo).connection(**fields).test())
     assert "s3cr3t" not in shown
@@ -71,7 +71,7 @@ def test_an_echoed_secret_is_masked(serve, fields, status):
 
 
 def test_a_secret_that_reads_as_a_number_is_masked(serve):
-    api = serve(Answer("n,echo\n1,48151623420\n", CSV))
+    api = serve(Reply("n,echo\n1,48151623420\n", CSV))
     assert "48151623420" not in every_form(
         api.connection(auth="bearer", secret="48151623420").test()
     )
@@ -80,7 +80,7 @@ def test_a_secret_that_reads_as_a_number_is_masked(serve):
 @pytest.mark.parametrize("status", [200, 500])
 def test_server_text_is_never_obeyed(serve, status):
     text = "<script>alert(1)</script>\x1b[2J\x9b\u202e"
-    report = serve(Answer({text: [{text: text}] * 2}, status=status)).connection().test()
+    report = serve(Reply({text: [{text: text}] * 2}, status=status)).connection().test()
     assert "<script>" not in report._repr_html_()
     assert "&lt;script&gt;" in report._repr_html_()
     assert str(report).replace("\n", "").isprintable()
@@ -103,7 +103,7 @@ def test_the_lists_of_an_ambiguous_response_each_work_as_a_path(serve):
 
 def test_the_lists_of_xml(serve):
     day = '<g:day><rate c="a"/><rate c="b"/></g:day>'
-    connection = serve(Answer(f'<r xmlns:g="urn:g"><all>{day * 3}</all></r>', XML)).connection()
+    connection = serve(Reply(f'<r xmlns:g="urn:g"><all>{day * 3}</all></r>', XML)).connection()
     found = lists_of(connection.test())
     assert found == [("./all/day/rate", 6), ("./all/day", 3)]
     for path, length in found:
@@ -111,13 +111,13 @@ def test_the_lists_of_xml(serve):
 
 
 def test_a_refusal_can_be_looked_at(serve):
-    response = serve(Answer("Nope", "text/plain", 403)).connection().test().response
+    response = serve(Reply("Nope", "text/plain", 403)).connection().test().response
     assert (response.status, response.text, response.lists) == (403, "Nope", [])
 
 
 def test_a_huge_response_is_fetched_once_and_not_read_to_its_end(serve):
     lines = "".join(f"{n},{'x' * 40}\n" for n in range(400_000))
-    api = serve(Answer(f"n,text\n{lines}1,2,3 is a broken line\n", CSV))
+    api = serve(Reply(f"n,text\n{lines}1,2,3 is a broken line\n", CSV))
     report = api.connection().test()
     assert (report.ok, len(report.preview), len(api.calls)) == (True, 20, 1)
     assert report.response.truncated
@@ -125,7 +125,7 @@ def test_a_huge_response_is_fetched_once_and_not_read_to_its_end(serve):
 
 
 @pytest.mark.parametrize(
-    "response", [[], {}, {"data": []}, Answer(status=204), Answer("", CSV), Answer("<r/>", XML)]
+    "response", [[], {}, {"data": []}, Reply(status=204), Reply("", CSV), Reply("<r/>", XML)]
 )
 def test_no_rows_is_a_warning(serve, response):
     report = serve(response).connection().test()
@@ -135,16 +135,16 @@ def test_no_rows_is_a_warning(serve, response):
 @pytest.mark.parametrize(
     "response",
     [
-        Answer(b"\x89PNG\0\0\xff", "image/png"),
-        Answer("just words", "text/plain"),
-        Answer('{"a": [1,'),
-        Answer("<a><b></a>", XML),
-        Answer('a,b\n"open', CSV),
-        Answer("[" * 500 + "]" * 500),
-        Answer('[{"a": ' + "[" * 300 + "]" * 300 + "}]"),
-        Answer(b"\x1f\x8b\x08 no gzip", "application/gzip"),
-        Answer(status=302, headers={"Location": "/items"}),
-        Answer(status=202),
+        Reply(b"\x89PNG\0\0\xff", "image/png"),
+        Reply("just words", "text/plain"),
+        Reply('{"a": [1,'),
+        Reply("<a><b></a>", XML),
+        Reply('a,b\n"open', CSV),
+        Reply("[" * 500 + "]" * 500),
+        Reply('[{"a": ' + "[" * 300 + "]" * 300 + "}]"),
+        Reply(b"\x1f\x8b\x08 no gzip", "application/gzip"),
+        Reply(status=302, headers={"Location": "/items"}),
+        Reply(status=202),
     ],
 )
 def test_an_unusable_response_fails_with_a_hint(serve, response):
@@ -154,7 +154,7 @@ def test_an_unusable_response_fails_with_a_hint(serve, response):
 
 
 def test_a_path_that_isnt_one(serve):
-    connection = serve(Answer("<r><a>1</a><a>2</a></r>", XML)).connection(records_path="./a[")
+    connection = serve(Reply("<r><a>1</a><a>2</a></r>", XML)).connection(records_path="./a[")
     assert not connection.test().ok
 
 
@@ -165,7 +165,7 @@ def test_a_path_to_the_object_around_the_records(serve):
 
 
 def test_numbers_that_read_two_ways(serve):
-    report = serve(Answer("n;price\n1;12.500\n2;7.250\n", CSV)).connection().test()
+    report = serve(Reply("n;price\n1;12.500\n2;7.250\n", CSV)).connection().test()
     check = check_named(report, "format")
     assert (check.status, "price" in check.detail, "decimal" in check.hint) == (
         "warning",
@@ -175,7 +175,7 @@ def test_numbers_that_read_two_ways(serve):
 
 
 def test_a_status_that_is_accepted_for_no_rows(serve):
-    report = serve(Answer(status=404)).connection(success_codes="200;404").test()
+    report = serve(Reply(status=404)).connection(success_codes="200;404").test()
     assert (report.ok, check_named(report, "response").status) == (True, "warning")
 
 
@@ -195,7 +195,7 @@ def test_an_unknown_mode_is_refused(serve):
 
 @pytest.mark.parametrize("status", [200, 400])
 def test_a_servers_advice_is_detail_and_never_the_hint(serve, status):
-    refusal = Answer({"ok": False, "error": "Bad query. Try the new endpoint."}, status=status)
+    refusal = Reply({"ok": False, "error": "Bad query. Try the new endpoint."}, status=status)
     [check] = [c for c in serve(refusal).connection().test().checks if c.status == "failed"]
     assert "Try the new endpoint" in check.detail
     assert "new endpoint" not in check.hint

@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl
 import trustme
 
 from rest_connector import Connection
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 ROWS = [{"n": 1}, {"n": 2}]
 
@@ -30,11 +30,11 @@ def in_turn(*responses):
 
 def refusal(status, **headers):
     named = {name.replace("_", "-"): value for name, value in headers.items()}
-    return Answer({"message": "not now"}, status=status, headers=named)
+    return Reply({"message": "not now"}, status=status, headers=named)
 
 
 def moved(status, location):
-    return Answer(status=status, headers={"Location": location})
+    return Reply(status=status, headers={"Location": location})
 
 
 def pages(last):

@@ -9,7 +9,7 @@ from requests.utils import parse_dict_header
 
 from rest_connector import AuthError, ConfigError
 from tests.http.support import ROWS, everything_in, in_turn, numbers, refusal
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 
 def basic(pair):
@@ -80,7 +80,7 @@ def test_header_beyond_latin_1_goes_as_utf_8(serve):
 def test_no_netrc_and_no_cookies(serve, tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("default login someone password something\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    api = serve(Answer(ROWS, headers={"Set-Cookie": "visit=1"}))
+    api = serve(Reply(ROWS, headers={"Set-Cookie": "visit=1"}))
     connection = api.connection()
     connection.read(), connection.read()
     assert not {"Authorization", "Cookie"} & set(api.calls[1].headers)
@@ -156,7 +156,7 @@ def test_response_that_a_hook_fetched_itself_counts(serve, tmp_path):
     def hook(response, **options):
         return requests.request(response.request.method, response.url, data=response.request.body)
 
-    api = serve(lambda call: refusal(401) if call.number % 2 else Answer(b"{}"))
+    api = serve(lambda call: refusal(401) if call.number % 2 else Reply(b"{}"))
     assert api.connection(auth=with_hook(hook), method="POST").write(ROWS).accepted == 2
     assert api.connection(auth=with_hook(hook)).download(tmp_path / "a.json").read_text() == "{}"
 

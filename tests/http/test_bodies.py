@@ -16,7 +16,7 @@ from rest_connector.http import HttpRequest
 from rest_connector.http import body as content
 from rest_connector.http.body import decompress
 from tests.http.support import ROWS, in_turn, numbers, raw, stall
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -34,7 +34,7 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n"
 
 
 def packed(body, coding="gzip"):
-    return Answer(body, headers={"Content-Encoding": coding})
+    return Reply(body, headers={"Content-Encoding": coding})
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_cut_response_is_noticed(serve, response):
 
 def test_cut_body_of_an_accepted_error_status_is_fetched_again(serve):
     cut = raw(b"HTTP/1.1 409 Conflict\r\nContent-Length: 5\r\n\r\nwh")
-    api = serve(in_turn(cut, Answer(b"whole", status=409)))
+    api = serve(in_turn(cut, Reply(b"whole", status=409)))
     assert api.connection(success_codes="2xx;409").request().content == b"whole"
 
 
@@ -113,7 +113,7 @@ def test_bomb_is_decompressed_in_small_steps(serve, coding):
 @pytest.mark.parametrize("status", [204, 304])
 def test_no_content_that_is_labelled_chunked_is_not_waited_for(serve, status):
     api = serve(
-        Answer(status=status, headers={"Transfer-Encoding": "chunked", "Content-Length": None})
+        Reply(status=status, headers={"Transfer-Encoding": "chunked", "Content-Length": None})
     )
     connection = api.connection(timeout=5, max_retries=0, success_codes="2xx;304")
     assert [connection.request().content for _ in range(2)] == [b"", b""]
@@ -148,7 +148,7 @@ def test_large_body_may_take_longer_than_timeout(serve):
 
 @pytest.mark.parametrize(
     "response",
-    [Answer(bytes(1001)), packed(gzip.compress(bytes(1001))), raw(OK, b"\r\n", bytes(1001))],
+    [Reply(bytes(1001)), packed(gzip.compress(bytes(1001))), raw(OK, b"\r\n", bytes(1001))],
 )
 def test_size_limit_is_exact_and_not_retried(serve, response, tmp_path):
     api = serve(lambda call: response)
@@ -225,7 +225,7 @@ def test_closing_does_not_disturb_requests_under_way(serve):
 
 def test_text_is_left_as_bytes(serve):
     body = "a\u2028é".encode()
-    assert serve(Answer(body, "text/plain")).connection().request().content == body
+    assert serve(Reply(body, "text/plain")).connection().request().content == body
 
 
 def test_url_goes_on_the_wire_unchanged(serve):
@@ -236,7 +236,7 @@ def test_url_goes_on_the_wire_unchanged(serve):
 
 
 def test_file_is_sent_whole_on_each_attempt(serve, tmp_path):
-    api, file = serve(in_turn(Answer(status=503), {})), tmp_path / "big"
+    api, file = serve(in_turn(Reply(status=503), {})), tmp_path / "big"
     file.write_bytes(bytes(range(256)) * 10_000)
     with session_of(api.connection()).operation() as operation:
         operation.send(HttpRequest("POST", api.url, body=file, read=False))
@@ -260,7 +260,7 @@ def test_more_than_ten_connections_are_kept(serve):
     def response(handler):
         ports.add(handler.client_address[1])
         together.wait(20)
-        Answer({})(handler)
+        Reply({})(handler)
 
     api = serve(lambda call: response)
     with session_of(api.connection()).operation(concurrency=16) as operation:

@@ -14,7 +14,7 @@ from rest_connector import RequestError
 from rest_connector.connection import session_of
 from rest_connector.http import HttpRequest
 from tests.http.support import ROWS, connect, moved, numbers, oauth, own_threads, refusal, stall
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Needs signals and fork.")
 
@@ -125,7 +125,7 @@ def test_cancel_tells_what_had_left(serve):
 @posix
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_forked_child_opens_its_own_connection(serve):
-    api = serve(lambda call: lambda handler: Answer([{"n": handler.client_address[1]}])(handler))
+    api = serve(lambda call: lambda handler: Reply([{"n": handler.client_address[1]}])(handler))
     connection = api.connection()
     first = connection.request().content
     if not (child := os.fork()):

@@ -13,7 +13,7 @@ from rest_connector.config.kinds import Rate
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.rate_limit import RateWindow, Slot, Throttle
 from tests.http.support import ROWS, in_turn, numbers, pages, refusal
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 SERVER_NOW = 1_700_000_000
 DATE = email.utils.formatdate(SERVER_NOW, usegmt=True)
@@ -28,7 +28,7 @@ def dated(status, headers, body=b"[]"):
 
     def write(handler):
         handler.date_time_string = lambda: DATE
-        Answer(body, status=status, headers=headers)(handler)
+        Reply(body, status=status, headers=headers)(handler)
 
     return lambda call: write
 
@@ -82,7 +82,7 @@ THROTTLED = {
     [
         refusal(429, Retry_After="0.3"),
         refusal(403, X_RateLimit_Remaining=0, X_RateLimit_Reset="0.3"),
-        Answer(ROWS, headers={"RateLimit-Remaining": 0, "RateLimit-Reset": "0.3"}),
+        Reply(ROWS, headers={"RateLimit-Remaining": 0, "RateLimit-Reset": "0.3"}),
         THROTTLED,
     ],
 )
@@ -101,7 +101,7 @@ def test_throttled_query_by_get_is_sent_again(serve):
 
 def test_minus_one_on_a_success_means_no_limit(serve):
     headers = {"X-RateLimit-Remaining": -1, "X-RateLimit-Reset": 86400}
-    connection = serve(Answer(ROWS, headers=headers)).connection()
+    connection = serve(Reply(ROWS, headers=headers)).connection()
     assert numbers(connection) == numbers(connection) == [1, 2]
 
 

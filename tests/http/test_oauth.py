@@ -31,7 +31,7 @@ from tests.http.support import (
     refusal,
     stall,
 )
-from tests.loopback import Answer
+from tests.loopback import Reply
 from tests.saved.home import Home, MemoryKeyring
 
 RSA, EC = RSAKey.generate_key(2048), ECKey.generate_key("P-256")
@@ -212,7 +212,7 @@ def test_token_is_renewed_ahead_of_expiry(serve, expires_in, used):
     "body", ["access_token=access-9&scope=", '\ufeff{"access_token": "access-9"}']
 )
 def test_token_as_a_form_or_behind_a_byte_order_mark(serve, body):
-    tokens, api = serve(Answer(body, "text/plain")), serve(ROWS)
+    tokens, api = serve(Reply(body, "text/plain")), serve(ROWS)
     api.connection(**oauth(tokens)).read()
     assert bearers(api) == ["9"]
 
@@ -278,11 +278,11 @@ def test_waiting_threads_share_a_refusal(serve):
 @pytest.mark.parametrize(
     ("response", "said"),
     [
-        (Answer({"error": "invalid_scope"}), "Check scope"),
-        (Answer({"error": "invalid_client"}, status=400), "client_auth"),
-        (Answer({"access_token": "access-1"}, status=403), "403"),
-        (Answer({"access_token": None}), "No token"),
-        (Answer("<html>Sign in</html>", "text/html"), "Sign in"),
+        (Reply({"error": "invalid_scope"}), "Check scope"),
+        (Reply({"error": "invalid_client"}, status=400), "client_auth"),
+        (Reply({"access_token": "access-1"}, status=403), "403"),
+        (Reply({"access_token": None}), "No token"),
+        (Reply("<html>Sign in</html>", "text/html"), "Sign in"),
         (refusal(429, Retry_After=7200), "Come back at"),
         (refusal(503), "max_retries"),
         (stall, "timed out"),

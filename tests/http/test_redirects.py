@@ -4,7 +4,7 @@ from rest_connector import RequestError, WriteError
 from rest_connector.connection import session_of
 from rest_connector.http import HttpRequest
 from tests.http.support import ROWS, in_turn, issuing, moved, numbers, oauth, refusal
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 KEY = "key-5f2c9a71"
 
@@ -154,8 +154,8 @@ def test_location_in_utf_8(serve):
 @pytest.mark.parametrize(
     ("responses", "paths"),
     [
-        ([moved(202, "/job"), Answer(status=202)], ["/job", "/job"]),
-        ([Answer({"status_url": "/job"}, status=202), moved(303, "/out")], ["/job", "/out"]),
+        ([moved(202, "/job"), Reply(status=202)], ["/job", "/job"]),
+        ([Reply({"status_url": "/job"}, status=202), moved(303, "/out")], ["/job", "/out"]),
         (
             [moved(202, "/job"), {"status": "Running"}, {"status": "done", "resultUrl": "/out"}],
             ["/job", "/job", "/out"],
@@ -166,7 +166,7 @@ def test_202_is_polled_until_the_result(serve, responses, paths, tmp_path):
     api = serve(in_turn(*responses, ROWS))
     assert numbers(api.connection(method="POST", body={})) == [1, 2]
     assert requests_to(api)[1:] == [("GET", path, b"") for path in paths]
-    saved = serve(in_turn(*responses, Answer(b"whole"))).connection().download(tmp_path / "a.txt")
+    saved = serve(in_turn(*responses, Reply(b"whole"))).connection().download(tmp_path / "a.txt")
     assert saved.read_bytes() == b"whole"
 
 
@@ -187,7 +187,7 @@ def test_state_of_a_job_is_never_taken_for_its_result(serve, states):
 @pytest.mark.parametrize(
     ("responses", "said"),
     [
-        ([Answer({"queued": True}, status=202)], "no URL"),
+        ([Reply({"queued": True}, status=202)], "no URL"),
         ([moved(202, "/job")], "max_retry_wait"),
         ([moved(202, "/job"), {"status": "failed"}], "job failed"),
     ],

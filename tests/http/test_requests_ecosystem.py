@@ -36,7 +36,7 @@ from tests.http.support import (
     refusal,
     relay,
 )
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_mocked_error_is_a_request_error(mocked_url, error, kind, sent):
 def test_vcr_records_and_replays(serve, authority, tmp_path, secure):
     def script(call):
         body = gzip.compress(json.dumps(pages(2)(call)).encode())
-        return Answer(body, headers={"Content-Encoding": "gzip"})
+        return Reply(body, headers={"Content-Encoding": "gzip"})
 
     api, cassette = serve(script, tls=authority.server() if secure else None), tmp_path / "a.yaml"
     connection = api.connection(pagination="page", ca_bundle=authority.pem)
@@ -138,7 +138,7 @@ def ntlm_script(accepted):
         with contextlib.suppress(spnego.exceptions.SpnegoError):
             if token and context and context.step(token) is None:
                 accepted.append(call.body)
-                return Answer(ROWS)
+                return Reply(ROWS)
         return refusal(401, WWW_Authenticate="NTLM")
 
     def bindings(handler):
@@ -204,7 +204,7 @@ def test_oauth1_signs_a_name_with_brackets(serve):
 def test_no_cookie_is_kept_and_no_netrc_is_read(serve, tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("machine 127.0.0.1 login ann password pass-word-1\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    api = serve(in_turn(Answer(ROWS, headers={"Set-Cookie": "a=1", "Link": "</b>; rel=next"}), []))
+    api = serve(in_turn(Reply(ROWS, headers={"Set-Cookie": "a=1", "Link": "</b>; rel=next"}), []))
     api.connection().read()
     assert not {"Cookie", "Authorization"} & set(api.calls[1].headers)
 

@@ -23,7 +23,7 @@ from tests.http.support import (
     reset,
     stall,
 )
-from tests.loopback import Answer, hang_up
+from tests.loopback import Reply, hang_up
 
 DOUBTFUL = [hang_up, reset, cut_body, refusal(500), refusal(502), refusal(504)]
 UNPROCESSED = [refusal(429), refusal(503)]
@@ -126,7 +126,7 @@ def test_doubt_about_an_earlier_attempt_is_kept(serve):
 
 
 def closing_quietly(handler):
-    Answer({})(handler)
+    Reply({})(handler)
     handler.close_connection = True
 
 

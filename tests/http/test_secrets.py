@@ -16,7 +16,7 @@ from rest_connector import Connection, RequestError, RestConnectorError
 from rest_connector.connection import session_of
 from rest_connector.secrets.redact import Redactor
 from tests.http.support import closed_port, cut_body, everything_in, moved, raw, reset, stall
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 MARK = "Zq7marked"
 SECRET = f'{MARK}/+ é&"{MARK}'
@@ -48,15 +48,15 @@ def heard(call):
 
 def failures(other):
     return [
-        lambda call: Answer({"got": heard(call)}, status=400),
-        lambda call: Answer(html.escape(" ".join(heard(call))), "text/html", 401),
-        lambda call: Answer(" ".join(heard(call)), "text/plain", 500),
-        lambda call: Answer({"got": heard(call)}, status=429, headers={"Retry-After": 9999}),
-        lambda call: Answer({"error": heard(call)}),
-        lambda call: Answer({"got": heard(call)}, status=202),
-        lambda call: Answer("<html>" + html.escape(" ".join(heard(call))), "text/html"),
-        lambda call: Answer("{" + " ".join(heard(call))),
-        lambda call: Answer({"data": [{"n": 1}], "next": other.url + call.target}),
+        lambda call: Reply({"got": heard(call)}, status=400),
+        lambda call: Reply(html.escape(" ".join(heard(call))), "text/html", 401),
+        lambda call: Reply(" ".join(heard(call)), "text/plain", 500),
+        lambda call: Reply({"got": heard(call)}, status=429, headers={"Retry-After": 9999}),
+        lambda call: Reply({"error": heard(call)}),
+        lambda call: Reply({"got": heard(call)}, status=202),
+        lambda call: Reply("<html>" + html.escape(" ".join(heard(call))), "text/html"),
+        lambda call: Reply("{" + " ".join(heard(call))),
+        lambda call: Reply({"data": [{"n": 1}], "next": other.url + call.target}),
         lambda call: raw(f"HTTP/1.1 400 {call.target}\r\n\r\n".encode()),
         lambda call: raw(f"{call.target}\r\n".encode()),
         lambda call: moved(302, call.target),
@@ -78,7 +78,7 @@ def test_marked_secret_turns_up_nowhere(
     caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("MARKED", f"{SECRET}\n")
     issue = {"access_token": f"{MARK}-7", "refresh_token": f"{MARK}-8"}
-    api, tokens, other = serve([]), serve(issue), serve(Answer(status=404))
+    api, tokens, other = serve([]), serve(issue), serve(Reply(status=404))
     fields = AUTH_FIELDS[auth_fields] | {"max_retries": 1}
     if "client_id" in fields:
         fields["token_url"] = tokens.url
@@ -136,14 +136,14 @@ def test_secret_is_masked_in_any_usual_encoding(middle, encode):
 
 def test_secret_that_straddles_the_cut_is_masked(serve):
     for padding in range(280, 300, 4):
-        api = serve(Answer("x" * padding + f" {MARK}-and-more", "text/plain", 400))
+        api = serve(Reply("x" * padding + f" {MARK}-and-more", "text/plain", 400))
         with pytest.raises(RequestError) as caught:
             api.connection(auth="bearer", secret=f"{MARK}-and-more").read()
         assert MARK[:3] not in str(caught.value)
 
 
 def test_parameter_given_to_one_read_is_masked_in_an_echo(serve):
-    api = serve(lambda call: Answer(f"{call.params['token']} is wrong", "text/plain", 400))
+    api = serve(lambda call: Reply(f"{call.params['token']} is wrong", "text/plain", 400))
     with pytest.raises(RequestError, match=r"token=\*\*\* .*\*\*\* is wrong"):
         api.connection().read(params={"token": MARK})
 
@@ -159,14 +159,14 @@ def test_parameter_given_to_one_read_is_masked_in_an_echo(serve):
     ],
 )
 def test_echo_is_masked_whole(serve, fields, echo):
-    api = serve(Answer(b"<" + echo + b">", "text/plain", 400))
+    api = serve(Reply(b"<" + echo + b">", "text/plain", 400))
     with pytest.raises(RequestError) as caught:
         api.connection(**fields).read()
     assert caught.value.body == "<***>"
 
 
 def test_secret_in_token_url_is_masked_in_an_echo(serve):
-    url = serve(Answer(f"{MARK} is wrong", "text/plain", 400)).url + f"/token?tenant_key={MARK}"
+    url = serve(Reply(f"{MARK} is wrong", "text/plain", 400)).url + f"/token?tenant_key={MARK}"
     with pytest.raises(RequestError, match=r"\*\*\* is wrong"):
         serve([]).connection(**OAUTH, token_url=url).read()
 
@@ -182,7 +182,7 @@ def test_secret_given_in_place_of_its_reference_is_not_shown(serve, fields):
 
 
 def test_short_secrets_and_harmless_values_garble_nothing(serve):
-    api = serve(Answer("an id is not a valid created_at", "text/plain", 400))
+    api = serve(Reply("an id is not a valid created_at", "text/plain", 400))
     params = {"author": "a", "sort_key": "created_at", "key": "id", "pageToken": "CAESBggB"}
     connection = api.connection(auth="bearer", secret="t", query_params=params)
     with pytest.raises(RequestError, match="an id is not a valid created_at"):

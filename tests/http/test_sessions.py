@@ -13,7 +13,7 @@ from requests.auth import HTTPBasicAuth, HTTPDigestAuth
 from rest_connector import RequestError
 from rest_connector.connection import session_of
 from tests.http.support import ROWS, everything_in, in_turn, issuing, numbers, oauth, refusal
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 
 def recording_ports(ports, before=lambda call: None):
@@ -21,7 +21,7 @@ def recording_ports(ports, before=lambda call: None):
 
     def script(call):
         before(call)
-        return lambda handler: ports.append(handler.client_address[1]) or Answer(ROWS)(handler)
+        return lambda handler: ports.append(handler.client_address[1]) or Reply(ROWS)(handler)
 
     return script
 
@@ -122,7 +122,7 @@ def test_copies_share_a_breaker(serve):
     ],
 )
 def test_secrets_of_a_later_copy_are_masked(serve, own):
-    original = serve(Answer("quiet7heron is wrong", "text/plain", 400)).connection()
+    original = serve(Reply("quiet7heron is wrong", "text/plain", 400)).connection()
     with pytest.raises(RequestError, match="quiet7heron"):
         original.read()
     with pytest.raises(RequestError, match=r"\*\*\* is wrong") as caught:
@@ -155,7 +155,7 @@ def test_credential_of_the_original_is_not_known_to_a_copy_without_it(serve):
 
 def test_token_that_one_copy_fetched_is_masked_for_another(serve):
     tokens = serve(issuing())
-    api = serve(in_turn(ROWS, Answer("access-1 is wrong", "text/plain", 400)))
+    api = serve(in_turn(ROWS, Reply("access-1 is wrong", "text/plain", 400)))
     original = api.connection(**oauth(tokens))
     original.replace(resource_path="/a").request()
     with pytest.raises(RequestError, match=r"\*\*\* is wrong"):

@@ -1,7 +1,7 @@
 import pytest
 
 from rest_connector.formats import csv_document, document, json_document, xml_document
-from tests.loopback import JSON, Answer, columns
+from tests.loopback import JSON, Reply, columns
 
 _READ_ARGUMENTS = ("dtypes", "explode", "limit")
 
@@ -12,7 +12,7 @@ def responding(serve):
     server = serve([])
 
     def connect(body, content_type=JSON, **fields):
-        server.script = Answer(body, content_type)
+        server.script = Reply(body, content_type)
         return server.connection(**fields)
 
     return connect

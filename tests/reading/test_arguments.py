@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from rest_connector import ConfigError, ParseError, RequestError
-from tests.loopback import CSV, XML, Answer, columns, numbered
+from tests.loopback import CSV, XML, Reply, columns, numbered
 from tests.reading.compare import assert_exactly
 
 
@@ -206,7 +206,7 @@ def test_for_each_is_checked_before_the_first_request(serve):
 
 def test_an_accepted_status_gives_no_rows_and_is_reported(serve):
     server = serve(
-        lambda call: Answer({"error": "gone"}, status=404) if call.path == "/2" else [{"n": 1}]
+        lambda call: Reply({"error": "gone"}, status=404) if call.path == "/2" else [{"n": 1}]
     )
     connection = server.connection(resource_path="/{{id}}")
     with pytest.raises(RequestError):

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from rest_connector import ParseError, RequestError
-from tests.loopback import JSON, JSONL, Answer
+from tests.loopback import JSON, JSONL, Reply
 from tests.reading.compare import assert_exactly
 
 ONE = {"n": [1]}
@@ -284,6 +284,6 @@ def test_reads_and_writes_agree_on_what_reports_a_failure(responding, report, fa
     ],
 )
 def test_each_format_can_be_chosen_and_is_asked_for(serve, name, accept):
-    server = serve(Answer(status=204))
+    server = serve(Reply(status=204))
     server.connection(response_format=name).read()
     assert server.calls[0].headers["Accept"] == accept

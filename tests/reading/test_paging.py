@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from rest_connector import IncompleteReadError, ParseError, RequestError, RestConnectorError
-from tests.loopback import CSV, JSON, XML, Answer, columns, numbered
+from tests.loopback import CSV, JSON, XML, Reply, columns, numbered
 
 ROWS = numbered(1, 23)
 ALL = list(range(1, 24))
@@ -60,15 +60,15 @@ def test_auto_follows_usual_links(serve, envelope):
 @pytest.mark.parametrize(
     "first",
     [
-        Answer(
+        Reply(
             numbered(1, 1),
             headers={
                 "Link": '</a>; rel=prev; title="x, <y>; rel=next", </items?p=2>; REL="last NEXT"'
             },
         ),
-        Answer(numbered(1, 1), headers={"Next-Page": "/items?p=2"}),
-        Answer({"d": {"results": numbered(1, 1), "__next": "/items?p=2"}}),
-        Answer(
+        Reply(numbered(1, 1), headers={"Next-Page": "/items?p=2"}),
+        Reply({"d": {"results": numbered(1, 1), "__next": "/items?p=2"}}),
+        Reply(
             "<feed xmlns='http://www.w3.org/2005/Atom'>"
             "<link rel='next' href='/items?p=2'/><entry><n>1</n></entry></feed>",
             XML,
@@ -76,7 +76,7 @@ def test_auto_follows_usual_links(serve, envelope):
     ],
 )
 def test_auto_follows_headers_and_feeds(serve, first):
-    server = serve(then(first, Answer(status=204)))
+    server = serve(then(first, Reply(status=204)))
     assert numbers(server) == [1]
     assert server.calls[1].target == "/items?p=2"
 
@@ -121,7 +121,7 @@ def test_auto_follows_headers_and_feeds(serve, first):
     ids=str,
 )
 def test_auto_never_passes_one_page_off_as_all(serve, envelope, headers):
-    server = serve(Answer({"data": numbered(1, 2)} | envelope, headers=headers))
+    server = serve(Reply({"data": numbered(1, 2)} | envelope, headers=headers))
     with pytest.raises(IncompleteReadError, match="pagination") as caught:
         numbers(server)
     assert columns(caught.value.partial) == {"n": [1, 2]}
@@ -251,7 +251,7 @@ def test_page_number_in_each_kind_of_body(serve, request_format, body, param, se
 
 def test_a_resumption_token_goes_with_the_verb_alone(serve):
     page = "<h><l><record><n>{}</n></record><resumptionToken>{}</resumptionToken></l></h>"
-    server = serve(then(Answer(page.format(1, "t"), XML), Answer(page.format(2, ""), XML)))
+    server = serve(then(Reply(page.format(1, "t"), XML), Reply(page.format(2, ""), XML)))
     cursor = {"cursor_path": ".//resumptionToken", "cursor_param": "resumptionToken"}
     assert numbers(server, query_params="verb=L\nset=a", pagination="cursor", **cursor) == [1, 2]
     assert server.calls[1].target == "/items?verb=L&resumptionToken=t"
@@ -272,8 +272,8 @@ def test_an_accepted_404_does_not_end_a_chain_of_links(serve):
 def test_a_token_with_attributes_shows_more(serve):
     body = "<h><record><n>1</n></record><resumptionToken cursor='0'>t</resumptionToken></h>"
     with pytest.raises(IncompleteReadError, match="resumptionToken"):
-        numbers(serve(Answer(body, XML)))
-    assert numbers(serve(Answer(body.replace(">t<", "><").replace("'0'", "'9'"), XML))) == [1]
+        numbers(serve(Reply(body, XML)))
+    assert numbers(serve(Reply(body.replace(">t<", "><").replace("'0'", "'9'"), XML))) == [1]
 
 
 def test_offsets_that_count_from_one_double_no_row(serve):
@@ -294,7 +294,7 @@ def test_a_total_path_that_counts_something_else_ends_nothing(serve):
 
 
 def test_a_range_of_bytes_is_not_the_whole(serve):
-    response = Answer("n,m\n1,2\n", CSV, 206, {"Content-Range": "bytes 0-7/800"})
+    response = Reply("n,m\n1,2\n", CSV, 206, {"Content-Range": "bytes 0-7/800"})
     with pytest.raises(IncompleteReadError, match="0-7/800"):
         numbers(serve(response))
 
@@ -325,7 +325,7 @@ def test_cursor_in_a_header_with_csv_pages(serve):
     def script(call):
         at = call.integer("c")
         body = "n,m\n" + "".join(f"{row['n']},x\n" for row in ROWS[at : at + 10])
-        return Answer(body, CSV, headers={"X-Cursor": at + 10} if at < 20 else {})
+        return Reply(body, CSV, headers={"X-Cursor": at + 10} if at < 20 else {})
 
     assert (
         numbers(serve(script), pagination="cursor", cursor_path="header:x-cursor", cursor_param="c")
@@ -346,7 +346,7 @@ KEYSET = {"pagination": "keyset", "cursor_path": "n", "cursor_param": "after"}
 def test_keyset_on_xml(serve):
     def script(call):
         items = "".join(f"<o><n>{row['n']}</n></o>" for row in ROWS[call.integer("after") :][:10])
-        return Answer(f"<r xmlns='urn:x'>{items}</r>", XML)
+        return Reply(f"<r xmlns='urn:x'>{items}</r>", XML)
 
     assert numbers(serve(script), **KEYSET | {"cursor_path": "./n"}) == ALL
 
@@ -365,7 +365,7 @@ def test_keyset_faults(serve, script, cause):
 
 
 FULL, SECOND, SHORT = numbered(1, 2), numbered(3, 4), numbered(3, 3)
-REFUSED, NOT_FOUND = Answer({"detail": "no"}, status=400), Answer({"detail": "no"}, status=404)
+REFUSED, NOT_FOUND = Reply({"detail": "no"}, status=400), Reply({"detail": "no"}, status=404)
 
 
 def totalled(rows, total=4, **more):
@@ -383,11 +383,11 @@ def totalled(rows, total=4, **more):
         (by_page(totalled(FULL, 2), totalled(SECOND, 2), beyond=totalled([], 0)), 4),
         (by_page(totalled(FULL, 5), totalled(SECOND, 4), beyond=totalled([])), 4),
         (by_page({"data": FULL, "page": 1}, beyond={"page": 2}), 2),
-        (by_page(FULL, SECOND, beyond=Answer()), 4),
+        (by_page(FULL, SECOND, beyond=Reply()), 4),
         (by_page(FULL, SECOND, zero=FULL), 4),
         (by_page(FULL, SHORT, zero=numbered(2, 3)), 3),
         (by_page(FULL, SECOND, zero=numbered(1, 4)), 4),
-        (by_page(FULL, SECOND, zero=Answer(status=500)), 4),
+        (by_page(FULL, SECOND, zero=Reply(status=500)), 4),
         (
             by_page(
                 {"data": FULL, "has_more": True}, {"data": [], "has_more": True}, {"data": SECOND}
@@ -396,7 +396,7 @@ def totalled(rows, total=4, **more):
         ),
         (
             lambda call: (
-                by_page(FULL, SECOND)(call) if call.integer("page") < 4 else Answer(status=500)
+                by_page(FULL, SECOND)(call) if call.integer("page") < 4 else Reply(status=500)
             ),
             4,
         ),
@@ -413,7 +413,7 @@ def test_ends_of_numbered_pages(serve, script, count):
         (by_page(FULL, SECOND, beyond=SECOND), IncompleteReadError, "same rows as page 2"),
         ({"data": FULL, "count": 2}, IncompleteReadError, "page_param"),
         (by_page(FULL, NOT_FOUND, SECOND), IncompleteReadError, "page after it"),
-        (by_page(FULL, Answer(), SECOND), IncompleteReadError, "page after it"),
+        (by_page(FULL, Reply(), SECOND), IncompleteReadError, "page after it"),
         (by_page(totalled(FULL), beyond=NOT_FOUND), IncompleteReadError, "announced 4 rows"),
         (
             by_page({"data": FULL, "has_more": True}, beyond=NOT_FOUND),
@@ -426,11 +426,11 @@ def test_ends_of_numbered_pages(serve, script, count):
         (by_page(totalled(SECOND), zero=totalled(FULL)), IncompleteReadError, "first_page=0"),
         (by_page({"data": FULL}, {"message": "slow down"}), ParseError, "page 2.*message"),
         (by_page(FULL, {"message": "slow down"}), ParseError, "page 2.*message"),
-        (by_page(FULL, Answer("Slow down, please", "text/plain")), ParseError, "were JSON"),
-        (by_page(Answer("n,m\n1,2\n", CSV), Answer("3,4\n", CSV)), ParseError, "lacks the header"),
-        (by_page(Answer("<r><o n='1'/></r>", XML), Answer("<busy/>", XML)), ParseError, "<busy>"),
+        (by_page(FULL, Reply("Slow down, please", "text/plain")), ParseError, "were JSON"),
+        (by_page(Reply("n,m\n1,2\n", CSV), Reply("3,4\n", CSV)), ParseError, "lacks the header"),
+        (by_page(Reply("<r><o n='1'/></r>", XML), Reply("<busy/>", XML)), ParseError, "<busy>"),
         (
-            by_page(Answer("<r><o n='1'/></r>", XML), Answer("<r><why>x</why></r>", XML)),
+            by_page(Reply("<r><o n='1'/></r>", XML), Reply("<r><why>x</why></r>", XML)),
             ParseError,
             "why",
         ),
@@ -496,13 +496,13 @@ def test_numbered_pages_overlap_up_to_concurrency(serve):
 def test_json_lines_pages_of_one_record(serve, sizes):
     rows = iter(ROWS)
     pages = [
-        Answer("".join(json.dumps(next(rows)) + "\n" for _ in range(size)), JSON) for size in sizes
+        Reply("".join(json.dumps(next(rows)) + "\n" for _ in range(size)), JSON) for size in sizes
     ]
-    assert numbers(serve(by_page(*pages, beyond=Answer())), pagination="page") == ALL[: sum(sizes)]
+    assert numbers(serve(by_page(*pages, beyond=Reply())), pagination="page") == ALL[: sum(sizes)]
 
 
 def test_a_failing_stream_of_chunks_raises_after_its_rows(serve):
-    chunks = serve(by_page(FULL, Answer(status=403))).connection(pagination="page").read_chunks()
+    chunks = serve(by_page(FULL, Reply(status=403))).connection(pagination="page").read_chunks()
     assert len(next(chunks)) == 2
     with pytest.raises(RestConnectorError):
         next(chunks)

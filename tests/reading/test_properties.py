@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector.table import flatten
-from tests.loopback import CSV, JSON, JSONL, XML, Answer, columns
+from tests.loopback import CSV, JSON, JSONL, XML, Reply, columns
 from tests.reading.compare import assert_exactly
 from tests.reading.reference import Number, expected_columns, expected_from_text, to_json
 
@@ -78,11 +78,11 @@ def with_ids(records):
 
 
 def as_json(records):
-    return Answer(to_json({"data": records}, space=" "), JSON)
+    return Reply(to_json({"data": records}, space=" "), JSON)
 
 
 def as_lines(records):
-    return Answer("".join(to_json(record) + "\n" for record in records), JSONL)
+    return Reply("".join(to_json(record) + "\n" for record in records), JSONL)
 
 
 @given(json_records, splits, st.sampled_from([as_json, as_lines]))
@@ -136,7 +136,7 @@ def test_xml_is_the_same_however_it_is_split(read_split, contents, split):
     records = [f'<o id="{n}">{content}</o>' for n, content in enumerate(contents)]
 
     def read(split, method):
-        render = lambda page: Answer(f"<r>{''.join(page)}</r>", XML)  # noqa: E731
+        render = lambda page: Reply(f"<r>{''.join(page)}</r>", XML)  # noqa: E731
         return read_split(records, render, split, method, records_path="./o")
 
     assert read(split, "read_arrow").equals(read(WHOLE, "read_arrow"))
@@ -147,7 +147,7 @@ def csv_page(delimiter, quoting):
     def render(rows):
         text = io.StringIO()
         csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([["id", "a", "b"], *rows])
-        return Answer(text.getvalue(), CSV)
+        return Reply(text.getvalue(), CSV)
 
     return render
 
@@ -176,7 +176,7 @@ def test_csv_read_in_blocks_has_every_cell_as_written(read_split, tiny_blocks, r
 
 def xml_page(rows):
     records = (f'<o id="{n}" a={quoteattr(a)} b={quoteattr(b)}/>' for n, a, b in rows)
-    return Answer(f"<r>{''.join(records)}</r>", XML)
+    return Reply(f"<r>{''.join(records)}</r>", XML)
 
 
 @given(csv_rows, st.sampled_from([csv_page(",", csv.QUOTE_MINIMAL), xml_page]), splits)

@@ -5,13 +5,13 @@ from urllib.parse import parse_qsl
 
 from lxml import etree
 
-from tests.loopback import XML, Answer
+from tests.loopback import XML, Reply
 
 SECRET = "recipe-s3cret<&>"
 NUMBERS = range(1, 231)
 _TOKEN = "issued-token-1"
-_REFUSED = Answer({"message": "Bad credentials"}, status=401)
-_UNKNOWN = Answer({"message": "Not found"}, status=404)
+_REFUSED = Reply({"message": "Bad credentials"}, status=401)
+_UNKNOWN = Reply({"message": "Not found"}, status=404)
 
 
 def _refusal(call, path, authorization):
@@ -24,7 +24,7 @@ def _token(call, **wanted):
     form = dict(parse_qsl(call.body.decode()))
     wanted |= {"grant_type": "client_credentials", "client_secret": SECRET}
     if not (wanted.items() <= form.items() and form.get("client_id")):
-        return Answer({"error": "invalid_client"}, status=400)
+        return Reply({"error": "invalid_client"}, status=400)
     return {"access_token": _TOKEN, "token_type": "Bearer"}
 
 
@@ -40,12 +40,12 @@ def github(call):
     link = f'<{there}?state=all&per_page={size}&page={page + 1}>; rel="next"' if following else None
     issues = [{"id": 900 + n, "number": n, "user": {"login": "a"}, "labels": []} for n in numbers]
     refusal = _refusal(call, ("/repos/OWNER/REPO/issues", "/repositories/7/"), f"Bearer {SECRET}")
-    return refusal or Answer(issues, headers={"Link": link})
+    return refusal or Reply(issues, headers={"Link": link})
 
 
 def stripe(call):
     if call.params.keys() - {"limit", "starting_after"} or call.integer("limit") > 100:
-        return Answer({"error": {"type": "invalid_request_error"}}, status=400)
+        return Reply({"error": {"type": "invalid_request_error"}}, status=400)
     after = int(call.params.get("starting_after", "cus_0")[4:])
     numbers, following = _slice(after, call.integer("limit", 10))
     data = [{"id": f"cus_{n}", "object": "customer", "balance": n} for n in numbers]
@@ -70,7 +70,7 @@ def salesforce(call):
         return _token(call)
     locator = call.path.removeprefix(path).partition("-")[2]
     if bool(locator) == ("q" in call.params):
-        return Answer([{"errorCode": "MALFORMED_QUERY"}], status=400)
+        return Reply([{"errorCode": "MALFORMED_QUERY"}], status=400)
     numbers, following = _slice(int(locator or 0), 200)
     records = [{"attributes": {"type": "Account"}, "Id": f"001{n}", "Name": "A"} for n in numbers]
     more = {"nextRecordsUrl": f"{path}/01gD00-{following}"} if following else {}
@@ -114,13 +114,13 @@ def soap(call):
         inside = "<s:Fault><faultcode>s:Client</faultcode><faultstring>No</faultstring></s:Fault>"
     envelope = '<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/">'
     status = 500 if "Fault" in inside else 200
-    return Answer(f"{envelope}<s:Body>{inside}</s:Body></s:Envelope>", "text/xml", status)
+    return Reply(f"{envelope}<s:Body>{inside}</s:Body></s:Envelope>", "text/xml", status)
 
 
 def ecb(call):
     rates = "<Cube currency='USD' rate='1.25'/><Cube currency='JPY' rate='160.5'/>"
     days = "".join(f"<Cube time='2025-03-0{day}'>{rates}</Cube>" for day in (4, 3))
-    return Answer(
+    return Reply(
         '<?xml version="1.0" encoding="UTF-8"?>'
         '<gesmes:Envelope xmlns:gesmes="http://www.gesmes.org/xml/2002-08-01" '
         'xmlns="http://www.ecb.int/vocabulary/2002-08-01/eurofxref">'

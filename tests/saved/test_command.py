@@ -5,7 +5,8 @@ import shlex
 
 from click.testing import CliRunner
 
-from rest_connector import Connection, saved
+from rest_connector import Connection
+from rest_connector.saved import connections as saved
 from rest_connector.cli.main import main
 
 SHOP, SECRET = "https://shop.example", "zq7Hunter2zq"

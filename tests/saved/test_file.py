@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rest_connector import ConfigError, Connection, saved
+from rest_connector import ConfigError, Connection
+from rest_connector.saved import connections as saved
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 SHOP = "https://shop.example"

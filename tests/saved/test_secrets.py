@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rest_connector import ConfigError, Connection, saved
+from rest_connector import ConfigError, Connection
+from rest_connector.saved import connections as saved
 from rest_connector.saved.draft import Draft
 
 SHOP, OTHER = "https://shop.example", "https://other.example"

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from rest_connector.cli.main import main
-from tests.loopback import Answer
+from tests.loopback import Reply
 from tests.single.test_request import SECRET, parts_of
 
 
@@ -22,13 +22,13 @@ def run(line, stdin=None, code=0):
 
 
 def test_a_pipe_gets_the_exact_bytes(serve):
-    server = serve(Answer(b"\x1b[0m\xff\r\n", "image/png"))
+    server = serve(Reply(b"\x1b[0m\xff\r\n", "image/png"))
     assert run(f"request {server.url}/a b -p q=1").stdout_bytes == b"\x1b[0m\xff\r\n"
     assert server.calls[0].target == "/a/b?q=1"
 
 
 def test_head_and_one_value(serve):
-    server = serve(Answer({"a": {"n": 1, "s": "x"}}, headers={"Set-Cookie": f"sid={SECRET}"}))
+    server = serve(Reply({"a": {"n": 1, "s": "x"}}, headers={"Set-Cookie": f"sid={SECRET}"}))
     shown = run(f"request {server.url} -i --get a.s").stdout
     assert shown.startswith("200 OK\n") and shown.endswith("Set-Cookie: ***\n\nx\n")
     assert "Content-Length" in run(f"request {server.url} -X head").stdout
@@ -36,7 +36,7 @@ def test_head_and_one_value(serve):
 
 
 def test_bodies(serve, tmp_path, monkeypatch):
-    server = serve(Answer(status=204))
+    server = serve(Reply(status=204))
     (tmp_path / "a.csv").write_bytes(b"1")
     monkeypatch.setenv("KEY", SECRET)
     assert run(f"""request {server.url} -d '{{"a": "{{{{b}}}}"}}'""").stderr == "204 No Content\n"
@@ -56,7 +56,7 @@ def test_bodies(serve, tmp_path, monkeypatch):
 
 
 def test_statuses(serve):
-    server = serve(lambda call: Answer("", status=304 if call.headers["If-None-Match"] else 404))
+    server = serve(lambda call: Reply("", status=304 if call.headers["If-None-Match"] else 404))
     unchanged = run(f"request {server.url} --if-none-match v1")
     assert (unchanged.stdout, unchanged.stderr) == ("", "304 Not Modified\n")
     run(f"request {server.url}", code=3)
@@ -64,11 +64,11 @@ def test_statuses(serve):
 
 
 def test_download(serve, tmp_path):
-    server = serve(Answer(b"x", "application/pdf"))
+    server = serve(Reply(b"x", "application/pdf"))
     assert run(f"download {server.url}/report").stdout == "report.pdf\n"
     assert run(f"download {server.url}/report --no-overwrite").stdout == "report (2).pdf\n"
     run(f"download {server.url}/report -o out/")
     assert (tmp_path / "out" / "report.pdf").read_bytes() == b"x"
-    server.script = Answer(status=404)
+    server.script = Reply(status=404)
     run(f"download {server.url}/report gone.pdf", code=3)
     assert not (tmp_path / "gone.pdf").exists()

@@ -15,14 +15,14 @@ from hypothesis import strategies as st
 
 from rest_connector import ConfigError, ParseError, Progress, RequestError
 from rest_connector.files.names import from_disposition
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 PDF = "application/pdf"
 CONTENT = b"%PDF\x00\xff"
 
 
 def offered(parameters):
-    return Answer(CONTENT, PDF, headers={"Content-Disposition": f"attachment; {parameters}"})
+    return Reply(CONTENT, PDF, headers={"Content-Disposition": f"attachment; {parameters}"})
 
 
 def everything_in(folder):
@@ -30,7 +30,7 @@ def everything_in(folder):
 
 
 def cut_off(handler):
-    Answer(b"half", PDF, headers={"Content-Length": 100})(handler)
+    Reply(b"half", PDF, headers={"Content-Length": 100})(handler)
     handler.close_connection = True
 
 
@@ -86,7 +86,7 @@ def test_any_header_gives_a_plain_name(start, rest):
 )
 def test_the_name_from_the_url(serve, tmp_path, path, label, name):
     fields = {"resource_path": path, "auth": "bearer", "secret": "zq7Hunter2zq"}
-    assert serve(Answer(b"x", label)).connection(**fields).download(tmp_path) == tmp_path / name
+    assert serve(Reply(b"x", label)).connection(**fields).download(tmp_path) == tmp_path / name
 
 
 def test_the_users_name_wins(serve, tmp_path):
@@ -117,7 +117,7 @@ def test_downloads_at_once_each_get_a_name(serve, tmp_path, monkeypatch, hard_li
 
     if not hard_links:
         monkeypatch.setattr(os, "link", refuse)
-    connection = serve(lambda call: Answer(str(call.number), PDF)).connection()
+    connection = serve(lambda call: Reply(str(call.number), PDF)).connection()
     with ThreadPoolExecutor(6) as pool:
         for _ in range(6):
             pool.submit(connection.download, tmp_path / "a.tar.gz", overwrite=False)
@@ -128,13 +128,13 @@ def test_downloads_at_once_each_get_a_name(serve, tmp_path, monkeypatch, hard_li
 @pytest.mark.parametrize(
     ("response", "error"),
     [
-        (Answer("no", status=500), RequestError),
-        (Answer("accepted by success_codes", status=404), RequestError),
-        (Answer(status=204), RequestError),
-        (Answer(status=202), RequestError),
-        (Answer(b"ab", PDF, 206, {"Content-Range": "bytes 0-1/9"}), RequestError),
+        (Reply("no", status=500), RequestError),
+        (Reply("accepted by success_codes", status=404), RequestError),
+        (Reply(status=204), RequestError),
+        (Reply(status=202), RequestError),
+        (Reply(b"ab", PDF, 206, {"Content-Range": "bytes 0-1/9"}), RequestError),
         (cut_off, RequestError),
-        (Answer("<!DOCTYPE html><title>Sign in</title>", "text/html"), ParseError),
+        (Reply("<!DOCTYPE html><title>Sign in</title>", "text/html"), ParseError),
     ],
 )
 def test_a_failure_changes_nothing(serve, tmp_path, response, error):
@@ -157,12 +157,12 @@ def test_refusals_come_before_any_request(serve, tmp_path):
 
 
 def test_a_retry_starts_the_file_again(serve, tmp_path):
-    server = serve(lambda call: cut_off if call.number == 1 else Answer(b"ok", PDF))
+    server = serve(lambda call: cut_off if call.number == 1 else Reply(b"ok", PDF))
     assert server.connection().download(tmp_path).read_bytes() == b"ok"
 
 
 def test_an_export_by_post_is_waited_for(serve, tmp_path):
-    waiting = Answer({"status": "running"}, status=202, headers={"Location": "/jobs/1"})
+    waiting = Reply({"status": "running"}, status=202, headers={"Location": "/jobs/1"})
     server = serve(lambda call: waiting if call.number < 3 else offered("filename=out.pdf"))
     saved = server.connection(method="POST", body={"year": 2024}).download(tmp_path)
     assert (saved.name, saved.read_bytes()) == ("out.pdf", CONTENT)
@@ -171,7 +171,7 @@ def test_an_export_by_post_is_waited_for(serve, tmp_path):
 
 
 def test_a_file_is_compressed_if_its_name_says_so(serve, tmp_path):
-    response = Answer(gzip.compress(b"a,b"), "text/csv", headers={"Content-Encoding": "gzip"})
+    response = Reply(gzip.compress(b"a,b"), "text/csv", headers={"Content-Encoding": "gzip"})
     connection = serve(response).connection()
     assert connection.download(tmp_path / "a.csv").read_bytes() == b"a,b"
     assert gzip.decompress(connection.download(tmp_path / "a.csv.gz").read_bytes()) == b"a,b"
@@ -186,7 +186,7 @@ def test_a_compressed_object_is_saved_compressed_once(serve, tmp_path, coding, n
     content = b"a,b\n" * 600_000
     stored = codec.compress(content)
     sent = stored if layers == 1 else codec.compress(stored)
-    connection = serve(Answer(sent, "text/csv", headers={"Content-Encoding": coding})).connection()
+    connection = serve(Reply(sent, "text/csv", headers={"Content-Encoding": coding})).connection()
     assert codec.decompress(connection.download(tmp_path / name).read_bytes()) == content
     plain = connection.download(tmp_path / "a.bin").read_bytes()
     assert plain == (content if layers == 1 else stored)
@@ -194,7 +194,7 @@ def test_a_compressed_object_is_saved_compressed_once(serve, tmp_path, coding, n
 
 def test_a_large_file_is_streamed_without_a_limit(serve, tmp_path):
     size, reports = 24 * 2**20, []
-    connection = serve(Answer(bytes(size), PDF)).connection(max_response_bytes=1000)
+    connection = serve(Reply(bytes(size), PDF)).connection(max_response_bytes=1000)
     connection.request("HEAD")
     tracemalloc.start()
     try:
@@ -212,7 +212,7 @@ def test_a_kill_halfway_leaves_no_file_under_the_name(serve, tmp_path):
     release = threading.Event()
 
     def stall(handler):
-        Answer(bytes(2**20), PDF, headers={"Content-Length": 2**21})(handler)
+        Reply(bytes(2**20), PDF, headers={"Content-Length": 2**21})(handler)
         release.wait(60)
 
     script = (
@@ -234,8 +234,8 @@ def test_a_disk_that_fills_after_a_202_is_explained(serve, tmp_path, monkeypatch
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    accepted = Answer(status=202, headers={"Location": "/job"})
-    server = serve(lambda call: Answer(CONTENT, PDF) if call.path == "/job" else accepted)
+    accepted = Reply(status=202, headers={"Location": "/job"})
+    server = serve(lambda call: Reply(CONTENT, PDF) if call.path == "/job" else accepted)
     monkeypatch.setattr("shutil.copyfileobj", full)
     with pytest.raises(ConfigError, match="No space"):
         server.connection().download(tmp_path / "a.pdf")

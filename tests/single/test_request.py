@@ -9,7 +9,7 @@ import json
 import pytest
 
 from rest_connector import AuthError, ConfigError, ParseError, RequestError
-from tests.loopback import CSV, JSONL, XML, Answer, hang_up
+from tests.loopback import CSV, JSONL, XML, Reply, hang_up
 
 SECRET = "zq7Hunter2zq"
 
@@ -28,7 +28,7 @@ def parts_of(call):
 
 def test_the_response(serve):
     body = '{"data": [{"id": 12345678901234567890123, "sum": 99999999999999.99}], "a.b": "é"}'
-    server = serve(Answer(body, status=201, headers={"ETag": '"v1"'}))
+    server = serve(Reply(body, status=201, headers={"ETag": '"v1"'}))
     response = server.connection(query_params={"token": SECRET}).request()
     assert (response.status_code, response.reason, response.not_modified) == (201, "Created", False)
     assert response.url == f"{server.url}/items?token=***"
@@ -44,15 +44,15 @@ def test_the_response(serve):
 @pytest.mark.parametrize(
     ("response", "body"),
     [
-        (Answer("<a id='1'><b>x</b></a>", XML), {"@id": "1", "b": "x"}),
-        (Answer("a,b\n007,x\n", CSV), [{"a": "007", "b": "x"}]),
-        (Answer('{"a": 1}\n{"a": 2}\n', JSONL), [{"a": 1}, {"a": 2}]),
-        (Answer('{"ok": false}', "text/plain"), {"ok": False}),
-        (Answer("[1] done", "text/plain"), "[1] done"),
-        (Answer(b"caf\xe9", "text/plain; charset=latin-1"), "café"),
-        (Answer("<html>hi</html>", "text/html"), "<html>hi</html>"),
-        (Answer(b"\x89PNG\xff", "image/png"), b"\x89PNG\xff"),
-        (Answer(status=204), None),
+        (Reply("<a id='1'><b>x</b></a>", XML), {"@id": "1", "b": "x"}),
+        (Reply("a,b\n007,x\n", CSV), [{"a": "007", "b": "x"}]),
+        (Reply('{"a": 1}\n{"a": 2}\n', JSONL), [{"a": 1}, {"a": 2}]),
+        (Reply('{"ok": false}', "text/plain"), {"ok": False}),
+        (Reply("[1] done", "text/plain"), "[1] done"),
+        (Reply(b"caf\xe9", "text/plain; charset=latin-1"), "café"),
+        (Reply("<html>hi</html>", "text/html"), "<html>hi</html>"),
+        (Reply(b"\x89PNG\xff", "image/png"), b"\x89PNG\xff"),
+        (Reply(status=204), None),
     ],
 )
 def test_the_body_by_its_type(serve, response, body):
@@ -60,7 +60,7 @@ def test_the_body_by_its_type(serve, response, body):
 
 
 def test_a_broken_body_names_its_request_and_start(serve):
-    server = serve(Answer('{"token": "abcdefgh1", '))
+    server = serve(Reply('{"token": "abcdefgh1", '))
     with pytest.raises(ParseError) as caught:
         server.connection().request().get("a")
     assert caught.value.places == [f"GET {server.url}/items"]
@@ -68,12 +68,12 @@ def test_a_broken_body_names_its_request_and_start(serve):
 
 
 def test_paths_into_xml(serve):
-    response = serve(Answer("<a xmlns='n'><b id='7'>x</b></a>", XML)).connection().request()
+    response = serve(Reply("<a xmlns='n'><b id='7'>x</b></a>", XML)).connection().request()
     assert (response.get("./b"), response.get("./b@id"), response.get("./c")) == ("x", "7", None)
 
 
 def test_a_broken_body_raises_when_it_is_used(serve):
-    server = serve(Answer(f'{{"echo": "{SECRET}'))
+    server = serve(Reply(f'{{"echo": "{SECRET}'))
     response = server.connection(auth="bearer", secret=SECRET).request()
     with pytest.raises(ParseError, match=r"(?s)GET http.*/items.*echo") as caught:
         response.get("echo")
@@ -155,7 +155,7 @@ def test_bodies(serve, body, body_type, label, sent):
 
 def test_a_file_is_sent_whole_on_each_attempt(serve, tmp_path):
     (file := tmp_path / "a.pdf").write_bytes(bytes(range(256)) * 999)
-    server = serve(lambda call: Answer({}, status=503 if call.number == 1 else 200))
+    server = serve(lambda call: Reply({}, status=503 if call.number == 1 else 200))
     server.connection().request("PUT", body=str(file), body_type="file")
     assert [call.body for call in server.calls] == [file.read_bytes()] * 2
     assert server.calls[1].headers["Content-Type"] == "application/pdf"
@@ -220,7 +220,7 @@ def test_mistakes_send_nothing(serve, arguments, cause):
     ],
 )
 def test_conditions(serve, moment):
-    server = serve(Answer(status=304))
+    server = serve(Reply(status=304))
     response = server.connection().request(if_none_match='W/"v1"', if_modified_since=moment)
     assert (response.not_modified, response.body) == (True, None)
     assert server.calls[0].headers["If-None-Match"] == 'W/"v1"'
@@ -228,17 +228,17 @@ def test_conditions(serve, moment):
 
 
 def test_statuses(serve):
-    server = serve(Answer({"error": "gone"}, status=404))
+    server = serve(Reply({"error": "gone"}, status=404))
     with pytest.raises(RequestError, match="gone"):
         server.connection().request()
     assert server.connection(success_codes="2xx;404").request().get("error") == "gone"
-    server.script = Answer(status=304)
+    server.script = Reply(status=304)
     with pytest.raises(RequestError, match="304"):
         server.connection().request()
 
 
 def test_a_credential_in_a_call_is_masked_when_echoed(serve):
-    server = serve(Answer(f"wrong: {SECRET}", "text/plain", 401))
+    server = serve(Reply(f"wrong: {SECRET}", "text/plain", 401))
     for arguments in ({"body": {"password": SECRET}}, {"params": {"api_key": SECRET}}):
         with pytest.raises(AuthError) as caught:
             server.connection().request("POST", **arguments)
@@ -258,7 +258,7 @@ def test_a_post_is_repeated_only_with_a_key(serve):
 @pytest.mark.parametrize("method", ["GET", "POST"])
 @pytest.mark.parametrize("headers", [{}, {"Location": "/job"}])
 def test_202_comes_back_as_it_is(serve, method, headers):
-    server = serve(Answer({"state": "queued"}, status=202, headers=headers))
+    server = serve(Reply({"state": "queued"}, status=202, headers=headers))
     response = server.connection().request(method)
     assert (response.status_code, response.get("state"), len(server.calls)) == (202, "queued", 1)
 
@@ -278,7 +278,7 @@ def test_a_tuple_names_a_file_in_multipart(serve):
 
 def test_get_takes_a_position_and_finds_nothing_in_a_page(serve):
     assert serve([7]).connection().request().get(0) == 7
-    assert serve(Answer("<html>Hi</html>", "text/html")).connection().request().get("a", 5) == 5
+    assert serve(Reply("<html>Hi</html>", "text/html")).connection().request().get("a", 5) == 5
 
 
 def test_a_path_that_isnt_unicode_is_refused(serve):

@@ -8,7 +8,7 @@ from pyspark import cloudpickle
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from rest_connector.spark.source import RestSource
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 EXECUTOR_SECRET = "tok-9f3Kq7Lw2Zr8"
 BY_PAGE = {"pagination": "page", "total_path": "total"}
@@ -39,7 +39,7 @@ class Inbox:
                 assert self._keys[key] == call.body
                 return {}
             response = self.hook(call)
-            if isinstance(response, Answer):
+            if isinstance(response, Reply):
                 return response
             self.rows += call.json if isinstance(call.json, list) else [call.json]
             if key:

@@ -13,7 +13,7 @@ from pyspark.sql import functions
 
 from rest_connector import Connection
 from rest_connector.demo.api import SampleApi
-from tests.loopback import Answer, hang_up, numbered
+from tests.loopback import Reply, hang_up, numbered
 from tests.spark.support import BY_OFFSET, BY_PAGE, EXECUTOR_SECRET, Inbox, paged
 
 ORDERS = [
@@ -69,7 +69,7 @@ def test_a_partitioned_read_equals_read(spark, home, serve, paging):
 
 def test_a_users_schema_and_for_each(spark, serve):
     server = serve(
-        Answer('[{"sum": 99999999999999.99, "at": "2031-03-09T08:15:00+02:00", "x": 1}]')
+        Reply('[{"sum": 99999999999999.99, "at": "2031-03-09T08:15:00+02:00", "x": 1}]')
     )
     schema = "sum decimal(16,2), at timestamp, `parent.id` int"
     frame = load(
@@ -121,7 +121,7 @@ def test_values_go_out_as_they_are(spark, serve):
 
 def test_rows_that_were_read_go_back_as_they_came_also_after_a_rejection(spark, serve, tmp_path):
     rows = [{"id": n, "meta": {}, "mix": [n, "a"], "ship.city": "Bonn"} for n in (1, 2)]
-    inbox = Inbox(lambda call: Answer({}, status=422) if call.number == 2 else None)
+    inbox = Inbox(lambda call: Reply({}, status=422) if call.number == 2 else None)
     server, options = serve(inbox), {"method": "PUT", "resource_path": "/orders/{{id}}"}
     frame = load(spark, serve(rows)).where("id > 0")
     save(frame, server, **options, failed_rows_path=str(tmp_path))
@@ -159,7 +159,7 @@ def test_without_keys_the_rerun_fails_and_says_why(spark, serve):
 
 
 def test_a_rejected_row_fails_the_job(spark, serve):
-    server = serve(lambda call: Answer({"error": "odd"}, status=422) if "/7" in call.path else {})
+    server = serve(lambda call: Reply({"error": "odd"}, status=422) if "/7" in call.path else {})
     options = {"method": "PUT", "resource_path": "/items/{{n}}"}
     with pytest.raises(Exception, match=r"was rejected.*odd"):
         save(numbers(spark, 8, 1), server, **options)
@@ -193,7 +193,7 @@ def test_secrets_stay_out_of_plans_errors_and_logs(spark, home, serve):
 
     def respond(call):
         echo = {"error": f"{call.target} {dict(call.headers)}"}
-        return Answer(echo, status=403) if call.integer("page") == 5 else paged(ORDERS)(call)
+        return Reply(echo, status=403) if call.integer("page") == 5 else paged(ORDERS)(call)
 
     server = serve(respond)
     options = {"base_url": server.url, "auth": "bearer", "secret": typed["secret"], **BY_PAGE}

@@ -7,13 +7,13 @@ import pyarrow as pa
 import pytest
 
 from rest_connector import ConfigError, ParseError
-from tests.loopback import CSV, XML, Answer
+from tests.loopback import CSV, XML, Reply
 from tests.spark.support import Loaded
 
 FORMS = {
-    "json": lambda text: Answer(f'[{{"id": 1, "v": {text}}}]'),
-    "csv": lambda text: Answer(f"id;v\n1;{text}\n", CSV),
-    "xml": lambda text: Answer(f"<rows><row><id>1</id>{text}</row></rows>", XML),
+    "json": lambda text: Reply(f'[{{"id": 1, "v": {text}}}]'),
+    "csv": lambda text: Reply(f"id;v\n1;{text}\n", CSV),
+    "xml": lambda text: Reply(f"<rows><row><id>1</id>{text}</row></rows>", XML),
 }
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rest_connector import IncompleteReadError, RestConnectorError
-from tests.loopback import CSV, Answer, Server, numbered
+from tests.loopback import CSV, Reply, Server, numbered
 from tests.spark.support import BY_OFFSET, BY_PAGE, Loaded, paged
 
 N = {"n": pa.int64()}
@@ -106,7 +106,7 @@ def test_a_split_read_is_the_plain_read_or_fails(
         if page["items"] or not rows or past_the_end == "empty":
             return page
         if isinstance(past_the_end, int):
-            return Answer({}, status=past_the_end)
+            return Reply({}, status=past_the_end)
         start = 0 if past_the_end == "first" else (count - 1) // size * size
         return page | {"items": rows[start : start + size]}
 
@@ -169,7 +169,7 @@ def test_limit_asks_only_for_the_pages_that_it_needs(coordinator, serve):
 def test_for_each_rows_are_partitioned(coordinator, serve):
     def respond(call):
         shop = int(call.path.split("/")[2])
-        return Answer({}, status=403) if shop == 99 else paged(numbered(1, shop * 4))(call)
+        return Reply({}, status=403) if shop == 99 else paged(numbered(1, shop * 4))(call)
 
     server, path = serve(respond), {"resource_path": "/shops/{{id}}/items", **BY_PAGE}
     loaded = Loaded(coordinator, server, **path, for_each=[{"id": n} for n in range(7)])
@@ -182,7 +182,7 @@ def test_for_each_rows_are_partitioned(coordinator, serve):
 def test_csv_pages_share_the_first_ones_layout(coordinator, serve):
     def respond(call):
         lines = [f"{row['n']};x" for row in paged(numbered(1, 85))(call)["items"]]
-        return Answer("\n".join(["n;mark", *lines]), CSV, headers={"X-Total-Count": 85})
+        return Reply("\n".join(["n;mark", *lines]), CSV, headers={"X-Total-Count": 85})
 
     loaded = Loaded(coordinator, serve(respond), pagination="page")
     assert len(loaded.partitions) == 4

@@ -12,7 +12,7 @@ import pytest
 from pyspark.sql.types import ArrayType, LongType, MapType, StringType, StructType, VariantType
 
 from rest_connector import ConfigError, RequestError, WriteError
-from tests.loopback import XML, Answer, hang_up, numbered
+from tests.loopback import XML, Reply, hang_up, numbered
 from tests.spark.support import Inbox, Loaded, shipped, source
 
 KEYED = {"idempotency_header": "Idempotency-Key"}
@@ -117,7 +117,7 @@ def test_a_speculative_copy_waits_and_takes_over_the_result(coordinator, serve):
 
 
 def test_a_rejected_row_is_not_tried_again(coordinator, serve):
-    server = serve(lambda call: Answer({"error": "odd"}, status=422) if call.number == 2 else {})
+    server = serve(lambda call: Reply({"error": "odd"}, status=422) if call.number == 2 else {})
     writer = writer_for(coordinator, server, method="PUT")
     for number in (0, 1):
         with pytest.raises(WriteError, match=r"Partition 0: Row 2 .* was rejected"):
@@ -128,7 +128,7 @@ def test_a_rejected_row_is_not_tried_again(coordinator, serve):
 @pytest.mark.parametrize("status", [429, 503])
 @pytest.mark.parametrize("options", [KEYED, {"method": "PUT"} | KEYED])
 def test_a_server_that_was_busy_is_asked_again_by_the_rerun(coordinator, serve, status, options):
-    inbox = Inbox(lambda call: Answer({}, status=status) if call.number == 3 else None)
+    inbox = Inbox(lambda call: Reply({}, status=status) if call.number == 3 else None)
     writer = writer_for(coordinator, serve(inbox), **options)
     with pytest.raises(WriteError, match=str(status)):
         attempt(writer, TWINS)
@@ -140,10 +140,10 @@ def test_a_rerun_calls_no_row_rejected_that_may_have_arrived(coordinator, serve,
     server = serve({})
     writer = writer_for(coordinator, server, **KEYED, failed_rows_path=str(tmp_path))
     killed = mock.patch("rest_connector.spark.failed_rows.FailedRows.save", side_effect=SystemExit)
-    server.script = lambda call: Answer({}, status=422) if call.json["n"] == 2 else {}
+    server.script = lambda call: Reply({}, status=422) if call.json["n"] == 2 else {}
     with killed, pytest.raises(SystemExit):
         attempt(writer, numbered(1, 3))
-    server.script = lambda call: Answer({}, status={1: 409, 2: 422, 3: 200}[call.json["n"]])
+    server.script = lambda call: Reply({}, status={1: 409, 2: 422, 3: 200}[call.json["n"]])
     attempt(writer, numbered(1, 3), number=1)
     kept = pq.read_table(tmp_path, columns=["n", "_outcome"]).to_pydict()
     assert kept == {"n": [1, 2], "_outcome": ["unknown", "rejected"]}
@@ -160,8 +160,8 @@ def test_a_variant_is_refused_rather_than_sent_as_bytes(coordinator, serve, kind
 @pytest.mark.parametrize(
     "response",
     [
-        Answer('[{"id": 1, "meta": {}, "mix": [1.50, "a"], "ship.city": "B", "to": {"a": "[]"}}]'),
-        Answer(
+        Reply('[{"id": 1, "meta": {}, "mix": [1.50, "a"], "ship.city": "B", "to": {"a": "[]"}}]'),
+        Reply(
             '<r xmlns:m="urn:m"><i><t>a</t><m:t>b</m:t></i><i><t>c</t><m:t>d</m:t></i></r>', XML
         ),
     ],
@@ -180,7 +180,7 @@ def test_rows_go_back_in_the_shape_that_they_came_in(coordinator, serve, respons
 
 
 def test_rejected_and_unknown_rows_go_to_the_stated_place(coordinator, serve, tmp_path):
-    responses = {2: Answer({"error": "odd"}, status=422), 4: hang_up}
+    responses = {2: Reply({"error": "odd"}, status=422), 4: hang_up}
     server = serve(lambda call: responses.get(call.json["n"], {}))
     writer = writer_for(coordinator, server, failed_rows_path=str(tmp_path / "failed"))
     sent = attempt(writer, numbered(1, 5))
@@ -195,7 +195,7 @@ def test_rejected_and_unknown_rows_go_to_the_stated_place(coordinator, serve, tm
 
 
 def test_refused_credentials_fail_the_job_even_with_a_place_for_rows(coordinator, serve, tmp_path):
-    writer = writer_for(coordinator, serve(Answer({}, status=401)), failed_rows_path=str(tmp_path))
+    writer = writer_for(coordinator, serve(Reply({}, status=401)), failed_rows_path=str(tmp_path))
     with pytest.raises(WriteError, match="Not every row could be sent"):
         attempt(writer, numbered(1, 5))
     assert pq.read_table(tmp_path).num_rows == 5

@@ -9,7 +9,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 # For what is decided before any database has a say.
 on_one_target = pytest.mark.parametrize("target", ["sqlite"], indirect=True)
@@ -96,7 +96,7 @@ class Api:
             for row in rows[(page - 1) * self.size : page * self.size]
         ]
         following = json.dumps(f"/items?page={page + 1}" if page * self.size < len(rows) else None)
-        response = Answer(f'{{"data": [{",".join(texts)}], "next": {following}}}')
+        response = Reply(f'{{"data": [{",".join(texts)}], "next": {following}}}')
 
         def dated(handler):
             if self.date:
@@ -106,7 +106,7 @@ class Api:
         return dated
 
     def fail_page(self, page, status=503):
-        refusal = Answer({"error": "not now"}, status=status)
+        refusal = Reply({"error": "not now"}, status=status)
         self.trouble = lambda call: call.integer("page", 1) == page and refusal
 
     def recover(self):

@@ -1,7 +1,7 @@
 import pytest
 
 from rest_connector import ConfigError
-from tests.loopback import CSV, Answer
+from tests.loopback import CSV, Reply
 from tests.sync.targets import ids, on_one_target
 
 
@@ -80,7 +80,7 @@ def test_an_empty_read_empties_the_table_only_when_told_to(api, target, caplog):
 
 
 def test_an_empty_first_read_makes_the_columns_that_are_known(api, target):
-    api.trouble = lambda call: Answer("id,name\n", CSV)
+    api.trouble = lambda call: Reply("id,name\n", CSV)
     api.sync(primary_key="id")
     assert target.table() == {"id": [], "name": []}
     api.recover()

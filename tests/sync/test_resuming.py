@@ -6,7 +6,7 @@ from rest_connector import AuthError, ConfigError, IncompleteReadError, RequestE
 from rest_connector.sync import status
 from rest_connector.sync.destinations import Unavailable
 from rest_connector.sync.destinations.sql import SqlDestination
-from tests.loopback import Answer
+from tests.loopback import Reply
 from tests.sync.targets import ids, on_one_target
 
 
@@ -44,12 +44,12 @@ def test_other_settings_start_over(stopped, target, change):
 @pytest.mark.parametrize(
     "response",
     [
-        Answer({"message": "cursor expired"}, status=400),
-        Answer({"message": "link expired"}, status=403),
-        Answer(status=410),
-        Answer({"ok": False, "error": "invalid_cursor"}),
-        Answer({"data": [], "next": None}),
-        Answer({"data": ids(1, 2), "next": "/items?page=2"}),
+        Reply({"message": "cursor expired"}, status=400),
+        Reply({"message": "link expired"}, status=403),
+        Reply(status=410),
+        Reply({"ok": False, "error": "invalid_cursor"}),
+        Reply({"data": [], "next": None}),
+        Reply({"data": ids(1, 2), "next": "/items?page=2"}),
     ],
 )
 def test_a_position_that_is_no_longer_accepted_starts_over(stopped, target, response):
@@ -66,8 +66,8 @@ def test_a_position_that_is_no_longer_accepted_starts_over(stopped, target, resp
 def test_an_offset_into_rows_that_have_moved_starts_over(api, target, rows, key, resumes):
     def script(call):
         if (offset := call.integer("offset")) == failing:
-            return Answer(status=503)
-        return Answer({"data": api.rows[offset : offset + 2], "total": len(api.rows)})
+            return Reply(status=503)
+        return Reply({"data": api.rows[offset : offset + 2], "total": len(api.rows)})
 
     api.trouble, failing = script, 4
     how = {"fields": {"pagination": "offset"}, "primary_key": key}
@@ -79,7 +79,7 @@ def test_an_offset_into_rows_that_have_moved_starts_over(api, target, rows, key,
 
 
 @on_one_target
-@pytest.mark.parametrize("end", [Answer([]), Answer(status=404)], ids=["empty", "404"])
+@pytest.mark.parametrize("end", [Reply([]), Reply(status=404)], ids=["empty", "404"])
 @pytest.mark.parametrize(
     ("before", "after", "resumes"), [(10, 3, False), (5, 5, True)], ids=["gone", "the end"]
 )
@@ -88,9 +88,9 @@ def test_a_numbered_page_without_rows_is_the_end_only_after_a_short_one(
 ):
     def script(call):
         if (page := call.integer("page")) == failing:
-            return Answer(status=503)
+            return Reply(status=503)
         rows = api.rows[2 * page - 2 : 2 * page]
-        return Answer(rows) if rows else end
+        return Reply(rows) if rows else end
 
     api.trouble, failing = script, 4
     with pytest.raises(RequestError):
@@ -103,7 +103,7 @@ def test_a_numbered_page_without_rows_is_the_end_only_after_a_short_one(
 def test_a_keyset_read_goes_on_at_its_empty_last_page(api):
     def script(call):
         after = call.integer("after")
-        return Answer(status=503) if after == failing else Answer(ids(after + 1, 4)[:2])
+        return Reply(status=503) if after == failing else Reply(ids(after + 1, 4)[:2])
 
     api.trouble, failing = script, 4
     fields = {"pagination": "keyset", "cursor_path": "id", "cursor_param": "after"}
@@ -144,7 +144,7 @@ def test_an_append_that_is_stopped_after_its_load_isnt_repeated(api, target, mon
 @on_one_target
 def test_an_outage_keeps_the_progress(stopped):
     for code in (503, 401, 403, 429, 503, 503):
-        stopped.trouble = lambda call, code=code: Answer(status=code)
+        stopped.trouble = lambda call, code=code: Reply(status=code)
         with pytest.raises(AuthError if code in (401, 403) else RequestError):
             stopped.sync()
     stopped.recover()
@@ -154,7 +154,7 @@ def test_an_outage_keeps_the_progress(stopped):
 
 @on_one_target
 def test_a_position_on_which_the_server_always_crashes_is_given_up(stopped):
-    stopped.trouble = lambda call: call.number == 1 and "page" in call.params and Answer(status=500)
+    stopped.trouble = lambda call: call.number == 1 and "page" in call.params and Reply(status=500)
     for _ in range(2):
         with pytest.raises(RequestError):
             stopped.sync()
@@ -174,7 +174,7 @@ def test_an_incomplete_read_loads_nothing_and_is_read_anew(api, target):
 def test_for_each_goes_on_at_its_row(api, target):
     def script(call):
         shop = call.integer("shop")
-        return Answer(status=503) if shop == failing else Answer(ids(shop, shop))
+        return Reply(status=503) if shop == failing else Reply(ids(shop, shop))
 
     api.trouble, failing = script, 6
     how = {"params": {"shop": "{{shop}}"}, "for_each": [{"shop": n} for n in range(9)]}
@@ -205,9 +205,9 @@ def test_stored_state_has_no_credential_and_outlives_a_rotated_one(api, target):
     def script(call):
         page, key = call.integer("page", 1), call.params["api_key"]
         if page == 3 and key.startswith("first"):
-            return Answer({"error": f"{key} is tired"}, status=503)
+            return Reply({"error": f"{key} is tired"}, status=503)
         following = f"/items?page={page + 1}&api_key={key}" if page < 4 else None
-        return Answer({"data": ids(page, page), "next": following})
+        return Reply({"data": ids(page, page), "next": following})
 
     api.trouble = script
     fields = {"auth": "api_key", "api_key_param": "api_key"}

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rest_connector import ConfigError, ParseError
-from tests.loopback import CSV, XML, Answer, columns
+from tests.loopback import CSV, XML, Reply, columns
 from tests.sync.targets import exact, ids, like
 
 
@@ -57,7 +57,7 @@ def test_nanoseconds_are_kept_as_text(api, target):
 
 def test_xml(api, target):
     body = '<r><o id="1"><t>a</t><t>b</t><p>1.5</p></o><o id="2"><t>c</t><p>007</p></o></r>'
-    api.trouble = lambda call: Answer(body, XML)
+    api.trouble = lambda call: Reply(body, XML)
     api.sync(primary_key="@id")
     assert_equals_read(api, target)
 
@@ -65,7 +65,7 @@ def test_xml(api, target):
 def test_an_xml_list_stays_a_list_in_a_run_that_has_single_items(api, target):
     first = '<o id="1"><t>a</t><t>b</t><l><n>1</n></l><l><n>2</n></l><p>007</p></o>'
     later = "".join(f'<o id="{n}"><t>c</t><l><n>{n}</n></l><p>1.50</p></o>' for n in (2, 3))
-    api.trouble = lambda call: Answer(f"<r>{body}</r>", XML)
+    api.trouble = lambda call: Reply(f"<r>{body}</r>", XML)
     for body in (first, later):  # noqa: B007
         api.sync(fields={"records_path": "./o"}, primary_key="@id")
     body = first + later
@@ -124,7 +124,7 @@ def test_a_time_column_without_values_takes_a_zone_later(api, target):
 
 def test_a_text_column_keeps_the_format_of_a_run_that_looks_numeric(api, target):
     for body in ("id,code\n1,007\n", "id,code\n2,12.50\n", "id,code\n3,True\n"):
-        api.trouble = lambda call, body=body: Answer(body, CSV)
+        api.trouble = lambda call, body=body: Reply(body, CSV)
         api.sync(primary_key="id")
     assert target.column("code") == ["007", "12.50", "True"]
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from rest_connector.demo.api import SECRET, SampleApi
-from tests.loopback import Answer
+from tests.loopback import Reply
 from tests.web.calling import rows, statuses
 
 CRM = {"base_url": "https://crm.example", "resource_path": "/people/{{id}}", "method": "PUT"}
@@ -29,7 +29,7 @@ def test_suggestions_fix_the_form_and_its_code_reads_everything(ui, monkeypatch)
 def test_numbers_reach_the_browser_as_text(ui, serve):
     body = '[{"id":9007199254740993,"sum":0.12345678901234567890123,"ids":[18446744073709551617],'
     body += '"ok":true,"none":null}]'
-    report = ui.post("test", fields={"base_url": serve(Answer(body)).url})
+    report = ui.post("test", fields={"base_url": serve(Reply(body)).url})
     assert report["preview"]["rows"] == [
         ["9007199254740993", "0.12345678901234567890123", "[18446744073709551617]", "true", None]
     ]
@@ -140,5 +140,5 @@ def test_a_wrong_option_of_the_rows_marks_no_field_of_the_connection(ui, parsing
 
 
 def test_a_check_names_settings_by_their_labels(ui, serve):
-    report = ui.post("test", fields={"base_url": serve(Answer(status=404)).url})
+    report = ui.post("test", fields={"base_url": serve(Reply(status=404)).url})
     assert "“Resource path”" in "".join(check["hint"] for check in report["checks"])

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from rest_connector.web import downloads
-from tests.loopback import CSV, Answer, numbered
+from tests.loopback import CSV, Reply, numbered
 from tests.web.calling import rows
 
 
@@ -38,7 +38,7 @@ def test_the_file_holds_every_page_and_is_sent_once(ui, serve, format, read):
 
 @pytest.mark.parametrize(
     "last_page",
-    [Answer({"error": "no"}, status=403), {"total": 6, "data": numbered(4, 5)}, Answer("{oops")],
+    [Reply({"error": "no"}, status=403), {"total": 6, "data": numbered(4, 5)}, Reply("{oops")],
     ids=["refused", "short", "garbled"],
 )
 def test_a_read_that_is_not_complete_has_no_file(ui, serve, last_page):
@@ -123,7 +123,7 @@ def test_rows_are_not_posted_on_a_guess(ui, serve):
 
 
 def test_a_read_tells_what_it_warned_of(ui, serve):
-    state = ui.wait(start(ui, serve(Answer("id;price\n1;1.250\n2;2.500\n", CSV))))
+    state = ui.wait(start(ui, serve(Reply("id;price\n1;1.250\n2;2.500\n", CSV))))
     assert ["read two ways: 'price'" in warning for warning in state["warnings"]] == [True]
 
 

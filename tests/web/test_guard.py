@@ -81,7 +81,7 @@ def test_an_unexpected_error_shows_only_its_kind(ui, monkeypatch, caplog):
     def broken():
         raise RuntimeError(secret)
 
-    monkeypatch.setattr("rest_connector.saved.summaries", broken)
+    monkeypatch.setattr("rest_connector.saved.connections.summaries", broken)
     reply = ui.call("GET", "/api/connections")
     assert (reply.status, "RuntimeError" in reply.json["error"]) == (500, True)
     assert secret not in ui.heard + caplog.text

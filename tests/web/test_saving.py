@@ -1,6 +1,7 @@
 from decimal import Decimal
 
-from rest_connector import Connection, saved
+from rest_connector import Connection
+from rest_connector.saved import connections as saved
 from rest_connector.config import FIELDS
 
 SHOP = {"base_url": "https://shop.example", "resource_path": "/orders"}

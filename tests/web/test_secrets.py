@@ -2,8 +2,9 @@
 
 import pytest
 
-from rest_connector import Connection, saved
-from tests.loopback import Answer
+from rest_connector import Connection
+from rest_connector.saved import connections as saved
+from tests.loopback import Reply
 from tests.web.calling import rows, statuses
 
 SECRET = "blue7heron7standing7still"
@@ -23,7 +24,7 @@ PLACES = {
 def echo(status):
     def respond(call):
         said = f"{call.target} {' '.join(call.headers.values())}"
-        return Answer({"data": [{"said": said, said: [said]}]}, status=status)
+        return Reply({"data": [{"said": said, said: [said]}]}, status=status)
 
     return respond
 

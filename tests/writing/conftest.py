@@ -1,12 +1,12 @@
 import pytest
 
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 
 @pytest.fixture
 def sink(serve):
     """A server that accepts everything."""
-    return serve(Answer({}, status=201))
+    return serve(Reply({}, status=201))
 
 
 @pytest.fixture

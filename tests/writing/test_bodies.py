@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from rest_connector import ConfigError
-from tests.loopback import XML, Answer, numbered
+from tests.loopback import XML, Reply, numbered
 
 SOAP = '<e:Envelope xmlns:e="urn:e" xmlns:m="urn:m"><e:Body>{{rows}}</e:Body></e:Envelope>'
 
@@ -128,7 +128,7 @@ def test_xml_that_was_read_is_written_in_its_shape(serve, bodies):
         '<records><record id="1"><price currency="EUR">9.5</price><t k="x">a</t><t>b</t></record>'
         '<record id="2"><price>2.25</price><t>c</t><home><zip>007</zip></home></record></records>'
     )
-    source = serve(Answer(document, XML)).connection()
+    source = serve(Reply(document, XML)).connection()
     for table in (source.read(), source.read_arrow()):
         assert bodies(table, request_format="xml", send_mode="batch") == [document]
 
@@ -137,7 +137,7 @@ def test_xml_that_was_read_is_written_in_its_shape(serve, bodies):
 def test_keys_that_were_read_are_not_guessed_at(serve, bodies, how):
     row = {"ship.city": "Ulm", "v1": {"2": 0}, "@context": {"a": 1}, "top": {"km/h": 9, "x.y": 1}}
     table = getattr(serve([row]).connection(), how)()
-    refused = serve(Answer(status=400)).connection(method="POST").write(table, on_error="continue")
+    refused = serve(Reply(status=400)).connection(method="POST").write(table, on_error="continue")
     assert json.loads(*bodies(refused.failed_rows)) == row
 
 
@@ -145,7 +145,7 @@ def test_keys_that_were_read_are_not_guessed_at(serve, bodies, how):
 def test_prefixes_that_were_read_are_declared(serve, bodies, how):
     item = "<title>a</title><m:title>b</m:title>"
     feed = f'<feed xmlns:m="urn:m" xmlns:z="urn:z"><item>{item}</item><item>{item}</item></feed>'
-    table = getattr(serve(Answer(feed, XML)).connection(), how)()
+    table = getattr(serve(Reply(feed, XML)).connection(), how)()
     assert bodies(table, request_format="xml") == [f'<record xmlns:m="urn:m">{item}</record>'] * 2
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.cli.running import run
-from tests.loopback import Answer
+from tests.loopback import Reply
 
 ROWS = [{"zip": "007", "name": "Zoë, A", "kg": 12.5}, {"zip": "10115", "name": "Bo", "kg": None}]
 CLEAN = 'zip,name,kg\n007,"Zoë, A",12.5\n10115,Bo,\n'
@@ -162,7 +162,7 @@ def test_a_dry_run_prints_the_requests(write, sink):
 def test_failed_rows_can_be_sent_again(write, sink, name, content, suffix):
     if suffix == "xlsx":
         pytest.importorskip("openpyxl")
-    sink.script = lambda call: Answer({"why": "closed"}, status=422 if call.number == 1 else 201)
+    sink.script = lambda call: Reply({"why": "closed"}, status=422 if call.number == 1 else 201)
     done = write(name, content, "--failed", f"b.{suffix}", "--on-error", "continue")
     assert done.exit_code == 6 and "Row 1: rejected" in done.stderr and "closed" in done.stderr
     assert write(f"b.{suffix}", None, "--failed", f"c.{suffix}").exit_code == 0
@@ -170,7 +170,7 @@ def test_failed_rows_can_be_sent_again(write, sink, name, content, suffix):
 
 
 def test_failed_rows_that_alone_would_read_as_numbers_stay_text(write, sink):
-    sink.script = lambda call: Answer(status=422 if call.number in (2, 4) else 201)
+    sink.script = lambda call: Reply(status=422 if call.number in (2, 4) else 201)
     assert "Warning" not in write("a.csv", CLEAN, "--failed", "b.csv").stderr
     write("b.csv", None)
     assert sink.calls[-1].json == ROWS[1]
@@ -180,7 +180,7 @@ def test_failed_rows_that_alone_would_read_as_numbers_stay_text(write, sink):
 
 
 def test_a_warning_when_the_failed_file_would_turn_absent_keys_into_nulls(write, sink):
-    sink.script = Answer(status=422)
+    sink.script = Reply(status=422)
     done = write("a.jsonl", '{"a":1,"b":2}\n{"a":0}\n', "--failed", "b.csv")
     assert "from that file, b would" in done.stderr
 
@@ -206,7 +206,7 @@ def test_a_named_index_in_parquet_is_sent_even_if_it_only_counts(write, sink):
 
 
 def test_the_journal_and_the_outcomes(write, sink, tmp_path):
-    sink.script = lambda call: Answer({"id": call.number}, status=422 if call.number == 2 else 201)
+    sink.script = lambda call: Reply({"id": call.number}, status=422 if call.number == 2 else 201)
     flags = ["--journal", "j", "--outcomes", "o.jsonl"]
     assert [write("a.csv", CLEAN, *flags).exit_code for _ in "123"] == [6, 0, 0]
     assert len(sink.calls) == 3
@@ -218,7 +218,7 @@ def test_the_journal_and_the_outcomes(write, sink, tmp_path):
 
 
 def test_an_unknown_row_fails_the_command_and_is_not_offered_for_sending(write, sink, tmp_path):
-    sink.script = Answer(status=504)
+    sink.script = Reply(status=504)
     done = write("a.csv", CLEAN, "--failed", "b.csv")
     assert done.exit_code == 6 and "1 row may have arrived" in done.stderr
     assert (tmp_path / "b.csv").read_text().splitlines() == ["zip,name,kg", "10115,Bo,"]

@@ -11,7 +11,7 @@ import pytest
 
 from rest_connector import ConfigError, Progress, WriteError
 from rest_connector.write import prepare, write
-from tests.loopback import Answer, columns, numbered
+from tests.loopback import Reply, columns, numbered
 from tests.writing.test_outcomes import letters
 
 
@@ -123,7 +123,7 @@ def test_a_concurrent_write_that_stops_waits_for_requests_in_flight(serve):
         if call.number <= 3:
             together.wait()
         if call.json["n"] == 2:
-            return Answer(status=400)
+            return Reply(status=400)
         time.sleep(0.1)
         return {}
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from rest_connector import ConfigError, Connection, WriteError
-from tests.loopback import Answer, columns, hang_up, numbered
+from tests.loopback import Reply, columns, hang_up, numbered
 from tests.writing.test_outcomes import letters
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "journal-1.sqlite"
@@ -31,7 +31,7 @@ def journal(tmp_path):
 
 def troubled(call):
     """Refuses row 2, and drops the connection on row 3."""
-    return {2: Answer(status=400), 3: hang_up}.get(call.json["n"], {"id": call.json["n"] * 10})
+    return {2: Reply(status=400), 3: hang_up}.get(call.json["n"], {"id": call.json["n"] * 10})
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_doubtful_batch_is_repeated_as_it_was_whatever_the_new_size(serve, jou
 
 
 def test_a_doubt_outlasts_a_refused_repeat(serve, journal):
-    server = serve(lambda call: [hang_up, Answer(status=401), {}][call.number - 1])
+    server = serve(lambda call: [hang_up, Reply(status=401), {}][call.number - 1])
     connection = server.connection(method="POST", max_retries=0, **KEYED)
     runs = [connection.write(numbered(1, 1), on_error="continue", journal=journal) for _ in "123"]
     assert list(map(letters, runs)) == ["U", "U", "A"]
@@ -98,7 +98,7 @@ def test_unknown_rows_do_not_hold_up_the_rest_but_still_raise(serve, journal):
 
 
 def test_a_rerun_that_stops_early_knows_what_went_before(serve, journal):
-    server = serve(lambda call: Answer(status=400 if call.json[0]["c0"] == 0 else 201))
+    server = serve(lambda call: Reply(status=400 if call.json[0]["c0"] == 0 else 201))
     connection = server.connection(method="POST", send_mode="batch")
     rows = [{f"c{column}": n for column in range(500)} for n in range(500)]
     connection.write(rows, on_error="continue", journal=journal)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from rest_connector import WriteError
-from tests.loopback import XML, Answer, columns, hang_up, numbered
+from tests.loopback import XML, Reply, columns, hang_up, numbered
 
 LETTERS = {"accepted": "A", "rejected": "R", "unknown": "U", "not_sent": "N"}
 
@@ -20,20 +20,20 @@ def letters(result):
 @pytest.mark.parametrize(
     ("response", "fields", "letter", "attempts"),
     [
-        (Answer(status=204), {}, "A", 1),
-        (Answer(status=303, headers={"Location": "/done"}), {}, "A", 1),
-        (Answer({"error": "exists"}, status=409), {"success_codes": "2xx;409"}, "A", 1),
-        (Answer("<html>Thanks</html>", "text/html"), {}, "A", 1),
-        (Answer("<html><input name=p type=password>", "text/html"), {}, "U", 1),
-        (Answer(b'{"error": "caf\xe9"}'), {}, "U", 1),
-        (Answer(b'{"name": "caf\xe9"}'), {}, "A", 1),
-        (Answer(status=302, headers={"Location": "/login"}), {}, "R", 1),
-        (Answer(status=401), {}, "R", 1),
-        (Answer(status=413), {}, "R", 1),
-        (Answer(status=503), {}, "R", 2),
-        (Answer(status=500), {}, "U", 1),
-        (Answer(status=502), {"method": "PATCH"}, "U", 1),
-        (Answer(status=502), {"method": "PUT"}, "U", 2),
+        (Reply(status=204), {}, "A", 1),
+        (Reply(status=303, headers={"Location": "/done"}), {}, "A", 1),
+        (Reply({"error": "exists"}, status=409), {"success_codes": "2xx;409"}, "A", 1),
+        (Reply("<html>Thanks</html>", "text/html"), {}, "A", 1),
+        (Reply("<html><input name=p type=password>", "text/html"), {}, "U", 1),
+        (Reply(b'{"error": "caf\xe9"}'), {}, "U", 1),
+        (Reply(b'{"name": "caf\xe9"}'), {}, "A", 1),
+        (Reply(status=302, headers={"Location": "/login"}), {}, "R", 1),
+        (Reply(status=401), {}, "R", 1),
+        (Reply(status=413), {}, "R", 1),
+        (Reply(status=503), {}, "R", 2),
+        (Reply(status=500), {}, "U", 1),
+        (Reply(status=502), {"method": "PATCH"}, "U", 1),
+        (Reply(status=502), {"method": "PUT"}, "U", 2),
         (hang_up, {}, "U", 1),
         (hang_up, {"idempotent": True}, "U", 2),
         (hang_up, {"idempotency_header": "Idempotency-Key"}, "U", 2),
@@ -57,13 +57,13 @@ def test_a_server_that_is_down_gets_nothing(sink):
 
 
 def test_a_refusal_after_a_doubtful_attempt_proves_nothing(serve):
-    server = serve(lambda call: hang_up if call.number == 1 else Answer(status=404))
+    server = serve(lambda call: hang_up if call.number == 1 else Reply(status=404))
     result = server.connection(method="DELETE").write(numbered(1, 1), on_error="continue")
     assert letters(result) == "U"
 
 
 def test_the_report_keeps_the_index_the_types_and_the_responses(serve):
-    responses = [Answer({"id": 2**62 + 1, "at": {"v": 1}}), Answer({"why": "no"}, status=422)]
+    responses = [Reply({"id": 2**62 + 1, "at": {"v": 1}}), Reply({"why": "no"}, status=422)]
     server = serve(lambda call: responses[call.number - 1])
     frame = pd.DataFrame({"n": pd.array([1, 2**60 + 1, None], "Int64")}, index=["x", "y", "x"])
     with pytest.raises(
@@ -88,7 +88,7 @@ def test_the_report_keeps_the_index_the_types_and_the_responses(serve):
 )
 def test_failed_rows_are_sent_again_as_they_were(serve, bodies, given):
     rows = [{"n": 2**62 + 1, "t": [{"k": 1}], "s": "007"}, {"n": None, "t": [], "s": None}]
-    refusing = serve(Answer(status=400))
+    refusing = serve(Reply(status=400))
     result = refusing.connection(method="POST").write(given(rows), on_error="continue")
     assert bodies(result.failed_rows) == [call.body.decode() for call in refusing.calls]
 
@@ -97,7 +97,7 @@ def test_failed_rows_of_a_polars_table_can_be_edited(serve, bodies):
     polars = pytest.importorskip("polars")
     table = polars.DataFrame({"s": ["a", "b"], "l": [["x"], []], "o": [{"k": "v"}, None]})
     table = table.with_columns(c=polars.col("s").cast(polars.Categorical))
-    result = serve(Answer(status=400)).connection(method="POST").write(table, on_error="continue")
+    result = serve(Reply(status=400)).connection(method="POST").write(table, on_error="continue")
     assert bodies(result.failed_rows.iloc[[0]]) == ['{"s":"a","l":["x"],"o":{"k":"v"},"c":"a"}']
 
 
@@ -121,13 +121,13 @@ XML_RESULTS = "<r><x><ok>true</ok></x><x><ok>false</ok><why c='7'/></x><x><ok>tr
         ([FINE, BAD, FINE], {}, "ARA"),
         ({"d": {"out": [{"success": False}, {"errors": []}, {"errors": ["x"]}]}}, {}, "RAR"),
         ({"errors": True, "items": [{"index": FINE}, {"index": BAD}, {"index": FINE}]}, {}, "ARA"),
-        (Answer([{"status": 201}, {"status": 409}, {"status": 200}], status=207), {}, "ARA"),
-        (Answer([FINE] * 3, status=207), {}, "AAA"),
-        (Answer(XML_RESULTS, XML), {}, "ARA"),
-        (Answer('{"id":1}\n{"error":"no"}\n{"id":2}\n', "application/x-ndjson"), {}, "ARA"),
-        (Answer("id,error\n1,\n,no\n2,\n", "text/csv"), {}, "ARA"),
-        (Answer({"done": 2}, status=207), {}, "UUU"),
-        (Answer("partly", "text/plain", status=207), {}, "UUU"),
+        (Reply([{"status": 201}, {"status": 409}, {"status": 200}], status=207), {}, "ARA"),
+        (Reply([FINE] * 3, status=207), {}, "AAA"),
+        (Reply(XML_RESULTS, XML), {}, "ARA"),
+        (Reply('{"id":1}\n{"error":"no"}\n{"id":2}\n', "application/x-ndjson"), {}, "ARA"),
+        (Reply("id,error\n1,\n,no\n2,\n", "text/csv"), {}, "ARA"),
+        (Reply({"done": 2}, status=207), {}, "UUU"),
+        (Reply("partly", "text/plain", status=207), {}, "UUU"),
         ({"errors": [{"message": "one row is bad"}]}, {}, "UUU"),
         ({"errors": [BAD] * 3}, {}, "UUU"),
         ({"success": False}, {}, "UUU"),
@@ -135,7 +135,7 @@ XML_RESULTS = "<r><x><ok>true</ok></x><x><ok>false</ok><why c='7'/></x><x><ok>tr
         ({"errors": True, "items": [FINE] * 3}, {}, "UUU"),
         ([FINE, BAD], {}, "UUU"),
         ({"a": [{}, {"w": "x"}, {}]}, {"results_path": "a", "result_error_path": "w"}, "ARA"),
-        (Answer(XML_RESULTS, XML), {"results_path": ".//x", "result_error_path": "why@c"}, "ARA"),
+        (Reply(XML_RESULTS, XML), {"results_path": ".//x", "result_error_path": "why@c"}, "ARA"),
         ({"errors": [None, "no", None]}, {"results_path": "errors"}, "ARA"),
         ({"errors": []}, {"results_path": "errors"}, "AAA"),
         ({"a": [FINE]}, {"results_path": "a"}, "UUU"),
@@ -178,13 +178,13 @@ def test_failures_inside_a_batch_with_status_2xx(serve, response, fields, expect
         ({"data": {"add": {"userErrors": [{"message": "no"}]}}}, {}, "R"),
         ({"data": None, "errors": [{"message": "no"}]}, {}, "R"),
         ({"data": {"add": {"id": 1}}, "errors": [{"message": "partly"}]}, {}, "U"),
-        (Answer("<Envelope><Body><Fault><s>no</s></Fault></Body></Envelope>", XML), {}, "R"),
-        (Answer("<error>no</error>", XML), {}, "R"),
+        (Reply("<Envelope><Body><Fault><s>no</s></Fault></Body></Envelope>", XML), {}, "R"),
+        (Reply("<error>no</error>", XML), {}, "R"),
         ({"why": {"code": 7}}, {"result_error_path": "why.code"}, "R"),
         ({"id": 1, "status": "failed", "checks": [{"ok": False}]}, {}, "A"),
         ({"jobId": 1, "errorCount": 3}, {}, "A"),
         ({"id": 1, "error": "of the record"}, {"result_error_path": "problem"}, "A"),
-        (Answer({}, status=207), {}, "U"),
+        (Reply({}, status=207), {}, "U"),
         ({"errcode": 40001, "errmsg": "no"}, {}, "R"),
         ({"errcode": 0, "errmsg": "created"}, {}, "A"),
         ({"errorCode": 0, "errorMessage": "Saved"}, {}, "A"),
@@ -193,8 +193,8 @@ def test_failures_inside_a_batch_with_status_2xx(serve, response, fields, expect
         ({"id": None, "status": "error"}, {}, "R"),
         ({"data": {"add": {"customerUserErrors": [{"message": "no"}]}}}, {}, "R"),
         ({"why": "done", "r": [FINE]}, {"results_path": "r", "result_error_path": "why"}, "A"),
-        (Answer({}, headers={"X-Why": "no"}), {"result_error_path": "header:X-Why"}, "R"),
-        (Answer({}), {"result_error_path": "header:X-Why"}, "A"),
+        (Reply({}, headers={"X-Why": "no"}), {"result_error_path": "header:X-Why"}, "R"),
+        (Reply({}), {"result_error_path": "header:X-Why"}, "A"),
     ],
 )
 def test_failures_inside_a_row_with_status_2xx(serve, response, fields, expected):
@@ -223,7 +223,7 @@ def test_a_refusal_is_no_echo_just_because_the_row_says_the_same(serve):
 @pytest.mark.parametrize("method", ["POST", "PATCH"])
 def test_failed_mappings_keep_absent_keys_and_nulls_apart(serve, bodies, method):
     rows = [{"n": 1, "note": None}, {"n": 2, "kg": 2**62 + 1}, {"kg": float("nan"), "n": 3}]
-    result = serve(Answer(status=400)).connection(method=method).write(rows, on_error="continue")
+    result = serve(Reply(status=400)).connection(method=method).write(rows, on_error="continue")
     assert bodies(result.failed_rows.assign(n=7), method=method) == [
         '{"n":7,"note":null}',
         f'{{"n":7,"kg":{2**62 + 1}}}',
@@ -238,13 +238,13 @@ def test_each_row_of_a_batch_gets_its_own_result_or_else_the_whole_response(serv
 
 
 def test_an_xml_response_has_typed_fields(serve):
-    server = serve(Answer('<x:r xmlns:x="urn:x" n="007"><x:id>17</x:id></x:r>', XML))
+    server = serve(Reply('<x:r xmlns:x="urn:x" n="007"><x:id>17</x:id></x:r>', XML))
     found = columns(server.connection(method="POST").write(numbered(1, 1)).outcomes)
     assert (found["response.id"], found["response.@n"]) == ([17], ["007"])
 
 
 def test_413_halves_the_batch_and_each_half_has_its_own_key(serve):
-    server = serve(lambda call: Answer(status=413 if len(call.json) > 2 else 201))
+    server = serve(lambda call: Reply(status=413 if len(call.json) > 2 else 201))
     connection = server.connection(method="POST", send_mode="batch", idempotency_header="K")
     assert connection.write(numbered(1, 7)).accepted == 7
     assert [row for call in server.calls if len(call.json) <= 2 for row in call.json] == numbered(
@@ -256,7 +256,7 @@ def test_413_halves_the_batch_and_each_half_has_its_own_key(serve):
 @pytest.mark.parametrize(("split", "expected"), [(True, "AARAAARA"), (False, "RRRRRRRR")])
 def test_split_rejected_finds_the_bad_rows(serve, split, expected):
     server = serve(
-        lambda call: Answer(status=422 if any(r["n"] % 4 == 3 for r in call.json) else 201)
+        lambda call: Reply(status=422 if any(r["n"] % 4 == 3 for r in call.json) else 201)
     )
     connection = server.connection(method="POST", send_mode="batch", split_rejected=split)
     assert letters(connection.write(numbered(1, 8), on_error="continue")) == expected
@@ -264,7 +264,7 @@ def test_split_rejected_finds_the_bad_rows(serve, split, expected):
 
 @pytest.mark.parametrize("status", [200, 400])
 def test_an_echoed_secret_is_in_no_report_or_journal(serve, tmp_path, status):
-    server = serve(lambda call: Answer({"error": call.headers["Authorization"]}, status=status))
+    server = serve(lambda call: Reply({"error": call.headers["Authorization"]}, status=status))
     connection = server.connection(method="POST", auth="bearer", secret="tiger-4711")
     with pytest.raises(WriteError) as caught:
         connection.write(numbered(1, 1), journal=tmp_path / "j")
@@ -276,8 +276,8 @@ def test_an_echoed_secret_is_in_no_report_or_journal(serve, tmp_path, status):
 @pytest.mark.parametrize(
     ("response", "fields", "hint"),
     [
-        (Answer("Set fire to it.", status=500), {}, "idempotency_header or idempotent"),
-        (Answer("Set fire to it.", status=422), {"send_mode": "batch"}, "split_rejected finds"),
+        (Reply("Set fire to it.", status=500), {}, "idempotency_header or idempotent"),
+        (Reply("Set fire to it.", status=422), {"send_mode": "batch"}, "split_rejected finds"),
         ({"errors": ["Set fire to it."]}, {"send_mode": "batch"}, "results_path, result_error"),
     ],
 )
@@ -293,7 +293,7 @@ def test_a_write_error_has_our_hint_and_the_servers_words_apart(serve, response,
 @pytest.mark.parametrize("path", ["./n[@kind='bad']", "n[2]", "n[last()]", "/r/n[2]", ".//x:n[2]"])
 def test_an_xml_path_means_the_same_in_a_request_and_a_write(serve, path):
     body = '<r xmlns:x="urn:x"><x:n kind="fine">saved</x:n><x:n kind="bad">full</x:n></r>'
-    connection = serve(Answer(body, XML)).connection(method="POST", result_error_path=path)
+    connection = serve(Reply(body, XML)).connection(method="POST", result_error_path=path)
     assert connection.request().get(path) == "full"
     (error,) = connection.write(numbered(1, 1), on_error="continue").outcomes["error"]
     assert "full" in error and "saved" not in error

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rest_connector.write.serialize.values import Unsendable, is_plain, plain
-from tests.loopback import CSV, JSON, XML, Answer, columns
+from tests.loopback import CSV, JSON, XML, Reply, columns
 
 NAMES = ["id", "note", "a.x", "a.y", "a.deep.z", "b.x", "No."]
 ANY_TEXT = st.text(st.characters(exclude_categories=["Cs"]), max_size=8)
@@ -56,7 +56,7 @@ def test_a_table_reads_back_the_same(sink, bodies, format, label, texts, path, d
     table = data.draw(tables(texts))
     sink.script = {}
     (body,) = bodies(table, request_format=format, send_mode="batch")
-    sink.script = Answer(body, label)
+    sink.script = Reply(body, label)
     with sink.connection(records_path=path) as source:
         assert columns(source.read()) == columns(table)
 

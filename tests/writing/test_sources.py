@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from rest_connector import ConfigError
-from tests.loopback import Answer, columns
+from tests.loopback import Reply, columns
 
 
 @pytest.mark.parametrize(
@@ -72,5 +72,5 @@ def test_a_generator_may_reuse_its_frame(serve):
             frame.loc[0, "n"] = n
             yield frame
 
-    connection = serve(Answer(status=400)).connection(method="POST", send_mode="batch")
+    connection = serve(Reply(status=400)).connection(method="POST", send_mode="batch")
     assert columns(connection.write(frames(), on_error="continue").failed_rows) == {"n": [1, 2]}
