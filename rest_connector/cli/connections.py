@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from rest_connector.saved import connections as saved
 from rest_connector.cli.options import (
     Flags,
     ask_for,
@@ -22,6 +21,7 @@ from rest_connector.config.merge import drop_replaced_auth, merge_fields, unset_
 from rest_connector.config.secret_fields import as_json
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, printable
+from rest_connector.saved import connections as saved
 
 
 @click.group()

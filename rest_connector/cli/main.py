@@ -22,7 +22,7 @@ COMMANDS = {
     "demo": "See it work on a sample API, with no network or account.",
 }
 # The commands that aren't in a module of their own name.
-_MODULES = {"sync": "read", "download": "request", "ui": "serve", "demo": "serve"}
+_MODULES = {"download": "request", "ui": "serve", "demo": "serve"}
 
 
 class _Commands(click.Group):

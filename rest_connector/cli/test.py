@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rest_connector.saved import connections as saved
 from rest_connector.cli.options import (
     Flags,
     connection_command,
@@ -23,6 +22,7 @@ from rest_connector.connection import Connection
 from rest_connector.errors import RestConnectorError
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.messages import listed
+from rest_connector.saved import connections as saved
 from rest_connector.templates import names_in
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ At each URL, a request passes through these wrappers. From the outside in:
 
 retry      retry.py         sends it again after a passing failure
 renewal    retry.py         sends it again with a new token after a 401
-hedge      retry.py         sends a second copy if the first is slow
+hedge      hedge.py         sends a second copy if the first is slow
 auth       auth/            adds the credentials, after any wait, so that they are fresh
 throttle   rate_limit.py    keeps to rate_limit and to the server's own limits
 breaker    breaker.py       stops asking a server that keeps failing
@@ -25,10 +25,11 @@ from rest_connector.http import redirects
 from rest_connector.http.auth.modes import has_header
 from rest_connector.http.auth.tokens import Rotation, TokenCache
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
+from rest_connector.http.hedge import hedged, may_hedge
 from rest_connector.http.models import Failure, HttpRequest, HttpResponse
 from rest_connector.http.polling import await_result
 from rest_connector.http.rate_limit import Permit, limit_in
-from rest_connector.http.retry import Retry, RetryState, hedged, may_hedge
+from rest_connector.http.retry import Retry, RetryState
 from rest_connector.http.session import Session
 from rest_connector.http.transport import Attempt
 from rest_connector.messages import counted

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rest_connector.saved import connections as saved
 from rest_connector.config import FIELDS, validate
 from rest_connector.config.secret_fields import WHOLE, hide, normalised, reveal, slots_in
 from rest_connector.errors import ConfigError
+from rest_connector.saved import connections as saved
 from rest_connector.saved.connections import Entry, problem_with, readable_fields, with_old_secrets
 from rest_connector.saved.keyring_store import servers_of
 

@@ -2,7 +2,8 @@
 
 from rest_connector.table.batch import JSON, Batch
 from rest_connector.table.dtypes import parse_dtypes
-from rest_connector.table.flatten import Exploder, Gatherer
+from rest_connector.table.explode import Exploder
+from rest_connector.table.flatten import Gatherer
 from rest_connector.table.infer import Lists
 from rest_connector.table.schema import Schema, Spooled
 

@@ -10,9 +10,7 @@ so it gives only strings, integers and booleans, and the structs get the rest as
 """
 
 import contextlib
-import functools
-import operator
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -33,7 +31,6 @@ from rest_connector.exact_json import (
 )
 from rest_connector.formats import CellRecords, JsonRecords, Records
 from rest_connector.formats.records import LineRecords
-from rest_connector.paths.xml_path import local_name
 from rest_connector.table.batch import Batch, Key, cells_of, json_cells
 
 # The records that the shape is first learned from.
@@ -322,42 +319,3 @@ def _plain_columns(node: ShapeNode, columns: list[Any]) -> Iterator[tuple[Key, p
             yield from _plain_columns(inner, column.flatten())
         elif inner.plain_type is not None:
             yield inner.key, column.combine_chunks()
-
-
-class Exploder:
-    """Gives each item of a list its own row, column by column: `lines.taxes` can follow `lines`."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
-        self.unseen = set(names)
-
-    def explode(self, records: Records) -> Records:
-        if not self._names or not isinstance(records, JsonRecords):
-            return records
-        rows, is_xml = verbatim_values(records.items), records.source == "xml"
-        for name in self._names:
-            rows = [row for record in rows for row in self._explode_record(record, name, is_xml)]
-        return JsonRecords(list(map(encode, rows)), records.source)
-
-    def _explode_record(self, record: Any, name: str, is_xml: bool) -> list[Any]:
-        if (keys := next(_keys_to(record, name, is_xml), None)) is None:
-            return [record]
-        self.unseen.discard(name)
-        if type(found := functools.reduce(operator.getitem, keys, record)) is not list:
-            return [record]
-        # A parent without items keeps its row.
-        return [_replace_at(record, keys, item) for item in found or [None]]
-
-
-def _keys_to(node: Any, name: str, is_xml: bool) -> Iterator[tuple[str, ...]]:
-    for key in node if type(node) is dict else ():
-        for shown in {key, local_name(key)} if is_xml else (key,):
-            if name == shown:
-                yield (key,)
-            elif name.startswith(f"{shown}."):
-                for rest in _keys_to(node[key], name[len(shown) + 1 :], is_xml):
-                    yield (key, *rest)
-
-
-def _replace_at(node: dict[str, Any], keys: tuple[str, ...], item: Any) -> dict[str, Any]:
-    return node | {keys[0]: _replace_at(node[keys[0]], keys[1:], item) if keys[1:] else item}

@@ -10,10 +10,10 @@ import msgspec
 from flask import Flask, Response, abort, request, send_from_directory
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
-from rest_connector.saved import connections as saved
 from rest_connector.config import FIELDS, GROUPS
 from rest_connector.errors import RestConnectorError
 from rest_connector.files.read import PARSING_FIELDS
+from rest_connector.saved import connections as saved
 from rest_connector.saved.keyring_store import has_keyring
 from rest_connector.saved.toml_file import files
 from rest_connector.web import editor, form

@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from rest_connector import Connection
-from rest_connector.saved import connections as saved
 from rest_connector.config import FIELDS
+from rest_connector.saved import connections as saved
 from tests.loopback import XML, Reply, numbered
 
 SHOP = "https://shop.example"

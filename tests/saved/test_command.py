@@ -6,8 +6,8 @@ import shlex
 from click.testing import CliRunner
 
 from rest_connector import Connection
-from rest_connector.saved import connections as saved
 from rest_connector.cli.main import main
+from rest_connector.saved import connections as saved
 
 SHOP, SECRET = "https://shop.example", "zq7Hunter2zq"
 

@@ -68,9 +68,7 @@ def test_a_partitioned_read_equals_read(spark, home, serve, paging):
 
 
 def test_a_users_schema_and_for_each(spark, serve):
-    server = serve(
-        Reply('[{"sum": 99999999999999.99, "at": "2031-03-09T08:15:00+02:00", "x": 1}]')
-    )
+    server = serve(Reply('[{"sum": 99999999999999.99, "at": "2031-03-09T08:15:00+02:00", "x": 1}]'))
     schema = "sum decimal(16,2), at timestamp, `parent.id` int"
     frame = load(
         spark, server, schema, resource_path="/shops/{{id}}", for_each=[{"id": 1}, {"id": 2}],

@@ -161,9 +161,7 @@ def test_a_variant_is_refused_rather_than_sent_as_bytes(coordinator, serve, kind
     "response",
     [
         Reply('[{"id": 1, "meta": {}, "mix": [1.50, "a"], "ship.city": "B", "to": {"a": "[]"}}]'),
-        Reply(
-            '<r xmlns:m="urn:m"><i><t>a</t><m:t>b</m:t></i><i><t>c</t><m:t>d</m:t></i></r>', XML
-        ),
+        Reply('<r xmlns:m="urn:m"><i><t>a</t><m:t>b</m:t></i><i><t>c</t><m:t>d</m:t></i></r>', XML),
     ],
     ids=["json", "xml"],
 )

@@ -1,8 +1,8 @@
 from decimal import Decimal
 
 from rest_connector import Connection
-from rest_connector.saved import connections as saved
 from rest_connector.config import FIELDS
+from rest_connector.saved import connections as saved
 
 SHOP = {"base_url": "https://shop.example", "resource_path": "/orders"}
 

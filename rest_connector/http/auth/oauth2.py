@@ -13,7 +13,7 @@ import msgspec
 from rest_connector.config import Settings
 from rest_connector.errors import AuthError, ConfigError, RequestError, render_hint, setting
 from rest_connector.http.auth.modes import Auth, with_header
-from rest_connector.http.auth.tokens import Exchange, Secret, Token, TokenCache, rotation_of
+from rest_connector.http.auth.tokens import Secret, SendTokenRequest, Token, TokenCache, rotation_of
 from rest_connector.http.error_messages import RETRY_HINT, ErrorMessages, token_error
 from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.tls import pem_text
@@ -59,7 +59,7 @@ class OAuth2(Auth):
         self._messages = ErrorMessages(redactor, self.hint, origin(self._url), settings.pace)
         self.tokens = TokenCache(self._fetch, secret, self._rotation, "Authorization")
 
-    def _fetch(self, exchange: Exchange) -> Token:
+    def _fetch(self, exchange: SendTokenRequest) -> Token:
         # The password grant renews by a refresh token while that works.
         if self._rotation.token and self._oauth.oauth_grant != "refresh_token":
             try:
@@ -68,7 +68,7 @@ class OAuth2(Auth):
                 self._rotation.token = None
         return self._ask_for_token(exchange)
 
-    def _ask_for_token(self, exchange: Exchange) -> Token:
+    def _ask_for_token(self, exchange: SendTokenRequest) -> Token:
         refresh_token = self._rotation.token
         self._redactor.add(refresh_token, "auth")
         try:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _by_digest: dict[bytes, "Rotation"] = {}
 # Sends a request for a token, with retries. It calls its argument to build each attempt.
-Exchange = Callable[[Callable[[], HttpRequest]], HttpResponse]
+SendTokenRequest = Callable[[Callable[[], HttpRequest]], HttpResponse]
 
 
 class Secret:
@@ -172,7 +172,11 @@ class TokenCache:
     """`fetch` runs under the rotation's lock. A request that sets `header` itself gets no token."""
 
     def __init__(
-        self, fetch: Callable[[Exchange], Token], secret: Secret, rotation: Rotation, header: str
+        self,
+        fetch: Callable[[SendTokenRequest], Token],
+        secret: Secret,
+        rotation: Rotation,
+        header: str,
     ) -> None:
         self._fetch, self._secret = fetch, secret
         self.rotation, self.header = rotation, header
@@ -188,7 +192,7 @@ class TokenCache:
         same_secret = self._secret_used == self._secret.latest
         return token is not None and same_secret and time.time() < token.renew_at
 
-    def ensure(self, exchange: Exchange, cancel: CancelToken) -> None:
+    def ensure(self, exchange: SendTokenRequest, cancel: CancelToken) -> None:
         """Threads that wait for a renewal share its outcome, so a bad password is tried once."""
         if self.is_fresh:
             return

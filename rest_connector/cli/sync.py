@@ -1,0 +1,104 @@
+"""`rest-connector sync`."""
+
+import dataclasses
+import json
+import re
+from decimal import Decimal
+from typing import Any
+
+import click
+
+from rest_connector.cli.options import (
+    TOO_MANY_ARGUMENTS,
+    Flags,
+    connection_command,
+    connection_from,
+)
+from rest_connector.cli.output import showing_progress
+from rest_connector.cli.read import read_options
+from rest_connector.errors import ConfigError
+from rest_connector.messages import counted, printable
+
+
+@connection_command()
+@click.argument("urls", nargs=-1, required=True, metavar="URL TARGET")
+@click.option("-t", "--table", required=True, metavar="NAME", help="The table, or schema.table.")
+@click.option(
+    "--mode",
+    metavar="MODE",
+    help="replace, append or merge.  [default: merge with a key, else replace]",
+)
+@click.option(
+    "-k",
+    "--primary-key",
+    multiple=True,
+    metavar="COLUMN",
+    help="The column that tells rows apart. Repeat the flag for more.",
+)
+@click.option("--incremental-field", metavar="COLUMN", help="The column that gives the watermark.")
+@click.option("--incremental-param", metavar="NAME", help="The parameter that takes the watermark.")
+@click.option("--start", metavar="VALUE", help="The first watermark: a time or a number.")
+@click.option("--lookback", metavar="SPAN", help="Go back this far from the watermark, as 2h.")
+@click.option("--full-refresh", is_flag=True, help="Forget the watermark, and reload.")
+@click.option("--status", is_flag=True, help="Show the watermark and the last run; load nothing.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result or the status as JSON.")
+@read_options
+def sync(
+    urls: tuple[str, ...],
+    table: str,
+    start: str | None,
+    status: bool,
+    as_json: bool,
+    flags: Flags,
+    arguments: dict[str, Any],
+    **options: Any,
+) -> None:
+    """Loads the rows at URL, which may be a saved name, into a table of TARGET.
+
+    TARGET is sqlite:///file.db, duckdb:///file.duckdb or postgresql://host/database. Readers
+    never see half a load, and a run that was stopped goes on when it is run again. With
+    --status, URL may be left out.
+
+    \b
+    rest-connector sync https://api.example.com/orders sqlite:///shop.db -t orders -k id
+    rest-connector sync --status sqlite:///shop.db -t orders
+    """
+    if len(urls) > 2:
+        raise ConfigError(TOO_MANY_ARGUMENTS)
+    if status:
+        _show_status(urls[-1], table, as_json)
+        return
+    if len(urls) < 2:
+        raise ConfigError("A sync takes a URL, and then a target such as sqlite:///file.db.")
+    # A number is converted, so that a JSON body doesn't get it in quotes.
+    watermark = Decimal(start) if start and re.fullmatch(r"0|[1-9]\d*(\.\d+)?", start) else start
+    with connection_from(urls[0], flags) as connection, showing_progress("Reading") as progress:
+        result = connection.sync(
+            urls[1], table=table, start=watermark, progress=progress, **options, **arguments
+        )
+    click.echo(json.dumps(dataclasses.asdict(result)) if as_json else printable(str(result)))
+
+
+def _show_status(target: str, table: str, as_json: bool) -> None:
+    from rest_connector.sync import status
+
+    facts = status(target, table)
+    if as_json:
+        click.echo(json.dumps(facts))
+        return
+    run = facts["last_run"]
+    lines = [("Table", table), ("Mark", facts["mark"] or "none")]
+    if run is None:
+        lines.append(("Last run", "none"))
+    else:
+        outcome = "running, or stopped" if run["outcome"] == "unfinished" else run["outcome"]
+        lines += [("Last run", f"{outcome} ({run['mode']})"), ("Started", run["started"])]
+        lines += [(name.title(), run[name]) for name in ("ended", "error") if run[name]]
+        if outcome == "complete":
+            rows = (f"{run[name]:,} {name}" for name in ("read", "inserted", "updated"))
+            lines.append(("Rows", ", ".join(rows)))
+    if facts["stored_rows"]:
+        lines.append(("Stored", f"{counted(facts['stored_rows'], 'row')}; the next run goes on"))
+    lines += [("Column", f"{name} is {column}") for name, column in facts["renamed"].items()]
+    for label, text in lines:
+        click.echo(f"{label:<10}{printable(' '.join(text.splitlines()))}")

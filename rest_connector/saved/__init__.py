@@ -1,0 +1,1 @@
+"""Saved connections: fields in connections.toml, and secrets in the system's keyring."""
