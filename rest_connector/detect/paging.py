@@ -57,6 +57,12 @@ _TOKEN_PARAM = re.compile(r".*(token|cursor|marker)|continu.*|pageinfo|scroll(id
 _PLACE_NAME = re.compile(r"(page)?(after|before|next|marker|offset|page|bookmark)")
 _OPAQUE_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~-]{20,}")
 _DEEPEST = 4
+# Larger numbers are Unix times or ids.
+_LARGEST_LIKELY_COUNT = 10**9
+_NO_COUNT_WORDS = words(
+    "time timestamp date at ts year took elapsed duration ms millis seconds ttl expires status "
+    "code id version revision size bytes length limit max remaining quota offset start page"
+)
 
 
 class Fact(NamedTuple):
@@ -81,8 +87,10 @@ class Fact(NamedTuple):
 class Signs:
     """What one response says about paging."""
 
-    def __init__(self, envelope: Envelope, headers: Mapping[str, str], url: str) -> None:
-        self._headers, self._url = headers, url
+    def __init__(
+        self, envelope: Envelope, headers: Mapping[str, str], url: str, rows: int = 0
+    ) -> None:
+        self._headers, self._url, self._rows = headers, url, rows
         self._trail, self._is_record = envelope.trail, envelope.is_record
         self.facts = [*_header_facts(headers), *_envelope_facts(envelope)]
 
@@ -111,6 +119,27 @@ class Signs:
                 keys = (*fact.keys, "value") if isinstance(fact.value, dict) else fact.keys
                 found.append((rank, fact._replace(value=count, keys=keys)))
         return min(found, key=lambda pair: pair[0])[1] if found else None
+
+    @functools.cached_property
+    def possible_total(self) -> Fact | None:
+        """An int larger than the page's row count that could be a count, whatever its name."""
+        for fact in self.facts if self._rows and not self._is_record else []:
+            count = whole_number(fact.value)
+            if fact.near and count and self._rows < count < _LARGEST_LIKELY_COUNT:
+                said = key_words(fact.keys[-1])
+                if fact.name not in SIZE_NAMES and _NO_COUNT_WORDS.isdisjoint(said):
+                    return fact._replace(value=count)
+        return None
+
+    @functools.cached_property
+    def echoed_size(self) -> Fact | None:
+        """The page size that the response states, as an int."""
+        for fact in [] if self._is_record else self.facts:
+            # A bare `size` or `rows` may only count the rows that came.
+            is_size = fact.near and fact.name in SIZE_NAMES - {"size", "rows"}
+            if is_size and (size := whole_number(fact.value)):
+                return fact._replace(value=size)
+        return None
 
     @functools.cached_property
     def flag(self) -> Fact | None:
@@ -173,6 +202,13 @@ def next_link(header: str) -> str | None:
         if relations and "next" in relations[0].lower().replace("'", "").split():
             return link[1].strip()
     return None
+
+
+@functools.lru_cache(maxsize=4096)
+def key_words(key: str | int) -> tuple[str, ...]:
+    """`nextPageURL`, `next_page_url` and `x:Next-Page.Url` are all next, page, url."""
+    found = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", local_name(str(key)))
+    return tuple(word.lower() for word in found)
 
 
 def whole_number(value: Any) -> int | None:

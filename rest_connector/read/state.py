@@ -96,7 +96,7 @@ class PageResponse:
 
     @functools.cached_property
     def signs(self) -> Signs:
-        return Signs(self.page.envelope, self.headers, self.url)
+        return Signs(self.page.envelope, self.headers, self.url, self.count)
 
     @property
     def total(self) -> int | None:
