@@ -108,6 +108,7 @@ class Document(ABC):
     has_types: ClassVar[bool] = True  # otherwise every value is text
     may_be_prose = False  # it could be plain text that only happens to parse
     is_error = False  # all of it is an error, in a way that its `value` doesn't show
+    resource_path = ""  # of the request, which may name the list of records
 
     def __init__(self, content: Content, parsing: ResponseFields) -> None:
         self.content, self.parsing = content, parsing

@@ -9,6 +9,7 @@ import zlib
 from typing import IO
 
 from rest_connector.config import NetworkFields, ResponseFields
+from rest_connector.detect.jobs import check_not_a_job
 from rest_connector.errors import ParseError
 from rest_connector.formats.csv_document import CsvDocument
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
@@ -87,8 +88,15 @@ def _is_html(head: bytes, label: str) -> bool:
 class PageReader:
     """Reads the pages of one read, in order. The first with records decides for all."""
 
-    def __init__(self, parsing: ResponseFields, layout: Layout | None = None) -> None:
-        self.parsing = parsing
+    def __init__(
+        self,
+        parsing: ResponseFields,
+        layout: Layout | None = None,
+        resource_path: str = "",
+        method: str = "GET",
+    ) -> None:
+        self.parsing, self._resource_path = parsing, resource_path
+        self._may_start_job = method == "POST" and parsing.records_path != "."
         self.layout = layout or Layout()
 
     def read(self, document: Document) -> Page:
@@ -98,7 +106,10 @@ class PageReader:
                 shown = "text" if document.format == "csv" else document.format.upper()
                 raise ParseError(f"Earlier pages were {earlier.upper()}, and this is {shown}.")
             document = adopted
+        document.resource_path = self._resource_path
         page = document.page(layout)
+        if self._may_start_job and page.count <= 1 and not (layout.decided or document.large):
+            check_not_a_job(document.value(), self._resource_path)
         layout.encoding = layout.encoding or document.encoding
         if page.count and not layout.decided:
             layout.format = document.format

@@ -74,7 +74,12 @@ class Reader:
         self._exploder = Exploder(self.options.explode)
         resume = copy.deepcopy(resume) or {}
         self.layout = Layout(**resume.get("layout", {}))
-        self._page_reader = PageReader(settings.parsing, self.layout)
+        self._page_reader = PageReader(
+            settings.parsing,
+            self.layout,
+            self._template.fields.resource_path or self._template.fields.base_url,
+            self._template.fields.method,
+        )
         self._resumed = PaginationState(**resume["ledger"]) if resume.get("ledger") else None
         self._parent: int = resume.get("parent", 0)
         self._pages: int = resume.get("pages", 0)
