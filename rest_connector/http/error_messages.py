@@ -7,7 +7,7 @@ from typing import Any
 from rest_connector.config import PaceFields
 from rest_connector.errors import AuthError, RequestError
 from rest_connector.http.models import HttpRequest, HttpResponse
-from rest_connector.http.rate_limit import come_back_hint, limit_in
+from rest_connector.http.rate_limit import come_back_hint
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import Origin, origin, resolve
@@ -15,9 +15,11 @@ from rest_connector.urls import Origin, origin, resolve
 _BODY_KEPT = 64 * 1024
 # Read past the cut, so that a secret which straddles it is still recognised.
 _OVERLAP = 16 * 1024
+_LOGIN_FAILED = re.compile("AUTHENTICATED_FAILED|AUTHENTICATION_DENIED", re.I)
 _CHARSET = re.compile(r"charset=\"?([\w.:-]+)", re.I)
 
 RETRY_HINT = "If the fault is a passing one, raise `max_retries` or `retry_delay`."
+LIMIT_HINT = "Set `rate_limit`, lower `concurrency`, or raise `max_retries`."
 _EXPECTED_HINT = "If this status is expected, add it to `success_codes`."
 _HINTS = {
     400: "Check `query_params`, `headers` and `body`.",
@@ -28,7 +30,6 @@ _HINTS = {
     408: RETRY_HINT,
     413: "Send less at a time: lower `batch_size`.",
     415: "Check `request_format`, or set Content-Type in `headers`.",
-    429: "Set `rate_limit`, lower `concurrency`, or raise `max_retries`.",
 }
 
 
@@ -90,8 +91,8 @@ class ErrorMessages:
         if 300 <= status < 400 and (location := response.url_in("location")):
             detail += f" It points to {self.url(resolve(response.url, location))}."
             hint = "Change `base_url`, or set `follow_redirects`."
-        elif status == 403 and limit_in(response):
-            hint = _HINTS[429]
+        elif status in (400, 403, 429) and response.limit and response.limit.refused:
+            return self.limit_error(response)
         elif status in (401, 403):
             error_type, hint = AuthError, self._auth_hint(response)
         elif status == 400 and response.mentions(b"SSL certificate"):
@@ -101,9 +102,29 @@ class ErrorMessages:
         hint = self.long_wait_hint(response) or hint
         return error_type(detail, hint=hint, status=status, body=self.body(response))
 
+    def limit_error(self, response: HttpResponse) -> RequestError:
+        """The error for a rate limit that no retry got past."""
+        detail = f"{self.summary(response)} The server's rate limit or quota is used up."
+        hint = self.long_wait_hint(response) or LIMIT_HINT
+        return RequestError(detail, hint=hint, status=response.status, body=self.body(response))
+
+    def ignored_credentials_error(self, response: HttpResponse) -> AuthError | None:
+        """Jira and Confluence serve a failed login as an anonymous user, and say so in a header."""
+        if not _LOGIN_FAILED.search(response.headers.get("x-seraph-loginreason", "")):
+            return None
+        said = "Its X-Seraph-LoginReason header says that the credentials weren't accepted."
+        return AuthError(
+            f"{self.summary(response)} {said}",
+            hint=self._hint_for_401,
+            kind="login",
+            status=response.status,
+            body=self.body(response),
+            sent=response.doubtful or not 400 <= response.status < 500,
+        )
+
     def long_wait_hint(self, response: HttpResponse) -> str | None:
         """When to come back, if the response asks for more than max_retry_wait."""
-        limit = limit_in(response)
+        limit = response.limit
         seconds = (limit.seconds or 0) if limit and limit.refused else 0
         return come_back_hint(seconds, self._pace) if seconds > self._pace.max_retry_wait else None
 

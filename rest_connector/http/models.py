@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import msgspec
 
@@ -18,6 +18,7 @@ class HttpRequest:
     `read` chooses the rules for retries and redirects; with `poll`, a read also waits out a 202.
     `idempotent` overrides the setting of that name. A successful body goes to `sink`, if there is
     one, with no limit on its size. `on_bytes` gets the bytes so far, and the total if known.
+    If it `has_rows`, a 2xx may have stored some of them, so the caller decides what goes again.
 
     NTLM authenticates a connection, not a request. So requests with the same `pool_key` have one
     connection to themselves, and `in_handshake` marks one that needs that of the request before.
@@ -34,6 +35,7 @@ class HttpRequest:
     poll: bool = True
     pool_key: Hashable = None
     in_handshake: bool = False
+    has_rows: bool = False
 
 
 class Headers(Mapping[str, str]):
@@ -58,12 +60,20 @@ class Headers(Mapping[str, str]):
         return len(self._entries)
 
 
+class Limit(NamedTuple):
+    """`refused`: this request was turned away. `seconds` is None if the server named no time."""
+
+    reason: str
+    seconds: float | None
+    refused: bool
+
+
 @dataclass(repr=False, eq=False)
 class HttpResponse:
     """`file` is the decoded body.
 
     `doubtful`: an earlier attempt may have been processed. `by_303`: a 303 led here.
-    `certificate` is the server's, in DER form.
+    `certificate` is the server's, in DER form. `limit` is what it says of rate limits.
     """
 
     status: int
@@ -77,6 +87,7 @@ class HttpResponse:
     doubtful: bool = False
     by_303: bool = False
     certificate: bytes | None = None
+    limit: Limit | None = None
 
     @property
     def content(self) -> bytes:

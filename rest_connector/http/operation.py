@@ -26,9 +26,10 @@ from rest_connector.http.auth.modes import has_header
 from rest_connector.http.auth.tokens import Rotation, TokenCache
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.hedge import hedged, may_hedge
+from rest_connector.http.limit_signs import limit_in, reported_limit
 from rest_connector.http.models import Failure, HttpRequest, HttpResponse
 from rest_connector.http.polling import await_result
-from rest_connector.http.rate_limit import Permit, limit_in
+from rest_connector.http.rate_limit import Permit
 from rest_connector.http.retry import Retry, RetryState
 from rest_connector.http.session import Session
 from rest_connector.http.transport import Attempt
@@ -56,7 +57,10 @@ class Sender(Protocol):
         """The final response, of any status. Raises RequestError when no usable one came."""
 
     def check(self, response: HttpResponse) -> None:
-        """Raises unless success_codes accepts the status. 303 accepts a write."""
+        """Raises unless success_codes accepts the status, or if a read is still throttled.
+
+        303 accepts a write.
+        """
 
     def describe(self, response: HttpResponse) -> str:
         """The method and the masked URL."""
@@ -126,6 +130,17 @@ class Operation:
         accepted_write = response.status == 303 and not response.request.read
         if response.status not in self._session.network.success_codes and not accepted_write:
             raise self._session.messages.status_error(response)
+        is_throttled = response.status < 300 and response.limit and response.limit.refused
+        if is_throttled and response.request.read:
+            raise self._session.messages.limit_error(response)
+
+    def wait_to_resend(self, response: HttpResponse, said: str, retry: int) -> bool:
+        """Waits as after a 429, for rows that a 2xx refused with the words `said`.
+
+        False if retry number `retry` isn't allowed, or the wait is too long or was cancelled.
+        """
+        limit, cancel = reported_limit(response, said), self._workers.cancel_token
+        return self._retry.wait_to_resend(response.request, limit, retry, cancel)
 
     def cancel(self) -> None:
         """Ends every wait and request, now and to come; each `send` raises RequestError."""
@@ -153,7 +168,15 @@ class Operation:
         attempt = partial(self._attempt, state, cancel)
         if pace.hedge_after and self._retry.enabled and may_hedge(request, pace):
             attempt = partial(hedged, partial(self._attempt, state), pace.hedge_after, cancel)
-        return self._retry.send(partial(self._retry.renew, attempt, state, cancel), state, cancel)
+        attempt = partial(self._retry.renew, attempt, state, cancel)
+        return self._retry.send(partial(self._require_login, attempt), state, cancel)
+
+    def _require_login(self, attempt: Callable[[], HttpResponse]) -> HttpResponse:
+        response = attempt()
+        if error := self._session.messages.ignored_credentials_error(response):
+            response.close()
+            raise error
+        return response
 
     def _attempt(
         self, state: RetryState, cancel: CancelToken, on_sent: Callable[[], None] = lambda: None
@@ -177,7 +200,7 @@ class Operation:
             call = partial(self._transmit, Attempt(signed, cancel, state.repeatable, sent), state)
             call = partial(breaker.send, call, cancel)
             response = throttle.send(call, permit, partial(self._retry.next_delay, state))
-            state.limit, state.concurrent = permit.limit, permit.concurrent
+            state.concurrent = permit.concurrent
             return response
 
         try:
@@ -208,6 +231,7 @@ class Operation:
             self.requests += 1
         response = self._shared.transport.send(attempt)
         response.request, response.url = state.request, state.request.url
+        response.limit = limit_in(response, self._session.records_path)
         self._log(response)
         return response
 
@@ -233,7 +257,7 @@ class Operation:
             if permit:
                 throttle.leave(permit)
         self._log(response)
-        state.limit = limit_in(response) if response.status >= 400 else None
+        response.limit = limit_in(response) if response.status >= 400 else None
         return response
 
     def _log(self, response: HttpResponse) -> None:

@@ -12,8 +12,9 @@ from functools import partial
 from typing import Any
 
 from rest_connector.http.cancel import CancelToken
+from rest_connector.http.limit_headers import retry_after
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
-from rest_connector.http.rate_limit import LONG_WAIT, format_seconds, retry_after
+from rest_connector.http.rate_limit import LONG_WAIT, format_seconds
 from rest_connector.http.redirects import as_get, why_not_follow
 from rest_connector.http.session import Session
 from rest_connector.urls import resolve

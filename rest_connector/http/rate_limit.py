@@ -5,14 +5,11 @@ import datetime
 import logging
 import math
 import os
-import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple
 
 from rest_connector.config import PaceFields
 from rest_connector.config.kinds import Rate
@@ -28,20 +25,6 @@ LONG_WAIT = 5.0
 _MAX_WIDTH = 256
 # After a pause, the other requests wait this long for the first one's response.
 _PROBE_SECONDS = 1.0
-_NUMBER = re.compile(r"\d+(?:\.\d*)?|\.\d+", re.A)
-_REMAINING = re.compile(r"((?:x-)?rate-?limit-)remaining(.*)")
-_MEMBER = re.compile(r"\b(r|t|remaining|reset)\s*=\s*(\d+(?:\.\d+)?)", re.A)
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)", re.A)
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_GRAPHQL_CODES = ("THROTTLED", "RATE_LIMITED")
-
-
-class Limit(NamedTuple):
-    """`refused`: this request was turned away. `seconds` is None if the server named no time."""
-
-    reason: str
-    seconds: float | None
-    refused: bool
 
 
 class Slot:
@@ -117,9 +100,8 @@ class Permit:
 
     round: int
     slot: Slot | None
-    # Whether other requests were in flight beside it, and what its response said of limits.
+    # Whether other requests were in flight beside it.
     concurrent: bool
-    limit: Limit | None = None
 
     def sent(self) -> None:
         if self.slot is not None:
@@ -179,7 +161,7 @@ class Throttle:
         used, succeeded = True, False
         try:
             response = attempt()
-            limit = permit.limit = limit_in(response)
+            limit = response.limit
             succeeded = limit is None or not limit.refused
             if limit and limit.seconds is not None:
                 self.slow_down(permit, limit.seconds, limit.reason, guessed=False)
@@ -226,6 +208,11 @@ class Throttle:
                 if is_news and (guessed or seconds <= self._pace.max_retry_wait):
                     self._log_pause(seconds)
 
+    def pause(self, seconds: float, reason: str, *, guessed: bool) -> None:
+        """Slows down for a refusal that was found after its request had left."""
+        with self._changed:
+            self.slow_down(Permit(self._round, None, False), seconds, reason, guessed=guessed)
+
     def _server_wait(self, since: float) -> float:
         """Seconds until the server's limits may allow this request."""
         now = self._clock()
@@ -266,103 +253,3 @@ def come_back_hint(seconds: float, pace: PaceFields) -> str:
 
 def format_seconds(seconds: float) -> str:
     return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
-
-
-def limit_in(response: HttpResponse) -> Limit | None:
-    status, headers = response.status, response.headers
-    asked = retry_after(headers) if status >= 400 else None
-    if asked is not None:
-        return Limit(f"the server returned {status} with Retry-After", asked, True)
-    may_be_graphql = response.request.read or response.request.method == "POST"
-    if may_be_graphql and response.mentions(b"THROTTLED", b"RATE_LIMITED"):
-        body = response.small_json()
-        if _is_throttled(body):
-            seconds = _time_to_restore(body) or max(_resets(headers, status), default=None)
-            return Limit("the server returned THROTTLED", seconds or None, True)
-    if resets := _resets(headers, status):
-        refused = status in (403, 429)
-        return Limit("the server's rate limit is used up", max(resets) or None, refused)
-    return Limit("the server returned 429", None, True) if status == 429 else None
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    text = headers.get("retry-after", "")
-    return float(text) if _NUMBER.fullmatch(text) else _until(_instant(text), headers)
-
-
-def _resets(headers: Mapping[str, str], status: int) -> list[float]:
-    """Seconds until each used-up limit is restored; 0 where the server doesn't say."""
-    # On a success, -1 means that there is no limit.
-    used_up = r"0+(\.0*)?|-\d+" if status >= 400 else r"0+(\.0*)?"
-    resets = []
-    for name in headers:
-        name = name.lower()
-        if "limit" not in name:
-            continue
-        value = headers[name]
-        if name == "ratelimit":
-            for policy in value.split(",") if ";" in value else [value]:
-                members = {key[:3]: float(number) for key, number in _MEMBER.findall(policy)}
-                if members.get("r", members.get("rem")) == 0:
-                    resets.append(members.get("t", members.get("res", 0)))
-        elif (found := _REMAINING.fullmatch(name)) and re.fullmatch(used_up, value):
-            names = (f"{found[1]}reset-after", f"{found[1]}reset{found[2]}")
-            text = next((headers[name] for name in names if name in headers), "")
-            resets.append(_seconds_to_reset(text, headers))
-    return resets
-
-
-def _seconds_to_reset(text: str, headers: Mapping[str, str]) -> float:
-    if _NUMBER.fullmatch(text):
-        number = float(text)
-        if number < 1e9:
-            return number
-        return _until(number / 1000 if number > 1e12 else number, headers) or 0
-    if text and not _DURATION.sub("", text):
-        return sum(float(number) * _UNITS[unit] for number, unit in _DURATION.findall(text))
-    return _until(_instant(text), headers) or 0
-
-
-def _instant(text: str) -> float | None:
-    for parse in (parsedate_to_datetime, datetime.datetime.fromisoformat) if text else ():
-        try:
-            moment = parse(text)
-            return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
-        except (ValueError, OverflowError):
-            continue
-    return None
-
-
-def _until(instant: float | None, headers: Mapping[str, str]) -> float | None:
-    """By the server's clock where ours differs from it; ours is finer where they agree."""
-    if instant is None:
-        return None
-    now, theirs = time.time(), _instant(headers.get("date", ""))
-    if theirs is not None and not 0 <= now - theirs < 2:
-        now = theirs
-    return max(0.0, instant - now)
-
-
-def _is_throttled(body: Mapping[str, Any]) -> bool:
-    errors = body.get("errors")
-    return isinstance(errors, list) and any(
-        code in _GRAPHQL_CODES
-        for error in errors
-        for code in (_at(error, "extensions", "code"), _at(error, "type"), _at(error, "code"))
-    )
-
-
-def _time_to_restore(body: Mapping[str, Any]) -> float | None:
-    """Shopify says what the query costs, and how fast the budget refills."""
-    cost = _at(body, "extensions", "cost")
-    try:
-        lacking = cost["requestedQueryCost"] - cost["throttleStatus"]["currentlyAvailable"]
-        return max(0.0, float(lacking / cost["throttleStatus"]["restoreRate"]))
-    except (TypeError, KeyError, ArithmeticError):
-        return None
-
-
-def _at(node: Any, *path: str) -> Any:
-    for key in path:
-        node = node.get(key) if isinstance(node, dict) else None
-    return node

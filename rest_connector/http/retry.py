@@ -11,7 +11,10 @@ the server can't have processed it.
     a failure that would recur (certificate)     raise        raise
     429 or 503, if in retry_codes                retry        retry
     another status in retry_codes                retry        return
-    a rate limit given as 200, 400 or 403        retry        return
+    a rate limit given as 403                    retry        retry
+    a rate limit given as 400                    retry        return
+    a rate limit given as 2xx                    retry        return
+    the same, to a request that has rows         return       return
     any other response                           return       return
 
 Each retry counts toward max_retries, but for a few after a rate limit that our own concurrency hit.
@@ -34,8 +37,8 @@ from rest_connector.config import PaceFields
 from rest_connector.errors import AuthError, RequestError
 from rest_connector.http.auth.tokens import Token
 from rest_connector.http.cancel import CancelToken
-from rest_connector.http.models import Failure, HttpRequest, HttpResponse
-from rest_connector.http.rate_limit import LONG_WAIT, Limit, come_back_hint, format_seconds
+from rest_connector.http.models import Failure, HttpRequest, HttpResponse, Limit
+from rest_connector.http.rate_limit import LONG_WAIT, come_back_hint, format_seconds
 from rest_connector.http.session import Session
 from rest_connector.messages import counted
 
@@ -45,6 +48,9 @@ _IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 # With these statuses the server says that it did nothing.
 _NOT_PROCESSED = (429, 503)
 _MAX_DELAY = 60
+# Most limits are counted by the minute, and the default retries must outlast one. So after a rate
+# limit the delay grows faster, up to a multiple of retry_delay: 0.5, 2.5, 12.5 and 60 seconds.
+_THROTTLED_GROWTH, _MAX_THROTTLED_FACTOR = 5, 120
 # The throttle halves the concurrency at each refusal, so this many are enough to reach one.
 _MAX_FREE_RETRIES = 8
 _jitter = random.SystemRandom()
@@ -57,9 +63,11 @@ def is_idempotent(request: HttpRequest, pace: PaceFields) -> bool:
     return request.read or request.method in _IDEMPOTENT_METHODS
 
 
-def backoff(pace: PaceFields, retry: int) -> float:
+def backoff(pace: PaceFields, retry: int, *, throttled: bool = False) -> float:
     """Seconds before retry number `retry`, from 1. Jitter adds up to a quarter."""
-    growth = {"exponential": 2 ** min(retry - 1, 40), "linear": retry, "fixed": 1}
+    steps = min(retry - 1, 40)
+    steep = min(_THROTTLED_GROWTH**steps, _MAX_THROTTLED_FACTOR) if throttled else 1
+    growth = {"exponential": max(2**steps, steep), "linear": retry, "fixed": 1}
     first = pace.retry_delay
     seconds: float = min(first * growth[pace.retry_backoff], max(_MAX_DELAY, first))
     return min(seconds * _jitter.uniform(1, 1.25), max(pace.max_retry_wait, first))
@@ -82,7 +90,6 @@ class RetryState:
     last: str = ""
     last_status: int | None = None
     # Set by each attempt. `concurrent` says that other requests were in flight beside it.
-    limit: Limit | None = None
     concurrent: bool = False
     token: Token | None = None
 
@@ -160,7 +167,28 @@ class Retry:
             self.wait(state, 0, cancel)
 
     def next_delay(self, state: RetryState) -> float:
-        return backoff(self._pace, state.retries + 1) if state.retries_left else 0
+        """The pause after a rate limit that names no time."""
+        return backoff(self._pace, state.retries + 1, throttled=True) if state.retries_left else 0
+
+    def wait_to_resend(
+        self, request: HttpRequest, limit: Limit, retry: int, cancel: CancelToken
+    ) -> bool:
+        """Waits before retry number `retry` of rows that a 2xx refused. False if none is due."""
+        throttle, asked = self._session.shared.throttle, limit.seconds
+        if asked is not None:
+            throttle.pause(asked, limit.reason, guessed=False)
+        if retry > self._max_retries or (asked or 0) > self._pace.max_retry_wait:
+            return False
+        seconds = asked or backoff(self._pace, retry, throttled=True)
+        if asked is None:
+            throttle.pause(seconds, limit.reason, guessed=True)
+        state = self.start(request)
+        state.last = "had rows refused by a rate limit"
+        try:
+            self.wait(state, seconds, cancel)
+        except Failure:
+            return False
+        return True
 
     def wait(self, state: RetryState, seconds: float, cancel: CancelToken) -> None:
         """Logs a retry, waits for it and counts it. An open breaker raises before the wait."""
@@ -186,7 +214,7 @@ class Retry:
 
     def _delay_after_response(self, response: HttpResponse, state: RetryState) -> float | None:
         """Seconds until the next attempt, or None if this response is the final one."""
-        status, limit = response.status, state.limit
+        status, limit = response.status, response.limit
         throttled = limit is not None and limit.refused
         if not self._is_retryable(status, state, throttled=throttled):
             return None
@@ -211,15 +239,19 @@ class Retry:
         # The throttle holds the request back for as long as the server asked.
         if throttled and asked != 0 and not state.for_token:
             return 0
-        return backoff(self._pace, max(1, state.retries))
+        return backoff(self._pace, max(1, state.retries), throttled=throttled)
 
     def _is_retryable(self, status: int, state: RetryState, *, throttled: bool) -> bool:
-        if status in self._session.network.success_codes and not (throttled and status == 200):
+        if throttled and status < 300:
+            return state.repeatable and not state.request.has_rows
+        if status in self._session.network.success_codes:
             return False
+        if throttled and status == 403:
+            return True
         # `renew` has already dealt with a token's 401.
         if (status == 401 and state.token) or not (state.repeatable or status in _NOT_PROCESSED):
             return False
-        return status in self._pace.retry_codes or (throttled and status in (200, 400, 403))
+        return status in self._pace.retry_codes or (throttled and status == 400)
 
     def _final_error(self, failure: Failure, state: RetryState) -> RequestError:
         what, hint, status = f"{failure.what}.", failure.hint, None

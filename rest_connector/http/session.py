@@ -78,6 +78,7 @@ class Session:
         self.shared = shared or Shared(settings, window)
         self.home, self.auth = origin(settings.endpoint.base_url), self.shared.auth
         self.network, self.pace = settings.network, settings.pace
+        self.records_path = settings.parsing.records_path
         self.redactor = _redactor_of(settings)
         self.redactor.parent = self.shared.redactor
         self.messages = ErrorMessages(self.redactor, self.auth.hint, self.home, self.pace)

@@ -6,6 +6,7 @@ that the server stored nothing, so they need evidence. Without it, a failure is 
     What happened                                             Outcome
     The request never left: DNS, connect, TLS, no token       not_sent
     It left, and no whole response came: timeout, cut         unknown
+    A header says that the credentials were ignored           unknown; rejected if 4xx
     A redirect that a write may not follow                    rejected
     303, or another status in success_codes outside 2xx       accepted
     2xx with no sign of failure                               accepted
@@ -28,6 +29,8 @@ from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, RequestError, RestConnectorError, WriteError
 from rest_connector.exact_json import encode
 from rest_connector.http import HttpResponse
+from rest_connector.http.error_messages import LIMIT_HINT
+from rest_connector.http.limit_errors import limit_in_row_error
 from rest_connector.http.operation import Sender
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
@@ -94,6 +97,7 @@ class ResponseClassifier:
         if self._sending.result_error_path:
             body = replace(body, headers=response.headers)
         results: list[tuple[str, RestConnectorError | None, Any]] = [(ACCEPTED, None, body.data)]
+        limits: dict[int, str] = {}
         try:
             self._http.check(response)
         except RequestError as refusal:
@@ -101,6 +105,9 @@ class ResponseClassifier:
         else:
             if 200 <= status < 300:
                 matched = Matcher(self._sending, status, body, batch.values).results()
+                limits = {} if in_doubt else _limits_in(matched)
+                for index in limits:
+                    matched[index] = matched[index]._replace(hint=LIMIT_HINT)
                 results = [(r.outcome, self._error_of(r, response), r.fields) for r in matched]
         echoes_secret = self._redactor.holds_secret(content.decode(errors="ignore"))
         rows, first_error = [], None
@@ -112,14 +119,17 @@ class ResponseClassifier:
             fields = fields if fields is None or isinstance(fields, dict) else {"value": fields}
             stored = encode(fields) if fields else None
             rows.append(RowOutcome(outcome, str(error) if error else None, stored))
-        return BatchOutcome(status, rows, first_error)
+        said = next(iter(limits.values()), "")
+        return BatchOutcome(status, rows, first_error, list(limits), said)
 
     def classify_error(self, error: RestConnectorError, in_doubt: bool) -> BatchOutcome:
         """For a request that got no usable response."""
         status, sent = getattr(error, "status", None), getattr(error, "sent", False)
         is_redirect = status is not None and 300 <= status < 400
         outcome = UNKNOWN
-        if not in_doubt and (is_redirect or not sent):
+        if error.kind == "login":
+            outcome = UNKNOWN if in_doubt or sent else REJECTED
+        elif not in_doubt and (is_redirect or not sent):
             outcome = REJECTED if sent else NOT_SENT
         error = self._copy_error(error, _EARLIER if in_doubt and not sent else "")
         return BatchOutcome(status, [RowOutcome(outcome, str(error))], error)
@@ -166,6 +176,14 @@ class ResponseClassifier:
             return list(map(self._mask, node))
         is_secret = isinstance(node, str) and self._redactor.holds_secret(node)
         return self._redactor.text(node) if is_secret else node
+
+
+def _limits_in(results: list[Result]) -> dict[int, str]:
+    """What each result that a rate limit rejected says of it, by the result's index."""
+    errors = {
+        n: result.error or "" for n, result in enumerate(results) if result.outcome == REJECTED
+    }
+    return {n: said for n, error in errors.items() if (said := limit_in_row_error(error))}
 
 
 def restate(

@@ -125,6 +125,7 @@ class RowRequests:
             headers,
             body,
             read=False,
+            has_rows=True,
             idempotent=True if key and self._retry_with_key else None,
         )
 

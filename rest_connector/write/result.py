@@ -209,7 +209,7 @@ class WriteResult:
         statuses: list[int | None] = [None, None]
         errors: list[str | None] = [None, _NO_RESPONSE]
         responses: list[Mapping[str, Any]] = [{}, {}]
-        for rows, (status, recorded, _) in self._tracker.batch_outcomes():
+        for rows, (status, recorded, *_) in self._tracker.batch_outcomes():
             entry_of[rows] = np.arange(len(errors), len(errors) + len(recorded))
             statuses += [status] * len(recorded)
             errors += [row.error for row in recorded]

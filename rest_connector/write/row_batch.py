@@ -24,6 +24,17 @@ class BatchOutcome(NamedTuple):
     rows: Sequence[RowOutcome]
     # The first failed row's error with its hint apart. Only the text in `rows` is stored.
     error: RestConnectorError | None = None
+    # The indexes in `rows` of those that a 2xx rejected for a rate limit, and what it said.
+    throttled: Sequence[int] = ()
+    limit_words: str = ""
+
+    def take(self, indexes: Sequence[int]) -> "BatchOutcome":
+        """The outcome of some of the request's rows."""
+        if len(self.rows) == 1:
+            return self
+        first_failed = next((n for n, row in enumerate(self.rows) if row.outcome != ACCEPTED), None)
+        error = self.error if first_failed in indexes else None
+        return BatchOutcome(self.status, [self.rows[n] for n in indexes], error)
 
 
 class FailedRow(NamedTuple):
@@ -52,6 +63,13 @@ class RowBatch:
     def __getitem__(self, part: slice) -> "RowBatch":
         lists = self.positions[part], self.records[part], self.values[part], self.digests[part]
         return RowBatch(*lists)
+
+    def take(self, indexes: Iterable[int]) -> "RowBatch":
+        """Some of the rows, as a new request."""
+        taken = RowBatch()
+        for index in indexes:
+            taken.extend(self[index : index + 1])
+        return taken
 
     def extend(self, more: "RowBatch") -> None:
         self.positions += more.positions

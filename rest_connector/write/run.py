@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rest_connector.config import Settings
-from rest_connector.errors import ConfigError, RestConnectorError, WriteError
+from rest_connector.errors import AuthError, ConfigError, RestConnectorError, WriteError
 from rest_connector.http import Session
 from rest_connector.progress import OnProgress, Progress
 from rest_connector.write.journal import Journal, Resume
@@ -22,6 +22,10 @@ _ENDED_AS = {REJECTED: "was rejected", UNKNOWN: "has an unknown outcome", NOT_SE
 
 class ConfigErrorMidway(ConfigError, WriteError):
     """Rows or settings turned out unusable after sending began, so there is a `result` too."""
+
+
+class AuthErrorMidway(AuthError, WriteError):
+    """The server ignored the credentials of a write, so there is a `result` too."""
 
 
 def check_method(settings: Settings) -> None:
@@ -97,7 +101,8 @@ class _Write:
         result, tracker = self._result(), self.input.tracker
         if self.raising and (failure := cause or tracker.first_failure):
             row = f"{tracker.describe(failure.position)} {_ENDED_AS[failure.outcome]}. "
-            stopped = restate(failure.error, WriteError, row, f"\nRows: {result}.")
+            kind = AuthErrorMidway if failure.error.kind == "login" else WriteError
+            stopped = restate(failure.error, kind, row, f"\nRows: {result}.")
             stopped.result = result
             raise stopped
         return result

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 
 from rest_connector.errors import AuthError, ConfigError, RequestError
-from rest_connector.http import Sender
+from rest_connector.http import HttpResponse, Operation
 from rest_connector.write.journal import Journal
 from rest_connector.write.outcomes import ABOUT_THE_ROWS, ResponseClassifier
 from rest_connector.write.prepare import Input
@@ -31,7 +31,7 @@ class RowSender:
 
     def __init__(
         self,
-        http: Sender,
+        http: Operation,
         rows: Input,
         classifier: ResponseClassifier,
         journal: Journal | None,
@@ -47,20 +47,26 @@ class RowSender:
         self._halve_on = {_TOO_LARGE, *(ABOUT_THE_ROWS if split_rejected else ())}
 
     def send(self, batch: RowBatch) -> None:
-        if self.stopped:
-            return
+        due: RowBatch | None = batch
+        retry = 0
+        while due and not self.stopped:
+            retry += 1
+            due = self._send_once(due, retry)
+
+    def _send_once(self, batch: RowBatch, next_retry: int) -> RowBatch | None:
+        """Gives the rows that a rate limit rejected, once it is time to send them again."""
         key = self.requests.key(batch)
         try:
             request = self.requests.request(batch, key)
         except ConfigError as error:  # A file has gone since it was checked.
             outcome = self._classifier.classify_error(error, batch.in_doubt)
             self._record_outcome(None, batch, outcome)
-            return
+            return None
         entry = None
         if self._journal is not None:
             entry = self._journal.record_intent(batch, key, self.requests.row_url(batch))
         if not self._tracker.set_in_flight(batch.positions):
-            return
+            return None
         try:
             response = self.http.send(request)
         except (RequestError, ConfigError) as error:
@@ -70,18 +76,42 @@ class RowSender:
                 raise
             # Asking again for each row with refused credentials could lock the account.
             self.stopped = self.stopped or isinstance(error, AuthError)
-            return
+            return None
         # These refusals hold for earlier attempts too: the size was the same, and a server
         # repeats its first response to an idempotency key.
         conclusive = (_TOO_LARGE, *(ABOUT_THE_ROWS if key else ()))
         in_doubt = (batch.in_doubt or response.doubtful) and response.status not in conclusive
         with contextlib.closing(response):
             outcome = self._classifier.classify_response(response, batch, in_doubt)
+            if outcome.throttled:
+                return self._hold_throttled(entry, batch, outcome, response, next_retry)
         refused = outcome.rows[0].outcome != ACCEPTED and not in_doubt
         if refused and len(batch) > 1 and response.status in self._halve_on:
             self._send_halves(entry, batch)
         else:
             self._record_outcome(entry, batch, outcome)
+        return None
+
+    def _hold_throttled(
+        self,
+        entry: int | None,
+        batch: RowBatch,
+        outcome: BatchOutcome,
+        response: HttpResponse,
+        retry: int,
+    ) -> RowBatch | None:
+        """Records the other rows at once. The journal has all, in case the wait is cut short."""
+        indexes = range(len(batch)) if len(outcome.rows) == 1 else outcome.throttled
+        throttled = batch.take(indexes)
+        self._tracker.set_in_flight(throttled.positions, False)
+        if others := sorted(set(range(len(batch))).difference(indexes)):
+            self._record_outcome(None, batch.take(others), outcome.take(others))
+        self._record_in_journal(entry, batch, outcome)
+        waited = not self.stopped and self.http.wait_to_resend(response, outcome.limit_words, retry)
+        if waited and not self.stopped:
+            return throttled
+        self._record_outcome(None, throttled, outcome.take(indexes))
+        return None
 
     def _send_halves(self, entry: int | None, batch: RowBatch) -> None:
         self._tracker.set_in_flight(batch.positions, False)
