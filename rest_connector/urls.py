@@ -1,5 +1,6 @@
 """Builds and takes apart URLs. A URL from here is sent exactly as it is."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,7 +16,19 @@ _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
 def origin(url: str) -> Origin:
-    """Scheme, host and port. A URL that can't be read has an origin equal to no server's."""
+    """Scheme, host and port, with the host in punycode, as it is sent."""
+    scheme, host, port = written_origin(url)
+    if not host.isascii():
+        import idna
+
+        # A name that has no punycode stays, and fails when it is connected to.
+        with contextlib.suppress(UnicodeError):
+            host = idna.encode(host, uts46=True).decode()
+    return scheme, host, port
+
+
+def written_origin(url: str) -> Origin:
+    """With the host as the URL spells it. A URL that can't be read gives no server's origin."""
     try:
         parts = urlsplit(url)
         port = parts.port or _DEFAULT_PORTS.get(parts.scheme, 0)

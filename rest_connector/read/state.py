@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 from rest_connector.detect.failures import is_false
-from rest_connector.detect.paging import LAST_FLAGS, Fact, Signs
-from rest_connector.detect.vocabulary import PAGE_OR_ALL, folded
+from rest_connector.detect.key_meanings import Role
+from rest_connector.detect.paging import Fact, Signs, means_last
 from rest_connector.formats import Page
 from rest_connector.paths import header_name
 
@@ -100,9 +100,9 @@ class PageResponse:
 
     @property
     def total(self) -> int | None:
-        """The number of all rows under a usual name, unless it may as well be this page's."""
+        """The number of all rows, unless it may as well be this page's."""
         fact = self.signs.total
-        if fact is None or (fact.name in PAGE_OR_ALL and fact.value == self.count):
+        if fact is None or (fact.meaning.role is Role.COUNT and fact.value == self.count):
             return None
         return int(fact.value)
 
@@ -125,9 +125,10 @@ class PageResponse:
         return fact.path(self.page.format)
 
     def get(self, path: str) -> Any:
-        """The value at a path or `header:Name`, or ABSENT."""
-        name = header_name(path)
-        return self.headers.get(name, ABSENT) if name else self.page.get(path, ABSENT)
+        """The value at a path or `header:Name`, or ABSENT. A link comes below its base."""
+        if name := header_name(path):
+            return self.headers.get(name, ABSENT)
+        return self.signs.as_link(self.page.get(path, ABSENT))
 
     def has_more(self, path: str | None) -> bool | None:
         """What has_more_path says, if anything. A flag such as `isLast` means the opposite."""
@@ -136,4 +137,4 @@ class PageResponse:
         said = bool(value) and not is_false(value)
         last_step = path.replace("/", ".").replace("@", ".").rpartition(".")[2]
         is_flag = str(value).lower() in ("true", "false")
-        return not said if is_flag and folded(last_step) in LAST_FLAGS else said
+        return not said if is_flag and means_last(last_step) else said

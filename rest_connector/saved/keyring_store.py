@@ -16,7 +16,7 @@ from typing import Any
 from rest_connector.config.secret_fields import slots_in
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
-from rest_connector.urls import origin
+from rest_connector.urls import written_origin
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +121,8 @@ class KeyringStore:
 
 
 def _origin_text(url: str) -> str:
-    scheme, host, port = origin(url.strip())
+    # Stored entries are found by this text, so a Unicode host keeps its spelling.
+    scheme, host, port = written_origin(url.strip())
     return f"{scheme}://{host}:{port}"
 
 
