@@ -104,7 +104,8 @@ class ErrorMessages:
 
     def limit_error(self, response: HttpResponse) -> RequestError:
         """The error for a rate limit that no retry got past."""
-        detail = f"{self.summary(response)} The server's rate limit or quota is used up."
+        start = "The content reports a failure: the" if response.status < 300 else "The"
+        detail = f"{self.summary(response)} {start} server's rate limit or quota is used up."
         hint = self.long_wait_hint(response) or LIMIT_HINT
         return RequestError(detail, hint=hint, status=response.status, body=self.body(response))
 
