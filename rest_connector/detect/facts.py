@@ -11,6 +11,7 @@ from rest_connector.detect import vocabulary
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.key_meanings import (
     PAGING_WORDS,
+    SIZE_NAMES,
     Meaning,
     Role,
     key_words,
@@ -31,9 +32,9 @@ _POSITIONS = words("page currentpage pagenumber offset start startindex skip")
 # Objects that count or describe something other than the rows.
 _OTHER_TOPICS = words(
     "facet facets aggregations aggs shards clusters usage quota rate ratelimit throttle credits "
-    "cost timing timings schema"
+    "cost timing timings schema cache"
 )
-_MONEY = words("currency subtotal tax vat amount price discount shipping balance")
+_MONEY = words("currency currencycode subtotal tax vat discount shipping")
 
 
 class Fact(NamedTuple):
@@ -103,8 +104,7 @@ def envelope_facts(envelope: Envelope) -> Iterator[Fact]:
         below = envelope.trail[len(keys) : len(keys) + 1]
         beside = {name: value for name, value in level.items() if (name,) != below}
         of_results = {*map(folded, (*below, *level))} & (vocabulary.RECORD_LISTS - {"items"})
-        is_a_record = has_own_id(level) and not of_results
-        own = (is_a_record or _has_money(beside)) and not vocabulary.is_paged(level)
+        own = has_own_id(level) and not of_results and not vocabulary.is_paged(level)
         yield from _Walk(envelope, beside).facts(beside, keys, True, own, 0)
 
 
@@ -124,6 +124,8 @@ class _Walk:
     ) -> Iterator[Fact]:
         for name, value in node.items():
             if name == "#text" or self._names_another_list(name):
+                continue
+            if folded(name) in _MONEY or (folded(name) == "total" and _has_money(node)):
                 continue
             path = (*keys, name)
             text = value.get("#text", value) if isinstance(value, dict) else value
@@ -147,12 +149,12 @@ class _Walk:
             inner = path if position is None else (*path, position)
             if link := _related_next(item):
                 yield Fact("next", link[1], (*inner, link[0]), near, False, meaning_of("next"), own)
-            elif is_holder and not (said.subject and self._is_another_list(item)):
+            elif is_holder:
                 is_paging = bool(said.words & PAGING_WORDS)
                 yield from self.facts(item, inner, near, own and not is_paging, depth + 1)
             elif position is None and not has_own_id(item) and not self._is_another_list(item):
                 is_near = near and _describes_a_page(item)
-                yield from self.facts(item, inner, is_near, own or _has_money(item), depth + 1)
+                yield from self.facts(item, inner, is_near, own, depth + 1)
 
     def _names_another_list(self, name: str) -> bool:
         """As `total_users` does beside `users`, and OData's `Users@odata.count`."""
@@ -176,9 +178,8 @@ def _is_list_of_rows(name: str, value: Any) -> bool:
 
 def _has_money(node: dict[str, Any]) -> bool:
     """Beside a currency or a tax, `total` is an amount, unless a page is described there too."""
-    if not any(meaning_of(name).words & _MONEY for name in node):
-        return False
-    return not any(folded(name) in _POSITIONS | {"limit", "perpage", "pagesize"} for name in node)
+    names = set(map(folded, node))
+    return bool(names & _MONEY) and not names & (_POSITIONS | SIZE_NAMES)
 
 
 def _describes_a_page(node: dict[str, Any]) -> bool:

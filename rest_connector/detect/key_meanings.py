@@ -121,7 +121,9 @@ def _role(said: frozenset[str], name: str) -> Role:
         return Role.MORE
     if said & {"additional", "remaining"} and said & (ROW_WORDS | {"pages"}):
         return Role.MORE
-    if said & {"continuation", "continue", "resumption", "evaluated", "locator", "scroll"}:
+    if said & {"continuation", "resumption", "locator"} or {"last", "evaluated"} <= said:
+        return Role.CONTINUATION
+    if said & {"continue", "scroll"} and not said & URL_KEYS:
         return Role.CONTINUATION
     if said & {"paging", "resume"} and said & {"token", "state", "cookie", "key"}:
         return Role.CONTINUATION
@@ -137,7 +139,7 @@ def _role(said: frozenset[str], name: str) -> Role:
 def _role_of_number(said: frozenset[str], name: str) -> Role:
     if name == "pages" or ("pages" in said and said & (COUNT_WORDS | {"max", "available"})):
         return Role.PAGES
-    if said & {"last", "final", "end", "done"}:
+    if said & {"last", "end", "done"} or {"final", "page"} <= said:
         return Role.NONE if said & (POSITION_WORDS - {"page", "batch", "set"}) else Role.LAST
     if said & {"complete", "finished"} and said & (ROW_WORDS | PAGING_WORDS):
         return Role.LAST

@@ -58,6 +58,7 @@ _SCHEDULE_WORDS = words(
     "date time timestamp at on run billing bill payment invoice charge renewal update due reset "
     "step steps action version release"
 )
+_ESTIMATES = words("estimate estimated approximate approx")
 # Larger numbers are Unix times or ids.
 _LARGEST_LIKELY_COUNT = 10**9
 _NO_COUNT_WORDS = _SCHEDULE_WORDS | words(
@@ -105,7 +106,8 @@ class Signs:
             is_placed = len(fact.meaning.subject) == 1 and _is_within(fact, "paging", "pagination")
             if not (self._is_about_rows(fact) or is_placed) or _is_within(fact, "pages"):
                 continue
-            if (fact.own and is_bare) or (not fact.near and (is_bare or fact.own or not is_total)):
+            is_named_in_full = "total" in said and not is_bare and not fact.own
+            if (fact.own and is_bare) or not (fact.near or is_named_in_full) or said & _ESTIMATES:
                 continue
             if counted := _as_count(fact):
                 # Of a table's size and the rows that a filter left, the second is what comes.
@@ -127,15 +129,16 @@ class Signs:
         found = []
         for fact in self.facts if self._rows and not self._is_record else []:
             said = fact.meaning.words
-            is_barred = said & _NO_COUNT_WORDS and "estimate" not in said
-            if fact.own or is_barred or fact.meaning.role in (Role.SIZE, Role.PAGES):
+            is_barred = said & _NO_COUNT_WORDS and not said & _ESTIMATES
+            if fact.own or is_barred or fact.meaning.role in (Role.SIZE, Role.PAGES, Role.CURSOR):
                 continue
             counted = _as_count(fact)
             if not counted or not self._rows < counted.value < _LARGEST_LIKELY_COUNT:
                 continue
             if self.total and self.total.meaning.role is Role.TOTAL and fact.meaning.subject:
                 continue
-            if said & (COUNT_WORDS | ROW_WORDS) and (fact.near or "total" in said):
+            is_placed = fact.near or ("total" in said and self._is_about_rows(fact))
+            if said & (COUNT_WORDS | ROW_WORDS) and is_placed:
                 return counted
             is_other = counted.value == 200 or "page" in said or str(fact.value) in self._sent
             if fact.near and not is_other and self.total is None:
@@ -187,7 +190,7 @@ class Signs:
             counts_pages = role is Role.PAGES or (role is Role.LAST and "page" in said)
             if counts_pages or (fact.name in ("total", "last") and _is_within(fact, "pages")):
                 # A book has `pages` too.
-                is_placed = not fact.own and (fact.near or "total" in said)
+                is_placed = "total" in said or (fact.near and not (fact.own and len(said) == 1))
                 if is_placed and self._is_about_rows(fact) and (count := whole_number(fact.value)):
                     return fact._replace(value=count)
         return None
@@ -302,7 +305,8 @@ class Signs:
         for fact in self._with_role(Role.CURSOR):
             said, value = fact.meaning.words, fact.value
             is_cursor = "cursor" in said or _is_within(fact, "cursor", "cursors")
-            if self._is_a_field(fact) or _is_within(fact, *_NOT_ONWARD) or fact.name == "token":
+            is_a_field = self._is_record or (fact.own and not said & TOKEN_WORDS)
+            if is_a_field or _is_within(fact, *_NOT_ONWARD) or fact.name == "token":
                 continue
             if not (self._is_about_rows(fact) and (fact.near or is_cursor)) or said == {"cookie"}:
                 continue
