@@ -298,9 +298,9 @@ class Connection:
         return rotation_of(self._settings.oauth)
 
     def _reader(self, arguments: ReadArguments) -> Reader:
-        from rest_connector.read import Reader
+        from rest_connector.read import new_reader
 
-        return Reader(self._settings, self._session, arguments)
+        return new_reader(self._settings, self._session, arguments)
 
 
 def settings_of(connection: Connection) -> Settings:

@@ -6,10 +6,12 @@ from rest_connector.config import FIELDS, Settings
 from rest_connector.config.secret_fields import masked_fields
 from rest_connector.diagnose.checklist import Checklist, format_fields
 from rest_connector.messages import counted, listed
+from rest_connector.read.discovery.cache import OutOfRequests
+from rest_connector.read.discovery.discover import Finding, discover
+from rest_connector.read.discovery.first_page import reason_to_search
 from rest_connector.read.discovery.prober import (
     MOST_ROWS,
     Interrupted,
-    OutOfRequests,
     Prober,
     ProbeResult,
 )
@@ -38,6 +40,15 @@ def check_paging(
         checks.note("paging", "warning", said, _IF_IT_PAGES)
         return first
     try:
+        finding = _as_a_read_finds(prober, settings, first)
+        if finding.probe and not finding.probe.is_doubtful:
+            return _note_found(checks, prober, settings, finding.probe, first)
+        if finding.error:
+            checks.fail("paging", finding.error, _LOOK_IT_UP)
+            return first
+        if finding.is_all:
+            checks.note("paging", "ok", "The total is met, and the token leads to no new rows.")
+            return first
         proof = prove(prober, settings.replace(max_pages=None), to_the_end=True)
     except Interrupted as interrupted:
         checks.fail("paging", interrupted.error, "Try again: a test doesn't retry.")
@@ -67,6 +78,35 @@ def check_paging(
     return _check_max_pages(checks, settings, best, is_fixed=bool(better or proof.fault))
 
 
+def _as_a_read_finds(prober: Prober, settings: Settings, first: ProbeResult) -> Finding:
+    is_auto = settings.paging.pagination == first.settings.paging.pagination == "auto"
+    if not is_auto or first.has_next_page:
+        return Finding()
+    reason = reason_to_search(settings, first.responses[0], first.pages[0])
+    return discover(prober, settings, reason) if reason else Finding()
+
+
+def _note_found(
+    checks: Checklist, prober: Prober, given: Settings, found: ProbeResult, first: ProbeResult
+) -> ProbeResult:
+    """A read finds this paging by itself, so the connection passes."""
+    said = "All rows fit in one response today, and the server can page."
+    said = _pages_seen(found) if len(found.filled) > 1 else said
+    hint = f"{_hint_for(given, found)[:-1]}, to spare each read the search."
+    checks.note("paging", "ok", said, hint)
+    if not _can_be_suggested(prober, given, found):
+        return first
+    return _check_max_pages(checks, given, found, is_fixed=True)
+
+
+def _pages_seen(probe: ProbeResult) -> str:
+    counts = listed((f"{page.count:,}" for page in probe.filled), "and")
+    by = "link" if probe.paginator.follows_links else probe.settings.paging.pagination
+    total = probe.filled[0].total
+    announced = f" The server announces {counted(total, 'row')}." if total else ""
+    return f"By {by}: pages of {counts} rows, all different.{announced}"
+
+
 def _note_result(
     checks: Checklist, settings: Settings, proof: Proof, better: ProbeResult | None, is_sure: bool
 ) -> None:
@@ -87,11 +127,7 @@ def _note_result(
         is_warning = fault.harmless and not disobeyed
         checks.note("paging", "warning" if is_warning else "failed", fault.detail, hint)
     elif len(probe.filled) > 1:
-        counts = listed((f"{page.count:,}" for page in probe.filled), "and")
-        by = "link" if paginator.follows_links else settings.paging.pagination
-        total = probe.filled[0].total
-        announced = f" The server announces {counted(total, 'row')}." if total else ""
-        checks.note("paging", "ok", f"By {by}: pages of {counts} rows, all different.{announced}")
+        checks.note("paging", "ok", _pages_seen(probe))
     elif better and not probe.has_next_page:
         said = "All rows fit in one response today, and the server can page."
         checks.note("paging", "ok", said, f"{fix[:-1]}, to keep reads complete as the rows grow.")

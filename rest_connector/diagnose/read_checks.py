@@ -27,7 +27,8 @@ from rest_connector.http import Headers
 from rest_connector.messages import counted, listed, printable
 from rest_connector.paths.xml_path import local_name
 from rest_connector.read import read_frame
-from rest_connector.read.discovery.prober import MOST_ROWS, OutOfRequests, Prober, ProbeResult
+from rest_connector.read.discovery.cache import OutOfRequests
+from rest_connector.read.discovery.prober import MOST_ROWS, Prober, ProbeResult
 from rest_connector.read.discovery.search import unpaged
 from rest_connector.read.page_iterator import parse_response
 from rest_connector.read.paginators import paginator_for

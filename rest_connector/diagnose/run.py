@@ -3,7 +3,6 @@
 import contextlib
 import ipaddress
 import math
-import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,7 +10,7 @@ from rest_connector.config import FIELDS, Settings
 from rest_connector.diagnose.checklist import Checklist
 from rest_connector.diagnose.read_checks import check_read
 from rest_connector.diagnose.report import TestReport
-from rest_connector.diagnose.write_checks import METHOD_OVERRIDE, check_by_head, check_write
+from rest_connector.diagnose.write_checks import check_by_head, check_write
 from rest_connector.errors import ConfigError, RestConnectorError, setting
 from rest_connector.http import Session
 from rest_connector.http.cancel import CancelToken
@@ -20,15 +19,15 @@ from rest_connector.http.endpoint import RESERVED
 from rest_connector.http.models import Failure
 from rest_connector.messages import counted, listed
 from rest_connector.read import ReadArguments, Reader
-from rest_connector.read.discovery.prober import Prober, ResponseCache
+from rest_connector.read.discovery.cache import ResponseCache
+from rest_connector.read.discovery.first_page import MUTATION, overrides_method
+from rest_connector.read.discovery.prober import Prober
 from rest_connector.templates import names_in
 from rest_connector.urls import Origin, origin
 
 _READ_CHECKS = ("format", "records", "paging")
 # Certificates that renew themselves do so about a month ahead.
 _DAYS_OF_NOTICE = 21
-# GraphQL's word for a change, at the start of the query or of one of its lines.
-_MUTATION = re.compile(r"""(^|\\n|query['"]?\s*[:=]\s*['"]?)\s*mutation\b[\w\s]*[({]""", re.M)
 
 
 def diagnose(
@@ -73,17 +72,14 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
             raise ConfigError(f"mode must be read or write, not {mode!r}.")
         return chosen == "read"
     endpoint = settings.endpoint
-    if any(
-        METHOD_OVERRIDE.fullmatch(name) and str(value).upper() != "GET"
-        for name, value in (*endpoint.headers, *endpoint.query_params)
-    ):
+    if overrides_method(settings):
         return False
     if endpoint.method == "GET":
         return rows is None or bool(_columns(settings))
     # A POST that might change something is never sent on a guess.
     for_writing = any(FIELDS[n].group == "Sending" for n in settings.given if n != "request_format")
     body = endpoint.body
-    is_query = not (body is None or "rows" in names_in(body) or _MUTATION.search(str(body)))
+    is_query = not (body is None or "rows" in names_in(body) or MUTATION.search(str(body)))
     return endpoint.method == "POST" and is_query and rows is None and not for_writing
 
 

@@ -1,6 +1,5 @@
 """The checks of a connection that writes. Nothing is written."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -12,12 +11,13 @@ from rest_connector.errors import AuthError, RestConnectorError
 from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import counted
+from rest_connector.read.discovery.first_page import METHOD_OVERRIDE
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.templates import PLACEHOLDER, names_in
 from rest_connector.write import write
 
 # With one of these, a server takes a request for one of another method.
-METHOD_OVERRIDE = re.compile(r"x-(http-)?method(-override)?|_method", re.I)
+
 
 _UNTESTED = "Nothing was sent, so permission to write is untested."
 _LONGEST_REQUEST = 2000

@@ -1,6 +1,7 @@
 """Reading. A position makes a request, its response a page of records, and those a table."""
 
 from rest_connector.read.arguments import ReadArguments
+from rest_connector.read.discovery.auto_paging import new_reader
 from rest_connector.read.reader import Reader, ReadStep
 from rest_connector.read.results import read_chunks, read_frame, read_spooled, read_table
 
@@ -8,6 +9,7 @@ __all__ = [
     "ReadArguments",
     "ReadStep",
     "Reader",
+    "new_reader",
     "read_chunks",
     "read_frame",
     "read_spooled",

@@ -5,14 +5,16 @@ import copy
 import logging
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from dataclasses import asdict
+from typing import Any, NamedTuple, Protocol, Self
 
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, IncompleteReadError, ParseError
 from rest_connector.formats import Layout, PageReader
-from rest_connector.http import Session
+from rest_connector.http import HttpRequest, HttpResponse, Session
 from rest_connector.http.operation import Sender
-from rest_connector.messages import listed, nearest
+from rest_connector.messages import counted, listed, nearest
+from rest_connector.params import plain_pairs
 from rest_connector.progress import Progress
 from rest_connector.read.arguments import ReadArguments, ReadOptions, parent_rows
 from rest_connector.read.completeness import CompletenessCheck
@@ -25,7 +27,9 @@ from rest_connector.read.page_iterator import (
     Prefetcher,
 )
 from rest_connector.read.page_requests import PageRequests, RequestTemplate
-from rest_connector.read.state import PaginationState, Position
+from rest_connector.read.paginators import Paginator
+from rest_connector.read.proved_paging import ProvedPaging
+from rest_connector.read.state import PageResponse, PaginationState, Position
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
 
 log = logging.getLogger(__name__)
@@ -42,6 +46,16 @@ class ReadStep(NamedTuple):
     checkpoint: dict[str, Any] | None
 
 
+class PagingFinder(Protocol):
+    """Finds the paging for pagination="auto". It probes with readers that have no finder."""
+
+    def observe(self, http: HttpResponse, response: PageResponse) -> None:
+        """Gets each page's response."""
+
+    def events(self, reader: "Reader", run: PageIterator) -> Generator[PageEvent, None, None]:
+        """The run's events, or those of the run that `reader.switch_to` put in its place."""
+
+
 class Reader:
     """Checks its arguments at once. Inside `with reader:`, which masks errors, iterate `steps()`
     for batches, or `pages()` for the records as they came.
@@ -49,6 +63,7 @@ class Reader:
     `mark` fills {{mark}}, `resume` is a step's checkpoint, and `on_page` gets each page's response.
     `until` ends a numbered read early, for a caller that reads the rest elsewhere. A `sender`
     replaces the operation that the reader would open; its owner closes it, and masks errors.
+    `proved` is paging that an earlier read found. Without it, the `finder` looks for some.
     """
 
     def __init__(
@@ -62,17 +77,25 @@ class Reader:
         sender: Sender | None = None,
         on_page: OnPage | None = None,
         until: Bound | None = None,
+        finder: PagingFinder | None = None,
+        proved: ProvedPaging | None = None,
     ) -> None:
         self.options = ReadOptions(arguments)
         self._settings, self._session = settings, session
         self._given_sender, self._on_page, self._until = sender, on_page, until
         self._concurrency = settings.pace.concurrency or _READ_CONCURRENCY
-        self._template = RequestTemplate(settings, session, arguments.get("params"), mark)
+        self._params, self._mark, self._finder = arguments.get("params"), mark, finder
+        resume = copy.deepcopy(resume) or {}
+        if "ledger" in resume:
+            # A position means something only under the paging that it was stored with.
+            proved = ProvedPaging(**resume["paging"]) if resume.get("paging") else None
+        self._use(proved)
+        # A page looked full, and no paging was found.
+        self.unproved_full_page = False
         self._has_parents = arguments.get("for_each") is not None
         self.parents = parent_rows(arguments.get("for_each"), self._template.columns)
         self._requests = self._check_requests() if self._has_parents else []
         self._exploder = Exploder(self.options.explode)
-        resume = copy.deepcopy(resume) or {}
         self.layout = Layout(**resume.get("layout", {}))
         self._page_reader = PageReader(
             settings.parsing,
@@ -113,6 +136,32 @@ class Reader:
         """The position of the first page, for a read that isn't resumed."""
         return self._requests_for(0).start.position
 
+    @property
+    def paginator(self) -> Paginator:
+        return self._template.paginator
+
+    def first_request(self) -> HttpRequest:
+        """That of the current run."""
+        requests = self._requests_for(self._parent)
+        return requests.at(requests.start.position)
+
+    def as_single_run(self) -> tuple[Settings, ReadArguments, dict[str, Any]]:
+        """The settings, arguments and other keywords of a probe of the current run."""
+        params = plain_pairs(self._template.fields.query_params)
+        parent = [self.parents[self._parent]] if self._has_parents else None
+        how = {"mark": self._mark, "layout": self.layout}
+        return self._settings.replace(query_params=params or None), {"for_each": parent}, how
+
+    def switch_to(self, proved: ProvedPaging, sender: Any) -> PageIterator:
+        """Starts the current run again through `sender`. It and all later ones use `proved`."""
+        self._use(proved)
+        self._requests = []
+        self._run = self._start_run(self._parent, None, sender)
+        return self._run
+
+    def rows_wanted(self) -> int | None:
+        return None if self.options.limit is None else self.options.limit - self.rows
+
     def schema(self, lists: Lists) -> Schema:
         return Schema(self._settings.parsing, self.options.dtypes, lists)
 
@@ -120,8 +169,11 @@ class Reader:
         """Each page's records, in pieces if it is large, and then its `PageEnd`."""
         for run in self._runs():
             self._run = run
-            yield from run.events(self._rows_wanted)
-            self._ended = run.state.ended
+            if self._finder and not self.proved:
+                yield from self._finder.events(self, run)
+            else:
+                yield from run.events(self.rows_wanted)
+            self._ended = self._run.state.ended
             self._parent += 1
 
     def steps(self, most_pages: int | None = None) -> Iterator[ReadStep]:
@@ -165,8 +217,8 @@ class Reader:
 
     def report(self, schema: Schema) -> dict[str, Any]:
         """Plain data about the finished read. Logs what the user should know."""
-        layout, mask = self.layout, self._session.redactor.text
-        skipped = [mask(line) for line in layout.skipped_lines]
+        layout, proved, redactor = self.layout, self.proved, self._session.redactor
+        skipped = [redactor.text(line) for line in layout.skipped_lines]
         if skipped:
             log.warning("Skipped above the CSV header: %s", listed(map(repr, skipped), "and"))
         if schema.ambiguous:
@@ -182,6 +234,8 @@ class Reader:
             "retries": self._sender.retries,
             "total": state.latest_total if state else None,
             "ended": self._ended,
+            "paging": proved.masked_changes(self._settings, redactor) if proved else {},
+            "unproved_full_page": self.unproved_full_page and not proved,
             "format": layout.format,
             "encoding": layout.encoding,
             "records_path": layout.records_path or None,
@@ -198,11 +252,12 @@ class Reader:
             for event in events:
                 if isinstance(event, PageEnd):
                     is_new_page = True
+                    self._check_max_pages()
                     yield True
                     continue
                 self._pages += is_new_page
                 records = self._exploder.explode(event)
-                if (wanted := self._rows_wanted()) is not None:
+                if (wanted := self.rows_wanted()) is not None:
                     records = records.slice(0, wanted)
                 if not is_new_page:
                     yield False
@@ -210,9 +265,40 @@ class Reader:
                 if len(records):
                     gatherer.add(records, self._parent_columns())
                 self._count(len(records))
-                if self._rows_wanted() == 0:
+                if self.rows_wanted() == 0:
                     self._ended = "limit"
                     return
+
+    def _check_max_pages(self) -> None:
+        """Nobody chose max_pages for paging that was found, so a hopeless read ends early."""
+        state, paging = self.state, self.paginator.paging
+        # The first page alone may be shorter than the rest.
+        if not (self.proved and state and state.pages == 2 and state.position is not None):
+            return
+        needed = state.pages - (-state.missing // max(1, state.largest_size))
+        if (
+            state.rows
+            and needed > paging.max_pages
+            and paging.check_total
+            and not self.options.limit
+        ):
+            raise IncompleteReadError(
+                f"The server's {counted(state.smallest_total or 0, 'row')} take {needed:,} pages, "
+                f"and max_pages is {paging.max_pages:,}.",
+                hint="Raise `max_pages`, or pass `limit` for a sample.",
+                kind="max_pages",
+            )
+
+    def _use(self, proved: ProvedPaging | None) -> None:
+        self.proved = proved
+        settings = proved.applied_to(self._settings) if proved else self._settings
+        self._template = RequestTemplate(settings, self._session, self._params, self._mark)
+
+    def _observe(self, http: HttpResponse, response: PageResponse) -> None:
+        if self._on_page:
+            self._on_page(http, response)
+        if self._finder:
+            self._finder.observe(http, response)
 
     def _parent_columns(self) -> Mapping[str, Any]:
         parent = self.parents[self._parent]
@@ -220,24 +306,31 @@ class Reader:
 
     def _runs(self) -> Iterator[PageIterator]:
         """A run of pages for each parent, with the first pages of the next few prefetched."""
-        ready: deque[PageIterator] = deque()
-        for number in range(first := self._parent, len(self.parents)):
-            ready.append(self._start_run(number, self._resumed if number == first else None))
+        first, ready = self._parent, deque[PageIterator]()
+        while self._parent < len(self.parents):
             # The first goes alone, so that wrong settings fail on one request.
-            if number == first or len(ready) >= self._concurrency:
-                yield ready.popleft()
-        while ready:
+            width = 1 if self._parent == first else self._concurrency
+            end = min(self._parent + width, len(self.parents))
+            for number in range(self._parent + len(ready), end):
+                state = self._resumed if number == first else None
+                ready.append(self._start_run(number, state, self._sender))
+            proved = self.proved
             yield ready.popleft()
+            # Runs that began before the paging was found begin again.
+            while ready and self.proved is not proved:
+                ready.pop().prefetcher.close()
 
-    def _start_run(self, number: int, state: PaginationState | None) -> PageIterator:
+    def _start_run(
+        self, number: int, state: PaginationState | None, sender: Sender
+    ) -> PageIterator:
         requests = self._requests_for(number)
         state = state or PaginationState(*requests.start)
         return PageIterator(
             self._page_reader,
-            Prefetcher(self._sender, self._settings, requests, self._concurrency),
+            Prefetcher(sender, self._settings, requests, self._concurrency),
             CompletenessCheck(self._template.paginator, state),
             label=f"for_each row {number + 1:,}, " if self._has_parents else "",
-            on_page=self._on_page,
+            on_page=self._observe,
             accepted=self._accepted,
             until=self._until,
         )
@@ -258,9 +351,6 @@ class Reader:
         if number < len(self._requests):
             return self._requests[number]
         return PageRequests(self._template, self.parents[number])
-
-    def _rows_wanted(self) -> int | None:
-        return None if self.options.limit is None else self.options.limit - self.rows
 
     def _count(self, rows: int) -> None:
         self.rows += rows
@@ -284,4 +374,4 @@ class Reader:
             "unexploded": sorted(self._exploder.unseen),
             "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
             "ledger": state.plain() | {"position": position},
-        }
+        } | ({"paging": asdict(self.proved)} if self.proved else {})

@@ -1,9 +1,8 @@
 """Short runs of the real read, watched page by page, that share a budget of requests."""
 
 import contextlib
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
-from concurrent.futures import Future
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,9 +14,9 @@ from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.exact_json import encode, exact_values
 from rest_connector.formats import CellRecords, Layout, Records
 from rest_connector.formats.xml_values import ANCESTOR
-from rest_connector.http import HttpRequest, HttpResponse, Session
-from rest_connector.http.operation import Sender
+from rest_connector.http import HttpResponse, Session
 from rest_connector.read.arguments import ReadArguments
+from rest_connector.read.discovery.cache import CachingSender, ResponseCache
 from rest_connector.read.page_iterator import PageEnd
 from rest_connector.read.paginators import Paginator, paginator_for
 from rest_connector.read.reader import Reader
@@ -25,83 +24,7 @@ from rest_connector.read.state import PageResponse, PaginationState, Position
 
 # A probe stops inside a response that has more rows than this.
 MOST_ROWS = 100_000
-MOST_REQUESTS = 15
-
-
-class OutOfRequests(Exception):
-    """The budget is spent."""
-
-
-class ResponseCache:
-    """Sends each request once, and at most `budget` requests in all."""
-
-    def __init__(self, sender: Sender) -> None:
-        self.sender, self.budget = sender, MOST_REQUESTS
-        self._responses: dict[Hashable, HttpResponse] = {}
-        self._spent = 0
-        # A redirect makes each request count twice. Polls for a 202 don't count.
-        self._cost = 1
-
-    @property
-    def requests_left(self) -> int:
-        return (self.budget - self._spent) // self._cost
-
-    def get(self, request: HttpRequest, key: Hashable) -> HttpResponse:
-        if key not in self._responses:
-            if self.requests_left <= 0:
-                raise OutOfRequests
-            before = self.sender.requests
-            try:
-                self._responses[key] = _CachedResponse(**vars(self.sender.send(request)))
-            finally:
-                self._cost = max(1, min(2, self.sender.requests - before))
-                self._spent += self._cost
-        self._responses[key].file.seek(0)
-        return self._responses[key]
-
-    def close(self) -> None:
-        for response in self._responses.values():
-            response.file.close()
-
-
-class CachingSender:
-    """The sender of one read. It runs a task only for its result, so nothing is prefetched."""
-
-    def __init__(self, cache: ResponseCache) -> None:
-        self._cache = cache
-        self._times_sent: Counter[Hashable] = Counter()
-        self.responses: list[HttpResponse] = []
-
-    def __getattr__(self, name: str) -> Any:
-        """The rest of `Sender` is the real sender's."""
-        return getattr(self._cache.sender, name)
-
-    def send(self, request: HttpRequest) -> HttpResponse:
-        # Within one read, a scroll repeats its request and gets new rows.
-        key = request.method, request.url, tuple(request.headers.items()), request.body
-        self._times_sent[key] += 1
-        self.responses.append(self._cache.get(request, (key, self._times_sent[key])))
-        return self.responses[-1]
-
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        return _LazyFuture(lambda: function(*arguments))
-
-    def abandon(self, future: Future[Any]) -> None:
-        future.cancel()
-
-
-class _CachedResponse(HttpResponse):
-    def close(self) -> None:
-        """The cache closes it, since the next read may want it again."""
-
-
-class _LazyFuture(Future[Any]):
-    def __init__(self, task: Callable[[], Any]) -> None:
-        super().__init__()
-        self._task = task
-
-    def result(self, timeout: float | None = None) -> Any:
-        return self._task()
+_POSITION_WORD = re.compile("page|offset|skip|index|start.?at|after", re.I)
 
 
 @dataclass(frozen=True)
@@ -148,6 +71,19 @@ class Sample(PageResponse):
             if mine[at : at + len(theirs)] == theirs[: len(mine) - at]:
                 return at
         return None
+
+    def goes_on_with(self, other: "Sample") -> bool:
+        """Whether the other begins this page, but for a few rows that were added at the top."""
+        at = self.shift(other)
+        return at is not None and at * 2 < self.count
+
+    def has_rows_beyond(self, *others: "Sample") -> bool:
+        """Whether it has a row that none of the others has."""
+        unseen = set(range(self.count))
+        for other in others:
+            mine, theirs = self._identities(other), set(other._identities(self))
+            unseen = {at for at in unseen if mine[at] not in theirs}
+        return bool(unseen)
 
     def shared(self, other: "Sample") -> int:
         """How many rows both have. If a page repeats rows, only a long overlap counts."""
@@ -217,6 +153,8 @@ class ProbeResult:
     has_next_page: bool = False
     ended: bool = False
     cut: bool = False
+    # Its first rows are those of the response that had no position sent.
+    starts_with_first_page: bool = True
 
     @property
     def paginator(self) -> Paginator:
@@ -236,6 +174,21 @@ class ProbeResult:
         return self.cut or bool(self.pages)
 
     @property
+    def is_scroll(self) -> bool:
+        """Whether the server moves the cursor itself, so that one token gives page after page."""
+        path = self.settings.paging.cursor_path
+        if self.settings.paging.pagination != "cursor" or not path or len(self.pages) < 2:
+            return False
+        return bool(self.pages[0].get(path) == self.pages[1].get(path))
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether its parameter may as well be a filter, since it led to no second page."""
+        is_cursor = self.settings.paging.pagination == "cursor"
+        says_position = _POSITION_WORD.search(self.paginator.param)
+        return len(self.filled) < 2 and not (is_cursor or says_position)
+
+    @property
     def is_single(self) -> bool:
         """Whether the response is one record, or something that the request made."""
         return self.layout.records_path == "." or self.responses[0].status == 201
@@ -248,10 +201,21 @@ class ProbeResult:
 
 
 class Prober:
-    """`arguments` are those of every read, such as the row that fills placeholders."""
+    """`arguments` are those of every read, such as the row that fills placeholders.
 
-    def __init__(self, session: Session, cache: ResponseCache, arguments: ReadArguments) -> None:
+    `mark` fills {{mark}}, and `layout` is what a read's earlier pages have decided.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        cache: ResponseCache,
+        arguments: ReadArguments,
+        mark: Any = None,
+        layout: Layout | None = None,
+    ) -> None:
         self.session, self.cache, self._arguments = session, cache, arguments
+        self._mark, self._known = mark, {"layout": vars(layout)} if layout else {}
 
     def run(
         self,
@@ -260,16 +224,22 @@ class Prober:
         *,
         at: Position | None = None,
         params: Mapping[str, Any] | None = None,
+        repeat: int = 0,
     ) -> ProbeResult:
-        """Reads so many pages, from the start or from `at`. An error is kept, not raised."""
-        sender, finished = CachingSender(self.cache), list[PageResponse]()
+        """Reads so many pages, from the start or from `at`. An error is kept, not raised.
+
+        Each value of `repeat` has responses of its own, so it asks the server again.
+        """
+        sender, finished = CachingSender(self.cache, repeat), list[PageResponse]()
+        state = {"ledger": PaginationState(at, skipped=None).plain()} if at else {}
         probe = ProbeResult(settings, responses=sender.responses)
         try:
             with Reader(
                 settings,
                 self.session,
                 {**self._arguments, "params": params},
-                resume={"ledger": PaginationState(at, skipped=None).plain()} if at else None,
+                mark=self._mark,
+                resume=self._known | state,
                 sender=sender,
                 on_page=lambda _, response: finished.append(response),
             ) as reader:

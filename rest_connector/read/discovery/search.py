@@ -1,37 +1,26 @@
 """Finds how an API pages, by trying conventions against its first page."""
 
 import contextlib
-import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.detect.paging import (
-    CONVENTIONS,
-    NUMBER_PARAMS,
-    SIZE_NAMES,
-    TOKEN_PARAMS,
-    URL_KEYS,
-    Fact,
     names_page,
     whole_number,
 )
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
-from rest_connector.paths.xml_path import local_name
+from rest_connector.read.discovery.cache import OutOfRequests
+from rest_connector.read.discovery.candidates import Candidates, PagingChanges, Params
 from rest_connector.read.discovery.prober import (
     Interrupted,
-    OutOfRequests,
     Prober,
     ProbeResult,
     Sample,
 )
 from rest_connector.read.discovery.proof import Proof, prove, prove_with_fixes
-from rest_connector.templates import json_template
-from rest_connector.urls import params_of
-
-PagingChanges = dict[str, Any]
 
 _GOOD_SIZE = 100
 _POSITION_FIELDS = (
@@ -70,7 +59,11 @@ def find_better(prober: Prober, proof: Proof) -> ProbeResult | None:
     if plain.pages and pages[0].shows_all:
         return prove_with_fixes(prober, unpaged(plain.settings).replace(pagination="auto", **kept))
     tried = [probe.paginator.param] if probe.paginator.numbered else []
-    found = Search(prober, plain.settings, pages[0], tried).run(kept)
+    found = None
+    if pages[0].signs.link:
+        found = prove_with_fixes(prober, plain.settings.replace(pagination="auto", **kept))
+    if not (found and found.has_next_page):
+        found = Search(prober, plain.settings, pages[0], tried).run(kept)
     # The search's proofs are short, so they miss a fault that comes after the second page.
     is_late = probe.error is not None and len(probe.filled) > 1
     if found and is_late and prove(prober, found.settings, to_the_end=True).fault:
@@ -88,100 +81,8 @@ def _with_named_link(prober: Prober, probe: ProbeResult) -> ProbeResult | None:
     return None
 
 
-class Params(NamedTuple):
-    """`likely` ones are tried one by one, and `others` several to a request.
-
-    If a server refuses unknown names and shows no sign of more, only a `few` others are tried.
-    """
-
-    likely: list[str]
-    others: list[str]
-    few: int
-
-
-class Candidates:
-    """The parameters that are worth trying. `in_body` gives them as paths into the body."""
-
-    def __init__(self, first: Sample, base: Settings, in_body: bool) -> None:
-        endpoint, request_format = base.endpoint, base.sending.request_format
-        self.in_body, self._signs = in_body, first.signs
-        self.fields: PagingChanges = {"page_in": "body"} if in_body else {}
-        self._facts = [fact for fact in self._signs.facts if fact.near]
-        self._body = str(endpoint.body) if in_body else ""
-        in_query = [name for name, _ in endpoint.query_params]
-        body = "{}" if endpoint.body is None else endpoint.body
-        self._sent = list(_body_paths(body, request_format)) if in_body else in_query
-        # A link that can't be followed, say to another server, still shows how the API pages.
-        link, sent = self._signs.link, params_of(first.url)
-        self._linked = [n for n, v in params_of(link.value if link else "") if (n, v) not in sent]
-
-    def tokens(self) -> list[Fact]:
-        """The fields that may hold the next cursor."""
-        named = {sign for c in CONVENTIONS if c.kind == "cursor" for sign in c.signs}
-        texts = (f for f in self._facts if f.name in named and isinstance(f.value, str))
-        opaque = [f for f in texts if f.value.strip() and whole_number(f.value) is None]
-        token = self._signs.token
-        if token and isinstance(token.value, dict):
-            # As {"next": {"after": ...}}. A body can also take the object whole.
-            inside = [
-                Fact(folded(name), value, (*token.keys, name))
-                for name, value in token.value.items()
-                if isinstance(value, str | int) and folded(name) not in URL_KEYS
-            ]
-            return [token] * self.in_body + inside[:2]
-        found = {fact.keys: fact for fact in (token, *opaque) if fact and fact != self._signs.link}
-        return list(found.values())[:2]
-
-    def cursor_params(self, token: Fact) -> Params:
-        own = _param_name(token)
-        own = own.lower().removeprefix("x-").replace("-", "_") if token.header else own
-        bare = re.sub(r"^next[_-]?", "", own, flags=re.I)
-        bare = bare[:1].lower() + bare[1:] if own[0].islower() else bare
-        known = [c.param for c in CONVENTIONS if c.kind == "cursor" and token.name in c.signs]
-        sent = [*self._variables("after"), *self._sent_like(TOKEN_PARAMS)]
-        return self._params("cursor", [*sent, *known[:2], bare or "cursor", own], known)
-
-    def keyset_params(self) -> Params:
-        return self._params("keyset", self._hinted("keyset"), [])
-
-    def number_params(self) -> Params:
-        echoed = [_param_name(f) for f in self._facts if f.name in NUMBER_PARAMS and not f.header]
-        linked = [name for name in self._linked if folded(name) not in SIZE_NAMES]
-        sent = [*self._variables("offset|skip|page"), *self._sent_like(NUMBER_PARAMS)]
-        likely = [*sent, *linked, *self._hinted("number"), *echoed]
-        return self._params("number", [*likely, "page", "offset"], [])
-
-    @property
-    def is_numbered(self) -> bool:
-        return bool(self._hinted("number") or self._sent_like(NUMBER_PARAMS) or self._linked)
-
-    def size_params(self, param: str) -> list[str]:
-        """Nothing if the request already names a size."""
-        if self._sent_like(SIZE_NAMES) or "." in param:
-            return []
-        echoed = [_param_name(f) for f in self._facts if f.name in SIZE_NAMES and not f.header]
-        usual = [c.size_param for c in CONVENTIONS if c.param == param and c.size_param]
-        return list(dict.fromkeys([*echoed, *usual[::-1]]))[:2]
-
-    def _hinted(self, kind: str) -> list[str]:
-        present = {fact.name for fact in self._facts}
-        return [c.param for c in CONVENTIONS if c.kind == kind and c.signs & present]
-
-    def _variables(self, argument: str) -> list[str]:
-        """The variables that a GraphQL query passes to such an argument."""
-        found = re.findall(rf"\b(?:{argument})\s*:\s*\$(\w+)", self._body)
-        return [f"variables.{name}" for name in found]
-
-    def _sent_like(self, usual: frozenset[str] | set[str]) -> list[str]:
-        return [path for path in self._sent if folded(re.split("[./]", path)[-1]) in usual]
-
-    def _params(self, kind: str, likely: list[str], next_best: list[str]) -> Params:
-        likely = list(dict.fromkeys(likely))
-        usual = [*next_best, *(c.param for c in CONVENTIONS if c.kind == kind)]
-        # A parameter that the user set for another purpose, such as from=2024-01-01, is left alone.
-        taken = {*likely, *self._sent}
-        others = [name for name in dict.fromkeys(usual) if name not in taken]
-        return Params(likely, others, 2 if kind == "number" else 3)
+class _AlwaysDiffers(Exception):
+    """The same request gives other rows each time, so no probe can prove anything."""
 
 
 class Search:
@@ -196,43 +97,88 @@ class Search:
         elif endpoint.method == "POST" and format in ("json", "xml", "form"):
             places.insert(0, "body")
         self._places = {place: Candidates(first, base, place == "body") for place in places}
+        # The probes' pages that had rows which the first page lacks.
+        self.other_pages: list[Sample] = []
+        # The server gave the first page a second time, so other rows mean something.
+        self._is_steady = False
+        self._larger_budget: int | None = None
 
-    def run(self, kept: PagingChanges) -> ProbeResult | None:
+    def run(
+        self,
+        kept: PagingChanges,
+        *,
+        cursors_only: bool = False,
+        budget_after_other_rows: int | None = None,
+    ) -> ProbeResult | None:
         """The probe of the first convention that, with the `kept` fields, has no fault."""
-        for fields in self._candidates():
-            try:
-                probe = prove_with_fixes(self._prober, self._base.replace(**fields, **kept))
-            except ConfigError:
-                continue
-            if probe and self._is_convincing(probe):
-                with contextlib.suppress(OutOfRequests, Interrupted):
-                    return self._with_larger_pages(probe)
-                return probe
+        self._larger_budget = budget_after_other_rows
+        with contextlib.suppress(_AlwaysDiffers):
+            for fields in self._candidates(cursors_only):
+                try:
+                    probe = prove_with_fixes(self._prober, self._base.replace(**fields | kept))
+                except ConfigError:
+                    continue
+                if probe and self._is_convincing(probe):
+                    with contextlib.suppress(OutOfRequests, Interrupted):
+                        return self._with_larger_pages(probe)
+                    return probe
         return None
 
+    def saw_rows_out_of_reach(self) -> bool:
+        """Whether a probe gave rows that a change in the data doesn't explain."""
+        if not self.other_pages or (now := self._prober.page(self._base, repeat=2)) is None:
+            return False
+        is_same_list = now.goes_on_with(self._first)
+        return is_same_list and any(p.has_rows_beyond(self._first, now) for p in self.other_pages)
+
     def _is_convincing(self, probe: ProbeResult) -> bool:
-        if probe.filled and self._first.count:
+        first = self._first
+        if probe.filled and first.count:
             went_back = probe.settings.paging.first_page == 0 and len(probe.filled) > 1
             starts = probe.filled[: 2 if went_back else 1]
-            if all(self._first.shift(page) != 0 for page in starts):
+            if not any(page.goes_on_with(first) for page in starts):
                 return False
-        if len(probe.filled) > (1 if self._first.count else 0):
+            probe.starts_with_first_page = first.shift(starts[0]) == 0
+        if len(probe.filled) > (1 if first.count else 0):
+            # A cursor's first request is the first page's own, so it shows nothing about that.
+            if probe.settings.paging.pagination == "cursor":
+                self._check_steady()
             return True
         # The parameter is obeyed, and leads to an empty page.
-        return probe.ended and probe.has_next_page and not self._first.shows_more
+        return probe.ended and probe.has_next_page and not first.shows_more
 
-    def _candidates(self) -> Iterator[PagingChanges]:
+    def _check_steady(self) -> None:
+        if self._first.count and not self._is_steady:
+            again = self._prober.page(self._base, repeat=1)
+            if again and not (again.shared(self._first) or again.shift(self._first) == 0):
+                self.other_pages.clear()
+                raise _AlwaysDiffers
+            self._is_steady = True
+
+    def _ask(self, settings: Settings, **where: Any) -> Sample | None:
+        """One page. Notes whether it is the first page again, or has other rows."""
+        page = self._prober.page(settings, **where)
+        if page and page.has_rows_beyond(self._first):
+            self.other_pages.append(page)
+            if self._larger_budget is not None:
+                self._prober.cache.budget = self._larger_budget
+                if not page.shared(self._first):
+                    self._check_steady()
+        elif page and page.count:
+            self._is_steady = True
+        return page
+
+    def _candidates(self, cursors_only: bool) -> Iterator[PagingChanges]:
         signs = self._first.signs
         flag = self._first.path_of(signs.flag) if signs.flag else None
-        if signs.link:
-            yield {"pagination": "auto"}
         # A cursor is the plainest hint. Then come names that are hinted at, and then usual ones.
         is_numbered = any(place.is_numbered for place in self._places.values())
         by_key = self._first.key and not is_numbered
         hinted = [self._keysets, self._numbers] if by_key else [self._numbers, self._keysets]
         rounds = [(self._cursors, False), (self._cursors, True)]
-        rounds += [(kind, False) for kind in hinted]
-        rounds += [(self._numbers, True), (self._keysets, True)]
+        if not cursors_only:
+            rounds += [(kind, False) for kind in hinted]
+            rounds += [(self._numbers, True), (self._keysets, True)]
         for kind, thorough in rounds:
             for place in self._places.values():
                 for fields in kind(place, thorough):
@@ -244,7 +190,9 @@ class Search:
             for name in self._names(place.cursor_params(token), token.value, place, thorough):
                 # An offset or a key that is sent as a page number would skip rows.
                 if number is None or number <= 2 or not names_page(name) or names_page(path):
-                    yield {"pagination": "cursor", "cursor_path": path, "cursor_param": name}
+                    fields = {"pagination": "cursor", "cursor_path": path, "cursor_param": name}
+                    self._page(fields, place, {"cursor": encode(token.value).decode()})
+                    yield fields
 
     def _keysets(self, place: Candidates, thorough: bool) -> Iterator[PagingChanges]:
         first = self._first
@@ -252,7 +200,8 @@ class Search:
         if not column or place.tokens():
             return
         key = first.records[0][column]
-        for name in self._names(place.keyset_params(), key, place, thorough):
+        groups = place.keyset_params(column)
+        for name in (n for params in groups for n in self._names(params, key, place, thorough)):
             fields = {"pagination": "keyset", "cursor_path": column, "cursor_param": name}
             # After the first key must come the second row: a mere filter gives another order.
             after = self._page(fields, place, {"cursor": encode(key).decode()})
@@ -287,8 +236,13 @@ class Search:
         shift = first.shift(two) if two else None
         if shift == 2:
             yield by_offset
-        elif shift == 1 and not place.in_body:
-            yield by_offset | {"query_params": self._with_param(name, start_at + 1)}
+        elif shift == 1:
+            # A row that was added since the first page would look the same.
+            zero = ask(0)
+            if zero and two and zero.shift(two) == 2:
+                yield by_offset
+            elif not place.in_body:
+                yield by_offset | {"query_params": self._with_param(name, start_at + 1)}
         elif shift == 0:
             # An offset may be rounded down to a whole page.
             is_echoed = any(fact.name == folded(name) for fact in first.signs.facts)
@@ -302,9 +256,9 @@ class Search:
                 # An offset may be refused unless it is a whole page.
                 if is_likely and two is None and not names_page(name):
                     yield by_offset
-            elif first.shift(one) == 1:
+            elif first.shift(one) == 1 or (two and one.shift(two) == 1 < one.count):
                 yield by_offset
-            elif start_at or first.shift(one) == 0:
+            elif start_at or one.goes_on_with(first):
                 yield by_page
             elif not first.shared(one):
                 yield by_page | {"first_page": 0}
@@ -324,7 +278,7 @@ class Search:
     ) -> Iterator[str]:
         """The names that may change the response, found by halving. `surely`: one of them does."""
         if len(names) > 1 and not surely:
-            page = self._prober.page(self._base, params=dict.fromkeys(names, value))
+            page = self._ask(self._base, params=dict.fromkeys(names, value))
             if page and self._first.shift(page) == 0:
                 return
             if page is None or not page.count:
@@ -332,6 +286,8 @@ class Search:
                 is_worth_it = self._first.shows_more or self._first.signs.token
                 yield from names[: 6 if is_worth_it else few]
                 return
+            if value == 2 and (narrowed := self._names_for_move(names, page)):
+                names = narrowed
         if len(names) <= 2:
             yield from names
             return
@@ -340,6 +296,17 @@ class Search:
             found = True
             yield name
         yield from self._effective_names(names[half:], value, few, surely=not found)
+
+    def _names_for_move(self, names: list[str], moved: Sample) -> list[str]:
+        """Those of the names that could, with the value 2, have given this page."""
+        first = self._first
+        if (shift := first.shift(moved)) not in (1, 2) or first.count < 3:
+            return [name for name in names if names_page(name) or first.count < 3]
+        # Each offset gets a step of its own, so that one response tells which was obeyed.
+        offsets = [name for name in names if not names_page(name)]
+        steps = {name: 1 + at % (first.count - 1) for at, name in enumerate(offsets)}
+        page = self._ask(self._base, params={n: step + 2 - shift for n, step in steps.items()})
+        return [name for name, step in steps.items() if page and first.shift(page) == step]
 
     def _with_larger_pages(self, probe: ProbeResult) -> ProbeResult:
         """Fewer requests for the same rows, if the server lets a size be asked for."""
@@ -357,30 +324,10 @@ class Search:
         return probe
 
     def _page(self, fields: PagingChanges, place: Candidates, at: PagingChanges) -> Sample | None:
-        return self._prober.page(self._base.replace(**fields, **place.fields), at=at)
+        return self._ask(self._base.replace(**fields, **place.fields), at=at)
 
     def _with_param(self, name: str, value: int) -> Any:
         params = self._base.plain().get("query_params", {})
         if isinstance(params, dict):
             return params | {name: str(value)}
         return [*(p for p in params if p != name and p[0] != name), [name, str(value)]]
-
-
-def _param_name(fact: Fact) -> str:
-    return local_name(str(fact.keys[-1])).lstrip("@")
-
-
-def _body_paths(body: Any, request_format: str) -> Iterator[str]:
-    if request_format == "xml":
-        leaves = re.findall(r"<(?:[\w.-]+:)?([\w.-]+)(?:\s*/>|[^<>]*>[^<>]*</)", body or "")
-        yield from (f".//{name}" for name in leaves)
-    elif request_format == "json":
-        yield from _json_paths(json_template(body), "")
-
-
-def _json_paths(node: Any, prefix: str) -> Iterator[str]:
-    for name, value in node.items() if isinstance(node, dict) else ():
-        if isinstance(value, dict):
-            yield from _json_paths(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}"

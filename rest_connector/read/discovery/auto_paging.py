@@ -1,0 +1,187 @@
+"""Watches the first page of each run, and moves the read to the paging that a search proves.
+
+The search runs before the first page's rows go out, and the run then starts again from the
+responses that the search already has. The rows of a page that is too large to hold are out by
+then, and are passed over the second time.
+"""
+
+import contextlib
+import logging
+import shutil
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from rest_connector.config import Settings
+from rest_connector.errors import IncompleteReadError, setting
+from rest_connector.formats.encoding import spool
+from rest_connector.http import HttpResponse, Session
+from rest_connector.messages import counted
+from rest_connector.read.arguments import ReadArguments
+from rest_connector.read.discovery.cache import ReplayingSender, ResponseCache
+from rest_connector.read.discovery.discover import Finding, discover
+from rest_connector.read.discovery.first_page import Reason, filled_size, reason_to_search
+from rest_connector.read.discovery.prober import Interrupted, Prober, ProbeResult
+from rest_connector.read.page_iterator import PageEnd, PageEvent, PageIterator
+from rest_connector.read.proved_paging import ProvedPaging
+from rest_connector.read.reader import Reader
+from rest_connector.read.state import PageResponse
+
+log = logging.getLogger(__name__)
+
+
+def new_reader(
+    settings: Settings, session: Session, arguments: ReadArguments, **how: Any
+) -> Reader:
+    """A reader that finds its paging, unless that is set. `how` is as for `Reader`."""
+    finder = AutoPaging(settings, session) if settings.paging.pagination == "auto" else None
+    return Reader(settings, session, arguments, finder=finder, **how)
+
+
+class _FirstPage(NamedTuple):
+    """One that is worth a search. `http` is a copy, since the run closes its own."""
+
+    http: HttpResponse
+    response: PageResponse
+    reason: Reason
+
+
+class AutoPaging:
+    """The `PagingFinder` of one read."""
+
+    def __init__(self, settings: Settings, session: Session) -> None:
+        self._settings, self._session = settings, session
+        self._follows_links = False
+        self._longest = 0
+        self._awaits_first = False
+        self._first: _FirstPage | None = None
+
+    def observe(self, http: HttpResponse, response: PageResponse) -> None:
+        if not self._awaits_first:
+            return
+        self._awaits_first = False
+        reason = reason_to_search(self._settings, http, response)
+        if reason is Reason.LOOKS_FULL and (self._follows_links or response.count <= self._longest):
+            return
+        if reason:
+            self._first = _FirstPage(_copy_of(http), response, reason)
+
+    def events(self, reader: Reader, run: PageIterator) -> Generator[PageEvent, None, None]:
+        self._awaits_first, self._first = not run.state.pages, None
+        first, finding, rows_out = None, Finding(), 0
+        with contextlib.closing(ResponseCache(run.sender)) as cache:
+            with contextlib.closing(_then_failure(run.events(reader.rows_wanted))) as events:
+                for event in events:
+                    if self._first:
+                        first, self._first = self._first, None
+                        cache.add(reader.first_request(), first.http)
+                        finding = self._search(reader, run, cache, first)
+                    if finding.probe:
+                        break
+                    if isinstance(event, PageEnd | IncompleteReadError):
+                        yield _page_end(event, run, finding, first)
+                    else:
+                        rows_out += len(event)
+                        yield event
+            if first and finding.probe:
+                proved_run = self._switch(reader, cache, first, finding.probe, rows_out)
+                yield from _without_first_rows(proved_run.events(reader.rows_wanted), rows_out)
+
+    def _search(
+        self, reader: Reader, run: PageIterator, cache: ResponseCache, first: _FirstPage
+    ) -> Finding:
+        if run.state.position:
+            self._follows_links = True
+            return Finding()
+        settings, arguments, how = reader.as_single_run()
+        try:
+            finding = discover(
+                Prober(self._session, cache, arguments, **how), settings, first.reason
+            )
+        except Interrupted as interrupted:
+            raise interrupted.error.at("Looking for more pages") from None
+        if finding.probe and finding.probe.is_doubtful:
+            # There is no second page here. A longer list may yet show what the parameter is.
+            return Finding(is_all=True)
+        if first.reason is Reason.LOOKS_FULL and not (finding.probe or finding.error):
+            self._longest, reader.unproved_full_page = first.response.count, True
+            run.state.ended = "a full page was all"
+            rows = counted(first.response.count, "row")
+            log.info("A page of %s looks full, and no usual paging gives more.", rows)
+        return finding
+
+    def _switch(
+        self,
+        reader: Reader,
+        cache: ResponseCache,
+        first: _FirstPage,
+        probe: ProbeResult,
+        rows_out: int,
+    ) -> PageIterator:
+        proved = ProvedPaging.between(reader.as_single_run()[0], probe.settings)
+        fields = proved.masked_changes(self._settings, self._session.redactor)
+        if rows_out and not probe.starts_with_first_page:
+            raise IncompleteReadError(
+                "Rows lie before those of the first response.",
+                hint=f"Set {', '.join(setting(*pair) for pair in proved.fields.items())}.",
+                suggested=proved.fields,
+                kind="page_zero",
+            )
+        log.info("Found the paging: %s.", ", ".join(f"{n}={v!r}" for n, v in fields.items()))
+        size = filled_size(first.response)
+        if size and len(probe.filled) > 1 and reader.options.limit is None:
+            log.warning(
+                "%s=%d sets the size of a page, and the read goes on to the last one. "
+                "For only so many rows, pass limit=%d.",
+                *size,
+                size.rows,
+            )
+        # Each probe may have moved a scroll on, so it starts afresh.
+        reusable = [] if probe.is_scroll else probe.responses
+        return reader.switch_to(proved, ReplayingSender(cache, reusable))
+
+
+def _page_end(
+    event: PageEnd | IncompleteReadError,
+    run: PageIterator,
+    finding: Finding,
+    first: _FirstPage | None,
+) -> PageEnd:
+    """Raises unless the run may go on or end here."""
+    if isinstance(event, IncompleteReadError):
+        if not (finding.is_all and event.kind == "more_remains"):
+            raise event
+        run.state.end("the total was reached")
+        return PageEnd(is_last=True)
+    if first and finding.error:
+        raise finding.error.at(run.sender.describe(first.http))
+    return event
+
+
+def _then_failure(
+    events: Iterator[PageEvent],
+) -> Generator[PageEvent | IncompleteReadError, None, None]:
+    """A run's failure as its last event, since a search may overrule it."""
+    try:
+        yield from events
+    except IncompleteReadError as problem:
+        yield problem
+
+
+def _without_first_rows(events: Generator[PageEvent, None, None], rows: int) -> Iterator[PageEvent]:
+    with contextlib.closing(events):
+        for event in events:
+            if isinstance(event, PageEnd) or rows <= 0:
+                yield event
+                continue
+            if len(event) > rows:
+                yield event.slice(rows, len(event))
+            rows -= len(event)
+
+
+def _copy_of(response: HttpResponse) -> HttpResponse:
+    copy, position = spool(), response.file.tell()
+    response.file.seek(0)
+    shutil.copyfileobj(response.file, copy)
+    response.file.seek(position)
+    return replace(response, file=copy)
