@@ -304,7 +304,7 @@ class ResponseFields:
 class PagingFields:
     pagination: str = one_of(
         ["auto", "none", "next_link", "link_header", "page", "offset", "cursor", "keyset"],
-        "How to reach the next page. auto follows links, and raises if more remains without one.",
+        "How to reach the next page. auto follows links, or finds the paging by asking the server.",
     )
     next_link_path: str = text(
         "Where the response holds the next page's URL.",

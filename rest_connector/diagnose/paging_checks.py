@@ -1,5 +1,6 @@
 """The paging check: proves the settings, and looks for better ones where they fail."""
 
+import contextlib
 from typing import Any
 
 from rest_connector.config import FIELDS, Settings
@@ -83,7 +84,9 @@ def _as_a_read_finds(prober: Prober, settings: Settings, first: ProbeResult) -> 
     if not is_auto or first.has_next_page:
         return Finding()
     reason = reason_to_search(settings, first.responses[0], first.pages[0])
-    return discover(prober, settings, reason) if reason else Finding()
+    with contextlib.suppress(Interrupted):
+        return discover(prober, settings, reason) if reason else Finding()
+    return Finding()
 
 
 def _note_found(

@@ -14,9 +14,10 @@ from typing import Any
 from rest_connector.config import Settings
 from rest_connector.errors import IncompleteReadError
 from rest_connector.http import Session
-from rest_connector.read import ReadArguments, Reader
+from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.read.page_iterator import Bound
 from rest_connector.read.paginators import paginator_for
+from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class Partition:
     """With no field set, the whole read.
 
     A range of pages has the `total` and the `first_page` (a fingerprint) that it was planned by.
-    A range of for_each rows ends before row `parents`.
+    A range of for_each rows ends before row `parents`. `proved` is the paging that the plan found.
     """
 
     resume: Checkpoint | None = None
@@ -40,24 +41,38 @@ class Partition:
     total: int | None = None
     first_page: str | None = None
     parents: int | None = None
+    proved: ProvedPaging | None = None
 
 
 def plan(
-    settings: Settings, session: Session, arguments: ReadArguments, most: int, *, has_secret: bool
+    settings: Settings,
+    session: Session,
+    arguments: ReadArguments,
+    most: int,
+    *,
+    has_secret: bool,
+    proved: ProvedPaging | None = None,
+    was_sampled: bool = False,
 ) -> list[Partition]:
-    """Without `has_secret`, it sends no request."""
-    paging, whole = settings.paging, Reader(settings, session, arguments)
+    """Without `has_secret`, it sends no request. `proved` is the paging that a sample found."""
+    whole = new_reader(settings, session, arguments, proved=proved)
     if most == 1 or whole.options.limit is not None:
-        return [Partition()]
+        return [Partition(proved=proved)]
     if arguments.get("for_each") is not None:
-        return _split_by_parents(whole, most, has_secret)
-    if not paginator_for(settings).numbered or not paging.check_total:
-        return [Partition()]
-    if not has_secret:
-        log.warning("The driver lacks the secret to ask for the total, so one task reads all.")
-        return [Partition()]
-    checkpoints = _first_checkpoints(settings, session, arguments, pages=2)
-    return _split_by_pages(checkpoints, most, paging.max_pages) or [Partition()]
+        return [replace(p, proved=whole.proved) for p in _split_by_parents(whole, most, has_secret)]
+    if settings.paging.pagination == "auto" and has_secret and not (proved or was_sampled):
+        with whole:
+            next(_checkpoints(whole), None)
+    proved = whole.proved
+    pinned = proved.applied_to(settings) if proved else settings
+    parts = []
+    if paginator_for(pinned).numbered and pinned.paging.check_total:
+        if has_secret:
+            checkpoints = _first_checkpoints(pinned, session, arguments, pages=2)
+            parts = _split_by_pages(checkpoints, most, pinned.paging.max_pages)
+        else:
+            log.warning("The driver lacks the secret to ask for the total, so one task reads all.")
+    return [replace(part, proved=proved) for part in parts or [Partition()]]
 
 
 @contextlib.contextmanager
@@ -65,9 +80,10 @@ def open_reader(
     settings: Settings, session: Session, arguments: ReadArguments, part: Partition
 ) -> Iterator[Reader]:
     """After the read, checks that no rows have moved since the plan."""
+    settings = part.proved.applied_to(settings) if part.proved else settings
     if part.parents is not None:
         arguments = {**arguments, "for_each": arguments["for_each"][: part.parents]}
-    with Reader(settings, session, arguments, resume=part.resume, until=part.until) as reader:
+    with new_reader(settings, session, arguments, resume=part.resume, until=part.until) as reader:
         yield reader
     if part.total is None or (paging := reader.state) is None:
         return

@@ -276,12 +276,8 @@ class Reader:
         if not (self.proved and state and state.pages == 2 and state.position is not None):
             return
         needed = state.pages - (-state.missing // max(1, state.largest_size))
-        if (
-            state.rows
-            and needed > paging.max_pages
-            and paging.check_total
-            and not self.options.limit
-        ):
+        is_whole = paging.check_total and self.options.limit is None
+        if is_whole and state.rows and needed > paging.max_pages:
             raise IncompleteReadError(
                 f"The server's {counted(state.smallest_total or 0, 'row')} take {needed:,} pages, "
                 f"and max_pages is {paging.max_pages:,}.",

@@ -7,14 +7,15 @@ go back in the shape that they came in, as with `write(read())`.
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
-from rest_connector.read import ReadArguments, Reader
+from rest_connector.read import ReadArguments, Reader, new_reader
+from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.spark.cast import (
     NestedBuilder,
     TypeMismatch,
@@ -39,7 +40,16 @@ _IGNORE_HINT = "To leave it out, set `other_columns` to ignore."
 ColumnMetadata = Mapping[str, Mapping[str, Any]]
 
 
-def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema, ColumnMetadata]:
+class Sampled(NamedTuple):
+    """`settled`: the sample went far enough to find any paging, which is then `proved`."""
+
+    types: Schema
+    metadata: ColumnMetadata
+    proved: ProvedPaging | None
+    settled: bool
+
+
+def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> Sampled:
     """The types of the first rows. Each partition starts from a copy, so all agree."""
     if not job.has_secret_here():
         raise ConfigError(
@@ -49,12 +59,12 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema,
         )
     with job.session() as session:
         limit = Reader(job.settings, session, arguments).options.limit
-        reader = Reader(job.settings, session, {**arguments, "limit": min(rows, limit or rows)})
+        reader = new_reader(job.settings, session, {**arguments, "limit": min(rows, limit or rows)})
         with reader:
             batches = [batch for step in reader.steps() for batch in step.batches]
             types = _observe_all(reader.schema("arrow"), batches)
             reader.check_names(types)
-            reader.report(types)
+            report = reader.report(types)
             # Text that is still untyped, or too long for Spark's decimals, is kept as it came.
             is_text = any(batch.source != "json" for batch in batches)
             as_text = {
@@ -67,7 +77,8 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> tuple[Schema,
                 types = _observe_all(Schema(job.settings.parsing, dtypes), batches)
             # This pins the names, should a later column clash with one.
             types.table(batches)
-    return types, metadata_of(types.arrow, reader.shape(types))
+    settled = report["ended"] != "limit" or report["pages"] > 1
+    return Sampled(types, metadata_of(types.arrow, reader.shape(types)), reader.proved, settled)
 
 
 def _observe_all(types: Schema, batches: list[Batch]) -> Schema:

@@ -56,6 +56,7 @@ class RestReader(DataSourceReader):
         self._arguments = cast(ReadArguments, {n: own[n] for n in READ_ARGUMENTS if n in own})
         self._most: int = own.get("partitions", partitions)
         self._sampled: Schema | None = None
+        self._paging: dict[str, Any] = {}
         self._schema = pa.schema([])
         self.metadata: ColumnMetadata = {}
         if not isinstance(own.get("for_each", []), list | tuple):
@@ -64,7 +65,9 @@ class RestReader(DataSourceReader):
 
     def infer_schema(self) -> pa.Schema:
         rows = self._job.own.get("sample_rows", _SAMPLE_ROWS)
-        self._sampled, self.metadata = columns.sampled(self._job, self._arguments, rows)
+        sample = columns.sampled(self._job, self._arguments, rows)
+        self._sampled, self.metadata = sample.types, sample.metadata
+        self._paging = {"proved": sample.proved, "was_sampled": sample.settled}
         return pa.schema({field.name: spark_type(field.type) for field in self._sampled.arrow})
 
     def use_schema(self, schema: pa.Schema) -> None:
@@ -88,7 +91,9 @@ class RestReader(DataSourceReader):
         job, arguments = self._job, self._arguments
         with job.session() as session:
             here = job.has_secret_here()
-            planned = partitions.plan(job.settings, session, arguments, self._most, has_secret=here)
+            planned = partitions.plan(
+                job.settings, session, arguments, self._most, has_secret=here, **self._paging
+            )
         return list(map(InputPartition, planned))
 
     def read(self, partition: InputPartition) -> Iterator[Any]:

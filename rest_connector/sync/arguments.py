@@ -1,6 +1,5 @@
 """The arguments of a sync, checked before anything is opened or sent."""
 
-import dataclasses
 import functools
 import json
 import re
@@ -11,9 +10,8 @@ from rest_connector.config import Settings
 from rest_connector.errors import ConfigError
 from rest_connector.http import Session
 from rest_connector.messages import listed, nearest
-from rest_connector.params import Pairs, override_params, parse_field
-from rest_connector.read import ReadArguments, Reader
-from rest_connector.read.paginators import paginator_for
+from rest_connector.params import Pairs, override_params, parse_field, plain_pairs
+from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.secrets.redact import MASK
 from rest_connector.sync.state import digest
@@ -51,7 +49,6 @@ class SyncJob:
         self.mode = _parse_mode(mode, self.key, self.field)
         self.full_refresh = bool(full_refresh)
         self.replaces = self.mode == "replace" or self.full_refresh
-        self.paginator = paginator_for(settings)
         self.start = None if start in (None, "") else Watermark.given(start)
         self.lookback = None if lookback in (None, "") else Lookback.given(lookback)
         self._session, self._settings = session, settings
@@ -77,9 +74,8 @@ class SyncJob:
                 raise ConfigError(
                     "There is no watermark yet to fill {{mark}}.", hint="Pass `start`."
                 )
-        endpoint = dataclasses.replace(self._settings.endpoint, query_params=params)
-        settings = dataclasses.replace(self._settings, endpoint=endpoint)
-        return Reader(settings, self._session, self._arguments, mark=watermark, **how)
+        settings = self._settings.replace(query_params=plain_pairs(params) or None)
+        return new_reader(settings, self._session, self._arguments, mark=watermark, **how)
 
     def schema(self, dtypes: Mapping[str, str]) -> Schema:
         return Schema(self._settings.parsing, dtypes, "json")
@@ -97,18 +93,29 @@ class SyncJob:
             [self._arguments.get("for_each"), self.options.explode, self.field, self._param],
         )
 
+    def paging_digest(self) -> str:
+        """A digest of the settings for which paging that a run found is valid."""
+        endpoint = self._settings.endpoint
+        return self._digest(
+            [endpoint.base_url, endpoint.resource_path, endpoint.method, endpoint.body],
+            [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
+            [self._param, self._page_settings()],
+        )
+
     def checkpoint_digest(self, watermark: Watermark | None) -> str:
         """A digest of all that the stage and its checkpoint depend on."""
+        return self._digest(
+            [self.source_digest(), watermark and watermark.text, self._page_settings()],
+            [self.options.dtypes, self.options.limit],
+            [self.mode, self.key, self.full_refresh],
+        )
+
+    def _page_settings(self) -> dict[str, Any]:
         settings = self._settings
         names = {*vars(settings.paging), *vars(settings.parsing), "request_format"}
         names -= _COMPLETENESS_FIELDS
         # Only what was given, so that a field that a later version adds changes nothing.
-        given = {name: value for name, value in settings.plain().items() if name in names}
-        return self._digest(
-            [self.source_digest(), watermark and watermark.text, given],
-            [self.options.dtypes, self.options.limit],
-            [self.mode, self.key, self.full_refresh],
-        )
+        return {name: value for name, value in settings.plain().items() if name in names}
 
     def _digest(self, *facts: Any) -> str:
         return digest(json.dumps(self._without_secrets(facts), default=str))

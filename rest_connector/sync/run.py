@@ -81,6 +81,8 @@ def status(target: str, table: str) -> dict[str, Any]:
         "mark": state.watermark and state.watermark.text,
         "last_run": msgspec.to_builtins(state.last_run),
         "stored_rows": state.progress.rows if state.progress else 0,
+        "paging": state.paging.fields if state.paging else {},
+        "unproved_full_page": state.unproved_full_page,
         "renamed": {name: c.column for name, c in state.columns.items() if name != c.column},
     }
 
@@ -131,7 +133,9 @@ class _Run:
         self._destination.write_state(self._state)
         stager.run()
         self._is_read = True
-        is_sample = stager.reader.report(stager.schema)["ended"] == "limit"
+        report = stager.reader.report(stager.schema)
+        is_sample = report["ended"] == "limit"
+        self._state.unproved_full_page = report["unproved_full_page"]
         state = replace(self._state, watermark=self._next_watermark(is_sample), progress=None)
         # The same read, loaded twice, would be in the table twice.
         is_plain_append = job.mode == "append" and not job.field and not job.replaces

@@ -34,10 +34,11 @@ from rest_connector.errors import (
 from rest_connector.http import HttpResponse
 from rest_connector.read import ReadStep
 from rest_connector.read.paginators import Keyset
+from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination
-from rest_connector.sync.state import StagedRead, State
+from rest_connector.sync.state import StagedRead, State, StoredPaging
 from rest_connector.sync.watermark import Watermark, zoned
 from rest_connector.table import Batch
 
@@ -83,12 +84,24 @@ class Stager:
                 log.warning("The stored position is of no use, so the read starts over: %s", why)
         elif stored and stored.checkpoint:
             log.warning("The settings have changed since the last run, so the read starts over.")
-        # The old stage stays until the first pages are in: this may still be an outage.
-        self._reset(StagedRead(self.digest))
-        self._read(None)
+        paging = self._state.paging
+        if paging and paging.settings == self._job.paging_digest():
+            try:
+                self._start_over(ProvedPaging(paging.fields, paging.start))
+                return
+            except (IncompleteReadError, ParseError, RequestError) as problem:
+                if self.has_bad_rows or not _may_be_about_paging(problem):
+                    raise
+                log.warning("The stored paging failed, so it is looked for again: %s", problem)
+        self._start_over(None)
 
     def batches(self) -> Iterator[Batch]:
         return self._destination.staged(self._count)
+
+    def _start_over(self, proved: ProvedPaging | None) -> None:
+        # The old stage stays until the first pages are in: this may still be an outage.
+        self._reset(StagedRead(self.digest))
+        self._read(None, proved)
 
     def _reset(self, progress: StagedRead) -> None:
         self.schema = self._job.schema(self._job.options.dtypes)
@@ -118,15 +131,18 @@ class Stager:
             raise
         self.resumed = True
 
-    def _read(self, checkpoint: dict[str, Any] | None) -> None:
+    def _read(self, checkpoint: dict[str, Any] | None, proved: ProvedPaging | None = None) -> None:
         self.reader = self._job.reader(
-            self._watermark, resume=checkpoint, on_page=self._record_start_time
+            self._watermark, resume=checkpoint, on_page=self._record_start_time, proved=proved
         )
         with self.reader:
             try:
                 for step in self.reader.steps(most_pages=1):
                     if checkpoint and not self._got_page:
                         self._check_first_page(checkpoint, step)
+                    if not self._got_page or self.reader.proved is not proved:
+                        proved = self.reader.proved
+                        self._keep_paging(proved)
                     self._got_page = True
                     self._add(step)
             except (RequestError, ParseError, KeyboardInterrupt):
@@ -135,15 +151,20 @@ class Stager:
                 raise
             self._commit()
 
+    def _keep_paging(self, proved: ProvedPaging | None) -> None:
+        """It is written with the next pages."""
+        digest = self._job.paging_digest()
+        self._state.paging = StoredPaging(digest, proved.fields, proved.start) if proved else None
+
     def _check_first_page(self, checkpoint: dict[str, Any], page: ReadStep) -> None:
         job, stored, paging = self._job, PaginationState(**checkpoint["ledger"]), self.reader.state
         if not stored.position or paging is None:
             return
-        is_numbered = job.paginator.numbered
+        is_numbered = self.reader.paginator.numbered
         if paging.position is None and not any(batch.rows for batch in page.batches):
             # An expired position may get an empty page or a 404, and so look like the end.
             was_short = paging.last_was_short or paging.rows == paging.last_size
-            never_expires = isinstance(job.paginator, Keyset)
+            never_expires = isinstance(self.reader.paginator, Keyset)
             if not (paging.total_confirms or never_expires or (is_numbered and was_short)):
                 raise _CannotResume("it gave no rows.")
         # A numbered position skips rows after a deletion. After an insert it repeats some, which
@@ -195,6 +216,13 @@ class Stager:
                 self._progress.began = date.timestamp() - (time.monotonic() - self._clock)
             except (ValueError, OverflowError):
                 self._progress.began = self._started
+
+
+def _may_be_about_paging(problem: RestConnectorError) -> bool:
+    if isinstance(problem, RequestError):
+        status = problem.status
+        return status is not None and status < 500 and status not in _NOT_ABOUT_THE_POSITION
+    return problem.kind != "max_pages"
 
 
 def _join_batches(batches: list[Batch]) -> Iterator[Batch]:

@@ -28,6 +28,14 @@ class StoredWatermark(msgspec.Struct):
     start: str | None = None
 
 
+class StoredPaging(msgspec.Struct):
+    """What pagination="auto" proved. `settings` is the digest of those for which it is valid."""
+
+    settings: str
+    fields: dict[str, Any]
+    start: dict[str, str | None]
+
+
 class StagedRead(msgspec.Struct):
     """An unfinished read. `checkpoint` resumes it after the first `batches` of the stage."""
 
@@ -60,6 +68,9 @@ class State(msgspec.Struct):
     last_run: LastRun | None = None
     # The settings' digest of a plain append that is committed, until sync() returns its result.
     unreported: str | None = None
+    paging: StoredPaging | None = None
+    # In the last read a page looked full, and no paging was found.
+    unproved_full_page: bool = False
 
     def record_load(self, read: int, inserted: int, updated: int) -> None:
         run = self.last_run

@@ -149,7 +149,7 @@ def test_a_start_from_1_is_only_a_hint_beside_a_credential(serve):
     api = serve(by_offset(first=1)(things(45)))
     report = api.connection(query_params={"api_key": "k-123456789"}).test()
     assert "offset=1" in check_named(report, "paging").hint
-    assert not report.ok
+    assert report.ok
     assert not report.suggested.keys() & {"pagination", "query_params"}
 
 
@@ -205,7 +205,7 @@ def test_a_start_after_the_first_rows_is_pointed_out(serve, fields):
 def test_paging_is_suggested_whole_or_not_at_all(serve):
     api = serve(by_page("pageIndex")(things(45)))
     report = api.connection(auth="bearer", secret="pageIndex").test()
-    assert not report.ok
+    assert report.ok
     assert report.suggested.keys() == {"response_format", "response_encoding"}
 
 
@@ -220,4 +220,4 @@ def test_a_server_that_starts_over_after_the_last_page(serve, count, fields):
         return {"total": count, "data": part or rows[:size]}
 
     report, numbers = fixed_read(serve(script), **fields)
-    assert (report.ok, numbers) == (False, list(range(1, count + 1)))
+    assert (report.ok, numbers) == (not fields, list(range(1, count + 1)))

@@ -180,7 +180,12 @@ FAULTS = {
         "paging",
         'pagination="page"',
     ),
-    "no paging set": Fault(by_offset(wrap=with_total)(MANY), {}, "paging", 'pagination="offset"'),
+    "links where there are none": Fault(
+        by_offset(wrap=with_total)(MANY),
+        {"pagination": "link_header"},
+        "paging",
+        'pagination="offset"',
+    ),
     "too few pages allowed": Fault(
         by_page(wrap=with_total)(MANY), PAGES | {"max_pages": 2}, "paging", "max_pages="
     ),

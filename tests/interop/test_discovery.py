@@ -12,7 +12,11 @@ def discovered(base_url, path, params=None, **fields):
     connection = Connection(base_url=base_url, resource_path=path, query_params=params, **fields)
     better = connection.replace(**connection.test().suggested)
     assert (report := better.test()).ok, report
-    return columns(better.read())
+    found = columns(better.read())
+    if not fields:
+        assert columns(connection.read()) == found
+        assert connection.test().ok
+    return found
 
 
 @pytest.mark.parametrize(

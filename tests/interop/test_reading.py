@@ -63,8 +63,6 @@ def test_a_page_parameter_that_the_server_ignores_is_noticed(drf):
 
 def test_s3_listing(s3):
     listing = Connection(base_url=s3, resource_path=BUCKET, query_params={"list-type": 2})
-    with pytest.raises(IncompleteReadError, match="cursor"):
-        listing.read()
     found = columns(
         listing.replace(
             pagination="cursor",

@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass
 
 from rest_connector.config import Settings
+from rest_connector.detect.paging import whole_number
 from rest_connector.errors import IncompleteReadError
 from rest_connector.messages import counted
 from rest_connector.read.discovery.cache import OutOfRequests
@@ -47,8 +48,20 @@ def discover(prober: Prober, settings: Settings, reason: Reason) -> Finding:
         return _search_after_full_page(prober, search, base, first, kept)
     with contextlib.suppress(OutOfRequests):
         if probe := search.run(kept, cursors_only=reason is Reason.SPARE_TOKEN):
-            return Finding(probe)
+            return Finding(_with_confirmed_total(probe))
     return Finding(is_all=reason is Reason.SPARE_TOKEN and not search.other_pages)
+
+
+def _with_confirmed_total(probe: ProbeResult) -> ProbeResult:
+    """A total that a short last page met is no guess, and spares each run its empty page."""
+    first, last = probe.pages[0], probe.pages[-1]
+    is_met = first.total == last.total == probe.rows and 0 < last.count < first.count
+    total, settings = first.signs.total, probe.settings
+    if is_met and total and probe.paginator.numbered and not settings.paging.total_path:
+        path = first.path_of(total)
+        if whole_number(first.get(path)) == total.value:
+            probe.settings = settings.replace(total_path=path)
+    return probe
 
 
 def _search_after_full_page(
