@@ -108,6 +108,7 @@ JSON Server   | number |                             | _page              | _lim
 Keycloak      | number |                             | first              | max
 Alfresco      | number | skipcount                   | skipCount          | maxItems
 NCBI          | number | retstart                    | retstart           | retmax
+DocuSign      | number | startposition               | start_position     | count
 ServiceNow    | number |                             | sysparm_offset     | sysparm_limit
 """)
 
@@ -116,7 +117,9 @@ TOKEN_PARAMS = {folded(c.param) for c in CONVENTIONS if c.kind != "number"} - {"
 
 
 def names_page(name: str) -> bool:
-    return folded(name) == "p" or ("page" in folded(name) and "offset" not in folded(name))
+    """`pageNumber` does. `pageOffset` and `pageStartIndex` count rows."""
+    name = folded(name)
+    return name == "p" or ("page" in name and not re.search("offset|pagestart|skip", name))
 
 
 def is_position(name: str, value: str) -> bool:
