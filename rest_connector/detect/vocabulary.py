@@ -36,6 +36,9 @@ KNOWN_XML_ROOTS = {
 }
 # Lists that name the columns of records sent as arrays.
 COLUMN_LISTS = words("columns columnnames columnheaders header headers fields rowtype")
+TABLE_ROWS = words("rows data values")
+# Lists that are usually empty, and then don't mean that there are no records.
+NOTICES = re.compile(r".*(message|notice|notification|warning|error|alert|failure|info|note)s?")
 YEAR = re.compile(r"(19|20)\d\d")  # the one number that often names a column
 # Fields that a record has, and an envelope doesn't.
 IDENTIFYING = words("name title key uuid guid slug email login username")

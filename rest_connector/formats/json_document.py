@@ -12,6 +12,7 @@ from rest_connector import exact_json
 from rest_connector.config import ResponseFields
 from rest_connector.detect import failures
 from rest_connector.detect.envelope import Envelope
+from rest_connector.detect.keyed import is_dated_list, without_index
 from rest_connector.detect.records import find_json_records, holds_records, misplaced_records
 from rest_connector.detect.vocabulary import COLUMN_LISTS, YEAR, folded, has_own_id, is_paged
 from rest_connector.errors import ParseError
@@ -19,6 +20,7 @@ from rest_connector.exact_json import Text, check_depth, encode, exact_values, t
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK, IN_MEMORY, read_head, size_of
 from rest_connector.formats.records import JsonRecords, LineRecords
+from rest_connector.formats.wildcards import groups_in
 from rest_connector.messages import listed
 from rest_connector.paths import json_path
 
@@ -66,7 +68,8 @@ class JsonDocument(Document):
         path = layout.records_path
         if path == "." and (given or (not isinstance(top, list) and top not in (None, {}))):
             return self._page_of_one_row(layout, checked=not given)
-        lacks_array = path in ("", ".") and not isinstance(top, list)
+        path, rest = _split_path(top, path) if path else (path, None)
+        lacks_array = path in ("", ".") and not isinstance(top, list) and rest is None
         keys = None if path is None or lacks_array else json_path.locate(top, path)
         found = None if keys is None else json_path.descend(top, keys)
         envelope = Envelope(json_path.plain(top, without=found), keys or self._nearest_trail(path))
@@ -79,11 +82,19 @@ class JsonDocument(Document):
         is_null = keys and found is None
         if is_null and not layout.decided and any(map(failures.explains_absence, levels)):
             raise ParseError(f"It has a message, and no records at {path}.")
-        if layout.decided and found and isinstance(found, dict):
+        if rest is not None and isinstance(found, dict):
+            _check_keyed(found, is_guessed=not given)
+        elif layout.decided and found and isinstance(found, dict):
             report = json_path.plain(found)
             if failures.is_only_a_report(report) and failures.explains_absence(report):
                 raise ParseError(f"It has a message at {path}, where records were.")
-        items = _items_at(found, path or "")
+        if rest and found and isinstance(found, dict | list):
+            groups = groups_in(found, rest)
+            if not layout.decided and not groups.has_path():
+                raise misplaced_records(f"The content has no records at records_path {given!r}.")
+            layout.check_status(envelope, True)
+            return Page(self, [groups], lambda: envelope)
+        items = _items_at(found, path or "", rest is not None)
         layout.check_status(envelope, bool(items))
         items = _name_arrays(items, envelope.data, layout, self.parsing.csv_header, True)
         pieces = (JsonRecords(items[at : at + _PIECE]) for at in range(0, len(items), _PIECE))
@@ -91,7 +102,7 @@ class JsonDocument(Document):
 
     def _find_records(self) -> str | None:
         try:
-            return find_json_records(self._top)
+            return find_json_records(self._top, self.resource_path)
         except ParseError:
             failures.check_success(json_path.plain(self._top))
             raise
@@ -171,7 +182,30 @@ def _parse_top(text: bytes, first_line: int = 1) -> Any:
         raise ParseError(detail) from None
 
 
-def _items_at(found: Any, path: str) -> list[Text]:
+def _split_path(top: Any, path: str) -> tuple[str, str | None]:
+    """The path before and after a wildcard. A key that really is `*` is no wildcard."""
+    head, rest = json_path.split_wildcard(path)
+    is_literal = rest is not None and json_path.locate(top, path) is not None
+    return (path, None) if is_literal else (head, rest)
+
+
+def _check_keyed(found: dict[str, Any], is_guessed: bool) -> None:
+    """A message in the place of keyed records would pass for records itself."""
+    strays = [
+        key
+        for key, value in without_index(found).items()
+        if json_path.opener_of(value) != b"{" and not is_dated_list(key, value)
+    ]
+    if failures.is_only_a_report(found):
+        failures.check_success(json_path.plain(found))
+    if is_guessed and any(json_path.plain(found[key]) not in (None, []) for key in strays):
+        names = listed(strays, "and", 5)
+        raise ParseError(f"Earlier pages had records under their keys, and this has {names}.")
+
+
+def _items_at(found: Any, path: str, is_keyed: bool = False) -> list[Text]:
+    if is_keyed and isinstance(found, dict):
+        return [encode(record) for record in json_path.keyed_records(without_index(found))]
     if isinstance(found, list):
         # The items that a path has visited are no longer text.
         visited = set(map(type, found)) - {msgspec.Raw}
@@ -325,10 +359,16 @@ def _split(block: bytes, first_line: int, count: int | None = None) -> list[Text
 
 def _items_in_line(line: Text, path: str) -> list[Text]:
     top = json_path.open_text(line)
-    keys = json_path.locate(top, path)
+    head, rest = _split_path(top, path)
+    keys = json_path.locate(top, head)
     if keys is None:
         raise misplaced_records(f"A line has nothing at records_path {path!r}.")
     found = json_path.descend(top, keys)
     for level in Envelope(json_path.plain(top, without=found), keys).levels():
         failures.check_success(level)
-    return _items_at(found, path)
+    if rest and isinstance(found, dict | list):
+        groups = groups_in(found, rest)
+        if found and not groups.has_path():
+            raise misplaced_records(f"A line has nothing at records_path {path!r}.")
+        return groups.rows().items
+    return _items_at(found, path, rest is not None)

@@ -35,7 +35,15 @@ class JsonRecords:
 
     def slice(self, start: int, stop: int) -> "JsonRecords":
         whole = start == 0 and stop >= len(self)
-        return self if whole else JsonRecords(self.items[start:stop], self.source)
+        return self if whole else self.with_items(self.items[start:stop])
+
+    def with_items(self, items: list[Text]) -> "JsonRecords":
+        """Other records of the same kind."""
+        return JsonRecords(items, self.source)
+
+    def rows(self) -> "JsonRecords":
+        """The records that become rows: these, unless each is a group of them."""
+        return self
 
     def texts(self) -> list[bytes]:
         return list(map(bytes, self.items))
@@ -87,6 +95,9 @@ class CellRecords:
 
     def slice(self, start: int, stop: int) -> "CellRecords":
         return CellRecords(self.table.slice(start, stop - start), self.source)
+
+    def rows(self) -> "CellRecords":
+        return self
 
     def texts(self) -> list[bytes]:
         return list(map(encode, self.table.to_pylist()))

@@ -88,7 +88,7 @@ class XmlDocument(Document):
     def _find_records(self) -> str | None:
         """Parses a large response only until a group of records shows."""
         while True:
-            path = find_xml_records(self._root)
+            path = find_xml_records(self._root, self.resource_path, warn=self._tree.is_whole)
             if self._tree.is_whole or (path and len(xml_path.find_all(self._root, path)) > 1):
                 self._found_early = not self._tree.is_whole
                 return path
@@ -96,7 +96,7 @@ class XmlDocument(Document):
 
     def _check_found_early(self, chosen: str) -> None:
         """What is left of a large response must hold no group that outnumbers the one chosen."""
-        other = find_xml_records(self._root)
+        other = find_xml_records(self._root, self.resource_path)
         if other and other != chosen and len(xml_path.find_all(self._root, other)) >= self._count:
             raise ambiguous_records([chosen, other])
 

@@ -4,6 +4,7 @@ A tree is dicts and lists whose unvisited parts are still `msgspec.Raw` text, so
 through unparsed. Plain data is a tree too.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,10 +14,12 @@ import msgspec
 from rest_connector.exact_json import Text, exact_values
 
 PathKey = str | int
+KEY_COLUMN = "#key"
 
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 _OPENER = re.compile(rb"\s*([\[{]?)")
+_WILDCARD = re.compile(r"(?:^|\.)\*(?=$|[.\[])|\.?\[\*\]")
 _SELECTOR = re.compile(r"""\[(?:(-?\d+)|@?([^=\]]+)=["']?([^\]"']*)["']?)\]""")
 
 
@@ -32,6 +35,13 @@ def open_text(text: Text) -> Any:
         return (_OBJECT if first == b"{" else _ARRAY).decode(text)
     msgspec.json.decode(text, type=msgspec.Raw)
     return exact_values(text)[0]
+
+
+def opener_of(value: Any) -> bytes:
+    """`{` for an object and `[` for a list, parsed or not. Empty for a scalar."""
+    if type(value) is msgspec.Raw:
+        return opener(value)
+    return b"{" if isinstance(value, dict) else b"[" if isinstance(value, list) else b""
 
 
 def child(node: Any, key: PathKey) -> Any:
@@ -70,6 +80,32 @@ def locate(node: Any, path: str) -> tuple[PathKey, ...] | None:
 def lookup(node: Any, path: str, default: Any = None) -> Any:
     keys = locate(node, path)
     return default if keys is None else plain(descend(node, keys))
+
+
+def split_wildcard(path: str) -> tuple[str, str | None]:
+    """The path before its first `*`, and the path after it, which is None if there is no `*`."""
+    head, *rest = _WILDCARD.split(path, maxsplit=1)
+    return head, rest[0].removeprefix(".") if rest else None
+
+
+def keyed_records(node: dict[str, Any], outer: tuple[str, ...] = ()) -> list[dict[str, Any]]:
+    """A record for each value of an object, or for each item where all are lists of objects."""
+    if all(opener_of(value) == b"[" for value in node.values()):
+        items = [(key, item) for key in node for item in child(node, key)]
+        if all(opener_of(item) == b"{" for _, item in items):
+            return [with_keys(item, (*outer, key)) for key, item in items]
+    return [with_keys(value, (*outer, key)) for key, value in node.items()]
+
+
+def with_keys(value: Any, keys: tuple[str, ...]) -> dict[str, Any]:
+    """A value as a record, led by the keys that it stood under: `#key`, `#key2` and so on."""
+    if opener_of(value) != b"{":
+        is_null = value is None or (type(value) is msgspec.Raw and bytes(value) == b"null")
+        value = {} if is_null else {"value": value}
+    fields = value if isinstance(value, dict) else open_text(value)
+    numbered = (f"{KEY_COLUMN}{n if n > 1 else ''}" for n in itertools.count(1))
+    free = (name for name in numbered if name not in fields)
+    return {**dict(zip(free, keys, strict=False)), **fields}
 
 
 def _first_steps(node: Any, path: str) -> Iterator[tuple[PathKey, str]]:

@@ -5,11 +5,10 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rest_connector.exact_json import (
-    encode,
-    verbatim_values,
-)
+from rest_connector.detect.nested_lists import check_whole
+from rest_connector.exact_json import encode, verbatim_values
 from rest_connector.formats import JsonRecords, Records
+from rest_connector.paths.json_path import keyed_records
 from rest_connector.paths.xml_path import local_name
 
 
@@ -21,6 +20,7 @@ class Exploder:
         self.unseen = set(names)
 
     def explode(self, records: Records) -> Records:
+        records = records.rows()
         if not self._names or not isinstance(records, JsonRecords):
             return records
         rows, is_xml = verbatim_values(records.items), records.source == "xml"
@@ -29,11 +29,20 @@ class Exploder:
         return JsonRecords(list(map(encode, rows)), records.source)
 
     def _explode_record(self, record: Any, name: str, is_xml: bool) -> list[Any]:
-        if (keys := next(_keys_to(record, name, is_xml), None)) is None:
+        path = name.removesuffix(".*")
+        if (keys := next(_keys_to(record, path, is_xml), None)) is None:
             return [record]
         self.unseen.discard(name)
-        if type(found := functools.reduce(operator.getitem, keys, record)) is not list:
+        holder = functools.reduce(operator.getitem, keys[:-1], record)
+        found = holder[keys[-1]]
+        if path != name and type(found) is dict:
+            found = keyed_records(found)
+        if type(found) is not list:
+            # In XML, a list of one item is just that item.
+            if is_xml and found:
+                check_whole(holder, keys[-1], [found], ".".join(keys))
             return [record]
+        check_whole(holder, keys[-1], found, ".".join(keys))
         # A parent without items keeps its row.
         return [_replace_at(record, keys, item) for item in found or [None]]
 

@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from rest_connector.errors import ParseError
 from rest_connector.exact_json import (
     MAX_DEPTH,
     NEEDS_ESCAPE,
@@ -39,6 +40,7 @@ _SAMPLE_ROWS = 32
 _MOST_STRUCT_FIELDS = 600
 # A batch has a cell for every row and column, however sparse the records.
 _MOST_CELLS = 6_000_000
+_MOST_NESTED_KEYS = 5_000
 _BATCH_ROWS = 10_000
 _BATCH_BYTES = 2 * 1024 * 1024
 _PYTHON_TYPES: dict[pa.DataType, Any] = {pa.string(): str, pa.int64(): int, pa.bool_(): bool}
@@ -86,6 +88,7 @@ class Gatherer:
 
     def add(self, records: Records, parent: Mapping[str, Any] | None = None) -> None:
         """`parent` has the for_each values that these records were read with."""
+        records = records.rows()
         self._pages.append(records)
         self._parents.append(parent or {})
         self._rows += len(records)
@@ -160,9 +163,19 @@ class Gatherer:
         key = (*parent.key, name)
         if len(key) > MAX_DEPTH:
             raise too_deep()
+        if parent.key and len(parent.children) >= _MOST_NESTED_KEYS:
+            raise _keys_are_data(".".join(parent.key))
         self._nodes += 1
         node = parent.children[name] = ShapeNode(key, ".".join(key) in self._keep_whole)
         return node
+
+
+def _keys_are_data(name: str) -> ParseError:
+    return ParseError(
+        f"The object {name} has over {_MOST_NESTED_KEYS:,} different keys, and each is a column.",
+        hint='Keep it as one column with the type "json" in `dtypes`, or give each key a row: '
+        'set `explode` to its name followed by ".*".',
+    )
 
 
 def _spread(cells: pa.Array, rows: list[int], count: int) -> pa.Array:
