@@ -13,9 +13,12 @@ from rest_connector.errors import IncompleteReadError, ParseError, RequestError
 from rest_connector.formats import Document, Page, PageReader, Records, ReportedFailure, parse
 from rest_connector.http import HttpRequest, HttpResponse
 from rest_connector.http.operation import Sender
-from rest_connector.read.completeness import CompletenessCheck
+from rest_connector.read.completeness import CompletenessCheck, is_usual_size
 from rest_connector.read.page_requests import PageRequests
+from rest_connector.read.paginators import Keyset, is_no_cursor
+from rest_connector.read.shifts import Served, ShiftRepair
 from rest_connector.read.state import PageResponse, Position
+from rest_connector.read.ties import TieCheck
 
 _BYTE_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 OnPage = Callable[[HttpResponse, PageResponse], None]
@@ -74,6 +77,10 @@ class Prefetcher:
         self._width = min(self._widest, self._width + 1)
         return fetched
 
+    def fetch(self, position: Position) -> Fetched:
+        """Asks now, whatever has been prefetched."""
+        return self.sender.submit(self._fetch, self.requests.at(position)).result()
+
     def close(self) -> None:
         for _, future in self._started:
             self.sender.abandon(future)
@@ -110,6 +117,10 @@ class PageIterator:
 
     def __post_init__(self) -> None:
         self.state, self.sender = self.check.state, self.prefetcher.sender
+        self.check.start = self.prefetcher.requests.start.position
+        self._shifts = ShiftRepair(self.check, self._look, is_bounded=self.until is not None)
+        is_keyset = isinstance(self.check.paginator, Keyset)
+        self._ties = TieCheck(self.check, self._probe) if is_keyset else None
         if self.state.position is not None:
             self.prefetcher.prefetch(self.state.position)
 
@@ -119,7 +130,7 @@ class PageIterator:
                 fetched = self.prefetcher.take(position)
                 self.latest = fetched.response
                 with self._locating_errors(fetched.response):
-                    yield from self._records(fetched, rows_wanted)
+                    yield from self._records(position, fetched, rows_wanted)
                     if self.until and not self._goes_on:
                         self._end_partition(self.until)
                     elif self.state.position is None:
@@ -166,36 +177,92 @@ class PageIterator:
             )
         self.state.end("the next partition goes on")
 
-    def _records(self, fetched: Fetched, rows_wanted: RowsWanted) -> Iterator[Records]:
-        http = fetched.response
-        if (page := self._read(fetched)) is None:
-            self._end_without_page(http)
+    def _records(
+        self, position: Position, fetched: Fetched, rows_wanted: RowsWanted
+    ) -> Iterator[Records]:
+        if (served := self._page_to_use(position, fetched)) is None:
+            self._end_without_page(fetched.response)
             return
-        if not self.check.accept(page):
+        page, has_shifted = served.response.page, bool(served.dropped) or served.is_second_look
+        if not self.check.accept(page, has_shifted=has_shifted):
             return
-        response = PageResponse(http.url, http.headers, page)
-        wanted = rows_wanted()
+        if has_shifted:
+            # What was prefetched may have been served before the change.
+            self.prefetcher.close()
+        wanted, count = rows_wanted(), page.count - len(served.dropped)
         # The next request goes out before these rows are processed, unless they meet the limit.
-        early = not page.streamed and (wanted is None or wanted > page.count)
+        early = not page.streamed and (wanted is None or wanted > count)
         failure = None
-        pieces = page.pieces()
+        pieces = served.pieces()
         if self.until and self.check.paginator.counts_rows:
             pieces = _first_rows(pieces, self.until.rows - self.state.rows)
         try:
             if early:
-                self._advance(http, response, None if wanted is None else wanted - page.count)
+                self._advance(served, None if wanted is None else wanted - count)
         except IncompleteReadError as problem:
             failure = problem
         yield from pieces
         if failure:
             raise failure
         if not early:
-            self._advance(http, response, rows_wanted())
+            self._advance(served, rows_wanted())
+        if self._ties and page.last is not None and rows_wanted() != 0:
+            self._ties.check([page.last] if page.streamed else served.rows.pieces)
 
-    def _advance(self, http: HttpResponse, response: PageResponse, wanted: int | None) -> None:
+    def _page_to_use(self, position: Position, fetched: Fetched) -> Served | None:
+        """The page that was fetched, unless rows have moved or another leads further."""
+        if (page := self._read(fetched)) is None:
+            may_be_end = fetched.response.status in (200, 400, 404, 416, 422)
+            return self._shifts.before_end() if may_be_end else None
+        served = self._served(position, fetched.response, page)
+        return self._with_cursor(served) or self._shifts.align(served)
+
+    def _served(self, position: Position, http: HttpResponse, page: Page) -> Served:
+        response = PageResponse(http.url, http.headers, page)
+        total = None
+        # A wrong total_path raises later, when the page has been seen.
+        with contextlib.suppress(ParseError):
+            total = None if page.streamed else self.check.total_of(response)
+        # Some servers give a total of 0 on a page past the end.
+        return Served(position, http, response, total if total or page.count else None)
+
+    def _look(self, position: Position) -> Served | None:
+        """A second look at a position. None where the server has no page there."""
+        fetched = self.prefetcher.fetch(position)
+        if fetched.response.status in (400, 404, 416, 422):
+            return None
+        self.sender.check(fetched.response)
+        if (page := self._read(fetched)) is None or page.streamed:
+            return None
+        served = self._served(position, fetched.response, page)
+        served.is_second_look = True
+        return served
+
+    def _with_cursor(self, first: Served) -> Served | None:
+        """The first page again, if it is full and has a cursor only when an empty one is sent."""
+        paging, response = self.check.paging, first.response
+        position = None if first.position else self.check.paginator.second_start()
+        if position is None or response.page.streamed:
+            return None
+        path, flag = str(paging.cursor_path), response.signs.flag
+        says_more = response.has_more(paging.has_more_path)
+        if not is_no_cursor(response.get(path)) or says_more is False or (flag and not flag.value):
+            return None
+        is_full = is_usual_size(response.count, paging) if first.total is None else False
+        if not (is_full or says_more or flag or (first.total or 0) > response.count):
+            return None
+        fetched = self.prefetcher.fetch(position)
+        if (page := self._page_if_any(position, fetched)) is None or page.streamed:
+            return None
+        again = self._served(first.position, fetched.response, page)
+        return None if is_no_cursor(again.response.get(path)) else again
+
+    def _advance(self, served: Served, wanted: int | None) -> None:
+        http, response = served.http, served.response
         if self.on_page:
             self.on_page(http, response)
-        self.check.advance(response)
+        self._shifts.count(served)
+        self.check.advance(response, is_second_look=served.is_second_look, doubtful=http.doubtful)
         if self.state.position is not None and self._goes_on:
             self.prefetcher.prefetch(self.state.position, self._guesses(wanted))
 
@@ -234,6 +301,8 @@ class PageIterator:
         """Ends the run where the response means the end, and raises where it doesn't."""
         state, paginator, status = self.state, self.check.paginator, response.status
         sender, past_a_page = self.sender, paginator.numbered and state.pages > 0
+        if past_a_page and status in (400, 404, 416, 422):
+            self.check.check_refusal(status)
         if past_a_page and status in (400, 416, 422) and self.check.may_end_here:
             state.end(f"{status} after the last page")
             return
@@ -258,12 +327,26 @@ class PageIterator:
         self.prefetcher.close()
         position = self.check.paginator.before(self.prefetcher.requests.start.position)
         if position and not self.state.total_confirms and (page := self._probe(position)):
-            self.check.check_page_zero(page)
-        self.check.check_total()
+            self._check_page_zero(page)
+        self.check.check_end()
+
+    def _check_page_zero(self, zero: Page) -> None:
+        try:
+            self.check.check_page_zero(zero)
+        except IncompleteReadError:
+            # Page 0 may stand for page 1, whose rows have changed since.
+            one = self._probe(self.check.start)
+            if not (one and one.first and zero.first and one.first.texts() == zero.first.texts()):
+                raise
 
     def _probe(self, position: Position) -> Page | None:
         """Asks for a page that may not exist. A refusal means that it doesn't; an outage raises."""
-        response, document = self.prefetcher.take(position)
+        is_prefetched = self.check.paginator.numbered
+        fetch = self.prefetcher.take if is_prefetched else self.prefetcher.fetch
+        return self._page_if_any(position, fetch(position))
+
+    def _page_if_any(self, position: Position, fetched: Fetched) -> Page | None:
+        response, document = fetched
         status = response.status
         # Some servers always crash on page 0, which makes a negative offset in their query.
         crashes_on_zero = status == 500 and position == {"page": 0}

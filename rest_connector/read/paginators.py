@@ -75,6 +75,10 @@ class Paginator(ABC):
         """Guesses at the positions after `state.position`."""
         return iter(())
 
+    def second_start(self) -> Position | None:
+        """Another way to ask for the first page, where it looks full and leads nowhere."""
+        return None
+
     def overlap_hint(self, state: PaginationState, last: Records, new: Records) -> str | None:
         """What to do, if wrong settings made a page start with the row that ended the last."""
         return None
@@ -209,12 +213,16 @@ class Cursors(Paginator):
         cursor = {self.param: exact_values(position["cursor"].encode())[0]} if position else {}
         return super().parameters(position) | cursor
 
+    def second_start(self) -> Position | None:
+        # Some servers give a cursor only to those who send one.
+        return {"cursor": '""'}
+
     def after(self, state: PaginationState, response: PageResponse) -> Position | End:
         if response.has_more(self.paging.has_more_path) is False:
             return End("has_more_path is false")
         if isinstance(cursor := self._cursor(state, response), End):
             return cursor
-        if cursor is ABSENT or cursor is False or cursor in (None, "", "null", {}, []):
+        if is_no_cursor(cursor):
             return self._end("no cursor", state, response, any_sign=cursor is ABSENT)
         position = {"cursor": encode(cursor).decode()}
         if position == state.position and not response.count:
@@ -229,6 +237,9 @@ class Keyset(Cursors):
     """Sends back the key of the page's last record."""
 
     paging_advice = Paginator.paging_advice
+
+    def second_start(self) -> Position | None:
+        return None
 
     def overlap_hint(self, state: PaginationState, last: Records, new: Records) -> str | None:
         hint = "Set `cursor_param` to a parameter that means after this key, not from it."
@@ -329,6 +340,10 @@ PAGINATORS: dict[str, type[Paginator]] = {
 
 def paginator_for(settings: Settings) -> Paginator:
     return PAGINATORS[settings.paging.pagination](settings.paging, settings.endpoint.base_url)
+
+
+def is_no_cursor(value: Any) -> bool:
+    return value is ABSENT or value is False or value in (None, "", "null", {}, [])
 
 
 def _overlap(last: Records, new: Records) -> bool:

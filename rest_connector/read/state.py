@@ -36,10 +36,21 @@ class PaginationState:
     promised: str = ""
     # A digest of each page's rows, and that page's number.
     fingerprints: dict[str, int] = field(default_factory=dict)
+    # A digest of the last row read, and the number of its page.
+    last_row: dict[str, int] = field(default_factory=dict)
+    # How far inserts and deletions have moved the rows that were read.
+    moved: int = 0
+    # Deletions that the smallest total doesn't show, since inserts had raised the total first.
+    excused: int = 0
+    # The server keeps the place: a cursor has led to new rows and to itself.
+    is_scroll: bool = False
+    # The server may have got a request twice, and its cursor wasn't seen to move on.
+    was_retried: bool = False
 
     @property
     def counted(self) -> int | None:
-        return None if self.skipped is None else self.skipped + self.rows
+        """How many of the server's rows now lie before the position."""
+        return None if self.skipped is None else self.skipped + self.rows + self.moved
 
     @property
     def total_reached(self) -> bool:
@@ -52,10 +63,10 @@ class PaginationState:
 
     @property
     def missing(self) -> int:
-        """How many rows the read is short of the smallest total announced."""
+        """How many rows the read is short of the smallest total announced. No repeat counts."""
         if self.smallest_total is None or self.counted is None:
             return 0
-        return max(0, self.smallest_total - self.counted)
+        return max(0, self.smallest_total - self.excused - (self.counted - self.moved))
 
     @property
     def last_was_short(self) -> bool:
@@ -71,6 +82,11 @@ class PaginationState:
         if total is not None and (count or total or self.latest_total is None):
             self.latest_total = total
             self.smallest_total = min(total, self.smallest_total or total)
+
+    def excuse_deleted(self, total: int) -> None:
+        """Call it before `add_page`, for a page that is known to leave no gap."""
+        if self.latest_total is not None and self.smallest_total is not None:
+            self.excused += max(0, self.latest_total - max(total, self.smallest_total))
 
     def end(self, why: str) -> None:
         self.position, self.ended = None, why

@@ -1,0 +1,171 @@
+"""Remembers the latest pages of a run, and finds their rows in another page."""
+
+import functools
+import hashlib
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow.compute as pc
+
+from rest_connector.detect.vocabulary import IDENTIFIER
+from rest_connector.exact_json import encode, verbatim_values
+from rest_connector.formats import CellRecords, Records
+from rest_connector.formats.records import LineRecords
+from rest_connector.read.state import Position
+
+# Pages are remembered up to either limit, but never fewer than two.
+_MOST_ROWS, _MOST_BYTES = 2_000, 4 << 20
+# Any other identifier, such as customer_id, may be that of something else.
+_OWN_IDS = ("id", "_id", "@id", "uuid", "guid", "sid")
+
+
+class Rows:
+    """A page's records. Only the first and last are looked at, until one of them comes again."""
+
+    def __init__(self, pieces: list[Records]) -> None:
+        self.pieces, self._count = pieces, sum(map(len, pieces))
+
+    def __len__(self) -> int:
+        return self._count
+
+    @functools.cached_property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+    @functools.cached_property
+    def first(self) -> bytes:
+        return _end_row(self.pieces[0], last=False) if self else b""
+
+    @functools.cached_property
+    def last(self) -> bytes:
+        return _end_row(self.pieces[-1], last=True) if self else b""
+
+    @functools.cached_property
+    def texts(self) -> list[bytes]:
+        return [text.strip() for piece in self.pieces for text in piece.texts()]
+
+    @functools.cached_property
+    def id_name(self) -> str | None:
+        names = [name for name in _fields(self.first) if IDENTIFIER.fullmatch(name)]
+        return next((name for name in names if name.lower() in _OWN_IDS), next(iter(names), None))
+
+    @functools.cached_property
+    def ids(self) -> list[bytes | None]:
+        return [self.id_of(text) for text in self.texts]
+
+    @property
+    def can_be_told_apart(self) -> bool:
+        return None not in self.ids and len(set(self.texts)) == len(self)
+
+    @property
+    def has_own_ids(self) -> bool:
+        return (self.id_name or "").lower() in _OWN_IDS
+
+    @functools.cached_property
+    def has_unique_ids(self) -> bool:
+        return self.has_own_ids and None not in self.ids and len(set(self.ids)) == len(self)
+
+    def id_of(self, text: bytes) -> bytes | None:
+        value = _fields(text).get(self.id_name or "")
+        return None if value in (None, "") else encode(value)
+
+    def may_hold(self, text: bytes) -> bool:
+        """Never wrongly false, and far cheaper than splitting the page into rows."""
+        return any(_may_hold(piece, text) for piece in self.pieces)
+
+    def without(self, places: set[int]) -> Iterator[Records]:
+        before = 0
+        for piece in self.pieces:
+            start = 0
+            cuts = sorted(n - before for n in places if 0 <= n - before < len(piece))
+            for stop in (*cuts, len(piece)):
+                if stop > start:
+                    yield piece.slice(start, stop)
+                start = stop + 1
+            before += len(piece)
+
+
+@dataclass
+class Remembered:
+    position: Position
+    rows: Rows
+
+
+class RecentPages:
+    """`is_partial`: the run has rows that came before these."""
+
+    def __init__(self, is_partial: bool) -> None:
+        self.pages: deque[Remembered] = deque()
+        self.is_partial = is_partial
+        self._rows = self._bytes = 0
+
+    def add(self, position: Position, rows: Rows) -> None:
+        self.pages.append(Remembered(position, rows))
+        self._rows, self._bytes = self._rows + len(rows), self._bytes + rows.size
+        while len(self.pages) > 2 and (self._rows > _MOST_ROWS or self._bytes > _MOST_BYTES):
+            oldest = self.pages.popleft().rows
+            self._rows, self._bytes = self._rows - len(oldest), self._bytes - oldest.size
+            self.is_partial = True
+
+    def may_overlap(self, rows: Rows) -> bool:
+        """A stretch of rows that comes again takes in an end of this page or of the one before."""
+        if not (rows and self.pages):
+            return False
+        previous = self.pages[-1].rows
+        return rows.may_hold(previous.last) or any(
+            page.rows.may_hold(rows.first) or page.rows.may_hold(rows.last) for page in self.pages
+        )
+
+    def repeats(self, rows: Rows) -> dict[int, Remembered]:
+        """The place of each row that equals a remembered one, and the last page that had it."""
+        known = {text: page for page in self.pages for text in page.rows.texts}
+        return {place: known[text] for place, text in enumerate(rows.texts) if text in known}
+
+    def edited(self, rows: Rows, repeats: set[int]) -> set[int]:
+        """The rows that have a remembered id and other values, and stand among the repeats.
+
+        One that stands after new rows has moved by its edit, and says nothing of the rest.
+        """
+        if not (rows.has_unique_ids and all(page.rows.has_unique_ids for page in self.pages)):
+            return set()
+        known = {row_id for page in self.pages for row_id in page.rows.ids}
+        end = max(repeats, default=0)
+        while end < len(rows) and rows.ids[end] in known:
+            end += 1
+        return {place for place in range(end) if rows.ids[place] in known} - repeats
+
+    def before_memory(self, rows: Rows, place: int) -> bool:
+        """Whether the rows before this repeat lie before all that is remembered."""
+        texts = [text for page in self.pages for text in page.rows.texts]
+        return rows.texts[place] in texts[: (len(texts) + 1) // 2 if self.is_partial else 1]
+
+
+def digest(text: bytes) -> str:
+    return hashlib.blake2b(text, digest_size=8).hexdigest()
+
+
+def _fields(text: bytes) -> dict[str, Any]:
+    record = next(iter(verbatim_values([text])), None)
+    return record if isinstance(record, dict) else {}
+
+
+def _end_row(piece: Records, *, last: bool) -> bytes:
+    if isinstance(piece, LineRecords):
+        text = piece.text.strip()
+        line = text[text.rfind(b"\n") + 1 :] if last else text.partition(b"\n")[0]
+        if line.startswith(b"{") and line.rstrip().endswith(b"}"):
+            return line.strip()
+    place = len(piece) - 1 if last else 0
+    return piece.slice(place, place + 1).texts()[0].strip()
+
+
+def _may_hold(piece: Records, text: bytes) -> bool:
+    if not isinstance(piece, CellRecords):
+        return text in piece.text
+    table, cells = piece.table, _fields(text)
+    return all(
+        cells.get(name) is None or pc.index(column, cells[name]).as_py() >= 0
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    )
