@@ -97,6 +97,10 @@ def _show_status(target: str, table: str, as_json: bool) -> None:
         if outcome == "complete":
             rows = (f"{run[name]:,} {name}" for name in ("read", "inserted", "updated"))
             lines.append(("Rows", ", ".join(rows)))
+    if facts["paging"]:
+        lines.append(("Paging", ", ".join(f"{n}={v}" for n, v in facts["paging"].items())))
+    elif facts["unproved_full_page"]:
+        lines.append(("Paging", "none found, though a page looked full"))
     if facts["stored_rows"]:
         lines.append(("Stored", f"{counted(facts['stored_rows'], 'row')}; the next run goes on"))
     lines += [("Column", f"{name} is {column}") for name, column in facts["renamed"].items()]

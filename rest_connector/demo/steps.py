@@ -20,22 +20,22 @@ STEPS = {
         catalog = Connection(base_url=url, resource_path="/catalog.xml")
         show(catalog.read())
     """,
+    "A cursor is found by asking the server, and the report has its settings": """
+        invoices = Connection(base_url=url, resource_path="/invoices",
+                              auth="bearer", secret="demo-secret")
+        frame = invoices.read()
+        show(frame)
+        print(frame.attrs["rest_connector"]["paging"])
+    """,
     "A read is complete, or it says what is missing": """
         from rest_connector import IncompleteReadError
 
-        invoices = Connection(base_url=url, resource_path="/invoices",
-                              auth="bearer", secret="demo-secret")
         try:
-            invoices.read()
+            invoices.replace(pagination="link_header").read()
         except IncompleteReadError as error:
             print(error)
     """,
-    "With those settings, every page comes": """
-        paged = invoices.replace(pagination="cursor", cursor_path="next_cursor",
-                                 cursor_param="cursor")
-        show(paged.read())
-    """,
-    "A test finds the fault, and the settings that fix it": """
+    "A test checks each stage, and suggests settings to keep": """
         products = Connection(base_url=url, resource_path="/products/by-offset")
         report = products.test()
         print(report)

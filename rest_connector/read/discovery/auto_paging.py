@@ -102,9 +102,11 @@ class AutoPaging:
             raise interrupted.error.at("Looking for more pages") from None
         if finding.probe and finding.probe.is_doubtful:
             # There is no second page here. A longer list may yet show what the parameter is.
-            return Finding(is_all=True)
+            finding = Finding()
+        elif first.reason is Reason.LOOKS_FULL:
+            self._longest = first.response.count
         if first.reason is Reason.LOOKS_FULL and not (finding.probe or finding.error):
-            self._longest, reader.unproved_full_page = first.response.count, True
+            reader.unproved_full_page = True
             run.state.ended = "a full page was all"
             rows = counted(first.response.count, "row")
             log.info("A page of %s looks full, and no usual paging gives more.", rows)

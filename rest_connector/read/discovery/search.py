@@ -234,6 +234,9 @@ class Search:
 
         two = ask(2)
         shift = first.shift(two) if two else None
+        if shift and shift > max(2, first.count // 2):
+            # Rows that were added since have pushed the first page's end into the second.
+            shift = None
         if shift == 2:
             yield by_offset
         elif shift == 1:
