@@ -24,10 +24,15 @@ def is_keyed(node: dict[str, Any]) -> bool:
     node = without_index(node)
     if any(opener_of(value) != b"{" for value in node.values()):
         return False
-    sample = {key: plain(node[key]) for key in itertools.islice(node, _SAMPLE) if _may_be_id(key)}
-    if not sample or 2 * len(sample) <= min(len(node), _SAMPLE):
+    # Words are ids only if the objects say so. Asking the first spares parsing an ordinary one.
+    first = next(iter(node), None)
+    if first is None or not (any(map(_may_be_id, node)) or _has_as_id(child(node, first), first)):
         return False
-    ids = sum(_is_id(key, fields, len(node) > 1) for key, fields in sample.items())
+    if len(node) == 1:
+        fields = child(node, first)
+        return bool(fields) and _is_id(first, fields, has_others=False)
+    sample = {key: plain(node[key]) for key in itertools.islice(node, _SAMPLE)}
+    ids = sum(_is_id(key, fields, has_others=True) for key, fields in sample.items())
     return 2 * ids > min(len(node), _SAMPLE) and are_alike(list(map(set, sample.values())))
 
 
@@ -48,14 +53,18 @@ def without_index(node: dict[str, Any]) -> dict[str, Any]:
 
 
 def _may_be_id(key: str) -> bool:
-    # Spares parsing what stands under an ordinary name.
     return not re.fullmatch(r"[A-Z]?[a-z_]+([A-Z][a-z]+)*", key)
+
+
+def _has_as_id(fields: dict[str, Any], key: str) -> bool:
+    ids = (value for name, value in fields.items() if IDENTIFIER.fullmatch(name))
+    return any(not opener_of(value) and plain(value) == key for value in ids)
 
 
 def _is_id(key: str, fields: dict[str, Any], has_others: bool) -> bool:
     if _NUMBER_OR_DATE.fullmatch(key) or _OPAQUE.fullmatch(key):
         return True
-    if any(value == key for name, value in fields.items() if IDENTIFIER.fullmatch(name)):
+    if _has_as_id(fields, key):
         return True
     # Capitals make a code, such as a currency's, unless this API writes every name so.
     return has_others and bool(_CODE.fullmatch(key)) and not all(map(str.isupper, fields))

@@ -10,6 +10,7 @@ from rest_connector.detect.keyed import is_keyed, without_index
 from rest_connector.detect.paging import whole_number
 from rest_connector.detect.vocabulary import TOTALS, folded, has_own_id, is_envelope_name
 from rest_connector.errors import ParseError
+from rest_connector.exact_json import encode
 from rest_connector.messages import listed
 from rest_connector.paths.json_path import child, descend, open_text, opener_of, plain
 from rest_connector.paths.xml_path import Element, local_name
@@ -89,8 +90,16 @@ def _passed_over(top: dict[str, Any], resource: str) -> list[Candidate]:
 def _choose(found: list[Candidate], top: dict[str, Any]) -> str:
     """Among the lists of the best rank: by the announced total, and failing that by size."""
     best = [c for c in found if c.rank == found[0].rank]
+    if best[0].rank == _KEYED:
+        best = [c for c in best if c.keys and folded(c.keys[0]) in vocabulary.LIKELY_LISTS] or best
     empty = [c for c in found if c.rank == _EMPTY and found[0].rank >= _OTHER]
     empty = [c for c in empty if not vocabulary.NOTICES.fullmatch(folded(c.keys[-1]))]
+    # A name such as `values` is weak evidence for a small list deep in the response.
+    for rival in (c for c in found if c.rank == _OTHER and best[0].rank == _LIKELY):
+        if all(len(rival.keys) < len(c.keys) for c in best):
+            sizes = {c.path: _count_cells(c.items) for c in (*best, rival)}
+            if choice.much_the_largest(sizes) == rival.path:
+                raise ambiguous_records(sizes)
     # A few notes in a list, such as MediaWiki's `redirects`, may stand beside keyed records.
     keyed = [c for c in found if c.rank == _KEYED and best[0].rank == _OTHER]
     for rival in (c for c in keyed if c.keys[:-1] == best[0].keys[:-1]):
@@ -116,7 +125,9 @@ def _choose(found: list[Candidate], top: dict[str, Any]) -> str:
     if beside and not any(totals[path]):
         raise ambiguous_records([*cells, *beside])
     if len(best) > 1:
-        if any(_is_detailed_record(descend(top, keys[:depth])) for depth in range(len(keys))):
+        in_record = any(_is_detailed_record(descend(top, keys[:n])) for n in range(len(keys)))
+        # A list is one cell however much it holds, so the text must be the longest too.
+        if in_record or max(best, key=lambda c: len(encode(c.items))).path != path:
             raise ambiguous_records(cells)
         choice.warn_of_guess(path, cells)
     return path
@@ -206,7 +217,7 @@ def _are_links(items: list[Any]) -> bool:
 
 
 def _names_in(item: Any) -> Iterable[str]:
-    return open_text(item) if _is_object(item) else ()  # type: ignore[no-any-return]
+    return open_text(item) if _is_object(item) else ()
 
 
 def _is_envelope_with_id(node: dict[str, Any]) -> bool:

@@ -48,6 +48,8 @@ def test_a_much_larger_list_is_taken_with_a_warning(read, caplog):
     [
         {"ports": MANY_PORTS, "boats": BOATS},
         {"wrecks": [], "ports": PORTS, "boats": BOATS},
+        {"trips": [{"legs": BOATS * 9}], "ports": MANY_PORTS},
+        {"now": {"values": PORTS}, "boats": BOATS},
         {"afloat": BOATS * 4, "sunk": BOATS},
         {"renamed": PORTS, "boats": {str(boat["n"]): boat for boat in BOATS}},
     ],
@@ -75,6 +77,15 @@ def test_xml_records_among_other_groups(read, inside, path):
 def test_like_objects_under_ids_are_the_records(read, keys):
     body = {"tides": {keys[0]: {"m": 1}, keys[1]: {"m": 2}}}
     assert read(body) == {"#key": list(keys), "m": [1, 2]}
+
+
+def test_words_are_keys_if_the_objects_have_them_as_ids(read):
+    assert read({"Vega": {"id": "Vega"}, "Fram": {"id": "Fram"}})["#key"] == ["Vega", "Fram"]
+
+
+def test_keyed_records_under_a_usual_name_beat_side_loaded_ones(read):
+    body = {"results": {"7": {"m": 1}}, "extra": {"8": BOATS[0], "9": BOATS[1]}}
+    assert read(body) == {"#key": ["7"], "m": [1]}
 
 
 def test_an_index_of_the_keys_is_no_record(read):
