@@ -10,13 +10,9 @@ from lxml import etree
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import ReportedFailure, check_success, explains_absence
-from rest_connector.detect.records import (
-    ambiguous_records,
-    find_xml_records,
-    is_one_xml_record,
-    misplaced_records,
-)
+from rest_connector.detect.records import ambiguous_records, misplaced_records
 from rest_connector.detect.vocabulary import XML_ERROR_ROOTS, folded
+from rest_connector.detect.xml_records import find_xml_records, is_one_xml_record
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import encode, too_deep
 from rest_connector.formats.document import Content, Document, Layout, Page
