@@ -112,7 +112,7 @@ def test_an_api_without_pages_gets_no_paging_and_few_requests(serve):
         "response_encoding": "utf-8",
         "records_path": "data",
     }
-    assert len(api.calls) <= 6
+    assert len(api.calls) <= 1 + 6  # the first response, and the probes of a full page
 
 
 def test_a_filter_isnt_taken_for_a_key(serve):

@@ -76,6 +76,33 @@ def test_every_row_comes_once_and_the_report_pins_the_paging(serve, script):
     assert api.connection().test().ok
 
 
+@pytest.mark.parametrize(
+    ("name", "script"), [("skip", by_offset(ROWS, "skip")), ("id__gt", by_key(ROWS, "id__gt"))]
+)
+@pytest.mark.parametrize("refusal", [Reply(status=400), []])
+def test_a_server_that_refuses_unknown_names(serve, name, script, refusal):
+    api = serve(lambda call: refusal if call.params.keys() - {name} else script(call))
+    assert ids(api.connection().read()) == ids(ROWS)
+
+
+def test_an_offset_that_is_rounded_down(serve):
+    api = serve(lambda call: ROWS[call.integer("offset") // 20 * 20 :][:20])
+    assert ids(api.connection().read()) == ids(ROWS)
+
+
+def test_rows_that_carry_the_time_of_their_response(serve):
+    def script(call):
+        return [{"part": row["id"], "served": call.number} for row in by_page(ROWS)(call)]
+
+    assert serve(script).connection().read()["part"].tolist() == ids(ROWS)
+
+
+def test_a_key_that_is_inclusive_shows_that_more_exists(serve):
+    api = serve(lambda call: [row for row in ROWS if row["id"] >= call.integer("since_id")][:20])
+    with pytest.raises(IncompleteReadError):
+        api.connection().read()
+
+
 def test_keys_that_descend(serve):
     assert ids(serve(by_key(ROWS[::-1], "before_id")).connection().read()) == ids(ROWS[::-1])
 

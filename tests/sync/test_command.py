@@ -29,4 +29,5 @@ def test_the_status_of_a_failed_run_and_of_none(api, target):
     assert "4 rows; the next run goes on" in shown
     assert json.loads(run("sync", "--status", "--json", target.url, "-t", "other").stdout) == {
         "mark": None, "last_run": None, "stored_rows": 0, "renamed": {},
+        "paging": {}, "unproved_full_page": False,
     }  # fmt: skip

@@ -116,6 +116,11 @@ class Candidates:
         styled = [self._styled(*words) for words in _POSITION_WORDS]
         return self._params("number", [*likely, *named[:2], "page", "offset"], styled, last=True)
 
+    def offset_params(self) -> list[str]:
+        """Those whose names can mean nothing else."""
+        params = self.number_params()
+        return [n for n in (*params.likely, *params.others) if re.search("offset|skip", n, re.I)]
+
     @property
     def is_numbered(self) -> bool:
         return bool(self._hinted("number") or self._sent_like(NUMBER_PARAMS) or self._linked)

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,8 @@ class Sample(PageResponse):
     """One page that a probe read, and how its rows compare with another's."""
 
     pieces: list[Records]
+    # Fields that change each time that a row is served.
+    volatile: frozenset[str] = frozenset()
 
     @cached_property
     def records(self) -> list[Any]:
@@ -85,6 +87,17 @@ class Sample(PageResponse):
             unseen = {at for at in unseen if mine[at] not in theirs}
         return bool(unseen)
 
+    def without_changes(self, again: "Sample") -> "Sample | None":
+        """This page, if `again` has its rows but for fields such as the time of the response."""
+        if self.count != again.count or not (self._fields and again._fields):
+            return None
+        pairs = list(zip(self.records, again.records, strict=True))
+        changed = {name for a, b in pairs for name in a if a[name] != b.get(name)}
+        stable = replace(self, volatile=frozenset(changed))
+        # A position, such as a rank, would also be the same in a list of other rows.
+        keeps_most = len(changed) * 2 <= len(self._fields) and self.key not in changed
+        return stable if keeps_most and 1 < len(set(stable._texts)) == self.count else None
+
     def shared(self, other: "Sample") -> int:
         """How many rows both have. If a page repeats rows, only a long overlap counts."""
         mine, theirs = self._identities(other), other._identities(self)
@@ -111,7 +124,7 @@ class Sample(PageResponse):
 
     @cached_property
     def _texts(self) -> list[bytes]:
-        return [encode(_without_page_facts(record)) for record in self.records]
+        return [encode(_without_page_facts(record, self.volatile)) for record in self.records]
 
 
 def _values(piece: Records) -> list[Any]:
@@ -120,13 +133,13 @@ def _values(piece: Records) -> list[Any]:
     return exact_values(b"\n".join(piece.items)) if len(piece) else []
 
 
-def _without_page_facts(record: Any) -> Any:
+def _without_page_facts(record: Any, volatile: frozenset[str]) -> Any:
     """XML records inherit attributes such as the page's number."""
     if not isinstance(record, dict):
         return record
     inherited = (name for name in record if name.startswith(ANCESTOR))
     facts = {name for name in inherited if vocabulary.is_envelope_name(name.rpartition("@")[2])}
-    return {name: value for name, value in record.items() if name not in facts}
+    return {name: value for name, value in record.items() if name not in facts | volatile}
 
 
 class Interrupted(Exception):
@@ -215,6 +228,7 @@ class Prober:
         layout: Layout | None = None,
     ) -> None:
         self.session, self.cache, self._arguments = session, cache, arguments
+        self.volatile: frozenset[str] = frozenset()
         self._mark, self._known = mark, {"layout": vars(layout)} if layout else {}
 
     def run(
@@ -245,7 +259,7 @@ class Prober:
             ) as reader:
                 probe.layout, probe.start = reader.layout, at or reader.start
                 if pages:
-                    _collect_pages(reader, probe, finished, pages)
+                    _collect_pages(reader, probe, finished, pages, self.volatile)
         except RestConnectorError as error:
             probe.error = error
         return probe
@@ -273,7 +287,11 @@ class Prober:
 
 
 def _collect_pages(
-    reader: Reader, probe: ProbeResult, finished: list[PageResponse], pages: int
+    reader: Reader,
+    probe: ProbeResult,
+    finished: list[PageResponse],
+    pages: int,
+    volatile: frozenset[str],
 ) -> None:
     """`finished` receives a page's response once all its rows are counted."""
     pieces: list[Records] = []
@@ -281,7 +299,8 @@ def _collect_pages(
     def keep_page() -> None:
         if finished:
             response = finished.pop()
-            probe.pages.append(Sample(response.url, response.headers, response.page, pieces.copy()))
+            sample = Sample(response.url, response.headers, response.page, pieces.copy(), volatile)
+            probe.pages.append(sample)
         pieces.clear()
 
     try:

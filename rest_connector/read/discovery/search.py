@@ -22,6 +22,12 @@ from rest_connector.read.discovery.prober import (
 )
 from rest_connector.read.discovery.proof import Proof, prove, prove_with_fixes
 
+
+class _Step(int):
+    """A number that is sent as a position, and isn't a key or a token."""
+
+
+_SMALL_STEP = _Step(2)
 _GOOD_SIZE = 100
 _POSITION_FIELDS = (
     "next_link_path", "page_param", "first_page", "cursor_path", "cursor_param", "has_more_path",
@@ -81,8 +87,11 @@ def _with_named_link(prober: Prober, probe: ProbeResult) -> ProbeResult | None:
     return None
 
 
-class _AlwaysDiffers(Exception):
-    """The same request gives other rows each time, so no probe can prove anything."""
+class _RowsDiffer(Exception):
+    """The same request gave other rows, so the probes so far prove nothing."""
+
+    def __init__(self, again: Sample) -> None:
+        self.again = again
 
 
 class Search:
@@ -101,6 +110,7 @@ class Search:
         self.other_pages: list[Sample] = []
         # The server gave the first page a second time, so other rows mean something.
         self._is_steady = False
+        self._refused = 0
         self._larger_budget: int | None = None
 
     def run(
@@ -112,16 +122,30 @@ class Search:
     ) -> ProbeResult | None:
         """The probe of the first convention that, with the `kept` fields, has no fault."""
         self._larger_budget = budget_after_other_rows
-        with contextlib.suppress(_AlwaysDiffers):
-            for fields in self._candidates(cursors_only):
-                try:
-                    probe = prove_with_fixes(self._prober, self._base.replace(**fields | kept))
-                except ConfigError:
-                    continue
-                if probe and self._is_convincing(probe):
-                    with contextlib.suppress(OutOfRequests, Interrupted):
-                        return self._with_larger_pages(probe)
-                    return probe
+        try:
+            return self._first_proved(kept, cursors_only)
+        except _RowsDiffer as differ:
+            self.other_pages.clear()
+            if (stable := self._first.without_changes(differ.again)) is None:
+                return None
+        # The responses so far are cached, so they are judged again at no cost.
+        self._first, self._prober.volatile, self._is_steady = stable, stable.volatile, True
+        probe = self._first_proved(kept, cursors_only)
+        if probe and probe.start == {"page": 1}:
+            # The read's own check of page 0 compares whole rows, and would take these for new.
+            probe.settings = probe.settings.replace(first_page=1)
+        return probe
+
+    def _first_proved(self, kept: PagingChanges, cursors_only: bool) -> ProbeResult | None:
+        for fields in self._candidates(cursors_only):
+            try:
+                probe = prove_with_fixes(self._prober, self._base.replace(**fields | kept))
+            except ConfigError:
+                continue
+            if probe and self._is_convincing(probe):
+                with contextlib.suppress(OutOfRequests, Interrupted):
+                    return self._with_larger_pages(probe)
+                return probe
         return None
 
     def saw_rows_out_of_reach(self) -> bool:
@@ -151,19 +175,20 @@ class Search:
         if self._first.count and not self._is_steady:
             again = self._prober.page(self._base, repeat=1)
             if again and not (again.shared(self._first) or again.shift(self._first) == 0):
-                self.other_pages.clear()
-                raise _AlwaysDiffers
+                raise _RowsDiffer(again)
             self._is_steady = True
 
     def _ask(self, settings: Settings, **where: Any) -> Sample | None:
         """One page. Notes whether it is the first page again, or has other rows."""
         page = self._prober.page(settings, **where)
+        self._refused += not (page and page.count)
         if page and page.has_rows_beyond(self._first):
             self.other_pages.append(page)
             if self._larger_budget is not None:
                 self._prober.cache.budget = self._larger_budget
-                if not page.shared(self._first):
-                    self._check_steady()
+            is_unsure = self._larger_budget is not None or not self._first.key
+            if is_unsure and not page.shared(self._first):
+                self._check_steady()
         elif page and page.count:
             self._is_steady = True
         return page
@@ -178,7 +203,7 @@ class Search:
         rounds = [(self._cursors, False), (self._cursors, True)]
         if not cursors_only:
             rounds += [(kind, False) for kind in hinted]
-            rounds += [(self._numbers, True), (self._keysets, True)]
+            rounds += [(self._numbers, True), (self._keysets, True), (self._whole_steps, True)]
         for kind, thorough in rounds:
             for place in self._places.values():
                 for fields in kind(place, thorough):
@@ -201,7 +226,9 @@ class Search:
             return
         key = first.records[0][column]
         groups = place.keyset_params(column)
-        for name in (n for params in groups for n in self._names(params, key, place, thorough)):
+        # The second key also moves a parameter that means "from", which shows that more exists.
+        second = first.records[min(1, first.count - 1)][column]
+        for name in (n for params in groups for n in self._names(params, second, place, thorough)):
             fields = {"pagination": "keyset", "cursor_path": column, "cursor_param": name}
             # After the first key must come the second row: a mere filter gives another order.
             after = self._page(fields, place, {"cursor": encode(key).decode()})
@@ -211,9 +238,18 @@ class Search:
     def _numbers(self, place: Candidates, thorough: bool) -> Iterator[PagingChanges]:
         params = place.number_params()
         likely = list(dict.fromkeys([*self._tried, *params.likely]))
-        for name in self._names(params._replace(likely=likely), 2, place, thorough):
+        for name in self._names(params._replace(likely=likely), _SMALL_STEP, place, thorough):
             if self._first.count:
                 yield from self._numbered_by(name, place, is_likely=not thorough)
+
+    def _whole_steps(self, place: Candidates, thorough: bool) -> Iterator[PagingChanges]:
+        """For a server that rounds an offset down to a whole page, and so ignores a small one."""
+        if place.in_body or not self._first.count or self._refuses_all:
+            return
+        names = place.offset_params()
+        page = self._ask(self._base, params=dict.fromkeys(names, self._first.count))
+        if page and page.has_rows_beyond(self._first):
+            yield from ({"pagination": "offset", "page_param": name} for name in names[:3])
 
     def _numbered_by(
         self, name: str, place: Candidates, *, is_likely: bool
@@ -233,6 +269,8 @@ class Search:
             return is_likely and names_page(name) if two is None else is_likely or two.count > 0
 
         two = ask(2)
+        if self._refuses_all and not (names_page(name) or first.shows_more or (two and two.count)):
+            return
         shift = first.shift(two) if two else None
         if shift and shift > max(2, first.count // 2):
             # Rows that were added since have pushed the first page's end into the second.
@@ -281,15 +319,15 @@ class Search:
     ) -> Iterator[str]:
         """The names that may change the response, found by halving. `surely`: one of them does."""
         if len(names) > 1 and not surely:
-            page = self._ask(self._base, params=dict.fromkeys(names, value))
+            page = None
+            if not self._refuses_all:
+                page = self._ask(self._base, params=dict.fromkeys(names, value))
             if page and self._first.shift(page) == 0:
                 return
             if page is None or not page.count:
-                # The server refuses unknown names, or filters by them, so each costs a request.
-                is_worth_it = self._first.shows_more or self._first.signs.token
-                yield from names[: 6 if is_worth_it else few]
+                yield from self._one_by_one(names, few)
                 return
-            if value == 2 and (narrowed := self._names_for_move(names, page)):
+            if isinstance(value, _Step) and (narrowed := self._names_for_move(names, page)):
                 names = narrowed
         if len(names) <= 2:
             yield from names
@@ -299,6 +337,20 @@ class Search:
             found = True
             yield name
         yield from self._effective_names(names[half:], value, few, surely=not found)
+
+    def _one_by_one(self, names: list[str], few: int) -> list[str]:
+        """For a server that refuses unknown names, or filters by them: each costs a request."""
+        # Such a server often takes a column's name with an operator.
+        names = sorted(names, key=lambda name: not name.endswith(("__gt", "__lt")))
+        if self._first.shows_more or self._first.signs.token:
+            return names[:6]
+        # Two requests are left for the kind of paging that is tried next.
+        spare = self._prober.cache.requests_left - 2
+        return names[: max(1, min(few, spare))]
+
+    @property
+    def _refuses_all(self) -> bool:
+        return self._refused > 2 and not (self._is_steady or self.other_pages)
 
     def _names_for_move(self, names: list[str], moved: Sample) -> list[str]:
         """Those of the names that could, with the value 2, have given this page."""
