@@ -68,6 +68,8 @@ class CompletenessCheck:
         # The position of the run's first page, which `PageIterator` sets.
         self.start: Position = {}
         self._total_has_led = False
+        # The run that stopped may have sent the next request already.
+        self._is_resuming = state.pages > 0
         self._visited: set[str] = set()
         # A server that counts from 1 may give its first or last rows for page 0.
         self._first: Records | None = None
@@ -114,7 +116,8 @@ class CompletenessCheck:
             self._first = self._first or page.last
             self._latest.append(page.last)
         following = self.paginator.after(state, response)
-        self._note_scroll(following, response.count, doubtful)
+        self._note_scroll(following, response.count, doubtful or self._is_resuming)
+        self._is_resuming = False
         if is_second_look and self._total_has_led and state.total_confirms and state.last_was_short:
             # A log that grows as fast as it is asked would never give an empty page.
             following = End("the total was reached")

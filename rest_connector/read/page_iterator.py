@@ -269,7 +269,8 @@ class PageIterator:
     def _guesses(self, wanted: int | None) -> Iterator[Position]:
         """The positions to prefetch, stopping at the total, the limit or max_pages."""
         state, paging = self.state, self.check.paging
-        most = paging.max_pages - state.pages
+        # With no total, an insert is sure to show only if the pages are served in order.
+        most = 0 if state.moved and state.latest_total is None else paging.max_pages - state.pages
         size = max(1, state.largest_size)
         if wanted is not None:
             most = min(most, (wanted - 1) // size)

@@ -15,8 +15,10 @@ from rest_connector.formats import CellRecords, Records
 from rest_connector.formats.records import LineRecords
 from rest_connector.read.state import Position
 
-# Pages are remembered up to either limit, but never fewer than two.
-_MOST_ROWS, _MOST_BYTES = 2_000, 4 << 20
+# Pages are remembered up to the first of these limits, but never fewer than two.
+_MOST_PAGES, _MOST_ROWS, _MOST_BYTES = 30, 2_000, 4 << 20
+# A CSV page this short is quicker to split once than to search again and again.
+_FEW_ROWS = 100
 # Any other identifier, such as customer_id, may be that of something else.
 _OWN_IDS = ("id", "_id", "@id", "uuid", "guid", "sid")
 
@@ -57,7 +59,7 @@ class Rows:
 
     @property
     def can_be_told_apart(self) -> bool:
-        return None not in self.ids and len(set(self.texts)) == len(self)
+        return bool(self.id_name) and None not in self.ids and len(set(self.texts)) == len(self)
 
     @property
     def has_own_ids(self) -> bool:
@@ -73,6 +75,8 @@ class Rows:
 
     def may_hold(self, text: bytes) -> bool:
         """Never wrongly false, and far cheaper than splitting the page into rows."""
+        if len(self) <= _FEW_ROWS and self and isinstance(self.pieces[0], CellRecords):
+            return text in self.texts
         return any(_may_hold(piece, text) for piece in self.pieces)
 
     def without(self, places: set[int]) -> Iterator[Records]:
@@ -104,7 +108,9 @@ class RecentPages:
     def add(self, position: Position, rows: Rows) -> None:
         self.pages.append(Remembered(position, rows))
         self._rows, self._bytes = self._rows + len(rows), self._bytes + rows.size
-        while len(self.pages) > 2 and (self._rows > _MOST_ROWS or self._bytes > _MOST_BYTES):
+        while len(self.pages) > 2 and (
+            len(self.pages) > _MOST_PAGES or self._rows > _MOST_ROWS or self._bytes > _MOST_BYTES
+        ):
             oldest = self.pages.popleft().rows
             self._rows, self._bytes = self._rows - len(oldest), self._bytes - oldest.size
             self.is_partial = True

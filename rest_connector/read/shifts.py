@@ -259,7 +259,7 @@ class ShiftRepair:
 
     def _edited_start(self, later: Rows, earlier: Rows) -> set[int]:
         """Of two pages served together, an id on both belongs to two rows."""
-        edited = self._recent.edited(later, set()) if later and self._may_drop(later) else set()
+        edited = self._recent.edited(later, set()) if self._may_drop(later) else set()
         return {place for place in edited if later.ids[place] not in earlier.ids}
 
     def _may_drop(self, rows: Rows) -> bool:
@@ -282,7 +282,7 @@ class ShiftRepair:
                 continue
             total = total if look.total is None else look.total
             self._recall(look)
-            if not self._may_drop(look.rows):
+            if look.rows and not self._may_drop(look.rows):
                 return self._unmoved_page(), total
             look.dropped = self._known(look.rows)
             # Nothing lies before the first row, so a run with all its rows in memory can restart.

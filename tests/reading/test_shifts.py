@@ -271,3 +271,28 @@ def test_an_offset_that_is_taken_for_a_page_raises(serve):
     server = serve(lambda call: parts(1, 20)[call.integer("page") - 1 :][:SIZE])
     with pytest.raises(IncompleteReadError, match='pagination="offset"'):
         ids(server, "page")
+
+
+def test_a_time_that_ties_only_across_the_boundary(serve):
+    rows = [{"id": n, "paid_at": n - (n == SIZE)} for n in range(20)]
+    server = serve(lambda c: [r for r in rows if r["paid_at"] > c.integer("since", -1)][:SIZE])
+    with pytest.raises(IncompleteReadError, match="same paid_at"):
+        ids(server, "keyset", cursor_path="paid_at", cursor_param="since")
+
+
+def test_a_scroll_is_not_resumed_past_a_lost_page(serve, tmp_path):
+    place = [0]
+
+    def script(call):
+        place[0] = place[0] + 2 if "scroll" in call.params else 0
+        page = {"data": parts(1, 10)[place[0] :][:2], "scroll": "a"}
+        return Reply({}, status=503) if call.number == 3 else page
+
+    connection = serve(script).connection(
+        pagination="cursor", cursor_path="scroll", cursor_param="scroll", max_retries=0
+    )
+    with pytest.raises(RequestError):
+        connection.sync(f"sqlite:///{tmp_path}/parts.db", table="parts")
+    connection.sync(f"sqlite:///{tmp_path}/parts.db", table="parts")
+    with closing(sqlite3.connect(tmp_path / "parts.db")) as database:
+        assert database.execute("select count(*) from parts").fetchone() == (10,)
