@@ -17,6 +17,8 @@ from rest_connector.read.state import Position
 
 # Pages are remembered up to the first of these limits, but never fewer than two.
 _MOST_PAGES, _MOST_ROWS, _MOST_BYTES = 30, 2_000, 4 << 20
+# So many times more are remembered while rows are shifting.
+_AFTER_SHIFT = 10
 # A CSV page this short is quicker to split once than to search again and again.
 _FEW_ROWS = 100
 # Any other identifier, such as customer_id, may be that of something else.
@@ -97,28 +99,51 @@ class Remembered:
     rows: Rows
 
 
+@dataclass
+class _Amount:
+    pages: int = 0
+    rows: int = 0
+    size: int = 0
+
+    def add(self, rows: Rows, sign: int = 1) -> None:
+        self.pages += sign
+        self.rows += sign * len(rows)
+        self.size += sign * rows.size
+
+    def exceeds(self, times: int) -> bool:
+        shares = self.pages / _MOST_PAGES, self.rows / _MOST_ROWS, self.size / _MOST_BYTES
+        return self.pages > 2 and max(shares) > times
+
+
 class RecentPages:
     """`is_partial`: the run has rows that came before these."""
 
     def __init__(self, is_partial: bool) -> None:
         self.pages: deque[Remembered] = deque()
         self.is_partial = is_partial
-        self._rows = self._bytes = 0
+        self._all, self._since_shift = _Amount(), _Amount()
 
-    def add(self, position: Position, rows: Rows) -> None:
+    def add(self, position: Position, rows: Rows, *, has_shifted: bool = False) -> None:
+        """Pages around a shift are out of order, and are forgotten together.
+
+        Otherwise a run could go back to one of them, and on through rows that it has forgotten.
+        """
         self.pages.append(Remembered(position, rows))
-        self._rows, self._bytes = self._rows + len(rows), self._bytes + rows.size
-        while len(self.pages) > 2 and (
-            len(self.pages) > _MOST_PAGES or self._rows > _MOST_ROWS or self._bytes > _MOST_BYTES
-        ):
-            oldest = self.pages.popleft().rows
-            self._rows, self._bytes = self._rows - len(oldest), self._bytes - oldest.size
+        self._all.add(rows)
+        self._since_shift.add(rows)
+        if has_shifted:
+            self._since_shift = _Amount()
+        while self._all.exceeds(1 if self._since_shift.exceeds(1) else _AFTER_SHIFT):
+            self._all.add(self.pages.popleft().rows, -1)
             self.is_partial = True
 
     def may_overlap(self, rows: Rows) -> bool:
         """A stretch of rows that comes again takes in an end of this page or of the one before."""
         if not (rows and self.pages):
             return False
+        if self._since_shift.pages < len(self.pages):
+            # While rows are shifting, new ones may stand at both ends of such a stretch.
+            return True
         previous = self.pages[-1].rows
         return rows.may_hold(previous.last) or any(
             page.rows.may_hold(rows.first) or page.rows.may_hold(rows.last) for page in self.pages

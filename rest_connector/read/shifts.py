@@ -95,7 +95,7 @@ class ShiftRepair:
         if has_changed and not served.rows and state.total_confirms:
             served.total = None  # The page before was the last when it was served.
             return served
-        if has_changed or self._may_be_edited(served.rows):
+        if has_changed or (served.total is None and self._may_be_edited(served.rows)):
             return self._bridge(served) or served
         if not served.rows and served.total is None:
             return self.before_end() or served
@@ -140,7 +140,7 @@ class ShiftRepair:
         if page.streamed:
             self._recent = RecentPages(is_partial=True)
         else:
-            self._recent.add(served.position, served.rows)
+            self._recent.add(served.position, served.rows, has_shifted=bool(dropped))
         last = Rows([page.last]).last if page.streamed else served.rows.last
         state.last_row = {digest(last): state.pages + 1}
 
