@@ -122,8 +122,8 @@ class RequestError(RestConnectorError):
 
     `status` is None when no response came. `sent` is false only when it is certain that the
     request never left this machine. `kind` is None for a refusal by status, and else one of dns,
-    connect, proxy, tls, timeout, cut, protocol, size, token, redirect, wait, breaker, job and
-    cancelled.
+    connect, proxy, tls, timeout, cut, protocol, size, token, login, redirect, wait, breaker, job
+    and cancelled.
     """
 
     def __init__(
