@@ -1,7 +1,9 @@
 """Decides which columns a read has, and their names: dotted paths, made distinct if they clash."""
 
 import functools
+import itertools
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -85,6 +87,8 @@ class _Element:
         self.whole = isinstance(text, DtypeColumn) and text.dtype == "json"
         self.children: dict[str, _Element] = {}
         self.repeated = False
+        # The first row that has it, and a serial number that orders those of one row.
+        self.first_seen = (sys.maxsize, 0)
 
 
 class XmlColumns(Columns):
@@ -93,14 +97,21 @@ class XmlColumns(Columns):
     def __post_init__(self) -> None:
         self._root = _Element((), TextColumn([]))
         self._elements: dict[Key, _Element] = {}
+        self._rows = 0
+        self._serial = itertools.count()
 
     def observe(self, batch: Batch, first_row: RowNumber) -> None:
         for key, cells in batch.columns.items():
             element = self._elements[key] = self._elements.get(key) or self._element_at(key)
+            if element.first_seen[0] >= self._rows and cells.null_count < len(cells):
+                row = self._rows + pc.index(cells.is_valid(), True).as_py()
+                for step in itertools.accumulate(element.key, self._child, initial=self._root):
+                    self._note_row(step, row)
             if cells.type == JSON and not element.whole:
-                self._observe_values(element, values_of(cells))
+                self._observe_values(element, list(enumerate(values_of(cells), self._rows)))
             else:
                 element.text.observe(self.clean(cells), first_row)
+        self._rows += batch.rows
 
     def types(self) -> Types:
         types = {}
@@ -147,17 +158,25 @@ class XmlColumns(Columns):
                 break
         return element
 
-    def _observe_values(self, element: _Element, values: list[Any]) -> None:
+    def _note_row(self, element: _Element, row: int) -> None:
+        """A batch is observed by column, so its elements aren't met in the order of the rows."""
+        element.first_seen = min(element.first_seen, (row, next(self._serial)))
+
+    def _observe_values(self, element: _Element, by_row: list[tuple[int, Any]]) -> None:
+        values = [value for _, value in by_row]
         element.repeated |= any(type(value) is list for value in values)
-        items = list(items_of(as_lists(values)))
-        element.text.observe(self.clean(_own_texts(items)), None)
+        lists = as_lists(values)
+        element.text.observe(self.clean(_own_texts(list(items_of(lists)))), None)
         by_name = defaultdict(list)
-        for item in items:
-            for name, value in item.items() if type(item) is dict else ():
-                by_name[name].append(value)
+        for (row, _), items in zip(by_row, lists, strict=True):
+            for item in items or ():
+                for name, value in item.items() if type(item) is dict else ():
+                    by_name[name].append((row, value))
         by_name.pop(TEXT, None)
         for name, inner in by_name.items():
-            self._observe_values(self._child(element, name), inner)
+            child = self._child(element, name)
+            self._note_row(child, inner[0][0])
+            self._observe_values(child, inner)
 
     def _build(self, element: _Element, values: list[Any], as_list: bool) -> pa.Array:
         if as_list:
@@ -167,8 +186,9 @@ class XmlColumns(Columns):
         if not element.children:
             return text
         fields = {}
-        local_names = [local_name(name) for name in element.children]
-        for (name, child), local in zip(element.children.items(), local_names, strict=True):
+        children = sorted(element.children.items(), key=lambda pair: pair[1].first_seen)
+        local_names = [local_name(name) for name, _ in children]
+        for (name, child), local in zip(children, local_names, strict=True):
             shown = name if local_names.count(local) > 1 else local
             inner = [value.get(name) if type(value) is dict else None for value in values]
             fields[shown] = self._build(child, inner, child.repeated)
