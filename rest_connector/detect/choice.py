@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 _TIMES_LARGER = 3
 _VERBS = words("get list search query find fetch all describe json xml")
+_TOTAL_OF = re.compile(r"total(?:numberof|num)?(.+?)(?:count)?")
 _RELATIONS = words("rel relation")
 _TARGETS = words("href url uri")
 _LINK_FIELDS = _RELATIONS | _TARGETS | words("type title name method templated hreflang mediatype")
@@ -33,6 +34,12 @@ def is_named_for(resource: str, keys: Sequence[str]) -> bool:
     """Whether the list at `keys` has the resource's name, or is the `items` of what has it."""
     names = keys[-2:] if folded(keys[-1]) in LIKELY_LISTS else keys[-1:]
     return bool(resource) and resource in map(_singular, names)
+
+
+def is_total_of(name: str, keys: Sequence[str]) -> bool:
+    """Whether a field such as `total_orders` or `totalOrderCount` counts the list at `keys`."""
+    match = _TOTAL_OF.fullmatch(folded(name))
+    return bool(match and keys and is_named_for(_singular(match[1]), keys))
 
 
 def is_link(names: Iterable[str]) -> bool:

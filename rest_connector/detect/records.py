@@ -17,6 +17,8 @@ _DEEPEST_ENVELOPE = 32
 _USUAL, _LIKELY, _USUAL_BUT_EMPTY, _OTHER, _KEYED, _EMPTY, _SCALARS = range(7)
 _SAMPLE = 100
 _MANY_FIELDS = 5
+_MANY_ITEMS = 10
+_SAME_KIND = 0.8  # the share of their fields that two lists have in common
 
 
 class Candidate(NamedTuple):
@@ -25,6 +27,7 @@ class Candidate(NamedTuple):
     items: list[Any]
     is_named: bool = False  # like the request's path
     is_table: bool = False  # a list of its columns stands beside it
+    item_keys: tuple[str, ...] = ()  # of a keyed object
 
     @property
     def path(self) -> str:
@@ -81,48 +84,73 @@ def _passed_over(top: dict[str, Any], resource: str) -> list[Candidate]:
 
 def _choose(found: list[Candidate], top: dict[str, Any]) -> str:
     """Among the lists of the best rank: by the announced total, and failing that by size."""
-    best = [c for c in found if c.rank == found[0].rank]
-    if best[0].rank == _KEYED:
-        best = [c for c in best if c.keys and folded(c.keys[0]) in vocabulary.LIKELY_LISTS] or best
+    best = _finalists(found)
     empty = [c for c in found if c.rank == _EMPTY and found[0].rank >= _OTHER]
     empty = [c for c in empty if not vocabulary.NOTICES.fullmatch(folded(c.keys[-1]))]
+    if len(best) == 1 and not empty:
+        return best[0].path
+    counted = [c for c in best if c.items and len(c.items) in _totals_around(top, c.keys)]
+    if len(counted) == 1:
+        return counted[0].path
+    cells = {c.path: _count_cells(c.items) for c in best}
+    chosen = _largest(best, cells, top)
+    if chosen is None:
+        raise ambiguous_records(cells)
+    # The empty list may be the records, of which there are none today, unless a total denies it.
+    beside = [c.path for c in empty if c.keys[:-1] == chosen.keys[:-1]]
+    if beside and not any(_totals_around(top, chosen.keys)):
+        raise ambiguous_records([*cells, *beside])
+    if len(best) > 1:
+        choice.warn_of_guess(chosen.path, cells)
+    return chosen.path
+
+
+def _finalists(found: list[Candidate]) -> list[Candidate]:
+    """Those of the best rank, and any of a worse one that is too large to pass over."""
+    best = [c for c in found if c.rank == found[0].rank]
+    if best[0].rank == _KEYED:
+        return [c for c in best if c.keys and folded(c.keys[0]) in vocabulary.LIKELY_LISTS] or best
     # A name such as `values` is weak evidence for a small list deep in the response.
     for rival in (c for c in found if c.rank == _OTHER and best[0].rank == _LIKELY):
         if all(len(rival.keys) < len(c.keys) for c in best):
             sizes = {c.path: _count_cells(c.items) for c in (*best, rival)}
             if choice.much_the_largest(sizes) == rival.path:
                 raise ambiguous_records(sizes)
+    if best[0].rank != _OTHER:
+        return best
     # A few notes in a list, such as MediaWiki's `redirects`, may stand beside keyed records.
-    keyed = [c for c in found if c.rank == _KEYED and best[0].rank == _OTHER]
-    for rival in (c for c in keyed if c.keys[:-1] == best[0].keys[:-1]):
-        if all(_count_cells(rival.items) > _count_cells(c.items) for c in best):
-            raise ambiguous_records(c.path for c in (*best, rival))
-    if len(best) == 1 and not empty:
-        return best[0].path
+    most = max(_count_cells(c.items) for c in best)
+    keyed = (c for c in found if c.rank == _KEYED and c.keys[:-1] == best[0].keys[:-1])
+    larger = [c for c in keyed if _count_cells(c.items) > most]
+    return best + [c for c in larger if not any(_looks_up(other, c) for other in best)]
+
+
+def _looks_up(records: Candidate, keyed: Candidate) -> bool:
+    """Whether a list's items have ids or name the keys, so that the keyed are side-loaded."""
+    items = [plain(item) for item in records.items[:_SAMPLE] if _is_object(item)]
+    values = {str(value) for item in items for value in item.values()}
+    return all(map(has_own_id, items)) or not values.isdisjoint(keyed.item_keys)
+
+
+def _largest(
+    best: list[Candidate], cells: dict[str, float], top: dict[str, Any]
+) -> Candidate | None:
+    """The one that is much the largest, unless size is no evidence here."""
+    path = choice.much_the_largest(cells)
+    chosen = next((c for c in best if c.path == path), None)
+    if chosen is None or len(best) == 1:
+        return chosen
     # Lists of one kind, such as `open` and `closed`, are each only a part of the records.
-    shapes = {c.path: _field_names(c.items) for c in best}
-    totals = {c.path: _totals_around(top, c.keys) for c in best}
-    counted = [c for c in best if c.items and len(c.items) in totals[c.path]]
-    cells = {c.path: _count_cells(c.items) for c in best}
-    path = counted[0].path if len(counted) == 1 else choice.much_the_largest(cells)
-    if path is None or any(
-        choice.are_alike([shapes[path], shapes[p]]) for p in shapes if p != path
-    ):
-        raise ambiguous_records(cells)
-    if len(counted) == 1:
-        return path
-    # The empty list may be the records, of which there are none today, unless a total denies it.
-    keys = next(c.keys for c in best if c.path == path)
-    beside = [c.path for c in empty if c.keys[:-1] == keys[:-1]]
-    if beside and not any(totals[path]):
-        raise ambiguous_records([*cells, *beside])
-    if len(best) > 1:
-        in_record = any(_is_detailed_record(descend(top, keys[:n])) for n in range(len(keys)))
-        # A list is one cell however much it holds, so the text must be the longest too.
-        if in_record or max(best, key=lambda c: len(encode(c.items))).path != path:
-            raise ambiguous_records(cells)
-        choice.warn_of_guess(path, cells)
-    return path
+    fields = _field_names(chosen.items)
+    others = (_field_names(c.items) for c in best if c is not chosen)
+    if fields and any(len(fields & other) >= _SAME_KIND * len(fields | other) for other in others):
+        return None
+    # A short list in a record, such as an order's lines, is one of its fields.
+    holders = (descend(top, chosen.keys[:n]) for n in range(len(chosen.keys)))
+    if len(chosen.items) < _MANY_ITEMS and any(map(_is_detailed_record, holders)):
+        return None
+    # A list is one cell however much it holds, so the text must be the longest too.
+    return chosen if max(best, key=lambda c: len(encode(c.items))) is chosen else None
 
 
 def _is_detailed_record(node: dict[str, Any]) -> bool:
@@ -148,7 +176,9 @@ def _totals_around(top: dict[str, Any], keys: tuple[str, ...]) -> set[int]:
     inner = [
         child(v, n) for v in levels for n in v if vocabulary.holds_paging(n) and _is_object(v[n])
     ]
-    values = (v for level in levels + inner for n, v in level.items() if folded(n) in TOTALS)
+    fields = [field for level in levels + inner for field in level.items()]
+    values = [v for n, v in fields if folded(n) in TOTALS]
+    values = values or [v for n, v in fields if choice.is_total_of(n, keys)]
     numbers = (whole_number(plain(value)) for value in values if not _is_container(value))
     return {number for number in numbers if number is not None}
 
@@ -160,12 +190,12 @@ def _lists_in(
     is_named = bool(keys) and choice.is_named_for(resource, keys)
     could_be_keyed = is_keyed(node)
     if could_be_keyed and len(without_index(node)) > 1:
-        yield Candidate(_KEYED, keys, list(node.values()), is_named)
+        yield Candidate(_KEYED, keys, list(node.values()), is_named, item_keys=tuple(node))
         return
     found = list(_lists_below(node, resource, keys))
     # A lone key may just as well wrap a list of records.
     if could_be_keyed and (len(node) > 1 or not any(c.rank <= _KEYED for c in found)):
-        found = [Candidate(_KEYED, keys, list(node.values()), is_named)]
+        found = [Candidate(_KEYED, keys, list(node.values()), is_named, item_keys=tuple(node))]
     yield from found
 
 
@@ -214,7 +244,19 @@ def _names_in(item: Any) -> Iterable[str]:
 
 def _is_envelope_with_id(node: dict[str, Any]) -> bool:
     is_collection = "features" in node and plain(node.get("type")) == "FeatureCollection"
-    return is_collection or "jsonrpc" in node or vocabulary.is_paged(node)
+    if is_collection or "jsonrpc" in node or vocabulary.is_paged(node):
+        return True
+    lists = [name for name in node if opener_of(node[name]) == b"[" and not is_envelope_name(name)]
+    # In JSON-LD everything has an `@id`, a collection too.
+    if "@id" in node and any(folded(name) in vocabulary.LINKED_DATA_LISTS for name in lists):
+        kind = plain(node.get("@type"))
+        return "@graph" in node or "Collection" in str(kind)
+    # An id with nothing but a result, or a list and its count, is that of the request.
+    content = [name for name in node if not is_envelope_name(name) and not has_own_id([name])]
+    if len(lists) != 1 or content != lists:
+        return False
+    counts = (node[name] for name in node if folded(name) in vocabulary.PAGE_OR_ALL)
+    return folded(lists[0]) == "result" or len(child(node, lists[0])) in map(plain, counts)
 
 
 def _is_named_for_records(name: str, candidate: Candidate) -> bool:
@@ -245,7 +287,8 @@ def _rank(name: str, items: list[Any], has_fields: bool, alone: bool) -> int | N
         return _USUAL if usual else _LIKELY if likely else _OTHER
     if usual or (likely and opener_of(items[0]) == b"["):
         return _LIKELY
-    return _SCALARS if alone and not is_envelope_name(name) else None
+    is_result = folded(name) == "result" and not has_fields
+    return _SCALARS if is_result or (alone and not is_envelope_name(name)) else None
 
 
 def _is_record(holder: dict[str, Any]) -> bool:

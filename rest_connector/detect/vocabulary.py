@@ -22,6 +22,7 @@ NEVER_RECORDS = words(
     "facets facetcounts aggregations columns columnheaders headers schema sort pageable pagination "
     "paging pageinfo responsemetadata extensions context debug"
 )
+LINKED_DATA_LISTS = words("graph member")
 XML_RECORDS = words("item entry record row")
 NEVER_XML_RECORDS = NEVER_RECORDS - {"fields"} | words("header head request resumptiontoken")
 # The root elements of well-known XML formats, and the path of their records.

@@ -11,6 +11,8 @@ XML = "application/xml"
 BOATS = [{"n": n, "hull": "oak", "masts": 2} for n in (1, 2, 3)]
 PORTS = [{"port": "Ystad"}, {"port": "Kiel"}]
 MANY_PORTS = [{"port": f"p{n}"} for n in range(7)]
+KEYED_BOATS = {str(boat["n"]): boat for boat in BOATS}
+VOYAGE = {"voyage_id": 1, "master": "Ek", "flag": "SE", "cargo": "salt", "tons": 9}
 XML_BOATS = "<boat><n>1</n></boat><boat><n>2</n></boat>"
 XML_PORTS = "<port><code>a</code></port>" * 3
 
@@ -31,6 +33,13 @@ def test_an_empty_list_named_like_the_path_is_no_rows(read):
         {"meta": {"total": 3}, "ports": MANY_PORTS, "boats": BOATS},
         {"messages": [], "boats": BOATS},
         {"id": "q", "out": {"columns": ["n"], "rows": [[1], [2], [3]]}},
+        {"total_boats": 3, "ports": MANY_PORTS, "boats": BOATS},
+        {"total": 3, "nearby": BOATS[:2], "boats": BOATS},
+        {"boats": [{"n": n} for n in (1, 2, 3)], "details": KEYED_BOATS},
+        {"id": 1, "error": None, "result": BOATS},
+        {"id": "q", "count": 3, "boats": BOATS},
+        {"@id": "/fleet", "@graph": BOATS},
+        {"@id": "/fleet", "@type": "hydra:Collection", "hydra:member": BOATS},
     ],
 )
 def test_the_records_are_found_without_a_guess(read, caplog, body):
@@ -38,9 +47,22 @@ def test_the_records_are_found_without_a_guess(read, caplog, body):
     assert not caplog.records
 
 
-def test_a_much_larger_list_is_taken_with_a_warning(read, caplog):
-    assert read({"ports": PORTS, "boats": BOATS})["n"] == [1, 2, 3]
+@pytest.mark.parametrize(
+    ("body", "rows"),
+    [
+        ({"ports": PORTS, "boats": BOATS}, 3),
+        ({"yards": [{"n": 9, "hull": "steel", "docks": 1}], "boats": BOATS}, 3),
+        ({"renamed": PORTS, "boats": KEYED_BOATS}, 3),
+        ({**VOYAGE, "ports": PORTS, "boats": BOATS * 4}, 12),
+    ],
+)
+def test_a_much_larger_list_is_taken_with_a_warning(read, caplog, body, rows):
+    assert read(body)["n"] == [1, 2, 3] * (rows // 3)
     assert "Took boats" in caplog.text
+
+
+def test_a_result_that_lists_scalars_is_the_records(read):
+    assert read({"help": "/docs", "result": ["a", "b"]}) == {"value": ["a", "b"]}
 
 
 @pytest.mark.parametrize(
@@ -51,7 +73,8 @@ def test_a_much_larger_list_is_taken_with_a_warning(read, caplog):
         {"trips": [{"legs": BOATS * 9}], "ports": MANY_PORTS},
         {"now": {"values": PORTS}, "boats": BOATS},
         {"afloat": BOATS * 4, "sunk": BOATS},
-        {"renamed": PORTS, "boats": {str(boat["n"]): boat for boat in BOATS}},
+        {"renamed": MANY_PORTS, "boats": KEYED_BOATS},
+        {**VOYAGE, "ports": PORTS, "boats": BOATS},
     ],
 )
 def test_a_doubtful_choice_is_refused(read, body):
@@ -102,6 +125,8 @@ def test_lists_under_dates_are_joined(read):
     [
         {"bow": {"m": 1}, "stern": {"m": 2}},
         {"deck1": {"m": 1}, "deck2": {"m": 2}},
+        {"id": 1, "name": "Vega", "count": 2, "ports": PORTS},
+        {"@id": "/crew", "@type": "Organization", "member": PORTS},
         {"name": "Vega", "refits": {"2001": {"m": 1}, "2011": {"m": 2}}},
     ],
 )
