@@ -13,6 +13,8 @@ _NUMBER_OR_DATE = re.compile(r"-?\d[-\d/.:+ TZWQ]*")
 _DATE = re.compile(r"\d{4}-\d\d")
 # Letters and digits as no field's name has them: `address2` and `last30days` are names.
 _OPAQUE = re.compile(r"(?![A-Za-z_-]*\d{1,3}[A-Za-z_-]*$)(?=.*\d)[\w.:/|@-]{4,}")
+# Too many capitals among the small letters for a name in camel case.
+_RANDOM = re.compile(r"(?=(?:[^a-z]*[a-z]){4})(?=(?:[^A-Z]*[A-Z]){6})[\w-]{16,22}")
 _CODE = re.compile(r"[A-Z][A-Z\d.:/_-]+")
 
 
@@ -63,6 +65,8 @@ def _has_as_id(fields: dict[str, Any], key: str) -> bool:
 
 def _is_id(key: str, fields: dict[str, Any], has_others: bool) -> bool:
     if _NUMBER_OR_DATE.fullmatch(key) or _OPAQUE.fullmatch(key):
+        return True
+    if has_others and _RANDOM.fullmatch(key):
         return True
     if _has_as_id(fields, key):
         return True

@@ -56,6 +56,8 @@ def find_json_records(top: Any, resource_path: str = "") -> str | None:
     resource = choice.resource_name(resource_path)
     found = sorted(_lists_in(top, resource), key=lambda candidate: candidate.rank)
     found = _named_like_path(found) or found or _passed_over(top, resource)
+    if all(c.rank == _EMPTY and not c.is_named for c in found):
+        found = _sole_list(top, found[0].keys[:-1] if found else ()) or found
     if _has_zero_total(top) and not (found and found[0].rank <= _LIKELY):
         # Then a list that has items is something else: filters, or side-loaded records.
         found = [c for c in found if c.rank in (_USUAL_BUT_EMPTY, _EMPTY)] or found
@@ -80,6 +82,27 @@ def _passed_over(top: dict[str, Any], resource: str) -> list[Candidate]:
     items = child(top, names[0])
     is_list = all(opener_of(item) == b"{" for item in items[:_SAMPLE]) and not _are_links(items)
     return [Candidate(_OTHER if items else _EMPTY, (names[0],), items)] if is_list else []
+
+
+def _sole_list(top: dict[str, Any], keys: tuple[str, ...]) -> list[Candidate]:
+    """The only list with items at `keys`, if it holds the records despite its name or kind."""
+    node = descend(top, keys)
+    names = [n for n in node if opener_of(node[n]) == b"[" and child(node, n)]
+    if len(names) != 1 or has_own_id(node) or not vocabulary.IDENTIFYING.isdisjoint(node):
+        return []
+    path, items = (*keys, names[0]), child(node, names[0])
+    totals = _totals_around(top, path)
+    if not any(map(_is_container, items[:_SAMPLE])):
+        is_records = len(items) in totals and not is_envelope_name(names[0])
+    else:
+        is_alone = 0 not in totals and all(map(is_envelope_name, node))
+        is_records = (
+            folded(names[0]) in vocabulary.SOMETIMES_RECORDS
+            and (is_alone or len(items) in totals)
+            and all(_is_object(item) and has_own_id(plain(item)) for item in items[:_SAMPLE])
+            and not _are_links(items)
+        )
+    return [Candidate(_OTHER, path, items)] if is_records else []
 
 
 def _choose(found: list[Candidate], top: dict[str, Any]) -> str:

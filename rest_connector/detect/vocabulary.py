@@ -22,6 +22,8 @@ NEVER_RECORDS = words(
     "facets facetcounts aggregations columns columnheaders headers schema sort pageable pagination "
     "paging pageinfo responsemetadata extensions context debug"
 )
+# Those of them that some APIs have as resources.
+SOMETIMES_RECORDS = words("fields columns links extensions")
 LINKED_DATA_LISTS = words("graph member")
 XML_RECORDS = words("item entry record row")
 NEVER_XML_RECORDS = NEVER_RECORDS - {"fields"} | words("header head request resumptiontoken")

@@ -38,6 +38,8 @@ def test_an_empty_list_named_like_the_path_is_no_rows(read):
         {"boats": [{"n": n} for n in (1, 2, 3)], "details": KEYED_BOATS},
         {"id": 1, "error": None, "result": BOATS},
         {"id": "q", "count": 3, "boats": BOATS},
+        {"fields": [{"id": n, "n": n} for n in (1, 2, 3)]},
+        {"total": 3, "options": [], "links": [{"id": n, "n": n} for n in (1, 2, 3)]},
         {"@id": "/fleet", "@graph": BOATS},
         {"@id": "/fleet", "@type": "hydra:Collection", "hydra:member": BOATS},
     ],
@@ -61,8 +63,28 @@ def test_a_much_larger_list_is_taken_with_a_warning(read, caplog, body, rows):
     assert "Took boats" in caplog.text
 
 
-def test_a_result_that_lists_scalars_is_the_records(read):
-    assert read({"help": "/docs", "result": ["a", "b"]}) == {"value": ["a", "b"]}
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"help": "/docs", "result": ["a", "b"]},
+        {"found": {"count": "2", "term": "x", "hulls": ["a", "b"], "synonyms": []}},
+    ],
+)
+def test_a_result_that_lists_scalars_is_the_records(read, body):
+    assert read(body) == {"value": ["a", "b"]}
+
+
+def test_the_columns_of_an_empty_result_are_no_records(read):
+    assert read({"total": 0, "columns": [{"id": "n"}]}) == {}
+
+
+def test_a_zero_total_makes_an_empty_list_of_alerts_the_records(read):
+    assert read({"total": 0, "alerts": [], "ports": PORTS}) == {}
+
+
+def test_random_letters_are_keys(read):
+    keys = ["-NqWxTzaBcDkLmnoPqrs", "-NqWyHbaJcEkRtnoUvwx"]
+    assert read({key: {"m": 1} for key in keys})["#key"] == keys
 
 
 @pytest.mark.parametrize(
