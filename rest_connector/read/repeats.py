@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow.compute as pc
+from msgspec import Raw
 
 from rest_connector.detect.vocabulary import IDENTIFIER
 from rest_connector.exact_json import encode, verbatim_values
@@ -193,8 +194,12 @@ def _end_row(piece: Records, *, last: bool) -> bytes:
 
 
 def _may_hold(piece: Records, text: bytes) -> bool:
-    if not isinstance(piece, CellRecords):
+    if isinstance(piece, LineRecords):
         return text in piece.text
+    if not isinstance(piece, CellRecords):
+        # Most rows differ in length, so comparing each is quicker than searching their text.
+        is_raw = bool(piece.items) and isinstance(piece.items[0], Raw)
+        return (Raw(text) if is_raw else text) in piece.items
     table, cells = piece.table, _fields(text)
     return all(
         cells.get(name) is None or pc.index(column, cells[name]).as_py() >= 0

@@ -114,7 +114,7 @@ class PageResponse:
     def signs(self) -> Signs:
         return Signs(self.page.envelope, self.headers, self.url, self.count)
 
-    @property
+    @functools.cached_property
     def total(self) -> int | None:
         """The number of all rows, unless it may as well be this page's."""
         fact = self.signs.total
