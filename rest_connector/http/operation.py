@@ -57,9 +57,9 @@ class Sender(Protocol):
         """The final response, of any status. Raises RequestError when no usable one came."""
 
     def check(self, response: HttpResponse) -> None:
-        """Raises unless success_codes accepts the status, or if a read is still throttled.
+        """Raises unless success_codes accepts the status, or if a 2xx reports a rate limit.
 
-        303 accepts a write.
+        303 accepts a write, and a 2xx for rows is judged row by row.
         """
 
     def describe(self, response: HttpResponse) -> str:
@@ -131,7 +131,7 @@ class Operation:
         if response.status not in self._session.network.success_codes and not accepted_write:
             raise self._session.messages.status_error(response)
         is_throttled = response.status < 300 and response.limit and response.limit.refused
-        if is_throttled and response.request.read:
+        if is_throttled and not response.request.has_rows:
             raise self._session.messages.limit_error(response)
 
     def wait_to_resend(self, response: HttpResponse, said: str, retry: int) -> bool:

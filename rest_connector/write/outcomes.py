@@ -23,6 +23,7 @@ attempt. matching.py finds each row's result in a 2xx.
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from rest_connector.config import Settings
@@ -74,7 +75,8 @@ def is_final(error: RestConnectorError) -> bool:
     if not isinstance(error, WriteError) or error.result is None:
         return False
     outcomes = error.result.outcomes
-    return bool(((outcomes["outcome"] == REJECTED) & ~outcomes["status"].isin(_TRANSIENT)).any())
+    is_lasting = (outcomes["outcome"] == REJECTED) & ~outcomes["status"].isin(_TRANSIENT)
+    return not set(np.flatnonzero(is_lasting.to_numpy(bool))).issubset(error.result.throttled)
 
 
 def after_rerun(outcomes: pd.DataFrame) -> pd.DataFrame:
@@ -102,6 +104,7 @@ class ResponseClassifier:
             self._http.check(response)
         except RequestError as refusal:
             results = [(*self._classify_refusal(response, refusal, len(batch)), body.data)]
+            limits = {0: ""} if response.limit and response.limit.refused else {}
         else:
             if 200 <= status < 300:
                 matched = Matcher(self._sending, status, body, batch.values).results()

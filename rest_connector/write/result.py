@@ -41,6 +41,7 @@ class OutcomeTracker:
         self.decided = 0
         self.failed: list[Rows] = []
         self.failed_positions: list[int] = []
+        self.throttled: list[int] = []
         # The earliest row that wasn't accepted.
         self.first_failure: FailedRow | None = None
         self._held: list[tuple[int, Block]] = []
@@ -85,6 +86,9 @@ class OutcomeTracker:
             if not self._closed:
                 self._set_codes(positions, codes)
                 self.decided += size
+                if outcome.throttled:
+                    each = (positions[n] for n in outcome.throttled)
+                    self.throttled += positions if len(row_outcomes) == 1 else each
                 if failure and (self.first_failure is None or failure[0] < self.first_failure[0]):
                     self.first_failure = failure
                 self._outcomes.write(len(line).to_bytes(8) + line)
@@ -191,6 +195,8 @@ class WriteResult:
         counts = map(tracker.codes.count, _CODES.values())
         self.accepted, self.rejected, self.unknown, self.not_sent = counts
         self.requests = list(requests)
+        # The positions of the rows whose last attempt met a rate limit.
+        self.throttled = sorted(tracker.throttled)
 
     @property
     def ok(self) -> bool:

@@ -24,7 +24,7 @@ class BatchOutcome(NamedTuple):
     rows: Sequence[RowOutcome]
     # The first failed row's error with its hint apart. Only the text in `rows` is stored.
     error: RestConnectorError | None = None
-    # The indexes in `rows` of those that a 2xx rejected for a rate limit, and what it said.
+    # The indexes in `rows` of those that a rate limit rejected, and what a 2xx said of it.
     throttled: Sequence[int] = ()
     limit_words: str = ""
 
@@ -34,7 +34,9 @@ class BatchOutcome(NamedTuple):
             return self
         first_failed = next((n for n, row in enumerate(self.rows) if row.outcome != ACCEPTED), None)
         error = self.error if first_failed in indexes else None
-        return BatchOutcome(self.status, [self.rows[n] for n in indexes], error)
+        limited = set(self.throttled)
+        throttled = [place for place, n in enumerate(indexes) if n in limited]
+        return BatchOutcome(self.status, [self.rows[n] for n in indexes], error, throttled)
 
 
 class FailedRow(NamedTuple):

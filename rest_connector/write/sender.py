@@ -83,10 +83,13 @@ class RowSender:
         in_doubt = (batch.in_doubt or response.doubtful) and response.status not in conclusive
         with contextlib.closing(response):
             outcome = self._classifier.classify_response(response, batch, in_doubt)
-            if outcome.throttled:
+            # A refusal by status has had its retries already.
+            if outcome.throttled and response.status < 300:
                 return self._hold_throttled(entry, batch, outcome, response, next_retry)
         refused = outcome.rows[0].outcome != ACCEPTED and not in_doubt
-        if refused and len(batch) > 1 and response.status in self._halve_on:
+        # Halves would only be more requests against the same rate limit.
+        is_throttled = bool(outcome.throttled) and response.status != _TOO_LARGE
+        if refused and len(batch) > 1 and response.status in self._halve_on and not is_throttled:
             self._send_halves(entry, batch)
         else:
             self._record_outcome(entry, batch, outcome)

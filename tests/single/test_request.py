@@ -284,3 +284,11 @@ def test_get_takes_a_position_and_finds_nothing_in_a_page(serve):
 def test_a_path_that_isnt_unicode_is_refused(serve):
     with pytest.raises(ConfigError, match="path"):
         serve({}).connection().request(path="/\ud800")
+
+
+@pytest.mark.parametrize(("method", "calls"), [("POST", 1), ("PUT", 2)])
+def test_a_success_that_reports_a_rate_limit_raises(serve, method, calls):
+    api = serve({"error": "Rate limit exceeded"})
+    with pytest.raises(RequestError, match="rate limit"):
+        api.connection(max_retries=1).request(method, body={"n": 1})
+    assert len(api.calls) == calls

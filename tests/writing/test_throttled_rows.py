@@ -5,6 +5,7 @@ import time
 import pytest
 
 from rest_connector import AuthError, WriteError
+from rest_connector.write.outcomes import is_final
 from tests.loopback import Reply, hang_up, numbered
 
 LIMITED = {"error": "Rate limit exceeded"}
@@ -91,3 +92,20 @@ def test_ignored_credentials_stop_a_write(serve, status, outcome):
         api.connection(method="POST").write(numbered(1, 2))
     assert isinstance(caught.value, WriteError)
     assert caught.value.result.outcomes["outcome"].tolist() == [outcome, "not_sent"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "final"),
+    [
+        (Reply([{"id": 1}, LIMITED]), False),
+        (Reply(LIMITED, status=403), False),
+        (Reply(LIMITED, status=400), False),
+        (Reply([{"error": "Bad"}, LIMITED]), True),
+        (Reply({"error": "Not yours"}, status=403), True),
+    ],
+)
+def test_rows_that_stay_throttled_may_pass_in_a_rerun(serve, reply, final):
+    api = serve(reply)
+    with pytest.raises(WriteError) as caught:
+        api.connection(**BATCH, max_retries=0, split_rejected=True).write(numbered(1, 2))
+    assert (is_final(caught.value), len(api.calls)) == (final, 1)
