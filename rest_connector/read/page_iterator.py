@@ -16,6 +16,7 @@ from rest_connector.http.operation import Sender
 from rest_connector.read.completeness import CompletenessCheck, is_usual_size
 from rest_connector.read.page_requests import PageRequests
 from rest_connector.read.paginators import Keyset, is_no_cursor
+from rest_connector.read.repeats import Rows
 from rest_connector.read.shifts import Served, ShiftRepair
 from rest_connector.read.state import PageResponse, Position
 from rest_connector.read.ties import TieCheck
@@ -118,7 +119,7 @@ class PageIterator:
     def __post_init__(self) -> None:
         self.state, self.sender = self.check.state, self.prefetcher.sender
         self.check.start = self.prefetcher.requests.start.position
-        self._shifts = ShiftRepair(self.check, self._look, is_bounded=self.until is not None)
+        self._shifts = ShiftRepair(self.check, self._look, self._row_at, self.until is not None)
         is_keyset = isinstance(self.check.paginator, Keyset)
         self._ties = TieCheck(self.check, self._probe) if is_keyset else None
         if self.state.position is not None:
@@ -238,6 +239,16 @@ class PageIterator:
         served.is_second_look = True
         return served
 
+    def _row_at(self, position: Position, place: int) -> bytes | None:
+        fetched = self.prefetcher.fetch(position)
+        with contextlib.closing(fetched.response):
+            page = self._page_if_any(position, fetched)
+            for piece in page.pieces() if page else ():
+                if place < len(piece):
+                    return Rows([piece.slice(place, place + 1)]).first
+                place -= len(piece)
+        return None
+
     def _with_cursor(self, first: Served) -> Served | None:
         """The first page again, if it is full and has a cursor only when an empty one is sent."""
         paging, response = self.check.paging, first.response
@@ -326,6 +337,7 @@ class PageIterator:
 
     def _check_complete(self) -> None:
         self.prefetcher.close()
+        self._shifts.check_end()
         position = self.check.paginator.before(self.prefetcher.requests.start.position)
         if position and not self.state.total_confirms and (page := self._probe(position)):
             self._check_page_zero(page)
@@ -337,7 +349,7 @@ class PageIterator:
         except IncompleteReadError:
             # Page 0 may stand for page 1, whose rows have changed since.
             one = self._probe(self.check.start)
-            if not (one and one.first and zero.first and one.first.texts() == zero.first.texts()):
+            if not (one and one.first and zero.first and _same_rows(one.first, zero.first)):
                 raise
 
     def _probe(self, position: Position) -> Page | None:
@@ -357,6 +369,12 @@ class PageIterator:
             if isinstance(document, Document):
                 return self.page_reader.read(document)
         return None
+
+
+def _same_rows(one: Records, other: Records) -> bool:
+    """Rows may hold a value that differs in each response, such as an age."""
+    rows, others = Rows([one]), Rows([other])
+    return rows.texts == others.texts or (rows.has_unique_ids and rows.ids == others.ids)
 
 
 def _gap(what: str, hint: str | None = None) -> IncompleteReadError:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ _AFTER_SHIFT = 10
 _FEW_ROWS = 100
 # Any other identifier, such as customer_id, may be that of something else.
 _OWN_IDS = ("id", "_id", "@id", "uuid", "guid", "sid")
+_FIELD = re.compile(rb'"([^"\\]+)"\s*:\s*("[^"]*"|[^\s,{}\[\]]+)')
 
 
 class Rows:
@@ -57,12 +59,21 @@ class Rows:
         return next((name for name in names if name.lower() in _OWN_IDS), next(iter(names), None))
 
     @functools.cached_property
+    def id_path(self) -> tuple[str, ...]:
+        """A row with no id at its top may wrap a record that has one, as `node.id`."""
+        if self.id_name:
+            return (self.id_name,)
+        objects = (pair for pair in _fields(self.first).items() if isinstance(pair[1], dict))
+        paths = ((name, key) for name, inner in objects for key in inner if key.lower() in _OWN_IDS)
+        return next(paths, ())
+
+    @functools.cached_property
     def ids(self) -> list[bytes | None]:
         return [self.id_of(text) for text in self.texts]
 
     @property
     def can_be_told_apart(self) -> bool:
-        return bool(self.id_name) and None not in self.ids and len(set(self.texts)) == len(self)
+        return bool(self.id_path) and None not in self.ids and len(set(self.texts)) == len(self)
 
     @property
     def has_own_ids(self) -> bool:
@@ -73,8 +84,19 @@ class Rows:
         return self.has_own_ids and None not in self.ids and len(set(self.ids)) == len(self)
 
     def id_of(self, text: bytes) -> bytes | None:
-        value = _fields(text).get(self.id_name or "")
+        value: Any = _fields(text) if self.id_path else None
+        for name in self.id_path:
+            value = value.get(name) if isinstance(value, dict) else None
         return None if value in (None, "") else encode(value)
+
+    def place_of_id(self, text: bytes) -> int | None:
+        """Where this row's id stands among unique ids. Rows are parsed only if it may be here."""
+        if not self.has_own_ids or (row_id := self.id_of(text)) is None:
+            return None
+        name = str(self.id_name)
+        if not any(_may_hold_id(piece, text, name, row_id) for piece in self.pieces):
+            return None
+        return self.ids.index(row_id) if self.has_unique_ids and row_id in self.ids else None
 
     def may_hold(self, text: bytes) -> bool:
         """Never wrongly false, and far cheaper than splitting the page into rows."""
@@ -191,6 +213,13 @@ def _end_row(piece: Records, *, last: bool) -> bytes:
             return line.strip()
     place = len(piece) - 1 if last else 0
     return piece.slice(place, place + 1).texts()[0].strip()
+
+
+def _may_hold_id(piece: Records, text: bytes, name: str, row_id: bytes) -> bool:
+    if isinstance(piece, CellRecords):
+        return _may_hold(piece, encode({name: _fields(text)[name]}))
+    fields = (m[0] for m in _FIELD.finditer(text) if m.groups() == (name.encode(), row_id))
+    return next(fields, b"") in piece.text
 
 
 def _may_hold(piece: Records, text: bytes) -> bool:

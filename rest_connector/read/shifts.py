@@ -21,7 +21,7 @@ offset are treated alike, but can go back only one page. Other links and cursors
 twice, and only lose the rows that the page before had.
 
 A checkpoint keeps a digest of the last row, by which a resumed run finds the boundary. So does a
-page that is too large to hold, which gets no second look.
+page that is too large to hold, whose second look only shows whether that row is in its place.
 """
 
 import re
@@ -54,6 +54,9 @@ class Served:
     # The places of the rows that aren't passed on.
     dropped: set[int] = field(default_factory=set)
     is_second_look: bool = False
+    # A row to look for in the later pieces of a streamed page, and whether one held it.
+    sought: bytes = b""
+    holds_sought: bool = False
 
     def __post_init__(self) -> None:
         page = self.response.page
@@ -62,19 +65,31 @@ class Served:
 
     def pieces(self) -> Iterator[Records]:
         yield from self.rows.without(self.dropped)
-        yield from self._rest
+        for piece in self._rest:
+            self.holds_sought |= bool(self.sought) and Rows([piece]).may_hold(self.sought)
+            yield piece
 
 
 class ShiftRepair:
     """For each response, call `align` before its rows go out, and `count` before the next.
 
-    `look` asks for a position now, and gives None where there is no page.
+    `look` asks for a position now, and gives None where there is no page that can be held.
+    `row_at` asks for one row of a page of any size.
     """
 
     def __init__(
-        self, check: CompletenessCheck, look: Callable[[Position], Served | None], is_bounded: bool
+        self,
+        check: CompletenessCheck,
+        look: Callable[[Position], Served | None],
+        row_at: Callable[[Position, int], bytes | None],
+        is_bounded: bool,
     ) -> None:
-        self._check, self._look, self._is_bounded = check, look, is_bounded
+        self._check, self._look, self._row_at = check, look, row_at
+        self._is_bounded = is_bounded
+        # That of the page before, if it was too large to hold.
+        self._large_position: Position | None = None
+        # The last row of the latest page, and whether it was passed on.
+        self._last_row, self._last_is_new = b"", False
         self._state, self._paginator = check.state, check.paginator
         self._recent = RecentPages(is_partial=bool(self._state.pages or self._state.skipped != 0))
         # The page before had rows that were dropped, so this one may have more.
@@ -87,11 +102,14 @@ class ShiftRepair:
         if not (state.rows and self._paginator.paged) or isinstance(self._paginator, Keyset):
             return served
         self._recall(served)
+        served.sought = self._last_row if self._is_numbered(state.position) else b""
         has_changed = self._total_changed(served)
         if has_changed or self._is_catching_up or self._recent.may_overlap(served.rows):
             served.dropped = self._repeats(served, has_changed)
         if served.dropped or served.response.page.streamed or not self._can_look_back:
             return served
+        if self._large_position is not None and has_changed and served.rows:
+            return served  # `count` checks it, since no boundary can be found in a large page.
         if has_changed and not served.rows and state.total_confirms:
             served.total = None  # The page before was the last when it was served.
             return served
@@ -118,10 +136,13 @@ class ShiftRepair:
     def count(self, served: Served) -> None:
         """Moves the state to the page, for `CompletenessCheck.advance` to count all its rows."""
         state, page, dropped = self._state, served.response.page, len(served.dropped)
-        if page.streamed and self._paginator.numbered and state.rows:
+        if page.streamed and state.rows:
             served.total = self._check.total_of(served.response)
-            if self._total_changed(served) and (served.total or 0) < (state.latest_total or 0):
-                raise _shift_error("the pages are too large to compare")
+        is_large = page.streamed or self._large_position is not None
+        needs_look = is_large and page.count and not (dropped or served.is_second_look)
+        may_have_moved = needs_look and (served.holds_sought or self._total_changed(served))
+        if may_have_moved and self._large_page_has_moved():
+            raise _shift_error("the pages are too large to compare")
         if self._total_changed(served) and self._can_look_back:
             state.excuse_deleted(served.total or 0)
         if served.position != state.position:
@@ -137,12 +158,14 @@ class ShiftRepair:
             self._pages_to_catch_up = len(self._recent.pages) + 1
         if page.last is None or not self._paginator.paged:
             return
+        self._large_position = served.position if page.streamed else None
+        self._last_is_new = page.count - 1 not in served.dropped
         if page.streamed:
             self._recent = RecentPages(is_partial=True)
         else:
             self._recent.add(served.position, served.rows, has_shifted=bool(dropped))
-        last = Rows([page.last]).last if page.streamed else served.rows.last
-        state.last_row = {digest(last): state.pages + 1}
+        self._last_row = Rows([page.last]).last if page.streamed else served.rows.last
+        state.last_row = {digest(self._last_row): state.pages + 1}
 
     def _is_numbered(self, position: Position | None) -> bool:
         link = (position or {}).get("link", "")
@@ -220,21 +243,40 @@ class ShiftRepair:
 
     def _has_moved(self, origin: Remembered, text: bytes) -> bool:
         """Whether a row has left the place where it was read."""
+        if self._large_position is not None:
+            return self._large_page_has_moved()
         again, place = self._look(origin.position), origin.rows.texts.index(text)
         return again is not None and again.rows.texts[place : place + 1] != [text]
 
     def _may_be_edited(self, rows: Rows) -> bool:
-        """Whether the page starts with the id that the page before has since lost from its end."""
+        """Whether the page starts with an id that the page before has since lost."""
         if not (rows and self._recent.pages and rows.has_own_ids):
             return False
-        previous = self._recent.pages[-1]
-        last = previous.rows.last
-        if last == rows.first or (row_id := rows.id_of(last)) != rows.id_of(rows.first):
+        return len(rows) > 1 and self._has_left(self._recent.pages[-1], rows, rows.first)
+
+    def _has_left(self, origin: Remembered, rows: Rows, text: bytes) -> bool:
+        """Whether one of these rows was read on that page with other values, and has left it."""
+        place = origin.rows.place_of_id(text)
+        if place is None or origin.rows.texts[place] == text or not rows.has_unique_ids:
             return False
-        if not (rows.has_unique_ids and previous.rows.has_unique_ids and len(rows) > 1):
-            return False
-        again = self._look(previous.position)
-        return again is not None and row_id not in again.rows.ids
+        again = self._look(origin.position)
+        return again is not None and origin.rows.ids[place] not in again.rows.ids
+
+    def check_end(self) -> None:
+        """An edit that sends a row to the end keeps the total, and makes another row slip by."""
+        if not self._last_is_new or len(self._recent.pages) < 2:
+            return
+        *earlier, latest = self._recent.pages
+        if self._is_numbered(latest.position) and any(
+            self._has_left(page, latest.rows, latest.rows.last) for page in earlier
+        ):
+            raise _shift_error("one that was read has changed and come again at the end")
+
+    def _large_page_has_moved(self) -> bool:
+        """Whether the last row of the page before, which was too large to hold, is elsewhere."""
+        position = self._previous_position if self._large_position is None else self._large_position
+        text = self._row_at(position, self._state.last_size - 1)
+        return text is None or digest(text) not in self._state.last_row
 
     def _bridge(self, later: Served | None) -> Served | None:
         """A page that leaves no gap. None if there is still no page at the position."""

@@ -296,3 +296,94 @@ def test_a_scroll_is_not_resumed_past_a_lost_page(serve, tmp_path):
     connection.sync(f"sqlite:///{tmp_path}/parts.db", table="parts")
     with closing(sqlite3.connect(tmp_path / "parts.db")) as database:
         assert database.execute("select count(*) from parts").fetchone() == (10,)
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("change", [(0, 2, []), (0, 0, parts(90, 91))])
+def test_an_id_in_a_wrapped_record(serve, style, change):
+    rows = parts(1, 30)
+    edges = lambda page: Reply([{"node": row} for row in page])  # noqa: E731
+    server = serve(listing(rows, {3: splice(rows, *change)}, render=edges))
+    frame = server.connection(pagination=style, concurrency=1).read()
+    assert columns(frame)["node.id"] == list(range(1, 31))
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_rows_that_differ_in_each_response(serve, style, count):
+    rows, clock = parts(1, 30), iter(range(1000))
+    aged = lambda page: Reply([row | {"age": next(clock)} for row in page])  # noqa: E731
+    changes = {3: splice(rows, 0, 0, parts(91, 90 + count))}
+    came = ids(serve(listing(rows, changes, total=False, render=aged)), style)
+    assert came == list(range(1, 31))
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("name", RENDERERS)
+def test_an_edit_that_sends_a_row_to_the_end_raises(serve, style, name):
+    rows = parts(1, 28)
+    changes = {3: lambda: rows.append(rows.pop(2) | {"part": "nut"})}
+
+    def render(page):
+        reply = RENDERERS[name](page)
+        if page and page[-1]["part"] == "nut":
+            reply.body = reply.body.replace("\n3,x", "\n3,y").replace(": 3}", ': 3, "v": 2}')
+            reply.body = reply.body.replace(">3</id>", ">3</id><v>2</v>")
+        return reply
+
+    with pytest.raises(IncompleteReadError, match="again at the end"):
+        ids(serve(listing(rows, changes, render=render)), style)
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("style", [*STYLES, "auto"])
+@pytest.mark.parametrize("name", RENDERERS)
+@pytest.mark.parametrize(
+    ("change", "can_go_on"),
+    [
+        ((0, 0, []), True),
+        ((30, 30, parts(91, 92)), True),
+        ((0, 0, parts(91, 91)), True),
+        ((0, 0, parts(91, 99)), False),
+        ((0, 1, []), False),
+    ],
+)
+def test_pages_too_large_to_hold(serve, style, name, change, can_go_on):
+    rows = parts(1, 30)
+    script = listing(rows, {3: splice(rows, *change)}, render=RENDERERS[name])
+
+    def linked(call):
+        reply, page = script(call), call.integer("page", 1)
+        if style == "auto" and page * SIZE < len(rows):
+            reply.headers["Link"] = f'</items?page={page + 1}>; rel="next"'
+        return reply
+
+    if can_go_on:
+        assert [n for n in ids(serve(linked), style) if n < 90] == list(range(1, 31))
+    else:
+        with pytest.raises(IncompleteReadError):
+            ids(serve(linked), style)
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("style", STYLES)
+def test_a_row_comes_again_deep_in_a_large_page(serve, style):
+    rows = parts(1, 30)
+    changes = {3: splice(rows, 0, 0, parts(91, 95))}
+    with pytest.raises(IncompleteReadError, match="too large"):
+        ids(serve(listing(rows, changes, total=False, render=RENDERERS["xml"])), style)
+
+
+def test_a_hedge_on_a_scroll(serve):
+    pages, copied = iter([parts(1, 2), parts(3, 4), parts(5, 6), parts(7, 8)]), threading.Event()
+
+    def script(call):
+        page = next(pages, [])
+        if call.number == 3:
+            copied.wait(5)
+        elif call.number == 5:
+            copied.set()
+        return {"data": page, "scroll": "a"}
+
+    with pytest.raises(IncompleteReadError, match="sent twice"):
+        ids(serve(script), "cursor", cursor_path="scroll", cursor_param="scroll", hedge_after=0.2)
