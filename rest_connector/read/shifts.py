@@ -92,6 +92,8 @@ class ShiftRepair:
         self._last_row, self._last_is_new = b"", False
         self._state, self._paginator = check.state, check.paginator
         self._recent = RecentPages(is_partial=bool(self._state.pages or self._state.skipped != 0))
+        # A second look has shown one id on two pages, so an id that comes again says nothing.
+        self._ids_are_shared = False
         # The page before had rows that were dropped, so this one may have more.
         self._is_catching_up = False
         self._pages_without_news = self._pages_to_catch_up = 0
@@ -256,11 +258,12 @@ class ShiftRepair:
 
     def _has_left(self, origin: Remembered, rows: Rows, text: bytes) -> bool:
         """Whether one of these rows was read on that page with other values, and has left it."""
-        place = origin.rows.place_of_id(text)
+        place = None if self._ids_are_shared else origin.rows.place_of_id(text)
         if place is None or origin.rows.texts[place] == text or not rows.has_unique_ids:
             return False
         again = self._look(origin.position)
-        return again is not None and origin.rows.ids[place] not in again.rows.ids
+        self._ids_are_shared = again is not None and origin.rows.ids[place] in again.rows.ids
+        return again is not None and not self._ids_are_shared
 
     def check_end(self) -> None:
         """An edit that sends a row to the end keeps the total, and makes another row slip by."""

@@ -387,3 +387,30 @@ def test_a_hedge_on_a_scroll(serve):
 
     with pytest.raises(IncompleteReadError, match="sent twice"):
         ids(serve(script), "cursor", cursor_path="scroll", cursor_param="scroll", hedge_after=0.2)
+
+
+@pytest.mark.parametrize("total", [True, False])
+def test_ids_that_recur_on_every_page_cost_one_request(serve, total):
+    rows = [{"id": n % SIZE, "reading": n} for n in range(10 * SIZE)]
+    server = serve(listing(rows, {}, total=total))
+    assert ids(server, "offset") == [row["id"] for row in rows]
+    assert len(server.calls) == 12
+
+
+@pytest.mark.parametrize("change", [(0, 2, []), (0, 0, parts(90, 91))])
+def test_a_shift_under_for_each_and_explode(serve, change):
+    lists = {shop: parts(1, 20) for shop in "ab"}
+    render = lambda page: Reply([row | {"tags": [1, 1]} for row in page])  # noqa: E731
+    scripts = {shop: listing(rows, {}, render=render) for shop, rows in lists.items()}
+    changes = {shop: splice(rows, *change) for shop, rows in lists.items()}
+
+    def script(call):
+        if call.integer("offset") == 2 * SIZE:
+            changes.pop(call.path[-1], lambda: None)()
+        return scripts[call.path[-1]](call)
+
+    connection = serve(script).connection(
+        resource_path="/{{shop}}", pagination="offset", concurrency=1
+    )
+    frame = connection.read(for_each=[{"shop": "a"}, {"shop": "b"}], explode="tags")
+    assert columns(frame)["id"] == sorted([*range(1, 21)] * 2) * 2
