@@ -119,7 +119,7 @@ TOKEN_PARAMS = {folded(c.param) for c in CONVENTIONS if c.kind != "number"} - {"
 def names_page(name: str) -> bool:
     """`pageNumber` does. `pageOffset` and `pageStartIndex` count rows."""
     name = folded(name)
-    return name == "p" or ("page" in name and not re.search("offset|pagestart|skip", name))
+    return name in ("p", "pg") or ("page" in name and not re.search("offset|pagestart|skip", name))
 
 
 def is_position(name: str, value: str) -> bool:

@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 from rest_connector.detect.envelope import Envelope
-from rest_connector.detect.paging import Signs, whole_number
+from rest_connector.detect.facts import whole_number
+from rest_connector.detect.paging import Signs
 from rest_connector.detect.vocabulary import folded, has_own_id, is_envelope_name
 from rest_connector.errors import IncompleteReadError
 from rest_connector.paths.json_path import plain

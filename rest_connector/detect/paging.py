@@ -7,14 +7,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from rest_connector import urls
-from rest_connector.detect.conventions import (
-    CONVENTIONS,
-    NUMBER_PARAMS,
-    TOKEN_PARAMS,
-    is_position,
-    is_token,
-    names_page,
-)
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.facts import Fact, envelope_facts, header_facts, next_link, whole_number
 from rest_connector.detect.failures import is_false, is_true
@@ -23,7 +15,6 @@ from rest_connector.detect.key_meanings import (
     PAGING_WORDS,
     POSITION_WORDS,
     ROW_WORDS,
-    SIZE_NAMES,
     TOKEN_WORDS,
     URL_KEYS,
     Role,
@@ -31,12 +22,6 @@ from rest_connector.detect.key_meanings import (
     subject_of,
 )
 from rest_connector.detect.vocabulary import folded, words
-
-__all__ = [
-    "CONVENTIONS", "ID_NAMES", "NUMBER_PARAMS", "PAGE_COUNTS", "SIZE_NAMES", "TOKEN_PARAMS",
-    "URL_KEYS", "Fact", "Signs", "is_position", "is_token", "names_page", "next_link",
-    "whole_number",
-]  # fmt: skip
 
 ID_NAMES = ("id", "uuid", "guid", "key")
 PAGE_COUNTS = words(

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rest_connector.detect import choice, vocabulary
+from rest_connector.detect.facts import whole_number
 from rest_connector.detect.keyed import is_keyed, without_index
-from rest_connector.detect.paging import whole_number
 from rest_connector.detect.vocabulary import TOTALS, folded, has_own_id, is_envelope_name
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import encode

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rest_connector.detect import choice, vocabulary
-from rest_connector.detect.paging import whole_number
+from rest_connector.detect.facts import whole_number
 from rest_connector.detect.records import ambiguous_records
 from rest_connector.detect.vocabulary import TOTALS, folded, has_own_id, is_envelope_name
 from rest_connector.paths.xml_path import Element, local_name

@@ -16,9 +16,6 @@ from rest_connector.secrets.format_1 import names_credential
 from rest_connector.templates import PLACEHOLDER, names_in
 from rest_connector.write import write
 
-# With one of these, a server takes a request for one of another method.
-
-
 _UNTESTED = "Nothing was sent, so permission to write is untested."
 _LONGEST_REQUEST = 2000
 _LAZY_ROWS = 1000
@@ -36,7 +33,8 @@ def check_by_head(checks: Checklist, session: Session, endpoint: EndpointFields)
             response.close()
             status = response.status
             said = f"{operation.describe(response)} returned {status}."
-            if status in (401, 403, 407):
+            is_throttled = status == 429 or bool(response.limit and response.limit.refused)
+            if status in (401, 403, 407) and not is_throttled:
                 operation.check(response)
     except RestConnectorError as error:
         if isinstance(error, AuthError) and error.status == 403 and response is not None:
@@ -52,7 +50,7 @@ def check_by_head(checks: Checklist, session: Session, endpoint: EndpointFields)
             checks.note_failure(error, response)
         return
     checks.note_auth(response)
-    if status == 429 or (status >= 500 and status != 501):
+    if is_throttled or (status >= 500 and status != 501):
         checks.note("response", "warning", said, "The server may be in trouble. Try again later.")
     else:
         usual = " That is usual where a URL only takes rows." if status >= 400 else ""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rest_connector.detect.paging import whole_number
+from rest_connector.detect.facts import whole_number
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest
 from rest_connector.params import format_value

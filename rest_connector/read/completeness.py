@@ -36,7 +36,8 @@ from collections import deque
 from typing import Any
 
 from rest_connector.config import PagingFields
-from rest_connector.detect.paging import PAGE_COUNTS, whole_number
+from rest_connector.detect.facts import whole_number
+from rest_connector.detect.paging import PAGE_COUNTS
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError, ParseError
 from rest_connector.formats import Page, Records

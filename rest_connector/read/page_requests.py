@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from rest_connector import urls
 from rest_connector.config import Settings
-from rest_connector.detect.paging import is_position, is_token
+from rest_connector.detect.conventions import is_position, is_token
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
 from rest_connector.http import HttpRequest, Session

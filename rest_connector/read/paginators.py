@@ -13,7 +13,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from rest_connector import urls
 from rest_connector.config import PagingFields, Settings
-from rest_connector.detect.paging import URL_KEYS, next_link
+from rest_connector.detect.facts import next_link
+from rest_connector.detect.key_meanings import URL_KEYS
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError, setting
 from rest_connector.exact_json import encode, exact_values

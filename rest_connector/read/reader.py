@@ -197,7 +197,7 @@ class Reader:
         """A column that dtypes or explode names and no record has is a mistake."""
         columns = [name for name in schema.arrow.names if name not in schema.unseen_dtypes]
         # A list that is empty today gives no columns for its items, and in XML no element.
-        in_lists = tuple(f"{name}." for name in self.options.explode)
+        in_lists = tuple(f"{name.removesuffix('.*')}." for name in self.options.explode)
         is_xml, unexploded = self.layout.format == "xml", sorted(self._exploder.unseen)
         unseen = {
             "dtypes": [name for name in schema.unseen_dtypes if not name.startswith(in_lists)],

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from rest_connector.detect.facts import Fact
 from rest_connector.detect.failures import is_false
 from rest_connector.detect.key_meanings import Role
-from rest_connector.detect.paging import Fact, Signs, means_last
+from rest_connector.detect.paging import Signs, means_last
 from rest_connector.formats import Page
 from rest_connector.paths import header_name
 

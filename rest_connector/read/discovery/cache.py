@@ -1,12 +1,16 @@
 """Keeps the responses of a search, so that no probe is sent twice and the read can use them."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any
 
+from rest_connector.errors import RequestError
 from rest_connector.http import HttpRequest, HttpResponse
 from rest_connector.http.operation import Sender
+from rest_connector.urls import params_of
 
 MOST_REQUESTS = 15
 
@@ -16,7 +20,12 @@ class OutOfRequests(Exception):
 
 
 class ResponseCache:
-    """Sends each request once, and at most `budget` requests in all."""
+    """Sends each request once, and at most `budget` requests in all.
+
+    Many servers give a 500 for a parameter that they don't know, so a probe's 500 isn't retried.
+    But taking a passing failure for a refusal would lose rows. So it is retried once the server has
+    failed on the first request too, or has accepted those parameters, or ignored others.
+    """
 
     def __init__(self, sender: Sender) -> None:
         self.sender, self.budget = sender, MOST_REQUESTS
@@ -25,6 +34,11 @@ class ResponseCache:
         self._responses: dict[tuple[Hashable, int], HttpResponse] = {}
         # A redirect makes each request count twice. Retries don't count.
         self._cost = 1
+        # The first request fails too, so a 500 says nothing about a probe.
+        self.has_outage = False
+        self._unretried: list[tuple[Hashable, int]] = []
+        self._accepted: set[frozenset[str]] = set()
+        self._has_rechecked = self._retries_all = False
 
     @property
     def requests_left(self) -> int:
@@ -40,11 +54,24 @@ class ResponseCache:
             if self.requests_left <= 0:
                 raise OutOfRequests
             try:
-                self.add(request, self.sender.send(request), repeat)
+                self.add(request, self._send(request, repeat), repeat)
             finally:
                 self.spent += self._cost
         self._responses[key].file.seek(0)
         return self._responses[key]
+
+    def note_ignored_parameter(self) -> None:
+        """A server that passes over unknown names has another reason for a 500."""
+        self._retries_all = True
+
+    def forget_passing_failures(self) -> bool:
+        """Drops the 500s that deserve their retries after all. Whether there were any."""
+        stale = [key for key in self._unretried if self._is_retried(self._responses[key].request)]
+        for key in stale:
+            self._unretried.remove(key)
+            self._responses.pop(key).file.close()
+            self.spent -= self._cost
+        return bool(stale)
 
     def take(self, wanted: list[HttpResponse]) -> dict[Hashable, deque[HttpResponse]]:
         """These responses by their requests, in order. The others are closed."""
@@ -59,6 +86,45 @@ class ResponseCache:
     def close(self) -> None:
         for response in self._responses.values():
             response.file.close()
+
+    def _is_retried(self, request: HttpRequest) -> bool:
+        return self._retries_all or _names_in(request) in self._accepted
+
+    def _send(self, request: HttpRequest, repeat: int) -> HttpResponse:
+        if not self._responses or self._is_retried(request):
+            return self.sender.send(request)
+        response = self._send_without_retrying_500(request)
+        if response.status == 500:
+            self._unretried.append((_key_of(request), repeat))
+            if len(self._unretried) > 1 and not self._has_rechecked and self.requests_left > 1:
+                self._recheck(next(iter(self._responses.values())).request)
+        elif response.status < 300:
+            self._accepted.add(_names_in(request))
+        return response
+
+    def _send_without_retrying_500(self, request: HttpRequest) -> HttpResponse:
+        try:
+            response = self.sender.send(replace(request, idempotent=False))
+        except RequestError as error:
+            if error.kind not in ("timeout", "cut", "protocol"):
+                raise
+            return self.sender.send(request)
+        status, is_throttled = response.status, response.limit and response.limit.refused
+        # The sender has already retried these three.
+        if status not in (403, 429, 503) and (is_throttled or status == 408 or status > 501):
+            response.close()
+            return self.sender.send(request)
+        response.request = replace(response.request, idempotent=request.idempotent)
+        return response
+
+    def _recheck(self, first: HttpRequest) -> None:
+        """Tells an outage from a server that refuses the parameters."""
+        self._has_rechecked, retries = True, self.sender.retries
+        self.spent += self._cost
+        response = self.sender.send(first)
+        response.close()
+        self.has_outage = response.status >= 500
+        self._retries_all |= self.has_outage or self.sender.retries > retries
 
 
 class ReplayingSender:
@@ -120,6 +186,13 @@ class _LazyFuture(Future[Any]):
 
     def result(self, timeout: float | None = None) -> Any:
         return self._task()
+
+
+def _names_in(request: HttpRequest) -> frozenset[str]:
+    """The names of its parameters, in the query and in a JSON, XML or form body."""
+    body = request.body if isinstance(request.body, bytes) else b""
+    in_body = map(bytes.decode, re.findall(rb'\b\w+(?="\s*:|[=>])', body))
+    return frozenset([*(name for name, _ in params_of(request.url)), *in_body])
 
 
 def _key_of(request: HttpRequest) -> Hashable:

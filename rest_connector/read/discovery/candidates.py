@@ -5,16 +5,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rest_connector.config import Settings
-from rest_connector.detect.paging import (
-    CONVENTIONS,
-    NUMBER_PARAMS,
-    SIZE_NAMES,
-    TOKEN_PARAMS,
-    URL_KEYS,
-    Fact,
-    whole_number,
-)
-from rest_connector.detect.vocabulary import folded
+from rest_connector.detect.conventions import CONVENTIONS, NUMBER_PARAMS, TOKEN_PARAMS
+from rest_connector.detect.facts import Fact, whole_number
+from rest_connector.detect.key_meanings import SIZE_NAMES, URL_KEYS, key_words
+from rest_connector.detect.vocabulary import folded, words
 from rest_connector.paths.xml_path import local_name
 from rest_connector.read.discovery.prober import (
     Sample,
@@ -25,13 +19,17 @@ from rest_connector.urls import params_of
 PagingChanges = dict[str, Any]
 
 _POSITION_NAME = re.compile("page|offset|skip|start|index|position|^from$|^first")
-_COUNT_NAME = re.compile("total|count|size|pages|last|prev|next|per|has|time", re.I)
+_COUNT_WORDS = words("total count size pages last prev previous next per has time timestamp")
 _POSITION_WORDS = (
     ("page",), ("offset",), ("skip",), ("start",), ("page", "number"), ("page", "index"),
     ("page", "no"), ("page", "num"), ("current", "page"), ("start", "index"), ("start", "row"),
-    ("start", "position"), ("first", "result"), ("skip", "count"),
+    ("start", "position"), ("first", "result"), ("skip", "count"), ("page", "nr"), ("pg",),
 )  # fmt: skip
 _TOKEN_WORDS = (("cursor",), ("page", "token"), ("next", "token"), ("continuation", "token"))
+_PLAIN_TOKEN_PARAMS = (
+    "next", "from", "since", "until", "before", "c", "continuation", "position", "pos", "bookmark",
+    "resume", "scroll", "last", "seek", "skip", "t",
+)  # fmt: skip
 
 
 class Params(NamedTuple):
@@ -88,9 +86,15 @@ class Candidates:
         # `next_marker` may go back as `marker`, as itself, or as `start_marker`.
         stem = re.sub(r"^(last|end)[_-]?(?=.)", "", bare, flags=re.I) or "cursor"
         derived = [stem, *(self._styled(word, stem) for word in ("start", "page", "next", "after"))]
-        derived += [self._styled(*words) for words in _TOKEN_WORDS]
+        derived += [self._styled(*parts) for parts in _TOKEN_WORDS]
         likely = [*sent, bare or "cursor", own, *known[:2]]
         return self._params("cursor", likely, [*known, *derived])
+
+    def plain_cursor_params(self, token: Fact) -> Params:
+        """Short names that say little, for when all of `cursor_params` have failed."""
+        tried = self.cursor_params(token)
+        taken = {*tried.likely, *tried.others, *self._sent}
+        return Params([], [name for name in _PLAIN_TOKEN_PARAMS if name not in taken], 0)
 
     def keyset_params(self, column: str) -> list[Params]:
         """In groups, since one request can't ask for rows both before and after a key."""
@@ -112,8 +116,8 @@ class Candidates:
         # A 0 or a 1 beside the records may be the position, under the parameter's own name.
         places = [f for f in self._facts if not f.header and str(f.value) in ("0", "1")]
         named = [_param_name(f) for f in places if _POSITION_NAME.search(f.name)]
-        named = [name for name in named if not _COUNT_NAME.search(name)]
-        styled = [self._styled(*words) for words in _POSITION_WORDS]
+        named = [name for name in named if _COUNT_WORDS.isdisjoint(key_words(name))]
+        styled = [self._styled(*parts) for parts in _POSITION_WORDS]
         return self._params("number", [*likely, *named[:2], "page", "offset"], styled, last=True)
 
     def offset_params(self) -> list[str]:
@@ -145,17 +149,17 @@ class Candidates:
     def _sent_like(self, usual: frozenset[str] | set[str]) -> list[str]:
         return [path for path in self._sent if folded(re.split("[./]", path)[-1]) in usual]
 
-    def _styled(self, *words: str) -> str:
+    def _styled(self, *parts: str) -> str:
         """A name in the case style of the response's own keys."""
         keys = [_param_name(fact) for fact in self._facts if not fact.header]
         keys += [key for record in self._records[:1] if isinstance(record, dict) for key in record]
-        capitalised = "".join(word[:1].upper() + word[1:] for word in words)
+        capitalised = "".join(word[:1].upper() + word[1:] for word in parts)
         if sum(key[:1].isupper() for key in keys) * 2 > len(keys):
             return capitalised
         humps = sum(re.search("[a-z][A-Z]", key) is not None for key in keys)
         if humps > sum("_" in key.strip("_") for key in keys):
             return capitalised[:1].lower() + capitalised[1:]
-        return "_".join(words)
+        return "_".join(parts)
 
     def _params(
         self, kind: str, likely: list[str], derived: list[str], *, last: bool = False

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 
 from rest_connector.config import Settings
-from rest_connector.detect.paging import whole_number
+from rest_connector.detect.facts import whole_number
 from rest_connector.errors import IncompleteReadError
 from rest_connector.messages import counted
 from rest_connector.read.discovery.cache import OutOfRequests

@@ -5,17 +5,21 @@ import re
 from typing import NamedTuple
 
 from rest_connector.config import Settings
-from rest_connector.detect.paging import SIZE_NAMES, whole_number
+from rest_connector.detect.facts import whole_number
+from rest_connector.detect.key_meanings import SIZE_NAMES
 from rest_connector.detect.vocabulary import folded
 from rest_connector.http import HttpResponse
+from rest_connector.read.completeness import is_usual_size
 from rest_connector.read.state import PageResponse
 from rest_connector.urls import params_of
 
+# With one of these, a server takes a request for one of another method.
 METHOD_OVERRIDE = re.compile(r"x-(http-)?method(-override)?|_method", re.I)
 # GraphQL's word for a change, at the start of the query or of one of its lines.
 MUTATION = re.compile(r"""(^|\\n|query['"]?\s*[:=]\s*['"]?)\s*mutation\b[\w\s]*[({]""", re.M)
 
-_USUAL_SIZES = (10, 20, 25, 30, 50, 100, 200, 250, 500, 1000, 2000, 2500, 5000, 10_000)
+# A longer response is a whole export, which each probe would download again.
+_LARGEST_PAGE = 10_000
 _SIZE_WORD = re.compile(r".*(limit|size|count|perpage)|(max|num)(rows|items|results|records)?|n")
 _EMPTY_NEXT = re.compile(r"(odata)?next(page)?(url|uri|link|cursor|token)?")
 
@@ -33,7 +37,7 @@ class SentSize(NamedTuple):
 
 
 def reason_to_search(settings: Settings, http: HttpResponse, first: PageResponse) -> Reason | None:
-    reason = _reason(first, may_guess=settings.endpoint.method == "GET")
+    reason = _reason(settings, first)
     return reason if reason and _may_repeat(settings, http, first) else None
 
 
@@ -54,7 +58,7 @@ def overrides_method(settings: Settings) -> bool:
     )
 
 
-def _reason(first: PageResponse, *, may_guess: bool) -> Reason | None:
+def _reason(settings: Settings, first: PageResponse) -> Reason | None:
     signs, total, count = first.signs, first.total, first.count
     if (signs.flag and signs.flag.value) or (total is not None and total > count):
         return Reason.SHOWS_MORE
@@ -68,15 +72,17 @@ def _reason(first: PageResponse, *, may_guess: bool) -> Reason | None:
         return None
     if signs.page_count:
         return Reason.SHOWS_MORE if signs.page_count.value > 1 else None
-    return Reason.LOOKS_FULL if may_guess and _looks_full(first) else None
+    may_guess = settings.endpoint.method == "GET"
+    return Reason.LOOKS_FULL if may_guess and _looks_full(settings, first) else None
 
 
-def _looks_full(first: PageResponse) -> bool:
+def _looks_full(settings: Settings, first: PageResponse) -> bool:
     signs = first.signs
     if signs.possible_total:
         return True
     is_echoed = signs.echoed_size is not None and signs.echoed_size.value == first.count
-    if not (first.count in _USUAL_SIZES or is_echoed or filled_size(first)):
+    is_usual = first.count <= _LARGEST_PAGE and is_usual_size(first.count, settings.paging)
+    if not (is_usual or is_echoed or filled_size(first)):
         return False
     # "next": null says that this page is the last.
     return not any(f.near and not f.value and _EMPTY_NEXT.fullmatch(f.name) for f in signs.facts)

@@ -24,6 +24,7 @@ from rest_connector.read.state import PageResponse, PaginationState, Position
 
 # A probe stops inside a response that has more rows than this.
 MOST_ROWS = 100_000
+_OUTAGE_STATUSES = (None, 408, 429, 502, 503, 504)
 _POSITION_WORD = re.compile("page|offset|skip|index|start.?at|after", re.I)
 
 
@@ -65,6 +66,10 @@ class Sample(PageResponse):
     def shows_all(self) -> bool:
         flag = self.signs.flag
         return self.total == self.count or (flag is not None and not flag.value)
+
+    def has_field(self, name: str) -> bool:
+        """A parameter that is named like a field may filter by it."""
+        return vocabulary.folded(name) in map(vocabulary.folded, self._fields)
 
     def shift(self, other: "Sample") -> int | None:
         """How many rows into this page the other begins, if it goes on in the same order."""
@@ -268,7 +273,9 @@ class Prober:
         """Like `run`, but raises where a failure says nothing about the settings."""
         probe = self.run(settings, pages, **where)
         error = probe.error
-        if isinstance(error, RequestError) and error.status in (None, 408, 429, 502, 503, 504):
+        is_throttled = any(each.limit and each.limit.refused for each in probe.responses[-1:])
+        is_down = is_throttled or self.cache.has_outage
+        if isinstance(error, RequestError) and (is_down or error.status in _OUTAGE_STATUSES):
             # Some servers hang up on a parameter that they can't read.
             if error.kind == "cut":
                 return probe

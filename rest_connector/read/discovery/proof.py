@@ -6,7 +6,8 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from rest_connector.config import Settings
-from rest_connector.detect.paging import SIZE_NAMES, whole_number
+from rest_connector.detect.facts import whole_number
+from rest_connector.detect.key_meanings import SIZE_NAMES
 from rest_connector.detect.vocabulary import folded
 from rest_connector.messages import counted
 from rest_connector.read.discovery.prober import Prober, ProbeResult

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from rest_connector.config import Settings
-from rest_connector.detect.paging import (
-    names_page,
-    whole_number,
-)
+from rest_connector.detect.conventions import names_page
+from rest_connector.detect.facts import Fact, whole_number
 from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
@@ -94,6 +92,10 @@ class _RowsDiffer(Exception):
         self.again = again
 
 
+class _StaleFailure(Exception):
+    """A probe's 500 may have been a passing failure, so the search starts again."""
+
+
 class Search:
     """`base` sends no position, and `first` is its response. `tried` are the user's parameters."""
 
@@ -111,6 +113,8 @@ class Search:
         # The server gave the first page a second time, so other rows mean something.
         self._is_steady = False
         self._refused = 0
+        # The page parameters that gave no rows for page 1.
+        self._empty_at_one: list[str] = []
         self._larger_budget: int | None = None
 
     def run(
@@ -137,6 +141,13 @@ class Search:
         return probe
 
     def _first_proved(self, kept: PagingChanges, cursors_only: bool) -> ProbeResult | None:
+        try:
+            return self._try_each(kept, cursors_only)
+        except _StaleFailure:
+            self._refused = 0
+            return self._first_proved(kept, cursors_only)
+
+    def _try_each(self, kept: PagingChanges, cursors_only: bool) -> ProbeResult | None:
         for fields in self._candidates(cursors_only):
             try:
                 probe = prove_with_fixes(self._prober, self._base.replace(**fields | kept))
@@ -157,7 +168,7 @@ class Search:
 
     def _is_convincing(self, probe: ProbeResult) -> bool:
         first = self._first
-        if probe.filled and first.count:
+        if first.count:
             went_back = probe.settings.paging.first_page == 0 and len(probe.filled) > 1
             starts = probe.filled[: 2 if went_back else 1]
             if not any(page.goes_on_with(first) for page in starts):
@@ -181,6 +192,10 @@ class Search:
     def _ask(self, settings: Settings, **where: Any) -> Sample | None:
         """One page. Notes whether it is the first page again, or has other rows."""
         page = self._prober.page(settings, **where)
+        if page and page.count and self._first.shift(page) == 0:
+            self._prober.cache.note_ignored_parameter()
+        if self._prober.cache.forget_passing_failures():
+            raise _StaleFailure
         self._refused += not (page and page.count)
         if page and page.has_rows_beyond(self._first):
             self.other_pages.append(page)
@@ -202,7 +217,7 @@ class Search:
         hinted = [self._keysets, self._numbers] if by_key else [self._numbers, self._keysets]
         rounds = [(self._cursors, False), (self._cursors, True)]
         if not cursors_only:
-            rounds += [(kind, False) for kind in hinted]
+            rounds += [(kind, False) for kind in (*hinted, self._only_page_zero)]
             rounds += [(self._numbers, True), (self._keysets, True), (self._whole_steps, True)]
         for kind, thorough in rounds:
             for place in self._places.values():
@@ -212,12 +227,21 @@ class Search:
     def _cursors(self, place: Candidates, thorough: bool) -> Iterator[PagingChanges]:
         for token in place.tokens():
             path, number = self._first.path_of(token), whole_number(token.value)
-            for name in self._names(place.cursor_params(token), token.value, place, thorough):
+            for name in self._cursor_names(token, place, thorough):
                 # An offset or a key that is sent as a page number would skip rows.
                 if number is None or number <= 2 or not names_page(name) or names_page(path):
                     fields = {"pagination": "cursor", "cursor_path": path, "cursor_param": name}
                     self._page(fields, place, {"cursor": encode(token.value).decode()})
                     yield fields
+
+    def _cursor_names(self, token: Fact, place: Candidates, thorough: bool) -> Iterator[str]:
+        yield from self._names(place.cursor_params(token), token.value, place, thorough)
+        # A number is more likely a page or an offset, and the requests are kept for those.
+        is_place = isinstance(token.value, str | int) and not (
+            0 < (whole_number(token.value) or 0) <= self._first.count + 1
+        )
+        if thorough and is_place and not (place.in_body or self._refused or self._first.shows_all):
+            yield from self._names(place.plain_cursor_params(token), token.value, place, thorough)
 
     def _keysets(self, place: Candidates, thorough: bool) -> Iterator[PagingChanges]:
         first = self._first
@@ -241,6 +265,12 @@ class Search:
         for name in self._names(params._replace(likely=likely), _SMALL_STEP, place, thorough):
             if self._first.count:
                 yield from self._numbered_by(name, place, is_likely=not thorough)
+
+    def _only_page_zero(self, place: Candidates, thorough: bool) -> Iterator[PagingChanges]:
+        """For a list that fills page 0 exactly, since another parent's may be longer."""
+        # A server that isn't known to ignore names may give no rows for any that it doesn't know.
+        if self._is_steady and self._empty_at_one and not self._first.shows_more:
+            yield {"pagination": "page", "page_param": self._empty_at_one[0], "first_page": 0}
 
     def _whole_steps(self, place: Candidates, thorough: bool) -> Iterator[PagingChanges]:
         """For a server that rounds an offset down to a whole page, and so ignores a small one."""
@@ -297,6 +327,8 @@ class Search:
                 # An offset may be refused unless it is a whole page.
                 if is_likely and two is None and not names_page(name):
                     yield by_offset
+                elif one and names_page(name) and not first.has_field(name):
+                    self._empty_at_one.append(name)
             elif first.shift(one) == 1 or (two and one.shift(two) == 1 < one.count):
                 yield by_offset
             elif start_at or one.goes_on_with(first):
