@@ -63,6 +63,10 @@ _NO_SIGN = words(
     "prev previous self current used sync delta poll polling refresh access auth csrf "
     "xsrf session rate ratelimit quota retry cache middleware"
 )
+_NAMES_A_PAGE = TOKEN_WORDS | PAGING_WORDS | URL_KEYS | {"range", "offset", "id"}
+# Headers with these count what the client has used up, not rows.
+_USAGE = words("credit credits call calls request requests usage cost")
+_HEADER_POSITIONS = words("next cursor marker continuation resumption scroll locator")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -99,14 +103,21 @@ def meaning_of_header(name: str) -> Meaning:
     """A header may start with a vendor's name, as `opc-next-page` and `X-WP-Total` do."""
     said = key_words(re.sub("^x-", "", name, flags=re.I))
     own = next((said[at:] for at, word in enumerate(said) if word in _KNOWN), ())
-    if not own or _NO_SIGN.intersection(said):
+    if not own or (_NO_SIGN | _USAGE).intersection(said):
         return Meaning()
     # One word after an unknown one is too little: `X-Error-Count`, `X-Varnish-Hits`.
     if len(own) == 1 < len(said) and own[0] not in ("total", "continuation", "cursor", "locator"):
         return Meaning()
+    # `Set-Cookie`, `X-Token` and a database's bookmark carry a session, not a position.
+    is_position = not PAGING_WORDS.union(_HEADER_POSITIONS).isdisjoint(own)
+    if not is_position and {"cookie", "token", "bookmark", "offset"} & set(own):
+        return Meaning()
     if own in (("records",), ("results",)):
         return Meaning(Role.COUNT, frozenset(own))
     meaning = meaning_of("_".join(own))
+    # Next.js starts its own headers with that word.
+    if meaning.role is Role.NEXT and meaning.subject and not meaning.words & _NAMES_A_PAGE:
+        return Meaning()
     return Meaning() if "query" in own and meaning.role is Role.COUNT else meaning
 
 

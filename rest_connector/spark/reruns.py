@@ -143,7 +143,8 @@ class TaskAttempt:
         self, failed_rows: FailedRows, rows: pa.Table, result: WriteResult, is_rerun: bool
     ) -> None:
         outcomes = result.outcomes
-        failed_rows.save(self.name, rows, after_rerun(outcomes) if is_rerun else outcomes)
+        saved = after_rerun(outcomes, result.throttled) if is_rerun else outcomes
+        failed_rows.save(self.name, rows, saved)
         # Refused credentials, or a server that is down, are no fault of the rows.
         not_tried = (outcomes["outcome"] == NOT_SENT) | (outcomes["status"] == 401).fillna(False)
         if not_tried.any():

@@ -20,6 +20,7 @@ processed. Then `rejected` and `not_sent` become `unknown`, since they describe 
 attempt. matching.py finds each row's result in a 2xx.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -79,10 +80,11 @@ def is_final(error: RestConnectorError) -> bool:
     return not set(np.flatnonzero(is_lasting.to_numpy(bool))).issubset(error.result.throttled)
 
 
-def after_rerun(outcomes: pd.DataFrame) -> pd.DataFrame:
+def after_rerun(outcomes: pd.DataFrame, throttled: Sequence[int]) -> pd.DataFrame:
     """An earlier run with no journal may have delivered any row not rejected as invalid."""
     outcome, status = outcomes["outcome"], outcomes["status"]
     known = (outcome == ACCEPTED) | status.isin(ABOUT_THE_ROWS) | (status < 300).fillna(False)
+    known.iloc[list(throttled)] = False
     return outcomes.assign(outcome=outcome.where(known, UNKNOWN))
 
 
