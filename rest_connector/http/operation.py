@@ -150,6 +150,10 @@ class Operation:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # An iterator that was left open is closed as Python shuts down. The other threads are
+        # frozen by then, so there is nothing to end, and a lock that they hold is never released.
+        if sys.is_finalizing():
+            return
         try:
             self._cancel_tasks.cancel()
             # A renewal in flight holds the only copy of the next refresh token.
@@ -317,6 +321,8 @@ class _Workers:
 
     def abandon(self, future: Future[Any]) -> None:
         """A task whose result was already used stays as it is, so its failures still count."""
+        if sys.is_finalizing():  # See Operation.__exit__.
+            return
         future.cancel()
         if isinstance(future, _Task) and not future.result_used:
             future.cancel_token.abandon()
@@ -329,8 +335,8 @@ class _Workers:
         for _ in threads:
             self._tasks.put(None)
         for thread in threads:
-            # The collector can close an iterator from any thread, or while Python shuts down.
-            if thread is not threading.current_thread() and not sys.is_finalizing():
+            # The collector can close an iterator from any thread.
+            if thread is not threading.current_thread():
                 while thread.is_alive():
                     thread.join(10 * POLL_INTERVAL)
 
