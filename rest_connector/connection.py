@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import logging
 import os
+import sys
 import threading
 import weakref
 from collections import deque
@@ -22,6 +23,7 @@ from rest_connector.config.keywords import Fields
 from rest_connector.config.secret_fields import hide
 from rest_connector.errors import ConfigError
 from rest_connector.progress import OnProgress
+from rest_connector.progress_bar import Reporter
 from rest_connector.urls import Origin, origin
 
 if TYPE_CHECKING:
@@ -68,6 +70,9 @@ class _SessionPool:
 
     def close(self) -> None:
         """Closes every state, since `_recent` keeps those of copies that are gone."""
+        # While Python shuts down, a frozen thread may hold a pool's lock.
+        if sys.is_finalizing():
+            return
         with self._lock:
             states = list(self._states.values())
         for shared in states:
@@ -147,15 +152,16 @@ class Connection:
         on_error: str = "raise",
         dry_run: bool = False,
         journal: StrPath | None = None,
-        progress: OnProgress | None = None,
+        progress: OnProgress | bool | None = None,
     ) -> WriteResult:
         """Sends a table, or an iterable of mappings or tables, and reports each row's outcome."""
         from rest_connector.write import write
 
-        return write(
-            self._settings, self._session, rows,
-            on_error=on_error, dry_run=dry_run, journal=journal, progress=progress,
-        )  # fmt: skip
+        with Reporter(progress, "Writing") as report:
+            return write(
+                self._settings, self._session, rows,
+                on_error=on_error, dry_run=dry_run, journal=journal, progress=report,
+            )  # fmt: skip
 
     def test(self, *, mode: str | None = None, rows: Any = None) -> TestReport:
         """Checks each stage and suggests settings. Changes nothing on the server."""
@@ -185,12 +191,15 @@ class Connection:
         )  # fmt: skip
 
     def download(
-        self, path: StrPath, *, overwrite: bool = True, progress: OnProgress | None = None
+        self, path: StrPath, *, overwrite: bool = True, progress: OnProgress | bool | None = None
     ) -> Path:
         """Saves the response as the file `path`, or into that folder, and gives the file's path."""
         from rest_connector.download import download
 
-        return download(self._settings, self._session, path, overwrite=overwrite, progress=progress)
+        with Reporter(progress, "Downloading") as report:
+            return download(
+                self._settings, self._session, path, overwrite=overwrite, progress=report
+            )
 
     def sync(
         self,

@@ -38,7 +38,7 @@ def download(
     path: str | os.PathLike[str],
     *,
     overwrite: bool,
-    progress: OnProgress | None,
+    progress: OnProgress,
 ) -> Path:
     endpoint = settings.endpoint
     if endpoint.method not in ("GET", "POST"):
@@ -51,8 +51,7 @@ def download(
     call = Call(headers=None if chooses_format else "Accept: */*")
 
     def on_bytes(done: int, total: int | None) -> None:
-        if progress is not None:
-            progress(Progress(done, total, "bytes"))
+        progress(Progress(done, total, "bytes"))
 
     with session.operation() as operation, pending_file(folder) as pending:
         request = build_request(settings, session, call)

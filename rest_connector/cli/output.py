@@ -27,7 +27,8 @@ from rest_connector import errors
 from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.messages import counted, listed, printable
 from rest_connector.params import format_value
-from rest_connector.progress import OnProgress, Progress
+from rest_connector.progress import OnProgress
+from rest_connector.progress_bar import progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,37 +91,9 @@ def showing_log(verbose: bool) -> Iterator[None]:
         logger.setLevel(level)
 
 
-@contextlib.contextmanager
-def showing_progress(doing: str) -> Iterator[OnProgress | None]:
+def showing_progress(doing: str) -> contextlib.AbstractContextManager[OnProgress | None]:
     """Gives an operation's `progress` argument: a line that later vanishes, on a terminal only."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-
-    from rich import filesize, progress
-    from rich.console import Console
-
-    bar = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(bar_width=24),
-        progress.TextColumn("{task.fields[count]}", markup=False),
-        progress.TimeElapsedColumn(),
-        console=Console(stderr=True, soft_wrap=True),
-        transient=True,
-        redirect_stdout=False,
-    )
-    task = bar.add_task(doing, total=None, count="")
-
-    def show(state: Progress) -> None:
-        numbers = [state.done] if state.total is None else [state.done, state.total]
-        if state.unit == "bytes":
-            count = " of ".join(map(filesize.decimal, numbers))
-        else:
-            count = " of ".join(f"{number:,}" for number in numbers) + f" {state.unit}"
-        bar.update(task, completed=state.done, total=state.total, count=count)
-
-    with bar:
-        yield show
+    return progress_bar(doing, keep=False) if sys.stderr.isatty() else contextlib.nullcontext()
 
 
 def printable_lines(text: str) -> str:
@@ -216,6 +189,9 @@ def reporting_errors(ctx: click.Context) -> Iterator[None]:
     except KeyboardInterrupt as interrupt:
         note("\n".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]))
         sys.exit(Exit.TERMINATED if isinstance(interrupt, _Terminated) else Exit.INTERRUPTED)
+    except MemoryError as error:  # Arrow's and NumPy's are subclasses.
+        note("\n".join(["Error: There isn't enough memory.", *getattr(error, "__notes__", [])]))
+        sys.exit(Exit.FAILED)
     except BrokenPipeError:
         _discard_stdout()
         sys.exit(Exit.BROKEN_PIPE)

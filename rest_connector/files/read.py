@@ -152,6 +152,8 @@ def _read_parquet(file: IO[bytes]) -> pa.Table:
 
     try:
         return pyarrow.parquet.ParquetFile(file, arrow_extensions_enabled=True).read()
+    except MemoryError:
+        raise
     except (pa.ArrowException, OSError) as error:
         raise ParseError(f"It isn't whole Parquet: {error}") from None
 

@@ -69,6 +69,8 @@ def write_parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Recor
         with pq.ParquetWriter(file, _add_pandas_metadata(schema), compression="zstd") as writer:
             for batch in rebatch(batches, rows=131_072, size=32 << 20):
                 writer.write_batch(batch)
+    except MemoryError:
+        raise
     except pa.ArrowException as error:
         detail = f"Parquet can't hold these rows: {printable(str(error))}."
         hint = 'Write .jsonl, or keep the column as text with `dtypes` "json".'

@@ -13,6 +13,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest
 from rest_connector.params import format_value
 from rest_connector.progress import OnProgress
+from rest_connector.progress_bar import Reporter
 from rest_connector.table import parse_dtypes
 
 
@@ -22,7 +23,7 @@ class ReadArguments(TypedDict, total=False):
     for_each: Any
     dtypes: Mapping[str, Any] | None
     explode: str | Sequence[str] | None
-    progress: OnProgress | None
+    progress: OnProgress | bool | None
 
 
 class ReadOptions:
@@ -38,7 +39,8 @@ class ReadOptions:
         names = [explode] if isinstance(explode, str) else explode
         if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
             raise ConfigError("explode must be a column's name, or a list of them.")
-        self.limit, self.explode, self.progress = limit, list(names), arguments.get("progress")
+        self.limit, self.explode = limit, list(names)
+        self.progress = Reporter(arguments.get("progress"), "Reading")
         self.dtypes = parse_dtypes(arguments.get("dtypes") or {})
 
 

@@ -114,6 +114,7 @@ class Reader:
 
     def __enter__(self) -> Self:
         self._stack = contextlib.ExitStack()
+        self._stack.enter_context(self.options.progress)
         self._sender: Sender = self._given_sender or self._stack.enter_context(
             self._session.operation(concurrency=self._concurrency)
         )
@@ -350,7 +351,7 @@ class Reader:
 
     def _count(self, rows: int) -> None:
         self.rows += rows
-        if self.options.progress and self._run:
+        if self._run:
             has_total = not (self._has_parents or self.options.explode)
             total = self._run.state.latest_total if has_total else None
             known = [n for n in (total, self.options.limit) if n is not None]
