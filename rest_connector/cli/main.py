@@ -26,6 +26,10 @@ _MODULES = {"download": "request", "ui": "serve", "demo": "serve"}
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows click would expand $, %, ~ and * in URLs, bodies and secrets.
+        return super().main(*args, **options, windows_expand_args=False)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
