@@ -1,20 +1,19 @@
 """Writes files that appear whole or not at all.
 
-A `PendingFile` is written under a temporary name, and renamed once it is complete. Use `whole_file`
+A `PendingFile` is a temporary file that gets its name once it is complete. Use `whole_file`
 where the name is known from the start, and `pending_file` where it comes later, as in a download.
 """
 
 import contextlib
 import itertools
 import os
-import secrets
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.files.names import split_extension
+from rest_connector.files.temporary import TemporaryFile
 from rest_connector.messages import printable
 
 
@@ -23,15 +22,15 @@ class PendingFile:
         """`folder` is made only by `keep`, so that a failure leaves nothing behind."""
         existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
         label = replacing.name[:40] if replacing else "download"
-        self._folder, self._path = folder, existing / f".{label}.{secrets.token_hex(6)}.part"
-        self.file: IO[bytes] = self._path.open("x+b")
+        self._folder, self._temporary = folder, TemporaryFile(existing, label)
+        self.file, self._path = self._temporary.file, self._temporary.path
         if replacing:
             # Before the first byte, so that private content is never readable by others.
             with contextlib.suppress(OSError):
-                shutil.copymode(replacing, self._path)
+                self._temporary.copy_mode(replacing)
 
     def rename(self, final: Path) -> Path:
-        self._flush()
+        self._temporary.finish()
         return self._path.replace(final)
 
     def keep(self, name: str, *, overwrite: bool) -> Path:
@@ -41,22 +40,15 @@ class PendingFile:
             self._folder.mkdir(parents=True, exist_ok=True)
             if overwrite and not final.is_dir():
                 if final.is_file() and not final.is_symlink():
-                    shutil.copymode(final, self._path)
+                    self._temporary.copy_mode(final)
                 return self.rename(final)
-            self._flush()
+            self._temporary.finish()
             stem, extension = split_extension(name)
             numbered = (self._folder / f"{stem} ({n}){extension}" for n in itertools.count(2))
             return next(filter(self._claim, itertools.chain([final], numbered)))
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self.file.close()
-        self._path.unlink(missing_ok=True)
-
-    def _flush(self) -> None:
-        self.file.flush()
-        os.fsync(self.file.fileno())
-        self.file.close()
+        self._temporary.close()
 
     def _claim(self, path: Path) -> bool:
         """Takes the name only if it is free, in one step."""

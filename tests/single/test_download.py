@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from rest_connector import ConfigError, ParseError, Progress, RequestError
 from rest_connector.files.names import from_disposition
+from tests.disk import has_unnamed_files
 from tests.loopback import Reply
 
 PDF = "application/pdf"
@@ -112,7 +113,7 @@ def test_overwriting_keeps_permissions(serve, tmp_path):
 
 @pytest.mark.parametrize("hard_links", [True, False])
 def test_downloads_at_once_each_get_a_name(serve, tmp_path, monkeypatch, hard_links):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise PermissionError
 
     if not hard_links:
@@ -208,7 +209,7 @@ def test_a_large_file_is_streamed_without_a_limit(serve, tmp_path):
     assert reports[-1] == Progress(size, size, "bytes")
 
 
-def test_a_kill_halfway_leaves_no_file_under_the_name(serve, tmp_path):
+def test_a_kill_halfway_leaves_no_file(serve, tmp_path):
     release = threading.Event()
 
     def stall(handler):
@@ -225,9 +226,9 @@ def test_a_kill_halfway_leaves_no_file_under_the_name(serve, tmp_path):
         assert process.stdout.readline()
         process.kill()
     release.set()
-    (left,) = tmp_path.iterdir()
-    assert left.name.startswith(".") and left.suffix == ".part"
-    assert left.stat().st_size > 0
+    # Where files can't be unnamed, a hidden part file stays until a later run removes it.
+    left = [path.suffix for path in tmp_path.iterdir()]
+    assert left == ([] if has_unnamed_files(tmp_path) else [".part"])
 
 
 def test_a_disk_that_fills_after_a_202_is_explained(serve, tmp_path, monkeypatch):
