@@ -25,6 +25,7 @@ import pyarrow.compute as pc
 from rest_connector.config import ResponseFields
 from rest_connector.formats import RecordFormat
 from rest_connector.formats.encoding import spool
+from rest_connector.formats.xml_values import TEXT
 from rest_connector.paths.xml_path import local_name
 from rest_connector.table.batch import JSON, Batch, Key, RowNumber, as_json, null_where, texts_of
 from rest_connector.table.columns import (
@@ -49,6 +50,7 @@ class Schema:
         parsing: ResponseFields,
         dtypes: Mapping[str, str] | None = None,
         lists: Lists = "arrow",
+        parent_names: Mapping[str, str] | None = None,
     ) -> None:
         self.rows = 0
         self._parsing = parsing
@@ -59,7 +61,8 @@ class Schema:
         self._own = Columns(self._new_column, self._clean, lists)
         self._parents: dict[str, ColumnType] = {}
         self._texts: dict[str, TextColumn] = {}
-        self._pinned: dict[ColumnKey, str] = {}
+        self._pinned: dict[ColumnKey, str] = {**(parent_names or {})}
+        self._of_parents = set(self._pinned.values())
         self._layout: _Layout | None = None
         self._used_dtypes: set[str] = set()
 
@@ -91,6 +94,19 @@ class Schema:
     def ambiguous(self) -> list[str]:
         """The columns left as text because their numbers read two ways."""
         return [name for name, column in self._texts.items() if column.is_ambiguous]
+
+    @property
+    def parent_names(self) -> dict[str, str]:
+        """The name that each for_each column has got."""
+        return {key: name for key, name in self._lay_out().names.items() if isinstance(key, str)}
+
+    def only(self, batch: Batch, name: str) -> Batch:
+        """The part of an observed batch that fills this column."""
+        keys = {key for key, given in self._lay_out().names.items() if given == name}
+        keys |= {(*key, TEXT) for key in keys if self._source == "xml" and isinstance(key, tuple)}
+        columns = {key: cells for key, cells in batch.columns.items() if key in keys}
+        parents = {key: cells for key, cells in batch.parents.items() if key in keys}
+        return Batch(batch.rows, batch.source, columns, parents)
 
     def unusual_keys(self) -> dict[str, list[str]]:
         """The keys of the columns whose dotted name doesn't show where they nest."""
@@ -147,7 +163,13 @@ class Schema:
         return column
 
     def _from_dtypes(self, column: ColumnKey, source: RecordFormat) -> ColumnType | None:
-        name = next((n for n in possible_names(column, self._source) if n in self._dtypes), None)
+        names: Iterable[str] = possible_names(column, self._source)
+        if (
+            not isinstance(column, str)
+            and (usual := usual_name(column, source)) in self._of_parents
+        ):
+            names = [f"{usual}_2"]
+        name = next((n for n in names if n in self._dtypes), None)
         if name is None:
             return None
         self._used_dtypes.add(name)
