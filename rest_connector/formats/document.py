@@ -106,6 +106,7 @@ class Document(ABC):
     media_types: ClassVar[str]  # a regular expression
     may_be_empty: ClassVar[bool] = False  # no content at all is valid
     has_types: ClassVar[bool] = True  # otherwise every value is text
+    is_tree: ClassVar[bool] = False  # its records lie at a path, among other things
     may_be_prose = False  # it could be plain text that only happens to parse
     is_error = False  # all of it is an error, in a way that its `value` doesn't show
     resource_path = ""  # of the request, which may name the list of records
@@ -128,6 +129,13 @@ class Document(ABC):
     def get(self, path: str, default: Any = None) -> Any:
         """The plain value at a path. A large document isn't loaded whole just for that."""
         return default if self.large else lookup(self.value(), path, default)
+
+    def top_names(self) -> list[str]:
+        return []
+
+    def has_list_at(self, path: str) -> bool:
+        """Whether the place for records is there, even if it holds none."""
+        return False
 
     @abstractmethod
     def value(self) -> Any:

@@ -32,6 +32,7 @@ _LINES = msgspec.json.Decoder(msgspec.Raw)
 class JsonDocument(Document):
     format = "json"
     media_types = r"[/+-]json$"
+    is_tree = True
 
     def __init__(self, content: Content, parsing: ResponseFields) -> None:
         super().__init__(content, parsing)
@@ -56,6 +57,19 @@ class JsonDocument(Document):
     def get(self, path: str, default: Any = None) -> Any:
         return json_path.lookup(self._top, path, default)
 
+    def top_names(self) -> list[str]:
+        return list(self._top) if isinstance(self._top, dict) else []
+
+    def has_list_at(self, path: str) -> bool:
+        head, rest = _split_path(self._top, path) if path else (path, None)
+        if head in ("", "."):
+            if rest is None or not isinstance(self._top, dict):
+                return isinstance(self._top, list)
+            # The keys of the records are the top-level names, so only the values can tell.
+            return any(isinstance(v, dict | list) for v in json_path.plain(self._top).values())
+        keys = json_path.locate(self._top, head)
+        return keys is not None and isinstance(json_path.descend(self._top, keys), dict | list)
+
     def value(self) -> Any:
         check_depth(value := exact_values(self._text)[0])
         return value
@@ -64,7 +78,7 @@ class JsonDocument(Document):
         top, given = self._top, self.parsing.records_path
         if not layout.decided:
             layout.records_path = given or self._find_records()
-            layout.top_names = list(top) if isinstance(top, dict) else []
+            layout.top_names = self.top_names()
         path = layout.records_path
         if path == "." and (given or (not isinstance(top, list) and top not in (None, {}))):
             return self._page_of_one_row(layout, checked=not given)

@@ -15,6 +15,7 @@ from rest_connector.formats.csv_document import CsvDocument
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK, HEAD_SIZE, as_utf8, read_head, spool
 from rest_connector.formats.json_document import JsonDocument, JsonLinesDocument
+from rest_connector.formats.known_records import KnownRecords
 from rest_connector.formats.xml_document import XmlDocument
 from rest_connector.messages import listed
 
@@ -94,7 +95,9 @@ class PageReader:
         layout: Layout | None = None,
         resource_path: str = "",
         method: str = "GET",
+        known: KnownRecords | None = None,
     ) -> None:
+        self._known = known
         self.parsing, self._resource_path = parsing, resource_path
         self._may_start_job = method == "POST" and parsing.records_path != "."
         self.layout = layout or Layout()
@@ -107,12 +110,15 @@ class PageReader:
                 raise ParseError(f"Earlier pages were {earlier.upper()}, and this is {shown}.")
             document = adopted
         document.resource_path = self._resource_path
-        page = document.page(layout)
+        known = None if layout.decided else self._known
+        page = known.page(document, layout) if known else document.page(layout)
         if self._may_start_job and page.count <= 1 and not (layout.decided or document.large):
             check_not_a_job(document.value(), self._resource_path)
         layout.encoding = layout.encoding or document.encoding
         if page.count and not layout.decided:
             layout.format = document.format
+            if known:
+                known.learn(document, layout)
         return page
 
 

@@ -40,6 +40,7 @@ class XmlDocument(Document):
     format = "xml"
     media_types = r"^(?!.*html).*[/+]xml$"
     has_types = False
+    is_tree = True
 
     def __init__(self, content: Content, parsing: ResponseFields) -> None:
         super().__init__(content, parsing)
@@ -62,6 +63,22 @@ class XmlDocument(Document):
         if isinstance(found, str):
             return found
         return ElementConverter({}).value(found) if len(found) else (found.text or "").strip()
+
+    def top_names(self) -> list[str]:
+        root = self._root
+        attributes = [f"@{name}" for name in map(str, root.attrib) if not name.startswith("{")]
+        text = ["text"] if (root.text or "").strip() else []
+        children = (f"<{name_of(element)}>" for element in (root, *root))
+        return list(dict.fromkeys([*children, *attributes, *text]))
+
+    def has_list_at(self, path: str) -> bool:
+        if xml_path.find_all(self._root, path):
+            return True
+        holder = path.rpartition("/")[0]
+        holders = xml_path.find_all(self._root, holder) if holder.strip("./") else []
+        return any(
+            h is not self._root and not len(h) and not (h.text or "").strip() for h in holders
+        )
 
     def value(self) -> Any:
         self._tree.finish()

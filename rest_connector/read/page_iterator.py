@@ -115,6 +115,8 @@ class PageIterator:
     accepted: list[dict[str, object]]
     until: Bound | None
     latest: HttpResponse | None = None
+    # The state is that of a run that stopped, since when rows may have moved.
+    is_resumed: bool = False
 
     def __post_init__(self) -> None:
         self.state, self.sender = self.check.state, self.prefetcher.sender
@@ -122,11 +124,16 @@ class PageIterator:
         self._shifts = ShiftRepair(self.check, self._look, self._row_at, self.until is not None)
         is_keyset = isinstance(self.check.paginator, Keyset)
         self._ties = TieCheck(self.check, self._probe) if is_keyset else None
-        if self.state.position is not None:
+        if self.state.position is not None and not self.is_resumed:
             self.prefetcher.prefetch(self.state.position)
+
+    def note_last_page(self) -> None:
+        self._shifts.note_last_page()
 
     def events(self, rows_wanted: RowsWanted) -> Generator[PageEvent, None, None]:
         try:
+            if self.is_resumed:
+                self._shifts.check_last_page()
             while (position := self.state.position) is not None:
                 fetched = self.prefetcher.take(position)
                 self.latest = fetched.response

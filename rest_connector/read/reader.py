@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, Self
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, IncompleteReadError, ParseError
 from rest_connector.formats import Layout, PageReader
+from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpRequest, HttpResponse, Session
 from rest_connector.http.operation import Sender
 from rest_connector.messages import counted, listed, nearest
@@ -64,6 +65,8 @@ class Reader:
     `until` ends a numbered read early, for a caller that reads the rest elsewhere. A `sender`
     replaces the operation that the reader would open; its owner closes it, and masks errors.
     `proved` is paging that an earlier read found. Without it, the `finder` looks for some.
+    `known` is where earlier reads found their records. If the read `is_stored`, time may pass
+    before it resumes, so its checkpoints describe the last page, and it checks that first.
     """
 
     def __init__(
@@ -79,7 +82,10 @@ class Reader:
         until: Bound | None = None,
         finder: PagingFinder | None = None,
         proved: ProvedPaging | None = None,
+        known: KnownRecords | None = None,
+        is_stored: bool = False,
     ) -> None:
+        self._is_stored = is_stored
         self.options = ReadOptions(arguments)
         self._settings, self._session = settings, session
         self._given_sender, self._on_page, self._until = sender, on_page, until
@@ -102,6 +108,7 @@ class Reader:
             self.layout,
             self._template.fields.resource_path or self._template.fields.base_url,
             self._template.fields.method,
+            known,
         )
         self._resumed = PaginationState(**resume["ledger"]) if resume.get("ledger") else None
         self._parent: int = resume.get("parent", 0)
@@ -321,6 +328,7 @@ class Reader:
         self, number: int, state: PaginationState | None, sender: Sender
     ) -> PageIterator:
         requests = self._requests_for(number)
+        is_resumed = self._is_stored and state is not None
         state = state or PaginationState(*requests.start)
         return PageIterator(
             self._page_reader,
@@ -330,6 +338,7 @@ class Reader:
             on_page=self._observe,
             accepted=self._accepted,
             until=self._until,
+            is_resumed=is_resumed,
         )
 
     def _check_requests(self) -> list[PageRequests]:
@@ -362,7 +371,12 @@ class Reader:
         assert self._run is not None
         state = self._run.state
         position = self._template.storable(state.position)
-        if position and any(map(self._session.redactor.holds_secret, map(str, position.values()))):
+        if self._is_stored:
+            self._run.note_last_page()
+        previous = self._template.storable(state.last_page.get("position"))
+        last_page = state.last_page and state.last_page | {"position": previous}
+        places = [*(position or {}).values(), *(previous or {}).values()]
+        if any(map(self._session.redactor.holds_secret, map(str, places))):
             return None
         return {
             "parent": self._parent,
@@ -370,5 +384,5 @@ class Reader:
             "rows": self.rows,
             "unexploded": sorted(self._exploder.unseen),
             "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
-            "ledger": state.plain() | {"position": position},
+            "ledger": state.plain() | {"position": position, "last_page": last_page},
         } | ({"paging": asdict(self.proved)} if self.proved else {})

@@ -6,8 +6,10 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 import pyarrow.compute as pc
 from msgspec import Raw
 
@@ -82,6 +84,12 @@ class Rows:
     @functools.cached_property
     def has_unique_ids(self) -> bool:
         return self.has_own_ids and None not in self.ids and len(set(self.ids)) == len(self)
+
+    def digest(self) -> str:
+        """Of the ids, which stay when a row is edited. Of the rows if ids don't tell them apart."""
+        ids = [row_id for piece in self.pieces for row_id in _ids_in(piece, self.id_path)]
+        are_distinct = len(set(ids) - {b"null"}) == len(self)
+        return digest(b"\n".join(ids if are_distinct else self.texts))
 
     def id_of(self, text: bytes) -> bytes | None:
         value: Any = _fields(text) if self.id_path else None
@@ -203,6 +211,27 @@ def digest(text: bytes) -> str:
 def _fields(text: bytes) -> dict[str, Any]:
     record = next(iter(verbatim_values([text])), None)
     return record if isinstance(record, dict) else {}
+
+
+def _ids_in(piece: Records, path: tuple[str, ...]) -> list[bytes]:
+    """Far quicker than `Rows.ids`, since it parses nothing else. Empty if a row has none."""
+    if not path:
+        return []
+    if isinstance(piece, CellRecords):
+        return list(map(encode, piece.table.column(path[0]).to_pylist()))
+    try:
+        found = _id_decoder(path).decode_lines(piece.text)
+    except (msgspec.DecodeError, ValueError):
+        return []
+    return list(map(bytes, map(attrgetter(".".join(["value"] * len(path))), found)))
+
+
+@functools.lru_cache(maxsize=64)
+def _id_decoder(path: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    shape: Any = Raw
+    for name in reversed(path):
+        shape = msgspec.defstruct("Id", [("value", shape)], rename={"value": name})
+    return msgspec.json.Decoder(shape)
 
 
 def _end_row(piece: Records, *, last: bool) -> bytes:

@@ -20,8 +20,9 @@ bounds, so these go on only if the page before is still in its place. Links with
 offset are treated alike, but can go back only one page. Other links and cursors can't be asked for
 twice, and only lose the rows that the page before had.
 
-A checkpoint keeps a digest of the last row, by which a resumed run finds the boundary. So does a
-page that is too large to hold, whose second look only shows whether that row is in its place.
+A checkpoint keeps a digest of the last page's ids, or of its rows. A resumed run asks for that page
+first, and raises if it differs. Of a page that is too large to hold, only a digest of the last row
+is kept, and a second look shows whether that row is in its place.
 """
 
 import re
@@ -97,6 +98,36 @@ class ShiftRepair:
         # The page before had rows that were dropped, so this one may have more.
         self._is_catching_up = False
         self._pages_without_news = self._pages_to_catch_up = 0
+
+    def note_last_page(self) -> None:
+        """Call it before the state is stored."""
+        state, pages = self._state, self._recent.pages
+        if state.position is None or not self._is_numbered(state.position):
+            state.last_page = {}
+        elif self._large_position is not None:
+            state.last_page = {"position": self._large_position, "digest": None}
+        elif pages:
+            state.last_page = {"position": pages[-1].position, "digest": pages[-1].rows.digest()}
+
+    def check_last_page(self) -> None:
+        """Raises unless the page at which a numbered run stopped still holds the same rows."""
+        state, stored = self._state, self._state.last_page
+        if not (state.rows and state.position and (stored or self._paginator.numbered)):
+            return
+        position = stored["position"] if stored else self._previous_position
+        if stored and stored["digest"] is None:
+            self._large_position = position
+            is_same = not self._large_page_has_moved()
+        elif (look := self._look(position)) and (first := look.response.page.first):
+            # An older checkpoint has only the fingerprint of the rows.
+            number = state.fingerprints.get(first.fingerprint())
+            is_latest = number == max(state.fingerprints.values(), default=0)
+            is_same = look.rows.digest() == stored["digest"] if stored else is_latest
+            self._recent.add(position, look.rows)
+        else:
+            is_same = False
+        if not is_same:
+            raise _shift_error("the last stored page no longer holds the same ones")
 
     def align(self, served: Served) -> Served:
         """The page to go on with, which may be another, with its repeats marked."""

@@ -39,6 +39,8 @@ class PaginationState:
     fingerprints: dict[str, int] = field(default_factory=dict)
     # A digest of the last row read, and the number of its page.
     last_row: dict[str, int] = field(default_factory=dict)
+    # For a resumed read to check: the `position` of the last page with rows, and its `digest`.
+    last_page: dict[str, Any] = field(default_factory=dict)
     # How far inserts and deletions have moved the rows that were read.
     moved: int = 0
     # Deletions that the smallest total doesn't show, since inserts had raised the total first.

@@ -14,6 +14,7 @@ from rest_connector.params import Pairs, override_params, parse_field, plain_pai
 from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.secrets.redact import MASK
+from rest_connector.sync.filters import Filters
 from rest_connector.sync.state import digest
 from rest_connector.sync.watermark import Lookback, Watermark
 from rest_connector.table import Schema
@@ -63,6 +64,13 @@ class SyncJob:
         if arguments.get("for_each") is not None:
             # It may be an iterator, and a read may have to start over.
             self._arguments["for_each"] = reader.parents
+        rows = (["url"] if isinstance(parent, str) else parent for parent in reader.parents)
+        self.parent_columns = list(dict.fromkeys(name for row in rows for name in row))
+        # The names that the table has settled for them.
+        self.parent_names: dict[str, str] = {}
+        self.records_path = settings.parsing.records_path
+        self.mask = session.redactor.text
+        self.filters = Filters(self._source(), settings.auth.secret, session.redactor)
 
     def reader(self, watermark: Watermark | None, **how: Any) -> Reader:
         params = self._params
@@ -78,20 +86,27 @@ class SyncJob:
         return new_reader(settings, self._session, self._arguments, mark=watermark, **how)
 
     def schema(self, dtypes: Mapping[str, str]) -> Schema:
-        return Schema(self._settings.parsing, dtypes, "json")
+        return Schema(self._settings.parsing, dtypes, "json", self.parent_names)
 
     def source_digest(self) -> str:
-        """A digest of the settings that select rows. If it changes, the watermark is reset."""
+        """A digest of the settings that select rows, less all that might be a credential."""
+        return self._digest(*self._source())
+
+    def has_filters(self, stored: str | None) -> bool:
+        """Older state has no such digest, and goes by the others alone."""
+        return stored is None or self.filters.match(stored)
+
+    def _source(self) -> list[Any]:
         settings, endpoint = self._settings, self._settings.endpoint
         auth = settings.auth
         # With no secret beside it, the username is an API key, and must stay out of the digest.
         has_secret = auth.secret or auth.secret_env or auth.secret_file
-        return self._digest(
+        return [
             [endpoint.base_url, endpoint.resource_path, endpoint.method, endpoint.body],
             [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
             [auth.username if has_secret else None, settings.parsing.records_path],
             [self._arguments.get("for_each"), self.options.explode, self.field, self._param],
-        )
+        ]
 
     def paging_digest(self) -> str:
         """A digest of the settings for which paging that a run found is valid."""

@@ -40,6 +40,7 @@ from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import TIMES, Column, SqlType, as_text, fitted, kind_of
 from rest_connector.sync.destinations import StagedRows
 from rest_connector.sync.destinations.database import Database
+from rest_connector.sync.keys import keys_to_spell
 from rest_connector.sync.merge import WorkTable
 from rest_connector.sync.schema_changes import SchemaPlan
 from rest_connector.sync.state import State
@@ -57,7 +58,7 @@ class Loader:
 
     def __init__(self, job: SyncJob, database: Database, staged: StagedRows, state: State) -> None:
         self._job, self._database, self._staged, self._state = job, database, staged, state
-        self._schema = staged.schema
+        self._schema, self._dtypes = staged.schema, job.options.dtypes
 
     def run(self) -> tuple[int, int]:
         """Returns the numbers of rows inserted and updated."""
@@ -68,6 +69,9 @@ class Loader:
         self._keep_xml_lists()
         plan = SchemaPlan(database, self._state, self._schema.arrow, self._rows, job.replaces)
         self._check_names(plan)
+        if spelled := keys_to_spell(job, self._schema, self._staged.batches, plan):
+            self._retype(dict.fromkeys(spelled, "string"))
+            plan = SchemaPlan(database, self._state, self._schema.arrow, self._rows, job.replaces)
         self._check_digits(plan)
         self._keep_text_as_sent(plan)
         plan.apply()
@@ -138,7 +142,7 @@ class Loader:
 
     def _keep_text_as_sent(self, plan: SchemaPlan) -> None:
         """In a text column, this read's 12.50 stays 12.50, as it would have in one long read."""
-        chosen = self._job.options.dtypes
+        chosen = self._dtypes
         as_sent = {
             field.name: "string"
             for field in self._schema.arrow
@@ -148,10 +152,14 @@ class Loader:
             and (field.name not in chosen or pa.types.is_temporal(field.type))
         }
         if as_sent:
-            self._schema = self._job.schema(chosen | as_sent)
-            for batch in self._staged.batches():
-                self._schema.observe(batch)
-            self._keep_xml_lists()
+            self._retype(as_sent)
+
+    def _retype(self, dtypes: dict[str, str]) -> None:
+        self._dtypes = self._dtypes | dtypes
+        self._schema = self._job.schema(self._dtypes)
+        for batch in self._staged.batches():
+            self._schema.observe(batch)
+        self._keep_xml_lists()
 
     def _keep_xml_lists(self) -> None:
         """An element that an earlier run saw repeated is a list, even if this one has it singly."""
@@ -230,6 +238,7 @@ class Loader:
     def _value_error(
         self, name: str, value: str, place: int, sql_type: str, hint: str
     ) -> ConfigError:
+        value = self._job.mask(value)
         shown = repr(value) if len(value) <= 2000 else f"a text of {len(value):,} characters"
         return ConfigError(
             f"Column {printable(name)} has {shown} in row {place + 1:,}, which "

@@ -17,6 +17,7 @@ from rest_connector.read import ReadArguments
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import NUMBERS, kind_of
 from rest_connector.sync.destinations import Destination, StagedRows, Unavailable, open_destination
+from rest_connector.sync.parent_columns import fixed_names
 from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredWatermark, now
 from rest_connector.sync.watermark import NextWatermark, Watermark
@@ -94,7 +95,8 @@ class _Run:
         if state.columns and not destination.exists():
             log.warning("The table %s is gone, so every row is read again.", destination.name)
             state.columns, state.made_by_sync = {}, False
-            state.watermark = state.unreported = None
+            state.watermark = state.unreported = state.records = state.parent_columns = None
+        job.parent_names = fixed_names(state, job.parent_columns)
         replaces_by_sample = job.options.limit is not None and job.replaces
         if replaces_by_sample and destination.exists() and destination.has_rows():
             raise ConfigError(
@@ -112,6 +114,7 @@ class _Run:
     def complete(self, table: str) -> SyncResult:
         state = self._state
         was_loaded = state.unreported == self._stager.digest
+        was_loaded = was_loaded and self._job.has_filters(state.unreported_filters)
         if was_loaded:
             log.warning("The last run was stopped after its load, so its rows aren't added again.")
         else:
@@ -120,7 +123,7 @@ class _Run:
             # After this write the next run appends again, so nothing slow may follow it.
             if not was_loaded:
                 self._destination.flush()
-            self._destination.write_state(replace(state, unreported=None))
+            self._destination.write_state(replace(state, unreported=None, unreported_filters=None))
         run = state.last_run or self._record
         text = state.watermark.text if state.watermark and self._job.field else None
         resumed = was_loaded or self._stager.resumed
@@ -136,10 +139,15 @@ class _Run:
         report = stager.reader.report(stager.schema)
         is_sample = report["ended"] == "limit"
         self._state.unproved_full_page = report["unproved_full_page"]
-        state = replace(self._state, watermark=self._next_watermark(is_sample), progress=None)
+        state = replace(self._state, progress=None)
         # The same read, loaded twice, would be in the table twice.
         is_plain_append = job.mode == "append" and not job.field and not job.replaces
         state.unreported = stager.digest if is_plain_append else None
+        state.unreported_filters = job.filters.digest() if is_plain_append else None
+        state.records = stager.records()
+        if stager.schema.rows or not state.columns:
+            state.parent_columns = job.parent_names = job.parent_names | stager.schema.parent_names
+        state.watermark = self._next_watermark(is_sample)
         rows = StagedRows(stager.schema, stager.batches, stager.reader.check_names)
         return self._destination.load(job, rows, state)
 
@@ -160,7 +168,9 @@ class _Run:
         job, stored = self._job, self._state.watermark
         if stored is None or job.full_refresh or not job.field:
             return None
-        if stored.source != self._source:
+        if not (
+            job.filters.match(stored.filters) if stored.filters else stored.source == self._source
+        ):
             log.warning("The settings have changed, so the stored watermark isn't used.")
             return None
         if job.start and stored.start and job.start.is_before(Watermark(stored.start)):
@@ -177,11 +187,15 @@ class _Run:
         watermark = self._watermark
         if job.field in incoming.names:
             is_number = kind_of(incoming.field(job.field).type).family in NUMBERS
-            finder = NextWatermark(job.schema, job.key, job.field, stager.began, is_number)
+            finder = NextWatermark(
+                job.schema, job.key, job.field, stager.began, is_number, job.mask
+            )
             finder.observe(stager.batches)
             watermark = finder.after(watermark)
         if watermark is None:
             return None
         given = job.start.text if job.start else None
         start = stored.start if stored and self._watermark else given
-        return StoredWatermark(watermark.text, watermark.is_number, self._source, start)
+        return StoredWatermark(
+            watermark.text, watermark.is_number, self._source, start, job.filters.digest()
+        )

@@ -72,6 +72,13 @@ class SchemaPlan:
         }
         before = {n: self._existing[c].kind for n, c in names.items() if c in self._existing}
         self.was_text = {n for n, k in (before | self._sync_types).items() if k.family == "text"}
+        # As text, these columns' stored numbers might not be spelled as they were sent.
+        self.stays_number = {
+            name
+            for name, kind in (before | self._sync_types).items()
+            if kind.family in NUMBERS
+            and (name not in self._sync_types or (not replaces and (kind == FLOAT or kind.scale)))
+        }
         changed = [
             name
             for name, old in self._sync_types.items()

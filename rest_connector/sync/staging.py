@@ -1,6 +1,7 @@
 """Reads pages into the destination's stage, with a checkpoint from which a later run resumes.
 
-The first request of a resumed read tests the checkpoint:
+A resumed numbered read first asks for its last stored page, and starts over if that has changed.
+The request for the stored position then tests the checkpoint:
 
     It gets                                         The run
     rows                                            resumes
@@ -31,6 +32,7 @@ from rest_connector.errors import (
     RequestError,
     RestConnectorError,
 )
+from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpResponse
 from rest_connector.read import ReadStep
 from rest_connector.read.paginators import Keyset
@@ -38,7 +40,7 @@ from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination
-from rest_connector.sync.state import StagedRead, State, StoredPaging
+from rest_connector.sync.state import StagedRead, State, StoredPaging, StoredRecords
 from rest_connector.sync.watermark import Watermark, zoned
 from rest_connector.table import Batch
 
@@ -48,6 +50,7 @@ log = logging.getLogger(__name__)
 _MOST_PAGES, _MOST_ROWS, _MOST_SECONDS = 4, 10_000, 0.25
 # Some servers respond with 500 to an expired cursor. Only repetition tells that from an outage.
 _MOST_STALLS = 3
+_WEEK = 7 * 86_400
 _NOT_ABOUT_THE_POSITION = (None, 401, 407, 408, 425, 429)
 _NUMBERED_LINK = re.compile(r"(?i)(page|offset|skip|start)[^&=]*=\d+(&|$)")
 
@@ -65,10 +68,14 @@ class Stager:
         self._job, self._destination = job, destination
         self._state, self._watermark = state, watermark
         self.digest = job.checkpoint_digest(watermark)
+        self._source = job.source_digest()
         self.resumed = False
         # Whether the staged rows themselves caused an error.
         self.has_bad_rows = False
         self._reset(StagedRead(self.digest))
+        if state.progress and state.progress.staged_at is None:
+            # Older state doesn't say when, so its week begins now.
+            state.progress.staged_at = time.time()
 
     @property
     def began(self) -> float:
@@ -76,7 +83,14 @@ class Stager:
 
     def run(self) -> None:
         stored = self._state.progress
-        if stored and stored.checkpoint and stored.settings == self.digest:
+        if stored and stored.staged_at and time.time() - stored.staged_at > _WEEK:
+            log.warning("The stored pages are over a week old, so the read starts over.")
+            stored = self._state.progress = None
+            self._destination.write_state(self._state, drop_stage=True)
+        is_same = (
+            stored and stored.settings == self.digest and self._job.has_filters(stored.filters)
+        )
+        if stored and stored.checkpoint and is_same:
             try:
                 self._resume(stored)
                 return
@@ -98,6 +112,21 @@ class Stager:
     def batches(self) -> Iterator[Batch]:
         return self._destination.staged(self._count)
 
+    def records(self) -> StoredRecords | None:
+        """Where the table's records are found, after this read."""
+        known, layout = self._known, self.reader.layout
+        if layout.decided:
+            return self._progress.records
+        stored = self._state.records
+        return replace(stored, names=known.names) if stored and known.path == stored.path else None
+
+    def _known_records(self) -> KnownRecords:
+        job, stored = self._job, self._progress.records or self._state.records
+        if stored is None or job.records_path not in (None, "", stored.path):
+            return KnownRecords()
+        may_move = job.full_refresh or stored.source != self._source
+        return KnownRecords(stored.format, stored.path, stored.names, may_move)
+
     def _start_over(self, proved: ProvedPaging | None) -> None:
         # The old stage stays until the first pages are in: this may still be an outage.
         self._reset(StagedRead(self.digest))
@@ -106,6 +135,7 @@ class Stager:
     def _reset(self, progress: StagedRead) -> None:
         self.schema = self._job.schema(self._job.options.dtypes)
         self._progress, self._count = progress, progress.batches
+        self._known = self._known_records()
         self._pending: list[ReadStep] = []
         self._got_page = False
         self._started, self._clock = time.time(), time.monotonic()
@@ -133,7 +163,12 @@ class Stager:
 
     def _read(self, checkpoint: dict[str, Any] | None, proved: ProvedPaging | None = None) -> None:
         self.reader = self._job.reader(
-            self._watermark, resume=checkpoint, on_page=self._record_start_time, proved=proved
+            self._watermark,
+            resume=checkpoint,
+            on_page=self._record_start_time,
+            proved=proved,
+            known=self._known,
+            is_stored=True,
         )
         with self.reader:
             try:
@@ -196,6 +231,10 @@ class Stager:
         if checkpoint := steps[-1].checkpoint:
             rows = self.schema.rows
             progress = replace(progress, batches=count, rows=rows, checkpoint=checkpoint)
+        progress.filters, progress.staged_at = self._job.filters.digest(), time.time()
+        known, progress.records = self._known, None
+        if known.format and known.path is not None:
+            progress.records = StoredRecords(self._source, known.format, known.path, known.names)
         self._destination.stage(self._count, batches, replace(self._state, progress=progress))
         self._state.progress = self._progress = progress
         self._count, self._committed_at = count, time.monotonic()

@@ -26,6 +26,17 @@ class StoredWatermark(msgspec.Struct):
     is_number: bool
     source: str
     start: str | None = None
+    # The digest from filters.py, which leaves out less than `source`, and decides if it is there.
+    filters: str | None = None
+
+
+class StoredRecords(msgspec.Struct):
+    """Where the records were found. `source` is the digest of the settings at that time."""
+
+    source: str
+    format: str
+    path: str
+    names: list[str]
 
 
 class StoredPaging(msgspec.Struct):
@@ -47,6 +58,10 @@ class StagedRead(msgspec.Struct):
     began: float | None = None
     # Runs in a row in which the server failed on this very position.
     stalls: int = 0
+    filters: str | None = None
+    # This machine's time when the latest page was staged.
+    staged_at: float | None = None
+    records: StoredRecords | None = None
 
 
 class LastRun(msgspec.Struct):
@@ -71,6 +86,10 @@ class State(msgspec.Struct):
     paging: StoredPaging | None = None
     # In the last read a page looked full, and no paging was found.
     unproved_full_page: bool = False
+    unreported_filters: str | None = None
+    records: StoredRecords | None = None
+    # The name of each for_each column. None if the table was loaded before these were kept.
+    parent_columns: dict[str, str] | None = None
 
     def record_load(self, read: int, inserted: int, updated: int) -> None:
         run = self.last_run

@@ -200,8 +200,9 @@ class NextWatermark:
         field: str,
         began: float,
         is_number: bool,
+        mask: Callable[[str], str],
     ) -> None:
-        self._make_schema, self._key = make_schema, key
+        self._make_schema, self._key, self._mask = make_schema, key, mask
         self._field, self._is_number = field, is_number
         self._named_as_time = bool(_TIME_NAME.search(field))
         self._seconds = Decimal(repr(began))
@@ -230,8 +231,9 @@ class NextWatermark:
             except (ValueError, OverflowError):
                 row = first_row + pc.index(texts, text).as_py() + 1
                 raise ParseError(
-                    f"Column {self._field} has {text[:80]!r} in row {row:,}. An incremental_field "
-                    "must hold only numbers, or only times such as 2031-03-09T08:15:00Z.",
+                    f"Column {self._field} has {self._mask(text)[:80]!r} in row {row:,}. An "
+                    "incremental_field must hold only numbers, or only times such as "
+                    "2031-03-09T08:15:00Z.",
                     hint="If this value stands for none, put it in `null_values`.",
                     kind="null_values",
                 ) from None

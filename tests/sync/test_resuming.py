@@ -25,7 +25,7 @@ def test_a_failed_run_goes_on_from_its_last_page(stopped, target):
     facts = status(target.url, "items")
     assert (facts["stored_rows"], facts["last_run"]["outcome"]) == (12, "failed")
     result = stopped.sync()
-    assert (result.read, result.resumed, stopped.pages()) == (20, True, [7, 8, 9, 10])
+    assert (result.read, result.resumed, stopped.pages()) == (20, True, [6, 7, 8, 9, 10])
     assert target.column("id") == list(range(1, 21))
 
 
@@ -121,7 +121,7 @@ def test_the_first_pages_are_stored_one_by_one(api):
     with pytest.raises(SystemExit):
         api.sync(ids(1, 10), progress=crash)
     api.sync()
-    assert api.pages() == [4, 5]
+    assert api.pages() == [3, 4, 5]
 
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, Unavailable])
@@ -149,7 +149,7 @@ def test_an_outage_keeps_the_progress(stopped):
             stopped.sync()
     stopped.recover()
     assert stopped.sync().resumed
-    assert stopped.pages() == [7, 8, 9, 10]
+    assert stopped.pages() == [6, 7, 8, 9, 10]
 
 
 @on_one_target
@@ -158,7 +158,7 @@ def test_a_position_on_which_the_server_always_crashes_is_given_up(stopped):
     for _ in range(2):
         with pytest.raises(RequestError):
             stopped.sync()
-        assert stopped.pages() == [7]
+        assert stopped.pages() == [6]
     assert stopped.sync().read == 20
 
 
@@ -217,7 +217,7 @@ def test_stored_state_has_no_credential_and_outlives_a_rotated_one(api, target):
     assert "page=3" in stored
     assert "s3cr3t" not in stored
     api.sync(fields=fields | {"secret": "second-s3cr3t"})
-    assert api.pages() == [3, 4]
+    assert api.pages() == [2, 3, 4]
 
 
 def test_a_stage_that_was_removed_starts_over(stopped, target):
