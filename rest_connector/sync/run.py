@@ -61,6 +61,7 @@ def sync(
     """`options` are those of `SyncJob`."""
     job = SyncJob(settings, session, arguments, **options)
     with open_destination(target, table) as destination:
+        destination.mask_with(session.redactor)
         run = _Run(job, destination)
         try:
             return run.complete(table)

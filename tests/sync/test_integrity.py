@@ -200,3 +200,12 @@ def test_a_quoted_value_is_masked_before_it_is_cut(api, target, how, before):
             ids(1, 1, at=f"{'.' * before} {secret}"), {"auth": "bearer", "secret": secret}, **how
         )
     assert secret[:9] not in f"{caught.value} {state_of(target)}"
+
+
+@pytest.mark.parametrize("target", ["duckdb"], indirect=True)
+def test_a_database_error_is_masked_before_it_is_cut(api, target):
+    secret = "".join(f"w{n}q" for n in range(60))
+    target.execute("CREATE TABLE items (word TEXT UNIQUE)")
+    with pytest.raises(ConfigError) as caught:
+        api.sync([{"word": f"{'.' * 450} {secret}"}] * 2, {"auth": "bearer", "secret": secret})
+    assert secret[:9] not in f"{caught.value} {state_of(target)}"

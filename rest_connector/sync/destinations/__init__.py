@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.messages import listed
+from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.state import OWN_PREFIX, State
 from rest_connector.table import Batch, Schema
@@ -48,6 +49,9 @@ class Destination(Protocol):
     """
 
     name: str
+
+    def mask_with(self, redactor: Redactor) -> None:
+        """The database's messages quote rows, which may echo a secret, and long ones are cut."""
 
     def exists(self) -> bool: ...
 

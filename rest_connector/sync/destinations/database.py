@@ -52,6 +52,9 @@ class Database(ABC):
         self._connection: Any = None
         self._in_transaction = False
 
+    def mask_with(self, redactor: Redactor) -> None:
+        self._redactor.parent = redactor
+
     @abstractmethod
     def open(self, location: str, table: str, writing: bool) -> None:
         """`location` is what follows the target's `://`."""
