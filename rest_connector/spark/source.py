@@ -30,6 +30,7 @@ from rest_connector.spark.coordinator import Coordinator, CoordinatorAddress
 from rest_connector.spark.failed_rows import OUTCOME_COLUMNS, FailedRows
 from rest_connector.spark.job import FOR_READS, FOR_WRITES, PRIVATE, READ_ARGUMENTS, SparkJob
 from rest_connector.spark.reruns import TaskAttempt
+from rest_connector.spark.time_zones import with_known_zones
 from rest_connector.table import Schema, parse_dtypes
 from rest_connector.table.frame import REPORT
 from rest_connector.write.run import check_method
@@ -145,7 +146,7 @@ class RestWriter(DataSourceArrowWriter):
         attempt = TaskAttempt(self._job, partition, number, self._metadata, self._failed_rows)
         # Take in the whole partition, so that an upstream failure or a bad row sends nothing.
         batches = list(iterator)
-        rows = pa.Table.from_batches(batches) if batches else pa.table({})
+        rows = with_known_zones(pa.Table.from_batches(batches)) if batches else pa.table({})
         return Sent(attempt.name, attempt.send(rows))
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
