@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,7 +14,7 @@ from rest_connector.cli.options import Flags, connection_command, connection_fro
 from rest_connector.cli.output import note, printable_lines, showing_progress
 from rest_connector.config import PagingFields
 from rest_connector.connection import Connection
-from rest_connector.errors import ConfigError, WriteError
+from rest_connector.errors import ConfigError, RestConnectorError, WriteError
 from rest_connector.files.atomic import whole_file
 from rest_connector.messages import counted, listed
 
@@ -97,14 +97,15 @@ def _send(
     failed: str | None,
     outcomes: str | None,
 ) -> None:
-    from rest_connector.write.failed_rows import keep_types, save_failed, save_outcomes
+    from rest_connector.write.failed_rows import save_failed, save_outcomes
 
     stopped: BaseException | None = None
+    unsaved: list[RestConnectorError] = []
     with contextlib.ExitStack() as cleanup:
         # Opened first, so that a file that can't be written is refused before a row is sent.
-        saved = {
-            path: cleanup.enter_context(whole_file(path)) for path in (failed, outcomes) if path
-        }
+        # Each is closed by itself, so that the failure of one doesn't lose the other.
+        closers = {p: cleanup.enter_context(contextlib.ExitStack()) for p in (failed, outcomes)}
+        files = {path: closers[path].enter_context(whole_file(path)) for path in closers if path}
         try:
             with showing_progress("Writing") as progress:
                 result = connection.write(rows, progress=progress, **arguments)
@@ -114,21 +115,48 @@ def _send(
             stopped, result = error, error.result
         if not result.ok and not stopped:
             _show_failures(result)
+        if failed:
+            with _saving(result, unsaved):
+                with closers[failed]:
+                    to_fix = save_failed(connection, rows, result, failed, files[failed])
+                _show_saved(to_fix, failed)
         if outcomes:
-            save_outcomes(result, outcomes, saved[outcomes])
-        to_fix = save_failed(connection, rows, result, failed, saved[failed]) if failed else []
-    if failed and len(to_fix):
-        note(f"{counted(len(to_fix), 'row')} to fix and send again: {failed}")
-        if altered := keep_types(to_fix, failed):
-            note(
-                f"Warning: from that file, {listed(altered, 'and')} would be sent with another "
-                "type, or as null. A .jsonl file keeps every row as it was."
-            )
+            with _saving(result, unsaved), closers[outcomes]:
+                save_outcomes(result, outcomes, files[outcomes])
     if result.unknown:
         note(f"{counted(result.unknown, 'row')} may have arrived; check before sending again.")
+    for problem in unsaved if stopped or not result.ok else unsaved[:-1]:
+        note(f"Error: {problem}")
     if stopped or not result.ok:
         raise stopped or WriteError(f"Not every row was accepted: {result}.", result=result)
     note(f"{counted(result.accepted, 'row')} accepted.")
+    if unsaved:
+        raise WriteError(unsaved[-1].detail, hint="Don't send the rows again.", result=result)
+
+
+@contextlib.contextmanager
+def _saving(result: WriteResult, unsaved: list[RestConnectorError]) -> Iterator[None]:
+    """The rows have gone, so whatever happens to a file, the user must learn the counts."""
+    try:
+        yield
+    except RestConnectorError as error:
+        unsaved.append(error)
+    except BaseException:
+        note(f"Rows: {result}.")
+        raise
+
+
+def _show_saved(rows: FileRows, path: str) -> None:
+    from rest_connector.write.failed_rows import keep_types
+
+    if not len(rows):
+        return
+    note(f"{counted(len(rows), 'row')} to fix and send again: {path}")
+    if altered := keep_types(rows, path):
+        note(
+            f"Warning: from that file, {listed(altered, 'and')} would be sent with another "
+            "type, or as null. A .jsonl file keeps every row as it was."
+        )
 
 
 def _show_requests(result: WriteResult) -> None:
