@@ -23,13 +23,14 @@ import pyarrow.compute as pc
 from rest_connector import formats
 from rest_connector.config import ResponseFields, validate
 from rest_connector.errors import ConfigError, ParseError
-from rest_connector.exact_json import exact_values
+from rest_connector.exact_json import encode, exact_values
 from rest_connector.files import csvw, stray_rows, xlsx
 from rest_connector.files.atomic import describe_os_error, read_text
+from rest_connector.files.parquet_columns import as_exported
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import format_value
 from rest_connector.table import Gatherer, Schema, Spooled, parse_dtypes
-from rest_connector.table.frame import with_named_index
+from rest_connector.table.frame import REPORT, with_named_index
 from rest_connector.templates import names_in
 
 Source: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -88,7 +89,7 @@ def rows_from_file(
                 hint = "`dtypes` is for text files."
                 raise ConfigError(f"{name} has types of its own.", hint=hint)
             if kind == "parquet":
-                return with_named_index(_read_parquet(file))
+                return as_exported(with_named_index(_read_parquet(file)))
             if kind == "xlsx":
                 return xlsx.read_sheet(file, sheet, parsing)
             label = _CONTENT_TYPES.get(suffix, "text/csv")
@@ -225,6 +226,8 @@ def _read_table(
             detail = f"It has no column {unseen[0]} to give a type."
             raise ParseError(detail, hint=similar.strip(), kind="dtypes")
         table = pa.Table.from_batches(spooled.batches(), types.arrow)
+    if lost := types.lost_in_table():
+        table = table.replace_schema_metadata({REPORT: encode(lost)})
     return table, types.ambiguous, reader.layout.skipped_lines
 
 

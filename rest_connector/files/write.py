@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from rest_connector.errors import ConfigError
 from rest_connector.exact_json import NEEDS_ESCAPE, encode
 from rest_connector.messages import printable
+from rest_connector.table.frame import REPORT
 from rest_connector.table.to_text import TEXT, format_column, join_rows, rewrite_matches, to_bytes
 
 # Readers trim bare spaces, and take a leading U+FEFF for a byte-order mark.
@@ -129,4 +130,6 @@ def _printable_json(line: str) -> str:
 def _add_pandas_metadata(schema: pa.Schema) -> pa.Schema:
     """Without it, pandas reads integers beside a null as floats, and rounds large ones."""
     columns = {f.name: pd.Series(dtype=_NULLABLE[f.type]) for f in schema if f.type in _NULLABLE}
-    return schema.with_metadata(pa.Schema.from_pandas(pd.DataFrame(columns), False).metadata)
+    metadata = pa.Schema.from_pandas(pd.DataFrame(columns), False).metadata
+    origin = (schema.metadata or {}).get(REPORT.encode())
+    return schema.with_metadata(metadata | ({REPORT: origin} if origin else {}))

@@ -3,15 +3,22 @@
 import contextlib
 import io
 import os
+from collections import deque
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import IO, Any, cast
 
+import pyarrow as pa
+
 from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.exact_json import encode
 from rest_connector.files import write, xlsx
 from rest_connector.files.atomic import whole_file
+from rest_connector.files.parquet_columns import portable
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.read import Reader, read_spooled
+from rest_connector.table import Lists, Spooled
+from rest_connector.table.frame import REPORT
 
 _WRITERS = {
     "csv": write.write_csv,
@@ -20,6 +27,7 @@ _WRITERS = {
     "xlsx": xlsx.write_xlsx,
 }
 _ALIASES = {"ndjson": "jsonl"}
+_LISTS: dict[str, Lists] = {"parquet": "arrow", "jsonl": "jsonl"}
 _BINARY = ("parquet", "xlsx")
 
 Target = str | os.PathLike[str] | IO[bytes]
@@ -31,11 +39,21 @@ def export(reader: Reader, target: Target, format: str | None) -> dict[str, Any]
     with _open_target(target) as file:
         if chosen in _BINARY and file.isatty():
             raise ConfigError(f"A terminal can't show {chosen}.", hint="Write it to a file.")
-        with read_spooled(reader, lists="arrow" if chosen == "parquet" else "json") as spooled:
+        with read_spooled(reader, lists=_LISTS.get(chosen, "json")) as spooled:
             if chosen == "xlsx":
                 xlsx.check_size(spooled.rows, len(spooled.schema))
-            _WRITERS[chosen](file, spooled.schema, spooled.batches())
+            schema, batches = spooled.schema, spooled.batches()
+            if chosen == "parquet":
+                schema, batches = portable(_with_origin(reader, spooled), batches)
+            _WRITERS[chosen](file, schema, batches)
             return {**spooled.report, "rows": spooled.rows, "columns": spooled.schema.names}
+
+
+def _with_origin(reader: Reader, spooled: Spooled) -> pa.Schema:
+    """The schema, with what a write needs to send the file's rows as they came."""
+    if "mixed_kinds" in spooled.report:
+        deque(spooled.batches(), maxlen=0)  # Converting finds the text that looks like a number.
+    return spooled.schema.with_metadata({REPORT: encode(reader.shape(spooled.types))})
 
 
 def _choose_format(target: Target, format: str | None) -> str:

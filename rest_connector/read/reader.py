@@ -221,7 +221,8 @@ class Reader:
         """What a write needs to send the rows in the shape that they came in."""
         prefixes = self.layout.prefixes
         namespaces = {prefix: uri for uri, prefix in prefixes.items() if prefix}
-        return {"column_keys": schema.unusual_keys(), "namespaces": namespaces}
+        names = {"column_keys": schema.unusual_keys(), "namespaces": namespaces}
+        return names | schema.lost_in_table()
 
     def report(self, schema: Schema) -> dict[str, Any]:
         """Plain data about the finished read. Logs what the user should know."""

@@ -187,6 +187,13 @@ def metadata_of(schema: pa.Schema, shape: Mapping[str, Any]) -> ColumnMetadata:
             "json": field.type == JSON,
             "keys": shape["column_keys"].get(field.name),
             "namespaces": shape["namespaces"],
+            "kinds": shape.get("mixed_kinds", {}).get(field.name, {}).get("kinds"),
+            # As JSON, since Spark's metadata has no lists of lists.
+            "null_objects": [
+                json.dumps(path)
+                for path in shape.get("null_objects", ())
+                if field.name.startswith(".".join([*path, ""]))
+            ],
         }
         if any(facts.values()):
             metadata[field.name] = {name: fact for name, fact in facts.items() if fact}
@@ -204,5 +211,14 @@ def restored(rows: pa.Table, metadata: ColumnMetadata) -> pa.Table:
     origin = {
         "column_keys": {name: m["keys"] for name, m in metadata.items() if "keys" in m},
         "namespaces": {p: u for m in metadata.values() for p, u in m.get("namespaces", {}).items()},
+        "null_objects": [
+            json.loads(path) for m in metadata.values() for path in m.get("null_objects", ())
+        ],
+        # A sample can't show that no text in the column looks like one of its other kinds.
+        "mixed_kinds": {
+            name: {"kinds": m["kinds"], "also_text": m["kinds"]}
+            for name, m in metadata.items()
+            if "kinds" in m
+        },
     }
     return rows.replace_schema_metadata({REPORT: json.dumps(origin)})

@@ -29,12 +29,16 @@ _PLAIN_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 
 @dataclass(frozen=True)
 class Batch:
-    """`parents` holds the for_each columns, which never mix with the records' own."""
+    """`parents` holds the for_each columns, which never mix with the records' own.
+
+    `objects` counts the records that had an object at each path. It isn't stored.
+    """
 
     rows: int
     source: RecordFormat
     columns: dict[Key, pa.Array]
     parents: dict[str, pa.Array] = field(default_factory=dict)
+    objects: dict[Key, int] = field(default_factory=dict, compare=False)
 
     @classmethod
     def without_rows(cls, names: list[str]) -> "Batch":

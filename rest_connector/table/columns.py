@@ -61,6 +61,9 @@ class Columns:
                 self._objects.update(key[:end] for end in range(1, len(key)))
             self._columns[key].observe(self.clean(cells), first_row)
 
+    def type_at(self, key: Key) -> ColumnType:
+        return self._columns[key]
+
     def types(self) -> Types:
         """In order of first appearance. An object that is sometimes null has no column itself."""
         types = {}

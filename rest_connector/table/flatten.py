@@ -61,6 +61,8 @@ class ShapeNode:
     kinds: set[pa.DataType] = field(default_factory=set)
     rows: list[int] = field(default_factory=list)
     values: list[Any] = field(default_factory=list)
+    # The records of the current batch that have an object here.
+    objects: int = 0
 
     @property
     def plain_type(self) -> pa.DataType | None:
@@ -79,7 +81,7 @@ class Gatherer:
     def __init__(self, keep_whole: Collection[str] = ()) -> None:
         self._keep_whole = keep_whole
         self._root = ShapeNode((), False)
-        self._nodes = 0
+        self._nodes: list[ShapeNode] = []
         self._touched: list[ShapeNode] = []
         self._fast: FastReader | None = None
         self._pages: list[Records] = []
@@ -116,22 +118,30 @@ class Gatherer:
             try:
                 count, columns = len(records), self._flatten_fast(records)
             except ShapeChanged:
-                is_wide = self._nodes > _MOST_STRUCT_FIELDS
-                items = records.items[: max(500, _MOST_CELLS // self._nodes) if is_wide else sample]
+                width = len(self._nodes)
+                is_wide = width > _MOST_STRUCT_FIELDS
+                items = records.items[: max(500, _MOST_CELLS // width) if is_wide else sample]
                 count, columns = len(items), self._flatten_any(items)
                 sample, self._fast = sample * 8, None
-            yield Batch(count, records.source, columns)
+            objects = {node.key: node.objects for node in self._nodes if node.objects}
+            self._forget_objects()
+            yield Batch(count, records.source, columns, objects=objects)
             if count == len(records):
                 return
             records = records.slice(count, len(records))
 
+    def _forget_objects(self) -> None:
+        for node in self._nodes:
+            node.objects = 0
+
     def _flatten_fast(self, records: JsonRecords) -> dict[Key, pa.Array]:
-        if not 0 < self._nodes <= _MOST_STRUCT_FIELDS or len(records) < 4:
+        if not 0 < len(self._nodes) <= _MOST_STRUCT_FIELDS or len(records) < 4:
             raise ShapeChanged
         self._fast = self._fast or FastReader(self._root)
         return self._fast.columns(records)
 
     def _flatten_any(self, items: list[Text]) -> dict[Key, pa.Array]:
+        self._forget_objects()  # The fast path may have counted some before it gave up.
         for row, record in enumerate(verbatim_values(items)):
             if record is not None:
                 fields = record if type(record) is dict else {"value": record}
@@ -152,8 +162,11 @@ class Gatherer:
         for name, value in record.items():
             node = children.get(name) or self._add(parent, name)
             if value and type(value) is dict and not node.whole:
+                node.objects += 1
                 self._scatter(value, node, row)
-            elif not (node.children and (value is None or value == {})):
+            elif node.children and value == {}:
+                node.objects += 1
+            elif not (node.children and value is None):
                 if not node.rows:
                     self._touched.append(node)
                 node.rows.append(row)
@@ -165,8 +178,8 @@ class Gatherer:
             raise too_deep()
         if parent.key and len(parent.children) >= _MOST_NESTED_KEYS:
             raise _keys_are_data(".".join(parent.key))
-        self._nodes += 1
         node = parent.children[name] = ShapeNode(key, ".".join(key) in self._keep_whole)
+        self._nodes.append(node)
         return node
 
 
@@ -245,7 +258,9 @@ class _StructReader:
         for get, node, nested in self._parts:
             values = get(structs)
             if nested:
+                node.objects = len(values)
                 if not all(values):
+                    node.objects = sum(map(bool, values))
                     blank = nested._struct()
                     values = [value or blank for value in values]
                 yield from nested._columns(values)
@@ -329,6 +344,7 @@ def _widest(kind: pa.DataType) -> pa.DataType:
 def _plain_columns(node: ShapeNode, columns: list[Any]) -> Iterator[tuple[Key, pa.Array]]:
     for inner, column in zip(node.children.values(), columns, strict=True):
         if inner.children:
+            inner.objects = len(column) - column.null_count
             yield from _plain_columns(inner, column.flatten())
         elif inner.plain_type is not None:
             yield inner.key, column.combine_chunks()

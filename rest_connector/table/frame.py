@@ -16,6 +16,7 @@ from rest_connector.exact_json import encode, exact_values
 from rest_connector.formats import JsonRecords
 from rest_connector.table.batch import JSON, json_lines
 from rest_connector.table.flatten import Gatherer
+from rest_connector.table.infer import MixedKinds
 from rest_connector.table.schema import Schema
 
 _NULLABLE = {
@@ -85,6 +86,13 @@ class TableOrigin(msgspec.Struct, frozen=True):
     namespaces: dict[str, str] = {}
     # The rows were mappings: None is a null, and any other missing value an absent key.
     from_mappings: bool = False
+    # Objects that some record lacked or had as null. With no value in any field, they are null.
+    null_objects: tuple[tuple[str, ...], ...] = ()
+    mixed_kinds: dict[str, MixedKinds] = {}
+
+    @property
+    def restores_values(self) -> bool:
+        return bool(self.null_objects or self.mixed_kinds)
 
     @property
     def paths(self) -> tuple[tuple[str, ...], ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import Any, Literal
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,7 +24,8 @@ from rest_connector.table.batch import (
 from rest_connector.table.cast import Numbers, convert_numbers
 
 # How lists come out: as Arrow's lists, as compact JSON text, or as JSON text that will be parsed.
-Lists = Literal["arrow", "json", "python"]
+# "jsonl" is as "json", and a column of mixed kinds is JSON text too.
+Lists = Literal["arrow", "json", "jsonl", "python"]
 
 _KIND_OF_TYPE = {pa.bool_(): "bool", pa.int64(): "number", pa.string(): "string"}
 _KIND_OF_OPENER = {b'"': "string", b"t": "bool", b"f": "bool", b"[": "list", b"{": "object"}
@@ -34,6 +36,25 @@ _SPACES = " \u00a0\u202f'\u2019"
 _BOOLEANS = pa.array(["true", "false", "True", "False", "TRUE", "FALSE"])
 _IP_ADDRESS = r"^\d{1,3}(\.[012]\d\d){3}$"
 _FIRST_CELLS = 8
+_MAY_BE_JSON = r"^(-?\d[-+.\deE]*|true|false)$|^[\[{]"
+
+
+class MixedKinds(msgspec.Struct, frozen=True):
+    """The `kinds` that a column holds as text, and those of them that real text looks like."""
+
+    kinds: tuple[str, ...] = ()
+    also_text: tuple[str, ...] = ()
+
+
+def apparent_kind(text: str) -> str | None:
+    """The kind of value, other than a string or null, that `text` is the JSON of."""
+    if text[:1] in '"n' or text != text.strip():
+        return None
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+    return _KIND_OF_OPENER.get(text[0].encode(), "number")
 
 
 class JsonColumn:
@@ -45,6 +66,7 @@ class JsonColumn:
         self._kinds: set[str] = set()
         self._numbers = Numbers()
         self._nested = _NestedType(0)
+        self._also_text: set[str | None] = set()
         # True if other records have an object with fields here. Then `{}` counts as missing.
         self.has_children = False
 
@@ -61,7 +83,16 @@ class JsonColumn:
             return self._numbers.type
         if kinds == {"list"} and self._lists == "arrow":
             return self._nested.type or JSON
-        return JSON if kinds <= {"list", "object"} else pa.string()
+        keeps_kinds = self._lists == "jsonl" and len(kinds) > 1
+        return JSON if keeps_kinds or kinds <= {"list", "object"} else pa.string()
+
+    @property
+    def mixed(self) -> MixedKinds | None:
+        """Covers the cells that have been converted so far."""
+        kinds = self._value_kinds() - {"string"}
+        if not kinds or self.type != pa.string():
+            return None
+        return MixedKinds(tuple(sorted(kinds)), tuple(sorted(kinds & self._also_text)))
 
     def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
         if cells.null_count == len(cells):
@@ -88,6 +119,8 @@ class JsonColumn:
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), to)
         if to == pa.string():
+            if len(self._kinds) > 1:
+                self._note_lookalikes(cells)
             return texts_of(cells)
         if to == pa.bool_():
             return cells.storage.cast(to) if cells.type == JSON else cells
@@ -96,6 +129,13 @@ class JsonColumn:
         if to != JSON:
             return self._nested.build(values_of(cells))
         return cells if self._lists == "python" else encode_cells(values_of(cells))
+
+    def _note_lookalikes(self, cells: pa.Array) -> None:
+        if cells.type == JSON:
+            cells = pa.array([v for v in values_of(cells) if type(v) is str], pa.string())
+        if cells.type == pa.string():
+            texts = cells.filter(pc.match_substring_regex(cells, _MAY_BE_JSON)).unique()
+            self._also_text.update(map(apparent_kind, texts.to_pylist()))
 
     def _value_kinds(self) -> set[str]:
         return self._kinds - {"object"} if self.has_children else self._kinds

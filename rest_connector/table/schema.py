@@ -16,9 +16,11 @@ A sink may have types of its own: a Spark schema (spark/cast.py), or a table tha
 """
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -65,6 +67,7 @@ class Schema:
         self._of_parents = set(self._pinned.values())
         self._layout: _Layout | None = None
         self._used_dtypes: set[str] = set()
+        self._objects: Counter[Key] = Counter()
 
     def observe(self, batch: Batch, *, count_rows: bool = True) -> None:
         """Without `count_rows`, errors give no row number. A partition doesn't know them."""
@@ -79,6 +82,7 @@ class Schema:
                 self._parents[name] = self._from_dtypes(name, "json") or JsonColumn(self._lists, 1)
             self._parents[name].observe(cells, first_row)
         self.rows += batch.rows
+        self._objects.update({(): batch.rows, **batch.objects})
         self._layout = None
 
     @property
@@ -119,6 +123,24 @@ class Schema:
                 if ".".join(steps) == name and not all(map(str.isidentifier, steps)):
                     unusual[name] = steps
         return unusual
+
+    def lost_in_table(self) -> dict[str, Any]:
+        """What the converted rows no longer show of the JSON records, for `TableOrigin`."""
+        if self._source != "json":
+            return {}
+        names, seen = self._lay_out().names, self._objects
+        own = [key for key in names if isinstance(key, tuple)]
+        paths = dict.fromkeys(key[:end] for key in own for end in range(1, len(key)))
+        columns = {names[key]: self._own.type_at(key) for key in own}
+        notes = {
+            "null_objects": [list(p) for p in paths if not seen[p] or seen[p] < seen[p[:-1]]],
+            "mixed_kinds": {
+                name: {part: list(kinds) for part, kinds in msgspec.structs.asdict(mixed).items()}
+                for name, column in columns.items()
+                if isinstance(column, JsonColumn) and (mixed := column.mixed)
+            },
+        }
+        return {name: note for name, note in notes.items() if note}
 
     def convert(self, batch: Batch, first_row: RowNumber = 0) -> pa.RecordBatch:
         layout = self._lay_out()

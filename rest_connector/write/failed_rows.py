@@ -22,6 +22,7 @@ from rest_connector.messages import listed, printable
 from rest_connector.write.result import WriteResult
 from rest_connector.write.serialize.blocks import Cells, blocks_of
 from rest_connector.write.serialize.flat_rows import csv_line, csv_records
+from rest_connector.write.serialize.mixed_kinds import with_kinds
 from rest_connector.write.serialize.nested_rows import json_records
 from rest_connector.write.serialize.values import text_of
 
@@ -113,7 +114,7 @@ def _encode(rows: FileRows, format: str, omit_nulls: bool = False) -> bytes:
     cells = _to_cells(rows)
     names = cells.names
     if format in ("json", "jsonl"):
-        records = json_records(cells, False, omit_nulls, None)
+        records = json_records(with_kinds(cells, strict=False), False, omit_nulls, None)
         return b"[%b]\n" % b",\n".join(records) if format == "json" else b"\n".join([*records, b""])
     if format == "csv":
         return b"".join([csv_line(names, ","), *csv_records(cells, names, ",")]) if names else b""
@@ -131,10 +132,10 @@ def _encode_table(table: pa.Table, format: str) -> bytes:
 
 def _altered_columns(before: Cells, path: str) -> list[str]:
     try:
-        after = _to_cells(rows_from_file(path, ResponseFields()))
+        after = with_kinds(_to_cells(rows_from_file(path, ResponseFields())), strict=False)
     except RestConnectorError:
         return []
-    pairs = list(zip(before.rows(), after.rows(), strict=False))
+    pairs = list(zip(with_kinds(before, strict=False).rows(), after.rows(), strict=False))
     # An absent key differs from a null in JSON records, but not in a table.
     absent = None if before.columns else object()
     return [

@@ -4,19 +4,22 @@ Encoding is the check, so what passes can be sent.
 """
 
 import hashlib
+import logging
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, WriteError
 from rest_connector.http import HttpRequest, Session
-from rest_connector.http.endpoint import RESERVED, Endpoint
+from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import listed, nearest
 from rest_connector.secrets.format_1 import names_credential
-from rest_connector.templates import names_in
 from rest_connector.write.matching import could_seem_a_failure, is_named_like_a_sign
 from rest_connector.write.outcomes import has_safe_keys, restate
 from rest_connector.write.result import OutcomeTracker
@@ -24,7 +27,11 @@ from rest_connector.write.row_batch import RowBatch
 from rest_connector.write.serialize import flat_rows
 from rest_connector.write.serialize.blocks import Block, Cells, blocks_of, drawn_before
 from rest_connector.write.serialize.encoder import Encoder, Record
+from rest_connector.write.serialize.mixed_kinds import with_kinds
+from rest_connector.write.serialize.row_template import columns_in, is_read_query
 from rest_connector.write.serialize.values import Unsendable, Upload
+
+log = logging.getLogger(__name__)
 
 _CELLS_AT_ONCE = 100_000
 # Beyond this, a checked table is encoded again as it is sent.
@@ -45,7 +52,7 @@ class RowRequests:
         self._fields, self.sending = fields, sending
         self._new_key: Keys = keys or (lambda positions, digests: str(uuid.uuid4()))
         self._retry_with_key = has_safe_keys(settings)
-        in_envelope = _columns_in(encoder.envelope)
+        in_envelope = columns_in(encoder.envelope)
         self.columns = list(dict.fromkeys(endpoint.columns + in_envelope))
         if self.columns and sending.send_mode == "batch":
             names = listed((f"{{{{{name}}}}}" for name in self.columns), "and")
@@ -54,14 +61,21 @@ class RowRequests:
                 hint="Set `send_mode` to row.",
                 suggested={"send_mode": "row"},
             )
+        if encoder.template:
+            self.columns = list(dict.fromkeys(self.columns + encoder.template.columns))
+        elif is_read_query(fields.method, fields.body):
+            log.warning(
+                "body is unused: a POST's body with no {{rows}} or {{column}} is the query of a "
+                "read, so each row is sent whole."
+            )
         self._envelope_varies = bool(in_envelope)
-        self._in_url = _columns_in([fields.resource_path, fields.query_params])
+        self._in_url = columns_in([fields.resource_path, fields.query_params])
         self._url = None if self._in_url else endpoint.url({})
-        self._headers_vary = encoder.takes_uploads or bool(_columns_in(fields.headers))
+        self._headers_vary = encoder.takes_uploads or bool(columns_in(fields.headers))
         self._headers: dict[str | None, dict[str, str]] = {}
         by_name = {name.lower(): text for name, text in fields.headers}
         own_key = by_name.get((sending.idempotency_header or "").lower())
-        if own_key is not None and not _columns_in(own_key):
+        if own_key is not None and not columns_in(own_key):
             raise ConfigError(
                 f"headers gives every request the same {sending.idempotency_header}, so the server "
                 "would drop all rows but one.",
@@ -86,6 +100,10 @@ class RowRequests:
             self._endpoint.headers(values)
         if self._envelope_varies:
             self._check_envelope(values)
+
+    def from_template(self, values: Mapping[str, Any], omitted: Collection[str]) -> Record:
+        assert self.encoder.template is not None
+        return self.encoder.template.record(self._endpoint.values(values), omitted)
 
     def digest(self, record: Record) -> bytes:
         digest = hashlib.blake2b(self.encoder.heading, digest_size=16)
@@ -131,7 +149,7 @@ class RowRequests:
 
     def needs_body(self, names: list[str]) -> bool:
         """Many servers refuse a DELETE with a body, and none is lost if the URL says it all."""
-        is_bare = self.encoder.envelope is None and not self.sending.row_key
+        is_bare = self._fields.body is None and not self.sending.row_key
         says_all = bool(names) and set(self.columns).issuperset(names)
         return not (self._fields.method == "DELETE" and is_bare and says_all)
 
@@ -215,31 +233,70 @@ class Input:
 
     def _encode_part(self, block: Block, first: int, part: range) -> RowBatch:
         positions = list(range(first + part.start, first + part.stop))
+        encoder = self._encoder
         try:
-            cells = block.cells(part.start, part.stop, self._encoder.takes_uploads)
-            records = self._encoder.records(cells)
-            batch = RowBatch(positions, records, self._watched_values(block, cells))
-            if self._encoder.takes_uploads:
+            given = block.cells(part.start, part.stop, encoder.takes_uploads, self._sent(block))
+            cells = with_kinds(given, encoder.kinds)
+            values = self._watched_values(block, cells)
+            records = self._fill(cells, values) if encoder.template else encoder.records(cells)
+            batch = RowBatch(positions, records, values)
+            if self._with_digests and (encoder.template or given.origin.restores_values):
+                records = self._whole_rows(block, part)
+            if encoder.takes_uploads:
                 flat_rows.check_uploads(batch.records)
         except Unsendable as refusal:
             row = self.tracker.describe(positions[refusal.row])
             column = "" if refusal.column is None else f", column {refusal.column!r},"
             raise refusal.to_error(row + column) from None
         if self.requests.columns:
-            for position, values in zip(positions, batch.values, strict=True):
+            for position, row_values in zip(positions, values, strict=True):
                 try:
-                    self.requests.check(values)
+                    self.requests.check(row_values)
                 except ConfigError as error:
                     row = self.tracker.describe(position)
                     raise restate(error, ConfigError, f"{row} can't be sent. ") from None
         if self._with_digests:
-            batch.digests = list(map(self.requests.digest, batch.records))
+            batch.digests = list(map(self.requests.digest, records))
         if not self.requests.needs_body(block.names):
             batch.records = [None] * len(batch)
         return batch
 
+    def _sent(self, block: Block) -> list[str] | None:
+        """The columns that a template leaves in use. None for all."""
+        if self._encoder.template is None:
+            return None
+        needed = [f"{name}." for name in self._needed]
+        return [name for name in block.names if any(n.startswith(f"{name}.") for n in needed)]
+
+    def _fill(self, cells: Cells, values: list[Mapping[str, Any]]) -> list[Record]:
+        records: list[Record] = []
+        omit_nulls = self._encoder.omits_nulls(cells)
+        for row, own in zip(cells.rows(), values, strict=True):
+            nulls = (name for name, value in own.items() if value is None)
+            omitted = [name for name in nulls if omit_nulls or not _has(row, name)]
+            try:
+                records.append(self.requests.from_template(own, omitted))
+            except ConfigError as error:
+                detail = f"can't be sent. {error.detail}"
+                raise Unsendable(detail, len(records), hint=error.hint_template) from None
+        return records
+
+    def _whole_rows(self, block: Block, part: range) -> list[Record]:
+        """What a stored digest is of: every column as the table has it, in the request's format."""
+        uploads = self._encoder.takes_uploads
+        try:
+            cells = block.cells(part.start, part.stop, uploads)
+            origin = msgspec.structs.replace(cells.origin, null_objects=())
+            return self._encoder.records(replace(cells, origin=origin))
+        except Unsendable:
+            if len(part) > 1:
+                return [self._whole_rows(block, range(n, n + 1))[0] for n in part]
+        # The format can't hold a column that isn't sent, so those that are sent stand for the row.
+        (row,) = block.cells(part.start, part.stop, uploads, self._sent(block)).rows()
+        return [list(row.items())]
+
     def _watched_values(self, block: Block, cells: Cells) -> list[Mapping[str, Any]]:
-        names = block.names
+        names = cells.names if self._encoder.template else block.names
         # Kept so that a server's echo of such a column isn't taken for its report.
         signs = ((name, cells.column(name)) for name in filter(is_named_like_a_sign, names))
         columns = dict(sign for sign in signs if could_seem_a_failure(*sign))
@@ -248,17 +305,18 @@ class Input:
             for name in islice(filterfalse(is_named_like_a_sign, names), 1):
                 columns[name] = cells.column(name)
         for name in self._needed:
-            if name not in names and not any(name.startswith(f"{other}.") for other in names):
+            if not _has(block.names, name):
                 user = f"{{{{{name}}}}}" if name in self.requests.columns else "result_key"
-                raise Unsendable(f"has no column {name!r} for {user}.{nearest(name, names)}")
+                raise Unsendable(f"has no column {name!r} for {user}.{nearest(name, block.names)}")
             columns[name] = _column_at(cells, name)
         if not columns:
             return [_NO_VALUES] * cells.size
         return list(Cells(cells.size, columns).rows())
 
 
-def _columns_in(template: Any) -> list[str]:
-    return [name for name in names_in(template) if name not in RESERVED]
+def _has(names: Collection[str], name: str) -> bool:
+    """Whether `name` is a column, or may be a key inside one."""
+    return name in names or any(name.startswith(f"{other}.") for other in names)
 
 
 def _column_at(cells: Cells, name: str) -> list[Any]:

@@ -148,7 +148,8 @@ def test_times(serve):
 def test_a_later_page_may_add_a_column_and_widen_a_type(serve, format):
     pages = {"data": [{"a": 1}], "next": "/items?page=2"}, {"data": [{"a": "x", "b": "y"}]}
     rows = rows_in(exported(serve(lambda call: pages["page" in call.params]), format), format)
-    assert rows == [{"a": "1", "b": "" if format == "csv" else None}, {"a": "x", "b": "y"}]
+    first = 1 if format == "jsonl" else "1"
+    assert rows == [{"a": first, "b": "" if format == "csv" else None}, {"a": "x", "b": "y"}]
 
 
 @pytest.mark.parametrize("format", FORMATS)

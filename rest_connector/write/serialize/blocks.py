@@ -32,6 +32,7 @@ from rest_connector.write.serialize.values import (
 )
 
 Row = dict[str, Any]
+Names = Collection[str] | None
 
 _WITHOUT_VIEW = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _EXPECTED = "a DataFrame, an Arrow-compatible table, or an iterable of mappings or tables"
@@ -79,7 +80,8 @@ class Block(ABC):
     def names(self) -> list[str]: ...
 
     @abstractmethod
-    def cells(self, start: int, stop: int, uploads: bool) -> Cells: ...
+    def cells(self, start: int, stop: int, uploads: bool, only: Names = None) -> Cells:
+        """With `only`, other columns aren't looked at."""
 
     @abstractmethod
     def take(self, offsets: Sequence[int]) -> pd.DataFrame | list[Mapping[Any, Any]]:
@@ -94,10 +96,11 @@ class _TableBlock(Block):
     def names(self) -> list[str]:
         return list(self._columns)
 
-    def cells(self, start: int, stop: int, uploads: bool) -> Cells:
+    def cells(self, start: int, stop: int, uploads: bool, only: Names = None) -> Cells:
         columns = {
             name: plain_values(name, column[start:stop], uploads)
             for name, column in self._columns.items()
+            if only is None or name in only
         }
         if not self._origin.from_mappings:
             return Cells(stop - start, columns, origin=self._origin)
@@ -167,8 +170,10 @@ class MappingBlock(Block):
         keys = dict.fromkeys(chain.from_iterable(self._rows))
         return list(dict.fromkeys(map(_format_name, keys)))
 
-    def cells(self, start: int, stop: int, uploads: bool) -> Cells:
+    def cells(self, start: int, stop: int, uploads: bool, only: Names = None) -> Cells:
         given: list[Any] = self._rows[start:stop]
+        if only is not None:
+            given = [{k: v for k, v in row.items() if _format_name(k) in only} for row in given]
         if not uploads and is_plain(given):
             return Cells(len(given), mappings=given)
         convert = plain_or_upload if uploads else plain

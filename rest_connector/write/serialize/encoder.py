@@ -24,6 +24,7 @@ from rest_connector.urls import encode_params
 from rest_connector.write.serialize import flat_rows, nested_rows
 from rest_connector.write.serialize.blocks import Cells
 from rest_connector.write.serialize.nested_rows import json_records
+from rest_connector.write.serialize.row_template import RowTemplate, is_read_query
 from rest_connector.write.serialize.values import Unsendable, Upload
 
 # One encoded row: bytes, or in a form or multipart its fields.
@@ -31,7 +32,7 @@ Record = Any
 
 
 class Encoder:
-    """For one write. A `body` without {{rows}} is the query of a read, and isn't used."""
+    """For one write. A `body` is the `envelope` if it has {{rows}}, else each row's `template`."""
 
     def __init__(self, sending: SendingFields, method: str, body: Any, csv_delimiter: str) -> None:
         self._sending, self._method, self._format = sending, method, sending.request_format
@@ -42,6 +43,8 @@ class Encoder:
         self.takes_uploads = self._format == "multipart"
         self.has_fields = self._format in ("form", "multipart")
         self.envelope = body if "rows" in names_in(body) else None
+        is_template = body is not None and self.envelope is None and not is_read_query(method, body)
+        self.template = RowTemplate(body, sending) if is_template else None
         self._prefixes = nested_rows.declared_in(str(self.envelope))
         self._form_envelope: Pairs = ()
         self._check_settings()
@@ -53,10 +56,22 @@ class Encoder:
             if self._format == "csv":
                 self.heading = flat_rows.csv_line(names, self._delimiter)
 
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The kinds of value that this format sends otherwise than their text."""
+        as_json = any(text and "rows" in names_in(text) for _, text in self._form_envelope)
+        if as_json or self._format in ("json", "jsonl"):
+            return "number", "bool", "list", "object"
+        return () if self._format == "csv" else ("list", "object")
+
+    def omits_nulls(self, cells: Cells) -> bool:
+        if self._sending.omit_nulls is None:
+            return self._method == "PATCH" and cells.columns is not None
+        return self._sending.omit_nulls
+
     def records(self, cells: Cells) -> list[Record]:
-        sending, omit_nulls = self._sending, self._sending.omit_nulls
-        if omit_nulls is None:
-            omit_nulls = self._method == "PATCH" and cells.columns is not None
+        """The whole rows, whatever the `template`."""
+        sending, omit_nulls = self._sending, self.omits_nulls(cells)
         if self._format == "xml":
             element = sending.xml_record
             return nested_rows.xml_records(cells, sending.nest_columns, element, self._prefixes)
@@ -92,7 +107,7 @@ class Encoder:
 
     def _join_records(self, records: Sequence[bytes]) -> bytes:
         sending = self._sending
-        if self._format == "csv":
+        if self._format == "csv" and self.template is None:
             return b"".join([self.heading, *records])
         if self._format == "jsonl":
             return b"\n".join([*records, b""])

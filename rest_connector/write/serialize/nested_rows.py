@@ -41,6 +41,8 @@ class NestedKey:
 
     column: str | None = None
     children: dict[str, "NestedKey"] = field(default_factory=dict)
+    # The object is null where all these columns are.
+    null_without: tuple[str, ...] = ()
 
     def descendants(self, above: NamePath = ()) -> Iterator[tuple[NamePath, "NestedKey"]]:
         for key, child in self.children.items():
@@ -49,7 +51,12 @@ class NestedKey:
 
 
 @lru_cache(maxsize=256)
-def shape_of(names: tuple[str, ...], nest: bool, known: tuple[NamePath, ...] = ()) -> NestedKey:
+def shape_of(
+    names: tuple[str, ...],
+    nest: bool,
+    known: tuple[NamePath, ...] = (),
+    nullable: tuple[NamePath, ...] = (),
+) -> NestedKey:
     """`known` are paths that a read found, so that their names needn't be guessed at."""
     paths = {name: _split(name) if nest else (name,) for name in names}
     parents = {p[:n] for name, p in paths.items() if "/" not in name for n in range(1, len(p))}
@@ -64,6 +71,10 @@ def shape_of(names: tuple[str, ...], nest: bool, known: tuple[NamePath, ...] = (
             path = (name,)
         node = _place(root, path)
         (node if node.column is None else _place(root, (name,))).column = name
+    for path, node in root.descendants() if nullable else ():
+        if path in nullable:
+            below = (inner.column for _, inner in node.descendants())
+            node.null_without = tuple(column for column in below if column is not None)
     return root
 
 
@@ -71,7 +82,8 @@ def nested(shape: NestedKey, row: Mapping[str, Any], omit_nulls: bool, xml: bool
     result: dict[str, Any] = {}
     for key, node in shape.children.items():
         value = None if node.column is None else row[node.column]
-        if node.children:
+        is_null = node.null_without and all(row[name] is None for name in node.null_without)
+        if node.children and not is_null:
             inner = nested(node, row, omit_nulls, xml)
             filled = {
                 ".".join(steps): row[below.column]
@@ -131,13 +143,14 @@ def _rejoin_domain(path: NamePath, parents: set[NamePath]) -> NamePath:
 def json_records(cells: Cells, nest: bool, omit_nulls: bool, row_key: str | None) -> list[bytes]:
     objects: Iterable[Any]
     names, known = tuple(cells.names), cells.origin.paths
-    if cells.columns and _is_regular(shape := shape_of(names, nest, known)):
+    nullable = cells.origin.null_objects
+    if cells.columns and _is_regular(shape := shape_of(names, nest, known, nullable)):
         objects = _build_structs(shape, cells.columns, omit_nulls)
     elif not omit_nulls and not (nest and "." in "".join(names)):
         objects = cells.rows()
     else:
         objects = (
-            _build_object(row, shape_of(tuple(row), nest, known), omit_nulls)
+            _build_object(row, shape_of(tuple(row), nest, known, nullable), omit_nulls)
             for row in cells.rows()
         )
     if row_key:
@@ -171,6 +184,10 @@ def _build_structs(
             if omit_nulls:
                 empty = _struct_type(tuple(node.children), True)()
                 values = [None if item == empty else item for item in values]
+            elif node.null_without and all(None in columns[name] for name in node.null_without):
+                blank = (None,) * len(node.null_without)
+                cells = zip(*(columns[name] for name in node.null_without), strict=True)
+                values = [None if row == blank else v for v, row in zip(values, cells, strict=True)]
         else:
             values = columns[node.column]
             if omit_nulls and dict in set(map(type, values)):
