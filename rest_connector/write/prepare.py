@@ -278,7 +278,7 @@ class Input:
                 records.append(self.requests.from_template(own, omitted))
             except ConfigError as error:
                 detail = f"can't be sent. {error.detail}"
-                raise Unsendable(detail, len(records), hint=error.hint_template) from None
+                raise Unsendable(detail, len(records), hint=error.hint_template or "") from None
         return records
 
     def _whole_rows(self, block: Block, part: range) -> list[Record]:
