@@ -22,7 +22,7 @@ from rest_connector.diagnose.report import (
 from rest_connector.errors import ParseError, RequestError, RestConnectorError, setting
 from rest_connector.formats import Document
 from rest_connector.formats.csv_dialect import DELIMITERS
-from rest_connector.formats.encoding import EncodingError, size_of
+from rest_connector.formats.encoding import size_of
 from rest_connector.http import Headers
 from rest_connector.messages import counted, listed, printable
 from rest_connector.paths.xml_path import local_name
@@ -204,13 +204,10 @@ def _check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> Pro
         faults.setdefault(_stage_of_fault(probe), probe)
         if not (changes := _fix_for(probe)):
             break
-        fixed = prober.run(probe.settings.replace(**changes))
-        # A guessed encoding that finds no rows wasn't seen to work.
-        if changes.get("response_encoding") and fixed.has_page and not fixed.rows:
-            break
-        probe = fixed
+        probe = prober.run(probe.settings.replace(**changes))
     for stage, fault in faults.items():
         error = fault.error or ParseError("The response holds no page.")
+        error.redact(prober.session.redactor.text)
         detail, hint = error.message(with_hint=False), error.hint_template
         fixes = {
             name: value
@@ -219,8 +216,7 @@ def _check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> Pro
             and probe.settings.given.get(name) != given.given.get(name)
         }
         if probe.has_page and fixes:
-            guessed = "response_encoding" in fixes and "response_encoding" in probe.settings.given
-            hint = f"Set {format_fields(fixes)}" + (", and check the preview." if guessed else ".")
+            hint = f"Set {format_fields(fixes)}."
         elif probe.has_page and stage == "records":
             hint = "Leave `records_path` out."
         checks.note(stage, "failed", detail, hint or _USUAL_HINTS[stage])
@@ -260,8 +256,6 @@ def _fix_for(probe: ProbeResult) -> dict[str, Any]:
     given = [n for n in _FIXABLE if probe.settings.given.get(n, "auto") != "auto"]
     if error.kind and error.kind in given:
         return {error.kind: None}
-    if isinstance(error, EncodingError) and error.candidates:
-        return {"response_encoding": codecs.lookup(error.candidates[0]).name}
     # Any text passes for a table of one column, so only the user can choose a format.
     fix = {n: v for n, v in error.suggested.items() if n in _FIXABLE and n != "response_format"}
     return fix or dict.fromkeys(given[:1])

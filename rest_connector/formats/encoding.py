@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Iterator
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, Any
 
-from rest_connector.errors import ParseError, setting
+from rest_connector.formats.encoding_error import EncodingError
 
 # A body larger than this is kept on disk and parsed in pieces.
 IN_MEMORY = 8 * 1024 * 1024
@@ -22,14 +22,10 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+# As in browsers, the five bytes that Windows-1252 leaves undefined are control characters.
+_WINDOWS_1252 = "".join(bytes([n]).decode("cp1252", "ignore") or chr(n) for n in range(256))
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([^\s;,"']+)""", re.I)
 _DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
-
-
-class EncodingError(ParseError):
-    """Text that isn't in its declared encoding. `candidates` are guesses, the likeliest first."""
-
-    candidates: list[str]
 
 
 def declared_encoding(head: bytes, content_type: str, chosen: str) -> str:
@@ -47,19 +43,19 @@ def declared_encoding(head: bytes, content_type: str, chosen: str) -> str:
     try:
         "a".encode(name)
     except (LookupError, ValueError):
-        raise _undecodable(f"The encoding {name!r} isn't known.") from None
+        raise EncodingError(f"The encoding {name!r} isn't known.") from None
     return codecs.lookup(name).name
 
 
 def decode(content: bytes, content_type: str = "", encoding: str = "auto") -> str:
-    name = declared_encoding(content[:256], content_type, encoding)
+    name = _read_as(declared_encoding(content[:256], content_type, encoding))
     return "".join(_decode_blocks(io.BytesIO(content), name)).removeprefix("\ufeff")
 
 
 def as_utf8(file: IO[bytes], content_type: str, chosen: str) -> tuple[IO[bytes], str]:
     """A file of valid UTF-8 without a byte-order mark, and the encoding that it came in."""
     head = read_head(file)
-    encoding = declared_encoding(head, content_type, chosen)
+    encoding = _read_as(declared_encoding(head, content_type, chosen))
     texts = _decode_blocks(file, encoding)
     if encoding == "utf-8" and not head.startswith(codecs.BOM_UTF8):
         for _ in texts:  # Only checks them.
@@ -71,7 +67,7 @@ def as_utf8(file: IO[bytes], content_type: str, chosen: str) -> tuple[IO[bytes],
         for text in texts:
             recoded.write(text.encode())
     if b"\0" in read_head(recoded, 4):
-        raise _undecodable(f"The content isn't {encoding} text.", head)
+        raise EncodingError(f"The content isn't {encoding} text.", head)
     return recoded, encoding.removesuffix("-sig")
 
 
@@ -92,8 +88,19 @@ def size_of(file: IO[bytes]) -> int:
     return size
 
 
+def _read_as(encoding: str) -> str:
+    """Servers that say ISO-8859-1 send Windows-1252, since browsers read it so."""
+    return "cp1252" if encoding == "iso8859-1" else encoding
+
+
+class _Windows1252Decoder(codecs.IncrementalDecoder):
+    def decode(self, input: Any, final: bool = False) -> str:
+        return codecs.charmap_decode(input, self.errors, _WINDOWS_1252)[0]  # type: ignore[arg-type]
+
+
 def _decode_blocks(file: IO[bytes], encoding: str) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder(encoding)()
+    is_1252 = encoding == "cp1252"
+    decoder = _Windows1252Decoder() if is_1252 else codecs.getincrementaldecoder(encoding)()
     start, size = 0, size_of(file)
     while block := file.read(_DECODED_AT_ONCE):
         try:
@@ -105,17 +112,5 @@ def _decode_blocks(file: IO[bytes], encoding: str) -> Iterator[str]:
             line = sum(part.count(b"\n") for part in before) + block.count(b"\n", 0, at) + 1
             sample = block[max(0, at - 32_000) & ~3 : (at + 32_000) & ~3]
             name = encoding.removesuffix("-sig")
-            raise _undecodable(f"Line {line:,} isn't valid {name}.", sample) from None
+            raise EncodingError(f"Line {line:,} isn't valid {name}.", sample) from None
         start += len(block)
-
-
-def _undecodable(detail: str, sample: bytes = b"") -> EncodingError:
-    import charset_normalizer
-
-    matches = charset_normalizer.from_bytes(sample) if sample else ()
-    candidates = [codecs.lookup(match.encoding).name for match in matches]
-    guess = f"; {setting('response_encoding', candidates[0])} may fit" if candidates else ""
-    hint = f"Set `response_encoding` to the text's encoding{guess}."
-    error = EncodingError(detail, hint=hint, kind="response_encoding")
-    error.candidates = candidates
-    return error

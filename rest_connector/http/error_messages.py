@@ -142,7 +142,8 @@ def _decode_leniently(data: bytes, content_type: str) -> str:
         return data.decode("utf-16", "replace")
     declared = _CHARSET.search(content_type)
     try:
-        return data.decode(declared[1] if declared else "utf-8-sig", "replace")
+        name = codecs.lookup(declared[1] if declared else "utf-8-sig").name
+        return data.decode("cp1252" if name == "iso8859-1" else name, "replace")
     except (LookupError, ValueError):
         return data.decode(errors="replace")
 
