@@ -20,7 +20,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, Unpack
 
 from rest_connector.config import FIELDS, Settings, validate
 from rest_connector.config.keywords import Fields
-from rest_connector.config.secret_fields import hide
+from rest_connector.config.secret_fields import hide, own_secrets, with_copied_secrets
 from rest_connector.errors import ConfigError
 from rest_connector.progress import OnProgress
 from rest_connector.progress_bar import Reporter
@@ -103,11 +103,13 @@ class Connection:
         auth, network and pace fields are the same.
         """
         own, changed = self._settings, self._settings.replace(**fields)
+        changed = with_copied_secrets(changed, own_secrets(own) - own_secrets(changed))
         same_servers = _servers(changed) == _servers(own)
         if self._loaded and not same_servers:
             changed = _without_stored_secrets(changed, own, fields.keys())
         copy = type(self)(**changed.plain())
         vars(copy).update(_pool=self._pool, _loaded=self._loaded and same_servers)
+        copy._note_secrets(changed.copied_secrets)
         # A copy that spends the saved refresh token must also store the next one.
         if changed.oauth.refresh_token == own.oauth.refresh_token:
             copy._set_saved_as(self._saved_as)
@@ -229,17 +231,19 @@ class Connection:
         """Keeps the fields in connections.toml, and secrets in the system's keyring."""
         from rest_connector.saved import connections as saved
 
-        self._set_saved_as(saved.save(name, self._current_fields()))
+        copied = self._settings.copied_secrets
+        self._set_saved_as(saved.save(name, self._current_fields(), known=copied))
 
     @classmethod
     def load(cls, name: str, **changes: Unpack[Fields]) -> Self:
         """The connection saved under this name, with any changes for this use only."""
         from rest_connector.saved import connections as saved
 
-        fields, saved_as = saved.load(name, changes)
-        connection = cls(**fields)
+        loaded = saved.load(name, changes)
+        connection = cls(**loaded.fields)
+        connection._note_secrets(loaded.secrets)
         vars(connection)["_loaded"] = True
-        connection._set_saved_as(saved_as)
+        connection._set_saved_as(loaded.saved_as)
         return connection
 
     def close(self) -> None:
@@ -274,15 +278,20 @@ class Connection:
 
     def __getstate__(self) -> dict[str, Any]:
         """No session is pickled: the other side fetches its own token."""
-        fields = self._current_fields()
-        return {"fields": fields, "saved_as": self._saved_as, "loaded": self._loaded}
+        state = {"fields": self._current_fields(), "copied": self._settings.copied_secrets}
+        return state | {"saved_as": self._saved_as, "loaded": self._loaded}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self._start(validate(state["fields"]), loaded=state["loaded"])
+        self._note_secrets(state.get("copied", ()))
         self._set_saved_as(state["saved_as"])
 
     def _start(self, settings: Settings, *, loaded: bool = False) -> None:
         vars(self).update(_settings=settings, _saved_as=None, _loaded=loaded, _pool=_SessionPool())
+
+    def _note_secrets(self, secrets: Sequence[str]) -> None:
+        """For a new connection, before it has a session."""
+        vars(self)["_settings"] = with_copied_secrets(self._settings, secrets)
 
     @functools.cached_property
     def _session(self) -> Session:
@@ -327,7 +336,8 @@ def _servers(settings: Settings) -> tuple[Origin, Origin]:
 
 def _without_stored_secrets(changed: Settings, loaded: Settings, given: Set[str]) -> Settings:
     """A secret from the keyring goes only to the server that it was saved for."""
-    for slot in hide(changed.plain())[1].keys() & hide(loaded.plain())[1].keys():
+    after, before = (hide(one.plain(), one.copied_secrets)[1] for one in (changed, loaded))
+    for slot in after.keys() & before.keys():
         if slot == "secret" and slot not in given:
             changed = changed.replace(secret="")
         elif slot != "proxy" and slot.partition(".")[0] not in given:

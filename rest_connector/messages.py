@@ -1,6 +1,7 @@
 """Wording that messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -20,6 +21,14 @@ def listed(names: Iterable[str], last: str = "or", most: int = 12) -> str:
     if len(words) > most:
         return f"{', '.join(words[:most])} and {len(words) - most:,} more"
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def shortened(text: str, most: int) -> str:
+    """For text that isn't masked yet. It cuts between words, so as to leave no part of a secret."""
+    if len(text) <= most:
+        return text
+    whole_words = re.match(r".*\s", text[: most + 1], re.S)
+    return f"{whole_words[0] if whole_words else ''}..."
 
 
 def printable(text: str) -> str:

@@ -5,6 +5,7 @@ A marker gives only the name, so moving it to another field can't take the secre
 """
 
 import base64
+import dataclasses
 import decimal
 import functools
 import itertools
@@ -14,7 +15,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, unquote_plus, urlsplit
 
 import msgspec
 
@@ -30,6 +31,7 @@ from rest_connector.secrets.detect import (
     credentials_in,
     has_credential_shape,
     holds_credential,
+    looks_like_token,
     named_values,
 )
 from rest_connector.secrets.redact import MASK, Redactor
@@ -75,6 +77,24 @@ def hide(
             within = functools.partial(hider.within, name, "", is_json=not isinstance(value, str))
             public[name] = _map_text(value, within)
     return public, secrets
+
+
+def with_copied_secrets(settings: Settings, secrets: Iterable[str]) -> Settings:
+    """Notes those of `secrets` that stand in the fields and wouldn't be recognised there."""
+    copied: list[str] = []
+    if known := [*settings.copied_secrets, *secrets]:
+        fields = settings.plain()
+        recognised = hide(fields)[1].values()
+        found = set(hide(fields, known)[1].values()).difference(recognised)
+        # A secret may stand there encoded, and be echoed as it is.
+        copied = [*found, *(secret for secret in known if secret in map(unquote_plus, found))]
+    return dataclasses.replace(settings, copied_secrets=tuple(sorted(set(copied))))
+
+
+def own_secrets(settings: Settings) -> set[str]:
+    """The values of the secret fields, and of the variable that secret_env names."""
+    values = {value for name, value in settings.given.items() if FIELDS[name].secret}
+    return (values | {os.environ.get(settings.auth.secret_env or "", "").strip()}) - {""}
 
 
 def slots_in(fields: Mapping[str, Any]) -> list[str]:
@@ -218,6 +238,8 @@ def add_saved_secrets(settings: Settings, redactor: Redactor) -> None:
         is_masked = holds_credential(name, value, Purpose.SHOW) or has_credential_shape(value)
         is_ordinary = holds_credential(name, value, Purpose.SAVE) and not is_masked
         redactor.add(value, "format 1" if is_ordinary else "settings")
+    for value in settings.copied_secrets:
+        redactor.add(value, "detected")
 
 
 def basic_authorization(user: str, password: str, redactor: Redactor) -> str:
@@ -240,8 +262,8 @@ def shown_reference(field: str, value: str) -> str:
     """What doesn't look like a variable's or file's name may be the secret, given by mistake."""
     if field == "secret_file":
         return MASK if re.search(r"\n|-----BEGIN|^\{", value) else value
-    is_name = value in os.environ or re.fullmatch(r"[A-Z0-9_]+|[A-Za-z_]+\d{0,2}", value)
-    return value if is_name else MASK
+    is_name = re.fullmatch(r"[A-Z0-9_]+|[A-Za-z_]+\d{0,2}", value) and not looks_like_token(value)
+    return value if is_name or value in os.environ else MASK
 
 
 def masked_fields(settings: Settings) -> dict[str, Any]:

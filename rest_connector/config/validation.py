@@ -103,6 +103,8 @@ class Settings:
     given: Mapping[str, Any]
     # Field name -> a sentence, for each given field that the others switch off.
     warnings: Mapping[str, str]
+    # Secrets that stand under ordinary names, so that nothing in the fields shows what they are.
+    copied_secrets: tuple[str, ...] = ()
 
     def plain(self) -> dict[str, Any]:
         """The given fields as plain data that `validate` takes again. Secrets are included."""
@@ -118,7 +120,7 @@ class Settings:
             switched_off = FIELDS[name].applies(before) and not FIELDS[name].applies(after)
             if switched_off and (FIELDS[name].decisive or "method" not in FIELDS[name].when):
                 del kept[name]
-        return validate(kept | changes)
+        return dataclasses.replace(validate(kept | changes), copied_secrets=self.copied_secrets)
 
 
 def validate(given: Mapping[str, Any]) -> Settings:

@@ -42,7 +42,9 @@ class Shared:
     def __init__(self, settings: Settings, window: RateWindow | None = None) -> None:
         given = {n: v for n, v in settings.given.items() if FIELDS[n].group in _SHARED_GROUPS}
         endpoint = replace(settings.endpoint, headers=(), query_params=(), body=None)
-        self._settings = settings = replace(settings, endpoint=endpoint, given=given)
+        self._settings = settings = replace(
+            settings, endpoint=endpoint, given=given, copied_secrets=()
+        )
         self.redactor = _redactor_of(settings)
         self.secret = Secret(settings.auth, self.redactor)
         if callable(mode := settings.auth.auth):

@@ -22,7 +22,7 @@ from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import listed
 from rest_connector.saved.keyring_store import KeyringStore, servers_of
 from rest_connector.saved.toml_file import ConnectionsFile, file_with, files, working_file
-from rest_connector.secrets.detect import has_credential_shape
+from rest_connector.secrets.detect import has_credential_shape, looks_like_token
 from rest_connector.templates import names_in
 
 log = logging.getLogger(__name__)
@@ -84,6 +84,15 @@ class Saved:
         return {slot: slot in stored for slot in self.secrets}
 
 
+@dataclass(frozen=True, repr=False)
+class Loaded:
+    """`secrets` are the values that took the markers' places in `fields`."""
+
+    fields: Entry
+    saved_as: SavedAs
+    secrets: list[str]
+
+
 def names() -> list[str]:
     return sorted({name for file in files() for name in file.entries()}, key=str.casefold)
 
@@ -106,7 +115,7 @@ def summaries() -> list[dict[str, str]]:
     return rows
 
 
-def load(name: str, changes: Mapping[str, Any]) -> tuple[Entry, SavedAs]:
+def load(name: str, changes: Mapping[str, Any]) -> Loaded:
     """The fields, with their secrets. A change of server needs its own secrets."""
     found, in_file = _find(name)
     if in_file:
@@ -118,7 +127,7 @@ def load(name: str, changes: Mapping[str, Any]) -> tuple[Entry, SavedAs]:
     return _reveal_secrets(found, _apply_changes(found.fields, changes), in_file)
 
 
-def with_secrets(name: str, form: Mapping[str, Any]) -> tuple[Entry, SavedAs]:
+def with_secrets(name: str, form: Mapping[str, Any]) -> Loaded:
     """All the fields of an edited form, with the stored secrets in its markers and empty places."""
     found, in_file = _find(name)
     return _reveal_secrets(found, with_old_secrets(normalised(form), found.fields), in_file)
@@ -142,10 +151,18 @@ def check_same_url(name: str, base_url: str, resource_path: str) -> None:
         raise ConfigError(f"{name} is saved for another URL.", hint=_NAME_IS_TAKEN)
 
 
-def save(name: str, fields: Mapping[str, Any], *, here: bool = False, new: bool = False) -> SavedAs:
+def save(
+    name: str,
+    fields: Mapping[str, Any],
+    *,
+    here: bool = False,
+    new: bool = False,
+    known: Iterable[str] = (),
+) -> SavedAs:
     """Saves all the fields. An empty secret, or a marker, keeps what is stored for that server.
 
-    `here` starts a file in the working folder. `new` refuses a name that is taken.
+    `here` starts a file in the working folder. `new` refuses a name that is taken. `known` are
+    secrets to keep out of the file wherever they stand.
     """
     name, entry = _check_name(name), normalised(fields)
     file = working_file() if here else files()[0]
@@ -154,7 +171,7 @@ def save(name: str, fields: Mapping[str, Any], *, here: bool = False, new: bool 
             _refuse_taken(name, [file])
         old = _old_entry(file, name)
         kept = with_old_secrets(entry, old)
-        return _write(file, name, kept, old, left_empty=kept.keys() - entry.keys())
+        return _write(file, name, kept, old, left_empty=kept.keys() - entry.keys(), known=known)
 
 
 def edit(
@@ -215,8 +232,9 @@ def _read_entry(file: ConnectionsFile, name: str) -> Entry:
         raise error.at(f"{name} in {file.path}") from None
 
 
-def _reveal_secrets(found: Saved, fields: Entry, in_file: dict[str, str]) -> tuple[Entry, SavedAs]:
+def _reveal_secrets(found: Saved, fields: Entry, in_file: dict[str, str]) -> Loaded:
     store = KeyringStore(found.file, found.name)
+    secrets: list[str] = []
 
     def secret_of(slot: str) -> str:
         servers = listed(servers_of(slot, fields), "and")
@@ -236,9 +254,10 @@ def _reveal_secrets(found: Saved, fields: Entry, in_file: dict[str, str]) -> tup
                 "If this server is the right one, run: "
                 f"rest-connector connections edit {_quote(found.name)} --ask-missing",
             )
+        secrets.append(secret)
         return secret
 
-    return reveal(fields, secret_of), _saved_as(store, fields)
+    return Loaded(reveal(fields, secret_of), _saved_as(store, fields), secrets)
 
 
 def _saved_as(store: KeyringStore, marked: Entry) -> SavedAs:
@@ -254,6 +273,7 @@ def _write(
     old: Entry,
     given: Mapping[str, str] | None = None,
     left_empty: Collection[str] = (),
+    known: Iterable[str] = (),
 ) -> SavedAs:
     """Writes the entry to the file and its secrets to the keyring.
 
@@ -264,7 +284,7 @@ def _write(
     from_variable = os.environ.get(entry.get("secret_env", ""), "").strip()
     store = KeyringStore(file.path, name)
     # A loaded connection may hold an old secret under a name that doesn't look like one.
-    known = [from_variable, *(given or {}).values(), *store.secrets(old).values()]
+    known = [*known, from_variable, *(given or {}).values(), *store.secrets(old).values()]
     marked, secrets = hide(_with_absolute_paths(entry, file), known)
     secrets = {s: v for s, v in (given or {}).items() if s in slots_in(entry)} | secrets
     unfilled = [slot for slot in slots_in(marked) if slot not in secrets]
@@ -302,9 +322,11 @@ def _check_savable(entry: Entry) -> None:
             hint="Save the other fields, and give it on each use: Connection.load(name, auth=...).",
         )
     variable = entry.get("secret_env", "A")
-    named = variable in os.environ or re.fullmatch(r"[A-Za-z_][\w.]*", variable)
-    if not named or has_credential_shape(variable):
-        raise ConfigError.of_field("secret_env", "must be the name of a variable, not its value")
+    is_name = re.fullmatch(r"[A-Za-z_][\w.]*", variable) and not looks_like_token(variable)
+    if not (is_name or variable in os.environ):
+        hint = "Give a token as `secret`. If this is a name, set the variable before you save."
+        problem = "must be the name of a variable, not its value"
+        raise ConfigError.of_field("secret_env", problem, hint)
     if has_credential_shape(entry.get("secret_file", "")):
         raise ConfigError.of_field("secret_file", "must be the path of a file, not its content")
 

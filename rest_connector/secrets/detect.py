@@ -77,7 +77,8 @@ _NAMING_KEY = re.compile(
 _READS_AS_A_NAME = re.compile(
     r"(?=.)[-+]?((?>[A-Z]?[a-z]{1,14}|[A-Z]{1,10})(?![a-z])[-_., ]?){0,6}\d{0,6}"
 )
-_ISSUE_KEY = re.compile(r"[A-Z]{2,10}-\d{1,6}")
+_ISSUE_KEY = re.compile(r"[A-Z][A-Z\d_]{1,9}-\d{1,7}")
+_RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _ONLY_PLACEHOLDER = re.compile(r"(?:[A-Za-z]+ )?\{\{[^{}]*\}\}")
 # {"project": {"key": "OPS"}}, and {"key": "env", "value": "prod"}
 _BEFORE_A_NAMING_KEY = re.compile(r'"(project|issue|parent|space)"\s*:\s*\{\s*"key"\s*:\s*"\Z')
@@ -195,6 +196,25 @@ def holds_credential(name: str, value: str, purpose: Purpose = Purpose.SAVE) -> 
 
 def has_credential_shape(text: str) -> bool:
     return _SHAPES.search(text) is not None
+
+
+def looks_like_token(name: str) -> bool:
+    """Whether what was given as a variable's name is likelier to be its value."""
+    return has_credential_shape(name) or any(map(_is_random, re.split(r"[\W_]+", name)))
+
+
+def _is_random(word: str) -> bool:
+    """A name is words, with perhaps a number after them or one digit inside, as in OAUTH2."""
+    if len(word) < 8:
+        return False
+    inner_numbers = len(re.findall(r"\d[A-Za-z]", word))
+    runs = _RUN.findall(word)
+    if re.search("token|secret|key|pass|auth", word, re.I) and len(word) < 32:
+        return inner_numbers > 2
+    is_choppy = len(word) < 3 * len(runs) or inner_numbers > 0
+    return (
+        inner_numbers > 1 or (len(word) >= 12 and is_choppy) or max(map(len, runs), default=0) > 19
+    )
 
 
 def named_values(data: Any, name: str = "") -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Masks secrets: known values in any usual encoding, and whatever `detect` recognises.
+"""Masks secrets: known values in any usual encoding, their pieces, and what `detect` recognises.
 
 A `Redactor` remembers values, since a server may echo one without its name. A value's source
 decides whether it is masked, and whether it is known, which means that `holds_secret` reports it.
@@ -23,12 +23,14 @@ import html
 import re
 import threading
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Literal
 from urllib.parse import unquote_plus
 
 from rest_connector.errors import RestConnectorError
 from rest_connector.secrets import format_1
 from rest_connector.secrets.detect import Purpose, credentials_in, holds_credential, is_certain_name
+from rest_connector.secrets.pieces import Pieces, reads_as_words
 
 MASK = "***"
 
@@ -45,6 +47,8 @@ _MASKED: tuple[Source, ...] = ("settings", "auth", "certain", "request", "detect
 _KNOWN: tuple[Source, ...] = ("settings", "auth", "certain", "format 1")
 # These sources keep bringing new values, so only the latest are kept.
 _MOST_KEPT = {"auth": 1000, "certain": 300, "request": 300}
+# Pieces are looked for only of this many of each source's latest values.
+_MOST_IN_PIECES = 60
 
 
 class Redactor:
@@ -60,6 +64,7 @@ class Redactor:
         self._lock = threading.RLock()
         self._values: dict[Source, dict[str, _Secret]] = {s: {} for s in _MASKED + _KNOWN}
         self._file_names: set[str] = set()
+        self._pieces: tuple[list[str], Pieces] = [], Pieces([])
 
     def add(self, secret: str | None, source: Source = "settings") -> None:
         secret = (secret or "").strip()
@@ -93,12 +98,9 @@ class Redactor:
 
     def text(self, text: str, purpose: Purpose = Purpose.MESSAGE) -> str:
         text = self._mask_values(text, _MASKED)
-        parts: list[str] = []
-        at = 0
-        for found in credentials_in(text, purpose=purpose, own_names=self._names):
-            parts += text[at : found.start], MASK
-            at = found.end
-        return "".join(parts) + text[at:]
+        found = credentials_in(text, purpose=purpose, own_names=self._names)
+        # Pieces come last: another token that starts alike must keep its shape until it is found.
+        return self._mask_pieces(_mask_spans(text, ((one.start, one.end) for one in found)))
 
     def text_for_digest(self, text: str) -> str:
         """`text` as format 1 masks it."""
@@ -136,7 +138,8 @@ class Redactor:
                 if cause is None or id(cause) in visited:
                     continue
                 self._scrub_one(cause)
-                if self.holds_secret(f"{cause} {cause!r}"):
+                shown = f"{cause} {cause!r}"
+                if self.holds_secret(shown) or self._mask_pieces(shown) != shown:
                     setattr(current, link, None)
                 else:
                     visited.add(id(cause))
@@ -167,6 +170,27 @@ class Redactor:
         for secret in sorted(self._secrets(sources), key=lambda secret: -len(secret.value)):
             text = secret.mask(text)
         return text
+
+    def _mask_pieces(self, text: str) -> str:
+        values, (indexed, pieces) = self._latest_values(), self._pieces
+        if values != indexed:
+            pieces = Pieces(values)
+            self._pieces = values, pieces
+        return _mask_spans(text, pieces.spans_in(text))
+
+    def _latest_values(self) -> list[str]:
+        """A request's value that is made of words is often a path, whose parts are no secret."""
+        with self._lock:
+            own = [
+                value
+                for source in _MASKED
+                for value in islice(
+                    reversed(self._values[source]),
+                    _MOST_IN_PIECES if source in _MOST_KEPT else None,
+                )
+                if source != "request" or not reads_as_words(value)
+            ]
+        return own + self.parent._latest_values() if self.parent else own
 
     def _secrets(self, sources: Iterable[Source]) -> list["_Secret"]:
         with self._lock:
@@ -212,6 +236,15 @@ class _Secret:
         return "".join(map(_encodings_of, self.value))
 
 
+def _mask_spans(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    parts: list[str] = []
+    at = 0
+    for start, end in spans:
+        parts += text[at:start], MASK
+        at = end
+    return "".join(parts) + text[at:]
+
+
 def _mask_only(source: Source) -> Source:
     """The source for a value that is to be masked without becoming known."""
     return "detected" if source == "settings" else "request"
@@ -243,7 +276,8 @@ def _encodings_of(character: str) -> str:
         "".join(rf"\\x{byte:02x}" for byte in _utf8(character)),
         f"&#0*{ord(character)};|&#x0*{ord(character):x};",
     ]
-    written = {html.escape(character), _utf8(character).decode("latin-1")} - {character}
+    garbled = (_utf8(character).decode(name, "replace") for name in ("latin-1", "cp1252"))
+    written = {html.escape(character), *garbled} - {character}
     choices = [f"(?i:{'|'.join(coded)})", *map(re.escape, written)]
     if character in _ESCAPED:
         choices.append(_ESCAPED[character])
