@@ -95,7 +95,7 @@ def _read_as(encoding: str) -> str:
 
 class _Windows1252Decoder(codecs.IncrementalDecoder):
     def decode(self, input: Any, final: bool = False) -> str:
-        return codecs.charmap_decode(input, self.errors, _WINDOWS_1252)[0]  # type: ignore[arg-type]
+        return codecs.charmap_decode(input, self.errors, _WINDOWS_1252)[0]
 
 
 def _decode_blocks(file: IO[bytes], encoding: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rest_connector.config import FIELDS, validate
 from rest_connector.config.secret_fields import WHOLE, as_json, hide, normalised, reveal, slots_in
@@ -84,8 +84,7 @@ class Saved:
         return {slot: slot in stored for slot in self.secrets}
 
 
-@dataclass(frozen=True, repr=False)
-class Loaded:
+class Loaded(NamedTuple):
     """`secrets` are the values that took the markers' places in `fields`."""
 
     fields: Entry

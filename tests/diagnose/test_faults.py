@@ -120,7 +120,11 @@ FAULTS = {
         Reply("n,m\n1,2\n", CSV), {"response_format": "json"}, "format", '"csv"'
     ),
     "an undeclared encoding": Fault(
-        Reply(FRENCH.encode("cp1252"), CSV), {}, "format", "response_encoding="
+        Reply(FRENCH.encode("cp1252"), CSV),
+        {},
+        "format",
+        'response_encoding="windows-1252"',
+        {"response_encoding": "windows-1252"},
     ),
     "UTF-8 read as ASCII": Fault(
         Reply(FRENCH, CSV), {"response_encoding": "ascii"}, "format", '"utf-8"'
