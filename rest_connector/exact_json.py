@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from rest_connector.errors import ParseError
+from rest_connector.messages import shortened
 
 MAX_DEPTH = 200
 # The characters that a JSON string escapes. msgspec takes none of them in a struct's field name.
@@ -24,7 +25,7 @@ def exact_number(text: str) -> float | decimal.Decimal:
     try:
         exact = decimal.Decimal(text)
     except decimal.InvalidOperation:
-        raise ParseError(f"The number {text[:40]} is out of all range.") from None
+        raise ParseError(f"The number {shortened(text, 40)} is out of all range.") from None
     return number if decimal.Decimal(repr(number)) == exact else exact
 
 

@@ -38,6 +38,7 @@ from rest_connector.detect.vocabulary import (
 )
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import check_depth, exact_values
+from rest_connector.messages import shortened
 from rest_connector.paths import header_name, json_path, xml_path
 from rest_connector.paths.xml_path import local_name
 from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
@@ -187,7 +188,7 @@ class Matcher:
         data = self._body.data
         if self._overall is not None and self._is_one_row and not _made_a_change(data):
             return Result(REJECTED, self._overall, data)
-        said = "" if self._overall is None else f" ({self._overall[:200]})"
+        said = "" if self._overall is None else f" ({shortened(self._overall, 200)})"
         return Result(UNKNOWN, f"{why}{said}.", data, _MATCHING_HINT)
 
     def _overall_failure(self) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
-from rest_connector.messages import printable
+from rest_connector.messages import printable, shortened
 from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.column_types import TEXT, Column, SqlType
 from rest_connector.sync.destinations import Unavailable
@@ -156,7 +156,7 @@ class Database(ABC):
             yield
         except caught as error:
             text = " ".join(str(error).partition("\nLINE ")[0].split())
-            text = printable(self._redactor.text(text))[:600]
+            text = printable(shortened(self._redactor.text(text), 600))
             if isinstance(error, OSError) or self._is_transient(error):
                 kind = "memory" if any(s in str(error) for s in self.out_of_memory) else None
                 raise Unavailable(f"{self.product} failed: {text}", kind=kind) from None
