@@ -152,3 +152,10 @@ def test_without_a_keyring_the_page_says_what_to_use(ui, no_keyring):
         assert saved.names() == []
     ui.post("connections", name="a", fields=fields | {"secret_env": "SHOP_TOKEN"})
     assert saved.names() == ["a"]
+
+
+def test_a_token_in_place_of_the_variable_is_not_saved(ui):
+    fields = {"base_url": "https://shop.example", "auth": "bearer", "secret_env": "f00dbabe" * 4}
+    said = ui.refusal("connections", name="a", fields=fields)["error"]
+    assert "not its value" in said and "f00dbabe" not in said
+    assert saved.names() == []
