@@ -130,7 +130,8 @@ def test_ask_secret_takes_standard_input(serve):
 def test_a_terminal_is_asked_for_a_missing_secret(serve, flags, prompt, header):
     server = serve(ROWS)
     with Terminal("read", server.url, *flags) as terminal:
-        terminal.wait_for(prompt)
+        # The space comes once echo is off. What is typed before that is dropped.
+        terminal.wait_for(f"{prompt} ")
         terminal.type(MARKER)
         assert terminal.finish() == 0
     assert server.calls[0].headers["Authorization"] == header
