@@ -62,6 +62,7 @@ def sync(
     job = SyncJob(settings, session, arguments, **options)
     with open_destination(target, table) as destination:
         destination.mask_with(session.redactor)
+        destination.check(job)
         run = _Run(job, destination)
         try:
             return run.complete(table)

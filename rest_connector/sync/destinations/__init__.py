@@ -15,6 +15,7 @@ from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.messages import listed
 from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.arguments import SyncJob
+from rest_connector.sync.destinations.interrupts import keeping_interrupts
 from rest_connector.sync.state import OWN_PREFIX, State
 from rest_connector.table import Batch, Schema
 
@@ -52,6 +53,9 @@ class Destination(Protocol):
 
     def mask_with(self, redactor: Redactor) -> None:
         """The database's messages quote rows, which may echo a secret, and long ones are cut."""
+
+    def check(self, job: SyncJob) -> None:
+        """Raises, before the read, if the target couldn't load this job."""
 
     def exists(self) -> bool: ...
 
@@ -97,10 +101,10 @@ def open_destination(target: Any, table: Any, *, writing: bool = True) -> Iterat
     if table.lower().rpartition(".")[2].startswith(OWN_PREFIX):
         raise ConfigError(f"table can't start with {OWN_PREFIX}: those tables hold the progress.")
     name, library, extra, _ = _TARGETS[scheme]
-    try:
-        destination = pkgutil.resolve_name(f"{__package__}.{name}")
-    except ImportError:
-        hint = extra and f'In a clone, run pip install ".[{extra}]".'
-        raise ConfigError(f"This target needs the library {library}.", hint=hint) from None
-    with contextlib.ExitStack() as closing:
+    with keeping_interrupts(), contextlib.ExitStack() as closing:
+        try:
+            destination = pkgutil.resolve_name(f"{__package__}.{name}")
+        except ImportError:
+            hint = extra and f'In a clone, run pip install ".[{extra}]".'
+            raise ConfigError(f"This target needs the library {library}.", hint=hint) from None
         yield destination(found[2], table.strip(), writing, closing)

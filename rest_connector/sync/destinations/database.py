@@ -14,6 +14,7 @@ from rest_connector.messages import printable, shortened
 from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.column_types import TEXT, Column, SqlType
 from rest_connector.sync.destinations import Unavailable
+from rest_connector.sync.destinations.interrupts import raise_lost_interrupt
 from rest_connector.sync.state import OWN_PREFIX, digest
 from rest_connector.table.cast import Numbers
 
@@ -137,14 +138,15 @@ class Database(ABC):
         if self._in_transaction:
             yield
             return
-        self.run(self.begin)
-        self._in_transaction = True
         try:
+            self._in_transaction = True
+            self._begin()
             yield
-            self.run("COMMIT")
+            with self.translating_errors():
+                self._commit()
         except BaseException:
             with contextlib.suppress(*self.errors):
-                self._execute("ROLLBACK", ())
+                self._rollback()
             raise
         finally:
             self._in_transaction = False
@@ -152,9 +154,11 @@ class Database(ABC):
     @contextlib.contextmanager
     def translating_errors(self) -> Iterator[None]:
         caught: tuple[type[Exception], ...] = (*self.errors, OSError, UnicodeError)
+        raise_lost_interrupt()
         try:
             yield
         except caught as error:
+            raise_lost_interrupt()
             text = " ".join(str(error).partition("\nLINE ")[0].split())
             text = printable(shortened(self._redactor.text(text), 600))
             if isinstance(error, OSError) or self._is_transient(error):
@@ -164,6 +168,15 @@ class Database(ABC):
 
     def _execute(self, sql: str, values: Sequence[Any]) -> Any:
         return self._connection.execute(sql, values)
+
+    def _begin(self) -> None:
+        self.run(self.begin)
+
+    def _commit(self) -> None:
+        self._execute("COMMIT", ())
+
+    def _rollback(self) -> None:
+        self._execute("ROLLBACK", ())
 
     def _busy_error(self) -> ConfigError:
         detail = f"Another sync is already running on the table {self.name}."

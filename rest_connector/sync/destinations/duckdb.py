@@ -3,7 +3,7 @@
 import contextlib
 import string
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -172,14 +172,10 @@ class DuckdbDestination(SqlDestination):
     def _is_only_connection(self) -> bool:
         return bool(self._execute("FROM duckdb_connection_count()", ()).fetchall() == [(1,)])
 
-    def _execute(self, sql: str, values: Sequence[Any]) -> Any:
-        try:
-            return super()._execute(sql, values)
-        except RuntimeError as error:
-            # This is how DuckDB reports Ctrl-C.
-            if str(error) == "Query interrupted":
-                raise KeyboardInterrupt from None
-            raise
+    def _rollback(self) -> None:
+        # After Ctrl-C the statement is still running, and a rollback would wait for it.
+        self._connection.interrupt()
+        super()._rollback()
 
     def _reset_settings(self) -> None:
         """Another connection, opened during the sync, would otherwise keep our limits."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import psycopg
@@ -12,20 +12,20 @@ import pyarrow.csv
 from psycopg.conninfo import conninfo_to_dict
 
 from rest_connector.errors import ConfigError
+from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import Column, SqlType, as_text, kind_declared
+from rest_connector.sync.destinations import StagedRows
 from rest_connector.sync.destinations.database import quoted, schema_and_name
-from rest_connector.sync.destinations.sql import SqlDestination
-from rest_connector.sync.state import OWN_PREFIX, digest
+from rest_connector.sync.destinations.postgres_session import (
+    PooledSession,
+    is_pooled,
+    lock_number,
+    lock_session,
+)
+from rest_connector.sync.destinations.sql import STATE_TABLE, SqlDestination
+from rest_connector.sync.state import State, digest
 
 _DEFAULTS = {"connect_timeout": 10, "application_name": "rest-connector"}
-_SESSION = {
-    "extra_float_digits": "3",
-    "DateStyle": "ISO",
-    "standard_conforming_strings": "on",
-    # So that the server soon notices a run that was killed, and frees its lock.
-    "client_connection_check_interval": "500",
-    "tcp_keepalives_idle": "60",
-}
 _CSV = pyarrow.csv.WriteOptions(include_header=False)
 # The views that use these columns, directly or not, each after those that it uses: its name,
 # whether this role can recreate it with nothing lost, and the statements that do so.
@@ -61,6 +61,25 @@ SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::
     CASE WHEN is_grantable THEN 'WITH GRANT OPTION' ELSE '' END
 FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass($1) AND grantee <> relowner
 """
+_PUBLISHED = """
+SELECT 1 FROM pg_publication_tables WHERE schemaname = $1 AND tablename = $2
+"""
+_LACKS_IDENTITY = """
+SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND relreplident = 'd'
+    AND pg_has_role(relowner, 'USAGE') AND EXISTS (SELECT FROM pg_publication)
+    AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)
+"""
+# Whether this role may read a table, and write it. Both are null if there is none.
+_RIGHTS = """
+SELECT has_table_privilege(t, 'SELECT'),
+    has_table_privilege(t, 'INSERT') AND has_table_privilege(t, 'UPDATE')
+FROM to_regclass($1) AS t
+"""
+_ROLES = """
+SELECT current_user::text, coalesce(
+    (SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = to_regclass($1)), current_user
+)::text
+"""
 
 
 class PostgresDestination(SqlDestination):
@@ -85,6 +104,8 @@ class PostgresDestination(SqlDestination):
 
     def open(self, location: str, table: str, writing: bool) -> None:
         schema, self.name = schema_and_name(table)
+        self._writing = writing
+        self._pooled: PooledSession | None = None
         if any(len(part.encode()) > self.longest_name for part in table.split(".")):
             raise ConfigError(f"table is longer than the {self.longest_name} bytes of a name here.")
         options: dict[str, Any] = _DEFAULTS | _parse_url(location) | {"client_encoding": "UTF8"}
@@ -94,10 +115,6 @@ class PostgresDestination(SqlDestination):
             autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **options
         )
         self._closing.callback(self._connection.close)
-        for name, value in _SESSION.items():
-            # Not every version and system has them all.
-            with contextlib.suppress(psycopg.ProgrammingError, psycopg.DataError):
-                self._execute("SELECT set_config($1, $2, false)", (name, value))
         self._schema = schema or self._default_schema()
         self.prefix = f"{quoted(self._schema)}."
         if writing:
@@ -170,11 +187,58 @@ class PostgresDestination(SqlDestination):
     def prepare(self) -> None:
         with self.transaction():
             # No other run may create the schema or the state table meanwhile.
-            self.run("SELECT pg_advisory_xact_lock($1)", _lock_number(self.prefix))
+            self.run("SELECT pg_advisory_xact_lock($1)", lock_number(self.prefix))
             # IF NOT EXISTS would ask for the right to create, even where it exists.
             if not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = $1", self._schema):
                 self.run(f"CREATE SCHEMA {quoted(self._schema)}")
+            # Another role may have made the shared one since.
+            self._state_name = self._find_state_table()
             super().prepare()
+        if self.read_state().made_by_sync:
+            # Not in the load, where readers would wait for it to end.
+            self._give_replica_identity()
+
+    def trim_stage(self, count: int) -> bool:
+        with self.transaction():
+            is_whole = super().trim_stage(count)
+            if not count and self.rows(_PUBLISHED, self._schema, self._stage_name):
+                # Only logged tables are published, and subscribers have no such table.
+                self.run(f"ALTER TABLE {self._stage} SET UNLOGGED")
+        return is_whole
+
+    def load(self, job: SyncJob, rows: StagedRows, state: State) -> State:
+        with self.transaction():
+            loaded = super().load(job, rows, state)
+            if loaded.made_by_sync and not state.made_by_sync:
+                self._give_replica_identity()
+        return loaded
+
+    def _give_replica_identity(self) -> None:
+        """Without one, a published table refuses updates and deletes."""
+        if self.rows(_LACKS_IDENTITY, self.table) and self.rows(
+            _PUBLISHED, self._schema, self.name
+        ):
+            self.run(f"ALTER TABLE {self.table} REPLICA IDENTITY FULL")
+
+    def _find_state_table(self) -> str:
+        """The shared table belongs to the role that made it. A role that can't use it has its own.
+
+        A state stays where it is, even if rights change.
+        """
+        [(role, owner)] = self.rows(_ROLES, self.table)
+        own, owners = (f"{STATE_TABLE}_{digest(name)[:16]}" for name in (role, owner))
+        rights = {
+            name: self.rows(_RIGHTS, self.qualified(name))[0]
+            for name in dict.fromkeys((own, owners, STATE_TABLE))
+        }
+        for name, (may_read, _) in rights.items():
+            sql = f"SELECT 1 FROM {self.qualified(name)} WHERE table_name = $1"
+            if may_read and self.rows(sql, self._key):
+                return name
+        if not self._writing and role != owner:
+            # A state that this role can't read gives an error, and doesn't pass for none.
+            return next((name for name in rights if rights[name][0] is False), STATE_TABLE)
+        return own if False in rights[STATE_TABLE] else STATE_TABLE
 
     def _recreate_view(self, view: str, definition: str, grants: list[tuple[str, ...]]) -> None:
         """`definition` also restores the view's owner, options and comments."""
@@ -204,13 +268,36 @@ class PostgresDestination(SqlDestination):
         return str(schema)
 
     def _lock(self) -> None:
-        """Waits a moment, so that the server can end the session of a run just killed."""
-        with self.transaction():
-            self.run("SET LOCAL lock_timeout = 1500")
-            try:
-                self._execute("SELECT pg_advisory_lock($1)", [_lock_number(self.table)])
-            except psycopg.errors.LockNotAvailable:
-                raise self._busy_error() from None
+        try:
+            if is_pooled(self._connection):
+                self._pooled = PooledSession(self._connection, self.table)
+                self._closing.callback(self._pooled.release)
+                self._pooled.lock()
+            else:
+                lock_session(self._connection, self.table)
+        except psycopg.errors.LockNotAvailable:
+            raise self._busy_error() from None
+
+    def _execute(self, sql: str, values: Sequence[Any]) -> Any:
+        # A pooled session is always in a transaction, so a lone statement needs a commit too.
+        with self.transaction() if self._pooled else contextlib.nullcontext():
+            return super()._execute(sql, values)
+
+    def _begin(self) -> None:
+        if not self._pooled:
+            super()._begin()
+
+    def _commit(self) -> None:
+        if self._pooled:
+            self._pooled.commit()
+        else:
+            super()._commit()
+
+    def _rollback(self) -> None:
+        if self._pooled:
+            self._pooled.rollback()
+        else:
+            super()._rollback()
 
     def _is_transient(self, error: Exception) -> bool:
         beyond_limit = (getattr(error, "sqlstate", None) or "").startswith("54")
@@ -227,10 +314,6 @@ def _parse_url(location: str) -> dict[str, Any]:
         "target isn't a URL such as postgresql://user:password@host:5432/database.",
         hint="In a password, write @ as %40, / as %2F and % as %25.",
     )
-
-
-def _lock_number(name: str) -> int:
-    return int(digest(OWN_PREFIX + name)[:15], 16)
 
 
 def _converted(column: Column) -> str:

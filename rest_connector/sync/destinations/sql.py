@@ -22,7 +22,7 @@ from rest_connector.sync.state import OWN_PREFIX, State, digest
 from rest_connector.table import Batch
 
 _FORMAT = 1
-_STATE = f"{OWN_PREFIX}_state"
+STATE_TABLE = f"{OWN_PREFIX}_state"
 _SIZE = struct.Struct("<Q")
 _CODEC = pa.Codec("lz4")
 
@@ -33,16 +33,23 @@ class SqlDestination(Database, Destination):
         with self.translating_errors():
             self.open(location, table, writing)
         self._key = self.fold_case(self.name)
-        self._state = self.qualified(_STATE)
         self._stage_name = f"{OWN_PREFIX}_stage_{digest(self._key)[:16]}"
         self._stage = self.qualified(self._stage_name)
+        self._state_name = self._find_state_table()
+
+    @property
+    def _state(self) -> str:
+        return self.qualified(self._state_name)
+
+    def check(self, job: SyncJob) -> None:
+        """Most databases can load any job."""
 
     def exists(self) -> bool:
         return bool(self.columns(self.name))
 
     def prepare(self) -> None:
         with self.transaction():
-            if not self.columns(_STATE):
+            if not self.columns(self._state_name):
                 self.run(
                     f"CREATE TABLE {self._state} "
                     "(table_name TEXT PRIMARY KEY, format INTEGER NOT NULL, state TEXT NOT NULL)"
@@ -50,7 +57,7 @@ class SqlDestination(Database, Destination):
 
     def read_state(self) -> State:
         sql = f"SELECT format, state FROM {self._state} WHERE table_name = $1"
-        if not self.columns(_STATE) or not (found := self.rows(sql, self._key)):
+        if not self.columns(self._state_name) or not (found := self.rows(sql, self._key)):
             return State()
         [(version, state)] = found
         if not isinstance(version, int) or version > _FORMAT:
@@ -65,7 +72,7 @@ class SqlDestination(Database, Destination):
         except (ValueError, TypeError, msgspec.ValidationError):
             raise ConfigError(
                 f"The sync state of {self.name} is damaged.",
-                hint=f"Delete its row from {_STATE} to start over.",
+                hint=f"Delete its row from {self._state_name} to start over.",
                 kind="state",
             ) from None
 
@@ -122,6 +129,9 @@ class SqlDestination(Database, Destination):
             loaded.record_load(rows.schema.rows, inserted, updated)
             self.write_state(loaded, drop_stage=True)
         return loaded
+
+    def _find_state_table(self) -> str:
+        return STATE_TABLE
 
     def _pieces(self, number: int, batch: Batch) -> pa.Table:
         plain, size = batch.to_bytes(), self.piece_size

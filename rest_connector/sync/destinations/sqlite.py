@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
+from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import FLOAT, TEXT, TIMES, Column, SqlType, as_text, fitted
 from rest_connector.sync.destinations.database import quoted
 from rest_connector.sync.destinations.sql import SqlDestination
@@ -48,6 +49,20 @@ class SqliteDestination(SqlDestination):
                 self._connection.execute("PRAGMA journal_mode = WAL")
         if self.rows("PRAGMA journal_mode") == [("wal",)]:
             self.run("PRAGMA synchronous = NORMAL")
+
+    def check(self, job: SyncJob) -> None:
+        if job.mode == "merge":
+            work, needed = "A merge", (3, 33)  # UPDATE ... FROM
+        elif job.key or job.field:
+            work, needed = "Dropping repeated rows", (3, 25)  # Window functions
+        else:
+            work, needed = "A sync", (3, 16)  # pragma_table_info()
+        if sqlite3.sqlite_version_info < needed:
+            raise ConfigError(
+                f"{work} needs SQLite {needed[0]}.{needed[1]} or later, and this Python has "
+                f"{sqlite3.sqlite_version}.",
+                hint="Use a Python with a newer SQLite, or sync into DuckDB or PostgreSQL.",
+            )
 
     def columns(self, table: str) -> list[Column]:
         found = self.rows("SELECT name, type FROM pragma_table_info($1)", table)
