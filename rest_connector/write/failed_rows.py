@@ -15,10 +15,12 @@ import pyarrow as pa
 
 from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.exact_json import encode, exact_values
 from rest_connector.files import csvw, xlsx
 from rest_connector.files.read import FileRows, rows_from_file
 from rest_connector.files.write import write_parquet
 from rest_connector.messages import listed, printable
+from rest_connector.table.frame import origin_in
 from rest_connector.write.result import WriteResult
 from rest_connector.write.serialize.blocks import Cells, blocks_of
 from rest_connector.write.serialize.flat_rows import csv_line, csv_records
@@ -64,7 +66,13 @@ def save_failed(
     # A PATCH leaves out a table's nulls but sends those of JSON records, which would clear fields.
     from_table = not isinstance(rows, list)
     omit_nulls = from_table and connection.method == "PATCH" and connection.omit_nulls is None
-    file.write(_encode(failed, _format_of(path), omit_nulls))
+    format = _format_of(path)
+    nests = connection.nest_columns and connection.request_format in ("json", "jsonl")
+    if nests and format in ("json", "jsonl") and isinstance(failed, pa.Table):
+        origin = origin_in(failed.schema.metadata)
+        if origin.paths or origin.null_objects:
+            failed = _to_nested(failed, omit_nulls)
+    file.write(_encode(failed, format, omit_nulls))
     return failed
 
 
@@ -98,6 +106,15 @@ def _has_nested_values(rows: FileRows) -> bool:
         return any(isinstance(value, list | dict) for row in rows for value in row.values())
     kinds = rows.schema.types if isinstance(rows, pa.Table) else []
     return any(pa.types.is_nested(kind) or kind == pa.json_() for kind in kinds)
+
+
+def _to_nested(rows: pa.Table, omit_nulls: bool) -> list[dict[str, Any]]:
+    """For a file that can't keep a table's notes on its shape. Quotes keep a dot in its key."""
+    records = json_records(with_kinds(_to_cells(rows), strict=False), True, omit_nulls, None)
+    return [
+        {encode(key).decode() if "." in key else key: value for key, value in row.items()}
+        for row in exact_values(b"\n".join(records))
+    ]
 
 
 def _take(rows: FileRows, positions: list[int]) -> FileRows:

@@ -48,6 +48,16 @@ def test_parquet_opens_and_goes_back_as_it_came(serve, sink, tmp_path, rows):
     assert [row for call in sink.calls for row in call.json] == rows
 
 
+@pytest.mark.parametrize("name", ["failed.jsonl", "failed.parquet"])
+def test_failed_rows_of_an_export_keep_their_shape(serve, sink, tmp_path, name):
+    rows = [{"a.b": 1, "v": 1, "boss": None}, {"a.b": 2, "v": "x", **FULL}]
+    serve(rows).connection().read_to(path := tmp_path / "rows.parquet")
+    refusing = serve(Reply({}, status=422))
+    assert "Warning" not in run("write", path, refusing.url, "--failed", tmp_path / name).stderr
+    run("write", tmp_path / name, sink.url)
+    assert [call.json for call in sink.calls] == rows
+
+
 def test_a_null_object_in_a_large_page(serve):
     rows = [{"boss": {"name": f"{n:0200}"}} for n in range(30_000)] + [{"boss": None}]
     pages = lambda call: rows[call.integer("offset") :][:10_001]  # noqa: E731
