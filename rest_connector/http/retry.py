@@ -9,7 +9,7 @@ the server can't have processed it.
     a failure before the request left            retry        retry
     a failure after it left (timeout, cut)       retry        raise
     a failure that would recur (certificate)     raise        raise
-    429 or 503, if in retry_codes                retry        retry
+    429, or 503 with Retry-After                 retry        retry
     another status in retry_codes                retry        return
     a rate limit given as 403                    retry        retry
     a rate limit given as 400                    retry        return
@@ -37,6 +37,7 @@ from rest_connector.config import PaceFields
 from rest_connector.errors import AuthError, RequestError
 from rest_connector.http.auth.tokens import Token
 from rest_connector.http.cancel import CancelToken
+from rest_connector.http.limit_headers import retry_after
 from rest_connector.http.models import Failure, HttpRequest, HttpResponse, Limit
 from rest_connector.http.rate_limit import LONG_WAIT, come_back_hint, format_seconds
 from rest_connector.http.session import Session
@@ -45,8 +46,6 @@ from rest_connector.messages import counted
 log = logging.getLogger(__name__)
 
 _IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
-# With these statuses the server says that it did nothing.
-_NOT_PROCESSED = (429, 503)
 _MAX_DELAY = 60
 # Most limits are counted by the minute, and the default retries must outlast one. So after a rate
 # limit the delay grows faster, up to a multiple of retry_delay: 0.5, 2.5, 12.5 and 60 seconds.
@@ -61,6 +60,15 @@ def is_idempotent(request: HttpRequest, pace: PaceFields) -> bool:
     if pace.idempotent is not None:
         return pace.idempotent
     return request.read or request.method in _IDEMPOTENT_METHODS
+
+
+def is_unprocessed(response: HttpResponse) -> bool:
+    """Whether the server says that it did nothing.
+
+    A bare 503 doesn't, since a gateway also sends one after it has passed the request on.
+    """
+    status = response.status
+    return status == 429 or (status == 503 and retry_after(response.headers) is not None)
 
 
 def backoff(pace: PaceFields, retry: int, *, throttled: bool = False) -> float:
@@ -216,10 +224,10 @@ class Retry:
         """Seconds until the next attempt, or None if this response is the final one."""
         status, limit = response.status, response.limit
         throttled = limit is not None and limit.refused
-        if not self._is_retryable(status, state, throttled=throttled):
+        if not self._is_retryable(response, state, throttled=throttled):
             return None
         asked = limit.seconds if limit else None
-        maybe_processed = status >= 500 and status not in _NOT_PROCESSED
+        maybe_processed = status >= 500 and not is_unprocessed(response)
         doubtful = state.doubtful or response.doubtful or maybe_processed
         if self.enabled and asked is not None and asked > self._pace.max_retry_wait:
             # A write needs the response for its rows' outcome. `check` then reports the wait.
@@ -241,7 +249,8 @@ class Retry:
             return 0
         return backoff(self._pace, max(1, state.retries), throttled=throttled)
 
-    def _is_retryable(self, status: int, state: RetryState, *, throttled: bool) -> bool:
+    def _is_retryable(self, response: HttpResponse, state: RetryState, *, throttled: bool) -> bool:
+        status = response.status
         if throttled and status < 300:
             return state.repeatable and not state.request.has_rows
         if status in self._session.network.success_codes:
@@ -249,7 +258,7 @@ class Retry:
         if throttled and status == 403:
             return True
         # `renew` has already dealt with a token's 401.
-        if (status == 401 and state.token) or not (state.repeatable or status in _NOT_PROCESSED):
+        if (status == 401 and state.token) or not (state.repeatable or is_unprocessed(response)):
             return False
         return status in self._pace.retry_codes or (throttled and status == 400)
 

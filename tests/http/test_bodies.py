@@ -236,7 +236,7 @@ def test_url_goes_on_the_wire_unchanged(serve):
 
 
 def test_file_is_sent_whole_on_each_attempt(serve, tmp_path):
-    api, file = serve(in_turn(Reply(status=503), {})), tmp_path / "big"
+    api, file = serve(in_turn(Reply(status=429), {})), tmp_path / "big"
     file.write_bytes(bytes(range(256)) * 10_000)
     with session_of(api.connection()).operation() as operation:
         operation.send(HttpRequest("POST", api.url, body=file, read=False))

@@ -25,8 +25,8 @@ from tests.http.support import (
 )
 from tests.loopback import Reply, hang_up
 
-DOUBTFUL = [hang_up, reset, cut_body, refusal(500), refusal(502), refusal(504)]
-UNPROCESSED = [refusal(429), refusal(503)]
+DOUBTFUL = [hang_up, reset, cut_body, refusal(500), refusal(502), refusal(503), refusal(504)]
+UNPROCESSED = [refusal(429), refusal(503, Retry_After="0")]
 
 
 def outcomes(connection, count=1):
