@@ -126,7 +126,7 @@ class Response:
         try:
             yield
         except ParseError as error:
-            start = self._redactor.text(self.content[:20_000].decode(errors="replace"))[:200]
+            start = self._redactor.text(self.content.decode(errors="replace"))[:200]
             error.at(f"{self._method} {self.url}", repr(start)).redact(self._redactor.text)
             raise error from None
 

@@ -10,11 +10,13 @@ and writes differ only in which signs they count:
     STATUS      status: "error"      if it has no records   counts, unless it is a record's field
     COUNT       failed: 2            is data                counts, unless it is a record's field
     UNFINISHED  incomplete_results   counts                 says nothing of what was stored
+
+write/signs.py adds the signs that only a write's response has.
 """
 
 import enum
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -99,21 +101,6 @@ def check_status(envelope: Members, usual: Mapping[str, str]) -> None:
             raise _reported_in(name)
 
 
-def write_failures(result: Members, *, only_flags: bool, strict: bool) -> Iterator[str]:
-    """The names of the fields that report a failure in the result of a write.
-
-    A stored record may have a status of its own, as a declined payment has. That counts only if
-    `strict`. With `only_flags`, nothing counts but a false success flag.
-    """
-    for name in filter(sign_of, result):
-        sign = sign_of(name)
-        if sign is Sign.UNFINISHED or (only_flags and sign is not Sign.SUCCESS):
-            continue
-        always_counts = strict or sign in (Sign.ERROR, Sign.SUCCESS)
-        if is_failure(name, result) and (always_counts or not _is_a_record(result)):
-            yield name
-
-
 def shows_success(result: Members) -> bool:
     return has_own_id(result) or any(
         (sign_of(name) is Sign.SUCCESS and is_true(value))
@@ -186,7 +173,7 @@ def _can_be_a_status(key: str, value: Any, fields: Members) -> bool:
     return key == "code" and not {*vocabulary.MESSAGES, "body"}.isdisjoint(map(folded, fields))
 
 
-def _is_a_record(fields: Members) -> bool:
+def is_a_record(fields: Members) -> bool:
     ids = (n for n, v in fields.items() if v is not None and vocabulary.IDENTIFIER.fullmatch(n))
     return any(not vocabulary.REQUEST_IDENTIFIER.match(folded(name)) for name in ids)
 

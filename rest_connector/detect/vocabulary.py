@@ -108,7 +108,58 @@ RESULT_WRAPPERS = words("data result response meta status summary body d")
 ROW_HOLDERS = words("properties fields attributes data record row item input")
 # What a report on a row may hold besides an identifier and a sign of failure.
 REPORT_FIELDS = re.compile(
-    r".*(message|msg|reason)s?|details?|body|response|headers|index|row|method|location"
+    r".*(message|msg|reason)s?|details?|body|response|(http)?headers|index|row|method|location|"
+    r"seq|href|ur[il]|description|type|action|operation"
+)
+# Inside a stored record, only these hold a report and not the record's own data.
+REPORT_HOLDERS = RESULT_WRAPPERS | words("results responses")
+# These describe the request or repeat it, and say nothing of how it went.
+NEVER_REPORTS = words(
+    "warning warnings link links included includes headers httpheaders shards schema debug "
+    "request metadata"
+)
+ROW_INDEXES = words("index idx rowindex itemindex recordindex inputindex")
+WRITE_FLAGS = words("successful issuccessful wassuccessful isok accepted saved stored acknowledged")
+WRITE_STATUSES = words("ack state responsecode returncode retcode ret errno statustext")
+TYPE_NAMES = words("typename type object kind")
+WRITE_ERRORS = re.compile(
+    r"err|(is|field|form|row|record|api)errors?|exception|error(msg|text|list|"
+    r"descriptions?|details?)|failurereasons?"
+)
+UNSTORED_COUNTS = re.compile(
+    r"(n|num|numberof|total)?(rows?|records?|items?|events?|entries|documents?|lines)?"
+    r"(errors?|errored|failures?|failed|rejected|unprocessed|skipped|ignored|invalid|dropped|"
+    r"discarded|quarantined|unsuccessful|not(created|inserted|saved|processed|found))"
+    r"(rows?|records?|items?|events?|entries|entry|documents?|lines|ids|keys|requests)?(count)?"
+)
+STORED_COUNTS = re.compile(
+    r"(n|num|numberof|total)?(rows?|records?|items?|events?)?"
+    r"(inserted|created|updated|upserted|modified|matched|unchanged|existing|deleted|accepted|"
+    r"imported|ingested|processed|succeeded|successful|success(?=count)|written|stored|saved|added)"
+    r"(rows?|records?|items?|events?)?(count)?"
+)
+# A whole status or code, without case or punctuation.
+FAILED_STATES = re.compile(
+    r"(?!no|without).*(errors?|failed|failures?|exception|denied|exceeded)|(error|fail|invalid).*|"
+    r"rejected|refused|skipped|ignored|dropped|aborted|unauthori[sz]ed|unauthenticated|forbidden|"
+    r"conflict|duplicate.*|alreadyexists|badrequest|not(found|ok|created|saved|allowed)|nok|ko|err|"
+    r"unsuccessful|throttled|ratelimited|timeout|timedout|partial(success)?|[45]\d\d([a-z]+)?"
+)
+FAILURE_WORDS = re.compile(
+    r"\b(err(ors?)?|fail(s|ed|ures?)?|invalid|denied|rejected|refused|unauthori[sz]ed|forbidden|"
+    r"\w*exception|traceback|fatal|unable to|could ?n[o']t|can ?no?'?t|not (found|allowed|saved|"
+    r"authori[sz]ed)|bad request|too many|unavailable|expired|exceeded|missing|is required|"
+    r"timed out|maintenance|skipped)\b|^\W*(nok|ko)\b",
+    re.I,
+)
+SUCCESS_WORDS = re.compile(
+    r"\b(ok|success\w*|succeeded|created|saved|updated|added|accepted|done|queued|sent)\b|成功",
+    re.I,
+)
+SIGN_IN_URL = re.compile(
+    r"(^|[/._-])(log[_-]?[io]n|sign[_-]?[io]n|sso|saml2?|oauth2?|auth|authori[sz]e|authenticate|"
+    r"sessions?/new)(\.\w+)?(/(?![\w-]*\d)|[.;]|$)",
+    re.I,
 )
 
 

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from rest_connector.detect.vocabulary import SIGN_IN_URL
 from rest_connector.errors import RequestError
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
 from rest_connector.http.session import Session
@@ -58,9 +60,47 @@ def why_not_follow(current: str, target: str) -> str | None:
     return None
 
 
+def may_follow_success(response: HttpResponse) -> bool:
+    """Whether this is a 302 that a server could send after it has stored a row.
+
+    One to the same URL with another scheme, host or trailing slash only says that it has moved.
+    """
+    if response.status != 302:
+        return False
+    target = _target(response)
+    # Back to the very same URL is how a form says that it is done.
+    return target in ("", response.url) or _place(target) != _place(response.url)
+
+
+def leads_to_sign_in(response: HttpResponse) -> bool:
+    path, own_path = _place(_target(response))[0], _place(response.url)[0]
+    # Beneath the resource is the new record, whatever the resource is called.
+    if own_path and path.startswith(f"{own_path}/"):
+        return False
+    host = origin(_target(response))[1]
+    other_host = host.partition(".")[0] if host != origin(response.url)[1] else ""
+    return any(map(SIGN_IN_URL.search, (path, other_host)))
+
+
+def _target(response: HttpResponse) -> str:
+    location = response.url_in("location")
+    return resolve(response.url, location) if location else ""
+
+
+def _place(url: str) -> tuple[str, str]:
+    """The path and the query."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return "", url
+    return parts.path.rstrip("/"), parts.query
+
+
 def _next_hop(hop: HttpRequest, response: HttpResponse, session: Session) -> HttpRequest | None:
     status, location = response.status, response.url_in("location")
     if not hop.read and (status == 303 or status in session.network.success_codes):
+        return None
+    if hop.has_rows and may_follow_success(response):
         return None
     if not location or not session.network.follow_redirects:
         return None

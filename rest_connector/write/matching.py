@@ -1,34 +1,28 @@
-"""Reads a write's response, and finds each row's result in it.
+"""Finds each row's result in the response to a write, and gives the row its outcome.
 
-Results are matched to rows by `result_key` if it is set, and otherwise by position in a list that
-is as long as the batch. A failure that can't be placed on a row makes all the rows unknown.
-A row may have a column such as `error` itself, so a server's echo of it is told from a report.
+Results are matched to rows by `result_key` if it is set. Otherwise they go by what they echo or by
+their index, and by position where nothing contradicts it. A failure that can't be placed makes the
+rows unknown that it may belong to.
 """
 
-import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rest_connector import formats
-from rest_connector.config import ResponseFields, SendingFields
+from rest_connector.config import SendingFields
 from rest_connector.detect.failures import (
     FAILED_STATUS,
-    Members,
     Sign,
-    is_row_report,
-    names_failures,
+    is_a_record,
     says_something,
     shows_success,
     sign_of,
-    write_failures,
 )
 from rest_connector.detect.vocabulary import (
-    MESSAGES,
+    FAILURE_WORDS,
     NEVER_RECORDS,
     RESULT_LISTS,
     RESULT_WRAPPERS,
@@ -36,84 +30,29 @@ from rest_connector.detect.vocabulary import (
     folded,
     has_own_id,
 )
-from rest_connector.errors import ParseError
-from rest_connector.exact_json import check_depth, exact_values
-from rest_connector.messages import shortened
-from rest_connector.paths import header_name, json_path, xml_path
-from rest_connector.paths.xml_path import local_name
+from rest_connector.paths import header_name
+from rest_connector.write.placing import DISPUTED, Placer, Places
+from rest_connector.write.response_body import ResponseBody
 from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
+from rest_connector.write.sent_rows import SentRows
 from rest_connector.write.serialize.values import text_of
+from rest_connector.write.signs import (
+    Finding,
+    Search,
+    describe,
+    is_null_result,
+    leaves_doubt,
+    names_failures,
+    stored_count,
+)
 
-_SEARCHED_BYTES = 1 << 20
-_LOGIN_PAGE = re.compile(rb"<input[^>]{0,200}type=.?password|<title>[^<]{0,80}(log|sign) ?in", re.I)
-_SPEAKS_OF_FAILURE = re.compile(rb"\s*([\[{]|<\?xml).*?(error|fault\b|false)", re.I | re.S)
-_INTEGER_OR_FLAG = re.compile(r"0|-?[1-9][0-9]{0,17}|true|false")
 _DEEPEST = 5
+# Lists that have a result for each row whatever they hold, and even when they are empty.
+_ALWAYS_RESULTS = ("", "results", "responses", "records", "ids", "insertedids")
 _MATCHING_HINT = "`results_path`, `result_error_path` and `result_key` say how results match rows."
+_MAY_BE_STORED = "The row may have been stored all the same"
 
-
-@dataclass(frozen=True)
-class ResponseBody:
-    """`data` is None if there was no content, or none that could be read."""
-
-    data: Any = None
-    is_xml: bool = False
-    # Set if content that couldn't be read may report a failure.
-    suspicion: ParseError | None = None
-    headers: Mapping[str, str] | None = None
-
-    def at(self, node: Any, path: str) -> Any:
-        """What `path` reaches from `node`, a part of this response; None if it isn't there."""
-        if (name := header_name(path)) is not None:
-            return self.headers.get(name) if self.headers and node is self.data else None
-        if self.is_xml:
-            return xml_path.lookup(node, path, may_name_root=True)
-        return json_path.lookup(node, path)
-
-
-def read_body(content: bytes, content_type: str, parsing: ResponseFields) -> ResponseBody:
-    if not content:
-        return ResponseBody()
-    try:
-        return _parse(content, content_type, parsing)
-    except ParseError as problem:
-        if _LOGIN_PAGE.search(content[:_SEARCHED_BYTES]):
-            hint = "Check `auth` and `base_url`."
-            return ResponseBody(suspicion=ParseError("That is a login page.", hint=hint))
-        if _SPEAKS_OF_FAILURE.match(content[:_SEARCHED_BYTES]):
-            detail = f"It may report a failure, and can't be read: {problem.detail}"
-            return ResponseBody(suspicion=ParseError(detail, hint=problem.hint_template))
-        return ResponseBody()
-
-
-def _parse(content: bytes, content_type: str, parsing: ResponseFields) -> ResponseBody:
-    if content[:1] in b"{[" and content.isascii() and content.count(b"\n") < 2:
-        # A fast path for one line of JSON, which matters when each row is a request.
-        try:
-            values = exact_values(content)
-        except ParseError:
-            values = []
-        if len(values) == 1:
-            if content.count(b"{") + content.count(b"[") > 200:
-                check_depth(values[0])
-            return ResponseBody(values[0])
-    document = formats.parse(io.BytesIO(content), content_type, parsing)
-    if document.may_be_prose:
-        return ResponseBody()
-    check_depth(data := document.value())
-    data = data if document.has_types else _add_types(data)
-    return ResponseBody({"error": data} if document.is_error else data, document.format == "xml")
-
-
-def _add_types(node: Any) -> Any:
-    """Drops XML prefixes, and converts the texts that are exactly an integer or a boolean."""
-    if isinstance(node, str) and _INTEGER_OR_FLAG.fullmatch(node):
-        return exact_values(node.encode())[0]
-    if isinstance(node, dict):
-        names = [local_name(key) for key in node]
-        distinct = names if len(set(names)) == len(names) else node
-        return dict(zip(distinct, map(_add_types, node.values()), strict=True))
-    return list(map(_add_types, node)) if isinstance(node, list) else node
+Lists = list[tuple[str, list[Any]]]
 
 
 class Result(NamedTuple):
@@ -124,19 +63,17 @@ class Result(NamedTuple):
 
 
 class Matcher:
-    """One response against the rows of its request. `sent` holds each row's watched values."""
+    """One response against the rows of its request."""
 
-    def __init__(
-        self, sending: SendingFields, status: int, body: ResponseBody, sent: Sequence[Members]
-    ):
-        self._sending, self._body, self._sent = sending, body, sent
-        self._multi_status = status == 207
-        self._is_one_row = len(sent) == 1
+    def __init__(self, sending: SendingFields, status: int, body: ResponseBody, sent: SentRows):
+        self._sending, self._body, self._sent, self._size = sending, body, sent, len(sent)
+        self._status, self._multi_status = status, status == 207
         # The row that the response as a whole may echo.
-        self._only_row = sent[0] if self._is_one_row else {}
+        self._only_row = 0 if self._size == 1 else None
         self._in_batch = sending.send_mode == "batch"
-        self._overall = self._overall_failure()
-        self._strict = self._multi_status or self._overall is not None
+        self._strict = self._multi_status
+        # Failures in lists that no row could be found for.
+        self._unplaced: list[str] = []
 
     def results(self) -> list[Result]:
         """One for each row, or one for all."""
@@ -146,94 +83,111 @@ class Matcher:
         if path is None:
             lists = list(self._find_lists(data, "", 0))
         elif (found := self._body.at(data, path)) is not None:
-            name = path.replace("/", ".").rpartition(".")[2]
-            lists = [(name, self._as_list(found))]
+            lists = [(path.replace("/", ".").rpartition(".")[2], self._as_list(found))]
         elif names_failures(path) and data is not None:
-            lists = [(path, [])]
+            lists = []
         else:
-            self._overall = self._overall or self._named_error()
-            return [self._unmatched(f"The response has nothing at results_path {path!r}")]
-        matched = self._match_by_key(lists) if self._sending.result_key else None
-        matched = matched or self._match_by_position(lists)
+            why = f"The response has nothing at results_path {path!r}"
+            return [self._for_all(self._overall([], by_path=True), why)]
+        overall = self._overall(lists, by_path=not lists and not path)
+        self._strict = self._strict or bool(overall)
+        matched = self._match(lists) if lists else None
         if matched is None:
-            return [self._result_for_all(lists)]
-        if all(result.outcome == ACCEPTED for result in matched):
-            if self._overall is not None:
-                return [self._unmatched("No row's result shows the error")]
-            shown = (any(map(shows_success, _unwrap(result.fields))) for result in matched)
-            if self._multi_status and path is None and not all(shown):
-                return [self._unmatched("The response is a 207 that doesn't say which rows failed")]
+            return [self._without_results(lists, overall)]
+        failed = sum(result.outcome != ACCEPTED for result in matched)
+        if max([len(self._unplaced), *(finding.rows for finding in overall)]) > failed:
+            why = "No row's result shows the error"
+            if not failed:
+                return [self._for_all(overall, why)]
+            unknown = self._for_all(overall, why)._replace(fields=None)
+            matched = [unknown if result.outcome == ACCEPTED else result for result in matched]
+        elif self._size > 1 and (few := self._too_few_stored(self._size - failed)):
+            unknown = self._for_all([], few)._replace(fields=None)
+            matched = [unknown if r.outcome == ACCEPTED and not r.fields else r for r in matched]
+        shown = (any(map(shows_success, _unwrap(result.fields))) for result in matched)
+        if self._multi_status and path is None and not failed and not all(shown):
+            return [self._for_all([], "The response is a 207 that doesn't say which rows failed")]
         if not self._in_batch and path is None and isinstance(data, dict):
             return [matched[0]._replace(fields=data)]
         return matched
 
-    def _result_for_all(self, lists: list[tuple[str, list[Any]]]) -> Result:
+    def _without_results(self, lists: Lists, overall: list[Finding]) -> Result:
         """The one result of a response that has none for each row."""
-        self._overall = self._overall or self._named_error()
+        data, is_named = self._body.data, self._sending.results_path is not None
+        if lists and not overall:
+            overall = self._overall(lists, by_path=True)
         for name, items in lists:
-            if self._sending.results_path and (items or not names_failures(name)):
-                return self._unmatched(f"There are {len(items)} results for {len(self._sent)} rows")
-        if self._has_errors(lists):
-            return self._unmatched("Some results show errors")
-        if self._multi_status or self._overall is not None:
-            return self._unmatched("The response doesn't say which rows failed")
-        return Result(ACCEPTED, None, self._body.data)
+            if names_failures(name):
+                continue
+            is_usual = not name or folded(name) in RESULT_LISTS or folded(name) in _ALWAYS_RESULTS
+            is_short = len(items) < self._size and (is_usual or name == self._sending.batch_key)
+            if is_named or is_short:
+                why = f"There are {len(items)} results for {self._size} rows"
+                return self._for_all(overall, why)
+        if self._unplaced:
+            return self._for_all(overall, "Some results show errors")
+        if self._multi_status or overall:
+            return self._for_all(overall, "The response doesn't say which rows failed")
+        if is_null_result(data):
+            return Result(UNKNOWN, "The result is empty.", data)
+        if few := self._too_few_stored(self._size):
+            return Result(UNKNOWN, f"{few}.", data)
+        return Result(ACCEPTED, None, data)
 
-    def _has_errors(self, lists: list[tuple[str, list[Any]]]) -> bool:
-        # A list named for failures is left to _overall_failure, which recognises an echo.
-        results = (item for name, items in lists if not names_failures(name) for item in items)
-        return any(self._error(item, self._only_row) for item in results)
+    def _too_few_stored(self, expected: int) -> str | None:
+        count = None if self._status == 202 else stored_count(self._body.data)
+        if count is None or count >= expected:
+            return None
+        if self._size == 1 and self._sent.holds(0, count):
+            return None
+        return f"The response counts {count} of {self._size} rows as stored"
 
-    def _unmatched(self, why: str) -> Result:
+    def _for_all(self, overall: list[Finding], why: str) -> Result:
         data = self._body.data
-        if self._overall is not None and self._is_one_row and not _made_a_change(data):
-            return Result(REJECTED, self._overall, data)
-        said = "" if self._overall is None else f" ({shortened(self._overall, 200)})"
-        return Result(UNKNOWN, f"{why}{said}.", data, _MATCHING_HINT)
+        if overall and self._size == 1:
+            return self._judge(self._search(0), data, overall)
+        # The error is masked before it is cut, so it stays whole here.
+        said = describe(overall) if overall else next(iter(self._unplaced), None)
+        return Result(UNKNOWN, f"{why} ({said})." if said else f"{why}.", data, _MATCHING_HINT)
 
-    def _overall_failure(self) -> str | None:
+    def _overall(self, lists: Lists, *, by_path: bool) -> list[Finding]:
+        """The signs of failure outside the lists of results."""
         data, path = self._body.data, self._sending.result_error_path
-        by_path = path is not None and not self._in_batch and not self._sending.results_path
-        if (by_path or header_name(path)) and (said := self._named_error()):
-            return said
-        found = (
-            _describe_failure(level, self._only_row, only_flags=by_path, strict=self._in_batch)
-            for level in self._levels(data, 0)
+        is_whole = path is not None and not self._in_batch and not self._sending.results_path
+        applies = by_path or is_whole or header_name(path)
+        if path and applies and says_something(said := self._body.at(data, path)):
+            return [Finding(text_of(said), True, is_message=True, is_refusal=True)]
+        # With one row, a list of errors needs no matching.
+        skipped = {id(items) for name, items in lists if self._size > 1 or not names_failures(name)}
+        strict = self._in_batch and (self._size > 1 or not has_own_id(_names(data)))
+        search = Search(
+            self._sent, self._only_row, strict=strict, only_flags=is_whole, skipped=skipped
         )
-        return next(filter(None, found), None)
-
-    def _named_error(self) -> str | None:
-        """What result_error_path reaches in the response as a whole."""
-        path = self._sending.result_error_path
-        said = path and self._body.at(self._body.data, path)
-        return text_of(said) if says_something(said) else None
-
-    def _levels(self, node: Any, depth: int, free: bool = False) -> Iterator[dict[str, Any]]:
-        """The response and the wrappers inside it, such as SOAP's Body or a GraphQL mutation."""
-        if not isinstance(node, dict) or depth > _DEEPEST:
-            return
-        yield node
-        if self._may_wrap(node):
-            for name, inner in node.items():
-                # Results under their rows' keys, or GraphQL's under the name of the mutation.
-                keyed = (self._in_batch and name == "results") or (name == "data" and not depth)
-                if free or keyed or self._body.is_xml or folded(name) in RESULT_WRAPPERS:
-                    yield from self._levels(inner, depth + 1, keyed)
+        return search.findings(data)
 
     def _find_lists(self, node: Any, name: str, depth: int) -> Iterator[tuple[str, list[Any]]]:
         if isinstance(node, list):
-            usual = not depth or folded(name) in RESULT_LISTS or names_failures(name)
-            of_flags = self._in_batch and name in ("", "results") and False in node
-            if of_flags or ((usual or self._in_batch) and dict in map(type, node)):
+            key = folded(name)
+            if names_failures(name):
+                if node and self._size > 1:
+                    yield name, node
+            elif (
+                (key in _ALWAYS_RESULTS and (self._in_batch or key in ("", "results")))
+                or (
+                    (self._in_batch or key in RESULT_LISTS or not depth) and dict in map(type, node)
+                )
+                or (self._in_batch and key in RESULT_LISTS and len(node) == self._size)
+            ):
                 yield name, node
-        elif isinstance(node, dict) and depth < _DEEPEST and self._may_wrap(node):
+        elif isinstance(node, dict) and depth < _DEEPEST:
+            if self._size == 1 and has_own_id(node) and not (self._in_batch and "results" in node):
+                return
             for key, inner in node.items():
+                if not isinstance(inner, dict | list):
+                    continue
                 if names_failures(key) or folded(key) not in NEVER_RECORDS:
                     inner_name = name if names_failures(name) else key
                     yield from self._find_lists(inner, inner_name, depth + 1)
-
-    def _may_wrap(self, node: dict[str, Any]) -> bool:
-        return self._in_batch or not has_own_id(node)
 
     def _as_list(self, found: Any) -> list[Any]:
         if self._body.is_xml and isinstance(found, dict) and len(found) == 1:
@@ -241,101 +195,134 @@ class Matcher:
             found = inner if isinstance(inner, list) else found
         return found if isinstance(found, list) else [found]
 
-    def _match_by_position(self, lists: list[tuple[str, list[Any]]]) -> list[Result] | None:
-        named = self._sending.results_path is not None
-        if self._sending.result_key and not self._is_one_row:
+    def _match(self, lists: Lists) -> list[Result] | None:
+        """None if no list has results that can be given to rows."""
+        placer = Placer(self._sent)
+        by_row: list[Result | None] = [None] * self._size
+        lists_successes = is_matched = False
+        # Successes that say nothing of their rows.
+        nameless = 0
+        # A row's response comes from the first list that has it.
+        for name, items in sorted(lists, key=lambda pair: not self._is_usual(pair[0])):
+            is_failures = names_failures(name)
+            places, by_position = self._places(placer, name, items)
+            results = [
+                self._result(item, None if row == DISPUTED else row, is_failures)
+                for item, row in zip(items, places, strict=True)
+            ]
+            all_fine = all(result.outcome == ACCEPTED for result in results)
+            if by_position and all_fine and len(lists) > 1 and not self._is_usual(name):
+                continue  # It may be as long as the batch by chance.
+            loose = []
+            for row, result in zip(places, results, strict=True):
+                if row is None or row == DISPUTED:
+                    loose.append(result)
+                    continue
+                is_matched = True
+                lists_successes = lists_successes or result.outcome == ACCEPTED
+                by_row[row] = _combine(by_row[row], result)
+            self._unplaced += [result.error for result in loose if result.error]
+            if loose and all_fine and len(items) == self._size and not self._sending.result_key:
+                # Every row succeeded, though it isn't known which response is whose.
+                is_matched = True
+                by_row = [result or Result(ACCEPTED, None, None) for result in by_row]
+            elif self._is_usual(name):
+                nameless += sum(result.outcome == ACCEPTED for result in loose)
+        if not is_matched:
             return None
-        fitting = [
-            (name, list(map(self._result, items, self._sent, (item is False for item in items))))
-            for name, items in lists
-            if len(items) == len(self._sent) and not names_failures(name)
-        ]
-        if named and not fitting and len(lists[0][1]) == len(self._sent):
-            # A list of errors with a place for each row, which is empty where all went well.
-            pairs = zip(lists[0][1], self._sent, strict=True)
-            return [self._result(item, sent, says_something(item)) for item, sent in pairs]
-        for _, results in fitting:
-            if any(result.outcome != ACCEPTED for result in results):
-                return results
-        if self._has_errors([pair for pair in lists if len(pair[1]) != len(self._sent)]):
-            return None
-        for name, results in fitting:
-            if len(lists) == 1 or folded(name) in RESULT_LISTS or name == self._sending.batch_key:
-                return results
-        return None
-
-    def _match_by_key(self, lists: list[tuple[str, list[Any]]]) -> list[Result] | None:
-        column = self._sending.result_key or ""
-        found: dict[str, list[tuple[Any, bool]]] = defaultdict(list)
-        lists_successes = has_unplaced_failure = False
-        for name, items in lists:
-            for item in items:
-                levels = _unwrap(item)
-                levels += [v for f in levels for n, v in f.items() if folded(n) in ROW_HOLDERS]
-                echoes = (self._body.at(fields, column) for fields in levels)
-                key = next((echo for echo in echoes if echo is not None), None)
-                if key is None:
-                    has_unplaced_failure |= names_failures(name) or bool(self._error(item, {}))
-                else:
-                    found[_normalise_key(key)].append((item, names_failures(name)))
-                    lists_successes = lists_successes or not names_failures(name)
-        if not found:
-            return None
-        rows: dict[str, list[int]] = defaultdict(list)
-        for row, values in enumerate(self._sent):
-            rows[_normalise_key(values[column])].append(row)
         # Where only failures are listed, and each has its row, the other rows succeeded.
-        unlisted_are_accepted = not (
-            lists_successes or has_unplaced_failure or found.keys() - rows.keys()
-        )
-        unclear = Result(UNKNOWN, f"The response has no single result with this {column}.", None)
-        results = [unclear] * len(self._sent)
-        for key, places in rows.items():
-            items = found.get(key, [])
-            if len(places) == 1 and len(items) > 1:
-                failures = [pair for pair in items if pair[1] or self._error(pair[0], {})]
-                items = (failures or items)[:1]
-            if len(items) == len(places):
-                for row, (item, failed) in zip(places, items, strict=True):
-                    results[row] = self._result(item, self._sent[row], failed)
-            elif not items and unlisted_are_accepted:
-                for row in places:
-                    results[row] = Result(ACCEPTED, None, None)
-        return results
+        rest = Result(ACCEPTED, None, None)
+        is_short = nameless < by_row.count(None) and (lists_successes or nameless)
+        if is_short or self._unplaced:
+            said = f" ({self._unplaced[0]})" if self._unplaced else ""
+            why = f"No result can be matched to this row{said}."
+            rest = Result(UNKNOWN, why, None, _MATCHING_HINT)
+        return [result or rest for result in by_row]
 
-    def _result(self, item: Any, sent: Members, listed_as_failure: bool = False) -> Result:
-        error = self._error(item, sent) or (text_of(item) if listed_as_failure else None)
-        return Result(ACCEPTED if error is None else REJECTED, error, item)
+    def _is_usual(self, name: str) -> bool:
+        key = folded(name)
+        return key in RESULT_LISTS or key in _ALWAYS_RESULTS or name == self._sending.batch_key
 
-    def _error(self, item: Any, sent: Members) -> str | None:
-        path = self._sending.result_error_path
+    def _places(self, placer: Placer, name: str, items: list[Any]) -> tuple[Places, bool]:
+        """Each item's row, and whether only its position says so."""
+        is_failures, is_full = names_failures(name), len(items) == self._size
+        if self._size == 1:
+            return [0 if is_full or is_failures else None] * len(items), True
+        if self._sending.result_key:
+            return self._places_by_key(items), False
+        places = placer.places(items, may_repeat=is_failures)
+        if None not in places or not is_full:
+            return places, False
+        # A list of errors has a place for each row only if it is empty where all went well.
+        has_places = self._sending.results_path or not all(map(says_something, items))
+        in_order = all(place in (None, n) for n, place in enumerate(places))
+        if (has_places or not is_failures) and in_order and not placer.contradicts_position(items):
+            return list(range(self._size)), all(place is None for place in places)
+        return places, False
+
+    def _places_by_key(self, items: list[Any]) -> Places:
+        column = self._sending.result_key or ""
+        rows: dict[str, list[int]] = defaultdict(list)
+        for row, values in enumerate(self._sent.watched):
+            rows[_normalise_key(values[column])].append(row)
+        found: dict[str, list[int]] = defaultdict(list)
+        for index, item in enumerate(items):
+            levels = _unwrap(item)
+            levels += [v for f in levels for n, v in f.items() if folded(n) in ROW_HOLDERS]
+            echoes = (self._body.at(fields, column) for fields in levels)
+            if (key := next((echo for echo in echoes if echo is not None), None)) is not None:
+                found[_normalise_key(key)].append(index)
+        places: Places = [None] * len(items)
+        for key, indexes in found.items():
+            own = rows[key] * len(indexes) if len(rows[key]) == 1 else rows[key]
+            if len(own) == len(indexes):
+                for index, row in zip(indexes, own, strict=True):
+                    places[index] = row
+        return places
+
+    def _search(self, row: int | None) -> Search:
+        only_flags = bool(self._sending.result_error_path)
+        return Search(self._sent, row, strict=self._strict, only_flags=only_flags)
+
+    def _result(self, item: Any, row: int | None, listed_as_failure: bool) -> Result:
+        path, search = self._sending.result_error_path, self._search(row)
         if path and says_something(said := self._body.at(item, path)):
-            return text_of(said)
-        describe = partial(_describe_failure, sent=sent, only_flags=bool(path))
-        for fields in _unwrap(item):
-            is_report = self._in_batch and is_row_report(fields)
-            if said := describe(fields, strict=self._strict or is_report):
-                return said
-            for level in (fields.get("response"), fields.get("result")) if is_report else ():
-                if isinstance(level, dict) and (said := describe(level)):
-                    return said
-        return None
+            return Result(UNKNOWN if leaves_doubt(text_of(said)) else REJECTED, text_of(said), item)
+        found = search.findings(item)
+        if listed_as_failure:
+            if says_something(item) or type(item) is int or (isinstance(item, dict) and item):
+                said = text_of(item)
+                found.append(Finding(said, not leaves_doubt(said), is_refusal=True))
+        elif item is None:
+            return Result(UNKNOWN, "The row's result is null.", None)
+        elif item is False:
+            return Result(REJECTED, "false", item)
+        elif isinstance(item, str) and FAILURE_WORDS.match(item):
+            if not self._sent.holds(row, item):
+                return Result(UNKNOWN, item, item)
+        elif type(item) is int and self._multi_status and item >= 400:
+            return Result(UNKNOWN, str(item), item)
+        return self._judge(search, item, found) if found else Result(ACCEPTED, None, item)
+
+    def _judge(self, search: Search, item: Any, found: list[Finding]) -> Result:
+        if search.proves_rejection(item, found):
+            return Result(REJECTED, describe(found), item)
+        return Result(UNKNOWN, f"{_MAY_BE_STORED}: {describe(found)}", item)
 
 
-def _describe_failure(
-    fields: Members, sent: Members, *, only_flags: bool, strict: bool = False
-) -> str | None:
-    """What `fields` says went wrong, unless it only repeats the row that was `sent`."""
-    found = []
-    for name in write_failures(fields, only_flags=only_flags, strict=strict):
-        if not is_echo(name, fields, sent):
-            text = text_of(fields[name])
-            is_message = sign_of(name) is Sign.ERROR and fields[name] is not True
-            found.append((not is_message, text if is_message else f"{name}: {text}"))
-    if not found:
-        return None
-    messages = [text for text in map(fields.get, MESSAGES) if text and isinstance(text, str)]
-    return "; ".join([min(found)[1], *messages])
+def _combine(earlier: Result | None, later: Result) -> Result:
+    """The outcome of a row that has two results."""
+    if earlier is None or earlier.outcome == later.outcome:
+        return earlier or later
+    failed, other = (later, earlier) if earlier.outcome == ACCEPTED else (earlier, later)
+    is_stored = isinstance(other.fields, dict) and is_a_record(other.fields)
+    if other.outcome == ACCEPTED and not is_stored:
+        return failed
+    return failed._replace(outcome=UNKNOWN)
+
+
+def _names(node: Any) -> list[str]:
+    return list(node) if isinstance(node, dict) else []
 
 
 def _unwrap(item: Any) -> list[dict[str, Any]]:
@@ -344,12 +331,6 @@ def _unwrap(item: Any) -> list[dict[str, Any]]:
         return []
     inner = next(iter(item.values())) if len(item) == 1 else None
     return [item, inner] if isinstance(inner, dict) else [item]
-
-
-def _made_a_change(data: Any) -> bool:
-    """GraphQL can report errors beside a change that it made."""
-    changes = data.get("data") if isinstance(data, dict) and data.get("errors") else None
-    return isinstance(changes, dict) and any(isinstance(item, dict) for item in changes.values())
 
 
 def _normalise_key(value: Any) -> str:
@@ -372,31 +353,3 @@ def could_seem_a_failure(column: str, values: list[Any]) -> bool:
     if signs == {Sign.STATUS}:
         return FAILED_STATUS.search("\n".join(map(str, set(values)))) is not None
     return bool(signs)
-
-
-def is_echo(name: str, fields: Members, sent: Members) -> bool:
-    """Whether the field `name` of a result only repeats the row that was `sent`."""
-    others = {folded(column.partition(".")[0]) for column in sent if sent[column] is not None}
-    others = {column for column in others if not sign_of(column)}
-    is_bare = all(map(sign_of, fields)) and others and others.isdisjoint(map(folded, fields))
-    if is_bare and sent.get(name) is not None:
-        return False  # An echo would have the rest of the row too.
-    own = list(_values_under(folded(name), dict(sent)))
-    return bool(own) and set(_leaves(fields[name])) <= set(_leaves(own))
-
-
-def _values_under(key: str, node: Any) -> Iterator[Any]:
-    if isinstance(node, dict):
-        for name, item in node.items():
-            yield from [item] if key in map(folded, name.split(".")) else _values_under(key, item)
-    elif isinstance(node, list):
-        for item in node:
-            yield from _values_under(key, item)
-
-
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif value is not None:
-        yield text_of(value).lower()

@@ -7,12 +7,13 @@ that the server stored nothing, so they need evidence. Without it, a failure is 
     The request never left: DNS, connect, TLS, no token       not_sent
     It left, and no whole response came: timeout, cut         unknown
     A header says that the credentials were ignored           unknown; rejected if 4xx
-    A redirect that a write may not follow                    rejected
+    A 302 to another URL, or a redirect to a sign-in page     unknown
+    Any other redirect that a write may not follow            rejected
     303, or another status in success_codes outside 2xx       accepted
     2xx with no sign of failure                               accepted
-    2xx with a failure that belongs to this row               rejected
-    2xx with a failure that can't be placed, or a login page  unknown
-    4xx, 501, 503, 505, 507 or 511                            rejected
+    2xx with a failure that shows this row wasn't stored      rejected
+    2xx with any other sign of failure, or a web page         unknown
+    4xx, 501, 505, 507, 511, or 503 with Retry-After          rejected
     Any other 5xx                                             unknown
 
 A batch is "in doubt" if an earlier attempt, in this run or a journalled one, may have been
@@ -34,9 +35,12 @@ from rest_connector.http import HttpResponse
 from rest_connector.http.error_messages import LIMIT_HINT
 from rest_connector.http.limit_errors import limit_in_row_error
 from rest_connector.http.operation import Sender
+from rest_connector.http.redirects import leads_to_sign_in, may_follow_success
+from rest_connector.http.retry import is_unprocessed
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
-from rest_connector.write.matching import Matcher, Result, read_body
+from rest_connector.write.matching import Matcher, Result
+from rest_connector.write.response_body import read_body
 from rest_connector.write.row_batch import (
     ACCEPTED,
     NOT_SENT,
@@ -46,10 +50,12 @@ from rest_connector.write.row_batch import (
     RowBatch,
     RowOutcome,
 )
+from rest_connector.write.sent_rows import SentRows
+from rest_connector.write.serialize.flat_rows import DELIMITERS
 
 ABOUT_THE_ROWS = (400, 422)
-# These say that nothing was done: not implemented, unavailable, out of space and so on.
-_REFUSALS_ABOVE_500 = (501, 503, 505, 507, 511)
+# These say that nothing was done: not implemented, out of space and so on.
+_REFUSALS_ABOVE_500 = (501, 505, 507, 511)
 # These mean "try later", and say nothing about the row.
 _TRANSIENT = (408, 429, 503)
 _EARLIER = " An earlier attempt may have been processed."
@@ -94,10 +100,12 @@ class ResponseClassifier:
         self._sending, self._parsing = settings.sending, settings.parsing
 
     def classify_response(
-        self, response: HttpResponse, batch: RowBatch, in_doubt: bool
+        self, response: HttpResponse, batch: RowBatch, in_doubt: bool, heading: bytes
     ) -> BatchOutcome:
+        """`heading` is the header line of a batch that was sent as CSV."""
         content, status = response.content, response.status
-        body = read_body(content, response.headers.get("content-type", ""), self._parsing)
+        content_type = response.headers.get("content-type", "")
+        body = read_body(content, content_type, self._parsing, self._sending.request_format)
         if self._sending.result_error_path:
             body = replace(body, headers=response.headers)
         results: list[tuple[str, RestConnectorError | None, Any]] = [(ACCEPTED, None, body.data)]
@@ -108,12 +116,17 @@ class ResponseClassifier:
             results = [(*self._classify_refusal(response, refusal, len(batch)), body.data)]
             limits = {0: ""} if response.limit and response.limit.refused else {}
         else:
-            if 200 <= status < 300:
-                matched = Matcher(self._sending, status, body, batch.values).results()
+            if 300 <= status < 400 and leads_to_sign_in(response):
+                detail = f"{self._heading(response)}, which points to a sign-in page."
+                results = [(UNKNOWN, RestConnectorError(detail, hint="Check `auth`."), None)]
+            elif 200 <= status < 300:
+                delimiter = DELIMITERS[self._parsing.csv_delimiter]
+                sent = SentRows(batch, self._sending, heading, delimiter)
+                matched = Matcher(self._sending, status, body, sent).results()
                 limits = {} if in_doubt else _limits_in(matched)
                 for index in limits:
                     matched[index] = matched[index]._replace(hint=LIMIT_HINT)
-                results = [(r.outcome, self._error_of(r, response), r.fields) for r in matched]
+                results = self._with_errors(matched, response)
         echoes_secret = self._redactor.holds_secret(content.decode(errors="ignore"))
         rows, first_error = [], None
         for outcome, error, fields in results:
@@ -143,7 +156,12 @@ class ResponseClassifier:
         self, response: HttpResponse, refusal: RequestError, rows: int
     ) -> tuple[str, RestConnectorError]:
         status, hint = response.status, None
+        if may_follow_success(response):
+            detail = f"{refusal.detail} The server may have processed it."
+            hint = "If it answers so when it has stored a row, add 302 to `success_codes`."
+            return UNKNOWN, self._copy_error(RestConnectorError(detail, hint=hint))
         unclear = status >= 500 and status not in _REFUSALS_ABOVE_500
+        unclear = unclear and not is_unprocessed(response)
         if not unclear and status not in (*ABOUT_THE_ROWS, 409):
             return REJECTED, self._copy_error(refusal)
         excerpt = self._http.excerpt(response, _LONGEST_ERROR // 4)
@@ -156,12 +174,20 @@ class ResponseClassifier:
             hint = "`split_rejected` finds the rows at fault."
         return UNKNOWN if unclear else REJECTED, RestConnectorError(detail, hint=hint)
 
-    def _error_of(self, result: Result, response: HttpResponse) -> RestConnectorError | None:
-        if result.error is None:
-            return None
-        said = printable(self._redactor.text(result.error)[:_LONGEST_ERROR]).rstrip(".")
+    def _with_errors(
+        self, matched: list[Result], response: HttpResponse
+    ) -> list[tuple[str, RestConnectorError | None, Any]]:
+        """Many rows may share one long error, which is masked only once."""
+        failed = {(r.outcome, r.error): r for r in matched if r.error is not None}
+        is_unclear = any(outcome == UNKNOWN for outcome, _ in failed)
+        excerpt = self._http.excerpt(response) if is_unclear else ""
+        errors = {key: self._error_of(r, response, excerpt) for key, r in failed.items()}
+        return [(r.outcome, errors.get((r.outcome, r.error or "")), r.fields) for r in matched]
+
+    def _error_of(self, result: Result, response: HttpResponse, excerpt: str) -> RestConnectorError:
+        said = printable(self._redactor.text(result.error or "")[:_LONGEST_ERROR]).rstrip(".")
         if result.outcome == UNKNOWN:
-            said = f"{self._http.excerpt(response).rstrip('.')}. {said}".lstrip(". ")
+            said = f"{excerpt.rstrip('.')}. {said}".lstrip(". ")
         return RestConnectorError(f"{self._heading(response)}: {said}.", hint=result.hint)
 
     def _copy_error(self, error: RestConnectorError, note: str = "") -> RestConnectorError:

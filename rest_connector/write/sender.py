@@ -82,7 +82,8 @@ class RowSender:
         conclusive = (_TOO_LARGE, *(ABOUT_THE_ROWS if key else ()))
         in_doubt = (batch.in_doubt or response.doubtful) and response.status not in conclusive
         with contextlib.closing(response):
-            outcome = self._classifier.classify_response(response, batch, in_doubt)
+            heading = self.requests.encoder.heading
+            outcome = self._classifier.classify_response(response, batch, in_doubt, heading)
             # A refusal by status has had its retries already.
             if outcome.throttled and response.status < 300:
                 return self._hold_throttled(entry, batch, outcome, response, next_retry)

@@ -1,0 +1,301 @@
+"""Looks for signs of failure through a write's result, at any depth.
+
+It passes over what echoes the row, and over the fields of a stored record: an object with an
+identifier, unless it has nothing but that and a report. A declined payment has a status of its own.
+A sign makes a row `rejected` only if nothing suggests that it was stored all the same.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from rest_connector.detect import vocabulary
+from rest_connector.detect.failures import (
+    FAILED_STATUS,
+    Members,
+    Sign,
+    is_a_record,
+    is_failure,
+    is_false,
+    is_row_report,
+    is_true,
+    says_something,
+    shows_success,
+    sign_of,
+)
+from rest_connector.detect.vocabulary import MESSAGES, folded
+from rest_connector.write.sent_rows import SentRows
+from rest_connector.write.serialize.values import text_of
+
+_FINE_CODE = re.compile(r"0+|2\d\d|20+")
+_NUMBER = re.compile(r"-?\d+")
+_BLANK_ID = re.compile(r"[0-]*|-1|False")
+_NOT_A_RECORDS_ID = re.compile(r"ref|custom|client|transaction|tx|operation|batch|fbtrace|debug")
+# An error in these words leaves open what the server did.
+_LEAVES_DOUBT = re.compile(
+    r"internal.?(server|service|error|fail)|\binternal\"|time.?out|timed.?out|deadline|partial|"
+    r"(status|code)\"?: ?\"?5\d\d\b|(severity\w*|level)\":\"warn|bad gateway",
+    re.I,
+)
+_REFUSAL = re.compile(r"4\d\d\b")
+_RESULT_HOLDERS = vocabulary.RESULT_WRAPPERS | vocabulary.RESULT_LISTS
+
+
+class Finding(NamedTuple):
+    text: str
+    # Whether this alone shows that nothing was stored. None for a sign that shows nothing.
+    is_proof: bool | None
+    is_message: bool = False
+    # A 4xx status, which an identifier beside it doesn't put in doubt.
+    is_refusal: bool = False
+    # How many failed rows it speaks of, at least.
+    rows: int = 1
+
+
+@lru_cache(maxsize=4096)
+def write_sign(name: str) -> Sign | None:
+    key, sign = folded(name), sign_of(name)
+    if sign is not None:
+        return None if sign is Sign.UNFINISHED else sign
+    if key in vocabulary.WRITE_FLAGS:
+        return Sign.SUCCESS
+    if key in vocabulary.WRITE_STATUSES or key in vocabulary.TYPE_NAMES:
+        return Sign.STATUS
+    if vocabulary.WRITE_ERRORS.fullmatch(key):
+        return Sign.CODE
+    return Sign.COUNT if vocabulary.UNSTORED_COUNTS.fullmatch(key) else None
+
+
+def names_failures(name: str) -> bool:
+    return write_sign(name) in (Sign.ERROR, Sign.CODE, Sign.COUNT)
+
+
+class Search:
+    """In the result of one row, or with `row` None in a response to several.
+
+    `strict` counts the fields of a record too. With `only_flags`, nothing counts but a false
+    success flag. `skipped` has the id() of each list that is judged item by item elsewhere.
+    """
+
+    def __init__(
+        self,
+        sent: SentRows,
+        row: int | None,
+        *,
+        strict: bool,
+        only_flags: bool,
+        skipped: Collection[int] = (),
+    ) -> None:
+        self._sent, self._row, self._skipped = sent, row, skipped
+        self._strict, self._only_flags = strict, only_flags
+
+    def findings(self, result: Any) -> list[Finding]:
+        found: list[Finding] = []
+        self._visit(result, found, strict=self._strict, aside=False)
+        return found
+
+    def proves_rejection(self, result: Any, found: list[Finding]) -> bool:
+        proofs = {finding.is_proof for finding in found}
+        if False in proofs or True not in proofs:
+            return False
+        return any(finding.is_refusal for finding in found) or not self._has_new_id(result)
+
+    def _visit(self, node: Any, found: list[Finding], *, strict: bool, aside: bool) -> None:
+        """`aside` says that the node is a side matter of something that succeeded."""
+        if isinstance(node, list):
+            for item in () if id(node) in self._skipped else node:
+                self._visit(item, found, strict=strict, aside=aside)
+            return
+        if not isinstance(node, dict):
+            return
+        for name in filter(write_sign, node):
+            if (finding := self._finding(name, node, strict)) is not None:
+                found.append(finding._replace(is_proof=False) if aside else finding)
+        inner = [name for name, value in node.items() if isinstance(value, dict | list)]
+        is_record = bool(inner) and is_a_record(node) and (self._row is not None or not strict)
+        for name in inner:
+            key = folded(name)
+            if key in vocabulary.NEVER_REPORTS or names_failures(name):
+                continue
+            is_own = is_record and (key not in vocabulary.REPORT_HOLDERS or key == "data")
+            if is_own and not _is_wrapper(node, name):
+                continue
+            is_aside = aside or (key not in _RESULT_HOLDERS and _claims_success(node))
+            count = len(found)
+            self._visit(node[name], found, strict=strict and not is_record, aside=is_aside)
+            if len(found) > count and self._sent.is_echo(self._row, name, node):
+                del found[count:]
+
+    def _finding(self, name: str, fields: Members, strict: bool) -> Finding | None:
+        sign, value = write_sign(name), fields[name]
+        if self._only_flags and sign is not Sign.SUCCESS:
+            return None
+        is_proof = _reports_failure(name, fields)
+        if is_proof is None or self._holds_only_skipped(value):
+            return None
+        if sign_of(name) not in (Sign.ERROR, Sign.SUCCESS) and is_a_record(fields) and not strict:
+            is_status = sign is Sign.STATUS or folded(name).endswith(("code", "msg"))
+            if not ((is_status or len(self._sent) > 1) and is_row_report(fields)):
+                return None
+        if self._sent.is_echo(self._row, name, fields):
+            return None
+        is_message = sign is Sign.ERROR and value is not True
+        said = text_of(value) if is_message else f"{name}: {text_of(value)}"
+        messages = [text for text in map(fields.get, MESSAGES) if text and isinstance(text, str)]
+        said = "; ".join([said, *messages])
+        is_refusal = sign is Sign.STATUS and _REFUSAL.match(str(value)) is not None
+        doubt = leaves_doubt(said) or _claims_success(fields) or _has_graphql_path(name, fields)
+        doubt = doubt or (sign is Sign.STATUS and re.match(r"5\d\d\b", str(value)) is not None)
+        is_count = sign in (Sign.ERROR, Sign.COUNT) and not folded(name).endswith("code")
+        rows = value if is_count and type(value) is int else 1
+        weight = False if doubt else is_proof or None
+        return Finding(said, weight, is_message, is_refusal, rows)
+
+    def _holds_only_skipped(self, value: Any) -> bool:
+        if isinstance(value, dict) and self._skipped:
+            return all(map(self._holds_only_skipped, filter(None, value.values())))
+        return id(value) in self._skipped
+
+    def _has_new_id(self, node: Any) -> bool:
+        if isinstance(node, list):
+            return any(map(self._has_new_id, node))
+        if not isinstance(node, dict):
+            return False
+        for name, value in node.items():
+            key = folded(name)
+            if names_failures(name) or key in vocabulary.NEVER_RECORDS | vocabulary.NEVER_REPORTS:
+                continue
+            if isinstance(value, dict | list):
+                if self._has_new_id(value):
+                    return True
+            elif value and vocabulary.IDENTIFIER.fullmatch(name) and "jsonrpc" not in node:
+                is_other = vocabulary.REQUEST_IDENTIFIER.match(key) or _NOT_A_RECORDS_ID.match(key)
+                is_blank = _BLANK_ID.fullmatch(str(value))
+                if not (is_other or is_blank or self._sent.holds(self._row, value)):
+                    return True
+        return False
+
+
+def describe(found: list[Finding]) -> str:
+    return min(found, key=lambda finding: not finding.is_message).text
+
+
+def leaves_doubt(error: str) -> bool:
+    return _LEAVES_DOUBT.search(error) is not None
+
+
+def is_null_result(data: Any) -> bool:
+    """Whether a response has null where its result belongs, and no sign of success."""
+    if not isinstance(data, dict):
+        return data is False
+    for name in ("data", "result"):
+        value = data.get(name, True)
+        if name == "data" and isinstance(value, dict) and value:
+            is_graphql = data.keys() <= {"data", "errors", "extensions"}
+            if is_graphql and all(item is None or item is False for item in value.values()):
+                return True
+        if value is None and not shows_success(data):
+            texts = " ".join(item for item in data.values() if isinstance(item, str))
+            codes = (str(data[n]) for n in data if write_sign(n) in (Sign.STATUS, Sign.CODE))
+            if not (vocabulary.SUCCESS_WORDS.search(texts) or "0" in codes):
+                return True
+    return False
+
+
+def stored_count(node: Any) -> int | None:
+    """How many rows the response says that it stored, if it says."""
+    if not isinstance(node, dict) or is_a_record(node):
+        return None
+    counts = [v for name, v in node.items() if type(v) is int and _counts_stored(name)]
+    if counts:
+        return sum(counts)
+    return next((n for n in map(stored_count, _wrapped(node)) if n is not None), None)
+
+
+def _wrapped(node: Members) -> Iterator[Any]:
+    names = vocabulary.REPORT_HOLDERS | {"stats", "counts"}
+    return (value for name, value in node.items() if folded(name) in names)
+
+
+@lru_cache(maxsize=4096)
+def _counts_stored(name: str) -> bool:
+    return vocabulary.STORED_COUNTS.fullmatch(folded(name)) is not None
+
+
+def _reports_failure(name: str, fields: Members) -> bool | None:
+    """True for a plain failure, False for what may be one, None for no sign."""
+    sign, key, value = write_sign(name), folded(name), fields[name]
+    if sign is Sign.STATUS:
+        return _status_reports_failure(key, value, fields) if not _is_failed(name, fields) else True
+    if sign_of(name):
+        return is_failure(name, fields) or None
+    if sign is Sign.SUCCESS:
+        return value is False or None
+    if not says_something(value) or is_false(value):
+        return None
+    # A row that was skipped or ignored may be there already.
+    return sign is Sign.CODE or re.search("skipped|ignored", key) is None
+
+
+def _is_failed(name: str, fields: Members) -> bool:
+    return sign_of(name) is Sign.STATUS and is_failure(name, fields)
+
+
+def _status_reports_failure(key: str, value: Any, fields: Members) -> bool | None:
+    if value is False and key in ("status", "result"):
+        return True
+    if type(value) not in (str, int):
+        return None
+    text = str(value)
+    if key in vocabulary.TYPE_NAMES:
+        is_union = key == "typename" and text.endswith(("Error", "Errors", "Exception", "Failure"))
+        return is_union or text.lower() == "error" or None
+    if not _NUMBER.fullmatch(text):
+        return _is_failed_state(text) or None
+    if key in vocabulary.VAGUE_STATUSES or key == "state" or _FINE_CODE.fullmatch(text):
+        return None
+    if key != "code" and FAILED_STATUS.fullmatch(text):
+        return True
+    # An API's own code means nothing without the message beside it.
+    names = (*MESSAGES, "retmsg", "statusmessage")
+    said = " ".join(v for n, v in fields.items() if folded(n) in names and isinstance(v, str))
+    if vocabulary.FAILURE_WORDS.search(said):
+        return True
+    is_fine = not said or key in ("status", "stat") or vocabulary.SUCCESS_WORDS.search(said)
+    return None if is_fine and not text.startswith("-") else False
+
+
+@lru_cache(maxsize=4096)
+def _is_failed_state(text: str) -> bool:
+    start = text[:200].partition(":")[0]
+    key = re.sub(r"[^a-z0-9]", "", start.lower())
+    # A code such as 404B may be a room.
+    is_status_line = not key[:1].isdigit() or start[3:4] == " "
+    return is_status_line and vocabulary.FAILED_STATES.fullmatch(key) is not None
+
+
+def _claims_success(fields: Members) -> bool:
+    return any(
+        (sign_of(name) is Sign.SUCCESS and is_true(value))
+        or (sign_of(name) is Sign.STATUS and str(value).lower() in ("201", "created"))
+        for name, value in fields.items()
+    )
+
+
+def _is_wrapper(fields: Members, name: str) -> bool:
+    """Whether an object with an identifier is an envelope around `name`, and no record."""
+    rest = {other: None for other in fields if other != name}
+    return not vocabulary.has_own_id(fields) and is_row_report(rest)
+
+
+def _has_graphql_path(name: str, fields: Members) -> bool:
+    """An error with a path arose while the mutation ran, or after it."""
+    if name != "errors" or not isinstance(errors := fields[name], list):
+        return False
+    changes = fields.get("data")
+    if isinstance(changes, dict) and any(isinstance(item, dict) for item in changes.values()):
+        return True
+    is_graphql = "data" in fields or fields.keys() <= {"errors", "extensions"}
+    paths = (error.get("path") for error in errors if isinstance(error, dict))
+    return is_graphql and any(path and isinstance(path, list) for path in paths)
