@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from rest_connector.errors import ConfigError
 from rest_connector.progress import OnProgress, Progress
@@ -50,7 +50,8 @@ def progress_bar(doing: str, *, keep: bool) -> Iterator[OnProgress]:
 
     in_notebook = Console().is_jupyter
     on_terminal = not in_notebook and sys.stderr is not None and sys.stderr.isatty()
-    with _terminal.showing() if on_terminal else contextlib.nullcontext(_new_bars()) as bars:
+    display = _terminal.showing() if on_terminal else contextlib.nullcontext(_new_bars(plain=True))
+    with display as bars:
         task = bars.add_task(doing, total=None, count="")
         next_draw, widest = 0.0, 0
 
@@ -116,17 +117,18 @@ class _Terminal:
 _terminal = _Terminal()
 
 
-def _new_bars() -> rich.progress.Progress:
+def _new_bars(*, plain: bool = False) -> rich.progress.Progress:
     from rich import progress
     from rich.console import Console
 
+    # Rich's own notebook display needs ipywidgets, and colour codes would upset the redrawing.
+    colours: Literal["auto"] | None = None if plain else "auto"
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(bar_width=24),
         progress.TextColumn("{task.fields[count]}", markup=False),
         progress.TimeElapsedColumn(),
-        # Rich's own notebook display needs ipywidgets.
-        console=Console(stderr=True, soft_wrap=True, force_jupyter=False),
+        console=Console(stderr=True, soft_wrap=True, force_jupyter=False, color_system=colours),
         transient=True,
         redirect_stdout=False,
     )

@@ -45,6 +45,7 @@ def test_anything_else_is_refused_at_once(api, tmp_path, name, progress):
 
 def test_a_notebook_gets_one_line_that_is_redrawn(api, capsys, monkeypatch):
     shell = type("ZMQInteractiveShell", (), {})
+    monkeypatch.setenv("FORCE_COLOR", "1")  # As Jupyter's kernel does
     monkeypatch.setattr(builtins, "get_ipython", shell, raising=False)
     api.connection().read(progress=True)
     err = capsys.readouterr().err
