@@ -135,7 +135,8 @@ UNSTORED_COUNTS = re.compile(
 STORED_COUNTS = re.compile(
     r"(n|num|numberof|total)?(rows?|records?|items?|events?)?"
     r"(inserted|created|updated|upserted|modified|matched|unchanged|existing|deleted|accepted|"
-    r"imported|ingested|processed|succeeded|successful|success(?=count)|written|stored|saved|added)"
+    r"imported|ingested|processed|succeeded|successful|success(?=count)|written|stored|saved|added|"
+    r"affected)"
     r"(rows?|records?|items?|events?)?(count)?"
 )
 # A whole status or code, without case or punctuation.
@@ -153,12 +154,13 @@ FAILURE_WORDS = re.compile(
     re.I,
 )
 SUCCESS_WORDS = re.compile(
-    r"\b(ok|success\w*|succeeded|created|saved|updated|added|accepted|done|queued|sent)\b|成功",
+    r"\b(ok|success\w*|succeeded|created|saved|updated|added|accepted|done|queued|sent|"
+    r"completed?|received)\b|成功",
     re.I,
 )
 SIGN_IN_URL = re.compile(
     r"(^|[/._-])(log[_-]?[io]n|sign[_-]?[io]n|sso|saml2?|oauth2?|auth|authori[sz]e|authenticate|"
-    r"sessions?/new)(\.\w+)?(/(?![\w-]*\d)|[.;]|$)",
+    r"sessions?/new)(\.\w+)?(/(?!(.*/)?[0-9][\w-]*$)|[.;]|$)",
     re.I,
 )
 

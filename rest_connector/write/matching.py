@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from rest_connector.config import SendingFields
@@ -40,6 +40,7 @@ from rest_connector.write.signs import (
     Finding,
     Search,
     describe,
+    failing_message,
     is_null_result,
     leaves_doubt,
     names_failures,
@@ -128,6 +129,8 @@ class Matcher:
             return self._for_all(overall, "Some results show errors")
         if self._multi_status or overall:
             return self._for_all(overall, "The response doesn't say which rows failed")
+        if message := failing_message(data):
+            return Result(UNKNOWN, message, data)
         if is_null_result(data):
             return Result(UNKNOWN, "The result is empty.", data)
         if few := self._too_few_stored(self._size):
@@ -138,7 +141,7 @@ class Matcher:
         count = None if self._status == 202 else stored_count(self._body.data)
         if count is None or count >= expected:
             return None
-        if self._size == 1 and self._sent.holds(0, count):
+        if self._size == 1 and (self._sent.holds(0, count) or shows_success(self._body.data)):
             return None
         return f"The response counts {count} of {self._size} rows as stored"
 
@@ -183,7 +186,8 @@ class Matcher:
             if self._size == 1 and has_own_id(node) and not (self._in_batch and "results" in node):
                 return
             for key, inner in node.items():
-                if not isinstance(inner, dict | list):
+                # A job that has only been queued has no results yet.
+                if not isinstance(inner, dict | list) or (not inner and has_own_id(node)):
                     continue
                 if names_failures(key) or folded(key) not in NEVER_RECORDS:
                     inner_name = name if names_failures(name) else key
@@ -238,6 +242,13 @@ class Matcher:
             why = f"No result can be matched to this row{said}."
             rest = Result(UNKNOWN, why, None, _MATCHING_HINT)
         return [result or rest for result in by_row]
+
+    @cached_property
+    def _lists_statuses(self) -> bool:
+        """Whether bare numbers are statuses. Unlike new ids, those repeat."""
+        data = self._body.data
+        repeats = isinstance(data, list) and max(map(data.count, (200, 201, 204))) > 1
+        return self._multi_status or repeats
 
     def _is_usual(self, name: str) -> bool:
         key = folded(name)
@@ -300,7 +311,7 @@ class Matcher:
         elif isinstance(item, str) and FAILURE_WORDS.match(item):
             if not self._sent.holds(row, item):
                 return Result(UNKNOWN, item, item)
-        elif type(item) is int and self._multi_status and item >= 400:
+        elif type(item) is int and 400 <= item < 600 and self._lists_statuses:
             return Result(UNKNOWN, str(item), item)
         return self._judge(search, item, found) if found else Result(ACCEPTED, None, item)
 

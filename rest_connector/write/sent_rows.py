@@ -56,6 +56,11 @@ class SentRows:
         leaves = {(key, text) for _, text in _named_leaves(fields[name], ())}
         return bool(leaves) and leaves <= facts
 
+    def is_whole_echo(self, row: int | None, fields: Members) -> bool:
+        """Whether a result has every column of a row, and so is more than a key with a report."""
+        sent = {} if row is None else self.rows[row]
+        return len(sent) > 1 and sent.keys() <= fields.keys()
+
     def holds(self, row: int | None, value: Any) -> bool:
         """Whether the value was sent in that row, under any name."""
         return ("", text_of(value).lower()) in self._facts_of(row)

@@ -118,8 +118,7 @@ class Search:
             key = folded(name)
             if key in vocabulary.NEVER_REPORTS or names_failures(name):
                 continue
-            is_own = is_record and (key not in vocabulary.REPORT_HOLDERS or key == "data")
-            if is_own and not _is_wrapper(node, name):
+            if is_record and key not in ("results", "responses") and not _is_wrapper(node, name):
                 continue
             is_aside = aside or (key not in _RESULT_HOLDERS and _claims_success(node))
             count = len(found)
@@ -144,6 +143,11 @@ class Search:
         said = text_of(value) if is_message else f"{name}: {text_of(value)}"
         messages = [text for text in map(fields.get, MESSAGES) if text and isinstance(text, str)]
         said = "; ".join([said, *messages])
+        if sign in (Sign.STATUS, Sign.COUNT) and self._sent.is_whole_echo(self._row, fields):
+            # The stored record, perhaps, with no identifier to show it.
+            if type(value) is int and sign is Sign.COUNT and not folded(name).endswith("code"):
+                return None
+            is_proof = is_proof and (bool(messages) or not str(value).isalpha())
         is_refusal = sign is Sign.STATUS and _REFUSAL.match(str(value)) is not None
         doubt = leaves_doubt(said) or _claims_success(fields) or _has_graphql_path(name, fields)
         doubt = doubt or (sign is Sign.STATUS and re.match(r"5\d\d\b", str(value)) is not None)
@@ -203,11 +207,21 @@ def is_null_result(data: Any) -> bool:
     return False
 
 
+def failing_message(data: Any) -> str | None:
+    """The message of a response that has nothing else, if it begins as an error does."""
+    if not isinstance(data, dict) or not data.keys() <= set(MESSAGES):
+        return None
+    texts = (text for text in data.values() if isinstance(text, str))
+    return next(filter(vocabulary.FAILURE_WORDS.match, texts), None)
+
+
 def stored_count(node: Any) -> int | None:
     """How many rows the response says that it stored, if it says."""
     if not isinstance(node, dict) or is_a_record(node):
         return None
     counts = [v for name, v in node.items() if type(v) is int and _counts_stored(name)]
+    lists = (v for name, v in node.items() if type(v) is list and _counts_stored(name))
+    counts += map(len, lists)
     if counts:
         return sum(counts)
     return next((n for n in map(stored_count, _wrapped(node)) if n is not None), None)
@@ -248,6 +262,7 @@ def _status_reports_failure(key: str, value: Any, fields: Members) -> bool | Non
     if type(value) not in (str, int):
         return None
     text = str(value)
+    text = re.sub(r"^HTTP/[\d.]+ ", "", text)
     if key in vocabulary.TYPE_NAMES:
         is_union = key == "typename" and text.endswith(("Error", "Errors", "Exception", "Failure"))
         return is_union or text.lower() == "error" or None
@@ -286,7 +301,9 @@ def _claims_success(fields: Members) -> bool:
 def _is_wrapper(fields: Members, name: str) -> bool:
     """Whether an object with an identifier is an envelope around `name`, and no record."""
     rest = {other: None for other in fields if other != name}
-    return not vocabulary.has_own_id(fields) and is_row_report(rest)
+    key = folded(name)
+    holds_report = key in vocabulary.REPORT_HOLDERS and key != "data"
+    return (holds_report or not vocabulary.has_own_id(fields)) and is_row_report(rest)
 
 
 def _has_graphql_path(name: str, fields: Members) -> bool:

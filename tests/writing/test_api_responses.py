@@ -74,6 +74,7 @@ GOOD_BATCHES = {
     "records with states": [row | {"id": 4, "status": "failed", "error_count": 2} for row in ROWS],
     "multipart": multipart(201, 204, 200),
     "text with counts": text("3 rows imported, 0 errors"),
+    "queued job": {"id": "j", "status": "queued", "results": []},
     "splunk": {"text": "Success", "code": 0},
 }
 GOOD_ROWS = {
@@ -91,6 +92,8 @@ GOOD_ROWS = {
     "json:api": {"data": {"id": "1", "type": "jobs", "attributes": {"status": "failed"}}},
     "elasticsearch": {"_id": "a", "result": "created", "_shards": {"total": 2, "failed": 1}},
     "record with items": {"order": {"id": 1, "items": [{"ok": False}, {"sku": "a"}]}},
+    "record with a summary": {"id": 9, "name": "run", "summary": {"failed": 2}},
+    "record without an id": AL | {"error_count": 3},
     "see other": redirect(303, "/authors/4"),
     "text": text("Accepted"),
 }
@@ -147,6 +150,8 @@ FAILED_BATCHES = {
     ),
     "two errors for one row": ([row | {"error": "no"} for row in (AL, AL, BO)], "UUU"),
     "one echo is missing": ({"records": [CY, AL]}, "AUA"),
+    "fewer inserted": ({"inserted": [{"id": 7}, {"id": 8}]}, "UUU"),
+    "bare statuses": ([201, 409, 201], "AUA"),
     "fewer ids": ({"ids": [7, 8]}, "UUU"),
     "nothing came back": ([], "UUU"),
     "null": ([{"id": 1}, None, {"id": 3}], "AUA"),
@@ -168,6 +173,8 @@ FAILED_ROWS = {
     "own code": ({"code": 1003, "msg": "invalid sign"}, "R"),
     "false status": ({"status": False, "message": "no"}, "R"),
     "new id in a wrapper": ({"data": {"id": 6}, "error": "mail not sent"}, "U"),
+    "record or report": (AL | {"status": "rejected"}, "U"),
+    "only a message": ({"message": "Invalid API key"}, "U"),
     "side matter": ({"ok": True, "mail": {"error": "bounced"}}, "U"),
     "page": (Reply("<!DOCTYPE html><html><body>Hello</body></html>", "text/html"), "U"),
     "text": (text("Unable to save"), "U"),
