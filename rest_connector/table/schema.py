@@ -63,7 +63,7 @@ class Schema:
         self._own = Columns(self._new_column, self._clean, lists)
         self._parents: dict[str, ColumnType] = {}
         self._texts: dict[str, TextColumn] = {}
-        self._pinned: dict[ColumnKey, str] = {**(parent_names or {})}
+        self._pinned: dict[ColumnKey, str] = dict((parent_names or {}).items())
         self._of_parents = set(self._pinned.values())
         self._layout: _Layout | None = None
         self._used_dtypes: set[str] = set()
