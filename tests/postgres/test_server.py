@@ -64,3 +64,11 @@ def test_pages_outlive_a_load_that_the_server_cut_short(api, target):
 def test_a_table_name_that_would_be_cut_is_refused(api):
     with pytest.raises(ConfigError, match="63 bytes"):
         api.sync(table="t" * 64)
+
+
+def test_a_refused_row_is_not_quoted(api, target):
+    secret = "".join(f"w{n}q" for n in range(60))
+    target.execute("CREATE TABLE items (word TEXT CHECK (word = 'fine'))")
+    with pytest.raises(ConfigError, match="check constraint") as caught:
+        api.sync([{"word": f"see\n{secret}"}], {"auth": "bearer", "secret": secret})
+    assert secret[:9] not in str(caught.value)

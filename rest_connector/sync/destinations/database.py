@@ -18,6 +18,9 @@ from rest_connector.sync.destinations.interrupts import raise_lost_interrupt
 from rest_connector.sync.state import OWN_PREFIX, digest
 from rest_connector.table.cast import Numbers
 
+# From here on a database quotes SQL or a row, already cut, so a secret in it can't be masked.
+_CUT_QUOTE = re.compile(r"\nLINE |\nDETAIL: +Failing row contains |\nCONTEXT: +COPY ")
+
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
@@ -159,7 +162,7 @@ class Database(ABC):
             yield
         except caught as error:
             raise_lost_interrupt()
-            text = " ".join(str(error).partition("\nLINE ")[0].split())
+            text = " ".join(_CUT_QUOTE.split(str(error))[0].split())
             text = printable(shortened(self._redactor.text(text), 600))
             if isinstance(error, OSError) or self._is_transient(error):
                 kind = "memory" if any(s in str(error) for s in self.out_of_memory) else None
