@@ -22,6 +22,8 @@ _PLAIN_CREDENTIAL = re.compile(
     r"(client|api|app|consumer)secret|secret(access)?key)"
 )
 _PASSWORD_IN_URL = re.compile(r"(://[^/?#\s:@]*:)[^/?#\s]+@")
+# Such a value is a filter's under any name, as in `has_password=true`.
+_FLAGS = ("true", "false", "yes", "no", "1", "0")
 # A shorter secret occurs inside other values by chance.
 _DISTINCT = 8
 
@@ -53,13 +55,13 @@ class Filters:
         return self._digests[salt]
 
     def _without_credentials(self, value: Any, name: str = "") -> Any:
-        if _is_plain_credential(name):
-            return MASK
         if isinstance(value, Mapping):
             items = sorted(value.items(), key=lambda pair: str(pair[0]))
             return {str(key): self._without_credentials(item, str(key)) for key, item in items}
         if isinstance(value, list | tuple):
-            return [self._without_credentials(item) for item in value]
+            return [self._without_credentials(item, name) for item in value]
+        if _is_plain_credential(name) and str(value).lower() not in _FLAGS:
+            return MASK
         if not isinstance(value, str):
             return value
         # A body or a URL has names of its own.

@@ -124,6 +124,8 @@ def test_a_key_that_is_stored_as_a_number_stays_one(api, target):
         (lambda v: {"query_params": {"token": v}}, True),
         (lambda v: {"headers": {"X-Auth-Region": v}}, True),
         (lambda v: {"method": "POST", "body": json.dumps({"shop_key": v})}, True),
+        (lambda v: {"query_params": {"has_password": "north" in v}}, True),
+        (lambda v: {"method": "POST", "body": {"secret": {"region": v}}}, True),
         (lambda v: {"query_params": {"api_key": v}}, False),
         (lambda v: {"method": "POST", "body": json.dumps({"access_token": v})}, False),
         (lambda v: {"headers": {"Authorization": f"Bearer {v}"}}, False),
