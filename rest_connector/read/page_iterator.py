@@ -117,6 +117,8 @@ class PageIterator:
     latest: HttpResponse | None = None
     # The state is that of a run that stopped, since when rows may have moved.
     is_resumed: bool = False
+    # Called in place of raising, when an edit has made the read skip a row.
+    on_skipped_row: Callable[[], None] | None = None
 
     def __post_init__(self) -> None:
         self.state, self.sender = self.check.state, self.prefetcher.sender
@@ -344,7 +346,7 @@ class PageIterator:
 
     def _check_complete(self) -> None:
         self.prefetcher.close()
-        self._shifts.check_end()
+        self._shifts.check_end(self.on_skipped_row)
         position = self.check.paginator.before(self.prefetcher.requests.start.position)
         if position and not self.state.total_confirms and (page := self._probe(position)):
             self._check_page_zero(page)

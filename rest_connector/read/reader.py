@@ -66,7 +66,8 @@ class Reader:
     replaces the operation that the reader would open; its owner closes it, and masks errors.
     `proved` is paging that an earlier read found. Without it, the `finder` looks for some.
     `known` is where earlier reads found their records. If the read `is_stored`, time may pass
-    before it resumes, so its checkpoints describe the last page, and it checks that first.
+    before it resumes, so its checkpoints describe the last page, and it checks that first. If it
+    `may_skip_rows`, an edit that sends a row to the end sets `has_skipped_rows` and doesn't raise.
     """
 
     def __init__(
@@ -84,8 +85,9 @@ class Reader:
         proved: ProvedPaging | None = None,
         known: KnownRecords | None = None,
         is_stored: bool = False,
+        may_skip_rows: bool = False,
     ) -> None:
-        self._is_stored = is_stored
+        self._is_stored, self._may_skip_rows = is_stored, may_skip_rows
         self.options = ReadOptions(arguments)
         self._settings, self._session = settings, session
         self._given_sender, self._on_page, self._until = sender, on_page, until
@@ -114,6 +116,7 @@ class Reader:
         self._parent: int = resume.get("parent", 0)
         self._pages: int = resume.get("pages", 0)
         self.rows: int = resume.get("rows", 0)
+        self.has_skipped_rows: bool = resume.get("has_skipped_rows", False)
         self._exploder.unseen &= set(resume.get("unexploded", self.options.explode))
         self._run: PageIterator | None = None
         self._accepted: list[dict[str, object]] = []
@@ -340,7 +343,11 @@ class Reader:
             accepted=self._accepted,
             until=self._until,
             is_resumed=is_resumed,
+            on_skipped_row=self._note_skipped_row if self._may_skip_rows else None,
         )
+
+    def _note_skipped_row(self) -> None:
+        self.has_skipped_rows = True
 
     def _check_requests(self) -> list[PageRequests]:
         """Builds each row's first request, so that a bad row fails before anything is sent."""
@@ -383,6 +390,7 @@ class Reader:
             "parent": self._parent,
             "pages": self._pages,
             "rows": self.rows,
+            "has_skipped_rows": self.has_skipped_rows,
             "unexploded": sorted(self._exploder.unseen),
             "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
             "ledger": state.plain() | {"position": position, "last_page": last_page},

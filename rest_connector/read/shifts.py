@@ -296,15 +296,20 @@ class ShiftRepair:
         self._ids_are_shared = again is not None and origin.rows.ids[place] in again.rows.ids
         return again is not None and not self._ids_are_shared
 
-    def check_end(self) -> None:
-        """An edit that sends a row to the end keeps the total, and makes another row slip by."""
+    def check_end(self, on_skipped_row: Callable[[], None] | None) -> None:
+        """An edit that sends a row to the end keeps the total, and makes another row slip by.
+
+        That raises, unless there is a function to tell.
+        """
         if not self._last_is_new or len(self._recent.pages) < 2:
             return
         *earlier, latest = self._recent.pages
         if self._is_numbered(latest.position) and any(
             self._has_left(page, latest.rows, latest.rows.last) for page in earlier
         ):
-            raise _shift_error("one that was read has changed and come again at the end")
+            if on_skipped_row is None:
+                raise _shift_error("one that was read has changed and come again at the end")
+            on_skipped_row()
 
     def _large_page_has_moved(self) -> bool:
         """Whether the last row of the page before, which was too large to hold, is elsewhere."""

@@ -193,6 +193,9 @@ class _Run:
                 job.schema, job.key, job.field, stager.began, is_number, job.mask
             )
             finder.observe(stager.batches)
+            if stager.reader.has_skipped_rows:
+                log.warning("A row moved during the read, so the next run gets any that it hid.")
+                finder.allow_for_skipped_rows(stager.batches)
             watermark = finder.after(watermark)
         if watermark is None:
             return None

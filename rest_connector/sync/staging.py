@@ -169,6 +169,8 @@ class Stager:
             proved=proved,
             known=self._known,
             is_stored=True,
+            # The watermark is then held back, so that the next run gets them.
+            may_skip_rows=bool(self._job.key and self._job.field),
         )
         with self.reader:
             try:

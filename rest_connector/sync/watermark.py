@@ -10,6 +10,7 @@ After a complete read it moves to the largest value read, with three exceptions:
   changed at that time too, on a page that was already read.
 - If a key came twice, the second time with such a late value, the watermark stays at the first
   value. That row moved to the end of the list, and may have shifted another onto an earlier page.
+  Where the read itself saw that happen, the second value needn't be late, so counts are safe too.
 - It never moves back.
 """
 
@@ -220,7 +221,7 @@ class NextWatermark:
             self._observe(batch, first_row)
             first_row += batch.rows
         if self._late_keys and self._best is not None:
-            self._hold_back(batches())
+            self._hold_back(batches(), set(self._late_keys))
 
     def _observe(self, batch: Batch, first_row: int) -> None:
         [texts], late = self._raw_texts(batch, [self._field]), []
@@ -242,15 +243,26 @@ class NextWatermark:
             keys = (cells.filter(is_late) for cells in self._raw_texts(batch, self._key))
             self._late_keys.extend(zip(*(cells.to_pylist() for cells in keys), strict=True))
 
-    def _hold_back(self, batches: Iterator[Batch]) -> None:
+    def allow_for_skipped_rows(self, batches: Callable[[], Iterator[Batch]]) -> None:
+        """Holds back for every row that changed. If none shows where, the watermark stays."""
+        latest = dict(deque(self._keyed_values(batches()), maxlen=_MOST_MOVED))
+        moved = {k for k, text in self._keyed_values(batches()) if latest.get(k, text) != text}
+        if moved and self._best is not None:
+            self._hold_back(batches(), moved)
+        else:
+            self._best = self._late = None
+
+    def _hold_back(self, batches: Iterator[Batch], moved: set[tuple[str, ...]]) -> None:
         """Lowers the watermark to the first value of any row that came again, changed."""
-        moved = set(self._late_keys)
+        for key, text in self._keyed_values(batches):
+            if key in moved and text and (value := _comparable(_parse_value(text))) < self._largest:
+                self._best, self._largest = text, value
+
+    def _keyed_values(self, batches: Iterator[Batch]) -> Iterator[tuple[tuple[str, ...], str]]:
         for batch in batches:
             columns = self._raw_texts(batch, [self._field, *self._key])
             for row in zip(*(cells.to_pylist() for cells in columns), strict=True):
-                text = row[1:] in moved and (row[0] or "").strip()
-                if text and (value := _comparable(_parse_value(text))) < self._largest:
-                    self._best, self._largest = text, value
+                yield row[1:], (row[0] or "").strip()
 
     def after(self, earlier: Watermark | None) -> Watermark | None:
         """The new watermark, which is never before `earlier`."""

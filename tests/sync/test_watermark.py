@@ -2,7 +2,7 @@ import datetime
 
 import pytest
 
-from rest_connector import ConfigError, ParseError, RequestError
+from rest_connector import ConfigError, IncompleteReadError, ParseError, RequestError
 from tests.sync.targets import ids, on_one_target
 
 SINCE = {"incremental_field": "at", "incremental_param": "since"}
@@ -78,6 +78,32 @@ def test_a_row_that_slips_onto_a_read_page_as_another_moves_to_the_end_arrives(
     api.recover()
     assert api.sync(**how).mark == days[-1]
     assert target.column("id") == [1, 2, 3, 4, 5, 6]
+
+
+def move_second_row(api, **edit):
+    def move(call):
+        if call.number == 2:
+            api.rows.append(api.rows.pop(1) | edit)
+
+    api.rows, api.trouble = stamped(*range(1, 7)), move
+    api.keep = lambda row, call: row["at"] >= call.integer("since")
+
+
+@pytest.mark.parametrize(("edit", "mark"), [({"at": 7}, "2"), ({"note": "new"}, None)])
+def test_a_skipped_row_arrives_though_no_value_is_late(api, target, edit, mark):
+    move_second_row(api, **edit)
+    assert api.sync(**MERGE).mark == mark
+    api.recover()
+    api.sync(**MERGE)
+    assert target.column("id") == [1, 2, 3, 4, 5, 6]
+
+
+@on_one_target
+@pytest.mark.parametrize("how", [SINCE | {"mode": "append"}, {"primary_key": "id"}])
+def test_a_skipped_row_fails_a_sync_that_cannot_hold_back(api, target, how):
+    move_second_row(api, at=7)
+    with pytest.raises(IncompleteReadError, match="come again at the end"):
+        api.sync(**how)
 
 
 @on_one_target
