@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from rest_connector.config import Settings
-from rest_connector.errors import ConfigError, IncompleteReadError, RestConnectorError
+from rest_connector.errors import ConfigError, IncompleteReadError, ParseError, RestConnectorError
 from rest_connector.http import Session
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments
@@ -141,7 +141,12 @@ class _Run:
         report = stager.reader.report(stager.schema)
         is_sample = report["ended"] == "limit"
         self._state.unproved_full_page = report["unproved_full_page"]
+        self._check_for_notice()
         state = replace(self._state, progress=None)
+        if stager.reader.layout.format in ("csv", "jsonl"):
+            state.lines_source = self._source
+        elif job.full_refresh:
+            state.lines_source = None
         # The same read, loaded twice, would be in the table twice.
         is_plain_append = job.mode == "append" and not job.field and not job.replaces
         state.unreported = stager.digest if is_plain_append else None
@@ -152,6 +157,21 @@ class _Run:
         state.watermark = self._next_watermark(is_sample)
         rows = StagedRows(stager.schema, stager.batches, stager.reader.check_names)
         return self._destination.load(job, rows, state)
+
+    def _check_for_notice(self) -> None:
+        """Lines have no path to remember, so a notice in their place is known by its names."""
+        state, schema, layout = self._state, self._stager.schema, self._stager.reader.layout
+        if state.lines_source != self._source or self._job.full_refresh or not state.columns:
+            return
+        is_one_object = layout.format in ("json", "xml") and layout.records_path == "."
+        names = set(schema.arrow.names) - {*schema.parent_names.values(), *schema.unseen_dtypes}
+        if is_one_object and names and names.isdisjoint(state.columns):
+            raise ParseError(
+                "Earlier runs got their records as CSV or JSON Lines. This response is one object, "
+                "with none of the table's columns.",
+                hint="If it is a notice, try again later. If the records have changed, pass "
+                "`full_refresh`.",
+            )
 
     def record_failure(self, problem: RestConnectorError) -> None:
         """Drops the stage if its rows caused the failure, so that the next run starts over."""

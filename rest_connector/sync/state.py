@@ -90,6 +90,8 @@ class State(msgspec.Struct):
     records: StoredRecords | None = None
     # The name of each for_each column. None if the table was loaded before these were kept.
     parent_columns: dict[str, str] | None = None
+    # The digest of the settings under which the rows came as lines: CSV or JSON Lines.
+    lines_source: str | None = None
 
     def record_load(self, read: int, inserted: int, updated: int) -> None:
         run = self.last_run

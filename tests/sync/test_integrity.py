@@ -70,6 +70,17 @@ def test_a_quiet_run_has_no_rows(api, target, first, quiet, is_given):
         respond(api, {"advice": "Wait."})
 
 
+@pytest.mark.parametrize("lines", ["id,w\n1,a\n2,b\n", '{"id": 1}\n{"id": 2}\n'])
+@pytest.mark.parametrize("notice", [{"advice": "Wait."}, "<closed><until>May</until></closed>"])
+def test_a_notice_in_place_of_lines_is_an_error(api, target, lines, notice):
+    respond(api, lines)
+    assert respond(api, '{"id": 3, "new": 1}\n').read == 1
+    with pytest.raises(ParseError, match="none of the table's columns"):
+        respond(api, notice)
+    assert target.column("id") == [3]
+    assert respond(api, notice, full_refresh=True).read == 1
+
+
 @on_one_target
 @pytest.mark.parametrize("how", [{"full_refresh": True}, {"fields": {"records_path": "goods"}}])
 def test_records_may_move_when_asked(api, target, how):
