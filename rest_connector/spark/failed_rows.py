@@ -54,6 +54,8 @@ class FailedRows:
         try:
             files, folder = fs.FileSystem.from_uri(self._location)
             yield files, f"{folder.rstrip('/')}/{name}.parquet"
+        except MemoryError:  # Arrow's is an ArrowException too.
+            raise
         except (OSError, pa.ArrowException) as problem:
             detail = f"failed_rows_path {self} can't be written: {Redactor().text(str(problem))}"
             raise ConfigError(detail, hint="Check `failed_rows_path`.") from None

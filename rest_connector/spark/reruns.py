@@ -192,6 +192,8 @@ def _digests(batch: pa.RecordBatch) -> pa.Array:
     for name, cells in zip(batch.schema.names, batch.columns, strict=True):
         try:
             columns.append(cells.to_pylist())
+        except MemoryError:  # Arrow's is an ArrowException too.
+            raise
         except (ValueError, OverflowError, pa.ArrowException) as problem:
             detail = f"Column {name!r} has a value that can't be sent: {problem}"
             raise ConfigError(detail) from None
