@@ -9,23 +9,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from rest_connector.config import SendingFields
 from rest_connector.detect.failures import (
-    FAILED_STATUS,
-    Sign,
     is_a_record,
     says_something,
     shows_success,
-    sign_of,
 )
 from rest_connector.detect.vocabulary import (
     FAILURE_WORDS,
     NEVER_RECORDS,
     RESULT_LISTS,
-    RESULT_WRAPPERS,
     ROW_HOLDERS,
     folded,
     has_own_id,
@@ -39,11 +35,13 @@ from rest_connector.write.serialize.values import text_of
 from rest_connector.write.signs import (
     Finding,
     Search,
+    are_plainly_fine,
     describe,
     failing_message,
     is_null_result,
     leaves_doubt,
     names_failures,
+    reports_on_write,
     stored_count,
 )
 
@@ -51,6 +49,7 @@ _DEEPEST = 5
 # Lists that have a result for each row whatever they hold, and even when they are empty.
 _ALWAYS_RESULTS = ("", "results", "responses", "records", "ids", "insertedids")
 _MATCHING_HINT = "`results_path`, `result_error_path` and `result_key` say how results match rows."
+_EMPTY = "The row's result is empty."
 _MAY_BE_STORED = "The row may have been stored all the same"
 
 Lists = list[tuple[str, list[Any]]]
@@ -75,6 +74,7 @@ class Matcher:
         self._strict = self._multi_status
         # Failures in lists that no row could be found for.
         self._unplaced: list[str] = []
+        self._lists: Lists = []
 
     def results(self) -> list[Result]:
         """One for each row, or one for all."""
@@ -90,12 +90,14 @@ class Matcher:
         else:
             why = f"The response has nothing at results_path {path!r}"
             return [self._for_all(self._overall([], by_path=True), why)]
+        self._lists = lists
         overall = self._overall(lists, by_path=not lists and not path)
         self._strict = self._strict or bool(overall)
         matched = self._match(lists) if lists else None
         if matched is None:
             return [self._without_results(lists, overall)]
-        failed = sum(result.outcome != ACCEPTED for result in matched)
+        # An empty result doesn't account for an error that the response reports elsewhere.
+        failed = sum(result.outcome != ACCEPTED and result.error != _EMPTY for result in matched)
         if max([len(self._unplaced), *(finding.rows for finding in overall)]) > failed:
             why = "No row's result shows the error"
             if not failed:
@@ -121,6 +123,7 @@ class Matcher:
             if names_failures(name):
                 continue
             is_usual = not name or folded(name) in RESULT_LISTS or folded(name) in _ALWAYS_RESULTS
+            is_usual = is_usual or _names(data) == [name]
             is_short = len(items) < self._size and (is_usual or name == self._sending.batch_key)
             if is_named or is_short:
                 why = f"There are {len(items)} results for {self._size} rows"
@@ -129,13 +132,25 @@ class Matcher:
             return self._for_all(overall, "Some results show errors")
         if self._multi_status or overall:
             return self._for_all(overall, "The response doesn't say which rows failed")
-        if message := failing_message(data):
+        if message := failing_message(data) or self._failure_by_key(data):
             return Result(UNKNOWN, message, data)
         if is_null_result(data):
             return Result(UNKNOWN, "The result is empty.", data)
         if few := self._too_few_stored(self._size):
             return Result(UNKNOWN, f"{few}.", data)
         return Result(ACCEPTED, None, data)
+
+    def _failure_by_key(self, node: Any) -> str | None:
+        """An error text under a name that is a row's value, as in {"A-7": "failed"}."""
+        if not isinstance(node, dict) or self._size == 1:
+            return None
+        for name, value in node.items():
+            if isinstance(value, str) and FAILURE_WORDS.match(value):
+                if self._sent.holds(None, name):
+                    return f"{name}: {value}"
+            elif said := self._failure_by_key(value):
+                return said
+        return None
 
     def _too_few_stored(self, expected: int) -> str | None:
         count = None if self._status == 202 else stored_count(self._body.data)
@@ -166,7 +181,18 @@ class Matcher:
         search = Search(
             self._sent, self._only_row, strict=strict, only_flags=is_whole, skipped=skipped
         )
-        return search.findings(data)
+        return self._findings(search, data)
+
+    def _findings(self, search: Search, result: Any) -> list[Finding]:
+        found = search.findings(result)
+        is_record = all(finding.may_be_record_state for finding in found)
+        return [] if found and is_record and not self._statuses_are_reports else found
+
+    @cached_property
+    def _statuses_are_reports(self) -> bool:
+        """Beside results that say "created", one that says "rejected" is no record's state."""
+        items = (fields for _, items in self._lists for item in items for fields in _unwrap(item))
+        return self._strict or any(map(reports_on_write, items))
 
     def _find_lists(self, node: Any, name: str, depth: int) -> Iterator[tuple[str, list[Any]]]:
         if isinstance(node, list):
@@ -175,7 +201,8 @@ class Matcher:
                 if node and self._size > 1:
                     yield name, node
             elif (
-                (key in _ALWAYS_RESULTS and (self._in_batch or key in ("", "results")))
+                (self._in_batch and key in RESULT_LISTS and _names(self._body.data) == [name])
+                or (key in _ALWAYS_RESULTS and (self._in_batch or key in ("", "results")))
                 or (
                     (self._in_batch or key in RESULT_LISTS or not depth) and dict in map(type, node)
                 )
@@ -210,10 +237,7 @@ class Matcher:
         for name, items in sorted(lists, key=lambda pair: not self._is_usual(pair[0])):
             is_failures = names_failures(name)
             places, by_position = self._places(placer, name, items)
-            results = [
-                self._result(item, None if row == DISPUTED else row, is_failures)
-                for item, row in zip(items, places, strict=True)
-            ]
+            results = self._results(items, places, is_failures)
             all_fine = all(result.outcome == ACCEPTED for result in results)
             if by_position and all_fine and len(lists) > 1 and not self._is_usual(name):
                 continue  # It may be as long as the batch by chance.
@@ -295,11 +319,37 @@ class Matcher:
         only_flags = bool(self._sending.result_error_path)
         return Search(self._sent, row, strict=self._strict, only_flags=only_flags)
 
+    def _results(self, items: list[Any], places: Places, are_failures: bool) -> list[Result]:
+        is_plain = not (are_failures or self._sending.result_error_path)
+        if is_plain and set(map(type, items)) == {dict} and are_plainly_fine(items):
+            results = [Result(ACCEPTED, None, item) for item in items]
+        else:
+            results = [
+                self._result(item, None if row == DISPUTED else row, are_failures)
+                for item, row in zip(items, places, strict=True)
+            ]
+        if not is_plain or self._size == 1:
+            return results
+        # Such a result has too little to be a record.
+        small = [n for n, item in enumerate(items) if type(item) is dict and len(item) < 2]
+        others_say_more = any(r.outcome == ACCEPTED and says_something(r.fields) for r in results)
+        for n in small:
+            item = items[n]
+            if results[n].outcome != ACCEPTED:
+                continue
+            if not any(item.values()):
+                is_null = set(map(type, item.values())) <= {type(None)}
+                if is_null and others_say_more and not any(map(names_failures, item)):
+                    results[n] = Result(UNKNOWN, _EMPTY, item)
+            elif (said := failing_message(item)) and not self._sent.holds(None, said):
+                results[n] = Result(UNKNOWN, said, item)
+        return results
+
     def _result(self, item: Any, row: int | None, listed_as_failure: bool) -> Result:
         path, search = self._sending.result_error_path, self._search(row)
         if path and says_something(said := self._body.at(item, path)):
             return Result(UNKNOWN if leaves_doubt(text_of(said)) else REJECTED, text_of(said), item)
-        found = search.findings(item)
+        found = self._findings(search, item)
         if listed_as_failure:
             if says_something(item) or type(item) is int or (isinstance(item, dict) and item):
                 said = text_of(item)
@@ -348,19 +398,3 @@ def _normalise_key(value: Any) -> str:
     """7, 7.0 and "7" are one key."""
     text = text_of(value)
     return re.sub(r"\.0+$", "", text) if isinstance(value, float | Decimal) else text
-
-
-@lru_cache(maxsize=4096)
-def is_named_like_a_sign(column: str) -> bool:
-    steps = column.split(".")
-    return any(map(sign_of, steps)) or folded(steps[-1]) in RESULT_WRAPPERS | RESULT_LISTS
-
-
-def could_seem_a_failure(column: str, values: list[Any]) -> bool:
-    """Whether an echo of these values could pass for a failure. That of most statuses can't."""
-    if not {list, dict}.isdisjoint(map(type, values)):
-        return True
-    signs = set(filter(None, map(sign_of, column.split("."))))
-    if signs == {Sign.STATUS}:
-        return FAILED_STATUS.search("\n".join(map(str, set(values)))) is not None
-    return bool(signs)

@@ -32,7 +32,9 @@ class Placer:
         merged: Places = [None] * len(results)
         for path, values in _columns(results, ()):
             for places in self._claims(path, values, may_repeat):
-                if places != merged:
+                if merged.count(None) == len(merged):
+                    merged = places
+                elif places != merged:
                     merged = list(map(_agree, merged, places))
         return merged
 
@@ -145,7 +147,10 @@ def _key(value: Any) -> str | None:
 
 
 def _keys(values: list[Any]) -> list[str | None]:
-    return list(map(str if set(map(type, values)) == {int} else _key, values))
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return [value.strip().lower() or None for value in values]
+    return list(map(str if kinds == {int} else _key, values))
 
 
 def _shared_ending(one: Path, other: Path) -> int:

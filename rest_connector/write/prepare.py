@@ -8,7 +8,6 @@ import logging
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import listed, nearest
 from rest_connector.secrets.format_1 import names_credential
-from rest_connector.write.matching import could_seem_a_failure, is_named_like_a_sign
 from rest_connector.write.outcomes import has_safe_keys, restate
 from rest_connector.write.result import OutcomeTracker
 from rest_connector.write.row_batch import RowBatch
@@ -296,14 +294,7 @@ class Input:
         return [list(row.items())]
 
     def _watched_values(self, block: Block, cells: Cells) -> list[Mapping[str, Any]]:
-        names = cells.names if self._encoder.template else block.names
-        # Kept so that a server's echo of such a column isn't taken for its report.
-        signs = ((name, cells.column(name)) for name in filter(is_named_like_a_sign, names))
-        columns = dict(sign for sign in signs if could_seem_a_failure(*sign))
-        if columns:
-            # One ordinary column too, which an echo would have and a report wouldn't.
-            for name in islice(filterfalse(is_named_like_a_sign, names), 1):
-                columns[name] = cells.column(name)
+        columns = {}
         for name in self._needed:
             if not _has(block.names, name):
                 user = f"{{{{{name}}}}}" if name in self.requests.columns else "result_key"

@@ -33,6 +33,7 @@ _NO_FAILURES = re.compile(
     r"|\b(error|fail|rejected|invalid|skipped)\w*\"? ?[:=] ?(0|none|null|false|\[\])(?!\w)",
     re.I,
 )
+_SOME_OF = re.compile(r"\b(\d{1,9}) (?:out )?of (\d{1,9}) (?:row|record|item|line)s\b", re.I)
 _PAGE_HINT = "Check `auth` and `base_url`."
 
 
@@ -78,7 +79,8 @@ def read_body(
         body = ResponseBody()
     if body.data is None or isinstance(body.data, str):
         text = _NO_FAILURES.sub("", _TAG.sub(" ", start.decode(errors="replace")))
-        if FAILURE_WORDS.search(text):
+        is_partial = any(int(done) < int(total) for done, total in _SOME_OF.findall(text))
+        if is_partial or FAILURE_WORDS.search(text):
             return _suspect("The text speaks of a failure.")
     return body
 

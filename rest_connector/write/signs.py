@@ -8,6 +8,7 @@ A sign makes a row `rejected` only if nothing suggests that it was stored all th
 import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from rest_connector.detect import vocabulary
@@ -39,6 +40,16 @@ _LEAVES_DOUBT = re.compile(
     re.I,
 )
 _REFUSAL = re.compile(r"4\d\d\b")
+# A record can be in these states, as an application can. The others describe a request.
+_RECORD_STATE = re.compile("rejected|refused|denied", re.I)
+_WRITE_STATE = re.compile("ok|success|created|inserted|updated|accepted|saved|imported", re.I)
+_MOST_COLUMNS = 300
+_HISTORY = ("last", "prev")
+# An upsert found the row there already.
+_FOUND_STORED = re.compile(
+    r"(n|num|total)?(rows?|records?|items?)?(unchanged|noops?|nochanges?|not(modified|changed)|"
+    r"unmodified|identical|uptodate|replaced|merged|overwritten)(rows?|records?|items?)?(count)?"
+)
 _RESULT_HOLDERS = vocabulary.RESULT_WRAPPERS | vocabulary.RESULT_LISTS
 
 
@@ -51,6 +62,8 @@ class Finding(NamedTuple):
     is_refusal: bool = False
     # How many failed rows it speaks of, at least.
     rows: int = 1
+    # A state such as "rejected" in an echo of the whole row, with nothing that explains it.
+    may_be_record_state: bool = False
 
 
 @lru_cache(maxsize=4096)
@@ -125,6 +138,12 @@ class Search:
             self._visit(node[name], found, strict=strict and not is_record, aside=is_aside)
             if len(found) > count and self._sent.is_echo(self._row, name, node):
                 del found[count:]
+            elif len(found) > count and self._sent.is_whole_echo(self._row, node):
+                # The stored record, perhaps, with an object of its own.
+                if key.startswith(_HISTORY):
+                    del found[count:]
+                elif key not in _RESULT_HOLDERS:
+                    found[count:] = [item._replace(is_proof=False) for item in found[count:]]
 
     def _finding(self, name: str, fields: Members, strict: bool) -> Finding | None:
         sign, value = write_sign(name), fields[name]
@@ -143,18 +162,23 @@ class Search:
         said = text_of(value) if is_message else f"{name}: {text_of(value)}"
         messages = [text for text in map(fields.get, MESSAGES) if text and isinstance(text, str)]
         said = "; ".join([said, *messages])
+        is_state = False
         if sign in (Sign.STATUS, Sign.COUNT) and self._sent.is_whole_echo(self._row, fields):
             # The stored record, perhaps, with no identifier to show it.
             if type(value) is int and sign is Sign.COUNT and not folded(name).endswith("code"):
                 return None
             is_proof = is_proof and (bool(messages) or not str(value).isalpha())
+            row = self._sent.rows[self._row or 0]
+            added = (folded(n) for n in fields if fields[n] and n not in row)
+            is_explained = any(map(vocabulary.REPORT_FIELDS.fullmatch, added))
+            is_state = not is_explained and _RECORD_STATE.fullmatch(str(value)) is not None
         is_refusal = sign is Sign.STATUS and _REFUSAL.match(str(value)) is not None
         doubt = leaves_doubt(said) or _claims_success(fields) or _has_graphql_path(name, fields)
         doubt = doubt or (sign is Sign.STATUS and re.match(r"5\d\d\b", str(value)) is not None)
         is_count = sign in (Sign.ERROR, Sign.COUNT) and not folded(name).endswith("code")
         rows = value if is_count and type(value) is int else 1
         weight = False if doubt else is_proof or None
-        return Finding(said, weight, is_message, is_refusal, rows)
+        return Finding(said, weight, is_message, is_refusal, rows, is_state)
 
     def _holds_only_skipped(self, value: Any) -> bool:
         if isinstance(value, dict) and self._skipped:
@@ -181,6 +205,43 @@ class Search:
         return False
 
 
+def are_plainly_fine(nodes: list[Any]) -> bool:
+    """Whether no search could find a sign. Going a column at a time is much faster."""
+    inner = [item for node in nodes if type(node) is list for item in node]
+    if inner and not are_plainly_fine(inner):
+        return False
+    objects = [node for node in nodes if type(node) is dict]
+    names = set(chain.from_iterable(objects))
+    if len(names) > _MOST_COLUMNS:
+        return False
+    for name in names:
+        values = [item.get(name) for item in objects]
+        if not {dict, list}.isdisjoint(map(type, values)):
+            if any(values) and (write_sign(name) or not are_plainly_fine(values)):
+                return False
+            values = [value for value in values if not isinstance(value, dict | list)]
+        if write_sign(name):
+            distinct = set(zip(map(type, values), values, strict=True))
+            if any(_may_report_failure(name, value) for _, value in distinct):
+                return False
+    return True
+
+
+def _may_report_failure(name: str, value: Any) -> bool:
+    """Whatever stands beside it: the meaning of an API's own code depends on its message."""
+    text = str(value)
+    is_own_code = text[-1:].isdigit() or text[:1].isdigit()
+    if write_sign(name) is Sign.STATUS and is_own_code and not _FINE_CODE.fullmatch(text):
+        return True
+    return _reports_failure(name, {name: value}) is not None
+
+
+def reports_on_write(result: Members) -> bool:
+    """Whether a result's status says how the write went, as "created" does."""
+    statuses = (value for name, value in result.items() if write_sign(name) is Sign.STATUS)
+    return any(_WRITE_STATE.fullmatch(str(value)) for value in statuses)
+
+
 def describe(found: list[Finding]) -> str:
     return min(found, key=lambda finding: not finding.is_message).text
 
@@ -204,7 +265,9 @@ def is_null_result(data: Any) -> bool:
             codes = (str(data[n]) for n in data if write_sign(n) in (Sign.STATUS, Sign.CODE))
             if not (vocabulary.SUCCESS_WORDS.search(texts) or "0" in codes):
                 return True
-    return False
+    # An object that holds only a wrapper is no record.
+    inner = next(_wrapped(data), None) if len(data) == 1 else None
+    return isinstance(inner, dict) and len(inner) == 1 and is_null_result(inner)
 
 
 def failing_message(data: Any) -> str | None:
@@ -219,9 +282,14 @@ def stored_count(node: Any) -> int | None:
     """How many rows the response says that it stored, if it says."""
     if not isinstance(node, dict) or is_a_record(node):
         return None
+    states = (v for name, v in node.items() if type(v) is str and write_sign(name) is Sign.STATUS)
+    if any(_FOUND_STORED.fullmatch(folded(state)) for state in states):
+        return None
     counts = [v for name, v in node.items() if type(v) is int and _counts_stored(name)]
     lists = (v for name, v in node.items() if type(v) is list and _counts_stored(name))
     counts += map(len, lists)
+    if not counts and type(node.get("success")) is int and node["success"] > 1 and "total" in node:
+        counts = [node["success"]]
     if counts:
         return sum(counts)
     return next((n for n in map(stored_count, _wrapped(node)) if n is not None), None)
@@ -234,7 +302,8 @@ def _wrapped(node: Members) -> Iterator[Any]:
 
 @lru_cache(maxsize=4096)
 def _counts_stored(name: str) -> bool:
-    return vocabulary.STORED_COUNTS.fullmatch(folded(name)) is not None
+    key = folded(name)
+    return bool(vocabulary.STORED_COUNTS.fullmatch(key) or _FOUND_STORED.fullmatch(key))
 
 
 def _reports_failure(name: str, fields: Members) -> bool | None:
@@ -245,7 +314,7 @@ def _reports_failure(name: str, fields: Members) -> bool | None:
     if sign_of(name):
         return is_failure(name, fields) or None
     if sign is Sign.SUCCESS:
-        return value is False or None
+        return str(value).lower() == "false" or None
     if not says_something(value) or is_false(value):
         return None
     # A row that was skipped or ignored may be there already.

@@ -173,7 +173,7 @@ FAILED_ROWS = {
     "own code": ({"code": 1003, "msg": "invalid sign"}, "R"),
     "false status": ({"status": False, "message": "no"}, "R"),
     "new id in a wrapper": ({"data": {"id": 6}, "error": "mail not sent"}, "U"),
-    "record or report": (AL | {"status": "rejected"}, "U"),
+    "record or report": (AL | {"status": "failed"}, "U"),
     "only a message": ({"message": "Invalid API key"}, "U"),
     "side matter": ({"ok": True, "mail": {"error": "bounced"}}, "U"),
     "page": (Reply("<!DOCTYPE html><html><body>Hello</body></html>", "text/html"), "U"),
@@ -197,6 +197,36 @@ def test_outcome(serve, name):
     connection = server.connection(method="POST", send_mode="batch" if expected[1:] else "row")
     assert letters(connection.write(ROWS[: len(expected)], on_error="continue")) == expected
     assert len(server.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("response", "expected"),
+    [
+        (AL | {"status": "rejected"}, "A"),
+        (AL | {"status": "rejected", "rejection_reason": "Too old"}, "U"),
+        ([row | {"status": "rejected"} for row in ROWS], "AAA"),
+        ([AL | {"status": "ok"}, BO | {"status": "rejected"}, CY | {"status": "ok"}], "AUA"),
+        (AL | {"last_error": {"code": 500, "message": "Down"}}, "A"),
+        (AL | {"build": {"status": "failed"}}, "U"),
+        ({"updated": 0, "status": "unchanged"}, "A"),
+        ({"inserted": 1, "replaced": 1, "no_change": 1}, "AAA"),
+        ({"response": {"data": {"result": None}}}, "U"),
+        ({"saved": "false"}, "R"),
+        ({"success": 2, "total": 3}, "UUU"),
+        (Reply("2 of 3 rows imported", "text/plain"), "UUU"),
+        (Reply("3 of 3 rows imported", "text/plain"), "AAA"),
+        ({"results": {AL["ref"]: "ok", BO["ref"]: "failed", CY["ref"]: "ok"}}, "UUU"),
+        ({"contacts": [{"id": 1}, {"id": 2}]}, "UUU"),
+        ({"data": []}, "UUU"),
+        ([{"id": 1}, {"id": None}, {}], "AUU"),
+        ([{"id": 1}, {"error": None}, {"message": "Invalid email"}], "AAU"),
+    ],
+    ids=str,
+)
+def test_records_reports_and_missing_results_are_told_apart(serve, response, expected):
+    mode = "batch" if expected[1:] else "row"
+    connection = serve(response).connection(method="POST", send_mode=mode)
+    assert letters(connection.write(ROWS[: len(expected)], on_error="continue")) == expected
 
 
 @pytest.mark.parametrize("request_format", ["json", "jsonl", "xml", "csv"])
