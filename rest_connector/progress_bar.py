@@ -84,6 +84,9 @@ def progress_bar(doing: str, *, keep: bool) -> Iterator[OnProgress]:
                     bars.console.print(row())
                 elif keep:
                     draw("\n")
+                elif on_terminal:
+                    # A quick operation ends before the display's next redraw.
+                    bars.refresh()
                 bars.remove_task(task)
 
 
