@@ -258,6 +258,11 @@ class ResponseFields:
         when={"response_format": ("auto", "json", "xml", "jsonl")},
         unset="found",
     )
+    records_orient: str = one_of(
+        ["records", "columns"],
+        "columns reads an object at records_path that has a list for each column.",
+        when={"response_format": ("auto", "json", "jsonl")},
+    )
     xml_ancestors: bool = flag(
         True,
         "Adds the attributes of the elements above each record as columns.",

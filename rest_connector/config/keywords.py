@@ -53,6 +53,7 @@ class Fields(TypedDict, total=False):
     response_format: str | None
     response_encoding: str | None
     records_path: str | None
+    records_orient: str | None
     xml_ancestors: bool | str | None
     csv_delimiter: str | None
     csv_header: bool | str | None
