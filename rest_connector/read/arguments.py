@@ -23,6 +23,9 @@ class ReadArguments(TypedDict, total=False):
     for_each: Any
     dtypes: Mapping[str, Any] | None
     explode: str | Sequence[str] | None
+    start: Any
+    until: Any
+    window: Any
     progress: OnProgress | bool | None
 
 
