@@ -1,6 +1,6 @@
 """The arguments of a read, checked before its first request."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypedDict
 
@@ -23,6 +23,13 @@ class ReadArguments(TypedDict, total=False):
     for_each: Any
     dtypes: Mapping[str, Any] | None
     explode: str | Sequence[str] | None
+    transform: Callable[[dict[str, Any]], Any] | None
+    pivot: str | Sequence[str] | None
+    parse_dates: bool | None
+    select: str | Sequence[str] | None
+    exclude: str | Sequence[str] | None
+    rename: Mapping[str, str] | None
+    column_names: str | None
     start: Any
     until: Any
     window: Any
