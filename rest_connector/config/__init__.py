@@ -5,6 +5,7 @@ from rest_connector.config.fields import GROUPS as GROUPS
 from rest_connector.config.fields import AuthFields as AuthFields
 from rest_connector.config.fields import EndpointFields as EndpointFields
 from rest_connector.config.fields import Field as Field
+from rest_connector.config.fields import JobFields as JobFields
 from rest_connector.config.fields import NetworkFields as NetworkFields
 from rest_connector.config.fields import OAuthFields as OAuthFields
 from rest_connector.config.fields import PaceFields as PaceFields

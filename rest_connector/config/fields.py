@@ -353,6 +353,26 @@ class PagingFields:
 
 
 @dataclass(frozen=True, repr=False)
+class JobFields:
+    job_status_path: str | None = text(
+        "Where to ask about the job that the request creates. {{name}} is a field of the job.",
+        kinds.JOB_PATH,
+    )
+    job_result_path: str | None = text(
+        "Where the finished job's result is. {{name}} is a field of the job.",
+        kinds.JOB_PATH,
+        unset="a URL in the last status",
+    )
+    job_state_path: str | None = text("Where a status holds the job's state.", unset="a usual name")
+    job_done: tuple[str, ...] = setting(
+        (), kinds.WORDS, "The states of a job whose result is ready.", unset="the usual words"
+    )
+    job_failed: tuple[str, ...] = setting(
+        (), kinds.WORDS, "The states of a job that has failed.", unset="the usual words"
+    )
+
+
+@dataclass(frozen=True, repr=False)
 class SendingFields:
     request_format: str = one_of(
         ["json", "xml", "form", "csv", "jsonl", "multipart"],
@@ -409,6 +429,7 @@ GROUPS: dict[str, type] = {
     "Pace": PaceFields,
     "Response": ResponseFields,
     "Paging": PagingFields,
+    "Export jobs": JobFields,
     "Sending": SendingFields,
 }
 

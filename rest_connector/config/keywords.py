@@ -75,6 +75,11 @@ class Fields(TypedDict, total=False):
     total_path: str | None
     check_total: bool | str | None
     max_pages: int | str | None
+    job_status_path: str | None
+    job_result_path: str | None
+    job_state_path: str | None
+    job_done: str | Sequence[str] | None
+    job_failed: str | Sequence[str] | None
     request_format: str | None
     send_mode: str | None
     batch_size: int | str | None

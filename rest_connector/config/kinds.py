@@ -144,6 +144,13 @@ def _resource_path(value: Any) -> str:
     return path
 
 
+def _job_path(value: Any) -> str:
+    """Unlike resource_path, it may have a query."""
+    path = _text(value)
+    _resource_path(path.partition("?")[0])
+    return path
+
+
 def _encoding(value: Any) -> str:
     name = _text(value).lower()
     if name != "auto":
@@ -220,6 +227,7 @@ BASE_URL = Kind("text", "str", _base_url)
 SERVER_URL = Kind("text", "str", _server_url)
 PROXY_URL = Kind("text", "str", lambda value: _url(value, PROXY_SCHEMES))
 RESOURCE_PATH = Kind("text", "str", _resource_path)
+JOB_PATH = Kind("text", "str", _job_path)
 ENCODING = Kind("text", "str", _encoding)
 SCOPE = Kind("text", "str | Sequence[str]", _scope)
 RATE = Kind("text", "str", _rate, plain=lambda rate: f"{rate.requests}/{rate.seconds:.10g}s")

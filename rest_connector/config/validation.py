@@ -28,6 +28,9 @@ def _conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
     yield from _paging_conflicts(values)
     if values["send_mode"] == "batch" and values["request_format"] in ("form", "multipart"):
         yield "send_mode", f"must be row, since {values['request_format']} can't hold a batch"
+    for name in ("job_result_path", "job_state_path", "job_done", "job_failed"):
+        if values[name] and not values["job_status_path"]:
+            yield "job_status_path", f"is required beside {name}"
     if values["client_key"] and not values["client_cert"]:
         yield "client_cert", "is required beside client_key"
     for name, switch, problem in _switched_off(values, given):
@@ -99,6 +102,7 @@ class Settings:
     pace: fields.PaceFields
     parsing: fields.ResponseFields
     paging: fields.PagingFields
+    job: fields.JobFields
     sending: fields.SendingFields
     given: Mapping[str, Any]
     # Field name -> a sentence, for each given field that the others switch off.
