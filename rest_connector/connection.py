@@ -21,7 +21,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, Unpack
 from rest_connector.config import FIELDS, Settings, validate
 from rest_connector.config.keywords import Fields
 from rest_connector.config.secret_fields import hide, own_secrets, with_copied_secrets
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, IncompleteReadError, RestConnectorError
 from rest_connector.progress import OnProgress
 from rest_connector.progress_bar import Reporter
 from rest_connector.urls import Origin, origin
@@ -221,7 +221,7 @@ class Connection:
         from rest_connector.sync import sync
 
         return sync(
-            self._settings, self._session, target, arguments,
+            self._settings, self._session, target, _with_parents_read(arguments),
             table=table, mode=mode, primary_key=primary_key, incremental_field=incremental_field,
             incremental_param=incremental_param, start=start, lookback=lookback,
             full_refresh=full_refresh,
@@ -318,7 +318,7 @@ class Connection:
     def _reader(self, arguments: ReadArguments) -> Reader:
         from rest_connector.read import new_reader
 
-        return new_reader(self._settings, self._session, arguments)
+        return new_reader(self._settings, self._session, _with_parents_read(arguments))
 
 
 def settings_of(connection: Connection) -> Settings:
@@ -328,6 +328,20 @@ def settings_of(connection: Connection) -> Settings:
 
 def session_of(connection: Connection) -> Session:
     return connection._session
+
+
+def _with_parents_read(arguments: ReadArguments) -> ReadArguments:
+    """A connection in for_each stands for its rows."""
+    if not isinstance(parents := arguments.get("for_each"), Connection):
+        return arguments
+    try:
+        return {**arguments, "for_each": parents.read()}
+    except RestConnectorError as problem:
+        if isinstance(problem, IncompleteReadError):
+            # Those rows are parents, and no part of the read that was asked for.
+            problem.partial = problem.partial.iloc[:0, :0]
+        problem.at("Reading for_each")
+        raise
 
 
 def _servers(settings: Settings) -> tuple[Origin, Origin]:

@@ -325,10 +325,10 @@ class PagingFields:
     page_size: int = count(100, "The rows to ask for in a page. The server may give fewer.")
     first_page: int | None = count(
         None,
-        "The first page's number.",
+        "The first page's number, or the first offset.",
         low=0,
-        when={"pagination": ("page",)},
-        unset="1, and page 0 is checked",
+        when={"pagination": ("page", "offset")},
+        unset="1, and page 0 is checked; offset 0",
     )
     cursor_path: str | None = text(
         "Where the next position is: in the response for cursor, in the last record for keyset.",

@@ -39,8 +39,11 @@ def _conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
 
 
 def _without_effect(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
+    is_numbered = any(_stands_in_template(name, values) for name in ("page", "offset"))
     for name, _, problem in _switched_off(values, given):
-        yield name, problem
+        # Such a placeholder makes auto page by number.
+        if not (name == "first_page" and is_numbered and values["pagination"] == "auto"):
+            yield name, problem
     if "breaker_pause" in given and not values["breaker_failures"]:
         yield "breaker_pause", "has no effect without breaker_failures"
     uses_size = values["size_param"] or values["pagination"] in ("page", "offset")
@@ -57,10 +60,15 @@ def _switched_off(values: Mapping[str, Any], given: Set[str]) -> Iterator[tuple[
                 break
 
 
+def _stands_in_template(placeholder: str, values: Mapping[str, Any]) -> bool:
+    templates = repr([values[name] for name in TEMPLATE_FIELDS])
+    return bool(re.search(rf"\{{\{{\s*{placeholder}\s*\}}\}}", templates))
+
+
 def _auth_conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
     auth = values["auth"]
     sources = [name for name in SECRET_SOURCES if name in given and values[name] != ""]
-    in_template = re.search(r"\{\{\s*secret\s*\}\}", repr([values[n] for n in TEMPLATE_FIELDS]))
+    in_template = _stands_in_template("secret", values)
     if len(sources) > 1:
         yield sources[1], f"can't be given beside {sources[0]}"
     elif sources and "auth" not in given and not in_template:
@@ -83,7 +91,8 @@ def _auth_conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Prob
 
 def _paging_conflicts(values: Mapping[str, Any]) -> Iterator[Problem]:
     if values["pagination"] in ("cursor", "keyset"):
-        for name in ("cursor_path", "cursor_param"):
+        in_template = _stands_in_template("cursor", values)
+        for name in ("cursor_path",) if in_template else ("cursor_path", "cursor_param"):
             if not values[name]:
                 yield name, f"is required when pagination is {values['pagination']}"
     if values["page_in"] == "body":
@@ -119,6 +128,9 @@ class Settings:
         kept = without_replaced_secret(self.plain(), changes)
         parsed, _ = _parse(kept | changes)
         before, after = DEFAULTS | dict(self.given), DEFAULTS | parsed
+        if {before["pagination"], after["pagination"]} == {"page", "offset"}:
+            # A page's number is no offset: kept, it would skip rows.
+            kept.pop("first_page", None)
         for name in list(kept):
             # Sending fields stay: a copy that reads by GET is often turned back into a write.
             switched_off = FIELDS[name].applies(before) and not FIELDS[name].applies(after)

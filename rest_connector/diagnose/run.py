@@ -22,6 +22,7 @@ from rest_connector.read import ReadArguments, Reader
 from rest_connector.read.discovery.cache import ResponseCache
 from rest_connector.read.discovery.first_page import MUTATION, overrides_method
 from rest_connector.read.discovery.prober import Prober
+from rest_connector.read.positions import find_position, position_placeholder
 from rest_connector.templates import names_in
 from rest_connector.urls import Origin, origin
 
@@ -37,7 +38,7 @@ def diagnose(
     reads = is_read(settings, mode, rows)
     checks, report = Checklist(session.redactor, settings.auth), TestReport([])
     endpoint = settings.endpoint
-    unfilled = _columns(settings) if reads and rows is None else []
+    unfilled = _columns(settings, rows) if reads and rows is None else []
     arguments = _check_settings(checks, settings, session, rows, reads and not unfilled)
     if arguments is not None and _check_access(checks, settings, session):
         if unfilled:
@@ -51,7 +52,8 @@ def diagnose(
                 session.operation(retry=False) as operation,
                 contextlib.closing(ResponseCache(operation)) as cache,
             ):
-                check_read(checks, Prober(session, cache, arguments), settings, report)
+                paged = find_position(settings, arguments).settings
+                check_read(checks, Prober(session, cache, arguments), paged, report)
         else:
             check_by_head(checks, session, endpoint)
     if reads:
@@ -75,7 +77,7 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
     if overrides_method(settings):
         return False
     if endpoint.method == "GET":
-        return rows is None or bool(_columns(settings))
+        return rows is None or bool(_columns(settings, rows))
     # A POST that might change something is never sent on a guess.
     for_writing = any(FIELDS[n].group == "Sending" for n in settings.given if n != "request_format")
     body = endpoint.body
@@ -83,10 +85,11 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
     return endpoint.method == "POST" and is_query and rows is None and not for_writing
 
 
-def _columns(settings: Settings) -> list[str]:
+def _columns(settings: Settings, rows: Any) -> list[str]:
+    position = position_placeholder(settings) if rows is None else None
     fields = settings.endpoint
     named = names_in([fields.resource_path, fields.query_params, fields.headers, fields.body])
-    return [name for name in dict.fromkeys(named) if name not in RESERVED]
+    return [name for name in dict.fromkeys(named) if name not in (*RESERVED, position)]
 
 
 def _check_settings(
@@ -95,7 +98,7 @@ def _check_settings(
     """Gives the arguments for a read, or None if the settings can't make one."""
     arguments: ReadArguments = {}
     try:
-        if reads and _columns(settings):
+        if reads and _columns(settings, rows):
             arguments["for_each"] = Reader(settings, session, {"for_each": rows}).parents[:1]
             if not arguments["for_each"]:
                 raise ConfigError("rows is empty.", hint="Pass a row that fills the placeholders.")

@@ -57,7 +57,7 @@ class ReadOptions:
 def parent_rows(for_each: Any, columns: Sequence[str]) -> list[Mapping[str, Any] | str]:
     """Each row as the values of `columns`, or as a URL. Without for_each, one empty row."""
     if for_each is not None:
-        return [_parent(row, columns, n) for n, row in enumerate(_rows(for_each, columns), 1)]
+        return [_parent(row, columns, n) for n, row in enumerate(table_rows(for_each, columns), 1)]
     if columns:
         detail = f"Nothing fills {{{{{columns[0]}}}}}."
         raise ConfigError(detail, hint="Pass `for_each`, with that column.")
@@ -81,7 +81,8 @@ def _parent(row: Any, columns: Sequence[str], number: int) -> Mapping[str, Any] 
     return {name: _plain(row[name]) for name in columns}
 
 
-def _rows(table: Any, columns: Sequence[str]) -> Iterator[Any]:
+def table_rows(table: Any, columns: Sequence[str]) -> Iterator[Any]:
+    """The rows of for_each as they were given. `columns` may be levels of an index."""
     if isinstance(table, pd.DataFrame):
         named = [name for name in table.index.names if name in columns and name not in table]
         table = table.reset_index(named) if named else table
@@ -96,7 +97,10 @@ def _rows(table: Any, columns: Sequence[str]) -> Iterator[Any]:
     elif hasattr(table, "__arrow_c_stream__") or isinstance(table, pa.Array):
         yield from pa.chunked_array(table).to_pylist()
     elif isinstance(table, Iterable) and not isinstance(table, str | bytes | Mapping):
-        yield from table
+        for item in table:
+            is_arrow = hasattr(item, "__arrow_c_stream__") and hasattr(item, "columns")
+            is_table = is_arrow or isinstance(item, pd.DataFrame)
+            yield from table_rows(item, columns) if is_table else [item]
     else:
         raise ConfigError("for_each must be a table, a list of mappings or a list of URLs.")
 

@@ -1,5 +1,6 @@
 """The request for each position of one run of pages."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,18 +13,30 @@ from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
 from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import RESERVED, Endpoint
-from rest_connector.params import Pairs, override_params
+from rest_connector.params import Pairs, override_params, parse_field, parse_headers
+from rest_connector.paths import header_name
 from rest_connector.paths.json_path import lookup
 from rest_connector.read.paginators import paginator_for
+from rest_connector.read.positions import without_cursor, without_cursor_in_path
 from rest_connector.read.state import Position
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.templates import CONTENT_TYPES, json_template, names_in, render_body
 
 
 class RequestTemplate:
-    """What all the requests of a read share. `mark` fills {{mark}}."""
+    """What all the requests of a read share. `mark` fills {{mark}}.
 
-    def __init__(self, settings: Settings, session: Session, params: Any, mark: Any) -> None:
+    `placeholder` takes the position, in place of the paginator's parameter.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        session: Session,
+        params: Any,
+        mark: Any,
+        placeholder: str | None = None,
+    ) -> None:
         fields = settings.endpoint
         if fields.method not in ("GET", "POST"):
             hint = 'Use replace(method="GET").'
@@ -51,9 +64,23 @@ class RequestTemplate:
         self.fixed = {} if mark is None else {"mark": mark}
         named = self.endpoint.columns + names_in(fields.body)
         # The columns that for_each has to give.
-        self.columns = [n for n in dict.fromkeys(named) if n not in (*RESERVED, *self.fixed)]
+        self.columns = [
+            n for n in dict.fromkeys(named) if n not in (*RESERVED, *self.fixed, placeholder)
+        ]
+        self.placeholder = placeholder
         self.pages_in_body = settings.paging.page_in == "body"
         self.has_body = fields.body is not None or self.pages_in_body
+
+    def endpoint_at(self, position: Position) -> Endpoint:
+        """The first request has no cursor, and a path can't hold an empty one."""
+        if self.placeholder != "cursor" or position not in ({}, {"cursor": '""'}):
+            return self.endpoint
+        endpoint = copy.copy(self.endpoint)
+        if position:
+            endpoint.fields = without_cursor_in_path(self.fields)
+        else:
+            endpoint.fields = without_cursor(self.fields, self.request_format)
+        return endpoint
 
     def is_credential(self, name: str, value: str | None) -> bool:
         return names_credential(name) or self.redactor.holds_secret(value or "")
@@ -72,46 +99,83 @@ class PageRequests:
     """For one row of for_each, or for a read without it. `parent` may be a whole URL."""
 
     def __init__(self, template: RequestTemplate, parent: Mapping[str, Any] | str) -> None:
-        self._template = template
-        endpoint = template.endpoint
-        row = {**template.fixed, **({} if isinstance(parent, str) else parent)}
-        self._values = endpoint.values(row)
+        self._template, self._parent = template, parent
+        if template.placeholder:
+            self.start = template.paginator.start({})
+        else:
+            self._filled = _FilledRequest(template, template.endpoint, parent, {})
+            self.start = template.paginator.start(self._filled.given_params())
+        self._first = self._build(self.start.position)
+
+    def at(self, position: Position) -> HttpRequest:
+        return self._first if position == self.start.position else self._build(position)
+
+    def _build(self, position: Position) -> HttpRequest:
+        template, link = self._template, position.get("link")
+        paging = template.paginator.parameters({} if link else position)
+        if not template.placeholder:
+            return self._filled.request(paging, link)
+        value = {template.placeholder: paging.pop(template.paginator.param, "")}
+        filled = _FilledRequest(template, template.endpoint_at(position), self._parent, value)
+        return filled.request(paging, None)
+
+
+class _FilledRequest:
+    """A request with its placeholders filled, which lacks only the paging parameters."""
+
+    def __init__(
+        self,
+        template: RequestTemplate,
+        endpoint: Endpoint,
+        parent: Mapping[str, Any] | str,
+        position: Mapping[str, Any],
+    ) -> None:
+        self._template, self._body = template, endpoint.fields.body
+        own = {**template.fixed, **({} if isinstance(parent, str) else parent)}
+        row = own | _as_text(position)
+        self._values = endpoint.values(
+            own | dict(position) if template.request_format == "json" else row
+        )
         self._params = endpoint.params(row)
         self._location = endpoint.location(row)
         if isinstance(parent, str):
             self._use_url(parent)
         content_type = CONTENT_TYPES.get(template.request_format, "") if template.has_body else ""
         self._headers = endpoint.headers(row, {"Content-Type": content_type})
-        self.start = template.paginator.start(self._given_params())
-        self._first = self._build(self.start.position)
 
-    def at(self, position: Position) -> HttpRequest:
-        return self._first if position == self.start.position else self._build(position)
-
-    def _given_params(self) -> dict[str, Any]:
+    def given_params(self) -> dict[str, Any]:
         """The user's own parameters, in the place where the position goes."""
         paginator, body = self._template.paginator, self._template.fields.body
+        if header := header_name(paginator.param):
+            by_name = {name.lower(): text for name, text in self._headers.items()}
+            return {paginator.param: by_name.get(header.lower())}
         if not self._template.pages_in_body:
             return dict(self._params)
         if paginator.numbered and self._template.request_format == "json":
             return {paginator.param: lookup(json_template(body), paginator.param)}
         return {}
 
-    def _build(self, position: Position) -> HttpRequest:
-        template, link = self._template, position.get("link")
-        paging = template.paginator.parameters({} if link else position)
+    def request(self, paging: dict[str, Any], link: str | None) -> HttpRequest:
+        template, headers = self._template, self._headers_with(paging)
+        paging = {name: value for name, value in paging.items() if header_name(name) is None}
         in_body = paging if template.pages_in_body else None
         url = self._complete(link) if link else urls.add_params(self._location, self._query(paging))
         body = None
         if template.has_body:
-            body = render_body(template.fields.body, template.request_format, self._values, in_body)
-        return HttpRequest(template.fields.method, url, self._headers, body)
+            body = render_body(self._body, template.request_format, self._values, in_body)
+        return HttpRequest(template.fields.method, url, headers, body)
+
+    def _headers_with(self, paging: dict[str, Any]) -> dict[str, str]:
+        """A parameter named as `header:Range` replaces that header."""
+        named = {header_name(n): v for n, v in paging.items() if header_name(n) is not None}
+        if not named:
+            return self._headers
+        added = parse_field("The paging header", parse_headers, _as_text(named))
+        return dict({pair[0].lower(): pair for pair in (*self._headers.items(), *added)}.values())
 
     def _query(self, paging: dict[str, Any]) -> Pairs:
         template = self._template
-        added = {
-            n: encode(v).decode() if isinstance(v, dict | list) else v for n, v in paging.items()
-        }
+        added = _as_text(paging)
         size_param = template.paginator.paging.size_param or ""
         if template.keeps_own_size and size_param in dict(self._params):
             added.pop(size_param, None)
@@ -143,3 +207,8 @@ class PageRequests:
 
         present = dict(own)
         return urls.add_params(link, [p for p in self._params if p[0] not in present and fits(*p)])
+
+
+def _as_text(values: Mapping[Any, Any]) -> dict[str, Any]:
+    """A cursor may be a list or an object, which is JSON wherever only text can stand."""
+    return {n: encode(v).decode() if isinstance(v, dict | list) else v for n, v in values.items()}

@@ -208,7 +208,7 @@ class Cursors(Paginator):
 
     @property
     def param(self) -> str:
-        return str(self.paging.cursor_param)
+        return self.paging.cursor_param or "cursor"
 
     def parameters(self, position: Position) -> dict[str, Any]:
         cursor = {self.param: exact_values(position["cursor"].encode())[0]} if position else {}
@@ -316,6 +316,8 @@ class Offsets(Numbered):
     counts_rows = True
 
     def start(self, given: dict[str, Any]) -> Start:
+        if (first := self.paging.first_page) is not None:
+            return Start({"offset": first}, 0 if first == 1 else first)
         first = self._given_number(given, 0)
         # An offset of 1 is the first row where rows count from one, and the second elsewhere.
         return Start({"offset": first}, None if first == 1 else first)
@@ -323,7 +325,7 @@ class Offsets(Numbered):
     def overlap_hint(self, state: PaginationState, last: Records, new: Records) -> str | None:
         # Offsets that count from one overlap at the first step. Later, equal rows are likelier.
         if state.pages == 1 and _overlap(last, new) and 1 < len(set(last.texts())) == len(last):
-            return f"If rows count from one, put {self.param}=1 in `query_params`."
+            return "If rows count from one, set `first_page=1`."
         return None
 
 

@@ -17,6 +17,7 @@ from rest_connector.http import Session
 from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.read.page_iterator import Bound
 from rest_connector.read.paginators import paginator_for
+from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
 
@@ -55,6 +56,7 @@ def plan(
     was_sampled: bool = False,
 ) -> list[Partition]:
     """Without `has_secret`, it sends no request. `proved` is the paging that a sample found."""
+    settings, arguments, _ = find_position(settings, arguments)
     whole = new_reader(settings, session, arguments, proved=proved)
     if most == 1 or whole.options.limit is not None:
         return [Partition(proved=proved)]

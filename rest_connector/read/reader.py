@@ -29,6 +29,7 @@ from rest_connector.read.page_iterator import (
 )
 from rest_connector.read.page_requests import PageRequests, RequestTemplate
 from rest_connector.read.paginators import Paginator
+from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PageResponse, PaginationState, Position
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
@@ -89,6 +90,7 @@ class Reader:
     ) -> None:
         self._is_stored, self._may_skip_rows = is_stored, may_skip_rows
         self.options = ReadOptions(arguments)
+        settings, arguments, self._placeholder = find_position(settings, arguments)
         self._settings, self._session = settings, session
         self._given_sender, self._on_page, self._until = sender, on_page, until
         self._concurrency = settings.pace.concurrency or _READ_CONCURRENCY
@@ -300,7 +302,9 @@ class Reader:
     def _use(self, proved: ProvedPaging | None) -> None:
         self.proved = proved
         settings = proved.applied_to(self._settings) if proved else self._settings
-        self._template = RequestTemplate(settings, self._session, self._params, self._mark)
+        self._template = RequestTemplate(
+            settings, self._session, self._params, self._mark, self._placeholder
+        )
 
     def _observe(self, http: HttpResponse, response: PageResponse) -> None:
         if self._on_page:

@@ -23,6 +23,7 @@ from rest_connector.read.discovery.discover import Finding, discover
 from rest_connector.read.discovery.first_page import Reason, filled_size, reason_to_search
 from rest_connector.read.discovery.prober import Interrupted, Prober, ProbeResult
 from rest_connector.read.page_iterator import PageEnd, PageEvent, PageIterator
+from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.reader import Reader
 from rest_connector.read.state import PageResponse
@@ -34,6 +35,7 @@ def new_reader(
     settings: Settings, session: Session, arguments: ReadArguments, **how: Any
 ) -> Reader:
     """A reader that finds its paging, unless that is set. `how` is as for `Reader`."""
+    settings, arguments, _ = find_position(settings, arguments)
     finder = AutoPaging(settings, session) if settings.paging.pagination == "auto" else None
     return Reader(settings, session, arguments, finder=finder, **how)
 

@@ -19,6 +19,7 @@ from rest_connector.read.arguments import ReadArguments
 from rest_connector.read.discovery.cache import CachingSender, ResponseCache
 from rest_connector.read.page_iterator import PageEnd
 from rest_connector.read.paginators import Paginator, paginator_for
+from rest_connector.read.positions import find_position
 from rest_connector.read.reader import Reader
 from rest_connector.read.state import PageResponse, PaginationState, Position
 
@@ -286,6 +287,10 @@ class Prober:
     def page(self, settings: Settings, **where: Any) -> Sample | None:
         """One page, or None where the server refuses it."""
         return next(iter(self.try_settings(settings, **where).pages), None)
+
+    def has_placeholder(self, settings: Settings) -> bool:
+        """Whether one takes the position."""
+        return find_position(settings, self._arguments).placeholder is not None
 
     def reader(self, settings: Settings, limit: int) -> Reader:
         """A read of the first rows that uses the cached responses."""

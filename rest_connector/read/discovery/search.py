@@ -48,6 +48,12 @@ def find_better(prober: Prober, proof: Proof) -> ProbeResult | None:
         return fixed
     if fault and fault.harmless:
         return None
+    if prober.has_placeholder(settings):
+        # The user has said where the position goes, so only its start can be wrong.
+        may_count_from_one = fault and probe.start == {"offset": 0}
+        return (
+            prove_with_fixes(prober, settings.replace(first_page=1)) if may_count_from_one else None
+        )
     if fault is None:
         if probe.has_next_page:
             is_auto = settings.paging.pagination == "auto"
