@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from rest_connector.diagnose import TestReport
     from rest_connector.http.auth.tokens import Rotation
     from rest_connector.http.session import Session, Shared
-    from rest_connector.read import ReadArguments, Reader
+    from rest_connector.read import ReadArguments, Reader, RecordArguments
     from rest_connector.request import Response
     from rest_connector.saved.connections import SavedAs
     from rest_connector.sync import SyncResult
@@ -134,6 +134,14 @@ class Connection:
         from rest_connector.read import read_chunks
 
         return read_chunks(self._reader(arguments))
+
+    def records(self, **arguments: Unpack[RecordArguments]) -> Iterator[dict[str, Any]]:
+        """Each record as it was sent, unflattened and with exact numbers. `write` takes them."""
+        from rest_connector.read import read_records
+        from rest_connector.read.arguments import check_record_arguments
+
+        check_record_arguments(arguments)
+        return read_records(self._reader({**arguments}))
 
     def read_to(
         self,

@@ -36,6 +36,29 @@ class ReadArguments(TypedDict, total=False):
     progress: OnProgress | bool | None
 
 
+class RecordArguments(TypedDict, total=False):
+    """Those of a read that need no columns."""
+
+    params: str | Mapping[str, Any] | Sequence[Any] | None
+    limit: int | None
+    for_each: Any
+    transform: Callable[[dict[str, Any]], Any] | None
+    start: Any
+    until: Any
+    window: Any
+    progress: OnProgress | bool | None
+
+
+def check_record_arguments(arguments: Mapping[str, Any]) -> None:
+    known = RecordArguments.__annotations__
+    for name in (name for name in arguments if name not in known):
+        if name in ReadArguments.__annotations__:
+            detail = f"records() has no columns, so it doesn't take {name}."
+            raise ConfigError(detail, hint="Use read(), or change each record with `transform`.")
+        hint = nearest(name, known).strip() or "A field is changed with replace()."
+        raise ConfigError(f"records() takes {listed(known, 'and')}, not {name}.", hint=hint)
+
+
 class ReadOptions:
     def __init__(self, arguments: ReadArguments) -> None:
         known = ReadArguments.__annotations__

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, IncompleteReadError, ParseError
-from rest_connector.formats import Layout, PageReader
+from rest_connector.formats import Layout, PageReader, Records
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpRequest, HttpResponse, Session
 from rest_connector.http.operation import Sender
@@ -46,6 +46,13 @@ class ReadStep(NamedTuple):
 
     batches: list[Batch]
     checkpoint: dict[str, Any] | None
+
+
+class _Pieces(deque[Records]):
+    """Stands in for a gatherer where the records aren't flattened."""
+
+    def add(self, records: Records, parent: Mapping[str, Any]) -> None:
+        self.append(records)
 
 
 class PagingFinder(Protocol):
@@ -206,6 +213,18 @@ class Reader:
         header = None if self.rows else self.layout.header
         yield ReadStep([Batch.without_rows(header)] if header else gatherer.take(), None)
 
+    def pieces(self) -> Iterator[Records]:
+        """The records that `steps` would flatten."""
+        ready = _Pieces()
+        try:
+            for _ in self._stack.enter_context(contextlib.closing(self._gather(ready))):
+                while ready:
+                    yield ready.popleft()
+        except IncompleteReadError:
+            yield from ready
+            raise
+        yield from ready
+
     def check_names(self, schema: Schema) -> None:
         """A column that dtypes or explode names and no record has is a mistake."""
         columns = [name for name in schema.arrow.names if name not in schema.unseen_dtypes]
@@ -259,7 +278,7 @@ class Reader:
             "accepted_statuses": self._accepted,
         } | self.shape(schema)
 
-    def _gather(self, gatherer: Gatherer) -> Generator[bool, None, None]:
+    def _gather(self, gatherer: Gatherer | _Pieces) -> Generator[bool, None, None]:
         """Adds the records to `gatherer`; yields after each piece, and True after each page."""
         is_new_page = True
         with contextlib.closing(self.pages()) as events:

@@ -1,4 +1,4 @@
-"""A read as a DataFrame, an Arrow table, chunks, or a spool on disk."""
+"""A read as a DataFrame, an Arrow table, chunks, records, or a spool on disk."""
 
 import contextlib
 from collections import deque
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from rest_connector.errors import IncompleteReadError
 from rest_connector.exact_json import encode
+from rest_connector.formats.plain_records import as_dicts
 from rest_connector.read.reader import Reader
 from rest_connector.table import Batch, Lists, Spooled
 from rest_connector.table.frame import to_frame
@@ -44,6 +45,13 @@ def read_chunks(reader: Reader) -> Iterator[pd.DataFrame]:
                 yield frame
         reader.check_names(schema)
         reader.report(schema)
+
+
+def read_records(reader: Reader) -> Iterator[dict[str, Any]]:
+    with reader, _empty_partial():
+        for piece in reader.pieces():
+            yield from as_dicts(piece)
+        reader.report(reader.schema("python"))
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import msgspec
@@ -19,6 +19,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
+from rest_connector.formats.plain_records import BareRecord, DottedRecord
 from rest_connector.table.frame import REPORT, TableOrigin, origin_in, with_named_index
 from rest_connector.write.serialize.values import (
     ColumnValues,
@@ -48,6 +49,8 @@ class Cells:
     columns: dict[str, list[Any]] | None = None
     mappings: Sequence[Row] = ()
     origin: TableOrigin = field(default_factory=TableOrigin)
+    # The rows whose `value` was read as a whole record.
+    bare: Sequence[int] = ()
 
     @property
     def names(self) -> list[str]:
@@ -172,6 +175,18 @@ class MappingBlock(Block):
 
     def cells(self, start: int, stop: int, uploads: bool, only: Names = None) -> Cells:
         given: list[Any] = self._rows[start:stop]
+        if not {DottedRecord, BareRecord} & set(map(type, given)):
+            return self._cells_of(given, uploads, only)
+        cells = self._cells_of(list(map(dict, given)), uploads, only)
+        keys = {key: (key,) for row in given if type(row) is DottedRecord for key in row}
+        cells.origin = TableOrigin(
+            column_keys={k: p for k, p in keys.items() if isinstance(k, str)}
+        )
+        is_bare = (type(row) is BareRecord and list(row) == ["value"] for row in given)
+        cells.bare = list(compress(range(len(given)), is_bare))
+        return cells
+
+    def _cells_of(self, given: list[Any], uploads: bool, only: Names) -> Cells:
         if only is not None:
             given = [{k: v for k, v in row.items() if _format_name(k) in only} for row in given]
         if not uploads and is_plain(given):
@@ -236,7 +251,7 @@ def blocks_of(rows: Any, group: int) -> list[Block] | Iterator[Block]:
     if isinstance(rows, str | bytes | os.PathLike) or not isinstance(rows, Iterable):
         raise ConfigError(f"rows must be {_EXPECTED}, not {type(rows).__name__}.")
     if isinstance(rows, Collection):
-        return list(_split_blocks(rows, len(rows), dict))
+        return list(_split_blocks(rows, len(rows), _copy))
     return _split_blocks(rows, group, _snapshot)
 
 
@@ -263,10 +278,16 @@ def _split_blocks(items: Iterable[Any], group: int, copy: Callable[[Any], Any]) 
         yield MappingBlock(mappings)
 
 
+def _copy(row: Mapping[Any, Any]) -> dict[Any, Any]:
+    return type(row)(row) if isinstance(row, DottedRecord | BareRecord) else dict(row)
+
+
 def _snapshot(row: Mapping[Any, Any]) -> Any:
     """A generator may change a row, or a list inside it, and yield it again."""
     try:
-        return _deep_copy(dict(row))
+        copy = _copy(row)
+        copy.update(_deep_copy(copy))
+        return copy
     except RecursionError:  # It holds itself, and is refused when it is encoded.
         return dict(row)
 

@@ -153,6 +153,10 @@ def json_records(cells: Cells, nest: bool, omit_nulls: bool, row_key: str | None
             _build_object(row, shape_of(tuple(row), nest, known, nullable), omit_nulls)
             for row in cells.rows()
         )
+    if cells.bare:
+        objects = list(objects)
+        for offset in cells.bare:
+            objects[offset] = cells.mappings[offset].get("value")
     if row_key:
         objects = ({row_key: item} for item in objects)
     return list(map(encode, objects))
