@@ -21,8 +21,9 @@ N = {"n": pa.int64()}
 def test_mappings_arrive_as_text_under_names_of_any_case(coordinator, serve, headers, params):
     server = serve(numbered(1, 2))
     Loaded(coordinator, server, N, HEADERS=headers, Query_Params=params, path="/items").rows()
-    (call,) = server.calls
-    assert (call.target, call.headers["X-Shop"]) == ("/items?tag=a&tag=b&all=true", "north")
+    # The driver looks for paging, and then the one partition reads.
+    asked = [(call.target, call.headers["X-Shop"]) for call in server.calls]
+    assert asked == [("/items?tag=a&tag=b&all=true", "north")] * 2
 
 
 @pytest.mark.parametrize("body", ['{"min": 0.10, "open": true}', str({"min": 0.1, "open": True})])
