@@ -24,6 +24,7 @@ from rest_connector.table.batch import (
     texts_of,
     values_of,
 )
+from rest_connector.table.dates import MaybeDates
 from rest_connector.table.dtypes import DtypeColumn
 from rest_connector.table.infer import (
     JsonColumn,
@@ -36,7 +37,7 @@ from rest_connector.table.infer import (
 )
 
 # Each observes every cell of a column, and then converts them to its `type`.
-ColumnType = DtypeColumn | JsonColumn | TextColumn
+ColumnType = DtypeColumn | JsonColumn | TextColumn | MaybeDates
 # A record's column by its path, or a for_each column by its name.
 ColumnKey = Key | str
 Types = dict[Key, pa.DataType]
@@ -62,14 +63,15 @@ class Columns:
             self._columns[key].observe(self.clean(cells), first_row)
 
     def type_at(self, key: Key) -> ColumnType:
-        return self._columns[key]
+        column = self._columns[key]
+        return column.plain if isinstance(column, MaybeDates) else column
 
     def types(self) -> Types:
         """In order of first appearance. An object that is sometimes null has no column itself."""
         types = {}
         for key, column in self._columns.items():
-            if key in self._objects and isinstance(column, JsonColumn):
-                column.has_children = True
+            if key in self._objects and isinstance(plain := self.type_at(key), JsonColumn):
+                plain.has_children = True
             if not (key in self._objects and column.is_empty):
                 types[key] = column.type
         return types
@@ -257,7 +259,7 @@ def column_names(
         if fresh and usual not in pinned.values():
             names[fresh.pop(0)] = usual
         for column in fresh:
-            names[column] = _first_free(_qualified(column), taken)
+            names[column] = first_free(_qualified(column), taken)
     return {column: names[column] for column in columns if column in names}
 
 
@@ -273,7 +275,7 @@ def _qualified(column: ColumnKey) -> str:
     return ".".join(json.dumps(s, ensure_ascii=False) if "." in s else s for s in column)
 
 
-def _first_free(wanted: str, taken: set[str]) -> str:
+def first_free(wanted: str, taken: set[str]) -> str:
     name, copy = wanted, 1
     while name in taken:
         name = f"{wanted}_{(copy := copy + 1)}"

@@ -7,6 +7,7 @@ unit and zone. Every value converts, or raises an error that names its column an
 import contextlib
 import datetime
 import email.utils
+import functools
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
@@ -27,7 +28,9 @@ from rest_connector.table.cast import (
     convert_numbers,
     first_misfit,
 )
+from rest_connector.table.globs import best_match
 from rest_connector.table.infer import check_json_depth, notations_for, trimmed
+from rest_connector.table.times import EPOCH_UNITS, epoch_to_iso, is_pattern, pattern_to_iso
 
 _ALIASES = {
     "string": "str text object utf8",
@@ -54,12 +57,31 @@ def parse_dtypes(given: Any) -> dict[str, str]:
     known = {word: name for name, others in _ALIASES.items() for word in (name, *others.split())}
     parsed = {}
     for column, dtype in given.items():
-        word = str(getattr(dtype, "__name__", dtype)).strip().lower().partition("[")[0]
+        text = str(getattr(dtype, "__name__", dtype)).strip()
+        word, colon, form = ("", "", "") if re.match(r"\w+\[", text) else text.partition(":")
+        word = (word or text).lower().partition("[")[0]
         if word not in known:
             detail = f"dtypes gives {column} the type {word!r}, which isn't {listed(_ALIASES)}."
             raise ConfigError(detail, hint=nearest(word, _ALIASES).strip())
-        parsed[str(column)] = known[word]
+        is_epoch = known[word] == "datetime" and form in EPOCH_UNITS
+        if colon and not (is_epoch or (known[word] in ("date", "datetime") and is_pattern(form))):
+            raise ConfigError(
+                f"dtypes gives {column} the type {text!r}, which has no valid unit or pattern.",
+                hint="Write it as datetime:s, datetime:ms or date:%d.%m.%Y.",
+            )
+        parsed[str(column)] = known[word] + colon + form
     return parsed
+
+
+class WholeObjects:
+    """Holds the names that `dtypes` gives the type json, by name or by glob."""
+
+    def __init__(self, dtypes: Mapping[str, str]) -> None:
+        self._dtypes = dtypes
+
+    def __contains__(self, name: Any) -> bool:
+        given = name if name in self._dtypes else best_match(name, self._dtypes)
+        return given is not None and self._dtypes[given] == "json"
 
 
 class DtypeColumn:
@@ -184,6 +206,16 @@ class _Datetime(DtypeColumn):
     _zoned: bool | None = None
     _unit = "us"
 
+    def __init__(self, name: str, dtype: str, source: RecordFormat) -> None:
+        dtype, _, self._form = dtype.partition(":")
+        super().__init__(name, dtype, source)
+        if self._form in EPOCH_UNITS:
+            self._zoned = True
+            self.hint = f"It must be a Unix time in {self._form}. Check the unit in `dtypes`."
+        elif self._form:
+            self._zoned = "%z" in self._form.lower()
+            self.hint = "It must fit the pattern in `dtypes`."
+
     @property
     def type(self) -> pa.DataType:
         zone = "UTC" if self._zoned else None
@@ -207,13 +239,37 @@ class _Datetime(DtypeColumn):
     def _normalize(self, cells: pa.Array, first_row: RowNumber) -> pa.Array:
         """Rewrites times in the form of ISO 8601 that Arrow reads."""
         texts = trimmed(texts_of(cells))
-        if pc.match_substring_regex(texts, r"^\d{4}-\d\d-\d\d").false_count:
+        if self._form:
+            read = epoch_to_iso if self._form in EPOCH_UNITS else pattern_to_iso
+            to_iso = functools.cache(lambda text: read(text, self._form))
+            texts = pa.array(self._parse_each(texts, to_iso, first_row), pa.string())
+        elif pc.match_substring_regex(texts, r"^\d{4}-\d\d-\d\d").false_count:
             texts = pa.array(self._parse_each(texts, _to_iso, first_row), pa.string())
         if self.dtype == "date":
             return pc.replace_substring_regex(texts, r"[T ]00:00(:00(\.0+)?)?Z?$", "")
         texts = pc.replace_substring_regex(texts, r" ?(UTC|z)$", "Z")
         spare_zeros_or_space = r"(\.\d{6})0+(\D|$)|(:\d\d(?:\.\d+)?) ([-+])"
         return pc.replace_substring_regex(texts, spare_zeros_or_space, r"\1\2\3\4")
+
+
+class GlobColumn(DtypeColumn):
+    """A glob also fits the name of an object that is sometimes null, which is then no column."""
+
+    def __init__(self, typed: DtypeColumn) -> None:
+        super().__init__(typed.name, typed.dtype, typed.source)
+        self._typed, self.is_empty = typed, True
+
+    @property
+    def type(self) -> pa.DataType:
+        return self._typed.type
+
+    def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
+        self._typed.observe(cells, first_row)
+        if self.is_empty and cells.null_count < len(cells):
+            self.is_empty = cells.type == JSON and pc.all(pc.equal(cells.storage, "{}")).as_py()
+
+    def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
+        return self._typed.convert(cells, to, first_row)
 
 
 def dtype_column(name: str, dtype: str, source: RecordFormat, decimal: str) -> DtypeColumn:

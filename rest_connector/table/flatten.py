@@ -10,7 +10,7 @@ so it gives only strings, integers and booleans, and the structs get the rest as
 """
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -78,7 +78,7 @@ class ShapeChanged(Exception):
 class Gatherer:
     """Collects pages until `take` flattens them. An object in `keep_whole` stays one column."""
 
-    def __init__(self, keep_whole: Collection[str] = ()) -> None:
+    def __init__(self, keep_whole: Container[str] = ()) -> None:
         self._keep_whole = keep_whole
         self._root = ShapeNode((), False)
         self._nodes: list[ShapeNode] = []

@@ -17,7 +17,8 @@ A sink may have types of its own: a Spark schema (spark/cast.py), or a table tha
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -40,12 +41,20 @@ from rest_connector.table.columns import (
     possible_names,
     usual_name,
 )
-from rest_connector.table.dtypes import dtype_column
+from rest_connector.table.dates import MaybeDates
+from rest_connector.table.dtypes import GlobColumn, dtype_column
+from rest_connector.table.globs import best_match, is_glob
 from rest_connector.table.infer import JsonColumn, Lists, TextColumn, notations_for, without_empty
+from rest_connector.table.names import Namer
+from rest_connector.table.selection import Selection
 
 
 class Schema:
-    """Converting between observations gives the types so far, and pins the columns' names."""
+    """Converting between observations gives the types so far, and pins the columns' names.
+
+    `dtypes` goes by the columns' own names, and `namer` then gives them their final ones.
+    `selection` orders the columns. Its records have been pruned already.
+    """
 
     def __init__(
         self,
@@ -53,8 +62,15 @@ class Schema:
         dtypes: Mapping[str, str] | None = None,
         lists: Lists = "arrow",
         parent_names: Mapping[str, str] | None = None,
+        *,
+        parse_dates: bool = False,
+        namer: Namer | None = None,
+        selection: Selection | None = None,
     ) -> None:
         self.rows = 0
+        self._parse_dates, self._namer = parse_dates, namer or Namer()
+        self._selection = selection or Selection((), ())
+        self._parent_names = parent_names
         self._parsing = parsing
         self._dtypes = dtypes or {}
         self._lists: Lists = lists
@@ -67,7 +83,22 @@ class Schema:
         self._of_parents = set(self._pinned.values())
         self._layout: _Layout | None = None
         self._used_dtypes: set[str] = set()
+        self._globs = [name for name in self._dtypes if is_glob(name)]
+        self._chosen: dict[ColumnKey, str] = {}
         self._objects: Counter[Key] = Counter()
+
+    def with_text(self, names: Iterable[str]) -> "Schema":
+        """A schema that has observed nothing, in which these columns keep their text as sent."""
+        own = {final: name for name, final in self.final_names.items()}
+        return Schema(
+            self._parsing,
+            {**self._dtypes, **{own[name]: "string" for name in names}},
+            self._lists,
+            self._parent_names,
+            parse_dates=self._parse_dates,
+            namer=replace(self._namer, pinned=self._namer.pinned | self.final_names),
+            selection=self._selection,
+        )
 
     def observe(self, batch: Batch, *, count_rows: bool = True) -> None:
         """Without `count_rows`, errors give no row number. A partition doesn't know them."""
@@ -76,10 +107,15 @@ class Schema:
             self._source = batch.source
             if batch.source == "xml":
                 self._own = XmlColumns(self._new_column, self._clean, self._lists)
+        if self._globs:
+            # A name that is a column is no glob.
+            columns = {usual_name(key, self._source) for key in batch.columns}
+            self._globs = [name for name in self._globs if name not in columns]
         self._own.observe(batch, first_row)
         for name, cells in batch.parents.items():
             if name not in self._parents:
-                self._parents[name] = self._from_dtypes(name, "json") or JsonColumn(self._lists, 1)
+                chosen = self._from_dtypes(name, "json")
+                self._parents[name] = chosen or self._inferred(JsonColumn(self._lists, 1))
             self._parents[name].observe(cells, first_row)
         self.rows += batch.rows
         self._objects.update({(): batch.rows, **batch.objects})
@@ -92,7 +128,17 @@ class Schema:
     @property
     def unseen_dtypes(self) -> list[str]:
         """The columns that dtypes names and no record has. They come out last, all missing."""
-        return [name for name in self._dtypes if name not in self._used_dtypes]
+        unseen = (name for name in self._dtypes if name not in self._used_dtypes)
+        return [name for name in unseen if not is_glob(name) and self._selection.may_keep(name)]
+
+    @property
+    def final_names(self) -> dict[str, str]:
+        """Each column's own name, and the name that it comes out with."""
+        return self._lay_out().final
+
+    def dtype_of(self, name: str) -> str | None:
+        """The type that `dtypes` gives the column with this final name."""
+        return next((self._chosen[key] for key in self._keys_of(name) if key in self._chosen), None)
 
     @property
     def ambiguous(self) -> list[str]:
@@ -106,7 +152,7 @@ class Schema:
 
     def only(self, batch: Batch, name: str) -> Batch:
         """The part of an observed batch that fills this column."""
-        keys = {key for key, given in self._lay_out().names.items() if given == name}
+        keys = self._keys_of(name)
         keys |= {(*key, TEXT) for key in keys if self._source == "xml" and isinstance(key, tuple)}
         columns = {key: cells for key, cells in batch.columns.items() if key in keys}
         parents = {key: cells for key, cells in batch.parents.items() if key in keys}
@@ -117,7 +163,8 @@ class Schema:
         if self._source not in ("json", "xml"):
             return {}
         unusual = {}
-        for key, name in self._lay_out().names.items():
+        for key, own in self._lay_out().names.items():
+            name = self.final_names[own]
             if isinstance(key, tuple) and "." in name and not is_inherited(key, self._source):
                 steps = list(map(local_name, key) if self._source == "xml" else key)
                 if ".".join(steps) == name and not all(map(str.isidentifier, steps)):
@@ -131,7 +178,7 @@ class Schema:
         names, seen = self._lay_out().names, self._objects
         own = [key for key in names if isinstance(key, tuple)]
         paths = dict.fromkeys(key[:end] for key in own for end in range(1, len(key)))
-        columns = {names[key]: self._own.type_at(key) for key in own}
+        columns = {self.final_names[names[key]]: self._own.type_at(key) for key in own}
         notes = {
             "null_objects": [list(p) for p in paths if not seen[p] or seen[p] < seen[p[:-1]]],
             "mixed_kinds": {
@@ -145,6 +192,8 @@ class Schema:
     def convert(self, batch: Batch, first_row: RowNumber = 0) -> pa.RecordBatch:
         layout = self._lay_out()
         self._pinned |= layout.names
+        if self._namer.changes_names:
+            self._namer.pinned |= layout.final
         cells: dict[ColumnKey, pa.Array] = dict(self._own.convert(batch, layout.own, first_row))
         for name, values in batch.parents.items():
             cells[name] = self._parents[name].convert(values, self._parents[name].type, first_row)
@@ -171,31 +220,44 @@ class Schema:
             fields = {name: types[column] for column, name in names.items()}
             for name in self.unseen_dtypes:
                 fields.setdefault(name, dtype_column(name, self._dtypes[name], "json", "auto").type)
-            self._layout = _Layout(own, names, fields, pa.schema(fields))
+            if self._selection.select:
+                fields = {n: fields[n] for n in sorted(fields, key=self._selection.position)}
+            final = self._namer.final_names(fields)
+            schema = pa.schema({final[name]: to for name, to in fields.items()})
+            self._layout = _Layout(own, names, fields, schema, final)
         return self._layout
+
+    def _keys_of(self, final: str) -> set[ColumnKey]:
+        return {key for key, own in self._lay_out().names.items() if self.final_names[own] == final}
+
+    def _inferred(self, column: JsonColumn | TextColumn) -> ColumnType:
+        return MaybeDates(column) if self._parse_dates else column
 
     def _new_column(self, key: Key) -> ColumnType:
         if chosen := self._from_dtypes(key, self._source):
             return chosen
         if self._source == "json":
-            return JsonColumn(self._lists, len(key))
+            return self._inferred(JsonColumn(self._lists, len(key)))
         notations = notations_for(self._parsing.decimal, self._source == "regional")
         column = TextColumn(notations if self._parsing.infer_types else [])
         self._texts[usual_name(key, self._source)] = column
-        return column
+        return self._inferred(column)
 
     def _from_dtypes(self, column: ColumnKey, source: RecordFormat) -> ColumnType | None:
-        names: Iterable[str] = possible_names(column, self._source)
+        names: Sequence[str] = possible_names(column, self._source)
         if (
             not isinstance(column, str)
             and (usual := usual_name(column, source)) in self._of_parents
         ):
             names = [f"{usual}_2"]
         name = next((n for n in names if n in self._dtypes), None)
-        if name is None:
+        given = best_match(names[-1], self._globs) if name is None else name
+        if given is None:
             return None
-        self._used_dtypes.add(name)
-        return dtype_column(name, self._dtypes[name], source, self._parsing.decimal)
+        self._used_dtypes.add(given)
+        self._chosen[column] = self._dtypes[given]
+        typed = dtype_column(name or names[-1], self._dtypes[given], source, self._parsing.decimal)
+        return GlobColumn(typed) if name is None else typed
 
     def _clean(self, cells: pa.Array) -> pa.Array:
         if self._source != "json" and cells.type == pa.string():
@@ -218,6 +280,7 @@ class _Layout(NamedTuple):
     names: dict[ColumnKey, str]
     types: dict[str, pa.DataType]
     schema: pa.Schema
+    final: dict[str, str]
 
 
 class Spooled:
