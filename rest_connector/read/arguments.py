@@ -15,6 +15,7 @@ from rest_connector.params import format_value
 from rest_connector.progress import OnProgress
 from rest_connector.progress_bar import Reporter
 from rest_connector.table import parse_dtypes
+from rest_connector.table.shaping import Shaping
 
 
 class ReadArguments(TypedDict, total=False):
@@ -24,7 +25,7 @@ class ReadArguments(TypedDict, total=False):
     dtypes: Mapping[str, Any] | None
     explode: str | Sequence[str] | None
     transform: Callable[[dict[str, Any]], Any] | None
-    pivot: str | Sequence[str] | None
+    pivot: str | Sequence[str] | Mapping[str, str | None] | None
     parse_dates: bool | None
     select: str | Sequence[str] | None
     exclude: str | Sequence[str] | None
@@ -75,6 +76,7 @@ class ReadOptions:
         self.limit, self.explode = limit, list(names)
         self.progress = Reporter(arguments.get("progress"), "Reading")
         self.dtypes = parse_dtypes(arguments.get("dtypes") or {})
+        self.shaping = Shaping(arguments)
 
 
 def parent_rows(for_each: Any, columns: Sequence[str]) -> list[Mapping[str, Any] | str]:

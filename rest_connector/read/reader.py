@@ -4,9 +4,10 @@ import contextlib
 import copy
 import logging
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple, Protocol, Self
+from urllib.parse import parse_qsl
 
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, IncompleteReadError, ParseError
@@ -33,6 +34,8 @@ from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PageResponse, PaginationState, Position
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
+from rest_connector.table.dtypes import WholeObjects
+from rest_connector.table.shaping import Shaper
 
 log = logging.getLogger(__name__)
 
@@ -113,6 +116,9 @@ class Reader:
         self.parents = parent_rows(arguments.get("for_each"), self._template.columns)
         self._requests = self._check_requests() if self._has_parents else []
         self._exploder = Exploder(self.options.explode)
+        self.shaper = Shaper(
+            self.options.shaping, self._exploder, settings.parsing, resume.get("shaping", {})
+        )
         self.layout = Layout(**resume.get("layout", {}))
         self._page_reader = PageReader(
             settings.parsing,
@@ -183,7 +189,7 @@ class Reader:
         return None if self.options.limit is None else self.options.limit - self.rows
 
     def schema(self, lists: Lists) -> Schema:
-        return Schema(self._settings.parsing, self.options.dtypes, lists)
+        return self.options.shaping.schema(self._settings.parsing, self.options.dtypes, lists)
 
     def pages(self) -> Generator[PageEvent, None, None]:
         """Each page's records, in pieces if it is large, and then its `PageEnd`."""
@@ -198,8 +204,7 @@ class Reader:
 
     def steps(self, most_pages: int | None = None) -> Iterator[ReadStep]:
         """A step comes when enough rows are gathered, or after `most_pages` pages."""
-        whole = [name for name, dtype in self.options.dtypes.items() if dtype == "json"]
-        gatherer, pages = Gatherer(whole), 0
+        gatherer, pages = Gatherer(WholeObjects(self.options.dtypes)), 0
         pieces = self._stack.enter_context(contextlib.closing(self._gather(gatherer)))
         try:
             for page_ended in pieces:
@@ -210,7 +215,7 @@ class Reader:
         except IncompleteReadError:
             yield ReadStep(gatherer.take(), None)
             raise
-        header = None if self.rows else self.layout.header
+        header = None if self.rows else self.shaper.header(self.layout.header or [])
         yield ReadStep([Batch.without_rows(header)] if header else gatherer.take(), None)
 
     def pieces(self) -> Iterator[Records]:
@@ -226,8 +231,17 @@ class Reader:
         yield from ready
 
     def check_names(self, schema: Schema) -> None:
-        """A column that dtypes or explode names and no record has is a mistake."""
-        columns = [name for name in schema.arrow.names if name not in schema.unseen_dtypes]
+        """A column that an argument names and no record has is a mistake."""
+        self.check_shaping(schema)
+        self.check_dtypes_and_explode(schema)
+
+    def check_shaping(self, schema: Schema, stored: Collection[str] = ()) -> None:
+        """`stored` has the columns of a table that earlier reads filled, by their own names."""
+        if self.rows:
+            self.shaper.check_names(schema, self._ended == "limit", stored)
+
+    def check_dtypes_and_explode(self, schema: Schema) -> None:
+        columns = [name for name in schema.final_names if name not in schema.unseen_dtypes]
         # A list that is empty today gives no columns for its items, and in XML no element.
         in_lists = tuple(f"{name.removesuffix('.*')}." for name in self.options.explode)
         is_xml, unexploded = self.layout.format == "xml", sorted(self._exploder.unseen)
@@ -289,14 +303,14 @@ class Reader:
                     yield True
                     continue
                 self._pages += is_new_page
-                records = self._exploder.explode(event)
+                records = self.shaper.shape(event, self.rows_wanted())
                 if (wanted := self.rows_wanted()) is not None:
                     records = records.slice(0, wanted)
                 if not is_new_page:
                     yield False
                 is_new_page = False
                 if len(records):
-                    gatherer.add(records, self._parent_columns())
+                    gatherer.add(records, self.shaper.parent_columns(self._parent_columns()))
                 self._count(len(records))
                 if self.rows_wanted() == 0:
                     self._ended = "limit"
@@ -392,13 +406,15 @@ class Reader:
     def _count(self, rows: int) -> None:
         self.rows += rows
         if self._run:
-            has_total = not (self._has_parents or self.options.explode)
+            has_total = not (
+                self._has_parents or self.options.explode or self.options.shaping.transform
+            )
             total = self._run.state.latest_total if has_total else None
             known = [n for n in (total, self.options.limit) if n is not None]
             self.options.progress(Progress(self.rows, min(known, default=None)))
 
     def _checkpoint(self) -> dict[str, Any] | None:
-        """None where the position can't be kept without a credential."""
+        """None where the position can't be kept without a credential, or a value that is left out."""
         assert self._run is not None
         state = self._run.state
         position = self._template.storable(state.position)
@@ -409,12 +425,28 @@ class Reader:
         places = [*(position or {}).values(), *(previous or {}).values()]
         if any(map(self._session.redactor.holds_secret, map(str, places))):
             return None
-        return {
-            "parent": self._parent,
-            "pages": self._pages,
-            "rows": self.rows,
-            "has_skipped_rows": self.has_skipped_rows,
-            "unexploded": sorted(self._exploder.unseen),
-            "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
-            "ledger": state.plain() | {"position": position, "last_page": last_page},
-        } | ({"paging": asdict(self.proved)} if self.proved else {})
+        if self.shaper.has_dropped([*_values_in(position), *_values_in(previous)]):
+            return None
+        shaping = {"shaping": progress} if (progress := self.shaper.progress()) else {}
+        return (
+            shaping
+            | {
+                "parent": self._parent,
+                "pages": self._pages,
+                "rows": self.rows,
+                "has_skipped_rows": self.has_skipped_rows,
+                "unexploded": sorted(self._exploder.unseen),
+                "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
+                "ledger": state.plain() | {"position": position, "last_page": last_page},
+            }
+            | ({"paging": asdict(self.proved)} if self.proved else {})
+        )
+
+
+def _values_in(position: Position | None) -> list[str]:
+    """The values of a record that a cursor or a link may repeat."""
+    link = str((position or {}).get("link") or "")
+    cursor = str((position or {}).get("cursor") or "")
+    values = [value for _, value in parse_qsl(link.partition("?")[2])]
+    parts = (part.strip(' "') for part in cursor.strip("[]").split(","))
+    return [*values, *parts, cursor[1:-1]]

@@ -73,8 +73,7 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> Sampled:
                 if pa.types.is_decimal256(field.type) or (is_text and field.type == pa.null())
             }
             if as_text:
-                dtypes = reader.options.dtypes | as_text
-                types = _observe_all(Schema(job.settings.parsing, dtypes), batches)
+                types = _observe_all(types.with_text(as_text), batches)
             # This pins the names, should a later column clash with one.
             types.table(batches)
     settled = report["ended"] != "limit" or report["pages"] > 1

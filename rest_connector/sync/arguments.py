@@ -15,9 +15,11 @@ from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.secrets.redact import MASK
 from rest_connector.sync.filters import Filters
-from rest_connector.sync.state import digest
+from rest_connector.sync.state import State, digest
 from rest_connector.sync.watermark import Lookback, Watermark
 from rest_connector.table import Schema
+from rest_connector.table.globs import best_match
+from rest_connector.table.transform import describe_code
 from rest_connector.templates import names_in
 
 _MODES = ("replace", "append", "merge")
@@ -57,10 +59,12 @@ class SyncJob:
         self._param = _parse_name("incremental_param", incremental_param)
         override = functools.partial(override_params, settings.endpoint.query_params)
         self._params = parse_field("params", override, arguments.get("params") or ())
+        self._mark_placeholder = "{{mark}}"
         self._check_incremental()
         sample = self.start or Watermark("2000-01-01T00:00:00Z")
         reader = self.reader(sample if self.field else None)
         self.options = reader.options
+        self.namer = self.options.shaping.namer()
         if arguments.get("for_each") is not None:
             # It may be an iterator, and a read may have to start over.
             self._arguments["for_each"] = reader.parents
@@ -75,7 +79,7 @@ class SyncJob:
     def reader(self, watermark: Watermark | None, **how: Any) -> Reader:
         params = self._params
         if watermark is not None and self._param:
-            params = override_params(params, {self._param: "{{mark}}"})
+            params = override_params(params, {self._param: self._mark_placeholder})
         elif watermark is None and self.field:
             params = tuple(p for p in params if not _ONLY_PLACEHOLDER.fullmatch(p[1] or ""))
             if self._has_placeholder(params):
@@ -85,7 +89,29 @@ class SyncJob:
         settings = self._settings.replace(query_params=plain_pairs(params) or None)
         return new_reader(settings, self._session, self._arguments, mark=watermark, **how)
 
+    def continue_shaping(self, state: State) -> None:
+        """A small run mustn't choose other names than the table has."""
+        self.namer.pin(state.final_names or {name: name for name in state.columns})
+        if pivot := self.options.shaping.pivot:
+            stored = {} if self.full_refresh else state.pivot_keys or {}
+            self._arguments["pivot"] = {path: k or stored.get(path) for path, k in pivot.items()}
+        if pattern := self.field_dtype().partition(":")[2]:
+            # Such a watermark is stored as ISO 8601, and sent in the server's own pattern.
+            self._mark_placeholder = f"{{{{mark:{pattern}}}}}" if "%" in pattern else "{{mark}}"
+
+    def field_dtype(self) -> str:
+        """What dtypes says of the incremental field, if anything."""
+        dtypes, name = self.options.dtypes, self.namer.own_name(self.field or "")
+        return dtypes.get(name) or dtypes.get(best_match(name, dtypes) or "", "")
+
+    def table_schema(self) -> Schema:
+        """The read's columns, with their final names."""
+        parsing, dtypes = self._settings.parsing, self.options.dtypes
+        shaping, pinned = self.options.shaping, self.namer.pinned
+        return shaping.schema(parsing, dtypes, "json", self.parent_names, pinned)
+
     def schema(self, dtypes: Mapping[str, str]) -> Schema:
+        """For a look at some columns, by their own names."""
         return Schema(self._settings.parsing, dtypes, "json", self.parent_names)
 
     def source_digest(self) -> str:
@@ -106,7 +132,15 @@ class SyncJob:
             [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
             [auth.username if has_secret else None, settings.parsing.records_path],
             [self._arguments.get("for_each"), self.options.explode, self.field, self._param],
+            # A merge fills in the old rows' columns by reading them again. An append would
+            # add those rows a second time.
+            *self._shaping(self.mode == "merge"),
         ]
+
+    def _shaping(self, is_wanted: bool = True) -> list[Any]:
+        """Nothing if none was given, so that digests from before these arguments still match."""
+        given = self.options.shaping.given()
+        return [json.dumps(given, sort_keys=True)] if given and is_wanted else []
 
     def paging_digest(self) -> str:
         """A digest of the settings for which paging that a run found is valid."""
@@ -123,6 +157,8 @@ class SyncJob:
             [self.source_digest(), watermark and watermark.text, self._page_settings()],
             [self.options.dtypes, self.options.limit],
             [self.mode, self.key, self.full_refresh],
+            *self._shaping(),
+            *(describe_code(code) for code in [self.options.shaping.transform] if code),
         )
 
     def _page_settings(self) -> dict[str, Any]:

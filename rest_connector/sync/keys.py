@@ -20,7 +20,7 @@ def keys_to_spell(job: SyncJob, schema: Schema, batches: Batches, plan: SchemaPl
     names = []
     for name in job.key:
         kind = kind_of(schema.arrow.field(name).type)
-        if name in job.options.dtypes or name in plan.was_text or kind.family not in NUMBERS:
+        if schema.dtype_of(name) or name in plan.was_text or kind.family not in NUMBERS:
             continue
         if name in plan.stays_number:
             if kind.family != "integer":
@@ -36,7 +36,7 @@ def _spellings(
     job: SyncJob, schema: Schema, batches: Batches, name: str
 ) -> Iterator[tuple[pa.Array, pa.Array]]:
     """Each batch's keys as they were sent, and as numbers."""
-    texts = job.schema({name: "string"})
+    texts = job.schema({job.namer.own_name(name): "string"})
     for batch in batches():
         part = schema.only(batch, name)
         if part.columns or part.parents:

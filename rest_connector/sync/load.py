@@ -58,7 +58,7 @@ class Loader:
 
     def __init__(self, job: SyncJob, database: Database, staged: StagedRows, state: State) -> None:
         self._job, self._database, self._staged, self._state = job, database, staged, state
-        self._schema, self._dtypes = staged.schema, job.options.dtypes
+        self._schema = staged.schema
 
     def run(self) -> tuple[int, int]:
         """Returns the numbers of rows inserted and updated."""
@@ -70,7 +70,7 @@ class Loader:
         plan = SchemaPlan(database, self._state, self._schema.arrow, self._rows, job.replaces)
         self._check_names(plan)
         if spelled := keys_to_spell(job, self._schema, self._staged.batches, plan):
-            self._retype(dict.fromkeys(spelled, "string"))
+            self._retype(spelled)
             plan = SchemaPlan(database, self._state, self._schema.arrow, self._rows, job.replaces)
         self._check_digits(plan)
         self._keep_text_as_sent(plan)
@@ -122,11 +122,15 @@ class Loader:
 
     def _check_names(self, plan: SchemaPlan) -> None:
         job, earlier, unseen = self._job, self._state.columns, self._schema.unseen_dtypes
-        present = [name for name in plan.incoming if name not in unseen]
+        own_name, database = job.namer.own_name, self._database
+        stored = [*earlier, *(column.name for column in database.columns(database.name))]
+        self._staged.check_shaping(self._schema, list(map(own_name, stored)))
+        present = [name for name in plan.incoming if own_name(name) not in unseen]
         if not present:
             raise ConfigError("The records have no fields, and a table needs a column.")
         needed = [("primary_key", name) for name in job.key if name not in plan.incoming]
-        if job.field and job.field not in present and job.field not in earlier:
+        is_kept = job.options.shaping.selection().may_keep(own_name(job.field or ""))
+        if job.field and job.field not in present and not (job.field in earlier and is_kept):
             needed.append(("incremental_field", job.field))
         for argument, name in needed:
             raise ConfigError(
@@ -135,28 +139,26 @@ class Loader:
                 hint=f"Check {setting(argument)}.",
             )
         # A small run may lack a column that earlier ones had.
-        known = [f"{column}." for column in (*present, *earlier)]
+        known = [f"{own_name(column)}." for column in (*present, *earlier)]
         for name in (*unseen, *job.options.explode):
             if not any(column.startswith(f"{name}.") for column in known):
                 self._staged.check_names(self._schema)
 
     def _keep_text_as_sent(self, plan: SchemaPlan) -> None:
         """In a text column, this read's 12.50 stays 12.50, as it would have in one long read."""
-        chosen = self._dtypes
-        as_sent = {
-            field.name: "string"
+        as_sent = [
+            field.name
             for field in self._schema.arrow
             if field.name in plan.columns
             and plan.columns[field.name].kind.family == "text"
             and field.type not in (pa.string(), pa.null(), pa.json_())
-            and (field.name not in chosen or pa.types.is_temporal(field.type))
-        }
+            and (pa.types.is_temporal(field.type) or not self._schema.dtype_of(field.name))
+        ]
         if as_sent:
             self._retype(as_sent)
 
-    def _retype(self, dtypes: dict[str, str]) -> None:
-        self._dtypes = self._dtypes | dtypes
-        self._schema = self._job.schema(self._dtypes)
+    def _retype(self, as_text: list[str]) -> None:
+        self._schema = self._schema.with_text(as_text)
         for batch in self._staged.batches():
             self._schema.observe(batch)
         self._keep_xml_lists()
@@ -165,6 +167,7 @@ class Loader:
         """An element that an earlier run saw repeated is a list, even if this one has it singly."""
         options, columns = self._job.options, self._state.columns
         lists = {name for name, stored in columns.items() if stored.kind == SqlType("json")}
+        lists = set(map(self._job.namer.own_name, lists))
         lists -= {*options.dtypes, *options.explode}
         if not lists or self._job.replaces:
             return

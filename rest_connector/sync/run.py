@@ -22,6 +22,7 @@ from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredWatermark, now
 from rest_connector.sync.watermark import NextWatermark, Watermark
 from rest_connector.table.frame import to_frame
+from rest_connector.table.times import EPOCH_UNITS
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +99,9 @@ class _Run:
             log.warning("The table %s is gone, so every row is read again.", destination.name)
             state.columns, state.made_by_sync = {}, False
             state.watermark = state.unreported = state.records = state.parent_columns = None
+            state.final_names = state.pivot_keys = None
         job.parent_names = fixed_names(state, job.parent_columns)
+        job.continue_shaping(state)
         replaces_by_sample = job.options.limit is not None and job.replaces
         if replaces_by_sample and destination.exists() and destination.has_rows():
             raise ConfigError(
@@ -108,7 +111,7 @@ class _Run:
         self._source = job.source_digest()
         self._watermark = since = self._valid_watermark()
         if since and job.lookback and job.field:
-            since = job.lookback.before(since, job.field)
+            since = job.lookback.before(since, job.namer.own_name(job.field))
         self._stager = Stager(job, destination, state, since or job.start)
         self._is_read = False
         self._record = LastRun(job.mode, now())
@@ -154,9 +157,20 @@ class _Run:
         state.records = stager.records()
         if stager.schema.rows or not state.columns:
             state.parent_columns = job.parent_names = job.parent_names | stager.schema.parent_names
+        self._keep_shaping(state)
         state.watermark = self._next_watermark(is_sample)
-        rows = StagedRows(stager.schema, stager.batches, stager.reader.check_names)
+        reader = stager.reader
+        rows = StagedRows(
+            stager.schema, stager.batches, reader.check_dtypes_and_explode, reader.check_shaping
+        )
         return self._destination.load(job, rows, state)
+
+    def _keep_shaping(self, state: State) -> None:
+        namer, name_keys = self._job.namer, self._stager.reader.shaper.pivoter.name_keys
+        if namer.changes_names:
+            namer.pinned |= self._stager.schema.final_names
+        state.final_names = namer.pinned or None
+        state.pivot_keys = {path: key for path, key in name_keys.items() if key} or None
 
     def _check_for_notice(self) -> None:
         """Lines have no path to remember, so a notice in their place is known by its names."""
@@ -164,7 +178,8 @@ class _Run:
         if state.lines_source != self._source or self._job.full_refresh or not state.columns:
             return
         is_one_object = layout.format in ("json", "xml") and layout.records_path == "."
-        names = set(schema.arrow.names) - {*schema.parent_names.values(), *schema.unseen_dtypes}
+        added = {*schema.parent_names.values(), *schema.unseen_dtypes}
+        names = {final for own, final in schema.final_names.items() if own not in added}
         if is_one_object and names and names.isdisjoint(state.columns):
             raise ParseError(
                 "Earlier runs got their records as CSV or JSON Lines. This response is one object, "
@@ -181,7 +196,12 @@ class _Run:
             drop_stage = not isinstance(problem, Unavailable)
         else:
             drop_stage = self._stager.has_bad_rows or isinstance(problem, IncompleteReadError)
-        failed = replace(self._record, outcome="failed", ended=now(), error=str(problem))
+        error = str(problem)
+        if self._job.options.shaping.selection():
+            status = f" (HTTP {code})" if (code := getattr(problem, "status", None)) else ""
+            error = f"{type(problem).__name__}{status}. Its message isn't stored, since it may "
+            error += "quote a value that select or exclude leaves out."
+        failed = replace(self._record, outcome="failed", ended=now(), error=error)
         progress = None if drop_stage else self._state.progress
         state = replace(self._state, last_run=failed, progress=progress)
         self._destination.write_state(state, drop_stage=drop_stage)
@@ -209,9 +229,14 @@ class _Run:
         watermark = self._watermark
         if job.field in incoming.names:
             is_number = kind_of(incoming.field(job.field).type).family in NUMBERS
-            finder = NextWatermark(
-                job.schema, job.key, job.field, stager.began, is_number, job.mask
-            )
+            dtype = job.field_dtype()
+            if dtype.partition(":")[2] in EPOCH_UNITS:
+                plain = job.schema({})
+                for batch in stager.batches():
+                    plain.observe(stager.schema.only(batch, job.field))
+                is_number = any(kind_of(to).family in NUMBERS for to in plain.arrow.types)
+            field, *key = map(job.namer.own_name, [job.field, *job.key])
+            finder = NextWatermark(job.schema, key, field, stager.began, is_number, job.mask, dtype)
             finder.observe(stager.batches)
             if stager.reader.has_skipped_rows:
                 log.warning("A row moved during the read, so the next run gets any that it hid.")

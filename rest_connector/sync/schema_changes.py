@@ -27,6 +27,7 @@ from rest_connector.sync.column_types import FLOAT, NULL, NUMBERS, TEXT, Column,
 from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.state import State, StoredColumn, digest
 from rest_connector.table.cast import Numbers
+from rest_connector.table.globs import with_outer_names
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,9 @@ class SchemaPlan:
         kinds = {field.name: kind_of(field.type) for field in incoming}
         # An object that is null in this read needs no column if its fields have some.
         parents = {name[:at] for name in stored for at, c in enumerate(name) if c == "."}
+        finals = state.final_names or {}
+        outers = {o for own in finals if finals[own] in stored for o in with_outer_names(own)[1:]}
+        parents |= {finals[own] for own in outers & finals.keys()}
         self.incoming = [n for n in kinds if n in stored or kinds[n] != NULL or n not in parents]
         given = {name: p.column for name, p in stored.items()}
         names = _choose_names(database, self.incoming, given, list(self._existing))

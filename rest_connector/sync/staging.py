@@ -133,7 +133,7 @@ class Stager:
         self._read(None, proved)
 
     def _reset(self, progress: StagedRead) -> None:
-        self.schema = self._job.schema(self._job.options.dtypes)
+        self.schema = self._job.table_schema()
         self._progress, self._count = progress, progress.batches
         self._known = self._known_records()
         self._pending: list[ReadStep] = []

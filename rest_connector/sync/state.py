@@ -92,6 +92,10 @@ class State(msgspec.Struct):
     parent_columns: dict[str, str] | None = None
     # The digest of the settings under which the rows came as lines: CSV or JSON Lines.
     lines_source: str | None = None
+    # Under rename or column_names, each column's own name and its final one.
+    final_names: dict[str, str] | None = None
+    # For each list in pivot, the key that was found to hold its names.
+    pivot_keys: dict[str, str] | None = None
 
     def record_load(self, read: int, inserted: int, updated: int) -> None:
         run = self.last_run

@@ -202,7 +202,10 @@ class NextWatermark:
         began: float,
         is_number: bool,
         mask: Callable[[str], str],
+        dtype: str = "",
     ) -> None:
+        # Times in a pattern of the user's are compared, and stored, as ISO 8601.
+        self._patterned = {field: dtype} if "%" in dtype else {}
         self._make_schema, self._key, self._mask = make_schema, key, mask
         self._field, self._is_number = field, is_number
         self._named_as_time = bool(_TIME_NAME.search(field))
@@ -307,7 +310,7 @@ class NextWatermark:
             }
 
         part = Batch(batch.rows, batch.source, named(batch.columns), named(batch.parents))
-        schema = self._make_schema(dict.fromkeys(names, "string"))
+        schema = self._make_schema(dict.fromkeys(names, "string") | self._patterned)
         schema.observe(part)
         converted = schema.convert(part)
         return [converted.column(name).cast(pa.string()) for name in names]

@@ -49,6 +49,13 @@ class Namer:
         rest = column[len(outer) :]
         return self.rename[outer] + (f"__{snake_case(rest[1:])}" if rest and self.snake else rest)
 
+    def pin(self, earlier: Mapping[str, str]) -> None:
+        """Keeps the names from an earlier read, except where the settings now ask for others."""
+        for name, final in earlier.items() if self.changes_names else ():
+            is_taken = name not in self.rename and final in self.rename.values()
+            if re.fullmatch(rf"{re.escape(self.wanted(name))}(_\d+)?", final) and not is_taken:
+                self.pinned[name] = final
+
     def own_name(self, final: str) -> str:
         """The reverse of `final_names`, for a pinned or renamed column."""
         pairs = (*self.pinned.items(), *self.rename.items())

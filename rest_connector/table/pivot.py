@@ -120,7 +120,7 @@ def _as_object(items: list[Any], name_key: str | None, path: str) -> dict[str, A
         if not fields.keys().isdisjoint(named):
             raise ParseError(
                 f"Item {position:,} of {path} repeats the name {name!r}.",
-                hint=f"A column holds one value, so give each a row with `explode`. {_NAME_KEY_HINT}",
+                hint=f"To keep both, give each item a row with `explode`. {_NAME_KEY_HINT}",
             )
         fields |= named
     return fields

@@ -20,6 +20,7 @@ from rest_connector.table.batch import value_as_text
 from rest_connector.table.columns import usual_name
 from rest_connector.table.explode import Exploder
 from rest_connector.table.globs import is_glob, with_outer_names
+from rest_connector.table.infer import Lists
 from rest_connector.table.names import Namer
 from rest_connector.table.pivot import Pivoter
 from rest_connector.table.schema import Schema
@@ -65,6 +66,21 @@ class Shaping:
 
     def selection(self) -> Selection:
         return Selection(self.select, self.exclude)
+
+    def schema(
+        self,
+        parsing: ResponseFields,
+        dtypes: Mapping[str, str],
+        lists: Lists,
+        parent_names: Mapping[str, str] | None = None,
+        pinned: Mapping[str, str] | None = None,
+    ) -> Schema:
+        """`pinned` has the final names that a table has given its columns."""
+        namer = Namer(self.rename, self.snake, dict(pinned or {}))
+        return Schema(
+            parsing, dtypes, lists, parent_names,
+            parse_dates=self.parse_dates, namer=namer, selection=self.selection(),
+        )  # fmt: skip
 
     def given(self) -> dict[str, Any]:
         """Those that decide which columns there are, as plain data, if they were given."""

@@ -36,11 +36,15 @@ class Unavailable(RestConnectorError):
 
 
 class StagedRows(NamedTuple):
-    """A complete read. `check_names` raises if dtypes or explode names a column that it lacks."""
+    """A complete read. `check_names` raises if dtypes or explode names a column that it lacks.
+
+    `check_shaping` does so for the other arguments, given the columns that the table has.
+    """
 
     schema: Schema
     batches: Callable[[], Iterator[Batch]]
     check_names: Callable[[Schema], None]
+    check_shaping: Callable[[Schema, Sequence[str]], None]
 
 
 class Destination(Protocol):
