@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from inspect import Parameter, Signature
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self, Unpack
+from typing import IO, TYPE_CHECKING, Any, Self, Unpack, cast
 
 from rest_connector.config import FIELDS, Settings, validate
 from rest_connector.config.keywords import Fields
@@ -141,7 +141,7 @@ class Connection:
         from rest_connector.read.arguments import check_record_arguments
 
         check_record_arguments(arguments)
-        return read_records(self._reader({**arguments}))
+        return read_records(self._reader(cast("ReadArguments", arguments)))
 
     def read_to(
         self,
@@ -345,7 +345,7 @@ def _with_parents_read(arguments: ReadArguments) -> ReadArguments:
     try:
         return {**arguments, "for_each": parents.read()}
     except RestConnectorError as problem:
-        if isinstance(problem, IncompleteReadError):
+        if isinstance(problem, IncompleteReadError) and problem.partial is not None:
             # Those rows are parents, and no part of the read that was asked for.
             problem.partial = problem.partial.iloc[:0, :0]
         problem.at("Reading for_each")

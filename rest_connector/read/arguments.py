@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rest_connector.detect.facts import whole_number
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import listed, nearest
 from rest_connector.params import format_value
 from rest_connector.progress import OnProgress
@@ -85,7 +85,10 @@ def parent_rows(for_each: Any, columns: Sequence[str]) -> list[Mapping[str, Any]
         return [_parent(row, columns, n) for n, row in enumerate(table_rows(for_each, columns), 1)]
     if columns:
         detail = f"Nothing fills {{{{{columns[0]}}}}}."
-        raise ConfigError(detail, hint="Pass `for_each`, with that column.")
+        hint = "Pass `for_each`, with that column."
+        if columns[0] in ("page", "offset", "cursor"):
+            hint += f" For the position, set {setting('pagination', columns[0])}."
+        raise ConfigError(detail, hint=hint)
     return [{}]
 
 

@@ -35,7 +35,10 @@ def new_reader(
     settings: Settings, session: Session, arguments: ReadArguments, **how: Any
 ) -> Reader:
     """A reader that finds its paging, unless that is set. `how` is as for `Reader`."""
-    settings, arguments, _ = find_position(settings, arguments)
+    settings, arguments, placeholder = find_position(settings, arguments)
+    param = "cursor_param" if placeholder == "cursor" else "page_param"
+    if placeholder and param in settings.given:
+        log.warning("%s has no effect, since {{%s}} takes the position.", param, placeholder)
     finder = AutoPaging(settings, session) if settings.paging.pagination == "auto" else None
     return Reader(settings, session, arguments, finder=finder, **how)
 
