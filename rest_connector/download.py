@@ -12,16 +12,19 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rest_connector.config import Settings
-from rest_connector.errors import ConfigError, ParseError, RequestError
+from rest_connector.detect.facts import next_link
+from rest_connector.errors import ConfigError, IncompleteReadError, ParseError, RequestError
 from rest_connector.files import names
 from rest_connector.files.atomic import pending_file
-from rest_connector.http import HttpResponse, Operation, Session
+from rest_connector.http import HttpRequest, HttpResponse, Operation, Session
 from rest_connector.http.body import codings_of, decompress
 from rest_connector.http.models import Failure
 from rest_connector.messages import printable
+from rest_connector.paths.__init__ import header_name
 from rest_connector.progress import OnProgress, Progress
 from rest_connector.request import Call, build_request
 from rest_connector.secrets.redact import Redactor
+from rest_connector.urls import add_params, params_of
 
 _CODINGS = {".gz": "gzip", ".tgz": "gzip", ".br": "br", ".zst": "zstd", ".tzst": "zstd"}
 _SIGNATURES = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f\xfd"}
@@ -54,11 +57,16 @@ def download(
         progress(Progress(done, total, "bytes"))
 
     with session.operation() as operation, pending_file(folder) as pending:
-        request = build_request(settings, session, call)
+        if settings.job.job_status_path:
+            request = _job_result(settings, session, operation, call)
+        else:
+            request = build_request(settings, session, call)
         request = replace(request, read=True, poll=True, sink=pending.file, on_bytes=on_bytes)
         with contextlib.closing(operation.send(request)) as response:
             operation.check(response)
             _check_is_a_file(operation, response)
+            if settings.job.job_status_path and _has_next_page(response, settings):
+                raise _in_parts("has more pages")
             name = given_name or _suggested_name(response, session.redactor)
             name = names.with_extension(name, response.headers.get("content-type", ""))
             _check_is_not_html(operation, response, given_name or names.from_url(request.url))
@@ -67,6 +75,38 @@ def download(
             with pending_file(folder) as packed:
                 packed.file.writelines(_compress(_pieces(response), coding))
                 return packed.keep(name, overwrite=overwrite)
+
+
+def _job_result(
+    settings: Settings, session: Session, operation: Operation, call: Call
+) -> HttpRequest:
+    """Runs the export job, and gives the request for its file."""
+    from rest_connector.read import Reader
+
+    with Reader(settings, session, {}, sender=operation) as reader:
+        results = reader.finish_job()
+    if not results:
+        raise RequestError("The job is done, with no file, so nothing was saved.", kind="job")
+    if len(results) > 1:
+        raise _in_parts(f"has {len(results):,} files")
+    request = build_request(results[0], session, call)
+    own = dict(params_of(url := results[0].result_url))
+    credentials = [pair for pair in params_of(request.url) if pair[0] not in own]
+    return replace(request, url=add_params(url, credentials))
+
+
+def _has_next_page(response: HttpResponse, settings: Settings) -> bool:
+    named = header_name(settings.paging.cursor_path or "") or "Sforce-Locator"
+    has_cursor = response.headers.get(named, "") not in ("", "null")
+    return has_cursor or bool(next_link(response.headers.get("Link", "")))
+
+
+def _in_parts(what: str) -> IncompleteReadError:
+    return IncompleteReadError(
+        f"The job's result {what}, and a download is one response, so nothing was saved.",
+        hint="Read or export it, which joins the parts.",
+        kind="job",
+    )
 
 
 def _split_target(path: str | os.PathLike[str], overwrite: bool) -> tuple[Path, str]:

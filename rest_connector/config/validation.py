@@ -98,6 +98,8 @@ def _paging_conflicts(values: Mapping[str, Any]) -> Iterator[Problem]:
     if values["page_in"] == "body":
         if values["method"] != "POST":
             yield "page_in", "can be body only when method is POST"
+        elif values["job_status_path"]:
+            yield "page_in", "can't be body beside job_status_path, since a result is read by GET"
         elif values["request_format"] not in ("json", "xml", "form"):
             yield "page_in", "can be body only when request_format is json, xml or form"
 
@@ -118,6 +120,8 @@ class Settings:
     warnings: Mapping[str, str]
     # Secrets that stand under ordinary names, so that nothing in the fields shows what they are.
     copied_secrets: tuple[str, ...] = ()
+    # A job's result, which a read takes as it stands in place of base_url and resource_path.
+    result_url: str = ""
 
     def plain(self) -> dict[str, Any]:
         """The given fields as plain data that `validate` takes again. Secrets are included."""
@@ -136,7 +140,9 @@ class Settings:
             switched_off = FIELDS[name].applies(before) and not FIELDS[name].applies(after)
             if switched_off and (FIELDS[name].decisive or "method" not in FIELDS[name].when):
                 del kept[name]
-        return dataclasses.replace(validate(kept | changes), copied_secrets=self.copied_secrets)
+        return dataclasses.replace(
+            validate(kept | changes), copied_secrets=self.copied_secrets, result_url=self.result_url
+        )
 
 
 def validate(given: Mapping[str, Any]) -> Settings:

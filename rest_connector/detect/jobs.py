@@ -6,7 +6,15 @@ from typing import Any
 from rest_connector.detect.failures import ReportedFailure
 from rest_connector.detect.vocabulary import IDENTIFIER, folded, has_own_id, is_envelope_name, words
 
-_STATUS_NAME = re.compile(r"(job|task|export|report|query|async|processing|run)?(status|state)")
+STATUS_NAME = re.compile(r"(job|task|export|report|query|async|processing|run)?(status|state)")
+RUNNING = re.compile(
+    r"pending|queued|running|(in)?progress|processing|accepted|(not)?started|submitted|waiting"
+    r"|scheduled|created|preparing|working|inqueue|starting|initializing|executing|generating"
+    r"|building|exporting"
+)
+FAILED = re.compile(r"failed|failure|error|errored|cancell?ed|aborted|expired")
+DONE = re.compile(r"succeeded|success|successful|completed?|done|finished|ready")
+DONE_FLAGS = ("done", "ready", "complete", "completed", "finished")
 _UNFINISHED = words("queued enqueued inqueue running inprogress executing notstarted jobrunning")
 # An order or a payment may be in these states too.
 _MAYBE_UNFINISHED = words(
@@ -34,7 +42,7 @@ def check_not_a_job(content: Any, resource_path: str) -> None:
 
 def _unfinished_status(fields: dict[str, Any], place: str) -> str | None:
     for name, value in fields.items():
-        if not _STATUS_NAME.fullmatch(folded(name)):
+        if not STATUS_NAME.fullmatch(folded(name)):
             continue
         status = value.get("state") if isinstance(value, dict) else value
         word = folded(status) if isinstance(status, str) and len(status) < 20 else ""

@@ -53,7 +53,12 @@ def diagnose(
                 contextlib.closing(ResponseCache(operation)) as cache,
             ):
                 paged = find_position(settings, arguments).settings
-                check_read(checks, Prober(session, cache, arguments), paged, report)
+                prober = Prober(session, cache, arguments)
+                if settings.job.job_status_path:
+                    job = Reader(settings, session, arguments, sender=operation)
+                    _check_job(checks, job, prober, report)
+                else:
+                    check_read(checks, prober, paged, report)
         else:
             check_by_head(checks, session, endpoint)
     if reads:
@@ -74,6 +79,8 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
             raise ConfigError(f"mode must be read or write, not {mode!r}.")
         return chosen == "read"
     endpoint = settings.endpoint
+    if settings.job.job_status_path:
+        return True
     if overrides_method(settings):
         return False
     if endpoint.method == "GET":
@@ -83,6 +90,25 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
     body = endpoint.body
     is_query = not (body is None or "rows" in names_in(body) or MUTATION.search(str(body)))
     return endpoint.method == "POST" and is_query and rows is None and not for_writing
+
+
+def _check_job(checks: Checklist, job: Reader, prober: Prober, report: TestReport) -> None:
+    """Runs one job, and then tests the read of its result."""
+    try:
+        with job:
+            results = job.finish_job()
+    except RestConnectorError as error:
+        prober.session.redactor.scrub(error)
+        checks.note_failure(error, None)
+        return
+    if not results:
+        checks.note("response", "warning", "The job is done, with no files.", "Check `body`.")
+        checks.skip("There is no data to look at.", *_READ_CHECKS)
+        return
+    check_read(checks, prober, results[0], report)
+    # The result's parameters would take the place of those that create the job.
+    if "query_params" in report.suggested:
+        report.suggested = {}
 
 
 def _columns(settings: Settings, rows: Any) -> list[str]:

@@ -36,6 +36,7 @@ class HttpRequest:
     pool_key: Hashable = None
     in_handshake: bool = False
     has_rows: bool = False
+    hedge: bool = True
 
 
 class Headers(Mapping[str, str]):

@@ -68,6 +68,9 @@ class Sender(Protocol):
     def excerpt(self, response: HttpResponse, limit: int = 200) -> str:
         """How the body began, masked, as one printable line."""
 
+    def sleep(self, seconds: float) -> None:
+        """Raises RequestError if the operation is cancelled meanwhile."""
+
     def submit(self, function: Callable[..., _Result], *arguments: Any) -> Future[_Result]:
         """Runs the function beside the caller."""
 
@@ -116,6 +119,12 @@ class Operation:
             error.__context__ = None
             raise
         return response
+
+    def sleep(self, seconds: float) -> None:
+        try:
+            self._workers.cancel_token.sleep(seconds)
+        except Failure as failure:
+            raise RequestError("The wait was cancelled.", kind=failure.kind) from None
 
     def authenticate(self) -> None:
         """Fetches a token if the auth mode needs one and has none."""
@@ -170,7 +179,7 @@ class Operation:
     def _send_hop(self, cancel: CancelToken, request: HttpRequest) -> HttpResponse:
         state, pace = self._retry.start(request), self._session.pace
         attempt = partial(self._attempt, state, cancel)
-        if pace.hedge_after and self._retry.enabled and may_hedge(request, pace):
+        if pace.hedge_after and request.hedge and self._retry.enabled and may_hedge(request, pace):
             attempt = partial(hedged, partial(self._attempt, state), pace.hedge_after, cancel)
         attempt = partial(self._retry.renew, attempt, state, cancel)
         return self._retry.send(partial(self._require_login, attempt), state, cancel)

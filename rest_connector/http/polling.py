@@ -1,16 +1,17 @@
-"""Waits for the result of a request that returned 202."""
+"""Waits for the result of a request that returned 202, and paces the polling of any job."""
 
 import logging
 import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from rest_connector.detect.jobs import DONE, DONE_FLAGS, FAILED, RUNNING
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.limit_headers import retry_after
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
@@ -32,15 +33,38 @@ _RESULT_NAME = re.compile(
 )
 # These name a result even where nothing says that the job is done.
 _SURE_RESULT_NAME = re.compile(r"(result|results|download)(url|uri|href|link|location)")
-_RUNNING = re.compile(
-    r"pending|queued|running|(in)?progress|processing|accepted|(not)?started|submitted|waiting"
-    r"|scheduled|created|preparing|working|inqueue|starting|initializing|executing|generating"
-    r"|building|exporting"
-)
-_FAILED = re.compile(r"failed|failure|error|errored|cancell?ed|aborted|expired")
-_DONE = re.compile(r"succeeded|success|successful|completed?|done|finished|ready")
-_DONE_FLAGS = ("done", "ready", "complete", "completed", "finished")
 _LONGEST_INTERVAL = 30
+
+
+class PollTimer:
+    """The growing waits between the requests for one job's status."""
+
+    def __init__(self, session: Session, sleep: Callable[[float], None]) -> None:
+        self._messages, self._sleep = session.messages, sleep
+        self._limit = session.pace.max_retry_wait
+        self._started, self._interval = time.monotonic(), max(session.pace.retry_delay, 0.01)
+        self._warned = False
+
+    def wait(
+        self, response: HttpResponse, said: str = "", advice: str = "", *, at_once: bool = False
+    ) -> None:
+        """Closes the response. Past max_retry_wait it raises, and adds `said` and `advice`."""
+        wait, limit = 0.0, self._limit
+        if not at_once:
+            wait = retry_after(response.headers) or self._interval
+            self._interval = min(self._interval * 1.5, max(self._interval, _LONGEST_INTERVAL))
+        waited = time.monotonic() - self._started
+        if waited + wait > limit:
+            problem = f"The result won't be there within max_retry_wait ({limit:g} s).{said}"
+            hint = f"Raise `max_retry_wait`.{advice}"
+            raise self._messages.response_error("job", response, problem, hint=hint)
+        is_long = not self._warned and waited + wait >= LONG_WAIT
+        self._warned = self._warned or is_long
+        message = "The server is preparing the result. Asking again in %s, for at most %s in all."
+        level = logging.WARNING if is_long else logging.INFO
+        log.log(level, message, format_seconds(wait), format_seconds(limit))
+        response.close()
+        self._sleep(wait)
 
 
 def await_result(
@@ -65,19 +89,18 @@ def await_result(
 def _poll(
     response: HttpResponse, request: HttpRequest, send: Send, session: Session, cancel: CancelToken
 ) -> HttpResponse:
-    limit, error = session.pace.max_retry_wait, partial(session.messages.response_error, "job")
-    started, interval = time.monotonic(), max(session.pace.retry_delay, 0.01)
-    status_url, warned = "", False
+    error = partial(session.messages.response_error, "job")
+    timer, status_url = PollTimer(session, cancel.sleep), ""
     while _may_be_job_status(response, status_url):
         job = _job_in(response.small_json())
         state = _state(job)
-        if _FAILED.fullmatch(state):
+        if FAILED.fullmatch(state):
             raise error(response, "The server's job failed, so there is no result.")
-        if response.status != 202 and not _RUNNING.fullmatch(state):
+        if response.status != 202 and not RUNNING.fullmatch(state):
             found = _result_url(response, job)
             if not found or response.url.rstrip("/") != status_url.rstrip("/"):
                 break
-            target, wait = resolve(response.url, found), 0.0
+            target = resolve(response.url, found)
             if target == status_url:
                 break
             status_url = ""
@@ -85,23 +108,12 @@ def _poll(
             found = next(filter(None, map(response.url_in, _STATUS_HEADERS)), "")
             found = found or ("" if status_url else _best_link(job, _STATUS_NAME))
             target = status_url = resolve(response.url, found) if found else status_url
-            wait = retry_after(response.headers) or interval
-            interval = min(interval * 1.5, max(interval, _LONGEST_INTERVAL))
         if not target:
             problem = "The result isn't ready, and the response names no URL to ask for it."
             raise error(response, problem)
         if why_not := why_not_follow(response.url, target):
             raise error(response, f"It names {session.messages.url(target)}, {why_not}.")
-        waited = time.monotonic() - started
-        if waited + wait > limit:
-            problem = f"The result won't be there within max_retry_wait ({limit:g} s)."
-            raise error(response, problem, hint="Raise `max_retry_wait`.")
-        level = logging.WARNING if not warned and waited + wait >= LONG_WAIT else logging.INFO
-        warned = warned or level == logging.WARNING
-        message = "The server is preparing the result. Asking again in %s, for at most %s in all."
-        log.log(level, message, format_seconds(wait), format_seconds(limit))
-        response.close()
-        cancel.sleep(wait)
+        timer.wait(response, at_once=not status_url)
         response = send(as_get(request, target))
     return response
 
@@ -121,12 +133,12 @@ def _job_in(job: Mapping[str, Any]) -> Mapping[str, Any]:
 def _state(job: Mapping[str, Any]) -> str:
     if named := job.get("status") or job.get("state"):
         return _letters_only(str(named))
-    flags = [job[name] for name in _DONE_FLAGS if isinstance(job.get(name), bool)]
+    flags = [job[name] for name in DONE_FLAGS if isinstance(job.get(name), bool)]
     return ("done" if flags[0] else "running") if flags else ""
 
 
 def _result_url(response: HttpResponse, job: Mapping[str, Any]) -> str:
-    if _DONE.fullmatch(_state(job)):
+    if DONE.fullmatch(_state(job)):
         return response.url_in("location") or _best_link(job, _RESULT_NAME)
     has_rows = any(isinstance(value, list) and value for value in job.values())
     return "" if has_rows else _best_link(job, _SURE_RESULT_NAME)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rest_connector.config import FIELDS, Settings
 from rest_connector.config.secret_fields import add_saved_secrets, redactor_for
@@ -85,6 +85,8 @@ class Session:
         self.redactor.parent = self.shared.redactor
         self.messages = ErrorMessages(self.redactor, self.auth.hint, self.home, self.pace)
         self.masked_body = self.messages.body
+        # Where one read spans sessions, as in Spark: its export jobs, by their requests' digests.
+        self.export_jobs: dict[str, dict[str, Any]] | None = None
 
     def secret(self) -> str:
         """Raises ConfigError if none is set, or its variable or file is missing."""

@@ -49,6 +49,7 @@ class RequestTemplate:
             raise ConfigError(f"params {problem}.") from None
         fields = replace(fields, query_params=query)
         self.endpoint = Endpoint(fields, settings.parsing.response_format, session.secret)
+        self.result_url = settings.result_url
         self.fields, self.paginator = fields, paginator_for(settings)
         # A size that the user put in the parameters overrides the default page_size.
         self.keeps_own_size = "page_size" not in settings.given
@@ -138,7 +139,9 @@ class _FilledRequest:
         )
         self._params = endpoint.params(row)
         self._location = endpoint.location(row)
-        if isinstance(parent, str):
+        if template.result_url:
+            self._take_url(template.result_url)
+        elif isinstance(parent, str):
             self._use_url(parent)
         content_type = CONTENT_TYPES.get(template.request_format, "") if template.has_body else ""
         self._headers = endpoint.headers(row, {"Content-Type": content_type})
@@ -160,6 +163,8 @@ class _FilledRequest:
         paging = {name: value for name, value in paging.items() if header_name(name) is None}
         in_body = paging if template.pages_in_body else None
         url = self._complete(link) if link else urls.add_params(self._location, self._query(paging))
+        if template.result_url and not link:
+            url = _as_written(template.result_url, url)
         body = None
         if template.has_body:
             body = render_body(self._body, template.request_format, self._values, in_body)
@@ -191,6 +196,9 @@ class _FilledRequest:
         url = urls.resolve(base_url.rstrip("/") + "/", given)
         if urls.origin(url) != urls.origin(base_url):
             raise ConfigError("Its URL isn't on the server of base_url.")
+        self._take_url(url)
+
+    def _take_url(self, url: str) -> None:
         self._location = url.partition("?")[0]
         own = [name if value is None else (name, value) for name, value in urls.params_of(url)]
         self._params = override_params(self._params, own)
@@ -212,3 +220,10 @@ class _FilledRequest:
 def _as_text(values: Mapping[Any, Any]) -> dict[str, Any]:
     """A cursor may be a list or an object, which is JSON wherever only text can stand."""
     return {n: encode(v).decode() if isinstance(v, dict | list) else v for n, v in values.items()}
+
+
+def _as_written(given: str, built: str) -> str:
+    """A signature may cover a URL's very bytes, so its parameters keep their order and escapes."""
+    own, wanted = urls.params_of(given), urls.params_of(built)
+    kept = given if set(own) <= set(wanted) else urls.drop_params(given, lambda *p: p not in wanted)
+    return urls.add_params(kept, [pair for pair in wanted if pair not in own])

@@ -12,7 +12,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from rest_connector.config import Settings
-from rest_connector.errors import IncompleteReadError
+from rest_connector.errors import ConfigError, IncompleteReadError
 from rest_connector.http import Session
 from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.read.page_iterator import Bound
@@ -58,10 +58,14 @@ def plan(
     """Without `has_secret`, it sends no request. `proved` is the paging that a sample found."""
     settings, arguments, _ = find_position(settings, arguments)
     whole = new_reader(settings, session, arguments, proved=proved)
+    if whole.has_jobs:
+        _finish_jobs(new_reader(settings, session, arguments), has_secret)
     if most == 1 or whole.options.limit is not None:
         return [Partition(proved=proved)]
     if arguments.get("for_each") is not None:
         return [replace(p, proved=whole.proved) for p in _split_by_parents(whole, most, has_secret)]
+    if whole.has_jobs:
+        return [Partition(proved=proved)]
     if settings.paging.pagination == "auto" and has_secret and not (proved or was_sampled):
         with whole:
             next(_checkpoints(whole), None)
@@ -102,6 +106,18 @@ def open_reader(
             "rows may have moved from one partition to another.",
             hint="Load again, ask for rows that no longer change, or set `partitions=1`.",
         )
+
+
+def _finish_jobs(reader: Reader, has_secret: bool) -> None:
+    """The session keeps them for the tasks, which may run more than once."""
+    if not has_secret:
+        raise ConfigError(
+            "The driver creates the export job, and lacks the secret.",
+            hint="Set `secret_env` or `secret_file` there too, before Spark starts.",
+        )
+    with reader:
+        for parent in range(len(reader.parents)):
+            reader.finish_job(parent)
 
 
 def _split_by_parents(whole: Reader, most: int, has_secret: bool) -> list[Partition]:

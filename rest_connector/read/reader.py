@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self
 from urllib.parse import parse_qsl
 
 from rest_connector.config import Settings
-from rest_connector.errors import ConfigError, IncompleteReadError, ParseError
+from rest_connector.errors import ConfigError, IncompleteReadError, ParseError, RequestError
 from rest_connector.formats import Layout, PageReader, Records
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpRequest, HttpResponse, Session
@@ -20,6 +20,7 @@ from rest_connector.params import plain_pairs
 from rest_connector.progress import Progress
 from rest_connector.read.arguments import ReadArguments, ReadOptions, parent_rows
 from rest_connector.read.completeness import CompletenessCheck
+from rest_connector.read.jobs import ExportJob, creating_settings
 from rest_connector.read.page_iterator import (
     Bound,
     OnPage,
@@ -106,6 +107,12 @@ class Reader:
         self._concurrency = settings.pace.concurrency or _READ_CONCURRENCY
         self._params, self._mark, self._finder = arguments.get("params"), mark, finder
         resume = copy.deepcopy(resume) or {}
+        # With an export job: the job, and the settings and number of the result being read.
+        self.has_jobs = bool(settings.job.job_status_path)
+        self._job: ExportJob | None = None
+        self._result: Settings | None = None
+        self._part, self._parts = 0, 0
+        self._resumed_job: dict[str, Any] | None = resume.get("job")
         if "ledger" in resume:
             # A position means something only under the paging that it was stored with.
             proved = ProvedPaging(**resume["paging"]) if resume.get("paging") else None
@@ -124,7 +131,7 @@ class Reader:
             settings.parsing,
             self.layout,
             self._template.fields.resource_path or self._template.fields.base_url,
-            self._template.fields.method,
+            "GET" if self.has_jobs else self._template.fields.method,
             known,
         )
         self._resumed = PaginationState(**resume["ledger"]) if resume.get("ledger") else None
@@ -176,7 +183,8 @@ class Reader:
         params = plain_pairs(self._template.fields.query_params)
         parent = [self.parents[self._parent]] if self._has_parents else None
         how = {"mark": self._mark, "layout": self.layout}
-        return self._settings.replace(query_params=params or None), {"for_each": parent}, how
+        settings = self._result or self._settings
+        return settings.replace(query_params=params or None), {"for_each": parent}, how
 
     def switch_to(self, proved: ProvedPaging, sender: Any) -> PageIterator:
         """Starts the current run again through `sender`. It and all later ones use `proved`."""
@@ -193,14 +201,18 @@ class Reader:
 
     def pages(self) -> Generator[PageEvent, None, None]:
         """Each page's records, in pieces if it is large, and then its `PageEnd`."""
-        for run in self._runs():
-            self._run = run
-            if self._finder and not self.proved:
-                yield from self._finder.events(self, run)
-            else:
-                yield from run.events(self.rows_wanted)
-            self._ended = self._run.state.ended
+        while self.has_jobs and self._parent < len(self.parents):
+            yield from self._job_events()
             self._parent += 1
+        for run in self._runs():
+            yield from self._events(run)
+            self._parent += 1
+
+    def finish_job(self, parent: int = 0) -> list[Settings]:
+        """Creates a for_each row's job and waits for it. Gives the settings of each result."""
+        job = self._job_for(parent)
+        job.create(self._sender)
+        return job.results(self._sender)
 
     def steps(self, most_pages: int | None = None) -> Iterator[ReadStep]:
         """A step comes when enough rows are gathered, or after `most_pages` pages."""
@@ -292,6 +304,50 @@ class Reader:
             "accepted_statuses": self._accepted,
         } | self.shape(schema)
 
+    def _events(self, run: PageIterator) -> Generator[PageEvent, None, None]:
+        self._run = run
+        if self._finder and not self.proved:
+            yield from self._finder.events(self, run)
+        else:
+            yield from run.events(self.rows_wanted)
+        self._ended = self._run.state.ended
+
+    def _job_for(self, number: int) -> ExportJob:
+        template = self._template_for(creating_settings(self._settings), self._params)
+        parent = self.parents[number]
+        return ExportJob(self._settings, self._session, template, self._template_for, parent)
+
+    def _job_events(self) -> Generator[PageEvent, None, None]:
+        """Jobs go one at a time, so that none is created that a checkpoint or a limit loses."""
+        stored, state = self._resumed_job, self._resumed
+        self._resumed_job = self._resumed = self._run = None
+        self._part, self._parts = (stored["part"], stored["parts"]) if stored else (0, 0)
+        if state and state.position is None:
+            self._part, state = self._part + 1, None
+        if self._part == self._parts > 0:
+            return
+        self._job = job = self._job_for(self._parent)
+        try:
+            if stored:
+                job.resume(stored["fields"])
+            else:
+                job.create(self._sender)
+                if self._is_stored:
+                    yield PageEnd(is_last=False)
+            results = job.results(self._sender)
+        except RequestError as error:
+            if self._has_parents:
+                error.at(f"for_each row {self._parent + 1:,}")
+            raise
+        if self._parts not in (0, len(results)):
+            raise IncompleteReadError("The job's result no longer has the same files.", kind="job")
+        self._parts, self._ended = len(results), "the job has no result"
+        for part in range(self._part, self._parts):
+            self._part, self._result, self._requests = part, results[part], []
+            self._use(self.proved)
+            yield from self._events(self._start_run(self._parent, state, self._sender))
+            state = None
+
     def _gather(self, gatherer: Gatherer | _Pieces) -> Generator[bool, None, None]:
         """Adds the records to `gatherer`; yields after each piece, and True after each page."""
         is_new_page = True
@@ -334,10 +390,15 @@ class Reader:
 
     def _use(self, proved: ProvedPaging | None) -> None:
         self.proved = proved
-        settings = proved.applied_to(self._settings) if proved else self._settings
-        self._template = RequestTemplate(
-            settings, self._session, self._params, self._mark, self._placeholder
-        )
+        settings = self._result or self._settings
+        settings = proved.applied_to(settings) if proved else settings
+        params = None if self._result else self._params
+        self._template = self._template_for(settings, params, self._placeholder)
+
+    def _template_for(
+        self, settings: Settings, params: Any = None, placeholder: str | None = None
+    ) -> RequestTemplate:
+        return RequestTemplate(settings, self._session, params, self._mark, placeholder)
 
     def _observe(self, http: HttpResponse, response: PageResponse) -> None:
         if self._on_page:
@@ -414,12 +475,39 @@ class Reader:
             self.options.progress(Progress(self.rows, min(known, default=None)))
 
     def _checkpoint(self) -> dict[str, Any] | None:
-        """None where the position can't be kept without a credential, or a value that is left out."""
-        assert self._run is not None
-        state = self._run.state
+        """None where it would hold a credential, or a value that is left out."""
+        kept = self._run_checkpoint(self._run) if self._run else {}
+        if kept is None or (job := self._job_checkpoint()) is None:
+            return None
+        shaping = {"shaping": progress} if (progress := self.shaper.progress()) else {}
+        return {
+            "parent": self._parent,
+            "pages": self._pages,
+            "rows": self.rows,
+            "has_skipped_rows": self.has_skipped_rows,
+            "unexploded": sorted(self._exploder.unseen),
+            "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
+            **shaping,
+            **kept,
+            **job,
+        }
+
+    def _job_checkpoint(self) -> dict[str, Any] | None:
+        if self._job is None:
+            return {}
+        state = self.state
+        places = (state.position, state.last_page.get("position")) if state else ()
+        links = [(self._template.storable(place) or {}).get("link") for place in places]
+        fields = self._job.storable()
+        if fields is None or not all(map(self._job.is_public, filter(None, links))):
+            return None
+        return {"job": {"fields": fields, "part": self._part, "parts": self._parts}}
+
+    def _run_checkpoint(self, run: PageIterator) -> dict[str, Any] | None:
+        state = run.state
         position = self._template.storable(state.position)
         if self._is_stored:
-            self._run.note_last_page()
+            run.note_last_page()
         previous = self._template.storable(state.last_page.get("position"))
         last_page = state.last_page and state.last_page | {"position": previous}
         places = [*(position or {}).values(), *(previous or {}).values()]
@@ -427,20 +515,8 @@ class Reader:
             return None
         if self.shaper.has_dropped([*_values_in(position), *_values_in(previous)]):
             return None
-        shaping = {"shaping": progress} if (progress := self.shaper.progress()) else {}
-        return (
-            shaping
-            | {
-                "parent": self._parent,
-                "pages": self._pages,
-                "rows": self.rows,
-                "has_skipped_rows": self.has_skipped_rows,
-                "unexploded": sorted(self._exploder.unseen),
-                "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
-                "ledger": state.plain() | {"position": position, "last_page": last_page},
-            }
-            | ({"paging": asdict(self.proved)} if self.proved else {})
-        )
+        ledger = state.plain() | {"position": position, "last_page": last_page}
+        return {"ledger": ledger} | ({"paging": asdict(self.proved)} if self.proved else {})
 
 
 def _values_in(position: Position | None) -> list[str]:

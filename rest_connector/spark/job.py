@@ -57,6 +57,8 @@ class SparkJob:
     coordinator: CoordinatorAddress
     own: Mapping[str, Any] = field(default_factory=dict)
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
+    # The export jobs that the driver created, so that no task creates one again.
+    exports: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, given: Mapping[str, str], known: _Parsers, coordinator: CoordinatorAddress) -> Self:
@@ -103,6 +105,7 @@ class SparkJob:
                 session = Session(self.settings, RemoteWindow(link, key))
             else:
                 session = session_of(self.connection)
+            session.export_jobs = self.exports
             yield cleanup.enter_context(contextlib.closing(session))
 
     def check_auth(self) -> None:

@@ -164,6 +164,7 @@ class SyncJob:
     def _page_settings(self) -> dict[str, Any]:
         settings = self._settings
         names = {*vars(settings.paging), *vars(settings.parsing), "request_format"}
+        names |= {"job_status_path", "job_result_path"}
         names -= _COMPLETENESS_FIELDS
         # Only what was given, so that a field that a later version adds changes nothing.
         return {name: value for name, value in settings.plain().items() if name in names}

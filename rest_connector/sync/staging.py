@@ -175,7 +175,7 @@ class Stager:
         with self.reader:
             try:
                 for step in self.reader.steps(most_pages=1):
-                    if checkpoint and not self._got_page:
+                    if checkpoint and "ledger" in checkpoint and not self._got_page:
                         self._check_first_page(checkpoint, step)
                     if not self._got_page or self.reader.proved is not proved:
                         proved = self.reader.proved
@@ -191,6 +191,8 @@ class Stager:
     def _keep_paging(self, proved: ProvedPaging | None) -> None:
         """It is written with the next pages."""
         digest = self._job.paging_digest()
+        # If stored paging fails, the read starts over, and that would create a second job.
+        proved = None if self.reader.has_jobs else proved
         self._state.paging = StoredPaging(digest, proved.fields, proved.start) if proved else None
 
     def _check_first_page(self, checkpoint: dict[str, Any], page: ReadStep) -> None:
@@ -216,8 +218,10 @@ class Stager:
             # A resumed run reads these rows again, so they can't join a batch that it keeps.
             self._commit()
         self._pending.append(step)
+        is_new_job = step.checkpoint is not None and "ledger" not in step.checkpoint
         if (
-            len(self._pending) >= min(_MOST_PAGES, self._count // 2)
+            is_new_job
+            or len(self._pending) >= min(_MOST_PAGES, self._count // 2)
             or sum(batch.rows for step in self._pending for batch in step.batches) >= _MOST_ROWS
             or time.monotonic() - self._committed_at >= _MOST_SECONDS
         ):

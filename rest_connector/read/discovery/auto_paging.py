@@ -22,11 +22,13 @@ from rest_connector.read.discovery.cache import ReplayingSender, ResponseCache
 from rest_connector.read.discovery.discover import Finding, discover
 from rest_connector.read.discovery.first_page import Reason, filled_size, reason_to_search
 from rest_connector.read.discovery.prober import Interrupted, Prober, ProbeResult
+from rest_connector.read.jobs import result_settings
 from rest_connector.read.page_iterator import PageEnd, PageEvent, PageIterator
 from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.reader import Reader
 from rest_connector.read.state import PageResponse
+from rest_connector.urls import origin
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,8 @@ def new_reader(
     param = "cursor_param" if placeholder == "cursor" else "page_param"
     if placeholder and param in settings.given:
         log.warning("%s has no effect, since {{%s}} takes the position.", param, placeholder)
-    finder = AutoPaging(settings, session) if settings.paging.pagination == "auto" else None
+    is_auto = settings.paging.pagination == "auto"
+    finder = AutoPaging(result_settings(settings), session) if is_auto else None
     return Reader(settings, session, arguments, finder=finder, **how)
 
 
@@ -67,6 +70,9 @@ class AutoPaging:
         self._awaits_first = False
         reason = reason_to_search(self._settings, http, response)
         if reason is Reason.LOOKS_FULL and (self._follows_links or response.count <= self._longest):
+            return
+        # A job's file on another server is whole, and its signed URL takes no parameters.
+        if reason is Reason.LOOKS_FULL and origin(http.request.url) != self._session.home:
             return
         if reason:
             self._first = _FirstPage(_copy_of(http), response, reason)
