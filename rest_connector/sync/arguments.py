@@ -12,11 +12,12 @@ from rest_connector.http import Session
 from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, override_params, parse_field, plain_pairs
 from rest_connector.read import ReadArguments, Reader, new_reader
+from rest_connector.read.marks import Watermark
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.secrets.redact import MASK
 from rest_connector.sync.filters import Filters
 from rest_connector.sync.state import State, digest
-from rest_connector.sync.watermark import Lookback, Watermark
+from rest_connector.sync.watermark import Lookback
 from rest_connector.table import Schema
 from rest_connector.table.globs import best_match
 from rest_connector.table.transform import describe_code

@@ -14,13 +14,14 @@ from rest_connector.errors import ConfigError, IncompleteReadError, ParseError, 
 from rest_connector.http import Session
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments
+from rest_connector.read.marks import Watermark
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import NUMBERS, kind_of
 from rest_connector.sync.destinations import Destination, StagedRows, Unavailable, open_destination
 from rest_connector.sync.parent_columns import fixed_names
 from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredWatermark, now
-from rest_connector.sync.watermark import NextWatermark, Watermark
+from rest_connector.sync.watermark import NextWatermark
 from rest_connector.table.frame import to_frame
 from rest_connector.table.times import EPOCH_UNITS
 

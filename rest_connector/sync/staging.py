@@ -35,13 +35,13 @@ from rest_connector.errors import (
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpResponse
 from rest_connector.read import ReadStep
+from rest_connector.read.marks import Watermark, zoned
 from rest_connector.read.paginators import Keyset
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination
 from rest_connector.sync.state import StagedRead, State, StoredPaging, StoredRecords
-from rest_connector.sync.watermark import Watermark, zoned
 from rest_connector.table import Batch
 
 log = logging.getLogger(__name__)
