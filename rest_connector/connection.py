@@ -173,11 +173,20 @@ class Connection:
                 on_error=on_error, dry_run=dry_run, journal=journal, progress=report,
             )  # fmt: skip
 
-    def test(self, *, mode: str | None = None, rows: Any = None) -> TestReport:
+    def test(
+        self,
+        *,
+        mode: str | None = None,
+        rows: Any = None,
+        start: Any = None,
+        until: Any = None,
+        window: Any = None,
+    ) -> TestReport:
         """Checks each stage and suggests settings. Changes nothing on the server."""
         from rest_connector.diagnose import diagnose
 
-        return diagnose(self._settings, self._session, mode=mode, rows=rows)
+        span: ReadArguments = {"start": start, "until": until, "window": window}
+        return diagnose(self._settings, self._session, mode=mode, rows=rows, span=span)
 
     def request(
         self,

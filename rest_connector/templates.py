@@ -22,6 +22,9 @@ from rest_connector.urls import encode_params
 # No quotes or braces inside, so that JSON and GraphQL text such as {{"a": 1}} is left alone.
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}\"\s][^{}\"\n]*?)\s*\}\}")
 
+# The placeholders that take a pattern.
+_TIMES = ("mark:", "until:", "until_inclusive:")
+
 Values = Mapping[str, Any]
 CONTENT_TYPES = {
     "json": "application/json",
@@ -36,22 +39,27 @@ _DECODER = msgspec.json.Decoder(float_hook=lambda text: msgspec.Raw(text.encode(
 _XML_ESCAPES = {'"': "&quot;", "'": "&apos;", "\r": "&#13;", "\n": "&#10;", "\t": "&#9;"}
 
 
-def names_in(template: Any) -> list[str]:
-    """The placeholders' names, in order, anywhere in text or in nested lists and mappings."""
+def placeholders_in(template: Any) -> list[str]:
+    """What stands between the braces, in order, anywhere in text or nested lists and mappings."""
     if isinstance(template, str):
-        found = ["mark" if n.startswith("mark:") else n for n in PLACEHOLDER.findall(template)]
-    elif isinstance(template, Mapping):
-        found = names_in(list(template.items()))
-    elif isinstance(template, list | tuple):
-        found = [name for item in template for name in names_in(item)]
-    else:
-        found = []
-    return list(dict.fromkeys(found))
+        return PLACEHOLDER.findall(template)
+    if isinstance(template, Mapping):
+        return placeholders_in(list(template.items()))
+    if isinstance(template, list | tuple):
+        return [found for item in template for found in placeholders_in(item)]
+    return []
+
+
+def names_in(template: Any) -> list[str]:
+    """The placeholders' names, without their patterns."""
+    found = placeholders_in(template)
+    return list(dict.fromkeys(n.partition(":")[0] if n.startswith(_TIMES) else n for n in found))
 
 
 def value_of(name: str, values: Values) -> Any:
-    if name.startswith("mark:") and "mark" in values:
-        return _format_watermark(values["mark"], name.removeprefix("mark:"))
+    time, _, pattern = name.partition(":")
+    if name.startswith(_TIMES) and time in values:
+        return _format_watermark(values[time], pattern, time)
     if name not in values:
         raise ConfigError(f"Nothing fills {{{{{name}}}}}.", hint=nearest(name, values).strip())
     return values[name]
@@ -94,14 +102,14 @@ def fill_header(name: str, template: str, values: Values) -> str:
     return text
 
 
-def _format_watermark(watermark: Any, pattern: str) -> str:
+def _format_watermark(watermark: Any, pattern: str, name: str) -> str:
     try:
         is_text = isinstance(watermark, str)
         return format(datetime.datetime.fromisoformat(watermark) if is_text else watermark, pattern)
     except (TypeError, ValueError):
         raise ConfigError(
             f"The watermark {watermark!r} can't be written as {pattern}.",
-            hint="Check the pattern in {{mark:...}}.",
+            hint=f"Check the pattern in {{{{{name}:...}}}}.",
         ) from None
 
 

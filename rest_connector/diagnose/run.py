@@ -19,10 +19,13 @@ from rest_connector.http.endpoint import RESERVED
 from rest_connector.http.models import Failure
 from rest_connector.messages import counted, listed
 from rest_connector.read import ReadArguments, Reader
+from rest_connector.read.arguments import table_rows
 from rest_connector.read.discovery.cache import ResponseCache
 from rest_connector.read.discovery.first_page import MUTATION, overrides_method
 from rest_connector.read.discovery.prober import Prober
 from rest_connector.read.positions import find_position, position_placeholder
+from rest_connector.read.window_arguments import trial_window
+from rest_connector.read.window_bounds import PLACEHOLDERS, Window
 from rest_connector.templates import names_in
 from rest_connector.urls import Origin, origin
 
@@ -32,15 +35,25 @@ _DAYS_OF_NOTICE = 21
 
 
 def diagnose(
-    settings: Settings, session: Session, *, mode: str | None = None, rows: Any = None
+    settings: Settings,
+    session: Session,
+    *,
+    mode: str | None = None,
+    rows: Any = None,
+    span: ReadArguments | None = None,
 ) -> TestReport:
-    """Raises only for an unknown `mode`. In a read, the first of `rows` fills {{column}}."""
+    """Raises only for an unknown `mode`. In a read, the first of `rows` fills {{column}}.
+
+    `span` has the `start`, `until` and `window` of the read whose first window is tried.
+    """
     reads = is_read(settings, mode, rows)
     checks, report = Checklist(session.redactor, settings.auth), TestReport([])
     endpoint = settings.endpoint
     unfilled = _columns(settings, rows) if reads and rows is None else []
-    arguments = _check_settings(checks, settings, session, rows, reads and not unfilled)
-    if arguments is not None and _check_access(checks, settings, session):
+    unfilled = [name for name in unfilled if name not in PLACEHOLDERS]
+    checked = _check_settings(checks, settings, session, rows, reads and not unfilled, span or {})
+    if checked is not None and _check_access(checks, settings, session):
+        arguments, window = checked
         if unfilled:
             said = f"Nothing fills {listed((f'{{{{{name}}}}}' for name in unfilled), 'and')}."
             checks.note(
@@ -53,9 +66,9 @@ def diagnose(
                 contextlib.closing(ResponseCache(operation)) as cache,
             ):
                 paged = find_position(settings, arguments).settings
-                prober = Prober(session, cache, arguments)
+                prober = Prober(session, cache, arguments, window)
                 if settings.job.job_status_path:
-                    job = Reader(settings, session, arguments, sender=operation)
+                    job = Reader(settings, session, arguments, mark=window, sender=operation)
                     _check_job(checks, job, prober, report)
                 else:
                     check_read(checks, prober, paged, report)
@@ -119,17 +132,27 @@ def _columns(settings: Settings, rows: Any) -> list[str]:
 
 
 def _check_settings(
-    checks: Checklist, settings: Settings, session: Session, rows: Any, reads: bool
-) -> ReadArguments | None:
-    """Gives the arguments for a read, or None if the settings can't make one."""
+    checks: Checklist,
+    settings: Settings,
+    session: Session,
+    rows: Any,
+    reads: bool,
+    span: ReadArguments,
+) -> tuple[ReadArguments, Window | None] | None:
+    """Gives the arguments and the window for a read, or None if the settings can't make one."""
     arguments: ReadArguments = {}
+    window = None
     try:
-        if reads and _columns(settings, rows):
-            arguments["for_each"] = Reader(settings, session, {"for_each": rows}).parents[:1]
+        if reads:
+            rows = None if rows is None else list(table_rows(rows, _columns(settings, rows)))
+            window = trial_window(settings, {**span, "for_each": rows})
+        if reads and set(_columns(settings, rows)).difference(window.values if window else ()):
+            reader = Reader(settings, session, {"for_each": rows}, mark=window)
+            arguments["for_each"] = reader.parents[:1]
             if not arguments["for_each"]:
                 raise ConfigError("rows is empty.", hint="Pass a row that fills the placeholders.")
         elif reads:
-            Reader(settings, session, arguments)
+            Reader(settings, session, arguments, mark=window)
     except RestConnectorError as error:
         checks.fail("settings", error, "Fix the field that is named.")
         return None
@@ -139,7 +162,7 @@ def _check_settings(
         checks.note("settings", "warning", " ".join(settings.warnings.values()), hint)
     else:
         checks.note("settings", "ok", "Every field is valid and has an effect.")
-    return arguments
+    return arguments, window
 
 
 def _check_access(checks: Checklist, settings: Settings, session: Session) -> bool:

@@ -17,6 +17,12 @@ from rest_connector.progress_bar import Reporter
 from rest_connector.table import parse_dtypes
 from rest_connector.table.shaping import Shaping
 
+_WINDOW_HINTS = {
+    "mark": "Pass `start`, or `for_each` with that column.",
+    "until": "Pass `start` or `until`, or `for_each` with that column.",
+    "until_inclusive": "Pass `start` or `until`, or `for_each` with that column.",
+}
+
 
 class ReadArguments(TypedDict, total=False):
     params: str | Mapping[str, Any] | Sequence[Any] | None
@@ -85,7 +91,7 @@ def parent_rows(for_each: Any, columns: Sequence[str]) -> list[Mapping[str, Any]
         return [_parent(row, columns, n) for n, row in enumerate(table_rows(for_each, columns), 1)]
     if columns:
         detail = f"Nothing fills {{{{{columns[0]}}}}}."
-        hint = "Pass `for_each`, with that column."
+        hint = _WINDOW_HINTS.get(columns[0], "Pass `for_each`, with that column.")
         if columns[0] in ("page", "offset", "cursor"):
             hint += f" For the position, set {setting('pagination', columns[0])}."
         raise ConfigError(detail, hint=hint)

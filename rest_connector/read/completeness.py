@@ -48,7 +48,7 @@ from rest_connector.read.state import ABSENT, PageResponse, PaginationState, Pos
 log = logging.getLogger(__name__)
 
 # Searches often serve no more rows than one of these, however many match.
-_ROUND_LIMITS = (1_000, 5_000, 10_000)
+ROUND_LIMITS = (1_000, 5_000, 10_000)
 _DEEP_HINT = (
     'The server may refuse positions this deep. Page by a unique key with `pagination="keyset"`, '
     "or split the read into ranges with `window`."
@@ -138,7 +138,7 @@ class CompletenessCheck:
         state = self.state
         depth = state.rows if state.counted is None else state.counted
         is_refused = status in (400, 416, 422) and not self.may_end_here and depth >= 1_000
-        if (depth in _ROUND_LIMITS or is_refused) and not state.total_confirms:
+        if (depth in ROUND_LIMITS or is_refused) and not state.total_confirms:
             detail = f"It gave status {status} after {depth:,} rows, and no total says that is all."
             raise IncompleteReadError(detail, hint=_DEEP_HINT, kind="result_window")
 
@@ -152,7 +152,7 @@ class CompletenessCheck:
                 kind="scroll",
             )
         self._check_total()
-        if state.rows == _ROUND_LIMITS[-1] and self.paginator.paged and not state.total_confirms:
+        if state.rows == ROUND_LIMITS[-1] and self.paginator.paged and not state.total_confirms:
             log.warning(
                 "The read ended at exactly 10,000 rows, where many searches stop. If there may "
                 "be more, page by keyset or split the read with window."
@@ -172,7 +172,7 @@ class CompletenessCheck:
                 f"The server announced {counted(state.smallest_total or 0, 'row')}, and "
                 f"{(state.skipped or 0) + state.rows:,} came before the end ({state.ended}).",
                 hint=_DEEP_HINT
-                if state.counted in _ROUND_LIMITS
+                if state.counted in ROUND_LIMITS
                 else "Check `pagination`; if that number isn't a count of these rows, "
                 "set `total_path` or `check_total=False`.",
                 kind="total",

@@ -19,12 +19,13 @@ from rest_connector.paths.json_path import lookup
 from rest_connector.read.paginators import paginator_for
 from rest_connector.read.positions import without_cursor, without_cursor_in_path
 from rest_connector.read.state import Position
+from rest_connector.read.window_bounds import Window
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.templates import CONTENT_TYPES, json_template, names_in, render_body
 
 
 class RequestTemplate:
-    """What all the requests of a read share. `mark` fills {{mark}}.
+    """What all the requests of a read share. `mark` fills {{mark}}, or is a `Window`.
 
     `placeholder` takes the position, in place of the paginator's parameter.
     """
@@ -62,7 +63,9 @@ class RequestTemplate:
             )
         self.redactor = session.redactor
         self.redactor.add_named(fields.query_params)
-        self.fixed = {} if mark is None else {"mark": mark}
+        self.fixed: Mapping[str, Any] = {} if mark is None else {"mark": mark}
+        if isinstance(mark, Window):
+            self.fixed = mark.values
         named = self.endpoint.columns + names_in(fields.body)
         # The columns that for_each has to give.
         self.columns = [

@@ -1,6 +1,6 @@
 """Splits a read into partitions that can run apart, and checks that together they are complete.
 
-A read is split by its for_each rows, or by ranges of pages if they are numbered and have a total.
+A read is split by its windows, by its for_each rows, or by ranges of numbered pages with a total.
 A partition is an ordinary read that starts at a made-up checkpoint and ends at a bound.
 """
 
@@ -15,11 +15,12 @@ from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, IncompleteReadError
 from rest_connector.http import Session
 from rest_connector.read import ReadArguments, Reader, new_reader
-from rest_connector.read.page_iterator import Bound
+from rest_connector.read.page_iterator import Bound, PageEnd
 from rest_connector.read.paginators import paginator_for
 from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
+from rest_connector.read.windows import Windows
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,8 @@ def plan(
         _finish_jobs(new_reader(settings, session, arguments), has_secret)
     if most == 1 or whole.options.limit is not None:
         return [Partition(proved=proved)]
+    if whole.windows:
+        return _split_by_windows(whole, whole.windows, most, has_secret)
     if arguments.get("for_each") is not None:
         return [replace(p, proved=whole.proved) for p in _split_by_parents(whole, most, has_secret)]
     if whole.has_jobs:
@@ -132,6 +135,25 @@ def _split_by_parents(whole: Reader, most: int, has_secret: bool) -> list[Partit
     return [
         Partition({"parent": start, "layout": layout if start else {}}, parents=stop)
         for start, stop in _ranges(count, min(most, count))
+    ]
+
+
+def _split_by_windows(
+    whole: Reader, windows: Windows, most: int, has_secret: bool
+) -> list[Partition]:
+    """Each also reads the window before its first, to leave out the rows that both have."""
+    each = list(windows.span.windows())
+    count = len(each) * len(whole.parents)
+    if count < 2:
+        return [Partition(proved=whole.proved)]
+    if has_secret:
+        # The first page with records fixes their path and format for all partitions.
+        with whole, contextlib.closing(whole.pages()) as pages:
+            next((event for event in pages if not isinstance(event, PageEnd)), None)
+    layout = vars(whole.layout) | {"skipped_lines": []}
+    return [
+        Partition({"window": windows.between(each, a, b), "layout": layout}, proved=whole.proved)
+        for a, b in _ranges(count, min(most, count))
     ]
 
 

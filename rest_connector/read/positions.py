@@ -12,6 +12,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.params import Pairs, override_params, parse_field, parse_params
 from rest_connector.read.arguments import ReadArguments, table_rows
+from rest_connector.read.window_bounds import ENDS
 from rest_connector.templates import json_template, names_in
 
 _PLACEHOLDERS = {
@@ -72,7 +73,7 @@ def _filled_by(row: Any, named: list[str], base_url: str) -> list[str]:
     """A bare value fills the only placeholder, unless it is a URL to read."""
     if isinstance(row, Mapping):
         return [name for name in named if name in row]
-    columns = [name for name in named if name not in (*RESERVED, "mark")]
+    columns = [name for name in named if name not in (*RESERVED, "mark", *ENDS)]
     is_url = isinstance(row, str) and row.startswith(urls.resolve(base_url, "/"))
     return columns if len(columns) == 1 and not is_url else []
 

@@ -34,6 +34,9 @@ from rest_connector.read.paginators import Paginator
 from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PageResponse, PaginationState, Position
+from rest_connector.read.window_arguments import find_span
+from rest_connector.read.window_bounds import Window
+from rest_connector.read.windows import Windows
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
 from rest_connector.table.dtypes import WholeObjects
 from rest_connector.table.shaping import Shaper
@@ -68,6 +71,9 @@ class PagingFinder(Protocol):
     def events(self, reader: "Reader", run: PageIterator) -> Generator[PageEvent, None, None]:
         """The run's events, or those of the run that `reader.switch_to` put in its place."""
 
+    def for_window(self) -> "PagingFinder":
+        """One for another thread, which shares what this one has learnt."""
+
 
 class Reader:
     """Checks its arguments at once. Inside `with reader:`, which masks errors, iterate `steps()`
@@ -80,6 +86,7 @@ class Reader:
     `known` is where earlier reads found their records. If the read `is_stored`, time may pass
     before it resumes, so its checkpoints describe the last page, and it checks that first. If it
     `may_skip_rows`, an edit that sends a row to the end sets `has_skipped_rows` and doesn't raise.
+    If it `has_key`, its caller tells rows apart, so none is in doubt between two windows.
     """
 
     def __init__(
@@ -98,10 +105,15 @@ class Reader:
         known: KnownRecords | None = None,
         is_stored: bool = False,
         may_skip_rows: bool = False,
+        has_key: bool = False,
+        first_parent: int = 1,
     ) -> None:
         self._is_stored, self._may_skip_rows = is_stored, may_skip_rows
         self.options = ReadOptions(arguments)
         settings, arguments, self._placeholder = find_position(settings, arguments)
+        arguments, span = find_span(settings, arguments)
+        mark = span.first if span else mark
+        self._known, self._first_parent = known, first_parent
         self._settings, self._session = settings, session
         self._given_sender, self._on_page, self._until = sender, on_page, until
         self._concurrency = settings.pace.concurrency or _READ_CONCURRENCY
@@ -113,7 +125,7 @@ class Reader:
         self._result: Settings | None = None
         self._part, self._parts = 0, 0
         self._resumed_job: dict[str, Any] | None = resume.get("job")
-        if "ledger" in resume:
+        if "ledger" in resume or "paging" in resume:
             # A position means something only under the paging that it was stored with.
             proved = ProvedPaging(**resume["paging"]) if resume.get("paging") else None
         self._use(proved)
@@ -143,10 +155,15 @@ class Reader:
         self._run: PageIterator | None = None
         self._accepted: list[dict[str, object]] = []
         self._ended = "for_each has no rows"
+        # Each window's run is mostly waiting, so twice as many keep all the requests busy.
+        place, width = resume.get("window", {}), 2 * self._concurrency - 1
+        self.windows = span and Windows(self, span, place, width, has_key=has_key)
 
     def __enter__(self) -> Self:
         self._stack = contextlib.ExitStack()
         self._stack.enter_context(self.options.progress)
+        if self.windows:
+            self._stack.callback(self.windows.close)
         self._sender: Sender = self._given_sender or self._stack.enter_context(
             self._session.operation(concurrency=self._concurrency)
         )
@@ -193,6 +210,26 @@ class Reader:
         self._run = self._start_run(self._parent, None, sender)
         return self._run
 
+    def for_window(self, parent: int, window: Window) -> "Reader":
+        """The read of one window of one for_each row, which may run in another thread."""
+        rows = [self.parents[parent]] if self._has_parents else None
+        reader = Reader(
+            self._settings,
+            self._session,
+            {"params": self._params, "for_each": rows},
+            mark=window,
+            resume={"layout": vars(self.layout)},
+            sender=self._sender,
+            on_page=self._on_page,
+            finder=self._finder and self._finder.for_window(),
+            proved=self.proved,
+            known=self._known,
+            may_skip_rows=self._may_skip_rows,
+            first_parent=parent + 1,
+        )
+        reader._accepted = self._accepted
+        return reader
+
     def rows_wanted(self) -> int | None:
         return None if self.options.limit is None else self.options.limit - self.rows
 
@@ -201,6 +238,10 @@ class Reader:
 
     def pages(self) -> Generator[PageEvent, None, None]:
         """Each page's records, in pieces if it is large, and then its `PageEnd`."""
+        if self.windows:
+            yield from self.windows.pages()
+            self._ended = "the last window was read" if self.parents else self._ended
+            return
         while self.has_jobs and self._parent < len(self.parents):
             yield from self._job_events()
             self._parent += 1
@@ -302,6 +343,7 @@ class Reader:
             "skipped_lines": skipped,
             "ambiguous_columns": schema.ambiguous,
             "accepted_statuses": self._accepted,
+            **({"windows": self.windows.count} if self.windows else {}),
         } | self.shape(schema)
 
     def _events(self, run: PageIterator) -> Generator[PageEvent, None, None]:
@@ -407,7 +449,7 @@ class Reader:
             self._finder.observe(http, response)
 
     def _parent_columns(self) -> Mapping[str, Any]:
-        parent = self.parents[self._parent]
+        parent = self.parents[self.windows.parent if self.windows else self._parent]
         return {"url": self._session.redactor.url(parent)} if isinstance(parent, str) else parent
 
     def _runs(self) -> Iterator[PageIterator]:
@@ -436,7 +478,7 @@ class Reader:
             self._page_reader,
             Prefetcher(sender, self._settings, requests, self._concurrency),
             CompletenessCheck(self._template.paginator, state),
-            label=f"for_each row {number + 1:,}, " if self._has_parents else "",
+            label=f"for_each row {number + self._first_parent:,}, " if self._has_parents else "",
             on_page=self._observe,
             accepted=self._accepted,
             until=self._until,
@@ -466,7 +508,9 @@ class Reader:
 
     def _count(self, rows: int) -> None:
         self.rows += rows
-        if self._run:
+        if self.windows:
+            self.options.progress(Progress(self.rows, self.options.limit))
+        elif self._run:
             has_total = not (
                 self._has_parents or self.options.explode or self.options.shaping.transform
             )
@@ -477,6 +521,9 @@ class Reader:
     def _checkpoint(self) -> dict[str, Any] | None:
         """None where it would hold a credential, or a value that is left out."""
         kept = self._run_checkpoint(self._run) if self._run else {}
+        if self.windows:
+            paging = {"paging": asdict(self.proved)} if self.proved else {}
+            kept = (place := self.windows.checkpoint()) and {"window": place, **paging}
         if kept is None or (job := self._job_checkpoint()) is None:
             return None
         shaping = {"shaping": progress} if (progress := self.shaper.progress()) else {}

@@ -13,6 +13,8 @@ from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, override_params, parse_field, plain_pairs
 from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.read.marks import Watermark
+from rest_connector.read.window_arguments import given, window_placeholders
+from rest_connector.read.window_bounds import ENDS, parse_end
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.secrets.redact import MASK
 from rest_connector.sync.filters import Filters
@@ -61,9 +63,20 @@ class SyncJob:
         override = functools.partial(override_params, settings.endpoint.query_params)
         self._params = parse_field("params", override, arguments.get("params") or ())
         self._mark_placeholder = "{{mark}}"
+        self._range = {
+            n: v for n in ("until", "window") if (v := given(arguments.get(n))) is not None
+        }
+        with_params: ReadArguments = {**self._arguments, "params": arguments.get("params")}
+        with_params, placeholders = window_placeholders(settings, with_params)
+        self._arguments = {**with_params, "params": None}
+        self._has_end = bool(self._range) or any(p.partition(":")[0] in ENDS for p in placeholders)
+        # A time in a zone such as Europe/Oslo keeps its rules for daylight saving.
+        self._given_start = start
         self._check_incremental()
         sample = self.start or Watermark("2000-01-01T00:00:00Z")
-        reader = self.reader(sample if self.field else None)
+        if self._has_end and not self.start and "until" in self._range:
+            sample = parse_end("until", "2000-01-01" if (u := self._range["until"]) == "now" else u)
+        reader = self.reader(sample if self.field else self.start)
         self.options = reader.options
         self.namer = self.options.shaping.namer()
         if arguments.get("for_each") is not None:
@@ -88,7 +101,12 @@ class SyncJob:
                     "There is no watermark yet to fill {{mark}}.", hint="Pass `start`."
                 )
         settings = self._settings.replace(query_params=plain_pairs(params) or None)
-        return new_reader(settings, self._session, self._arguments, mark=watermark, **how)
+        if not self._has_end:
+            return new_reader(settings, self._session, self._arguments, mark=watermark, **how)
+        start = self._given_start if watermark is self.start else watermark
+        until = self._range.get("until", "now")
+        arguments: ReadArguments = {**self._arguments, "start": start, "until": until}
+        return new_reader(settings, self._session, arguments, **how)
 
     def continue_shaping(self, state: State) -> None:
         """A small run mustn't choose other names than the table has."""
@@ -160,6 +178,7 @@ class SyncJob:
             [self.mode, self.key, self.full_refresh],
             *self._shaping(),
             *(describe_code(code) for code in [self.options.shaping.transform] if code),
+            *([self._range] if self._range else []),
         )
 
     def _page_settings(self) -> dict[str, Any]:
@@ -191,14 +210,17 @@ class SyncJob:
 
     def _check_incremental(self) -> None:
         needing = {"incremental_param": self._param, "start": self.start, "lookback": self.lookback}
-        given = [name for name, value in needing.items() if value is not None]
-        given += ["{{mark}}"] * self._has_placeholder(self._params)
-        if given and not self.field:
+        used = [name for name, value in needing.items() if value is not None]
+        used += ["{{mark}}"] * self._has_placeholder(self._params)
+        if self._has_end and not self.field:
+            # Each run reads the whole range.
+            used = ["lookback"] if self.lookback else []
+        if used and not self.field:
             raise ConfigError(
-                f"{given[0]} needs incremental_field.",
+                f"{used[0]} needs incremental_field.",
                 hint="Set `incremental_field` to the column that tells when a row changed.",
             )
-        if self.field and not self._param and "{{mark}}" not in given:
+        if self.field and not self._param and "{{mark}}" not in used:
             raise ConfigError(
                 "incremental_field needs a place for the watermark to go.",
                 hint="Set `incremental_param`, or put {{mark}} in a parameter or the body.",

@@ -242,7 +242,8 @@ class _Run:
             if stager.reader.has_skipped_rows:
                 log.warning("A row moved during the read, so the next run gets any that it hid.")
                 finder.allow_for_skipped_rows(stager.batches)
-            watermark = finder.after(watermark)
+            windows = stager.reader.windows
+            watermark = finder.after(watermark, windows.span.at_most_end if windows else None)
         if watermark is None:
             return None
         given = job.start.text if job.start else None

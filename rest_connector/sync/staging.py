@@ -1,5 +1,7 @@
 """Reads pages into the destination's stage, with a checkpoint from which a later run resumes.
 
+A read in windows resumes at the start of a window, which needs none of the tests below.
+
 A resumed numbered read first asks for its last stored page, and starts over if that has changed.
 The request for the stored position then tests the checkpoint:
 
@@ -154,7 +156,8 @@ class Stager:
             raise _CannotResume(problem) from None
         except (RequestError, ParseError) as problem:
             status = getattr(problem, "status", 200)
-            if not self._got_page and status not in _NOT_ABOUT_THE_POSITION:
+            may_expire = "ledger" in (stored.checkpoint or {})
+            if may_expire and not self._got_page and status not in _NOT_ABOUT_THE_POSITION:
                 stored.stalls += 1
                 if status < 500 or stored.stalls >= _MOST_STALLS:
                     raise _CannotResume(problem) from None
@@ -169,6 +172,7 @@ class Stager:
             proved=proved,
             known=self._known,
             is_stored=True,
+            has_key=bool(self._job.key),
             # The watermark is then held back, so that the next run gets them.
             may_skip_rows=bool(self._job.key and self._job.field),
         )

@@ -4,13 +4,14 @@ It is a value of `incremental_field`, a time or a number. The next run sends it 
 any `lookback`, to ask for the rows from there on. It is compared as an instant or a number, but
 stored and sent as the text that the server wrote, since the server is sure to accept that.
 
-After a complete read it moves to the largest value read, with three exceptions:
+After a complete read it moves to the largest value read, with four exceptions:
 
 - A value later than the run's start, by the server's clock, doesn't count. Another row may have
   changed at that time too, on a page that was already read.
 - If a key came twice, the second time with such a late value, the watermark stays at the first
   value. That row moved to the end of the list, and may have shifted another onto an earlier page.
   Where the read itself saw that happen, the second value needn't be late, so counts are safe too.
+- It doesn't pass `until`, since the rows from there on weren't asked for.
 - It never moves back.
 """
 
@@ -154,8 +155,10 @@ class NextWatermark:
             for row in zip(*(cells.to_pylist() for cells in columns), strict=True):
                 yield row[1:], (row[0] or "").strip()
 
-    def after(self, earlier: Watermark | None) -> Watermark | None:
-        """The new watermark, which is never before `earlier`."""
+    def after(
+        self, earlier: Watermark | None, cap: Callable[[Watermark], Watermark] | None = None
+    ) -> Watermark | None:
+        """The new watermark, which is never before `earlier`. `cap` may lower it."""
         if self._best is not None:
             found = Watermark(self._best, self._is_number)
         elif self._late is not None and earlier is None:
@@ -163,6 +166,7 @@ class NextWatermark:
             found = late.at(self._latest_allowed(late.value))
         else:
             return earlier
+        found = cap(found) if cap else found
         return earlier if earlier and found.is_before(earlier) else found
 
     def _consider(self, text: str) -> bool:

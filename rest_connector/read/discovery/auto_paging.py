@@ -8,8 +8,9 @@ then, and are passed over the second time.
 import contextlib
 import logging
 import shutil
+import threading
 from collections.abc import Generator, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from rest_connector.config import Settings
@@ -54,22 +55,37 @@ class _FirstPage(NamedTuple):
     reason: Reason
 
 
+@dataclass
+class _Learnt:
+    """What the searches of one read have shown. Its windows take turns to search."""
+
+    follows_links: bool = False
+    longest: int = 0
+    proved: ProvedPaging | None = None
+    turn: threading.Lock = field(default_factory=threading.Lock)
+
+    def explains(self, first_count: int, reason: Reason | None) -> bool:
+        return reason is Reason.LOOKS_FULL and (self.follows_links or first_count <= self.longest)
+
+
 class AutoPaging:
     """The `PagingFinder` of one read."""
 
-    def __init__(self, settings: Settings, session: Session) -> None:
+    def __init__(self, settings: Settings, session: Session, learnt: _Learnt | None = None) -> None:
         self._settings, self._session = settings, session
-        self._follows_links = False
-        self._longest = 0
+        self._learnt = learnt or _Learnt()
         self._awaits_first = False
         self._first: _FirstPage | None = None
+
+    def for_window(self) -> "AutoPaging":
+        return AutoPaging(self._settings, self._session, self._learnt)
 
     def observe(self, http: HttpResponse, response: PageResponse) -> None:
         if not self._awaits_first:
             return
         self._awaits_first = False
         reason = reason_to_search(self._settings, http, response)
-        if reason is Reason.LOOKS_FULL and (self._follows_links or response.count <= self._longest):
+        if self._learnt.explains(response.count, reason):
             return
         # A job's file on another server is whole, and its signed URL takes no parameters.
         if reason is Reason.LOOKS_FULL and origin(http.request.url) != self._session.home:
@@ -79,22 +95,26 @@ class AutoPaging:
 
     def events(self, reader: Reader, run: PageIterator) -> Generator[PageEvent, None, None]:
         self._awaits_first, self._first = not run.state.pages, None
-        first, finding, rows_out = None, Finding(), 0
+        first, finding, rows_out, theirs = None, Finding(), 0, None
         with contextlib.closing(ResponseCache(run.sender)) as cache:
             with contextlib.closing(_then_failure(run.events(reader.rows_wanted))) as events:
                 for event in events:
                     if self._first:
                         first, self._first = self._first, None
                         cache.add(reader.first_request(), first.http)
-                        finding = self._search(reader, run, cache, first)
-                    if finding.probe:
+                        with self._learnt.turn:
+                            if not (theirs := None if rows_out else self._learnt.proved):
+                                finding = self._search(reader, run, cache, first)
+                    if finding.probe or theirs:
                         break
                     if isinstance(event, PageEnd | IncompleteReadError):
                         yield _page_end(event, run, finding, first)
                     else:
                         rows_out += len(event)
                         yield event
-            if first and finding.probe:
+            if theirs:
+                yield from reader.switch_to(theirs, cache.sender).events(reader.rows_wanted)
+            elif first and finding.probe:
                 proved_run = self._switch(reader, cache, first, finding.probe, rows_out)
                 yield from _without_first_rows(proved_run.events(reader.rows_wanted), rows_out)
 
@@ -102,7 +122,9 @@ class AutoPaging:
         self, reader: Reader, run: PageIterator, cache: ResponseCache, first: _FirstPage
     ) -> Finding:
         if run.state.position:
-            self._follows_links = True
+            self._learnt.follows_links = True
+            return Finding()
+        if self._learnt.explains(first.response.count, first.reason):
             return Finding()
         settings, arguments, how = reader.as_single_run()
         try:
@@ -115,12 +137,14 @@ class AutoPaging:
             # There is no second page here. A longer list may yet show what the parameter is.
             finding = Finding()
         elif first.reason is Reason.LOOKS_FULL:
-            self._longest = first.response.count
+            self._learnt.longest = first.response.count
         if first.reason is Reason.LOOKS_FULL and not (finding.probe or finding.error):
             reader.unproved_full_page = True
             run.state.ended = "a full page was all"
             rows = counted(first.response.count, "row")
             log.info("A page of %s looks full, and no usual paging gives more.", rows)
+        if finding.probe:
+            self._learnt.proved = ProvedPaging.between(settings, finding.probe.settings)
         return finding
 
     def _switch(

@@ -295,7 +295,8 @@ class Prober:
     def reader(self, settings: Settings, limit: int) -> Reader:
         """A read of the first rows that uses the cached responses."""
         arguments: ReadArguments = {**self._arguments, "limit": limit}
-        return Reader(settings, self.session, arguments, sender=CachingSender(self.cache))
+        sender = CachingSender(self.cache)
+        return Reader(settings, self.session, arguments, mark=self._mark, sender=sender)
 
 
 def _collect_pages(
