@@ -229,7 +229,6 @@ class Connection:
         primary_key: str | Sequence[str] | None = None,
         incremental_field: str | None = None,
         incremental_param: str | None = None,
-        start: Any = None,
         lookback: Any = None,
         full_refresh: bool = False,
         **arguments: Unpack[ReadArguments],
@@ -240,7 +239,7 @@ class Connection:
         return sync(
             self._settings, self._session, target, _with_parents_read(arguments),
             table=table, mode=mode, primary_key=primary_key, incremental_field=incremental_field,
-            incremental_param=incremental_param, start=start, lookback=lookback,
+            incremental_param=incremental_param, lookback=lookback,
             full_refresh=full_refresh,
         )  # fmt: skip
 

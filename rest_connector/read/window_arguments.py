@@ -17,7 +17,7 @@ from rest_connector.templates import names_in, placeholders_in
 def window_placeholders(
     settings: Settings, arguments: ReadArguments
 ) -> tuple[ReadArguments, list[str]]:
-    """Those that no column of for_each fills, with their patterns, and the arguments to go on with."""
+    """Those that no column of for_each fills, with their patterns, and the arguments to use."""
     fields, given = settings.endpoint, arguments.get("params") or ()
     params = parse_field("params", lambda new: override_params(fields.query_params, new), given)
     texts = [fields.resource_path, params, fields.headers, fields.body]

@@ -246,7 +246,7 @@ def _too_many(window: Window, problem: RestConnectorError) -> RestConnectorError
     error = IncompleteReadError(
         f"{problem.detail} The window can't be halved.",
         hint="Give {{mark}} and {{until}} a finer pattern, or page by a unique key with "
-        '`pagination="keyset"`. If the total isn\'t a count of these rows, set `check_total=False`.',
+        '`pagination="keyset"`. If the total counts other rows, set `check_total=False`.',
         kind=problem.kind,
     )
     error.places = problem.places

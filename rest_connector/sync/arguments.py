@@ -44,7 +44,6 @@ class SyncJob:
         primary_key: Any,
         incremental_field: Any,
         incremental_param: Any,
-        start: Any,
         lookback: Any,
         full_refresh: bool,
     ) -> None:
@@ -55,10 +54,11 @@ class SyncJob:
         self.mode = _parse_mode(mode, self.key, self.field)
         self.full_refresh = bool(full_refresh)
         self.replaces = self.mode == "replace" or self.full_refresh
-        self.start = None if start in (None, "") else Watermark.given(start)
+        start = given(arguments.get("start"))
+        self.start = None if start is None else Watermark.given(start)
         self.lookback = None if lookback in (None, "") else Lookback.given(lookback)
         self._session, self._settings = session, settings
-        self._arguments: ReadArguments = {**arguments, "params": None}
+        self._arguments: ReadArguments = {**arguments, "params": None, "start": None}
         self._param = _parse_name("incremental_param", incremental_param)
         override = functools.partial(override_params, settings.endpoint.query_params)
         self._params = parse_field("params", override, arguments.get("params") or ())
