@@ -100,3 +100,21 @@ def test_for_each_adds_no_keys(serve):
 def test_arguments_for_columns_are_refused_at_once(serve, name):
     with pytest.raises(ConfigError, match=name):
         serve([]).connection().records(**{name: "a"})
+
+
+def test_transform_and_windows_with_a_position(serve):
+    server = serve(lambda call: [call.params] if call.path == "/1" else [])
+    days = {"from": "{{mark}}", "to": "{{until}}"}
+    records = server.connection(resource_path="/{{page}}", query_params=days).records(
+        start="2024-02-28", until="2024-03-01", window="1d", transform=lambda r: {"on": r["from"]}
+    )
+    assert list(records) == [{"on": "2024-02-28"}, {"on": "2024-02-29"}]
+
+
+def test_a_bare_value_fills_its_column_in_windows(serve):
+    server = serve(lambda call: [{"path": call.path}])
+    connection = server.connection(resource_path="/{{page}}/{{mark}}/{{until}}")
+    records = connection.records(
+        for_each=["home"], start="2024-02-28", until="2024-02-29", window=1
+    )
+    assert list(records) == [{"path": "/home/2024-02-28/2024-02-29"}]
