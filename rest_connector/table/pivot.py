@@ -111,7 +111,7 @@ def _as_object(items: list[Any], name_key: str | None, path: str) -> dict[str, A
             detail = f"Item {position:,} of {path} has no name in {name_key or 'first place'}."
             raise ParseError(detail, hint=_NAME_KEY_HINT)
         value_key = _find_value_key(rest)
-        named = {str(name): rest.pop(value_key)} if value_key else {str(name): None}
+        named: dict[str, Any] = {str(name): rest.pop(value_key) if value_key else None}
         if not value_key and rest:
             named[str(name)] = rest
         else:

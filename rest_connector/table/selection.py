@@ -113,7 +113,7 @@ class Selection:
             if not (node.selected or node.leads_to_selected) and all(i is _DROPPED for i in items):
                 return _DROPPED
             # An item keeps its place, even with nothing left in it.
-            blanks = ({} if type(item) is dict else None for item in value)
+            blanks: Iterator[Any] = ({} if type(item) is dict else None for item in value)
             return [b if i is _DROPPED else i for i, b in zip(items, blanks, strict=False)]
         return value if node.selected or (node.leads_to_selected and value == []) else _DROPPED
 

@@ -1,0 +1,260 @@
+"""transform, pivot, dtypes, parse_dates, select, exclude, rename and column_names."""
+
+import datetime
+import io
+import json
+from decimal import Decimal
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from rest_connector import ConfigError, IncompleteReadError, ParseError
+from tests.loopback import Reply, columns, numbered
+
+CSV, XML = "text/csv", "application/xml"
+SHIPS = [
+    {
+        "imoNumber": 1,
+        "owner": {"legalName": "Tern", "phone": "555-01"},
+        "crew": [{"rank": "mate", "phone": "555-02"}, {"phone": "555-03"}],
+    },
+    {"imoNumber": 2, "owner": None, "crew": []},
+]
+
+
+@pytest.fixture
+def paged(serve):
+    def connect(*pages, **extra):
+        def script(call):
+            number = call.integer("page", 1)
+            return {"rows": pages[number - 1] if number <= len(pages) else [], **extra}
+
+        return serve(script).connection(pagination="page", first_page=1, records_path="rows")
+
+    return connect
+
+
+def test_a_transform_gets_and_gives_exact_values(serve):
+    api = serve(Reply('[{"sum": 12345678901234567.89, "id": 18446744073709551617}]'))
+    frame = api.connection().read(transform=lambda r: r | {"sum": r["sum"] + 1})
+    assert columns(frame) == {"sum": [Decimal("12345678901234568.89")], "id": [2**64 + 1]}
+
+
+def test_paging_counts_the_records_as_sent(paged):
+    def late_ones_twice(record):
+        return [record, record] if record["n"] > 4 else None
+
+    pages = numbered(1, 2), numbered(3, 4), numbered(5, 6)
+    assert columns(paged(*pages, total=6).read(transform=late_ones_twice)) == {"n": [5, 5, 6, 6]}
+    assert columns(paged(*pages).read(transform=late_ones_twice, limit=3)) == {"n": [5, 5, 6]}
+    with pytest.raises(IncompleteReadError):
+        paged(*pages, total=7).read(transform=lambda record: [record, record])
+
+
+def test_a_failed_transform_names_its_record(paged):
+    connection = paged(numbered(1, 2), numbered(3, 4))
+    with pytest.raises(ConfigError, match="Record 3: transform raised ZeroDivision") as caught:
+        connection.read(transform=lambda record: {"q": 1 / (record["n"] - 3)})
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+
+
+@pytest.mark.parametrize("result", [5, ["a"], {"v": object()}, {"v": b"x"}, {1: 1, "1": 2}])
+def test_a_transform_must_give_records(serve, result):
+    with pytest.raises(ConfigError, match="Record 1: transform returned"):
+        serve(numbered(1, 1)).connection().read(transform=lambda record: result)
+
+
+def test_a_transform_of_csv(serve):
+    def split(row):
+        return {"kg": row["kg"] or 0, "share": 1.125, "ok": True, "tag": row["tag"].split("|")}
+
+    api = serve(Reply("kg;tag\n1,5;a|007\n;c\n", CSV))
+    assert columns(api.connection().read(transform=split, explode="tag")) == {
+        "kg": [1.5, 1.5, 0],
+        "share": [1.125] * 3,
+        "ok": [True] * 3,
+        "tag": ["a", "007", "c"],
+    }
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        lambda name, value: {"Value": value, "Key": name},
+        lambda name, value: {"antwort": value, "frage": name},
+        lambda name, value: {"key": name, f"{type(value).__name__}Value": value},
+        lambda name, value: [name, value],
+    ],
+)
+def test_a_pivot_finds_the_names(serve, pair):
+    rows = [{"p": [pair("hull", hull), pair("masts", n)]} for n, hull in enumerate(["oak", "ash"])]
+    frame = serve([*rows, {"p": []}]).connection().read(pivot="p")
+    assert columns(frame) == {"p.hull": ["oak", "ash", None], "p.masts": [0, 1, None]}
+
+
+def test_a_pivot_loses_nothing(serve):
+    text = '[{"p": [{"name": "draft", "value": 1.00000000000000000001, "unit": "m"}]}]'
+    frame = serve(Reply(text)).connection(records_path="").read(pivot="p")
+    assert columns(frame) == {"p.draft": [Decimal("1.00000000000000000001")], "p.draft.unit": ["m"]}
+
+
+def test_a_pivot_of_xml(serve):
+    ship = '<ship><p><f name="hull">oak</f>%s</p></ship>'
+    text = f"""<all>{ship % '<f name="masts">3</f>'}{ship % ""}</all>"""
+    frame = serve(Reply(text, XML)).connection(records_path="ship").read(pivot="p")
+    assert columns(frame) == {"p.hull": ["oak", "oak"], "p.masts": [3, None]}
+
+
+def test_a_repeated_name_in_a_pivot(paged):
+    pair = {"name": "hull", "value": 1}
+    with pytest.raises(ParseError, match="Record 2: Item 2 of p repeats the name 'hull'"):
+        paged([{"id": 1, "p": [pair]}], [{"id": 2, "p": [pair, pair]}]).read(pivot="p")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "wanted"),
+    [
+        ("datetime:s", 1930000000.25, "2031-02-27T23:06:40.25Z"),
+        ("datetime:s", "-1", "1969-12-31T23:59:59Z"),
+        ("datetime:ms", 1930000000001, "2031-02-27T23:06:40.001Z"),
+        ("datetime:ns", 1930000000000000001, "2031-02-27T23:06:40.000000001Z"),
+        ("datetime:%d/%m/%Y %H:%M", "09/03/2031 08:15", "2031-03-09T08:15"),
+        ("datetime:[%Y%m%d %H%z]", "[20310309 08+0100]", "2031-03-09T07:00Z"),
+        ("date:%Y-%d-%m", "2031-09-03", "2031-03-09"),
+        ("date:%Y%m%d", 20310309, "2031-03-09"),
+    ],
+)
+def test_units_and_patterns(serve, dtype, value, wanted):
+    frame = serve([{"t": value}, {"t": None}]).connection().read(dtypes={"t": dtype})
+    assert pd.Timestamp(frame["t"][0]) == pd.Timestamp(wanted) and pd.isna(frame["t"][1])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("datetime:s", 1930000000001), ("date:%d.%m.%Y", "31.02.2031")]
+)
+def test_a_time_that_does_not_fit(serve, dtype, value):
+    with pytest.raises(ParseError, match=f"Column t has '{value}' in row 2"):
+        serve([{"t": None}, {"t": value}]).connection().read(dtypes={"t": dtype})
+
+
+def test_globs_in_dtypes(serve):
+    dtypes = {"*": "string", "*Number": "float", "crew": "json", "*_at": "datetime"}
+    table = serve(SHIPS[::-1]).connection().read_arrow(dtypes=dtypes)
+    assert dict(zip(table.schema.names, table.schema.types, strict=True)) == {
+        "imoNumber": pa.float64(),
+        "crew": pa.json_(),
+        "owner.legalName": pa.string(),
+        "owner.phone": pa.string(),
+    }
+    assert "owner" in serve(SHIPS).connection().read(dtypes={"own*": "json"})
+
+
+@pytest.mark.parametrize("reply", [[{"ab": 1, "a*": 2}], Reply("ab,a*\n1,2\n", CSV)])
+def test_a_name_that_is_a_column_is_no_glob(serve, reply):
+    read = serve(reply).connection().read
+    assert columns(read(dtypes={"a*": "string"})) == {"ab": [1], "a*": ["2"]}
+    assert columns(read(select="a*")) == {"a*": [2]}
+    assert columns(read(exclude="a*")) == {"ab": [1]}
+
+
+def test_dates_are_decided_over_the_whole_read(paged):
+    day, time = "2031-03-09", "2031-03-09T08:15:00"
+    late = {"day": "", "time": time, "word": "soon", "zones": time + "Z", "bad": "2031-02-30"}
+    first = dict.fromkeys(late, day) | {"code": "20310309", "far": "9999-12-31T00:00:00"}
+    table = paged([first], [late | {"far": time + ".123456789"}]).read_arrow(parse_dates=True)
+    assert table["day"].to_pylist() == [datetime.date(2031, 3, 9), None]
+    assert table.schema.types[1:] == [pa.timestamp("us"), *[pa.string()] * 5]
+
+
+@pytest.mark.parametrize("exclude", [["*.phone"], ["owner.phone", "crew.phone"], ["*phone"]])
+def test_exclude_reaches_into_objects_and_lists(serve, exclude):
+    assert columns(serve(SHIPS).connection().read(exclude=exclude)) == {
+        "imoNumber": [1, 2],
+        "owner.legalName": ["Tern", None],
+        "crew": [[{"rank": "mate"}, {}], []],
+    }
+
+
+@pytest.mark.parametrize("path", ["crew.rank", "crew.*.rank"])
+def test_select_orders_the_columns(serve, path):
+    frame = serve(SHIPS).connection().read(select=[path, "owner"], exclude="owner.phone")
+    assert list(columns(frame).items()) == [
+        ("crew", [[{"rank": "mate"}, {}], []]),
+        ("owner.legalName", ["Tern", None]),
+    ]
+
+
+def test_names_that_no_row_has(serve, caplog):
+    read = serve(SHIPS).connection().read
+    for mistake in ({"select": ["owner", "crow"]}, {"pivot": "crow"}, {"rename": {"crow": "c"}}):
+        with pytest.raises(ConfigError, match=r"names crow.*Did you mean crew"):
+            read(**mistake)
+    with pytest.raises(ConfigError, match="select names z"):
+        read(select="z*")
+    assert len(read(select=["crew", "z*"], exclude=["crow", "y*"])) == 2
+    assert [r.message[:18] for r in caplog.records] == ["exclude names crow"]
+    assert serve([]).connection().read(select="crow").empty
+
+
+def test_an_excluded_object_may_have_any_number_of_keys(serve):
+    api = serve([{"n": n, "seen": {f"k{n}": 1}} for n in range(5100)])
+    assert list(api.connection().read(exclude="seen", dtypes={"seen.k1": "float"})) == ["n"]
+
+
+def test_for_each_columns_are_chosen_too(serve):
+    connection = serve(numbered(1, 1)).connection(resource_path="/{{port}}")
+    assert list(connection.read(for_each=["a"], exclude="parent.port")) == ["n"]
+    assert list(connection.read(for_each=["a"], column_names="snake")) == ["n", "parent__port"]
+
+
+def test_snake_names(serve):
+    names = {
+        "HTTPStatus": "http_status",
+        "userIDs": "user_ids",
+        "Net Weight (kg)": "net_weight_kg",
+        "größeInCm": "größe_in_cm",
+        "_id": "_id",
+        "callSign": "call_sign_2",
+        "call_sign": "call_sign",
+    }
+    frame = serve([{name: name for name in names}]).connection().read(column_names="snake")
+    assert {values[0]: name for name, values in columns(frame).items()} == names
+
+
+def test_rename_swaps_and_keeps_clashes_apart(serve):
+    read = serve([{"a": 1, "b": 2, "c": {"d": 3}}]).connection().read
+    assert columns(read(rename={"a": "b", "b": "a", "c": "e"})) == {"b": [1], "a": [2], "e.d": [3]}
+    assert columns(read(rename={"a": "b"}, exclude="c")) == {"b": [1], "b_2": [2]}
+
+
+def test_every_kind_of_read_is_shaped(paged):
+    connection, file = paged(SHIPS[:1], SHIPS[1:]), io.BytesIO()
+    how = {"select": "imoNumber", "dtypes": {"imoNumber": "string"}, "column_names": "snake"}
+    wanted = {"imo_number": ["1", "2"]}
+    assert connection.read_arrow(**how).to_pydict() == wanted
+    assert columns(pd.concat(connection.read_chunks(**how))) == wanted
+    connection.read_to(file, format="jsonl", **how)
+    assert [json.loads(line)["imo_number"] for line in file.getvalue().splitlines()] == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"transform": "len"},
+        {"pivot": 1},
+        {"select": []},
+        {"exclude": [1]},
+        {"rename": ["a"]},
+        {"column_names": "camel"},
+        {"parse_dates": ["a"]},
+        {"dtypes": {"a": "datetime:hours"}},
+        {"dtypes": {"a": "date:%Q"}},
+        {"dtypes": {"a": "integer:s"}},
+    ],
+)
+def test_bad_arguments_fail_before_any_request(serve, arguments):
+    api = serve([])
+    with pytest.raises(ConfigError, match=next(iter(arguments))):
+        api.connection().read(**arguments)
+    assert not api.calls
