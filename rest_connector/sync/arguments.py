@@ -17,6 +17,7 @@ from rest_connector.read.window_arguments import given, window_placeholders
 from rest_connector.read.window_bounds import ENDS, parse_end
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.secrets.redact import MASK
+from rest_connector.sync.column_types import NULL
 from rest_connector.sync.filters import Filters
 from rest_connector.sync.state import State, digest
 from rest_connector.sync.watermark import Lookback
@@ -110,7 +111,9 @@ class SyncJob:
 
     def continue_shaping(self, state: State) -> None:
         """A small run mustn't choose other names than the table has."""
-        self.namer.pin(state.final_names or {name: name for name in state.columns})
+        # An empty read makes the key's columns, with no record to show what they were called.
+        filled = {name: name for name, stored in state.columns.items() if stored.kind != NULL}
+        self.namer.pin(state.final_names or filled)
         if pivot := self.options.shaping.pivot:
             stored = {} if self.full_refresh else state.pivot_keys or {}
             self._arguments["pivot"] = {path: k or stored.get(path) for path, k in pivot.items()}
@@ -121,6 +124,8 @@ class SyncJob:
     def field_dtype(self) -> str:
         """What dtypes says of the incremental field, if anything."""
         dtypes, name = self.options.dtypes, self.namer.own_name(self.field or "")
+        if name not in self.namer.pinned:
+            name = next((own for own in dtypes if self.namer.wanted(own) == self.field), name)
         return dtypes.get(name) or dtypes.get(best_match(name, dtypes) or "", "")
 
     def table_schema(self) -> Schema:

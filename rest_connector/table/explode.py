@@ -16,15 +16,15 @@ class Exploder:
     """Gives each item of a list its own row, column by column: `lines.taxes` can follow `lines`."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
+        self.names = names
         self.unseen = set(names)
 
     def explode(self, records: Records) -> Records:
         records = records.rows()
-        if not self._names or not isinstance(records, JsonRecords):
+        if not self.names or not isinstance(records, JsonRecords):
             return records
         rows, is_xml = verbatim_values(records.items), records.source == "xml"
-        for name in self._names:
+        for name in self.names:
             rows = [row for record in rows for row in self._explode_record(record, name, is_xml)]
         return JsonRecords(list(map(encode, rows)), records.source)
 

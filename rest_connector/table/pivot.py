@@ -25,8 +25,8 @@ class Pivoter:
         self.name_keys = dict(name_keys)
         self.unseen = set(name_keys)
 
-    def pivot(self, rows: list[Any], is_xml: bool, before: int) -> None:
-        """Changes the rows in place. `before` counts the earlier ones."""
+    def pivot(self, rows: list[Any], is_xml: bool, before: int, noun: str) -> None:
+        """Changes the rows in place. `before` counts the earlier ones, and errors say `noun`."""
         for path in self.name_keys:
             lists = [
                 (number, holder, key, _items(holder[key], is_xml))
@@ -41,7 +41,7 @@ class Pivoter:
                 try:
                     holder[key] = _as_object(items, name_key, path) or None
                 except ParseError as problem:
-                    raise problem.at(f"Record {number:,}") from None
+                    raise problem.at(f"{noun} {number:,}") from None
 
 
 def _places(node: Any, path: str, is_xml: bool) -> Iterator[_Place]:

@@ -29,9 +29,10 @@ class _Node:
     starred: str = ""
     excluded: bool = False
     selected: bool = False
-    # A name in `select` or `exclude` spells out a path below it.
+    # A name in `select` spells out a path below it.
     leads_to_selected: bool = False
-    leads_to_excluded: bool = False
+    # No name can match below it, so it is kept or dropped whole.
+    is_settled: bool = False
     # Its fields by their keys, and a list's items under None.
     children: dict[str | None, "_Node"] = field(default_factory=dict)
 
@@ -99,9 +100,9 @@ class Selection:
             for key, item in value.items():
                 child = children.get(key) or self._add(node, key)
                 if child.excluded:
-                    if child.leads_to_selected or child.leads_to_excluded:
+                    if not child.is_settled:
                         self._prune(item, child)  # Only to see which names it has.
-                elif type(item) in (dict, list):
+                elif type(item) in (dict, list) and not child.is_settled:
                     if (item := self._prune(item, child)) is not _DROPPED:
                         kept[key] = item
                 elif child.selected:
@@ -130,14 +131,13 @@ class Selection:
 
         selected, excluded = hits(self.select), hits(self.exclude)
         self.matched.update(selected, excluded)
-        node = parent.children[step] = _Node(
-            key,
-            starred,
-            parent.excluded or bool(excluded),
-            parent.selected or bool(selected),
-            any(name.startswith(f"{names[1]}.") for name in self.select),
-            any(name.startswith(f"{names[1]}.") for name in self.exclude),
-        )
+        node = parent.children[step] = _Node(key, starred)
+        node.excluded = parent.excluded or bool(excluded)
+        node.selected = parent.selected or bool(selected)
+        below = tuple(f"{name}." for name in names)
+        node.leads_to_selected = any(name.startswith(below) for name in self.select)
+        leads_on = node.leads_to_selected or any(name.startswith(below) for name in self.exclude)
+        node.is_settled = not leads_on and (node.excluded or not self.globs)
         return node
 
     def _hits(self, given: Sequence[str], names: Iterable[str]) -> list[str]:

@@ -134,7 +134,8 @@ class Shaper:
             return self._select_cells(records)
         if len(records) and (self._shaping.pivot or self.selection):
             rows = verbatim_values(records.items)
-            self.pivoter.pivot(rows, records.source == "xml", before)
+            noun = "Row" if transform or self._exploder.names else "Record"
+            self.pivoter.pivot(rows, records.source == "xml", before, noun)
             rows = self._select(rows, records) if self.selection else rows
             records = JsonRecords(list(map(encode, rows)), records.source)
         if transform and records.source != "json":

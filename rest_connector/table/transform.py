@@ -6,15 +6,18 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
 from rest_connector.errors import ConfigError
-from rest_connector.exact_json import encode, exact_values, verbatim_values
+from rest_connector.exact_json import check_depth, encode, exact_number, verbatim_values
 from rest_connector.formats import JsonRecords, Records
 from rest_connector.table.to_text import positional
 
 Transform = Callable[[dict[str, Any]], Any]
+# By a number's id: the number, which keeps that id in use, and its text as the server wrote it.
+_Spellings = dict[int, tuple[Any, msgspec.Raw]]
 
 
 def transformed(
@@ -22,7 +25,7 @@ def transformed(
 ) -> JsonRecords:
     """`before` counts the earlier records. It stops once it has the rows that are `wanted`."""
     rows: list[Any] = []
-    for number, record in enumerate(exact_values(b"\n".join(records.texts())), before + 1):
+    for number, record in enumerate(verbatim_values(records.texts()), before + 1):
         if wanted is not None and len(rows) >= wanted:
             break
         try:
@@ -33,6 +36,9 @@ def transformed(
 
 
 def _apply(transform: Transform, record: dict[str, Any]) -> list[bytes]:
+    spellings: _Spellings = {}
+    check_depth(record)
+    record = _with_numbers(record, spellings)
     try:
         result = transform(record)
         result = list(result) if isinstance(result, Iterator | tuple) else result
@@ -50,23 +56,38 @@ def _apply(transform: Transform, record: dict[str, Any]) -> list[bytes]:
                 kind="transform",
             )
     try:
-        return [encode(_checked(row)) for row in rows]
+        return [encode(_checked(row, spellings)) for row in rows]
     except (TypeError, ValueError, RecursionError) as error:
         detail = f"transform returned a value that no column can hold: {error}."
         raise ConfigError(detail, kind="transform") from None
 
 
-def _checked(value: Any) -> Any:
+def _with_numbers(value: Any, spellings: _Spellings) -> Any:
+    """Notes how each was written, so that 1.10 is still 1.10 if the function leaves it alone."""
+    if type(value) is dict:
+        return {key: _with_numbers(item, spellings) for key, item in value.items()}
+    if type(value) is list:
+        return [_with_numbers(item, spellings) for item in value]
+    if type(value) is not msgspec.Raw:
+        return value
+    number = exact_number(bytes(value).decode())
+    spellings[id(number)] = number, value
+    return number
+
+
+def _checked(value: Any, spellings: _Spellings) -> Any:
     """Sees to the values that the encoder would alter without a word."""
     if value is None or type(value) in (str, int, bool):
         return value
+    if id(value) in spellings:
+        return spellings[id(value)][1]
     if isinstance(value, Mapping):
-        named = {str(key): _checked(item) for key, item in value.items()}
+        named = {str(key): _checked(item, spellings) for key, item in value.items()}
         if len(named) < len(value):
             raise ValueError("two keys are the same as text")
         return named
     if isinstance(value, list | tuple | np.ndarray):
-        return list(map(_checked, value))
+        return [_checked(item, spellings) for item in value]
     if isinstance(value, bytes | bytearray):
         raise TypeError("bytes must be decoded first")
     if pd.isna(value) is True:
@@ -110,4 +131,13 @@ def describe_code(function: Any) -> list[Any]:
         return [repr(function)]
     inner = getattr(function, "func", function)
     code = getattr(inner, "__code__", None)
-    return describe_code(code) if code else [type(inner).__qualname__]
+    cells = getattr(inner, "__closure__", None) or ()
+    bound = [
+        *(cell.cell_contents for cell in cells if cell != types.CellType()),
+        *(getattr(inner, "__defaults__", None) or ()),
+        *getattr(function, "args", ()),
+        *getattr(function, "keywords", {}).values(),
+    ]
+    # Other values may change as it runs, or show their address.
+    plain = [repr(v) for v in bound if isinstance(v, str | int | float | decimal.Decimal)]
+    return [describe_code(code) if code else type(inner).__qualname__, plain]

@@ -258,3 +258,26 @@ def test_bad_arguments_fail_before_any_request(serve, arguments):
     with pytest.raises(ConfigError, match=next(iter(arguments))):
         api.connection().read(**arguments)
     assert not api.calls
+
+
+def test_a_transform_that_changes_nothing(serve):
+    text = '[{"a": 1.10, "b": [1E2, {"c": 0.1000000000000000000001}]}, {"a": "x", "b": []}]'
+    read = serve(Reply(text)).connection().read
+    assert columns(read(transform=dict, dtypes={"b": "string"})) == {
+        "a": ["1.10", "x"],
+        "b": ['[1E2,{"c":0.1000000000000000000001}]', "[]"],
+    }
+
+
+def test_xml_is_shaped_by_local_names(serve):
+    ship = '<s:ship id="%s"><s:built>2031-03-09</s:built>%s</s:ship>'
+    hand = "<s:hand><s:rank>mate</s:rank><s:phone>555</s:phone></s:hand>"
+    text = f'<all xmlns:s="urn:s">{ship % (1, hand * 2)}{ship % (2, hand)}</all>'
+    read = serve(Reply(text, XML)).connection().read_arrow
+    how = {"exclude": "hand.phone", "parse_dates": True, "column_names": "snake"}
+    assert read(transform=lambda record: record | {"kg": 1.5}, **how).to_pydict() == {
+        "id": [1, 2],
+        "built": [datetime.date(2031, 3, 9)] * 2,
+        "hand": [[{"rank": "mate"}] * 2, [{"rank": "mate"}]],
+        "kg": [1.5, 1.5],
+    }

@@ -113,9 +113,34 @@ def test_another_transform_does_not_resume(serve, target):
         page = call.integer("page", 1)
         return Reply({}, status=403) if page == 3 and is_down else [{"n": page}] * (page < 4)
 
+    def times(factor):
+        return lambda record: {"n": record["n"] * factor}
+
     connection, is_down = serve(script).connection(pagination="page", first_page=1), True
     with pytest.raises(RequestError):
-        connection.sync(target.url, table="items", transform=lambda r: {"n": r["n"] * 2})
+        connection.sync(target.url, table="items", transform=times(2))
     is_down = False
-    connection.sync(target.url, table="items", transform=lambda r: {"n": r["n"] * 10})
+    connection.sync(target.url, table="items", transform=times(10))
     assert target.column("n") == [10, 20, 30]
+
+
+def test_an_empty_first_read_leaves_the_names_open(serve, target):
+    api = serve(None)
+    for api.script in ([], [{"shipId": 1}]):
+        api.connection().sync(
+            target.url, table="items", primary_key="ship_id", column_names="snake"
+        )
+    assert target.table() == {"ship_id": [1]}
+
+
+@on_one_target
+def test_windows_are_shaped(serve, target):
+    api = serve(lambda call: [{"onDay": call.params["from"], "mail": "p@private"}])
+    params = {"from": "{{mark:%d.%m.%Y}}", "to": "{{until_inclusive:%d.%m.%Y}}"}
+    how = {"primary_key": "on_day", "incremental_field": "on_day", "column_names": "snake"}
+    how |= {"dtypes": {"onDay": "date:%d.%m.%Y"}, "exclude": "mail", "window": "1d"}
+    for until in ("2021-02-02", "2021-02-04"):
+        connection = api.connection(query_params=params)
+        connection.sync(target.url, table="items", start="2021-01-31", until=until, **how)
+    assert target.column("on_day") == ["2021-01-31", "2021-02-01", "2021-02-02", "2021-02-03"]
+    assert b"private" not in stored_bytes(target)
