@@ -14,7 +14,14 @@ MAX_DEPTH = 200
 # The characters that a JSON string escapes. msgspec takes none of them in a struct's field name.
 NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 
+# JSON has no infinity, so this number stands for it in JSON text. Any parser reads it so.
+INFINITY = "1.0E+9999999999"
+
 Text = bytes | msgspec.Raw
+
+
+class Infinite(float):
+    """An infinity that `encode` keeps. msgspec writes a plain one as null."""
 
 
 def exact_number(text: str) -> float | decimal.Decimal:
@@ -22,6 +29,8 @@ def exact_number(text: str) -> float | decimal.Decimal:
     number = float(text)
     if (len(text) < 16 and 1e-300 < abs(number) < 1e300) or repr(number) == text:
         return number
+    if text.removeprefix("-") == INFINITY:
+        return Infinite(number)
     try:
         exact = decimal.Decimal(text)
     except decimal.InvalidOperation:
@@ -31,6 +40,8 @@ def exact_number(text: str) -> float | decimal.Decimal:
 
 def _to_builtin(value: Any) -> Any:
     """Converts the pandas and numpy values that msgspec doesn't know."""
+    if isinstance(value, Infinite):
+        return msgspec.Raw(INFINITY if value > 0 else f"-{INFINITY}")
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if hasattr(value, "tolist"):

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError, ParseError
+from rest_connector.exact_json import INFINITY
 from rest_connector.formats import RecordFormat
 from rest_connector.messages import listed, nearest
 from rest_connector.table.batch import JSON, RowNumber, as_json, encode_cells, texts_of, values_of
@@ -195,7 +196,8 @@ class _Number(DtypeColumn):
             return self._cast(numbers, lambda part: cast_numbers(part, to), first_row, hint)
         result = convert_numbers(numbers, to)
         if to == pa.float64():
-            self._require(pc.is_finite(result), numbers, first_row, "It is too large.")
+            fits = pc.or_(pc.is_finite(result), pc.ends_with(numbers, INFINITY))
+            self._require(fits, numbers, first_row, "It is too large.")
         return result
 
 

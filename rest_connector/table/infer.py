@@ -1,6 +1,7 @@
 """Infers a column's type: from JSON, down to the values inside its lists, or from text."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, chain
@@ -10,7 +11,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.exact_json import MAX_DEPTH, check_depth, verbatim_values
+from rest_connector.exact_json import INFINITY, MAX_DEPTH, check_depth, verbatim_values
 from rest_connector.table.batch import (
     JSON,
     RowNumber,
@@ -121,7 +122,7 @@ class JsonColumn:
         if to == pa.string():
             if len(self._kinds) > 1:
                 self._note_lookalikes(cells)
-            return texts_of(cells)
+            return _spell_infinity(texts_of(cells)) if "number" in self._kinds else texts_of(cells)
         if to == pa.bool_():
             return cells.storage.cast(to) if cells.type == JSON else cells
         if self._value_kinds() == {"number"}:
@@ -228,6 +229,10 @@ def check_json_depth(texts: pa.Array, depth: int) -> None:
             check_depth(verbatim_values([text.as_buffer()])[0], depth)
 
 
+def _spell_infinity(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, f"^(-?){re.escape(INFINITY)}$", r"\1Infinity")
+
+
 def _without_objects(texts: pa.Array) -> pa.Array:
     return null_where(texts, pc.starts_with(texts, "{"))
 
@@ -256,6 +261,10 @@ class Notation:
             return pc.and_not(fitting, pc.match_substring_regex(texts, _IP_ADDRESS))
         return fitting
 
+    def has_groups_and_decimals(self, texts: pa.Array) -> bool:
+        pattern = rf"[{self.grouping}]\d{{3}}[{self.mark}]"
+        return bool(self.grouping and pc.match_substring_regex(texts, pattern).true_count)
+
     def as_json(self, texts: pa.Array) -> pa.Array:
         for mark in self.grouping:
             texts = pc.replace_substring(texts, mark, "")
@@ -266,6 +275,10 @@ class Notation:
         if pc.starts_with(texts, ".").true_count or pc.starts_with(texts, "-.").true_count:
             texts = pc.replace_substring_regex(texts, r"^(-?)\.", r"\10.")
         return texts
+
+
+# With any usual mark between groups of digits, by the decimal mark.
+_GROUPED = {".": Notation(".", "," + _SPACES), ",": Notation(",", "." + _SPACES)}
 
 
 def notations_for(decimal: str, regional: bool, lenient: bool = False) -> list[Notation]:
@@ -280,19 +293,31 @@ def notations_for(decimal: str, regional: bool, lenient: bool = False) -> list[N
 
 
 class TextColumn:
-    """Numbers or booleans only if every value is one, and in just one notation."""
+    """Numbers or booleans only if every value is one, and in just one notation.
 
-    def __init__(self, notations: list[Notation]) -> None:
+    With `may_group`, digits may be grouped in other ways than the `notations` allow. That counts
+    only if some value has both groups and decimals, since `110 001` may be a postcode.
+    """
+
+    def __init__(self, notations: list[Notation], may_group: bool = False) -> None:
         self._notations = {notation: Numbers() for notation in notations}
+        self._given, self._may_group = notations, may_group and bool(notations)
+        self._proved_marks: set[str] = set()
+        for mark in _GROUPED.keys() - {n.mark for n in notations} if self._may_group else ():
+            self._notations[_GROUPED[mark]] = Numbers()
         self._boolean = bool(notations)
         self.is_empty = True
         self._has_value = False
         self._has_separator = False
 
     @property
+    def _readings(self) -> list[Notation]:
+        return [n for n in self._notations if n in self._given or n.mark in self._proved_marks]
+
+    @property
     def is_ambiguous(self) -> bool:
         """12.500 could be twelve and a half, or twelve thousand five hundred."""
-        return len(self._notations) > 1 and self._has_separator
+        return len(self._readings) > 1 and self._has_separator
 
     @property
     def type(self) -> pa.DataType:
@@ -300,9 +325,9 @@ class TextColumn:
             return pa.null() if self.is_empty else pa.string()
         if self._boolean:
             return pa.bool_()
-        if not self._notations or self.is_ambiguous:
+        if not self._readings or self.is_ambiguous:
             return pa.string()
-        return next(iter(self._notations.values())).type
+        return self._notations[self._readings[0]].type
 
     def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
         if cells.null_count == len(cells):
@@ -322,13 +347,16 @@ class TextColumn:
                 self._has_separator = bool(pc.match_substring_regex(texts, "[.,]").true_count)
             for notation, numbers in self._notations.items():
                 numbers.observe(notation.as_json(texts))
+                is_open = self._may_group and notation.mark not in self._proved_marks
+                if is_open and notation.has_groups_and_decimals(texts):
+                    self._proved_marks.add(notation.mark)
 
     def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), to)
         if to == pa.string():
             return cells
-        notation = next(iter(self._notations), Notation())
+        notation = next(iter(self._readings), Notation())
         if notation.mark == "." and to in (pa.bool_(), pa.int64(), pa.float64()):
             # Arrow reads these as they are, unless they are padded or grouped.
             with contextlib.suppress(pa.ArrowInvalid):
@@ -341,9 +369,14 @@ class TextColumn:
             return
         self._has_value = True
         self._boolean = self._boolean and _are_booleans(texts)
-        self._notations = {
-            n: numbers for n, numbers in self._notations.items() if not n.fits(texts).false_count
-        }
+        fitting = {}
+        for notation, numbers in self._notations.items():
+            tries = [notation, _GROUPED[notation.mark]] if self._may_group else [notation]
+            if fit := next(
+                (n for n in dict.fromkeys(tries) if not n.fits(texts).false_count), None
+            ):
+                fitting[fit] = numbers
+        self._notations = fitting
 
 
 def _are_booleans(texts: pa.Array) -> bool:

@@ -239,7 +239,8 @@ class Schema:
         if self._source == "json":
             return self._inferred(JsonColumn(self._lists, len(key)))
         notations = notations_for(self._parsing.decimal, self._source == "regional")
-        column = TextColumn(notations if self._parsing.infer_types else [])
+        may_group = self._source != "xml" and self._parsing.decimal == "auto"
+        column = TextColumn(notations if self._parsing.infer_types else [], may_group)
         self._texts[usual_name(key, self._source)] = column
         return self._inferred(column)
 
