@@ -39,6 +39,7 @@ from rest_connector.read.window_bounds import Window
 from rest_connector.read.windows import Windows
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
 from rest_connector.table.dtypes import WholeObjects
+from rest_connector.table.explode import explode_hint
 from rest_connector.table.shaping import Shaper
 
 log = logging.getLogger(__name__)
@@ -306,7 +307,7 @@ class Reader:
             if names and self.rows and self._ended != "limit":
                 detail = f"{argument} names {names[0]}, and no record has that column."
                 known = nearest(names[0], columns) or f" They have {listed(columns, 'and')}."
-                raise ConfigError(detail + known)
+                raise ConfigError(detail + known, hint=explode_hint(names[0], columns))
 
     def shape(self, schema: Schema) -> dict[str, Any]:
         """What a write needs to send the rows in the shape that they came in."""

@@ -46,6 +46,7 @@ from rest_connector.sync.schema_changes import SchemaPlan
 from rest_connector.sync.state import State
 from rest_connector.table.batch import Batch, json_cells
 from rest_connector.table.columns import usual_name
+from rest_connector.table.explode import explode_hint
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +137,7 @@ class Loader:
             raise ConfigError(
                 f"{argument} names {name}, and no record has that column."
                 + printable(nearest(name, present) or f" They have {listed(present, 'and')}."),
-                hint=f"Check {setting(argument)}.",
+                hint=explode_hint(name, present) or f"Check {setting(argument)}.",
             )
         # A small run may lack a column that earlier ones had.
         known = [f"{own_name(column)}." for column in (*present, *earlier)]

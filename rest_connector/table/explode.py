@@ -2,12 +2,14 @@
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rest_connector.detect.nested_lists import check_whole
+from rest_connector.errors import setting
 from rest_connector.exact_json import encode, verbatim_values
 from rest_connector.formats import JsonRecords, Records
+from rest_connector.messages import printable
 from rest_connector.paths.json_path import keyed_records
 from rest_connector.paths.xml_path import local_name
 
@@ -45,6 +47,13 @@ class Exploder:
         check_whole(holder, keys[-1], found, ".".join(keys))
         # A parent without items keeps its row.
         return [_replace_at(record, keys, item) for item in found or [None]]
+
+
+def explode_hint(name: str, columns: Iterable[str]) -> str | None:
+    """For a name that no column has, and that may be a field inside one."""
+    if holder := next((column for column in columns if name.startswith(f"{column}.")), None):
+        return printable(f"For a field inside a list, pass {setting('explode', holder)} first.")
+    return None
 
 
 def _keys_to(node: Any, name: str, is_xml: bool) -> Iterator[tuple[str, ...]]:
