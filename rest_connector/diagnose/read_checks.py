@@ -19,6 +19,7 @@ from rest_connector.diagnose.report import (
     TestReport,
     masked_preview,
 )
+from rest_connector.diagnose.shape_hints import column_fields, shape_hint
 from rest_connector.errors import ParseError, RequestError, RestConnectorError, setting
 from rest_connector.formats import Document
 from rest_connector.formats.csv_dialect import DELIMITERS
@@ -35,8 +36,10 @@ from rest_connector.read.paginators import paginator_for
 
 _FIXABLE = (
     "response_format", "response_encoding", "records_path", "csv_delimiter", "csv_skip_rows",
+    "records_orient",
 )  # fmt: skip
 _FORMATS = {"json": "JSON", "jsonl": "JSON Lines", "xml": "XML", "csv": "CSV"}
+_BINARY_FORMATS = {"parquet": "Parquet", "xlsx": "An .xlsx workbook"}
 _DELIMITER_NAMES = {sign: name for name, sign in DELIMITERS.items()}
 _USUAL_HINTS = {
     "format": "Check `response_format` and `response_encoding`, and that the URL gives data.",
@@ -145,7 +148,8 @@ def _first_response(prober: Prober, probe: ProbeResult) -> FirstResponse:
     if isinstance(document, Document):  # unpacked, and in UTF-8
         size = size_of(document.file)
         readable = replace(response, file=document.file, size=size, headers=Headers())
-    text = prober.session.masked_body(readable, _LONGEST_TEXT + 1)
+    is_binary = isinstance(document, Document) and document.format in _BINARY_FORMATS
+    text = "" if is_binary else prober.session.masked_body(readable, _LONGEST_TEXT + 1)
     if isinstance(document, Document) and not document.large:
         with contextlib.suppress(ParseError):
             found = sorted(islice(_lists_in(document), 1000), key=lambda entry: -entry.length)
@@ -232,6 +236,8 @@ def _check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> Pro
 def _layout_fields(probe: ProbeResult) -> dict[str, Any]:
     """What the probe found, as fields."""
     layout = probe.layout
+    if layout.format in _BINARY_FORMATS:
+        return {}
     found = {
         "response_format": layout.format,
         "response_encoding": layout.encoding,
@@ -254,6 +260,8 @@ def _fix_for(probe: ProbeResult) -> dict[str, Any]:
     if isinstance(error, RequestError):
         return {}
     given = [n for n in _FIXABLE if probe.settings.given.get(n, "auto") != "auto"]
+    if "*" in (path := error.suggested.get("records_path") or ""):
+        return {"records_path": path}
     if error.kind and error.kind in given:
         return {error.kind: None}
     # Any text passes for a table of one column, so only the user can choose a format.
@@ -264,6 +272,9 @@ def _fix_for(probe: ProbeResult) -> dict[str, Any]:
 def _check_format(checks: Checklist, prober: Prober, probe: ProbeResult) -> ProbeResult:
     layout = probe.layout
     format = layout.format or probe.pages[0].page.format
+    if format in _BINARY_FORMATS:
+        checks.note("format", "ok", f"{_BINARY_FORMATS[format]}.")
+        return probe
     if format not in _FORMATS:
         checks.note("format", "ok", "The response is empty.")
         return probe
@@ -292,7 +303,19 @@ def _is_plainly_utf8(probe: ProbeResult) -> bool:
 
 def _check_records(checks: Checklist, prober: Prober, probe: ProbeResult) -> ProbeResult:
     path, given = probe.layout.records_path, probe.settings.parsing.records_path
-    if given not in (None, ".") and probe.rows <= 1:
+    document, hint = parse_response(probe.responses[0], probe.settings), ""
+    if isinstance(document, Document) and not document.large:
+        with contextlib.suppress(ParseError, OutOfRequests):
+            hint = shape_hint(document, path) or ""
+            fields = column_fields(document, path)
+            if fields and (turned := prober.run(probe.settings.replace(**fields))).rows > 1:
+                detail = (
+                    f"The response has a list for each column, which make {turned.rows:,} rows."
+                )
+                checks.note("records", "warning", detail, f"Set {format_fields(fields)}.")
+                return turned
+    is_plain = probe.settings.parsing.records_orient == "records" and not probe.layout.inner
+    if given not in (None, ".") and probe.rows <= 1 and is_plain:
         unset = prober.run(probe.settings.replace(records_path=None))
         if unset.rows > 1 and (found := unset.layout.records_path):
             detail = f"{counted(probe.rows, 'row')} at {given}, but {unset.rows:,} at {found}."
@@ -303,9 +326,9 @@ def _check_records(checks: Checklist, prober: Prober, probe: ProbeResult) -> Pro
         hint = "If there should be some, check `query_params`, `records_path` and access rights."
         checks.note("records", "warning", "The first response has no rows.", hint)
     elif path == ".":
-        checks.note("records", "ok", "The whole response is one row.")
+        checks.note("records", "ok", "The whole response is one row.", hint)
     else:
         rows = f"Over {MOST_ROWS:,} rows" if probe.cut else counted(probe.rows, "row")
         where = f", at {path}" if path else ""
-        checks.note("records", "ok", f"{rows} in the first response{where}.")
+        checks.note("records", "ok", f"{rows} in the first response{where}.", hint)
     return probe

@@ -11,7 +11,7 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import IO, Any, TypeAlias
 
@@ -27,6 +27,7 @@ from rest_connector.exact_json import encode, exact_values
 from rest_connector.files import csvw, stray_rows, xlsx
 from rest_connector.files.atomic import describe_os_error, read_text
 from rest_connector.files.parquet_columns import as_exported
+from rest_connector.formats.encoding import read_head
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import format_value
 from rest_connector.table import Gatherer, Schema, Spooled, parse_dtypes
@@ -89,7 +90,7 @@ def rows_from_file(
                 hint = "`dtypes` is for text files."
                 raise ConfigError(f"{name} has types of its own.", hint=hint)
             if kind == "parquet":
-                return as_exported(with_named_index(_read_parquet(file)))
+                return as_exported(with_named_index(read_parquet(file)))
             if kind == "xlsx":
                 return xlsx.read_sheet(file, sheet, parsing)
             label = _CONTENT_TYPES.get(suffix, "text/csv")
@@ -141,18 +142,29 @@ def _detect_kind(file: IO[bytes], suffix: str) -> str:
     if start.startswith(_OLD_OR_LOCKED_WORKBOOK):
         hint = "Save it as a plain .xlsx."
         raise ParseError("It is an .xls workbook, or has a password.", hint=hint)
+    return binary_kind(file) or suffix[1:]
+
+
+def binary_kind(file: IO[bytes]) -> str | None:
+    """parquet or xlsx, by the content."""
+    start = read_head(file, 8)
     if start.startswith(b"PK\x03\x04"):
         with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
             if "[Content_Types].xml" in archive.namelist():
                 return "xlsx"
-    return "parquet" if start.startswith(b"PAR1\x15") else suffix[1:]
+    return "parquet" if start.startswith(b"PAR1\x15") else None
 
 
-def _read_parquet(file: IO[bytes]) -> pa.Table:
+def read_parquet(file: IO[bytes], check_size: Callable[[int], None] | None = None) -> pa.Table:
+    """`check_size` is told the unpacked bytes before they are read."""
     import pyarrow.parquet
 
     try:
-        return pyarrow.parquet.ParquetFile(file, arrow_extensions_enabled=True).read()
+        source = pyarrow.parquet.ParquetFile(file, arrow_extensions_enabled=True)
+        if check_size:
+            groups = map(source.metadata.row_group, range(source.num_row_groups))
+            check_size(sum(group.total_byte_size for group in groups))
+        return source.read()
     except MemoryError:
         raise
     except (pa.ArrowException, OSError) as error:

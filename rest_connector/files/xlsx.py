@@ -239,7 +239,10 @@ def _encode_unwritable(xml: str) -> str:
     return re.sub(_UNWRITABLE, lambda found: f"_x{ord(found[0]):04X}_", xml)
 
 
-def read_sheet(file: IO[bytes], sheet: str | None, parsing: ResponseFields) -> pd.DataFrame:
+def read_sheet(
+    file: IO[bytes], sheet: str | None, parsing: ResponseFields, to_send: bool = True
+) -> pd.DataFrame:
+    """Rows that are `to_send` are also checked for lines that are no records."""
     rows = _trim(_read_cells(file, sheet), _is_blank)
     rows = rows[: max(0, len(rows) - (parsing.csv_skip_footer or 0))]
     start = parsing.csv_skip_rows or 0
@@ -263,12 +266,13 @@ def read_sheet(file: IO[bytes], sheet: str | None, parsing: ResponseFields) -> p
         values = [None if cell in nulls else cell for cell in cells]
         if not label and _is_blank(values):
             continue
-        if not label and header:
+        if not label and header and to_send:
             raise stray_rows.unnamed_column(place + 1)
-        stray_rows.warn_of_text_cells(name, values)
+        if to_send:
+            stray_rows.warn_of_text_cells(name, values)
         columns[name] = pd.Series(values, dtype=object)
     frame = pd.DataFrame(columns)
-    if len(frame):
+    if len(frame) and to_send:
         is_repeated = any(rows[n] == header for n in filled)
         first: list[Any] = frame[: stray_rows.ROWS_SAMPLED].to_dict("records")
         last = {name: cells.iloc[-1] for name, cells in columns.items()}

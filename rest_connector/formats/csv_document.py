@@ -12,6 +12,7 @@ import pyarrow.csv
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError
+from rest_connector.formats.column_lists import needs_json
 from rest_connector.formats.csv_dialect import (
     CsvRow,
     Dialect,
@@ -71,6 +72,8 @@ class CsvDocument(Document):
                 suggested={"records_path": None},
                 kind="records_path",
             )
+        if self.parsing.records_orient == "columns":
+            raise needs_json("CSV")
         is_wordy = dialect.spaced or re.search(r"[:{]|error", "".join(dialect.header), re.I)
         is_prose = len(dialect.header) == 1 or (is_wordy and dialect.start == dialect.end)
         if is_prose and self.may_be_prose and self.parsing.csv_delimiter == "auto":

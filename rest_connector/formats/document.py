@@ -26,6 +26,7 @@ class Content(NamedTuple):
     media_type: str
     label: str  # the format that the media type names, "html", or nothing
     head: bytes  # the first bytes after any white space
+    is_held: bool = False  # by a string of another document, and so in memory already
 
 
 @dataclass
@@ -43,6 +44,9 @@ class Layout:
     delimiter: str | None = None
     prefixes: dict[str, str] = field(default_factory=dict)
     skipped_lines: list[str] = field(default_factory=list)
+    # The fields of the layout within the string that records_path goes through.
+    inner: dict[str, Any] = field(default_factory=dict)
+    inner_trail: list[str | int] = field(default_factory=list)  # the keys of that string
 
     @property
     def decided(self) -> bool:
@@ -114,7 +118,7 @@ class Document(ABC):
     def __init__(self, content: Content, parsing: ResponseFields) -> None:
         self.content, self.parsing = content, parsing
         self.file, self.encoding = content.file, content.encoding
-        self.large = size_of(self.file) > IN_MEMORY
+        self.large = size_of(self.file) > IN_MEMORY and not content.is_held
 
     @classmethod
     @abstractmethod

@@ -10,16 +10,31 @@ import numpy as np
 
 from rest_connector import exact_json
 from rest_connector.config import ResponseFields
-from rest_connector.detect import failures
+from rest_connector.detect import failures, shapes
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.keyed import is_dated_list, without_index
-from rest_connector.detect.records import find_json_records, holds_records, misplaced_records
-from rest_connector.detect.vocabulary import COLUMN_LISTS, YEAR, folded, has_own_id, is_paged
+from rest_connector.detect.records import (
+    ambiguous_records,
+    find_json_records,
+    holds_records,
+    misplaced_records,
+)
+from rest_connector.detect.vocabulary import (
+    COLUMN_LISTS,
+    YEAR,
+    folded,
+    has_own_id,
+    is_envelope_name,
+    is_paged,
+)
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import Text, check_depth, encode, exact_values, too_deep
+from rest_connector.formats import column_lists
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK, IN_MEMORY, read_head, size_of
+from rest_connector.formats.loose_json import with_valid_numbers
 from rest_connector.formats.records import JsonRecords, LineRecords
+from rest_connector.formats.unfold import unfolded
 from rest_connector.formats.wildcards import groups_in
 from rest_connector.messages import listed
 from rest_connector.paths import json_path
@@ -37,7 +52,11 @@ class JsonDocument(Document):
     def __init__(self, content: Content, parsing: ResponseFields) -> None:
         super().__init__(content, parsing)
         self._text = self.file.read()
-        self._top = _parse_top(self._text)
+        try:
+            self.top = _parse_top(self._text)
+        except ParseError:
+            self._text = with_valid_numbers(self._text)
+            self.top = _parse_top(self._text)
 
     @classmethod
     def recognises(cls, content: Content) -> bool:
@@ -55,31 +74,36 @@ class JsonDocument(Document):
         return document if document.format == "jsonl" and layout.records_path == "." else None
 
     def get(self, path: str, default: Any = None) -> Any:
-        return json_path.lookup(self._top, path, default)
+        return json_path.lookup(self.top, path, default)
 
     def top_names(self) -> list[str]:
-        return list(self._top) if isinstance(self._top, dict) else []
+        return list(self.top) if isinstance(self.top, dict) else []
 
     def has_list_at(self, path: str) -> bool:
-        head, rest = _split_path(self._top, path) if path else (path, None)
+        head, rest = _split_path(self.top, path) if path else (path, None)
         if head in ("", "."):
-            if rest is None or not isinstance(self._top, dict):
-                return isinstance(self._top, list)
+            if rest is None or not isinstance(self.top, dict):
+                return isinstance(self.top, list)
             # The keys of the records are the top-level names, so only the values can tell.
-            return any(isinstance(v, dict | list) for v in json_path.plain(self._top).values())
-        keys = json_path.locate(self._top, head)
-        return keys is not None and isinstance(json_path.descend(self._top, keys), dict | list)
+            return any(isinstance(v, dict | list) for v in json_path.plain(self.top).values())
+        keys = json_path.locate(self.top, head)
+        return keys is not None and isinstance(json_path.descend(self.top, keys), dict | list)
 
     def value(self) -> Any:
         check_depth(value := exact_values(self._text)[0])
         return value
 
     def page(self, layout: Layout) -> Page:
-        top, given = self._top, self.parsing.records_path
+        top, given = self.top, self.parsing.records_path
+        as_columns = self.parsing.records_orient == "columns"
         if not layout.decided:
-            layout.records_path = given or self._find_records()
+            layout.records_path = (
+                self._find_columns() if as_columns else given or self._find_records()
+            )
             layout.top_names = self.top_names()
         path = layout.records_path
+        if as_columns and (page := self._page_of_columns(layout)):
+            return page
         if path == "." and (given or (not isinstance(top, list) and top not in (None, {}))):
             return self._page_of_one_row(layout, checked=not given)
         path, rest = _split_path(top, path) if path else (path, None)
@@ -102,8 +126,8 @@ class JsonDocument(Document):
             report = json_path.plain(found)
             if failures.is_only_a_report(report) and failures.explains_absence(report):
                 raise ParseError(f"It has a message at {path}, where records were.")
-        if rest and found and isinstance(found, dict | list):
-            groups = groups_in(found, rest)
+        if rest is not None and (rest or as_columns) and found and isinstance(found, dict | list):
+            groups = groups_in(found, rest, as_columns)
             if not layout.decided and not groups.has_path():
                 raise misplaced_records(f"The content has no records at records_path {given!r}.")
             layout.check_status(envelope, True)
@@ -111,15 +135,44 @@ class JsonDocument(Document):
         items = _items_at(found, path or "", rest is not None)
         layout.check_status(envelope, bool(items))
         items = _name_arrays(items, envelope.data, layout, self.parsing.csv_header, True)
-        pieces = (JsonRecords(items[at : at + _PIECE]) for at in range(0, len(items), _PIECE))
-        return Page(self, pieces, lambda: envelope)
+        return Page(self, _in_pieces(items), lambda: envelope)
 
     def _find_records(self) -> str | None:
         try:
-            return find_json_records(self._top, self.resource_path)
+            return find_json_records(self.top, self.resource_path)
         except ParseError:
-            failures.check_success(json_path.plain(self._top))
+            failures.check_success(json_path.plain(self.top))
             raise
+
+    def _find_columns(self) -> str:
+        """The top is the empty path, since `.` would stand for one row."""
+        if given := self.parsing.records_path:
+            return "" if given == "." else given
+        if len(found := shapes.column_objects(self.top)) > 1:
+            raise ambiguous_records(found)
+        return found[0].strip(".") if found else ""
+
+    def _page_of_columns(self, layout: Layout) -> Page | None:
+        """None where the path has a wildcard or leads to nothing, which is as for any records."""
+        path = layout.records_path or ""
+        keys = json_path.locate(self.top, path)
+        if keys is None or not (found := json_path.descend(self.top, keys)):
+            return None
+        beside = column_lists.beside_columns(found) if isinstance(found, dict) else {}
+        data = json_path.plain(self.top, without=found)
+        if beside:
+            json_path.descend(data, keys).update(beside)
+        check_depth(data)
+        # The last key stands for the lists, so that the fields beside them count as paging.
+        envelope = Envelope(data, (*keys, "*") if isinstance(found, dict) else keys)
+        for level in envelope.levels():
+            failures.check_success(level)
+        is_bare = layout.decided and beside and not column_lists.has_columns(found)
+        if is_bare and all(map(is_envelope_name, beside)) and not failures.explains_absence(beside):
+            found = None
+        items: list[Text] = list(map(encode, column_lists.rows_of(found, path)))
+        layout.check_status(envelope, bool(items))
+        return Page(self, _in_pieces(items), lambda: envelope)
 
     def _page_of_one_row(self, layout: Layout, checked: bool) -> Page:
         value = self.value()
@@ -128,7 +181,7 @@ class JsonDocument(Document):
             if failures.is_only_a_report(value):
                 failures.check_status(value, {})
             paged = not has_own_id(value) and is_paged([*value, *layout.top_names])
-            if layout.decided and paged and (found := holds_records(self._top)):
+            if layout.decided and paged and (found := holds_records(self.top)):
                 detail = f"Earlier pages were one row each, and this has records at {found[0]}."
                 raise misplaced_records(detail, found, hint="Set `records_path`.")
         is_envelope = isinstance(value, dict) and not has_own_id(value)
@@ -138,7 +191,7 @@ class JsonDocument(Document):
     def _nearest_trail(self, path: str | None) -> tuple[json_path.PathKey, ...]:
         """The keys of the longest start of the path that exists."""
         while path and (path := path.rpartition(".")[0]):
-            if keys := json_path.locate(self._top, path):
+            if keys := json_path.locate(self.top, path):
                 return keys
         return ()
 
@@ -146,6 +199,10 @@ class JsonDocument(Document):
         top = envelope.data
         if top in (None, {}, []):
             return
+        if not layout.decided and path and (starred := shapes.with_wildcards(top, path)):
+            detail = f"The content has no records at records_path {path!r}, but has at {starred}."
+            hint = "In `records_path`, * stands for every item of a list or value of an object."
+            raise misplaced_records(detail, [starred], hint)
         if layout.decided and isinstance(top, dict):
             layout.check_absence(path, top)
         if others := holds_records(top):
@@ -158,6 +215,10 @@ class JsonDocument(Document):
             instead = f"It is {'an array' if isinstance(top, list) else 'a single value'}"
         detail = f"The content has no records at records_path {path!r}. {instead}."
         raise misplaced_records(detail, others)
+
+
+def _in_pieces(items: list[Text]) -> Iterator[JsonRecords]:
+    return (JsonRecords(items[at : at + _PIECE]) for at in range(0, len(items), _PIECE))
 
 
 def _is_empty_page(top: dict[str, Any], path: str, levels: list[dict[str, Any]]) -> bool:
@@ -173,7 +234,7 @@ def _is_json(text: bytes) -> bool:
     try:
         msgspec.json.decode(text, type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError):
-        return False
+        return (valid := with_valid_numbers(text)) != text and _is_json(valid)
     return True
 
 
@@ -186,9 +247,7 @@ def _parse_top(text: bytes, first_line: int = 1) -> Any:
     except msgspec.DecodeError as problem:
         found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(problem))
         cause, at = (found[1], int(found[2])) if found else ("it is cut short", len(text))
-        if text.startswith((b"NaN", b"Infinity"), at):
-            cause = "JSON has no NaN or Infinity"
-        elif re.search(rb"\\u[dD][89a-fA-F]", text[max(0, at - 12) : at + 1]):
+        if re.search(rb"\\u[dD][89a-fA-F]", text[max(0, at - 12) : at + 1]):
             cause = "a text has half of a surrogate pair, which is no character"
         line = first_line + text.count(b"\n", 0, at)
         column = len(text[text.rfind(b"\n", 0, at) + 1 : at].decode(errors="ignore")) + 1
@@ -323,16 +382,18 @@ class JsonLinesDocument(Document):
         path = self.parsing.records_path
         if not layout.decided:
             layout.records_path = path
-        last = None
+        last, as_columns = None, self.parsing.records_orient == "columns"
         for number, records in enumerate(self._blocks()):
             last = records or last
-            if isinstance(records, LineRecords) and path in (None, "."):
+            if isinstance(records, LineRecords) and path in (None, ".") and not as_columns:
                 yield records
                 continue
             lines = records.items
             holds_lists = path is None and lines and re.match(rb"\[\s*\{", lines[0])
-            if holds_lists or path not in (None, "."):
-                lines = [item for line in lines for item in _items_in_line(line, path or "")]
+            if holds_lists or as_columns or path not in (None, "."):
+                lines = [
+                    item for line in lines for item in _items_in_line(line, path or "", as_columns)
+                ]
             yield JsonRecords(
                 _name_arrays(lines, None, layout, self.parsing.csv_header, not number)
             )
@@ -365,14 +426,15 @@ def _split(block: bytes, first_line: int, count: int | None = None) -> list[Text
             return lines
     except (msgspec.DecodeError, RecursionError):
         pass
+    block = with_valid_numbers(block)
     numbered = [(n, line) for n, line in enumerate(block.split(b"\n"), first_line) if line.strip()]
     for number, line in numbered:
         _parse_top(line, number)
     return [line.strip() for _, line in numbered]
 
 
-def _items_in_line(line: Text, path: str) -> list[Text]:
-    top = json_path.open_text(line)
+def _items_in_line(line: Text, path: str, as_columns: bool) -> list[Text]:
+    top = unfolded(json_path.open_text(line), json_path.split_wildcard(path)[0])
     head, rest = _split_path(top, path)
     keys = json_path.locate(top, head)
     if keys is None:
@@ -380,8 +442,10 @@ def _items_in_line(line: Text, path: str) -> list[Text]:
     found = json_path.descend(top, keys)
     for level in Envelope(json_path.plain(top, without=found), keys).levels():
         failures.check_success(level)
-    if rest and isinstance(found, dict | list):
-        groups = groups_in(found, rest)
+    if as_columns and rest is None:
+        return list(map(encode, column_lists.rows_of(found, path)))
+    if rest is not None and (rest or as_columns) and isinstance(found, dict | list):
+        groups = groups_in(found, rest, as_columns)
         if found and not groups.has_path():
             raise misplaced_records(f"A line has nothing at records_path {path!r}.")
         return groups.rows().items

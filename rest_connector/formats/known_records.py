@@ -16,13 +16,15 @@ from rest_connector.messages import listed, printable
 class KnownRecords:
     """Reading updates it. `names` are the top-level names of the responses that had the list.
 
-    With `may_move`, the request has changed, so a list in another place is accepted.
+    With `may_move`, the request has changed, so a list in another place is accepted. Until
+    `had_rows`, the path is only that of an empty list.
     """
 
     format: str | None = None
     path: str | None = None
     names: list[str] = field(default_factory=list)
     may_move: bool = False
+    had_rows: bool = True
 
     def page(self, document: Document, layout: Layout) -> Page:
         """For a response that no earlier page of its read has decided the layout of."""
@@ -39,7 +41,9 @@ class KnownRecords:
             found.top_names = document.top_names()
         page = document.page(found)
         is_list = found.records_path not in (None, ".") or (page.count and not document.is_tree)
-        if self.may_move and is_list:
+        # An empty list may have been mistaken for the records, beside their real place.
+        was_mistaken = not self.had_rows and set(document.top_names()) <= set(self.names)
+        if (self.may_move or was_mistaken) and is_list:
             return document.page(layout)
         envelope = Envelope(page.envelope.data, page.envelope.trail)
         if not _has_zero_total(envelope):
@@ -53,6 +57,7 @@ class KnownRecords:
 
     def learn(self, document: Document, layout: Layout) -> None:
         """From the page that decided `layout`."""
+        self.had_rows = True
         path = layout.records_path if document.is_tree and layout.records_path != "." else None
         if path is not None and not (document.large or document.has_list_at(path)):
             path = None
@@ -60,6 +65,14 @@ class KnownRecords:
             self.format, self.path, self.names = document.format, path, []
         if path is not None:
             self._add_names(document)
+
+    def learn_from_empty(self, document: Document, layout: Layout) -> None:
+        """An empty list shows where the records will be, if nothing else has."""
+        path = layout.records_path
+        if self.format is None and path not in (None, ".") and document.is_tree:
+            self.learn(document, layout)
+            self.had_rows = False
+            self.format = None if self.path is None else self.format
 
     def _add_names(self, document: Document) -> None:
         # Under a wildcard, the top-level names are the records' own keys.

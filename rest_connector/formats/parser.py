@@ -6,6 +6,7 @@ import mimetypes
 import re
 import zipfile
 import zlib
+from collections.abc import Callable
 from typing import IO
 
 from rest_connector.config import NetworkFields, ResponseFields
@@ -13,14 +14,15 @@ from rest_connector.detect.jobs import check_not_a_job
 from rest_connector.errors import ParseError
 from rest_connector.formats.csv_document import CsvDocument
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
+from rest_connector.formats.embedded import JsonWithStrings, XmlWithStrings
 from rest_connector.formats.encoding import BLOCK, HEAD_SIZE, as_utf8, read_head, spool
-from rest_connector.formats.json_document import JsonDocument, JsonLinesDocument
+from rest_connector.formats.json_document import JsonLinesDocument
 from rest_connector.formats.known_records import KnownRecords
-from rest_connector.formats.xml_document import XmlDocument
+from rest_connector.formats.loose_json import unwrapped
 from rest_connector.messages import listed
 
 # Asked in this order whether they recognise a response. CSV takes any text, so it is last.
-_DOCUMENTS: list[type[Document]] = [XmlDocument, JsonLinesDocument, JsonDocument, CsvDocument]
+_DOCUMENTS: list[type[Document]] = [XmlWithStrings, JsonLinesDocument, JsonWithStrings, CsvDocument]
 FORMATS = {document.format: document for document in _DOCUMENTS}
 
 _PROLOG = rb"\s*(?:(?:<\?.*?\?>|<!--.*?-->)\s*)*+"
@@ -39,14 +41,27 @@ def parse(
     content_type: str,
     parsing: ResponseFields,
     limit: int = NetworkFields.max_response_bytes,
+    binary: Callable[[IO[bytes], ResponseFields, int], Document | None] | None = None,
 ) -> Document:
-    """`file` must be seekable, and stay open while the document is in use."""
+    """`file` must be seekable, and stay open while the document is in use.
+
+    `binary` reads the formats that aren't text, and gives None for any other.
+    """
+    # A workbook is an archive itself, and may also be in one.
+    if binary and (document := binary(file, parsing, limit)):
+        return document
+    packed = file
     file, content_type = _unpack(file, content_type, limit)
+    if binary and file is not packed and (document := binary(file, parsing, limit)):
+        return document
     file, encoding = as_utf8(file, content_type, parsing.response_encoding)
     media_type, label = _read_content_type(content_type)
     content = Content(file, encoding, media_type, label, read_head(file, HEAD_SIZE).lstrip())
     chosen = FORMATS.get(parsing.response_format)
-    if _is_html(content.head, "xml" if chosen is XmlDocument and label != "html" else label):
+    may_be_wrapped = parsing.response_format in ("auto", "json", "jsonl") and label != "csv"
+    if may_be_wrapped and (bare := unwrapped(file, content.head)):
+        content = content._replace(file=bare, head=read_head(bare, HEAD_SIZE).lstrip())
+    if _is_html(content.head, "xml" if chosen is XmlWithStrings and label != "html" else label):
         hint = "A login page or a wrong URL often is: check `base_url`, `resource_path` and `auth`."
         raise ParseError("The content is an HTML page, not data.", hint=hint)
     expected = filter(None, (chosen, FORMATS.get(label)))
@@ -105,7 +120,7 @@ class PageReader:
     def read(self, document: Document) -> Page:
         layout, earlier = self.layout, self.layout.format
         if earlier and document.format not in (earlier, BlankDocument.format):
-            if (adopted := FORMATS[earlier].adopt(document, layout)) is None:
+            if (adopted := FORMATS.get(earlier, Document).adopt(document, layout)) is None:
                 shown = "text" if document.format == "csv" else document.format.upper()
                 raise ParseError(f"Earlier pages were {earlier.upper()}, and this is {shown}.")
             document = adopted
@@ -119,6 +134,8 @@ class PageReader:
             layout.format = document.format
             if known:
                 known.learn(document, layout)
+        elif known:
+            known.learn_from_empty(document, layout)
         return page
 
 

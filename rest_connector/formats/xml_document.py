@@ -15,6 +15,7 @@ from rest_connector.detect.vocabulary import XML_ERROR_ROOTS, folded
 from rest_connector.detect.xml_records import find_xml_records, is_one_xml_record
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import encode, too_deep
+from rest_connector.formats.column_lists import needs_json
 from rest_connector.formats.document import Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK, read_head
 from rest_connector.formats.records import JsonRecords
@@ -45,10 +46,10 @@ class XmlDocument(Document):
     def __init__(self, content: Content, parsing: ResponseFields) -> None:
         super().__init__(content, parsing)
         self._tree = _Tree(self.file, self.large)
-        self._root = self._tree.root
+        self.root = self._tree.root
         self._found_early = False
         self._count = 0
-        self.is_error = folded(self._root.tag) in XML_ERROR_ROOTS | {"errors"}
+        self.is_error = folded(self.root.tag) in XML_ERROR_ROOTS | {"errors"}
 
     @classmethod
     def recognises(cls, content: Content) -> bool:
@@ -58,36 +59,45 @@ class XmlDocument(Document):
 
     def get(self, path: str, default: Any = None) -> Any:
         self._tree.finish()
-        if (found := xml_path.find_value(self._root, path)) is None:
+        if (found := xml_path.find_value(self.root, path)) is None:
             return default
         if isinstance(found, str):
             return found
         return ElementConverter({}).value(found) if len(found) else (found.text or "").strip()
 
+    def parse_more(self) -> bool:
+        """Adds to `root` from a large response. False if it was whole already."""
+        if self._tree.is_whole:
+            return False
+        self._tree.grow()
+        return True
+
     def top_names(self) -> list[str]:
-        root = self._root
+        root = self.root
         attributes = [f"@{name}" for name in map(str, root.attrib) if not name.startswith("{")]
         text = ["text"] if (root.text or "").strip() else []
         children = (f"<{name_of(element)}>" for element in (root, *root))
         return list(dict.fromkeys([*children, *attributes, *text]))
 
     def has_list_at(self, path: str) -> bool:
-        if xml_path.find_all(self._root, path):
+        if xml_path.find_all(self.root, path):
             return True
         holder = path.rpartition("/")[0]
-        holders = xml_path.find_all(self._root, holder) if holder.strip("./") else []
+        holders = xml_path.find_all(self.root, holder) if holder.strip("./") else []
         return any(
-            h is not self._root and not len(h) and not (h.text or "").strip() for h in holders
+            h is not self.root and not len(h) and not (h.text or "").strip() for h in holders
         )
 
     def value(self) -> Any:
         self._tree.finish()
-        return ElementConverter({}).record(self._root)
+        return ElementConverter({}).record(self.root)
 
     def page(self, layout: Layout) -> Page:
-        given, root = self.parsing.records_path, self._root
+        given, root = self.parsing.records_path, self.root
         if given != ".":
-            _check_fault(root, given)
+            check_fault(root, given)
+        if self.parsing.records_orient == "columns":
+            raise needs_json("XML")
         if not layout.decided:
             layout.records_path = given or self._find_records()
             layout.root = name_of(root)
@@ -101,23 +111,23 @@ class XmlDocument(Document):
     def _find_records(self) -> str | None:
         """Parses a large response only until a group of records shows."""
         while True:
-            path = find_xml_records(self._root, self.resource_path, warn=self._tree.is_whole)
-            if self._tree.is_whole or (path and len(xml_path.find_all(self._root, path)) > 1):
+            path = find_xml_records(self.root, self.resource_path, warn=self._tree.is_whole)
+            if self._tree.is_whole or (path and len(xml_path.find_all(self.root, path)) > 1):
                 self._found_early = not self._tree.is_whole
                 return path
             self._tree.grow()
 
     def _check_found_early(self, chosen: str) -> None:
         """What is left of a large response must hold no group that outnumbers the one chosen."""
-        other = find_xml_records(self._root, self.resource_path)
-        if other and other != chosen and len(xml_path.find_all(self._root, other)) >= self._count:
+        other = find_xml_records(self.root, self.resource_path)
+        if other and other != chosen and len(xml_path.find_all(self.root, other)) >= self._count:
             raise ambiguous_records([chosen, other])
 
     def _pieces(self, path: str | None) -> Iterator[JsonRecords]:
         if path in (None, ".") or xml_path.has_position(path or ""):
             self._tree.finish()
         while path is not None:
-            self._records = xml_path.find_all(self._root, path)
+            self._records = xml_path.find_all(self.root, path)
             if self._records and self._trail is None:
                 above = reversed(list(self._records[0].iterancestors())[:-1])
                 self._trail = tuple(map(self._converter.tag, above))
@@ -155,7 +165,7 @@ class XmlDocument(Document):
         return found
 
     def _envelope(self, layout: Layout) -> Envelope:
-        root, path = self._root, layout.records_path
+        root, path = self.root, layout.records_path
         is_record = self._records[:1] == [root]
         data = self._converter.value(root, without={*self._records, None})
         data = data if isinstance(data, dict) else {}
@@ -177,7 +187,7 @@ class XmlDocument(Document):
         return envelope
 
     def _check_absence(self, path: str, layout: Layout, envelope: Envelope) -> None:
-        root = self._root
+        root = self.root
         if layout.decided:
             layout.check_absence(path, map(name_of, root))
         holder = path.rpartition("/")[0]
@@ -199,13 +209,13 @@ class XmlDocument(Document):
 
     def _wrappers(self) -> tuple[str, ...]:
         """For a response without records: the chain of only children, such as SOAP's Body."""
-        trail, element = [], self._root
+        trail, element = [], self.root
         while len(inner := [c for c in element if len(c) and name_of(c) != "Header"]) == 1:
             trail.append(self._converter.tag(element := inner[0]))
         return tuple(trail)
 
 
-def _check_fault(root: Element, given: str | None) -> None:
+def check_fault(root: Element, given: str | None) -> None:
     fault = root.find("{*}Body/{*}Fault") if name_of(root) == "Envelope" else None
     lists_errors = folded(root.tag) == "errors" and len(root) and not given
     if fault is not None or lists_errors or folded(root.tag) in XML_ERROR_ROOTS:

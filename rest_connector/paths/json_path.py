@@ -4,6 +4,7 @@ A tree is dicts and lists whose unvisited parts are still `msgspec.Raw` text, so
 through unparsed. Plain data is a tree too.
 """
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -78,8 +79,22 @@ def locate(node: Any, path: str) -> tuple[PathKey, ...] | None:
 
 
 def lookup(node: Any, path: str, default: Any = None) -> Any:
-    keys = locate(node, path)
-    return default if keys is None else plain(descend(node, keys))
+    """Goes on into JSON that a string holds, and leaves that string as it is."""
+    if (keys := locate(node, path)) is not None:
+        return plain(descend(node, keys))
+    if (found := string_on(node, path)) and opener(text := found[1].encode()):
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            return lookup(open_text(text), found[2].removeprefix("."), default)
+    return default
+
+
+def string_on(node: Any, path: str) -> tuple[tuple[PathKey, ...], str, str] | None:
+    """The string that `path` leads to or through: its keys, its text, and the path's rest."""
+    for end in [0, *(found.start() for found in re.finditer(r"[./\[]", path)), len(path)]:
+        keys = locate(node, path[:end])
+        if keys is not None and isinstance(text := descend(node, keys), str):
+            return keys, text, path[end:]
+    return None
 
 
 def split_wildcard(path: str) -> tuple[str, str | None]:

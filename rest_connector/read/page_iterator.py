@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rest_connector.config import Settings
 from rest_connector.errors import IncompleteReadError, ParseError, RequestError
+from rest_connector.files.responses import binary_document
 from rest_connector.formats import Document, Page, PageReader, Records, ReportedFailure, parse
 from rest_connector.http import HttpRequest, HttpResponse
 from rest_connector.http.operation import Sender
@@ -98,7 +99,7 @@ def parse_response(response: HttpResponse, settings: Settings) -> Document | Par
         return None
     label, limit = response.headers.get("Content-Type", ""), settings.network.max_response_bytes
     try:
-        return parse(response.file, label, settings.parsing, limit)
+        return parse(response.file, label, settings.parsing, limit, binary_document)
     except ParseError as problem:
         return problem
 

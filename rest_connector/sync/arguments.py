@@ -156,6 +156,7 @@ class SyncJob:
             [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
             [auth.username if has_secret else None, settings.parsing.records_path],
             [self._arguments.get("for_each"), self.options.explode, self.field, self._param],
+            *([] if settings.parsing.records_orient == "records" else ["columns"]),
             # A merge fills in the old rows' columns by reading them again. An append would
             # add those rows a second time.
             *self._shaping(self.mode == "merge"),

@@ -119,6 +119,8 @@ class Stager:
         known, layout = self._known, self.reader.layout
         if layout.decided:
             return self._progress.records
+        if known.format and known.path is not None and not known.had_rows:
+            return StoredRecords(self._source, known.format, known.path, known.names, False)
         stored = self._state.records
         return replace(stored, names=known.names) if stored and known.path == stored.path else None
 
@@ -127,7 +129,7 @@ class Stager:
         if stored is None or job.records_path not in (None, "", stored.path):
             return KnownRecords()
         may_move = job.full_refresh or stored.source != self._source
-        return KnownRecords(stored.format, stored.path, stored.names, may_move)
+        return KnownRecords(stored.format, stored.path, stored.names, may_move, stored.had_rows)
 
     def _start_over(self, proved: ProvedPaging | None) -> None:
         # The old stage stays until the first pages are in: this may still be an outage.
@@ -244,7 +246,9 @@ class Stager:
         progress.filters, progress.staged_at = self._job.filters.digest(), time.time()
         known, progress.records = self._known, None
         if known.format and known.path is not None:
-            progress.records = StoredRecords(self._source, known.format, known.path, known.names)
+            progress.records = StoredRecords(
+                self._source, known.format, known.path, known.names, known.had_rows
+            )
         self._destination.stage(self._count, batches, replace(self._state, progress=progress))
         self._state.progress = self._progress = progress
         self._count, self._committed_at = count, time.monotonic()

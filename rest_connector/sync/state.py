@@ -37,6 +37,7 @@ class StoredRecords(msgspec.Struct):
     format: str
     path: str
     names: list[str]
+    had_rows: bool = True
 
 
 class StoredPaging(msgspec.Struct):

@@ -156,7 +156,7 @@ def test_a_200_that_reports_failure_raises(read, body):
     [
         ('[\n{"n": 1},\n{"n": oops}]', {}, "line 3, column 7"),
         ('[{"n": 1}', {}, "cut short"),
-        ('[{"n": NaN}]', {}, "line 1, column 8: JSON has no NaN"),
+        ('[{"n": NaNa}]', {}, "line 1, column 8: invalid character"),
         ("<h1>Down</h1>", {}, "HTML"),
         ("Error,bad key", {}, "plain text"),
         ('[{"n": "\\ud800"}]', {}, "half of a surrogate pair"),
