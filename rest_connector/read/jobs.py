@@ -6,6 +6,7 @@ probes or repeats a request can create the job again.
 
 import contextlib
 import hashlib
+import logging
 import re
 import uuid
 from collections import ChainMap
@@ -29,14 +30,21 @@ from rest_connector.read.discovery.first_page import METHOD_OVERRIDE
 from rest_connector.read.page_requests import PageRequests, RequestTemplate
 from rest_connector.templates import PLACEHOLDER, fill, fill_path, names_in, text_of
 
+log = logging.getLogger(__name__)
+
 _ONLY_FOR_CREATING = re.compile("content-.*|.*idempotency.*", re.I)
+# Stands for the position while the rest of a URL is escaped.
+_POSITION = uuid.uuid4().hex
 _LONGEST_REASON = 1000
 _SHORTEST_SIGNATURE = 16
 
 
-def creating_settings(settings: Settings) -> Settings:
+def creating_settings(settings: Settings, placeholder: str | None = None) -> Settings:
     """Paging and the format describe the result, so the request for a job has neither."""
-    return replace(settings.replace(pagination="none", size_param=None), parsing=ResponseFields())
+    plain = settings.replace(pagination="none", size_param=None)
+    headers = tuple(p for p in plain.endpoint.headers if placeholder not in names_in(p[1]))
+    endpoint = replace(plain.endpoint, headers=headers)
+    return replace(plain, endpoint=endpoint, parsing=ResponseFields())
 
 
 def result_settings(settings: Settings) -> Settings:
@@ -49,6 +57,9 @@ def result_settings(settings: Settings) -> Settings:
         if not (_ONLY_FOR_CREATING.fullmatch(name) or METHOD_OVERRIDE.fullmatch(name))
     )
     unset = dict.fromkeys([*vars(settings.job), "body", "resource_path", "query_params"])
+    if settings.paging.pagination in ("cursor", "keyset"):
+        # Validation can't see a {{cursor}} that has moved to result_url.
+        unset["cursor_param"] = settings.paging.cursor_param or "cursor"
     return settings.replace(**unset, method="GET", headers=plain_pairs(headers) or None)
 
 
@@ -56,6 +67,7 @@ class ExportJob:
     """The job of one for_each row, or of a read without it.
 
     `template` has the `creating_settings`, and `template_for` makes that of any others.
+    `placeholder` takes the position in the result's pages.
     """
 
     def __init__(
@@ -65,21 +77,22 @@ class ExportJob:
         template: RequestTemplate,
         template_for: Callable[[Settings], RequestTemplate],
         parent: Mapping[str, Any] | str,
+        placeholder: str | None,
     ) -> None:
         self._settings, self._session, self._template = settings, session, template
-        self._template_for = template_for
+        self._template_for, self._placeholder = template_for, placeholder
         self._fields, self._for_results = settings.job, result_settings(settings)
         self._row = {**template.fixed, **({} if isinstance(parent, str) else parent)}
         requests = PageRequests(template, parent)
         self._request = requests.at(requests.start.position)
         self._status_path = str(self._fields.job_status_path)
         paths = [self._status_path, self._fields.job_result_path]
-        self._names = [name for name in names_in(paths) if name != "secret"]
+        self._names = [name for name in names_in(paths) if name not in ("secret", placeholder)]
         self._secret = {"secret": session.secret()} if "secret" in names_in(paths) else {}
         self._done = frozenset(word.lower() for word in self._fields.job_done)
         self._failed = frozenset(word.lower() for word in self._fields.job_failed)
         # The fields that the paths name, each from the latest response that had it.
-        self._values: dict[str, Any] = {}
+        self.values: dict[str, Any] = {}
         self._latest: _Status | None = None
 
     def create(self, sender: Sender) -> None:
@@ -101,10 +114,28 @@ class ExportJob:
             self._check_not_failed(self._state_in(status), status)
             self._urls(self._status_path, "job_status_path")
         if known is not None:
-            known[key] = dict(self._values)
+            known[key] = dict(self.values)
 
     def resume(self, values: Mapping[str, Any]) -> None:
-        self._values = dict(values)
+        self.values = dict(values)
+
+    def is_alive(self, sender: Sender) -> bool:
+        """Whether a stored job may still give a result. An outage raises."""
+        try:
+            with contextlib.closing(sender.send(self._status_request())) as response:
+                sender.check(response)
+                if not response.by_303:
+                    status = self._take(response)
+                    self._check_not_failed(self._state_in(status), status)
+        except RequestError as error:
+            if error.kind == "job" or error.status in (400, 403, 404, 410):
+                log.warning("The stored job is of no use, so another is created: %s", error)
+                self.values = {}
+                return False
+            raise
+        finally:
+            self._latest = None
+        return True
 
     def storable(self) -> dict[str, Any] | None:
         """What `resume` takes. None where that would be a credential or a signed URL."""
@@ -114,8 +145,8 @@ class ExportJob:
         if not self.is_public(urls.drop_params(url, lambda _, value: bool(own) and value == own)):
             return None
         kept = {
-            name: text_of(name, self._values)
-            for name, value in self._values.items()
+            name: text_of(name, self.values)
+            for name, value in self.values.items()
             if not isinstance(value, list | dict)
             and (
                 name in needed
@@ -164,7 +195,7 @@ class ExportJob:
                 self._mask_signature(urls.resolve(response.url, link))
         for name in self._names:
             if (value := status.field(name)) not in (None, ""):
-                self._values[name] = value
+                self.values[name] = value
         return status
 
     def _mask_signature(self, url: str) -> None:
@@ -200,7 +231,7 @@ class ExportJob:
 
     def _status_request(self) -> HttpRequest:
         settings = self._reading(self._urls(self._status_path, "job_status_path")[0])
-        template = self._template_for(creating_settings(settings))
+        template = self._template_for(creating_settings(settings, self._placeholder))
         requests = PageRequests(template, self._row)
         return replace(requests.at(requests.start.position), poll=False, idempotent=True)
 
@@ -233,7 +264,8 @@ class ExportJob:
 
     def _urls(self, path: str, field: str) -> list[str]:
         """One URL, or one for each item where a field is a list."""
-        values: Any = ChainMap(self._secret, self._values, self._row)
+        position = {self._placeholder: _POSITION} if self._placeholder else {}
+        values: Any = ChainMap(self._secret, position, self.values, self._row)
         if missing := [name for name in names_in(path) if name not in values]:
             problem = f"It has no {missing[0]}, which {field} takes."
             raise self._error(problem, f"Check `{field}`.")
@@ -281,7 +313,7 @@ class ExportJob:
             settings = self._for_results.replace(query_params=plain_pairs(params) or None)
         else:
             settings = self._for_results.replace(base_url="/".join(url.split("/")[:3]))
-        return replace(settings, result_url=url)
+        return replace(settings, result_url=url.replace(_POSITION, f"{{{{{self._placeholder}}}}}"))
 
     def _error(self, problem: str, hint: str | None = None) -> RequestError:
         if self._latest is None:

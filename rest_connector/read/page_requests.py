@@ -17,7 +17,7 @@ from rest_connector.params import Pairs, override_params, parse_field, parse_hea
 from rest_connector.paths import header_name
 from rest_connector.paths.json_path import lookup
 from rest_connector.read.paginators import paginator_for
-from rest_connector.read.positions import without_cursor, without_cursor_in_path
+from rest_connector.read.positions import url_at, without_cursor, without_cursor_in_path
 from rest_connector.read.state import Position
 from rest_connector.read.window_bounds import Window
 from rest_connector.secrets.format_1 import names_credential
@@ -142,8 +142,9 @@ class _FilledRequest:
         )
         self._params = endpoint.params(row)
         self._location = endpoint.location(row)
-        if template.result_url:
-            self._take_url(template.result_url)
+        self._result_url = template.result_url and url_at(template.result_url, _as_text(position))
+        if self._result_url:
+            self._take_url(self._result_url)
         elif isinstance(parent, str):
             self._use_url(parent)
         content_type = CONTENT_TYPES.get(template.request_format, "") if template.has_body else ""
@@ -166,8 +167,8 @@ class _FilledRequest:
         paging = {name: value for name, value in paging.items() if header_name(name) is None}
         in_body = paging if template.pages_in_body else None
         url = self._complete(link) if link else urls.add_params(self._location, self._query(paging))
-        if template.result_url and not link:
-            url = _as_written(template.result_url, url)
+        if self._result_url and not link:
+            url = _as_written(self._result_url, url)
         body = None
         if template.has_body:
             body = render_body(self._body, template.request_format, self._values, in_body)

@@ -6,6 +6,7 @@ A partition is an ordinary read that starts at a made-up checkpoint and ends at 
 
 import contextlib
 import logging
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
@@ -20,7 +21,7 @@ from rest_connector.read.paginators import paginator_for
 from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
-from rest_connector.read.windows import Windows
+from rest_connector.read.windows import Windows, to_text
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,16 @@ def plan(
     settings, arguments, _ = find_position(settings, arguments)
     whole = new_reader(settings, session, arguments, proved=proved)
     if whole.has_jobs:
-        _finish_jobs(new_reader(settings, session, arguments), has_secret)
+        first = new_reader(settings, session, arguments)
+        _finish_jobs(first, has_secret)
+        if first.windows:
+            # A later "now" would make another last window, with another job.
+            pinned_end = {"window": {"until": to_text(first.windows.span.end)}}
+            whole = new_reader(settings, session, arguments, proved=proved, resume=pinned_end)
+            parts = []
+            if whole.windows and most > 1 and whole.options.limit is None:
+                parts = _split_by_windows(whole, whole.windows, most, has_secret)
+            return parts if len(parts) > 1 else [Partition(pinned_end, proved=proved)]
     if most == 1 or whole.options.limit is not None:
         return [Partition(proved=proved)]
     if whole.windows:
@@ -119,8 +129,13 @@ def _finish_jobs(reader: Reader, has_secret: bool) -> None:
             hint="Set `secret_env` or `secret_file` there too, before Spark starts.",
         )
     with reader:
+        if reader.options.limit is not None:
+            # Only reading shows how many jobs a sample takes.
+            deque(reader.steps(), maxlen=0)
+            return
         for parent in range(len(reader.parents)):
-            reader.finish_job(parent)
+            for window in reader.windows.span.windows() if reader.windows else [None]:
+                reader.finish_job(parent, window)
 
 
 def _split_by_parents(whole: Reader, most: int, has_secret: bool) -> list[Partition]:

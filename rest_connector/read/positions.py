@@ -13,7 +13,7 @@ from rest_connector.http.endpoint import RESERVED
 from rest_connector.params import Pairs, override_params, parse_field, parse_params
 from rest_connector.read.arguments import ReadArguments, table_rows
 from rest_connector.read.window_bounds import ENDS
-from rest_connector.templates import json_template, names_in
+from rest_connector.templates import fill_path, json_template, names_in
 
 _PLACEHOLDERS = {
     "auto": ("page", "offset", "cursor"),
@@ -40,7 +40,10 @@ def find_position(settings: Settings, arguments: ReadArguments) -> Positioned:
     given = arguments.get("params") or ()
     params = parse_field("params", lambda new: override_params(fields.query_params, new), given)
     named = names_in([fields.resource_path, params, fields.headers, fields.body])
-    found = [name for name in _PLACEHOLDERS.get(pagination, ()) if name in named]
+    # Unless cursors are asked for, {{cursor}} there is a field of the job.
+    of_result = names_in([settings.job.job_result_path, settings.result_url])
+    in_use = named + [name for name in of_result if (name, pagination) != ("cursor", "auto")]
+    found = [name for name in _PLACEHOLDERS.get(pagination, ()) if name in in_use]
     if found and arguments.get("for_each") is not None:
         # It may be an iterator, which can be looked at only once.
         rows = list(table_rows(arguments["for_each"], named))
@@ -97,6 +100,14 @@ def without_cursor(fields: EndpointFields, request_format: str) -> EndpointField
 def without_cursor_in_path(fields: EndpointFields) -> EndpointFields:
     path = _CURSOR.sub("", _CURSOR_SEGMENT.sub("", fields.resource_path))
     return replace(fields, resource_path=path)
+
+
+def url_at(url: str, position: Mapping[str, Any]) -> str:
+    """Fills a job's result URL. The first request has no cursor."""
+    if position.get("cursor") == "":
+        url = urls.drop_params(url, lambda _, value: _is_cursor(value))
+        url = _CURSOR.sub("", _CURSOR_SEGMENT.sub("", url))
+    return fill_path(url, position)
 
 
 def _is_cursor(value: Any) -> bool:

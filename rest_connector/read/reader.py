@@ -158,6 +158,7 @@ class Reader:
         self._ended = "for_each has no rows"
         # Each window's run is mostly waiting, so twice as many keep all the requests busy.
         place, width = resume.get("window", {}), 2 * self._concurrency - 1
+        width = self._concurrency if self.has_jobs else width
         self.windows = span and Windows(self, span, place, width, has_key=has_key)
 
     def __enter__(self) -> Self:
@@ -176,6 +177,10 @@ class Reader:
         if isinstance(error, ParseError) and response and not error.places:
             error.at(f"{self._sender.describe(response)} (by page {self._pages:,})")
         self._stack.__exit__(kind, error, traceback)
+
+    @property
+    def is_stored(self) -> bool:
+        return self._is_stored
 
     @property
     def state(self) -> PaginationState | None:
@@ -211,15 +216,16 @@ class Reader:
         self._run = self._start_run(self._parent, None, sender)
         return self._run
 
-    def for_window(self, parent: int, window: Window) -> "Reader":
+    def for_window(self, parent: int, window: Window, job: ExportJob | None = None) -> "Reader":
         """The read of one window of one for_each row, which may run in another thread."""
         rows = [self.parents[parent]] if self._has_parents else None
+        created = job and {"fields": job.values, "part": 0, "parts": 0}
         reader = Reader(
             self._settings,
             self._session,
             {"params": self._params, "for_each": rows},
             mark=window,
-            resume={"layout": vars(self.layout)},
+            resume={"layout": vars(self.layout), "job": created},
             sender=self._sender,
             on_page=self._on_page,
             finder=self._finder and self._finder.for_window(),
@@ -250,11 +256,21 @@ class Reader:
             yield from self._events(run)
             self._parent += 1
 
-    def finish_job(self, parent: int = 0) -> list[Settings]:
-        """Creates a for_each row's job and waits for it. Gives the settings of each result."""
-        job = self._job_for(parent)
+    def start_job(
+        self, parent: int = 0, window: Window | None = None, stored: Any = None
+    ) -> tuple[ExportJob, bool]:
+        """The job of a for_each row, and whether it is new. A `stored` one is kept if it lives."""
+        job = self._job_for(parent, window)
+        if stored is not None:
+            job.resume(stored)
+            if job.is_alive(self._sender):
+                return job, False
         job.create(self._sender)
-        return job.results(self._sender)
+        return job, True
+
+    def finish_job(self, parent: int = 0, window: Window | None = None) -> list[Settings]:
+        """Creates the job and waits for it. Gives the settings of each result."""
+        return self.start_job(parent, window)[0].results(self._sender)
 
     def steps(self, most_pages: int | None = None) -> Iterator[ReadStep]:
         """A step comes when enough rows are gathered, or after `most_pages` pages."""
@@ -355,10 +371,15 @@ class Reader:
             yield from run.events(self.rows_wanted)
         self._ended = self._run.state.ended
 
-    def _job_for(self, number: int) -> ExportJob:
-        template = self._template_for(creating_settings(self._settings), self._params)
+    def _job_for(self, number: int, window: Window | None = None) -> ExportJob:
+        settings, session, mark = self._settings, self._session, window or self._mark
+
+        def template_for(settings: Settings, params: Any = None) -> RequestTemplate:
+            return RequestTemplate(settings, session, params, mark)
+
+        template = template_for(creating_settings(settings, self._placeholder), self._params)
         parent = self.parents[number]
-        return ExportJob(self._settings, self._session, template, self._template_for, parent)
+        return ExportJob(settings, session, template, template_for, parent, self._placeholder)
 
     def _job_events(self) -> Generator[PageEvent, None, None]:
         """Jobs go one at a time, so that none is created that a checkpoint or a limit loses."""
@@ -369,18 +390,20 @@ class Reader:
             self._part, state = self._part + 1, None
         if self._part == self._parts > 0:
             return
-        self._job = job = self._job_for(self._parent)
         try:
-            if stored:
+            # Once some of a result is read, or a window has created the job, no other will do.
+            if stored and (self._parts or not self._is_stored):
+                job, is_new = self._job_for(self._parent), False
                 job.resume(stored["fields"])
             else:
-                job.create(self._sender)
-                if self._is_stored:
-                    yield PageEnd(is_last=False)
+                job, is_new = self.start_job(self._parent, stored=stored and stored["fields"])
+            self._job = job
+            if is_new and self._is_stored:
+                yield PageEnd(is_last=False)
             results = job.results(self._sender)
         except RequestError as error:
             if self._has_parents:
-                error.at(f"for_each row {self._parent + 1:,}")
+                error.at(f"for_each row {self._parent + self._first_parent:,}")
             raise
         if self._parts not in (0, len(results)):
             raise IncompleteReadError("The job's result no longer has the same files.", kind="job")
@@ -436,12 +459,9 @@ class Reader:
         settings = self._result or self._settings
         settings = proved.applied_to(settings) if proved else settings
         params = None if self._result else self._params
-        self._template = self._template_for(settings, params, self._placeholder)
-
-    def _template_for(
-        self, settings: Settings, params: Any = None, placeholder: str | None = None
-    ) -> RequestTemplate:
-        return RequestTemplate(settings, self._session, params, self._mark, placeholder)
+        self._template = RequestTemplate(
+            settings, self._session, params, self._mark, self._placeholder
+        )
 
     def _observe(self, http: HttpResponse, response: PageResponse) -> None:
         if self._on_page:

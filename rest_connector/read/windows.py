@@ -17,10 +17,12 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from rest_connector.errors import IncompleteReadError, RequestError, RestConnectorError
 from rest_connector.read.completeness import ROUND_LIMITS
+from rest_connector.read.jobs import ExportJob
 from rest_connector.read.marks import Watermark, comparable
 from rest_connector.read.page_iterator import PageEnd, PageEvent
 from rest_connector.read.window_bounds import Span, Window
@@ -44,6 +46,11 @@ class _Task:
     # It came out earlier, or in another partition. It is read only for its neighbour's sake.
     is_silent: bool = False
     run: WindowRun | None = None
+    job: ExportJob | None = None
+
+    @property
+    def key(self) -> str:
+        return " ".join([str(self.parent), *map(to_text, self.window.ends)])
 
 
 class Windows:
@@ -67,11 +74,15 @@ class Windows:
         self._owed_until: Any = None
         self.parent: int = place.get("parent", 0)
         self.count = 0
+        # The latest place between windows, and the export jobs of an earlier run that lie after it.
+        self._boundary, self._stored_jobs = dict(place), dict(place.get("jobs", {}))
+        self._creates_jobs = False
 
     def pages(self) -> Generator[PageEvent, None, None]:
         self._tasks = self._plan()
         try:
             # The first goes alone, so that wrong settings fail on one request.
+            yield from self._create_jobs(1)
             self._start_ahead(1)
             while self._queue:
                 task = self._queue[0]
@@ -80,6 +91,7 @@ class Windows:
                 halves = yield from self._read(task)
                 self._queue.popleft()
                 self._queue.extendleft(_Task(task.parent, w, task.is_silent) for w in halves[::-1])
+                yield from self._create_jobs(1 if self._reader.options.limit else self._width)
                 self._start_ahead(self._width)
         finally:
             self._stop()
@@ -93,6 +105,18 @@ class Windows:
 
     def checkpoint(self) -> dict[str, Any] | None:
         """None in the middle of a window."""
+        place = self._after_finished()
+        if not self._reader.has_jobs:
+            return place
+        if place is None and (self._overlap.owed or not self._creates_jobs):
+            return None
+        self._boundary = place or self._boundary
+        pending = (task for task in self._queue if task is not self._finished)
+        jobs = {task.key: task.job.storable() for task in pending if task.job}
+        kept = {key: job for key, job in (self._stored_jobs | jobs).items() if job is not None}
+        return self._boundary | {"jobs": kept, "until": to_text(self.span.end)}
+
+    def _after_finished(self) -> dict[str, Any] | None:
         if (task := self._finished) is None or self._overlap.owed:
             return None
         place: dict[str, Any] = {"parent": task.parent, "after": to_text(task.window.end)}
@@ -127,14 +151,34 @@ class Windows:
                     return
                 yield _Task(parent, window)
 
-    def _start_ahead(self, width: int) -> None:
+    def _ahead(self, width: int) -> list[_Task]:
         while len(self._queue) < width and (task := next(self._tasks, None)):
             self._queue.append(task)
-        for task, _ in zip(self._queue, range(width), strict=False):
-            task.run = task.run or self._start(task)
+        return list(islice(self._queue, width))
+
+    def _create_jobs(self, width: int) -> Iterator[PageEnd]:
+        """Only between windows, where a checkpoint can keep each job as soon as it exists."""
+        reader = self._reader
+        for task in self._ahead(width) if reader.has_jobs else ():
+            if task.job:
+                continue
+            try:
+                stored = self._stored_jobs.pop(task.key, None)
+                task.job, is_new = reader.start_job(task.parent, task.window, stored)
+            except RestConnectorError as problem:
+                raise problem.at(str(task.window)) from None
+            if is_new and reader.is_stored:
+                self._creates_jobs = True
+                yield PageEnd(is_last=False)
+                self._creates_jobs = False
+
+    def _start_ahead(self, width: int) -> None:
+        for task in self._ahead(width):
+            if task.job or not self._reader.has_jobs:
+                task.run = task.run or self._start(task)
 
     def _start(self, task: _Task) -> WindowRun:
-        run = WindowRun(self._reader.for_window(task.parent, task.window))
+        run = WindowRun(self._reader.for_window(task.parent, task.window, task.job))
         self._threads = [*filter(threading.Thread.is_alive, self._threads), run.thread]
         return run
 

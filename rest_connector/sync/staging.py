@@ -158,7 +158,7 @@ class Stager:
             raise _CannotResume(problem) from None
         except (RequestError, ParseError) as problem:
             status = getattr(problem, "status", 200)
-            may_expire = "ledger" in (stored.checkpoint or {})
+            may_expire = "ledger" in (stored.checkpoint or {}) or _has_job(stored.checkpoint)
             if may_expire and not self._got_page and status not in _NOT_ABOUT_THE_POSITION:
                 stored.stalls += 1
                 if status < 500 or stored.stalls >= _MOST_STALLS:
@@ -224,7 +224,7 @@ class Stager:
             # A resumed run reads these rows again, so they can't join a batch that it keeps.
             self._commit()
         self._pending.append(step)
-        is_new_job = step.checkpoint is not None and "ledger" not in step.checkpoint
+        is_new_job = _has_job(step.checkpoint) and not step.batches
         if (
             is_new_job
             or len(self._pending) >= min(_MOST_PAGES, self._count // 2)
@@ -269,6 +269,10 @@ class Stager:
                 self._progress.began = date.timestamp() - (time.monotonic() - self._clock)
             except (ValueError, OverflowError):
                 self._progress.began = self._started
+
+
+def _has_job(checkpoint: dict[str, Any] | None) -> bool:
+    return bool(checkpoint and ("job" in checkpoint or checkpoint.get("window", {}).get("jobs")))
 
 
 def _may_be_about_paging(problem: RestConnectorError) -> bool:

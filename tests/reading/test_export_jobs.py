@@ -217,3 +217,77 @@ def test_a_sync_replaces_a_job_that_failed(serve, tmp_path):
 def test_job_fields_need_a_status_path(serve):
     with pytest.raises(ConfigError, match="job_status_path"):
         serve([]).connection(job_done="ready")
+
+
+@pytest.mark.parametrize(
+    ("tail", "paging"),
+    [
+        ("/{{page}}", {}),
+        ("?p={{page}}", {}),
+        ("?p={{cursor}}", {"pagination": "cursor", "cursor_path": "following"}),
+    ],
+)
+def test_the_position_in_the_result_path(serve, tail, paging):
+    def result(call):
+        page = int(call.target[-1]) if call.target[-1].isdigit() else 1
+        rows = numbered(1, 5)[2 * page - 2 :][:2]
+        return {"items": rows, "following": page + 1 if page < 3 else None}
+
+    server = serve(exporter({"status": "done"}, result=result))
+    connection = server.connection(**JOB, **paging, job_result_path="/exports/{{id}}/rows" + tail)
+    assert columns(connection.read()) == {"n": [1, 2, 3, 4, 5]}
+    assert connection.test().ok
+    assert posts(server) == 2
+
+
+DAYS = {"start": "2024-03-01", "until": "2024-03-05", "window": "1d"}
+BY_DAY = ROWS | {"body": {"from": "{{mark}}", "to": "{{until}}"}}
+
+
+def daily_exporter():
+    days = []
+
+    def result(call):
+        day = days[int(call.path.split("/")[2][1:]) - 1]
+        return [{"id": int(day[8:10]), "day": day}]
+
+    script = exporter({"status": "running"}, {"status": "done"}, result=result)
+
+    def noting_days(call):
+        if call.body:
+            days.append(call.json["from"])
+        return script(call)
+
+    return noting_days
+
+
+def test_a_job_for_each_window(serve):
+    server = serve(daily_exporter())
+    connection = server.connection(**BY_DAY)
+    assert columns(connection.read(**DAYS))["id"] == [1, 2, 3, 4]
+    assert posts(server) == 4
+    assert len(connection.read(**DAYS, limit=2)) == 2
+    assert posts(server) == 6
+    assert connection.test(**DAYS).ok
+    assert posts(server) == 7
+
+
+@pytest.mark.parametrize("key", [None, "id"])
+@pytest.mark.parametrize(
+    ("broken", "answer", "jobs"),
+    [
+        ("/exports/e1", Reply(status=503), 4),
+        ("/exports/e3/rows", Reply(status=503), 4),
+        ("/exports/e3", {"status": "failed"}, 5),
+    ],
+)
+def test_a_sync_in_windows_keeps_its_jobs(serve, tmp_path, key, broken, answer, jobs):
+    script = daily_exporter()
+    server = serve(lambda call: answer if call.path == broken else script(call))
+    connection, target = server.connection(**BY_DAY, max_retries=0), f"sqlite:///{tmp_path}/a.db"
+    with pytest.raises(RequestError):
+        connection.sync(target, table="t", primary_key=key, **DAYS)
+    if isinstance(answer, Reply):
+        server.script = script
+    result = connection.sync(target, table="t", primary_key=key, **DAYS)
+    assert (result.read, result.inserted, posts(server)) == (4, 4, jobs)
