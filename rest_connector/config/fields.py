@@ -18,6 +18,7 @@ When = Mapping[str, tuple[Any, ...]]
 PAIR_FIELDS = ("headers", "query_params", "token_params")
 # The fields in which {{secret}} and other placeholders are filled.
 TEMPLATE_FIELDS = ("resource_path", "query_params", "headers", "body")
+JOB_PATH_FIELDS = ("job_status_path", "job_result_path")
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ import msgspec
 
 from rest_connector import exact_json
 from rest_connector.config import AuthFields, EndpointFields, NetworkFields, OAuthFields
-from rest_connector.config.fields import FIELDS, PAIR_FIELDS
+from rest_connector.config.fields import FIELDS, JOB_PATH_FIELDS, PAIR_FIELDS
 from rest_connector.config.validation import Settings, is_blank, validate
 from rest_connector.errors import ConfigError
 from rest_connector.secrets.detect import (
@@ -37,7 +37,7 @@ from rest_connector.secrets.detect import (
 from rest_connector.secrets.redact import MASK, Redactor
 
 WHOLE = "<<keyring>>"
-_PATH_FIELDS = ("base_url", "resource_path", "token_url")
+_PATH_FIELDS = ("base_url", "resource_path", "token_url", *JOB_PATH_FIELDS)
 _TEXT_FIELDS = (*_PATH_FIELDS, "body", "username", "client_id", "api_key_prefix", "rate_limit_key")
 _PEM_FIELDS = ("client_key", "client_cert", "ca_bundle")
 # What APIs ask for as the password when the key goes in the user's place.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rest_connector.config import fields
-from rest_connector.config.fields import FIELDS, GROUPS, TEMPLATE_FIELDS
+from rest_connector.config.fields import FIELDS, GROUPS, JOB_PATH_FIELDS, TEMPLATE_FIELDS
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import parse_field
@@ -61,7 +61,7 @@ def _switched_off(values: Mapping[str, Any], given: Set[str]) -> Iterator[tuple[
 
 
 def _stands_in_template(placeholder: str, values: Mapping[str, Any]) -> bool:
-    templates = repr([values[name] for name in TEMPLATE_FIELDS])
+    templates = repr([values[name] for name in (*TEMPLATE_FIELDS, *JOB_PATH_FIELDS)])
     return bool(re.search(rf"\{{\{{\s*{placeholder}\s*\}}\}}", templates))
 
 

@@ -141,8 +141,10 @@ class ExportJob:
         """What `resume` takes. None where that would be a credential or a signed URL."""
         url, redactor = self._urls(self._status_path, "job_status_path")[0], self._session.redactor
         needed = names_in(self._status_path)
-        own = self._secret.get("secret")
-        if not self.is_public(urls.drop_params(url, lambda _, value: bool(own) and value == own)):
+        # The path's own parameters aren't stored, so only those that the job fills count.
+        pairs = urls.params_of(self._status_path)
+        own = {name for name, value in pairs if set(names_in(value)) <= {"secret"}}
+        if not self.is_public(urls.drop_params(url, lambda name, _: name in own)):
             return None
         kept = {
             name: text_of(name, self.values)

@@ -291,3 +291,17 @@ def test_a_sync_in_windows_keeps_its_jobs(serve, tmp_path, key, broken, answer, 
         server.script = script
     result = connection.sync(target, table="t", primary_key=key, **DAYS)
     assert (result.read, result.inserted, posts(server)) == (4, 4, jobs)
+
+
+@pytest.mark.parametrize("key", [TOKEN, "{{secret}}"])
+def test_a_credential_in_the_status_path_stays_private(serve, tmp_path, key):
+    server = serve(exporter(Reply(status=503)))
+    fields = ROWS | {"job_status_path": "/exports/{{id}}?api_key=" + key, "max_retries": 0}
+    connection = server.connection(**fields, secret=None if key == TOKEN else TOKEN)
+    with pytest.raises(RequestError) as caught:
+        connection.sync(f"sqlite:///{tmp_path}/a.db", table="t")
+    assert server.calls[-1].params == {"api_key": TOKEN}
+    assert TOKEN not in f"{caught.value} {connection!r}"
+    assert not any(TOKEN.encode() in file.read_bytes() for file in tmp_path.iterdir())
+    server.script = exporter({"status": "done"})
+    assert (connection.sync(f"sqlite:///{tmp_path}/a.db", table="t").read, posts(server)) == (3, 1)
