@@ -60,6 +60,9 @@ def result_settings(settings: Settings) -> Settings:
     if settings.paging.pagination in ("cursor", "keyset"):
         # Validation can't see a {{cursor}} that has moved to result_url.
         unset["cursor_param"] = settings.paging.cursor_param or "cursor"
+    if "auth" not in settings.given:
+        # Nor a {{secret}} that stood only in the request for the job.
+        unset["auth"] = "none"
     return settings.replace(**unset, method="GET", headers=plain_pairs(headers) or None)
 
 
