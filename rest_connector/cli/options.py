@@ -138,14 +138,14 @@ def without_none(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def parse_dtype_flags(texts: Sequence[str]) -> dict[str, str] | None:
-    dtypes = {}
+def parse_pair_flags(texts: Sequence[str], flag: str, form: str) -> dict[str, str] | None:
+    pairs = {}
     for text in texts:
-        column, _, dtype = map(str.strip, text.rpartition("="))
-        if not column or not dtype:
-            raise ConfigError(f"--dtype needs the form COLUMN=TYPE, which {text!r} lacks.")
-        dtypes[column] = dtype
-    return dtypes or None
+        column, _, value = map(str.strip, text.rpartition("="))
+        if not column or not value:
+            raise ConfigError(f"{flag} needs the form {form}, which {text!r} lacks.")
+        pairs[column] = value
+    return pairs or None
 
 
 def connection_from(url: str, flags: Flags, **defaults: Any) -> Connection:

@@ -1,63 +1,14 @@
-"""`rest-connector read`, and the flags of a read, which `sync` shares."""
+"""`rest-connector read`."""
 
-import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from rest_connector.cli.options import (
-    Flags,
-    connection_command,
-    connection_from,
-    parse_dtype_flags,
-    without_none,
-)
+from rest_connector.cli.options import Flags, connection_command, connection_from
 from rest_connector.cli.output import MOST_ROWS, note, show_frame, showing_progress
+from rest_connector.cli.read_flags import read_options
 from rest_connector.messages import counted
-
-_READ_OPTIONS = [
-    click.option("-n", "--limit", type=click.IntRange(0), metavar="N", help="Stop after N rows."),
-    click.option(
-        "--for-each",
-        metavar="FILE",
-        help="Read once for each row of FILE, filling {{column}} in the path, parameters and "
-        "body. A .txt file has a URL or a value on each line.",
-    ),
-    click.option(
-        "--dtype",
-        "--dtypes",
-        "dtypes",
-        multiple=True,
-        metavar="COLUMN=TYPE",
-        help="Convert a column, as in created=datetime or zip=string. Repeat the flag for more.",
-    ),
-    click.option(
-        "--explode", multiple=True, metavar="COLUMN", help="Give a row for each item of this list."
-    ),
-]
-
-
-def read_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds a read's flags. The function receives `arguments`, for `read(**arguments)`."""
-
-    @functools.wraps(function)
-    def run(for_each: str | None, **values: Any) -> Any:
-        arguments = {
-            "limit": values.pop("limit"),
-            "dtypes": parse_dtype_flags(values.pop("dtypes")),
-            "explode": list(values.pop("explode")) or None,
-        }
-        if for_each is not None:
-            from rest_connector.files.read import parents_from_file
-
-            arguments["for_each"] = parents_from_file(for_each)
-        return function(arguments=without_none(arguments), **values)
-
-    for option in reversed(_READ_OPTIONS):
-        option(run)
-    return run
 
 
 @connection_command()

@@ -2,8 +2,6 @@
 
 import dataclasses
 import json
-import re
-from decimal import Decimal
 from typing import Any
 
 import click
@@ -15,7 +13,7 @@ from rest_connector.cli.options import (
     connection_from,
 )
 from rest_connector.cli.output import showing_progress
-from rest_connector.cli.read import read_options
+from rest_connector.cli.read_flags import read_options
 from rest_connector.errors import ConfigError
 from rest_connector.messages import counted, printable
 
@@ -37,7 +35,6 @@ from rest_connector.messages import counted, printable
 )
 @click.option("--incremental-field", metavar="COLUMN", help="The column that gives the watermark.")
 @click.option("--incremental-param", metavar="NAME", help="The parameter that takes the watermark.")
-@click.option("--start", metavar="VALUE", help="The first watermark: a time or a number.")
 @click.option("--lookback", metavar="SPAN", help="Go back this far from the watermark, as 2h.")
 @click.option("--full-refresh", is_flag=True, help="Forget the watermark, and reload.")
 @click.option("--status", is_flag=True, help="Show the watermark and the last run; load nothing.")
@@ -46,7 +43,6 @@ from rest_connector.messages import counted, printable
 def sync(
     urls: tuple[str, ...],
     table: str,
-    start: str | None,
     status: bool,
     as_json: bool,
     flags: Flags,
@@ -70,12 +66,8 @@ def sync(
         return
     if len(urls) < 2:
         raise ConfigError("A sync takes a URL, and then a target such as sqlite:///file.db.")
-    # A number is converted, so that a JSON body doesn't get it in quotes.
-    watermark = Decimal(start) if start and re.fullmatch(r"0|[1-9]\d*(\.\d+)?", start) else start
     with connection_from(urls[0], flags) as connection, showing_progress("Reading") as progress:
-        result = connection.sync(
-            urls[1], table=table, start=watermark, progress=progress, **options, **arguments
-        )
+        result = connection.sync(urls[1], table=table, progress=progress, **options, **arguments)
     click.echo(json.dumps(dataclasses.asdict(result)) if as_json else printable(str(result)))
 
 

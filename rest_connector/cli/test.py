@@ -17,7 +17,9 @@ from rest_connector.cli.options import (
     is_url,
 )
 from rest_connector.cli.output import console, flag_style, note, printable_lines
+from rest_connector.cli.read_flags import argument_options
 from rest_connector.config import snippets, validate
+from rest_connector.config.read_arguments import ARGUMENTS
 from rest_connector.connection import Connection
 from rest_connector.errors import RestConnectorError
 from rest_connector.http.endpoint import RESERVED
@@ -41,8 +43,15 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": 
 @click.option("--rows", "file", metavar="FILE", help="Rows for a write, or to fill {{column}}.")
 @click.option("--json", "in_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--save", "name", metavar="NAME", help="Save the connection with what is suggested.")
+@argument_options(ARGUMENTS.values())
 def test(
-    url: str, mode: str | None, file: str | None, in_json: bool, name: str | None, flags: Flags
+    url: str,
+    mode: str | None,
+    file: str | None,
+    in_json: bool,
+    name: str | None,
+    flags: Flags,
+    arguments: dict[str, Any],
 ) -> None:
     """Checks URL, which may be the name of a saved connection, and suggests settings.
 
@@ -65,7 +74,8 @@ def test(
             saved.check_same_url(name, connection.base_url, connection.resource_path)
 
         def run_test(one: Connection) -> TestReport:
-            return one.test(mode=mode, rows=None if file is None else read_rows(file, one))
+            rows = None if file is None else read_rows(file, one)
+            return one.test(mode=mode, rows=rows, **arguments)
 
         report = run_test(connection)
         with connection.replace(**report.suggested) as fixed:

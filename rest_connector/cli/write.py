@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rest_connector.cli.options import Flags, connection_command, connection_from, parse_dtype_flags
+from rest_connector.cli.options import Flags, connection_command, connection_from, parse_pair_flags
 from rest_connector.cli.output import note, printable_lines, showing_progress
 from rest_connector.config import PagingFields
 from rest_connector.connection import Connection
@@ -82,7 +82,8 @@ def write(
         if file == "-" and sys.stdin.isatty():
             raise ConfigError("Standard input is a terminal.", hint="Pipe rows in, or name a file.")
         source = sys.stdin.buffer if file == "-" else file
-        rows = read_rows(source, connection, parsing, sheet=sheet, dtypes=parse_dtype_flags(dtypes))
+        types = parse_pair_flags(dtypes, "--dtype", "COLUMN=TYPE")
+        rows = read_rows(source, connection, parsing, sheet=sheet, dtypes=types)
         failed_rows.check_formats(rows, failed, outcomes)
         if arguments["dry_run"]:
             _show_requests(connection.write(rows, **arguments))

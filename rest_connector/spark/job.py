@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from rest_connector.config import FIELDS, Settings
 from rest_connector.config.kinds import TEXT, choice, number
+from rest_connector.config.read_arguments import ARGUMENTS
 from rest_connector.config.secret_fields import from_json
 from rest_connector.connection import Connection, session_of, settings_of
 from rest_connector.errors import ConfigError
@@ -23,17 +24,19 @@ from rest_connector.spark.coordinator import CoordinatorAddress, Link, RemoteWin
 _COUNT = number(1, whole=True).parse
 # How a mapping or list begins, in JSON or in a Python value as PySpark prints it.
 _STRUCTURE = re.compile(r"""[\[({\s]+["']""")
-_NEVER_LINES = ("for_each", "dtypes")
+_NEVER_LINES = ("for_each", *(n for n, one in ARGUMENTS.items() if one.kind.name == "mapping"))
 _STRUCTURED = {
     *(name for name, f in FIELDS.items() if f.kind.name in ("params", "headers", "words", "body")),
-    *("success_codes", "retry_codes", "scope", "params", "explode", *_NEVER_LINES),
+    *(name for name, argument in ARGUMENTS.items() if argument.kind.name == "names"),
+    *("success_codes", "retry_codes", "scope", "params", *_NEVER_LINES),
 }
 
 _Parsers = Mapping[str, Callable[[Any], Any]]
 
-READ_ARGUMENTS = ("params", "limit", "for_each", "dtypes", "explode")
+READ_ARGUMENTS = ("params", "limit", "for_each", *ARGUMENTS)
 FOR_READS: _Parsers = {
     **dict.fromkeys(READ_ARGUMENTS, lambda value: value),
+    **{name: argument.kind.parse for name, argument in ARGUMENTS.items()},
     "partitions": _COUNT,
     "sample_rows": _COUNT,
     "other_columns": choice("fail", "ignore").parse,
@@ -134,6 +137,8 @@ class SparkJob:
 def _unknown_option(name: str, known: Mapping[str, Any]) -> ConfigError:
     if name == "path":
         return ConfigError("A path can't be given beside resource_path.")
+    if name == "transform":
+        return ConfigError("transform can't be an option.", hint="Transform the DataFrame instead.")
     if name in FOR_READS or name in FOR_WRITES:
         side = "reads" if name in FOR_READS else "writes"
         return ConfigError(f"{name} is an option of {side} only.")

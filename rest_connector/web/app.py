@@ -11,6 +11,7 @@ from flask import Flask, Response, abort, request, send_from_directory
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from rest_connector.config import FIELDS, GROUPS
+from rest_connector.config.read_arguments import ARGUMENTS
 from rest_connector.errors import RestConnectorError
 from rest_connector.files.read import PARSING_FIELDS
 from rest_connector.saved import connections as saved
@@ -77,6 +78,7 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
         return {
             "groups": list(GROUPS),
             "fields": list(map(form.describe_field, FIELDS.values())),
+            "arguments": list(map(form.describe_argument, ARGUMENTS.values())),
             "file": str(files()[0].path),  # Where a new connection would be saved.
             "keyring": has_keyring(),
             "most_row_bytes": form.MOST_ROW_BYTES,

@@ -75,6 +75,7 @@ class Download:
                     format=self.format,
                     for_each=editor.rows(connection),
                     progress=self._on_progress,
+                    **editor.arguments,
                 )
             with self._lock:
                 if not self._discarded:

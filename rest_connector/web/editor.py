@@ -7,9 +7,11 @@ import contextlib
 import json
 import logging
 import re
+import shlex
 import tempfile
 import threading
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +19,7 @@ import pandas as pd
 
 from rest_connector.config import snippets
 from rest_connector.config.curl import from_curl
+from rest_connector.config.read_arguments import ARGUMENTS, as_flags, parse_arguments
 from rest_connector.config.secret_fields import hide, normalised
 from rest_connector.connection import Connection
 from rest_connector.diagnose import is_read
@@ -45,6 +48,14 @@ class Editor:
         imported = from_curl(sent.curl).fields if sent.curl else None
         self.draft = Draft(from_form(sent.fields), sent.saved, imported)
         self.redactor = Redactor()
+        for name in sent.arguments.keys() - ARGUMENTS.keys():
+            raise ConfigError(f"The page has no argument named {name}.")
+        self._arguments = parse_arguments(sent.arguments)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those of a read. A connection that writes has none."""
+        return self._arguments if self.reads else {}
 
     @property
     def reads(self) -> bool:
@@ -141,7 +152,8 @@ def import_curl(line: str) -> dict[str, Any]:
 
 def run_test(editor: Editor) -> dict[str, Any]:
     with editor.connection() as connection:
-        report = connection.test(mode=editor.mode, rows=editor.rows(connection))
+        rows = editor.rows(connection)
+        report = connection.test(mode=editor.mode, rows=rows, **editor.arguments)
     data, mask = report.to_dict(style=as_label), editor.redactor.text
     for check in data["checks"]:
         check.update(detail=mask(check["detail"]), hint=mask(check["hint"]))
@@ -181,17 +193,24 @@ def dry_run(editor: Editor) -> dict[str, Any]:
 
 def to_code(editor: Editor) -> dict[str, str]:
     fields = hide(editor.draft.fields, editor.draft.hidden_secrets())[0]
+    keywords = [f"{name}={_literal(value)}" for name, value in editor.arguments.items()]
+    flags = [flag for item in editor.arguments.items() for flag in as_flags(*item)]
     if not editor.reads:
         then, command = f"{_ABOUT_ROWS}result = connection.write(rows)", "write rows.csv"
     elif set(names_in(fields)).difference(RESERVED, ["mark"]):
-        then = f"{_ABOUT_ROWS}frame = connection.read(for_each=rows)"
-        command = "read --for-each rows.csv"
+        then = f"{_ABOUT_ROWS}frame = connection.read({', '.join(['for_each=rows', *keywords])})"
+        command = shlex.join(["read", "--for-each", "rows.csv", *flags])
     else:
-        then, command = "frame = connection.read()", "read"
+        then = f"frame = connection.read({', '.join(keywords)})"
+        command = shlex.join(["read", *flags])
     return {
         "python": snippets.python_snippet(fields, then),
         "command": snippets.command_line(fields, command),
     }
+
+
+def _literal(value: Any) -> str:
+    return str(value) if isinstance(value, Decimal) else repr(value)
 
 
 def _preview(frame: pd.DataFrame) -> dict[str, Any]:

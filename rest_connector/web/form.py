@@ -8,6 +8,7 @@ import msgspec
 
 from rest_connector.config import FIELDS, Field
 from rest_connector.config.fields import PAIR_FIELDS
+from rest_connector.config.read_arguments import ARGUMENTS, Argument
 from rest_connector.config.secret_fields import as_json, from_json
 from rest_connector.errors import ConfigError, RestConnectorError, as_keyword
 from rest_connector.params import parse_params
@@ -21,9 +22,8 @@ _LABELS = {
     "token_params": "Token parameters",
     "secret_env": "Secret variable",
     "sheet": "Sheet",
-    "dtypes": "Column types",
     "mode": "POST is for",
-}
+} | {name: argument.label for name, argument in ARGUMENTS.items()}
 MOST_ROW_BYTES = 2 * 1024**2
 TOO_MANY_ROWS = "The page takes up to 2 MiB of rows. For more, use rest-connector write --dry-run."
 
@@ -45,7 +45,7 @@ class Form(msgspec.Struct, kw_only=True):
     """The editor as it stands.
 
     `saved` names the connection that it was opened from, and `curl` is the line that filled it.
-    Either may hold the secrets that `fields` has only markers for.
+    Either may hold the secrets that `fields` has only markers for. `arguments` are a read's.
     """
 
     fields: dict[str, object]
@@ -53,6 +53,7 @@ class Form(msgspec.Struct, kw_only=True):
     curl: str | None = None
     mode: Literal["read", "write"] | None = None
     rows: RowsForm | None = None
+    arguments: dict[str, str | bool | list[tuple[str, str]]] = {}
 
 
 class Save(Form, kw_only=True):
@@ -119,6 +120,19 @@ def describe_field(field: Field) -> dict[str, Any]:
         "unset": field.unset,
         "secret": field.secret,
         "when": field.when,
+    }
+
+
+def describe_argument(argument: Argument) -> dict[str, Any]:
+    kind = argument.kind
+    return {
+        "name": argument.name,
+        "label": argument.label,
+        "kind": kind.name,
+        "choices": ["", *kind.choices],
+        "help": argument.help + (" One on each line." if kind.name == "names" else ""),
+        "default": {"flag": False, "choice": ""}.get(kind.name),
+        "when": {},
     }
 
 

@@ -8,6 +8,7 @@ const EXAMPLES = {
   resource_path: "/orders",
   secret_env: "SHOP_TOKEN",
 };
+const NOUNS = { headers: "header", params: "parameter", dtypes: "column type", rename: "new name" };
 export const LITERAL = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
 
 function box(tag, text, attributes, oninput) {
@@ -74,7 +75,7 @@ export function select(options, chosen, change) {
 
 function choice(field, model, change) {
   return select(
-    field.choices.map((one) => [one, one]),
+    field.choices.map((one) => [one, one || "default"]),
     model.inForce(field.name),
     change,
   );
@@ -101,7 +102,7 @@ function flag(field, model, change) {
 }
 
 function pairs(field, model, change) {
-  const noun = { headers: "header", params: "parameter", dtypes: "column type" }[field.kind];
+  const noun = NOUNS[field.name] ?? NOUNS[field.kind];
   const entries = (model.values[field.name] ?? []).map((entry) => [...entry]);
   const report = () => change(entries.filter((entry) => entry.some(Boolean)).map((e) => [...e]));
   const rows = el("tbody");
@@ -145,7 +146,16 @@ function pairs(field, model, change) {
   return el("div.pairs", { role: "group" }, el("table", { role: "presentation" }, rows), add);
 }
 
-const BY_KIND = { choice, flag, lines, body, params: pairs, headers: pairs, dtypes: pairs };
+const BY_KIND = {
+  choice,
+  flag,
+  lines,
+  body,
+  names: lines,
+  params: pairs,
+  headers: pairs,
+  mapping: pairs,
+};
 
 export function controlFor(field, model, change) {
   return (BY_KIND[field.kind] ?? (field.secret ? secret : text))(field, model, change);

@@ -6,6 +6,7 @@ import { button, el, fill, icon, notice, toast, whileBusy } from "./dom.js";
 import { askDownload } from "./download.js";
 import { Form } from "./form.js";
 import { Model, SECRET_SOURCES } from "./model.js";
+import { ReadOptions } from "./read_options.js";
 import { Results } from "./results.js";
 import { RowsPanel } from "./rows.js";
 
@@ -22,7 +23,12 @@ export class Editor {
     this.results = new Results(this.model, this.rows, edited);
     this.banner = el("div.banner");
     const curl = button("Paste a curl line", () => this.pasteCurl(), ".small.curl");
-    this.settings = el("div.settings", {}, this.banner, el("div.sheet", {}, curl, this.form.node));
+    this.readOptions = new ReadOptions(declaration, () => {
+      this.model.arguments = this.readOptions.values;
+      this.edited();
+    });
+    const sheet = el("div.sheet", {}, curl, this.form.node, this.readOptions.node);
+    this.settings = el("div.settings", {}, this.banner, sheet);
     const panes = el("div.panes", {}, this.settings, this.results.node);
     this.node = el("div.editor", {}, this.header(), panes);
     this.edited();
@@ -72,6 +78,7 @@ export class Editor {
     this.status.title = model.saved?.file ?? "";
     for (const control of this.whenSaved) control.hidden = !model.saved;
     this.downloadButton.hidden = !model.mayRead;
+    this.readOptions.node.hidden = !model.mayRead;
   }
 
   /** While the form is being filled, only the fields that were touched show their problems. */

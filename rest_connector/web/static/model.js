@@ -10,6 +10,7 @@ export class Model {
     this.declaration = declaration;
     this.fields = new Map(declaration.fields.map((field) => [field.name, field]));
     this.mode = null;
+    this.arguments = {};
     this.open(saved);
   }
 
@@ -89,7 +90,8 @@ export class Model {
 
   get form() {
     const saved = this.saved?.name ?? null;
-    return { fields: this.given, saved, curl: this.curl, mode: this.purpose };
+    const read = this.mayRead ? this.arguments : {};
+    return { fields: this.given, saved, curl: this.curl, mode: this.purpose, arguments: read };
   }
 
   snapshot() {

@@ -41,7 +41,7 @@ export class Results {
   }
 
   get state() {
-    return JSON.stringify([this.model.given, this.model.purpose]);
+    return JSON.stringify([this.model.given, this.model.purpose, this.model.arguments]);
   }
 
   refresh() {

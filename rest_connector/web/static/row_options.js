@@ -7,7 +7,7 @@ import { Model } from "./model.js";
 
 const FILE_OPTIONS = [
   { name: "sheet", label: "Sheet", kind: "text", help: "For a workbook that has several." },
-  { name: "dtypes", label: "Column types", kind: "dtypes", help: "Such as zip and string." },
+  { name: "dtypes", label: "Column types", kind: "mapping", help: "Such as zip and string." },
 ].map((field) => ({ ...field, default: null, when: {} }));
 
 const aboutFile = (help) =>

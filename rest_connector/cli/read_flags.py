@@ -1,0 +1,72 @@
+"""The flags that are arguments of a read, which `read`, `sync` and `test` share."""
+
+import functools
+from collections.abc import Callable, Collection
+from typing import Any
+
+import click
+
+from rest_connector.cli.options import parse_pair_flags, without_none
+from rest_connector.cli.output import flag_of
+from rest_connector.config.read_arguments import ARGUMENTS, Argument, parse_arguments
+
+Function = Callable[..., Any]
+_REPEATED = ("names", "mapping")
+
+
+def argument_options(declared: Collection[Argument]) -> Callable[[Function], Function]:
+    """Adds a flag for each. The function receives `arguments`, for `read(**arguments)`."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def run(**values: Any) -> Any:
+            given = {one.name: _joined(one, values.pop(one.name)) for one in declared}
+            return function(arguments=parse_arguments(given), **values)
+
+        for argument in reversed(list(declared)):
+            _option(argument)(run)
+        return run
+
+    return decorate
+
+
+def read_options(function: Function) -> Function:
+    """`argument_options` for every argument, with --limit and --for-each."""
+
+    @click.option("-n", "--limit", type=click.IntRange(0), metavar="N", help="Stop after N rows.")
+    @click.option(
+        "--for-each",
+        metavar="FILE",
+        help="Read once for each row of FILE, filling {{column}} in the path, parameters and "
+        "body. A .txt file has a URL or a value on each line.",
+    )
+    @argument_options(ARGUMENTS.values())
+    @functools.wraps(function)
+    def run(
+        limit: int | None, for_each: str | None, arguments: dict[str, Any], **values: Any
+    ) -> Any:
+        if for_each is not None:
+            from rest_connector.files.read import parents_from_file
+
+            arguments["for_each"] = parents_from_file(for_each)
+        return function(arguments=without_none(arguments | {"limit": limit}), **values)
+
+    return run
+
+
+def _flags(argument: Argument) -> list[str]:
+    return ["--dtype", "--dtypes"] if argument.name == "dtypes" else [flag_of(argument.name)]
+
+
+def _option(argument: Argument) -> Callable[[Function], Function]:
+    names, kind = [*_flags(argument), argument.name], argument.kind.name
+    if kind == "flag":
+        return click.option(*names, is_flag=True, help=argument.help)
+    text = argument.help + (" Repeat the flag for more." if kind in _REPEATED else "")
+    return click.option(*names, metavar=argument.metavar, multiple=kind in _REPEATED, help=text)
+
+
+def _joined(argument: Argument, value: Any) -> Any:
+    if argument.kind.name == "mapping":
+        return parse_pair_flags(value, _flags(argument)[0], argument.metavar)
+    return "\n".join(value) if argument.kind.name == "names" else value
