@@ -11,7 +11,14 @@ import numpy as np
 import pandas as pd
 
 from rest_connector.errors import ConfigError
-from rest_connector.exact_json import check_depth, encode, exact_number, verbatim_values
+from rest_connector.exact_json import (
+    INFINITY,
+    Infinite,
+    check_depth,
+    encode,
+    exact_number,
+    verbatim_values,
+)
 from rest_connector.formats import JsonRecords, Records
 from rest_connector.table.to_text import positional
 
@@ -92,10 +99,8 @@ def _checked(value: Any, spellings: _Spellings) -> Any:
         raise TypeError("bytes must be decoded first")
     if pd.isna(value) is True:
         return None
-    if isinstance(value, float | np.floating) and math.isinf(value):
-        raise ValueError("an infinite number")
-    if isinstance(value, decimal.Decimal) and value.is_infinite():
-        raise ValueError("an infinite number")
+    if isinstance(value, float | np.floating | decimal.Decimal) and value in (math.inf, -math.inf):
+        return Infinite(value)
     return str(value) if isinstance(value, np.datetime64) else value
 
 
@@ -112,6 +117,8 @@ def as_source_text(records: JsonRecords, decimal_mark: str) -> JsonRecords:
         text = encode(value).decode()
         if type(value) in (list, bool, int):
             return text
+        if text.endswith(INFINITY):
+            return text.replace(INFINITY, "Infinity")
         whole, _, fraction = (positional(text) if "e" in text.lower() else text).partition(".")
         # 1.125 could also be read as a grouped 1125, and 1.1250 can't.
         fraction += "0" if len(fraction) == 3 and records.source == "regional" else ""

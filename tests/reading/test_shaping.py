@@ -281,3 +281,9 @@ def test_xml_is_shaped_by_local_names(serve):
         "hand": [[{"rank": "mate"}] * 2, [{"rank": "mate"}]],
         "kg": [1.5, 1.5],
     }
+
+
+def test_a_transform_may_give_infinity_and_nan(serve):
+    values = {"top": float("inf"), "none": float("nan"), "gap": pd.NA}
+    frame = serve(numbered(1, 1)).connection().read(transform=lambda record: values)
+    assert columns(frame) == {"top": [float("inf")], "none": [None], "gap": [None]}
