@@ -20,7 +20,7 @@ from rest_connector.http import HttpRequest, HttpResponse, Operation, Session
 from rest_connector.http.body import codings_of, decompress
 from rest_connector.http.models import Failure
 from rest_connector.messages import printable
-from rest_connector.paths.__init__ import header_name
+from rest_connector.paths import header_name
 from rest_connector.progress import OnProgress, Progress
 from rest_connector.request import Call, build_request
 from rest_connector.secrets.redact import Redactor
