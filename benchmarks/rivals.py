@@ -26,6 +26,18 @@ def json_normalize(base: str, path: str) -> pd.DataFrame:
     return pd.json_normalize(records)
 
 
+def serial_days(base: str, first: str, days: int, ms: int) -> pd.DataFrame:
+    records = []
+    with requests.Session() as session:
+        for day in pd.date_range(first, periods=days):
+            path = f"/days?from={day:%Y%m%d}&to={day:%Y%m%d}&ms={ms}"
+            while path:
+                page = session.get(base + path).json()
+                records += page["data"]
+                path = page["next"]
+    return pd.json_normalize(records)
+
+
 def polars_json(base: str, path: str) -> pl.DataFrame:
     frames = []
     with requests.Session() as session:

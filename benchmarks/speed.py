@@ -126,6 +126,20 @@ def _reads(base: str) -> Iterator[Workload]:
             _data,
             rounds=3,
         )
+    days = {"from": "{{mark:%Y%m%d}}", "to": "{{until_inclusive:%Y%m%d}}", "ms": 50}
+    yield Workload(
+        "windows",
+        "60 daily windows of 3 linked pages, 50 ms each",
+        "a serial loop",
+        4,
+        lambda: Connection(base_url=base, resource_path="days", query_params=days).read(
+            start="2026-01-01", until="2026-03-02", window="1d"
+        ),
+        lambda: rivals.serial_days(base, "2026-01-01", 60, 50),
+        _data,
+        _data,
+        rounds=3,
+    )
 
 
 def _sync(base: str, folder: Path) -> Workload:

@@ -6,6 +6,7 @@
     GET  /xml   (same parameters)           <orders><order id=..>...</order></orders>
     GET  /csv, /jsonl (same parameters)
     GET  /wide  (same parameters)           as /json, with 10 of 2,000 keys in each record
+    GET  /days?from=D&page=N&ms=L           as /json, with 3 pages of 100 for the date D
     POST /sink?ms=L&keep=1                  counts requests and body bytes, and may keep the bodies
     GET  /stats                             those counts and bodies, then resets them
 
@@ -90,7 +91,17 @@ def render(kind: str, page: int, size: int, rows: int, ms: int) -> bytes:
     return (header + "".join(map(as_csv, orders))).encode()
 
 
+@functools.cache
+def render_day(day: int, page: int, ms: int) -> bytes:
+    """`day` is a date, as 20260131."""
+    first = (day * 3 + page) * 100
+    more = f"/days?from={day}&page={page + 1}&ms={ms}" if page < 3 else None
+    return json.dumps({"data": list(map(order, range(first, first + 100))), "next": more}).encode()
+
+
 def respond(kind: str, query: dict[str, int], sent: bytes) -> tuple[str, str, bytes]:
+    if kind == "days":
+        return "200 OK", TYPES["json"], render_day(query["from"], query.get("page", 1), query["ms"])
     if kind in TYPES:
         shape = max(query.get("page", 1), 1), query.get("size", 1000), query.get("rows", 1000)
         return "200 OK", TYPES[kind], render(kind, *shape, query.get("ms", 0))

@@ -41,7 +41,7 @@ class Overlap:
         self._has_warned = False
 
     def begin(self, window: Window) -> None:
-        self._window, self._at_start, self._at_end = window, *map(self._finder, window.ends)
+        self._at_start, self._at_end = (_Boundary(self._span, end) for end in window.ends)
 
     def keep(self, records: Records) -> Iterable[Records]:
         rows, dropped = Rows([records]), set()
@@ -95,16 +95,13 @@ class Overlap:
         items = filter(self._at_end.is_in, exploder.explode(records).texts())
         self._current.update(_digest(b"item" + text) for text in items)
 
-    def _finder(self, boundary: object) -> "_Boundary":
-        return _Boundary(self._span, boundary)
-
     def _error(self, what: str) -> IncompleteReadError:
         return IncompleteReadError(
             f"{what} holds the date or number at which this window starts, "
             f"{self._at_start.shown}, and came in the window before too, so it would count twice.",
             hint="If the API includes both ends, put {{until_inclusive}} in place of {{until}}.",
             kind="overlap",
-        ).at(str(self._window))
+        )
 
 
 class _Boundary:

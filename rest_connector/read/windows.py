@@ -88,7 +88,10 @@ class Windows:
                 task = self._queue[0]
                 if task.parent != self.parent:
                     self.parent, self._overlap.previous = task.parent, set()
-                halves = yield from self._read(task)
+                try:
+                    halves = yield from self._read(task)
+                except RestConnectorError as problem:
+                    raise problem.at(str(task.window)) from None
                 self._queue.popleft()
                 self._queue.extendleft(_Task(task.parent, w, task.is_silent) for w in halves[::-1])
                 yield from self._create_jobs(1 if self._reader.options.limit else self._width)
@@ -221,10 +224,8 @@ class Windows:
         try:
             for event in run.events():
                 held.append(event)
-                rows, size = (
-                    rows + (0 if isinstance(event, PageEnd) else len(event)),
-                    size + size_of(event),
-                )
+                rows += 0 if isinstance(event, PageEnd) else len(event)
+                size += size_of(event)
                 wanted, state = self._reader.rows_wanted(), run.reader.state
                 total = (state and state.latest_total) or 0
                 if halves and self._cap and total > self._cap:
@@ -235,13 +236,11 @@ class Windows:
                     yield from self._release(task, held)
         except (IncompleteReadError, RequestError) as problem:
             if not run.hit_cap(problem):
-                raise problem.at(str(task.window)) from None
+                raise
             if not halves:
-                raise _too_many(task.window, problem) from None
+                raise _too_many(problem) from None
             self._cap = max(self._cap or 0, rows)
             return self._halve(task, halves)
-        except RestConnectorError as problem:
-            raise problem.at(str(task.window)) from None
         if halves and rows == ROUND_LIMITS[-1]:
             # Such a search may cut its total at the cap too, so nothing shows that rows are left.
             return self._halve(task, halves)
@@ -280,13 +279,13 @@ class Windows:
                 "so some may have come twice.",
                 hint="Set a smaller `window`.",
                 kind="shift",
-            ).at(str(task.window))
+            )
         self._finished, self.count = task, self.count + (not task.is_silent)
 
 
-def _too_many(window: Window, problem: RestConnectorError) -> RestConnectorError:
+def _too_many(problem: RestConnectorError) -> RestConnectorError:
     if not isinstance(problem, IncompleteReadError):
-        return problem.at(str(window))
+        return problem
     error = IncompleteReadError(
         f"{problem.detail} The window can't be halved.",
         hint="Give {{mark}} and {{until}} a finer pattern, or page by a unique key with "
@@ -294,7 +293,7 @@ def _too_many(window: Window, problem: RestConnectorError) -> RestConnectorError
         kind=problem.kind,
     )
     error.places = problem.places
-    return error.at(str(window))
+    return error
 
 
 def to_text(boundary: Any) -> str:

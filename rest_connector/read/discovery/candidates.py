@@ -9,11 +9,13 @@ from rest_connector.detect.conventions import CONVENTIONS, NUMBER_PARAMS, TOKEN_
 from rest_connector.detect.facts import Fact, whole_number
 from rest_connector.detect.key_meanings import SIZE_NAMES, URL_KEYS, key_words
 from rest_connector.detect.vocabulary import folded, words
+from rest_connector.paths.json_path import lookup
 from rest_connector.paths.xml_path import local_name
 from rest_connector.read.discovery.prober import (
     Sample,
 )
-from rest_connector.templates import json_template
+from rest_connector.read.window_bounds import PLACEHOLDERS
+from rest_connector.templates import json_template, names_in
 from rest_connector.urls import params_of
 
 PagingChanges = dict[str, Any]
@@ -55,6 +57,11 @@ class Candidates:
         in_query = [name for name, _ in (*endpoint.query_params, *params_of(first.url))]
         body = "{}" if endpoint.body is None else endpoint.body
         self._sent = list(_body_paths(body, request_format)) if in_body else in_query
+        # Such as from={{mark}}. Another value there would read another window.
+        values = dict(endpoint.query_params)
+        if in_body and request_format == "json":
+            values = {path: lookup(json_template(body), path) for path in self._sent}
+        self._bounds = {n for n in values if not set(PLACEHOLDERS).isdisjoint(names_in(values[n]))}
         # A link that can't be followed, say to another server, still shows how the API pages.
         link, sent = self._signs.link, params_of(first.url)
         self._linked = [n for n, v in params_of(link.value if link else "") if (n, v) not in sent]
@@ -147,7 +154,8 @@ class Candidates:
         return [f"variables.{name}" for name in found]
 
     def _sent_like(self, usual: frozenset[str] | set[str]) -> list[str]:
-        return [path for path in self._sent if folded(re.split("[./]", path)[-1]) in usual]
+        sent = (path for path in self._sent if path not in self._bounds)
+        return [path for path in sent if folded(re.split("[./]", path)[-1]) in usual]
 
     def _styled(self, *parts: str) -> str:
         """A name in the case style of the response's own keys."""
@@ -165,7 +173,7 @@ class Candidates:
         self, kind: str, likely: list[str], derived: list[str], *, last: bool = False
     ) -> Params:
         """The `derived` names come before the usual ones, or with `last` after them."""
-        likely = list(dict.fromkeys(likely))
+        likely = [name for name in dict.fromkeys(likely) if name not in self._bounds]
         usual = [c.param for c in CONVENTIONS if c.kind == kind]
         usual = [*usual, *derived] if last else [*derived, *usual]
         # A parameter that the user set for another purpose, such as from=2024-01-01, is left alone.
