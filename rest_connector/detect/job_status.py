@@ -43,7 +43,7 @@ def is_running(state: str) -> bool:
     return bool(RUNNING.fullmatch(_word(state)))
 
 
-def levels(status: Any) -> Iterator[list[Mapping[str, Any]]]:
+def levels(status: Any) -> Iterator[list[dict[str, Any]]]:
     """The objects that may describe the job, from the outside in. An echo of the request can't."""
     level = status if isinstance(status, list) and len(status) == 1 else [status]
     for _ in range(_DEEPEST):

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 _ONLY_FOR_CREATING = re.compile("content-.*|.*idempotency.*", re.I)
 # Stands for the position while the rest of a URL is escaped.
 _POSITION = uuid.uuid4().hex
+_FAILED_HINT = "Check `body` and `query_params` against the reason."
 _LONGEST_REASON = 1000
 _SHORTEST_SIGNATURE = 16
 
@@ -222,7 +223,7 @@ class ExportJob:
         if has_failed and word not in self._done:
             reason = job_status.reason_in(status.content)
             said = self._session.messages.text(f"{state}: {reason}" if reason else state)
-            raise self._error(f"The job failed ({said[:_LONGEST_REASON]}).")
+            raise self._error(f"The job failed ({said[:_LONGEST_REASON]}).", _FAILED_HINT)
 
     def _is_done(self, state: str, status: "_Status") -> bool:
         if self._done:

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pytest
 
-from tests.reading.test_export_jobs import ROWS, exporter, posts
+from tests.reading.test_export_jobs import BY_DAY, DAYS, ROWS, daily_exporter, exporter, posts
 from tests.spark.support import Loaded
 
 
@@ -17,3 +17,11 @@ def test_no_task_creates_a_job(coordinator, serve, schema, parents):
     for _ in range(2):
         assert [row["n"] for row in loaded.rows()] == [1, 2, 3] * jobs
     assert posts(server) == jobs
+
+
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_no_task_creates_a_windows_job(coordinator, serve, partitions):
+    server = serve(daily_exporter())
+    loaded = Loaded(coordinator, server, None, **BY_DAY, **DAYS, partitions=partitions)
+    assert [row["id"] for row in loaded.rows()] == [1, 2, 3, 4]
+    assert posts(server) == 4
