@@ -23,6 +23,10 @@ def column_fields(document: Document, path: str | None) -> dict[str, Any]:
 
 def shape_hint(document: Document, path: str | None) -> str | None:
     """Other rows that the response could give. Which are wanted is for the user to say."""
+    is_xml_without_path = document.format == "xml" and not document.parsing.records_path
+    if is_xml_without_path and (inner := shapes.string_with_records(document.value())):
+        example = setting("records_path", f"./{inner.replace('.', '/')}//name")
+        return f"For the records inside the string, go on to their name, as in {example}."
     if document.format != "json" or path is None or "*" in path:
         return None
     top = document.value()

@@ -13,6 +13,7 @@ _NAME = rb"[A-Za-z_$][\w$.]*+(?:\[[\w'\"]+\][\w$.]*+)*+"
 _CALL = rb"(?:(?:typeof )?%b(?: ?===? ?['\"]function['\"])? ?&& ?)?%b\s*\(" % (_NAME, _NAME)
 _JSON_START = rb"""(?=\s*(?:\{\s*["}]|\[\s*(?:[-\d"\[\]{]|true|false|null|NaN|Infinity)))"""
 _WRAPPER = re.compile(rb"%b(?:%b|(?P<call>%b))%b" % (_COMMENTS, _GUARD, _CALL, _JSON_START), re.S)
+_CALL_END = re.compile(rb'\)[;\s]*+(?:(?://[^\n"]*+|/\*[^*"]*+\*/)\s*+)*+\Z')
 # Strings are matched too, so that the words inside them are passed over.
 _STRING_OR_WORD = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(?<![\w.+-])([-+]?)(NaN|Infinity)\b', re.S)
 
@@ -25,10 +26,10 @@ def unwrapped(file: IO[bytes], head: bytes) -> IO[bytes] | None:
     start = len(text) - len(text.lstrip()) + wrapper.end()
     inner = text[start:]
     if wrapper["call"]:
-        inner = inner.rstrip(b"; \t\r\n")
-        if not inner.endswith(b")"):
+        tail = max(0, len(inner) - 512)
+        if not (end := _CALL_END.search(inner, tail)):
             raise ParseError("The JSONP is cut short: its call isn't closed.")
-        inner = inner[:-1]
+        inner = inner[: end.start()]
     # Blanks in the wrapper's place keep the lines and columns in errors right.
     return io.BytesIO(re.sub(rb"[^\n]", b" ", text[:start]) + inner)
 

@@ -5,6 +5,7 @@ unit and zone. Every value converts, or raises an error that names its column an
 """
 
 import contextlib
+import dataclasses
 import datetime
 import email.utils
 import functools
@@ -30,7 +31,13 @@ from rest_connector.table.cast import (
     first_misfit,
 )
 from rest_connector.table.globs import best_match
-from rest_connector.table.infer import check_json_depth, notations_for, trimmed
+from rest_connector.table.infer import (
+    GROUPED,
+    check_json_depth,
+    notations_for,
+    spell_infinity,
+    trimmed,
+)
 from rest_connector.table.times import EPOCH_UNITS, epoch_to_iso, is_pattern, pattern_to_iso
 
 _ALIASES = {
@@ -104,7 +111,7 @@ class DtypeColumn:
             check_json_depth(cells.storage, self.name.count(".") + 1)
 
     def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
-        return texts_of(cells)
+        return spell_infinity(texts_of(cells)) if cells.type == JSON else texts_of(cells)
 
     def _refuse(self, texts: pa.Array, position: int, first_row: RowNumber, hint: str) -> NoReturn:
         value = texts[position].as_py()
@@ -161,6 +168,7 @@ class _Number(DtypeColumn):
         notations = notations_for(decimal, source == "regional", lenient=True)
         self._notations = {notation: Numbers() for notation in notations}
         self._ambiguous: str | None = None
+        self._may_group = decimal == "auto" and source in ("csv", "regional")
 
     @property
     def type(self) -> pa.DataType:
@@ -174,6 +182,9 @@ class _Number(DtypeColumn):
     def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
         texts = trimmed(texts_of(cells))
         fits = {notation: notation.fits(texts) for notation in self._notations}
+        if self._may_group and all(fitting.false_count for fitting in fits.values()):
+            self._allow_groups(texts)
+            fits = {notation: notation.fits(texts) for notation in self._notations}
         if all(fitting.false_count for fitting in fits.values()):
             self._require(min(fits.values(), key=lambda fit: fit.false_count), texts, first_row)
         for notation, fitting in fits.items():
@@ -185,6 +196,18 @@ class _Number(DtypeColumn):
             self.convert(cells, self.type, first_row)
         elif len(separated := texts.filter(pc.match_substring_regex(texts, "[.,]"))):
             self._ambiguous = separated[0].as_py()
+
+    def _allow_groups(self, texts: pa.Array) -> None:
+        """A value with both groups and decimals shows the notation, as it does without dtypes."""
+        for grouped in GROUPED.values():
+            for notation, numbers in self._notations.items():
+                # Earlier values must keep their meaning, as whole numbers do under any mark.
+                is_whole = not numbers.fractional and not notation.grouping
+                if (notation.mark == grouped.mark or is_whole) and grouped.has_groups_and_decimals(
+                    texts
+                ):
+                    self._notations = {dataclasses.replace(grouped, lenient=True): numbers}
+                    return
 
     def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
         notation = next(iter(self._notations))

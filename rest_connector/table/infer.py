@@ -122,7 +122,7 @@ class JsonColumn:
         if to == pa.string():
             if len(self._kinds) > 1:
                 self._note_lookalikes(cells)
-            return _spell_infinity(texts_of(cells)) if "number" in self._kinds else texts_of(cells)
+            return spell_infinity(texts_of(cells)) if "number" in self._kinds else texts_of(cells)
         if to == pa.bool_():
             return cells.storage.cast(to) if cells.type == JSON else cells
         if self._value_kinds() == {"number"}:
@@ -229,7 +229,7 @@ def check_json_depth(texts: pa.Array, depth: int) -> None:
             check_depth(verbatim_values([text.as_buffer()])[0], depth)
 
 
-def _spell_infinity(texts: pa.Array) -> pa.Array:
+def spell_infinity(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(texts, f"^(-?){re.escape(INFINITY)}$", r"\1Infinity")
 
 
@@ -278,7 +278,7 @@ class Notation:
 
 
 # With any usual mark between groups of digits, by the decimal mark.
-_GROUPED = {".": Notation(".", "," + _SPACES), ",": Notation(",", "." + _SPACES)}
+GROUPED = {".": Notation(".", "," + _SPACES), ",": Notation(",", "." + _SPACES)}
 
 
 def notations_for(decimal: str, regional: bool, lenient: bool = False) -> list[Notation]:
@@ -303,8 +303,8 @@ class TextColumn:
         self._notations = {notation: Numbers() for notation in notations}
         self._given, self._may_group = notations, may_group and bool(notations)
         self._proved_marks: set[str] = set()
-        for mark in _GROUPED.keys() - {n.mark for n in notations} if self._may_group else ():
-            self._notations[_GROUPED[mark]] = Numbers()
+        for mark in GROUPED.keys() - {n.mark for n in notations} if self._may_group else ():
+            self._notations[GROUPED[mark]] = Numbers()
         self._boolean = bool(notations)
         self.is_empty = True
         self._has_value = False
@@ -371,7 +371,7 @@ class TextColumn:
         self._boolean = self._boolean and _are_booleans(texts)
         fitting = {}
         for notation, numbers in self._notations.items():
-            tries = [notation, _GROUPED[notation.mark]] if self._may_group else [notation]
+            tries = [notation, GROUPED[notation.mark]] if self._may_group else [notation]
             if fit := next(
                 (n for n in dict.fromkeys(tries) if not n.fits(texts).false_count), None
             ):

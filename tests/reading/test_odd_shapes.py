@@ -186,6 +186,7 @@ def test_columns_are_suggested(serve, reply):
         ({"data": [{"id": 1, "lines": numbered(1, 2)}]}, "data.*.lines"),
         ({"data": [{"id": 1, "lines": numbered(1, 2)}]}, "explode"),
         ({"payload": ROWS}, '"payload"'),
+        (soap(TREE), "Out/Result//name"),
     ],
 )
 def test_report_leads_to_other_rows(serve, reply, said):
@@ -210,7 +211,12 @@ def test_field_inside_a_list_leads_to_explode(serve, given):
 @pytest.mark.parametrize("label", ["application/json", "text/javascript", "text/html", None])
 @pytest.mark.parametrize(
     "wrapper",
-    [")]}',\n%s", "for (;;);%s", "/**/ typeof f === 'function' && f(%s);", "a.b_1 (\n%s\n)\n"],
+    [
+        ")]}',\n%s",
+        "for (;;);%s",
+        "/**/ typeof f === 'function' && f(%s);",
+        "a.b_1 (\n%s\n) // end\n",
+    ],
 )
 def test_wrapper_is_skipped(serve, wrapper, label):
     assert read(serve, Reply(wrapper % ROWS, label)) == {"n": [1, 2]}
@@ -235,6 +241,7 @@ def test_infinity_with_a_dtype_and_among_text(serve):
     connection = serve(Reply('[{"a": Infinity, "b": -Infinity}, {"a": 1, "b": "x"}]')).connection()
     found = columns(connection.read(dtypes={"a": "float"}))
     assert found == {"a": [math.inf, 1], "b": ["-Infinity", "x"]}
+    assert columns(connection.read(dtypes={"a": "string"}))["a"] == ["Infinity", "1"]
 
 
 def test_nan_late_in_large_json_lines(serve):
@@ -259,6 +266,12 @@ def test_nan_late_in_large_json_lines(serve):
 def test_grouped_digits(serve, delimiter, cells, expected):
     text = f"k{delimiter}v\n" + "".join(f'a{delimiter}"{cell}"\n' for cell in cells)
     assert read(serve, Reply(text, "text/csv"))["v"] == (expected or cells)
+
+
+@pytest.mark.parametrize("cell", ["1,250.50", "1 250,50"])
+def test_grouped_digits_with_a_dtype(serve, cell):
+    connection = serve(Reply(f'k,v\na,"{cell}"\nb,3\n', "text/csv")).connection()
+    assert columns(connection.read(dtypes={"v": "decimal"}))["v"] == [Decimal("1250.5"), 3]
 
 
 def parquet(table):
