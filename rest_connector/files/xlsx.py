@@ -32,7 +32,7 @@ from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError, setting
 from rest_connector.files import stray_rows
 from rest_connector.files.write import rebatch
-from rest_connector.formats.json_document import distinct_names
+from rest_connector.formats.array_rows import distinct_names
 from rest_connector.messages import listed, printable
 from rest_connector.table.to_text import TEXT, format_column, join_rows, rewrite_matches, to_bytes
 

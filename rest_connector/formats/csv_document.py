@@ -12,6 +12,7 @@ import pyarrow.csv
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError
+from rest_connector.formats.array_rows import distinct_names
 from rest_connector.formats.column_lists import needs_json
 from rest_connector.formats.csv_dialect import (
     CsvRow,
@@ -23,7 +24,6 @@ from rest_connector.formats.csv_dialect import (
 )
 from rest_connector.formats.document import Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK
-from rest_connector.formats.json_document import distinct_names
 from rest_connector.formats.records import CellRecords
 from rest_connector.messages import counted, listed
 

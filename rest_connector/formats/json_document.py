@@ -1,4 +1,4 @@
-"""JSON and JSON Lines responses, and column names for records that come as arrays."""
+"""JSON and JSON Lines responses."""
 
 import functools
 import re
@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rest_connector import exact_json
 from rest_connector.config import ResponseFields
 from rest_connector.detect import failures, shapes
 from rest_connector.detect.envelope import Envelope
@@ -20,9 +19,6 @@ from rest_connector.detect.records import (
     misplaced_records,
 )
 from rest_connector.detect.vocabulary import (
-    COLUMN_LISTS,
-    YEAR,
-    folded,
     has_own_id,
     is_envelope_name,
     is_paged,
@@ -30,6 +26,7 @@ from rest_connector.detect.vocabulary import (
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import Text, check_depth, encode, exact_values, too_deep
 from rest_connector.formats import column_lists
+from rest_connector.formats.array_rows import name_arrays
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
 from rest_connector.formats.encoding import BLOCK, IN_MEMORY, read_head, size_of
 from rest_connector.formats.loose_json import with_valid_numbers
@@ -40,7 +37,6 @@ from rest_connector.messages import listed
 from rest_connector.paths import json_path
 
 _PIECE = 20_000
-_LOOKS_LIKE_DATA = re.compile(r"[-+\d.,:/TZ ]*")
 _LINES = msgspec.json.Decoder(msgspec.Raw)
 
 
@@ -134,7 +130,7 @@ class JsonDocument(Document):
             return Page(self, [groups], lambda: envelope)
         items = _items_at(found, path or "", rest is not None)
         layout.check_status(envelope, bool(items))
-        items = _name_arrays(items, envelope.data, layout, self.parsing.csv_header, True)
+        items = name_arrays(items, envelope.data, layout, self.parsing.csv_header, True)
         return Page(self, _in_pieces(items), lambda: envelope)
 
     def _find_records(self) -> str | None:
@@ -288,61 +284,6 @@ def _items_at(found: Any, path: str, is_keyed: bool = False) -> list[Text]:
     raise misplaced_records(f"records_path {path!r} leads to a single value, not to records.")
 
 
-def distinct_names(header: list[str]) -> list[str]:
-    """Names a blank column by its position, and numbers a repeated name."""
-    taken = set(header)
-    names: dict[str, None] = {}
-    for position, given in enumerate(header, 1):
-        name = base = given or f"column_{position}"
-        copy = 1
-        while name in names or (name != given and name in taken):
-            name = f"{base}_{(copy := copy + 1)}"
-        names[name] = None
-    return list(names)
-
-
-def _name_arrays(
-    items: list[Text], envelope: Any, layout: Layout, has_header: bool, at_start: bool
-) -> list[Text]:
-    """Turns records that are arrays into objects. Other records stay as they are."""
-    if not items or any(json_path.opener(item) != b"[" for item in items):
-        return items
-    rows = exact_json.verbatim_values(items)
-    if header := _find_header(envelope, len(rows[0])):
-        layout.header = header
-    elif at_start and has_header and _is_header(rows[0], layout):
-        layout.header = rows.pop(0)
-    width = max(map(len, rows), default=0)
-    if layout.header and width > len(layout.header):
-        row = next(n for n, cells in enumerate(rows, 1) if len(cells) == width)
-        detail = f"Row {row:,} has {width} values for {len(layout.header)} names."
-        hint = "If the first array isn't a header, set `csv_header=False`."
-        raise ParseError(detail, hint=hint, kind="csv_header")
-    names = distinct_names(layout.header or [""] * width)
-    return [msgspec.Raw(encode(dict(zip(names, row, strict=False)))) for row in rows]
-
-
-def _is_header(row: list[Any], layout: Layout) -> bool:
-    if layout.header and sorted(map(str, row)) == sorted(layout.header):
-        return True
-    if layout.decided or not row or not all(isinstance(cell, str) for cell in row):
-        return False
-    # A year is often a column's name; other numbers and dates are data.
-    numeric = [cell for cell in row if _LOOKS_LIKE_DATA.fullmatch(cell)]
-    return len(numeric) < len(row) and all(map(YEAR.fullmatch, filter(None, numeric)))
-
-
-def _find_header(envelope: Any, width: int) -> list[str] | None:
-    for key, value in envelope.items() if isinstance(envelope, dict) else ():
-        if found := _find_header(value, width):
-            return found
-        if folded(key) in COLUMN_LISTS and isinstance(value, list) and len(value) == width:
-            names = [v.get("name", v.get("id")) if isinstance(v, dict) else v for v in value]
-            if all(isinstance(name, str) for name in names):
-                return list(map(str, names))
-    return None
-
-
 class JsonLinesDocument(Document):
     """Read a block at a time. Lines end at line feeds only."""
 
@@ -394,9 +335,7 @@ class JsonLinesDocument(Document):
                 lines = [
                     item for line in lines for item in _items_in_line(line, path or "", as_columns)
                 ]
-            yield JsonRecords(
-                _name_arrays(lines, None, layout, self.parsing.csv_header, not number)
-            )
+            yield JsonRecords(name_arrays(lines, None, layout, self.parsing.csv_header, not number))
         # A stream that breaks off often says so in a last line.
         value: Any = exact_values(last.items[-1])[0] if last and path != "." else None
         if failures.is_only_a_report(value):
