@@ -9,8 +9,8 @@ from rest_connector.config import Settings
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.params import override_params, parse_field
 from rest_connector.read.arguments import ReadArguments, table_rows
-from rest_connector.read.marks import Watermark, epoch_unit
-from rest_connector.read.window_bounds import PLACEHOLDERS, Span, Window, parse_end
+from rest_connector.read.marks import epoch_unit
+from rest_connector.read.window_bounds import PLACEHOLDERS, Span, Window, in_utc, parse_end
 from rest_connector.templates import names_in, placeholders_in
 
 
@@ -49,7 +49,7 @@ def trial_window(settings: Settings, arguments: ReadArguments) -> Window | None:
     has_mark = any(text.partition(":")[0] == "mark" for text in placeholders)
     if placeholders and given(arguments.get("start")) is None:
         until, now = given(arguments.get("until")), datetime.now(UTC).replace(microsecond=0)
-        end = Watermark.given(now) if until in (None, "now") else parse_end("until", until)
+        end = in_utc(now) if until in (None, "now") else parse_end("until", until)
         if isinstance(value := end.value, datetime):
             start = end.at(value - timedelta(days=1))
         else:
@@ -60,7 +60,7 @@ def trial_window(settings: Settings, arguments: ReadArguments) -> Window | None:
             return span.window(span.start, span.end)
         arguments = {**arguments, "until": end}
     _, found = find_span(settings, arguments)
-    return found and found.first
+    return found.first if found else None
 
 
 def given(value: Any) -> Any:

@@ -26,6 +26,7 @@ _SIZE = re.compile(
 )
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _MONTHS = {"mo": 1, "y": 12}
+_PERIODS = {"h": "hour", "d": "day", "mo": "month", "y": "year"}
 # The parts of a time from the finest up, each with the strftime codes that show it.
 _PARTS = {
     "microsecond": "f",
@@ -112,13 +113,13 @@ class Span:
         self._has_start = start is not None
         now = datetime.now(UTC).replace(microsecond=0)
         last = None if until is None or until == "now" else parse_end("until", until)
-        self._model = parse_end("start", start) if self._has_start else last or Watermark.given(now)
+        self._model = parse_end("start", start) if self._has_start else last or in_utc(now)
         first = self._model.value
         self._is_time = isinstance(first, datetime)
         # Units in a second, if the numbers are Unix times.
         self._epoch = epoch_unit(first) if isinstance(first, Decimal) else None
         self._zone = getattr(start, "tzinfo", None) or getattr(first, "tzinfo", None) or UTC
-        if self._is_time:
+        if isinstance(first, datetime):
             self._choose_precision(last)
         else:
             self._epoch = self._epoch or self._epoch_by_end(last)
@@ -198,10 +199,17 @@ class Span:
         if start is not None and "mark" not in self.names:
             hint = "Put {{mark}} in a parameter, the path or the body."
             raise ConfigError("start needs a place to go.", hint=hint)
-        if (self._size or until is not None) and self.names.isdisjoint(ENDS):
+        has_end = not self.names.isdisjoint(ENDS) or self._mark_names_a_window()
+        if (self._size or until is not None) and not has_end:
             needing = "A window's end" if self._size else "until"
             hint = "Put {{until}} or {{until_inclusive}} in a parameter, the path or the body."
             raise ConfigError(f"{needing} needs a place to go.", hint=hint)
+
+    def _mark_names_a_window(self) -> bool:
+        """As /report/{{mark:%Y-%m-%d}} does with windows of a day."""
+        parts = {_finest_in(pattern) for _, pattern in self._placeholders}
+        size = self._size
+        return size is not None and size.amount == 1 and parts == {_PERIODS.get(size.unit)}
 
     def _check_range(self, *, is_open: bool) -> None:
         if isinstance(self.end, datetime) != self._is_time:
@@ -290,7 +298,14 @@ class Span:
         if not self._is_time:
             return self._model.at(value)
         local = value.astimezone(self._zone)
+        # A zone with daylight saving has no one offset to copy from `start`.
+        if self._zone.utcoffset(None) is None:
+            return _Moment(local.replace(microsecond=0).isoformat(), local)
         return _Moment(self._model.at(value).text, local)
+
+
+def in_utc(moment: datetime) -> Watermark:
+    return Watermark(f"{moment:%Y-%m-%dT%H:%M:%SZ}")
 
 
 def parse_end(argument: str, value: Any) -> Watermark:

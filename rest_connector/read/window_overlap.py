@@ -33,6 +33,7 @@ class Overlap:
     def __init__(self, span: Span, explode: Sequence[str], *, has_key: bool) -> None:
         self._span, self._has_key = span, has_key
         self._exploder = Exploder(list(explode)) if explode and not has_key else None
+        self._may_include_end = "until" in span.names or "until_inclusive" not in span.names
         self.previous: set[int] = set()
         self._current: set[int] = set()
         self._out = Counter[int]()
@@ -57,7 +58,7 @@ class Overlap:
                 if not self.owed[digest]:
                     del self.owed[digest]
         kept = list(rows.without(dropped)) if dropped else [records]
-        if self._exploder and "until" in self._span.names:
+        if self._exploder and self._may_include_end:
             self._check_items(self._exploder, records, kept)
         return kept
 
@@ -73,7 +74,7 @@ class Overlap:
         has_identifier = row.id_of(row.first) is not None
         if self._has_key or (has_identifier and (row.has_own_ids or row.id_path[0] == "node")):
             return True
-        if "until" in self._span.names and self._at_start.is_in(row.first):
+        if self._may_include_end and self._at_start.is_in(row.first):
             if has_identifier:
                 return True
             raise self._error("A row with no id")

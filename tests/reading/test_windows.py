@@ -97,6 +97,20 @@ def test_each_window_starts_where_the_one_before_ends(serve, params, arguments, 
     assert ranges(server) == list(pairwise(expected.split()))
 
 
+def test_days_follow_daylight_saving(serve):
+    server, start = serve([]), datetime(2024, 3, 31, tzinfo=ZoneInfo("Europe/Oslo"))
+    server.connection(query_params=ENDS).read(start=start, until="2024-04-02", window="1d")
+    assert ranges(server)[0] == ("2024-03-31T00:00:00+01:00", "2024-04-01T00:00:00+02:00")
+
+
+def test_a_mark_that_names_a_day_needs_no_end(serve):
+    api = serve(lambda call: [{"path": call.path}]).connection(resource_path="/{{mark:%m%d}}")
+    frame = api.read(start="2024-02-28", until="2024-03-02", window="1d")
+    assert columns(frame)["path"] == ["/0228", "/0229", "/0301"]
+    with pytest.raises(ConfigError, match="until_inclusive"):
+        api.read(**JANUARY, window="2d")
+
+
 def test_until_is_now_by_default(serve):
     server, start = serve([]), datetime.now(UTC) - timedelta(hours=36)
     server.connection(query_params=ENDS).read(start=start, window="1d")
