@@ -165,7 +165,7 @@ def _split_by_windows(
         # The first page with records fixes their path and format for all partitions.
         with whole, contextlib.closing(whole.pages()) as pages:
             next((event for event in pages if not isinstance(event, PageEnd)), None)
-    layout = vars(whole.layout) | {"skipped_lines": []}
+    layout: dict[str, Any] = vars(whole.layout) | {"skipped_lines": []}
     return [
         Partition({"window": windows.between(each, a, b), "layout": layout}, proved=whole.proved)
         for a, b in _ranges(count, min(most, count))
