@@ -159,7 +159,7 @@ class Reader:
         # Each window's run is mostly waiting, so twice as many keep all the requests busy.
         place, width = resume.get("window", {}), 2 * self._concurrency - 1
         width = self._concurrency if self.has_jobs else width
-        self.windows = span and Windows(self, span, place, width, has_key=has_key)
+        self.windows = Windows(self, span, place, width, has_key=has_key) if span else None
 
     def __enter__(self) -> Self:
         self._stack = contextlib.ExitStack()
