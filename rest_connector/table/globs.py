@@ -1,5 +1,6 @@
 """Names that may be globs, as `dtypes`, `select` and `exclude` take them."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -12,6 +13,16 @@ def best_match(column: str, names: Iterable[str]) -> str | None:
     """The glob that fits the column. Of several, the one that spells out most of it."""
     fitting = (name for name in names if is_glob(name) and fnmatchcase(column, name))
     return max(fitting, key=lambda name: len(name.replace("*", "")), default=None)
+
+
+def without_item_steps(name: str) -> list[str]:
+    """`crew.*.phone` and `crew[*].phone` as `crew.phone`: a column's name has no step for items."""
+    first, *rest = re.split(r"(?:\.\*|\[\*?\])(?=\.)", name)
+    spellings = [first]
+    for part in rest:
+        # Each `*` may stand for a list's items or for an object's keys.
+        spellings = [start + step + part for start in spellings for step in ("", ".*")]
+    return spellings
 
 
 def with_outer_names(column: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Gives columns their final names, by `rename` and `column_names`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -77,5 +78,10 @@ def _snake_step(step: str) -> str:
         if letter.isupper() and (before.islower() or before.isdigit() or ends_acronym):
             letters.append("_")
         letters.append(letter)
-    words = re.split(r"\W+", "".join(letters).lower())
-    return "_".join(filter(None, words)) or "_"
+    words = "".join(c if _is_in_word(c) else " " for c in "".join(letters).lower()).split()
+    return "_".join(words) or "_"
+
+
+def _is_in_word(letter: str) -> bool:
+    # `\w` leaves out combining marks, which are the vowels of Hindi and Thai.
+    return letter.isalnum() or letter == "_" or unicodedata.category(letter).startswith("M")

@@ -1,6 +1,6 @@
 """Turns a list of name and value pairs into an object, whose fields then become columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from rest_connector.errors import ParseError
@@ -21,7 +21,10 @@ _Place = tuple[dict[str, Any], str]
 class Pivoter:
     """`name_keys` gives each list's path the key that holds its names, once that is known."""
 
-    def __init__(self, name_keys: Mapping[str, str | None]) -> None:
+    def __init__(
+        self, name_keys: Mapping[str, str | None], is_excluded: Callable[[str], bool]
+    ) -> None:
+        self._is_excluded = is_excluded
         self.name_keys = dict(name_keys)
         self.unseen = set(name_keys)
 
@@ -39,7 +42,7 @@ class Pivoter:
             self.name_keys[path] = name_key
             for number, holder, key, items in lists:
                 try:
-                    holder[key] = _as_object(items, name_key, path) or None
+                    holder[key] = _as_object(items, name_key, path, self._is_excluded) or None
                 except ParseError as problem:
                     raise problem.at(f"{noun} {number:,}") from None
 
@@ -98,7 +101,9 @@ def _find_name_key(lists: list[list[Any]]) -> str | None:
     return min(keys, key=rank, default=None)
 
 
-def _as_object(items: list[Any], name_key: str | None, path: str) -> dict[str, Any]:
+def _as_object(
+    items: list[Any], name_key: str | None, path: str, is_excluded: Callable[[str], bool]
+) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for position, item in enumerate(items, 1):
         if type(item) is list and len(item) == 2:
@@ -117,7 +122,8 @@ def _as_object(items: list[Any], name_key: str | None, path: str) -> dict[str, A
         else:
             # What else a pair holds, such as a unit, gets a column beside the value's.
             named |= {f"{name}.{key}": value for key, value in rest.items() if value is not None}
-        if not fields.keys().isdisjoint(named):
+        # A repeat loses nothing if its column is left out, and an error would show the name.
+        if not fields.keys().isdisjoint(named) and not is_excluded(f"{path}.{name}"):
             raise ParseError(
                 f"Item {position:,} of {path} repeats the name {name!r}.",
                 hint=f"To keep both, give each item a row with `explode`. {_NAME_KEY_HINT}",

@@ -14,7 +14,7 @@ from rest_connector.exact_json import check_depth
 from rest_connector.formats import RecordFormat
 from rest_connector.table.batch import Key
 from rest_connector.table.columns import ColumnKey, possible_names
-from rest_connector.table.globs import is_glob, with_outer_names
+from rest_connector.table.globs import is_glob, with_outer_names, without_item_steps
 
 _DROPPED: Any = object()
 # Names are kept for messages, and an object may have any number of keys.
@@ -27,6 +27,8 @@ class _Node:
 
     key: Key
     starred: str = ""
+    # There is a list on the way, or there was before `explode`.
+    in_list: bool = False
     excluded: bool = False
     selected: bool = False
     # A name in `select` spells out a path below it.
@@ -40,8 +42,11 @@ class _Node:
 class Selection:
     """`matched` has the given names that fitted something, and `literal` those that are columns."""
 
-    def __init__(self, select: Sequence[str], exclude: Sequence[str]) -> None:
+    def __init__(
+        self, select: Sequence[str], exclude: Sequence[str], exploded: Sequence[str] = ()
+    ) -> None:
         self.select, self.exclude = select, exclude
+        self._exploded = {name.removesuffix(".*") for name in exploded}
         self.matched: set[str] = set()
         self.literal: set[str] = set()
         self.names: dict[str, None] = {}
@@ -76,11 +81,14 @@ class Selection:
     def may_keep(self, name: str) -> bool:
         """Whether a column of this name could be left, in whole or in part."""
         is_selected = not self.select or self.position(name) < len(self.select)
-        return is_selected and not self._hits(self.exclude, [name])
+        return is_selected and not self.excludes(name)
+
+    def excludes(self, name: str) -> bool:
+        return bool(self._hits(self.exclude, [name]))
 
     def position(self, column: str) -> int:
         """That of the first name in `select` that asks for the column, or for a part of it."""
-        hits = self._hits(self.select, [column])
+        hits = self._hits(self.select, [column], in_list=True)
         asking = (n for n, s in enumerate(self.select) if s in hits or s.startswith(f"{column}."))
         return next(asking, len(self.select))
 
@@ -123,15 +131,17 @@ class Selection:
         starred = ".".join(filter(None, [parent.starred, "*" if step is None else step]))
         names = possible_names(key, self._source)
         self._note_name(names[1])
+        # XML doesn't mark a list of one item.
+        in_list = parent.in_list or step is None or self._source == "xml"
 
         def hits(given: Sequence[str]) -> list[str]:
             if step is None:
                 return [name for name in given if name == starred]
-            return self._hits(given, names) + [name for name in given if name == starred]
+            return self._hits(given, names, in_list)
 
         selected, excluded = hits(self.select), hits(self.exclude)
         self.matched.update(selected, excluded)
-        node = parent.children[step] = _Node(key, starred)
+        node = parent.children[step] = _Node(key, starred, in_list or names[1] in self._exploded)
         node.excluded = parent.excluded or bool(excluded)
         node.selected = parent.selected or bool(selected)
         below = tuple(f"{name}." for name in names)
@@ -140,15 +150,18 @@ class Selection:
         node.is_settled = not leads_on and (node.excluded or not self.globs)
         return node
 
-    def _hits(self, given: Sequence[str], names: Iterable[str]) -> list[str]:
+    def _hits(self, given: Sequence[str], names: Iterable[str], in_list: bool = False) -> list[str]:
         qualified, usual = (names := list(names))[0], names[-1]
         covered = with_outer_names(usual)
+
+        def fits(glob: str) -> bool:
+            spellings = [glob, *without_item_steps(glob)] if in_list else [glob]
+            return any(fnmatchcase(c, spelling) for c in covered for spelling in spellings)
+
         return [
             name
             for name in given
-            if name == qualified
-            or name in covered
-            or (name not in self.literal and any(fnmatchcase(c, name) for c in covered))
+            if name == qualified or name in covered or (name not in self.literal and fits(name))
         ]
 
     def _note_name(self, name: str) -> None:

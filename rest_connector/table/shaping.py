@@ -9,6 +9,7 @@ are the `Schema`'s.
 import logging
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 from rest_connector.config import ResponseFields
@@ -64,8 +65,8 @@ class Shaping:
     def namer(self) -> Namer:
         return Namer(self.rename, self.snake)
 
-    def selection(self) -> Selection:
-        return Selection(self.select, self.exclude)
+    def selection(self, exploded: Sequence[str] = ()) -> Selection:
+        return Selection(self.select, self.exclude, exploded)
 
     def schema(
         self,
@@ -109,9 +110,9 @@ class Shaper:
         self._decimal_mark = "," if parsing.decimal == "comma" else "."
         self._records: int = resume.get("records", 0)
         self._rows: int = resume.get("rows", 0)
-        self.pivoter = Pivoter(shaping.pivot | resume.get("name_keys", {}))
+        self.selection = shaping.selection(exploder.names)
+        self.pivoter = Pivoter(shaping.pivot | resume.get("name_keys", {}), self.selection.excludes)
         self.pivoter.unseen &= set(resume.get("unpivoted", shaping.pivot))
-        self.selection = shaping.selection()
         self.selection.matched.update(resume.get("matched", ()))
         self.selection.literal.update(resume.get("literal", ()))
         self._is_used = bool(shaping.transform or shaping.pivot or self.selection)
@@ -131,6 +132,10 @@ class Shaper:
             records = records.slice(0, wanted)
         before, self._rows = self._rows, self._rows + len(records)
         if isinstance(records, CellRecords):
+            for name in self._shaping.pivot:
+                if name in records.table.column_names:
+                    detail = f"pivot names {name}, a column of text, which holds no list of pairs."
+                    raise ConfigError(detail, hint="To parse the text first, use `transform`.")
             return self._select_cells(records)
         if len(records) and (self._shaping.pivot or self.selection):
             rows = verbatim_values(records.items)
@@ -182,10 +187,13 @@ class Shaper:
         unselected = unmatched(selection.select)
         is_none = bool(unselected) and len(unselected) == len(selection.select)
         renamed = [name for name in self._shaping.rename if selection.may_keep(name)]
+        final = self._warn_of_final_names(schema)
         unseen = {
             "pivot": sorted(self.pivoter.unseen - in_table),
             "select": [name for name in unselected if is_none or not is_glob(name)],
-            "exclude": [name for name in unmatched(selection.exclude) if not is_glob(name)],
+            "exclude": [
+                n for n in unmatched(selection.exclude) if not is_glob(n) and n not in final
+            ],
             "rename": [name for name in renamed if name not in present | in_table],
         }
         known = list(selection.names) or columns
@@ -198,6 +206,22 @@ class Shaper:
                     hint = f"Check {setting(argument)}."
                     raise ConfigError(detail + printable(others), hint=hint)
                 log.warning("%s", detail + printable(nearest(name, known)))
+
+    def _warn_of_final_names(self, schema: Schema) -> set[str]:
+        """Gives the names in `exclude` that fit a column only after it is renamed."""
+        found = set()
+        for own, final in schema.final_names.items():
+            for name in self.selection.exclude if own != final else ():
+                if name not in self.selection.matched and fnmatchcase(final, name):
+                    found.add(name)
+                    log.warning(
+                        "%s",
+                        printable(
+                            f"The column {final} was kept: exclude goes by the names from before "
+                            f"rename and column_names. To leave it out, exclude {own}."
+                        ),
+                    )
+        return found
 
     def _kept(self, names: Sequence[str]) -> list[str]:
         self.selection.note_columns(names)

@@ -287,3 +287,51 @@ def test_a_transform_may_give_infinity_and_nan(serve):
     values = {"top": float("inf"), "none": float("nan"), "gap": pd.NA}
     frame = serve(numbered(1, 1)).connection().read(transform=lambda record: values)
     assert columns(frame) == {"top": [float("inf")], "none": [None], "gap": [None]}
+
+
+@pytest.mark.parametrize("explode", [None, "ship.crew"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ship.crew.*.kin.phone",
+        "*.crew.*.kin.*.phone",
+        "ship.crew[*].kin[*].phone",
+        "ship.crew[].kin.phone",
+    ],
+)
+def test_a_path_may_spell_out_the_items_of_a_list(serve, name, explode):
+    api = serve([{"id": 1, "ship": {"crew": [{"kin": [{"phone": "555", "town": "Oban"}]}]}}])
+    left = str(columns(api.connection().read(exclude=name, explode=explode)))
+    assert "Oban" in left and "555" not in left
+    chosen = str(columns(api.connection().read(select=["id", name], explode=explode)))
+    assert "555" in chosen and "Oban" not in chosen
+
+
+def test_a_star_covers_a_single_xml_item_but_no_plain_json_object(serve):
+    ship = "<ship><id>1</id><crew><phone>555</phone><rank>mate</rank></crew></ship>"
+    api = serve(Reply(f"<ships>{ship * 2}</ships>", XML))
+    assert list(api.connection().read(exclude="crew.*.phone")) == ["id", "crew.rank"]
+    api.script = [{"crew": {"phone": "555", "mate": {"phone": "556"}}}]
+    assert list(api.connection().read(exclude="crew.*.phone")) == ["crew.phone"]
+
+
+@pytest.mark.parametrize("name", ["legal_name", "*_name"])
+def test_excluding_a_final_name_says_that_the_column_was_kept(serve, caplog, name):
+    serve([{"legalName": "Tern"}]).connection().read(column_names="snake", exclude=name)
+    assert "legal_name was kept" in caplog.text and "exclude legalName" in caplog.text
+
+
+def test_an_excluded_name_may_repeat_in_a_pivot(serve):
+    pairs = [{"name": name, "value": 1} for name in ("phone", "phone", "masts")]
+    connection = serve([{"id": 1, "specs": pairs}]).connection()
+    assert list(connection.read(pivot="specs", exclude="specs.phone")) == ["id", "specs.masts"]
+
+
+def test_a_pivot_of_a_csv_column(serve):
+    with pytest.raises(ConfigError, match="specs, a column of text"):
+        serve(Reply("id,specs\n1,oak\n", CSV)).connection().read(pivot="specs")
+
+
+def test_snake_names_keep_combining_marks(serve):
+    frame = serve([{"नाम": 1, "नीम": 2, "ชื่อ": 3}]).connection().read(column_names="snake")
+    assert list(frame) == ["नाम", "नीम", "ชื่อ"]
