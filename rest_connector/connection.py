@@ -174,19 +174,15 @@ class Connection:
             )  # fmt: skip
 
     def test(
-        self,
-        *,
-        mode: str | None = None,
-        rows: Any = None,
-        start: Any = None,
-        until: Any = None,
-        window: Any = None,
+        self, *, mode: str | None = None, rows: Any = None, **arguments: Unpack[ReadArguments]
     ) -> TestReport:
-        """Checks each stage and suggests settings. Changes nothing on the server."""
+        """Checks each stage and suggests settings. Changes nothing on the server.
+
+        Of a read's arguments it takes those for windows, and those that shape the preview.
+        """
         from rest_connector.diagnose import diagnose
 
-        span: ReadArguments = {"start": start, "until": until, "window": window}
-        return diagnose(self._settings, self._session, mode=mode, rows=rows, span=span)
+        return diagnose(self._settings, self._session, mode=mode, rows=rows, given=arguments)
 
     def request(
         self,

@@ -9,6 +9,7 @@ import click
 from rest_connector.cli.options import parse_pair_flags, without_none
 from rest_connector.cli.output import flag_of
 from rest_connector.config.read_arguments import ARGUMENTS, Argument, parse_arguments
+from rest_connector.errors import ConfigError
 
 Function = Callable[..., Any]
 _REPEATED = ("names", "mapping")
@@ -69,4 +70,9 @@ def _option(argument: Argument) -> Callable[[Function], Function]:
 def _joined(argument: Argument, value: Any) -> Any:
     if argument.kind.name == "mapping":
         return parse_pair_flags(value, _flags(argument)[0], argument.metavar)
-    return "\n".join(value) if argument.kind.name == "names" else value
+    if argument.kind.name != "names":
+        return value
+    # As from a variable that isn't set. Ignoring it would give columns that weren't wanted.
+    if not all(map(str.strip, value)):
+        raise ConfigError(f"{flag_of(argument.name)} names no column.")
+    return "\n".join(value)

@@ -4,9 +4,10 @@ import contextlib
 import ipaddress
 import math
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 
 from rest_connector.config import FIELDS, Settings
+from rest_connector.config.read_arguments import ARGUMENTS, COLUMN_ARGUMENTS
 from rest_connector.diagnose.checklist import Checklist
 from rest_connector.diagnose.read_checks import check_read
 from rest_connector.diagnose.report import TestReport
@@ -19,7 +20,7 @@ from rest_connector.http.endpoint import RESERVED
 from rest_connector.http.models import Failure
 from rest_connector.messages import counted, listed
 from rest_connector.read import ReadArguments, Reader
-from rest_connector.read.arguments import table_rows
+from rest_connector.read.arguments import ReadOptions, table_rows
 from rest_connector.read.discovery.cache import ResponseCache
 from rest_connector.read.discovery.first_page import MUTATION, overrides_method
 from rest_connector.read.discovery.prober import Prober
@@ -40,18 +41,21 @@ def diagnose(
     *,
     mode: str | None = None,
     rows: Any = None,
-    span: ReadArguments | None = None,
+    given: ReadArguments | None = None,
 ) -> TestReport:
-    """Raises only for an unknown `mode`. In a read, the first of `rows` fills {{column}}.
+    """Raises only for a wrong argument. In a read, the first of `rows` fills {{column}}.
 
-    `span` has the `start`, `until` and `window` of the read whose first window is tried.
+    `given` has the arguments of the read: its first window is tried, and its preview shaped.
     """
+    given = given or {}
+    for name in given.keys() - ARGUMENTS.keys():
+        raise ConfigError(f"test() takes mode, rows, {listed(ARGUMENTS, 'and', 20)}, not {name}.")
     reads = is_read(settings, mode, rows)
     checks, report = Checklist(session.redactor, settings.auth), TestReport([])
     endpoint = settings.endpoint
     unfilled = _columns(settings, rows) if reads and rows is None else []
     unfilled = [name for name in unfilled if name not in PLACEHOLDERS]
-    checked = _check_settings(checks, settings, session, rows, reads and not unfilled, span or {})
+    checked = _check_settings(checks, settings, session, rows, reads and not unfilled, given)
     if checked is not None and _check_access(checks, settings, session):
         arguments, window = checked
         if unfilled:
@@ -67,6 +71,7 @@ def diagnose(
             ):
                 paged = find_position(settings, arguments).settings
                 prober = Prober(session, cache, arguments, window)
+                prober.shaping = _shaping(given)
                 if settings.job.job_status_path:
                     job = Reader(settings, session, arguments, mark=window, sender=operation)
                     _check_job(checks, job, prober, report)
@@ -105,6 +110,11 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
     return endpoint.method == "POST" and is_query and rows is None and not for_writing
 
 
+def _shaping(given: ReadArguments) -> ReadArguments:
+    names = {argument.name for argument in COLUMN_ARGUMENTS}
+    return cast(ReadArguments, {name: value for name, value in given.items() if name in names})
+
+
 def _check_job(checks: Checklist, job: Reader, prober: Prober, report: TestReport) -> None:
     """Runs one job, and then tests the read of its result."""
     try:
@@ -137,15 +147,16 @@ def _check_settings(
     session: Session,
     rows: Any,
     reads: bool,
-    span: ReadArguments,
+    given: ReadArguments,
 ) -> tuple[ReadArguments, Window | None] | None:
     """Gives the arguments and the window for a read, or None if the settings can't make one."""
     arguments: ReadArguments = {}
     window = None
     try:
         if reads:
+            ReadOptions(_shaping(given))
             rows = None if rows is None else list(table_rows(rows, _columns(settings, rows)))
-            window = trial_window(settings, {**span, "for_each": rows})
+            window = trial_window(settings, {**given, "for_each": rows})
         if reads and set(_columns(settings, rows)).difference(window.values if window else ()):
             reader = Reader(settings, session, {"for_each": rows}, mark=window)
             arguments["for_each"] = reader.parents[:1]

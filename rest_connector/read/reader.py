@@ -38,7 +38,7 @@ from rest_connector.read.window_arguments import find_span
 from rest_connector.read.window_bounds import Window
 from rest_connector.read.windows import Windows
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
-from rest_connector.table.dtypes import WholeObjects
+from rest_connector.table.dtypes import SinkDtype, WholeObjects
 from rest_connector.table.explode import explode_hint
 from rest_connector.table.shaping import Shaper
 
@@ -111,6 +111,7 @@ class Reader:
     ) -> None:
         self._is_stored, self._may_skip_rows = is_stored, may_skip_rows
         self.options = ReadOptions(arguments)
+        self.sink_dtype: SinkDtype | None = None
         settings, arguments, self._placeholder = find_position(settings, arguments)
         arguments, span = find_span(settings, arguments)
         mark = span.first if span else mark
@@ -241,7 +242,9 @@ class Reader:
         return None if self.options.limit is None else self.options.limit - self.rows
 
     def schema(self, lists: Lists) -> Schema:
-        return self.options.shaping.schema(self._settings.parsing, self.options.dtypes, lists)
+        schema = self.options.shaping.schema(self._settings.parsing, self.options.dtypes, lists)
+        schema.sink_dtype = self.sink_dtype
+        return schema
 
     def pages(self) -> Generator[PageEvent, None, None]:
         """Each page's records, in pieces if it is large, and then its `PageEnd`."""
@@ -274,7 +277,7 @@ class Reader:
 
     def steps(self, most_pages: int | None = None) -> Iterator[ReadStep]:
         """A step comes when enough rows are gathered, or after `most_pages` pages."""
-        gatherer, pages = Gatherer(WholeObjects(self.options.dtypes)), 0
+        gatherer, pages = Gatherer(WholeObjects(self.options.dtypes, self.sink_dtype)), 0
         pieces = self._stack.enter_context(contextlib.closing(self._gather(gatherer)))
         try:
             for page_ended in pieces:

@@ -20,7 +20,7 @@ from pyspark.sql.datasource import (
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
-from rest_connector.errors import ConfigError, WriteError
+from rest_connector.errors import ConfigError, WriteError, setting
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments, partitions
 from rest_connector.spark import columns
@@ -33,6 +33,8 @@ from rest_connector.spark.reruns import TaskAttempt
 from rest_connector.spark.time_zones import with_known_zones
 from rest_connector.table import Schema, parse_dtypes
 from rest_connector.table.frame import REPORT
+from rest_connector.table.globs import best_match
+from rest_connector.table.shaping import Shaping
 from rest_connector.write.run import check_method
 
 log = logging.getLogger(__name__)
@@ -59,6 +61,7 @@ class RestReader(DataSourceReader):
         self._sampled: Schema | None = None
         self._paging: dict[str, Any] = {}
         self._schema = pa.schema([])
+        self._by_final_name: dict[str, str] = {}
         self.metadata: ColumnMetadata = {}
         if not isinstance(own.get("for_each", []), list | tuple):
             raise ConfigError("for_each must be a list of mappings, values or URLs, as JSON.")
@@ -76,17 +79,25 @@ class RestReader(DataSourceReader):
         self._schema = schema
         if self._sampled is not None:
             return
-        if "sample_rows" in self._job.own:
-            raise ConfigError(
-                "sample_rows has no effect beside a schema.", hint="Leave `sample_rows` out."
-            )
+        for name in ("sample_rows", "parse_dates"):
+            if self._job.own.get(name):
+                raise ConfigError(
+                    f"{name} has no effect beside a schema.", hint=f"Leave {setting(name)} out."
+                )
         chosen = parse_dtypes(self._arguments.get("dtypes", {}))
-        if others := [name for name, dtype in chosen.items() if dtype != "json"]:
+        if others := [name for name, to in chosen.items() if to != "json" and ":" not in to]:
             raise ConfigError(
                 f"dtypes gives {others[0]} a type, and so does the schema.",
-                hint="Beside a schema, `dtypes` takes only json, to keep an object in one column.",
+                hint="Beside a schema, `dtypes` takes only json, to keep an object in one column, "
+                "and a time's unit or pattern.",
             )
-        self._arguments["dtypes"] = {f.name: dtype_for(f.name, f.type) for f in schema} | chosen
+        wanted = {f.name: dtype_for(f.name, f.type) for f in schema}
+        if Shaping(self._arguments).namer().changes_names:
+            # The schema has the final names, and dtypes goes by the records' own.
+            self._by_final_name = wanted
+        else:
+            unmatched = {n: to for n, to in wanted.items() if best_match(n, chosen) is None}
+            self._arguments["dtypes"] = unmatched | chosen
 
     def partitions(self) -> list[InputPartition]:
         job, arguments = self._job, self._arguments
@@ -103,6 +114,9 @@ class RestReader(DataSourceReader):
             self._job.session() as session,
             partitions.open_reader(settings, session, self._arguments, partition.value) as reader,
         ):
+            if self._by_final_name:
+                namer = reader.options.shaping.namer()
+                reader.sink_dtype = lambda name: self._by_final_name.get(namer.wanted(name))
             converter = columns.BatchConverter(
                 self._schema,
                 copy.deepcopy(self._sampled) or reader.schema("arrow"),

@@ -81,15 +81,21 @@ def parse_dtypes(given: Any) -> dict[str, str]:
     return parsed
 
 
+# Takes a column's own name, and gives the type that a sink has for it, if any.
+SinkDtype = Callable[[str], str | None]
+
+
 class WholeObjects:
     """Holds the names that `dtypes` gives the type json, by name or by glob."""
 
-    def __init__(self, dtypes: Mapping[str, str]) -> None:
-        self._dtypes = dtypes
+    def __init__(self, dtypes: Mapping[str, str], sink_dtype: SinkDtype | None = None) -> None:
+        self._dtypes, self._sink_dtype = dtypes, sink_dtype
 
     def __contains__(self, name: Any) -> bool:
         given = name if name in self._dtypes else best_match(name, self._dtypes)
-        return given is not None and self._dtypes[given] == "json"
+        if given is None:
+            return self._sink_dtype is not None and self._sink_dtype(name) == "json"
+        return self._dtypes[given] == "json"
 
 
 class DtypeColumn:

@@ -42,7 +42,7 @@ from rest_connector.table.columns import (
     usual_name,
 )
 from rest_connector.table.dates import MaybeDates
-from rest_connector.table.dtypes import GlobColumn, dtype_column
+from rest_connector.table.dtypes import GlobColumn, SinkDtype, dtype_column
 from rest_connector.table.globs import best_match, is_glob
 from rest_connector.table.infer import JsonColumn, Lists, TextColumn, notations_for, without_empty
 from rest_connector.table.names import Namer
@@ -68,6 +68,8 @@ class Schema:
         selection: Selection | None = None,
     ) -> None:
         self.rows = 0
+        # For the columns that `dtypes` doesn't name.
+        self.sink_dtype: SinkDtype | None = None
         self._parse_dates, self._namer = parse_dates, namer or Namer()
         self._selection = selection or Selection((), ())
         self._parent_names = parent_names
@@ -254,7 +256,10 @@ class Schema:
         name = next((n for n in names if n in self._dtypes), None)
         given = best_match(names[-1], self._globs) if name is None else name
         if given is None:
-            return None
+            wanted = self.sink_dtype and next(filter(None, map(self.sink_dtype, names)), None)
+            return (
+                dtype_column(names[-1], wanted, source, self._parsing.decimal) if wanted else None
+            )
         self._used_dtypes.add(given)
         self._chosen[column] = self._dtypes[given]
         typed = dtype_column(name or names[-1], self._dtypes[given], source, self._parsing.decimal)

@@ -17,8 +17,9 @@ from typing import Any, Self
 
 import pandas as pd
 
-from rest_connector.config import snippets
+from rest_connector.config import Settings, snippets
 from rest_connector.config.curl import from_curl
+from rest_connector.config.fields import TEMPLATE_FIELDS
 from rest_connector.config.read_arguments import ARGUMENTS, as_flags, parse_arguments
 from rest_connector.config.secret_fields import hide, normalised
 from rest_connector.connection import Connection
@@ -29,6 +30,8 @@ from rest_connector.exact_json import encode
 from rest_connector.files.read import parents_from_file, read_rows
 from rest_connector.http import rate_limit
 from rest_connector.http.endpoint import RESERVED
+from rest_connector.read.positions import position_placeholder
+from rest_connector.read.window_bounds import PLACEHOLDERS
 from rest_connector.saved.draft import Draft
 from rest_connector.secrets.redact import Redactor
 from rest_connector.templates import names_in
@@ -197,7 +200,7 @@ def to_code(editor: Editor) -> dict[str, str]:
     flags = [flag for item in editor.arguments.items() for flag in as_flags(*item)]
     if not editor.reads:
         then, command = f"{_ABOUT_ROWS}result = connection.write(rows)", "write rows.csv"
-    elif set(names_in(fields)).difference(RESERVED, ["mark"]):
+    elif _has_columns(editor.draft.settings):
         then = f"{_ABOUT_ROWS}frame = connection.read({', '.join(['for_each=rows', *keywords])})"
         command = shlex.join(["read", "--for-each", "rows.csv", *flags])
     else:
@@ -207,6 +210,12 @@ def to_code(editor: Editor) -> dict[str, str]:
         "python": snippets.python_snippet(fields, then),
         "command": snippets.command_line(fields, command),
     }
+
+
+def _has_columns(settings: Settings) -> bool:
+    """Whether a placeholder is left for for_each to fill."""
+    named = names_in([getattr(settings.endpoint, name) for name in TEMPLATE_FIELDS])
+    return bool(set(named).difference(RESERVED, PLACEHOLDERS, [position_placeholder(settings)]))
 
 
 def _literal(value: Any) -> str:

@@ -3,6 +3,8 @@ import threading
 import pandas as pd
 from playwright.sync_api import expect
 
+from rest_connector.config import FIELDS
+from tests import shop
 from tests.loopback import CSV, Reply, numbered
 
 
@@ -164,3 +166,36 @@ def test_a_failed_download_offers_its_fix(screen, serve):
     screen.confirm("Apply suggestions")
     expect(screen.field("Records path")).to_have_value("orders")
     screen.sees("Passed")
+
+
+def test_columns_and_windows_are_tested_and_downloaded(screen, serve):
+    screen.new(serve(shop.orders).url)
+    for pair in shop.QUERY.items():
+        screen.press("Add parameter")
+        screen.type_in_turn(*pair)
+    screen.unfold("Columns and windows")
+    typed = {"Select": "orderId\nplacedOn", "Start": "2025-03-02", "Until": "2025-03-06"}
+    for label, text in (typed | {"Window": "2d"}).items():
+        screen.field(label).fill(text)
+    screen.field("Parse dates").check()
+    screen.field("Column names").select_option("snake")
+    screen.press("Add new name")
+    screen.type_in_turn("orderId", "id")
+    screen.sees("7 set")
+    screen.test()
+    expect(screen.preview).to_contain_text("placed_on")
+    screen.press("Download")
+    with screen.page.expect_download() as download:
+        screen.confirm("Download")
+    lines = download.value.path().read_text().splitlines()
+    assert lines == ["id,placed_on", *(f"{n},2025-03-0{n}" for n in range(2, 6))]
+
+
+def test_the_fields_of_shapes_and_jobs_have_labels(screen):
+    screen.new("http://127.0.0.1")
+    screen.unfold("Response")
+    expect(screen.field("Records orient")).to_be_visible()
+    screen.unfold(FIELDS["job_status_path"].group)
+    screen.field("Job status path").fill("/jobs/{{id}}")
+    for label in ("Job result path", "Job state path", "Job done", "Job failed"):
+        expect(screen.field(label)).to_be_visible()

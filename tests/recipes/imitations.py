@@ -1,11 +1,12 @@
 """Scripts that response in the documented shape of each API, and refuse what it would refuse."""
 
 import base64
+import datetime
 from urllib.parse import parse_qsl
 
 from lxml import etree
 
-from tests.loopback import XML, Reply
+from tests.loopback import CSV, XML, Reply
 
 SECRET = "recipe-s3cret<&>"
 NUMBERS = range(1, 231)
@@ -78,6 +79,37 @@ def salesforce(call):
     return _refusal(call, path, f"Bearer {_TOKEN}") or page
 
 
+class SalesforceBulk:
+    PATH = "/services/data/v63.0/jobs/query"
+
+    def __init__(self):
+        self.states = []
+
+    def __call__(self, call):
+        if call.path == "/services/oauth2/token":
+            return _token(call)
+        return _refusal(call, self.PATH, f"Bearer {_TOKEN}") or self._respond(call)
+
+    def _respond(self, call):
+        request = (call.method, call.path.removeprefix(self.PATH))
+        job = {"id": "750R0", "operation": "query", "object": "Account", "contentType": "CSV"}
+        if request == ("POST", "") and call.json.keys() == {"operation", "query"}:
+            self.states = ["InProgress", "JobComplete"]
+            return job | {"state": "UploadComplete"}
+        if request == ("GET", "/750R0"):
+            return job | {"state": self.states.pop(0) if self.states else "JobComplete"}
+        locator = call.params.get("locator", "MTA0")
+        if request != ("GET", "/750R0/results") or self.states or not locator.startswith("MTA"):
+            return Reply([{"errorCode": "INVALIDJOBSTATE"}], status=400)
+        numbers, following = _slice(int(locator[3:]), 100)
+        headers = {
+            "Sforce-Locator": f"MTA{following}" if following else "null",
+            "Sforce-NumberOfRecords": len(numbers),
+        }
+        lines = "".join(f'"001R{n}","A, Inc."\n' for n in numbers)
+        return Reply(f'"Id","Name"\n{lines}', CSV, headers=headers)
+
+
 def graph(call):
     here = f"http://{call.headers['Host']}"
     if call.path == "/TENANT-ID/oauth2/v2.0/token":
@@ -90,6 +122,62 @@ def graph(call):
         "value": [{"id": f"u-{n}", "displayName": "A", "mail": None} for n in numbers],
     }
     return _refusal(call, "/v1.0/users", f"Bearer {_TOKEN}") or page
+
+
+def elasticsearch(call):
+    body = call.json
+    if body.keys() - {"query", "sort", "size", "track_total_hits", "search_after"} or call.params:
+        return Reply({"error": {"type": "parsing_exception"}, "status": 400}, status=400)
+    hits = [
+        {
+            "_index": "orders",
+            "_id": f"o{n}",
+            "_score": None,
+            "_source": {"order_id": n, "placed_at": f"2025-03-01T00:00:{n // 7:02}Z"},
+            "sort": [1_740_787_200_000 + n // 7 * 1000, n],
+        }
+        for n in NUMBERS
+    ]
+    later = [hit for hit in hits if hit["sort"] > body.get("search_after", [])]
+    total = {"value": len(hits), "relation": "eq"}
+    return _refusal(call, "/orders/_search", f"ApiKey {SECRET}") or {
+        "took": call.number,
+        "timed_out": False,
+        "_shards": {"total": 1, "successful": 1, "skipped": 0, "failed": 0},
+        "hits": {"total": total, "max_score": None, "hits": later[: body.get("size", 10)]},
+    }
+
+
+def analytics(call):
+    """Includes both ends. A report with no rows, as on 1 March, has no `rows` or `rowCount`."""
+    body = call.json
+    if body.keys() - {"dateRanges", "dimensions", "metrics", "offset", "limit"}:
+        return Reply({"error": {"code": 400, "status": "INVALID_ARGUMENT"}}, status=400)
+    first, last = (
+        datetime.date.fromisoformat(body["dateRanges"][0][end]) for end in ("startDate", "endDate")
+    )
+    days = [first + datetime.timedelta(n) for n in range((last - first).days + 1)]
+    rows = [
+        {
+            "dimensionValues": [{"value": f"{day:%Y%m%d}"}, {"value": f"/p/{n}"}],
+            "metricValues": [{"value": str(n)}],
+        }
+        for day in days
+        if day != datetime.date(2025, 3, 1)
+        for n in NUMBERS
+    ]
+    page = rows[int(body.get("offset", 0)) :][: min(int(body.get("limit", 100)), 100)]
+    report = {
+        "dimensionHeaders": body["dimensions"],
+        "metricHeaders": [metric | {"type": "TYPE_INTEGER"} for metric in body["metrics"]],
+        **({"rows": page} if page else {}),
+        **({"rowCount": len(rows)} if rows else {}),
+        "metadata": {"currencyCode": "USD", "timeZone": "Etc/UTC"},
+        "kind": "analyticsData#runReport",
+    }
+    if fields := call.params.get("fields"):
+        report = {name: value for name, value in report.items() if name in fields.split(",")}
+    return _refusal(call, "/v1beta/properties/PROPERTY-ID:runReport", f"Bearer {SECRET}") or report
 
 
 def graphql(call):

@@ -1,6 +1,7 @@
 """Runs the code of docs/recipes.md, with every server's URL replaced by an imitation's."""
 
 import re
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,22 @@ RECIPES = {
         {"key": [f"OPS-{n}" for n in NUMBERS], "fields.status.name": ["Open"] * COUNT},
     ),
     "Salesforce": (imitations.salesforce, {"Id": [f"001{n}" for n in NUMBERS]}),
+    "Salesforce Bulk query": (
+        imitations.SalesforceBulk(),
+        {"Id": [f"001R{n}" for n in NUMBERS], "Name": ["A, Inc."] * COUNT},
+    ),
     "Microsoft Graph": (imitations.graph, {"id": [f"u-{n}" for n in NUMBERS]}),
+    "Elasticsearch": (
+        imitations.elasticsearch,
+        {"_id": [f"o{n}" for n in NUMBERS], "_source.order_id": list(NUMBERS)},
+    ),
+    "Google Analytics by day": (
+        imitations.analytics,
+        {
+            "day": [date(2025, *day) for day in ((2, 27), (2, 28), (3, 2)) for _ in NUMBERS],
+            "views": list(NUMBERS) * 3,
+        },
+    ),
     "GraphQL": (imitations.graphql, {"number": list(NUMBERS)}),
     "SOAP": (imitations.soap, {"Number": list(NUMBERS)}),
     "ECB rates": (

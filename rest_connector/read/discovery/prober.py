@@ -235,6 +235,8 @@ class Prober:
     ) -> None:
         self.session, self.cache, self._arguments = session, cache, arguments
         self.volatile: frozenset[str] = frozenset()
+        # Only for `reader`: probes compare the records as they came.
+        self.shaping: ReadArguments = {}
         self._mark, self._known = mark, {"layout": vars(layout)} if layout else {}
 
     def run(
@@ -294,7 +296,7 @@ class Prober:
 
     def reader(self, settings: Settings, limit: int) -> Reader:
         """A read of the first rows that uses the cached responses."""
-        arguments: ReadArguments = {**self._arguments, "limit": limit}
+        arguments: ReadArguments = {**self._arguments, **self.shaping, "limit": limit}
         sender = CachingSender(self.cache)
         return Reader(settings, self.session, arguments, mark=self._mark, sender=sender)
 

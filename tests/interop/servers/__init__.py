@@ -1,4 +1,4 @@
-"""Real servers from PyPI, each a process of its own on loopback. See ../conftest.py."""
+"""Real servers, each a process of its own on loopback. See ../conftest.py."""
 
 import contextlib
 import socket
@@ -16,11 +16,11 @@ def free_port():
 
 
 @contextlib.contextmanager
-def running(arguments, port, folder):
-    """Runs `python ARGUMENTS` from the checkout's root, and gives its URL once it listens."""
+def running(arguments, port, folder, program=sys.executable):
+    """Runs `PROGRAM ARGUMENTS` from the checkout's root, and gives its URL once it listens."""
     log = Path(folder, f"server-{port}.log")
     with log.open("wb") as output:
-        command = [sys.executable, *map(str, arguments)]
+        command = [program, *map(str, arguments)]
         process = subprocess.Popen(command, cwd=_ROOT, stdout=output, stderr=output)
     try:
         deadline = time.monotonic() + 120
