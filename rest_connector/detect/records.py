@@ -35,8 +35,14 @@ class Candidate(NamedTuple):
 
 
 def ambiguous_records(paths: Iterable[str]) -> ParseError:
-    detail = f"The records could be at {listed(paths)}."
-    return ParseError(detail, hint="Set `records_path` to one.", kind="records_path")
+    paths = list(paths)
+    detail, hint = f"The records could be at {listed(paths)}.", "Set `records_path` to one."
+    outer, *others = {path.rpartition(".")[0] for path in paths}
+    # So many lists side by side may be one table, keyed by name.
+    if len(paths) >= _MANY_FIELDS and not others and "/" not in paths[0]:
+        detail += f" All of them are at {f'{outer}.*'.lstrip('.')}."
+        hint += " To read them all, with their names in #key, end it with *."
+    return ParseError(detail, hint=hint, kind="records_path")
 
 
 def misplaced_records(

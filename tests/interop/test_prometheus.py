@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 import requests
 
-from rest_connector import Connection, RequestError
+from rest_connector import Connection, ParseError, RequestError
 from tests.interop.servers import free_port, running
 
 START = int(datetime(2025, 2, 28, 12, tzinfo=UTC).timestamp())
@@ -54,11 +54,11 @@ def _metadata(url):
     return response.json()["data"] if response.ok else {}
 
 
-@pytest.mark.parametrize("records_path", ["data.*", None])
-def test_metadata_is_keyed_by_name(prometheus, records_path):
-    connection = Connection(
-        base_url=prometheus, resource_path="/api/v1/metadata", records_path=records_path
-    )
+def test_metadata_is_keyed_by_name(prometheus):
+    connection = Connection(base_url=prometheus, resource_path="/api/v1/metadata")
+    with pytest.raises(ParseError, match=r"All of them are at data\.\*"):
+        connection.read()
+    connection = connection.replace(records_path="data.*")
     before, frame, after = _metadata(prometheus), connection.read(), _metadata(prometheus)
     assert len(before) > 100
     assert before.keys() <= set(frame["#key"]) <= after.keys()

@@ -10,6 +10,13 @@ from tests.loopback import CSV, XML, Reply
 
 SECRET = "recipe-s3cret<&>"
 NUMBERS = range(1, 231)
+# How many rows the analytics report has for each day.
+PAGES_SEEN = {
+    datetime.date(2025, 2, 27): 3,
+    datetime.date(2025, 2, 28): 10_005,
+    datetime.date(2025, 3, 1): 0,
+    datetime.date(2025, 3, 2): 4,
+}
 _TOKEN = "issued-token-1"
 _REFUSED = Reply({"message": "Bad credentials"}, status=401)
 _UNKNOWN = Reply({"message": "Not found"}, status=404)
@@ -163,10 +170,9 @@ def analytics(call):
             "metricValues": [{"value": str(n)}],
         }
         for day in days
-        if day != datetime.date(2025, 3, 1)
-        for n in NUMBERS
+        for n in range(PAGES_SEEN.get(day, 3))
     ]
-    page = rows[int(body.get("offset", 0)) :][: min(int(body.get("limit", 100)), 100)]
+    page = rows[int(body.get("offset", 0)) :][: int(body.get("limit", 10_000))]
     report = {
         "dimensionHeaders": body["dimensions"],
         "metricHeaders": [metric | {"type": "TYPE_INTEGER"} for metric in body["metrics"]],

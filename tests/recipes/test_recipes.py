@@ -1,14 +1,13 @@
 """Runs the code of docs/recipes.md, with every server's URL replaced by an imitation's."""
 
 import re
-from datetime import date
 from pathlib import Path
 
 import pytest
 
 from tests.loopback import columns
 from tests.recipes import imitations
-from tests.recipes.imitations import NUMBERS, SECRET
+from tests.recipes.imitations import NUMBERS, PAGES_SEEN, SECRET
 
 PAGE = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text("utf-8")
 CODE = {
@@ -38,8 +37,8 @@ RECIPES = {
     "Google Analytics by day": (
         imitations.analytics,
         {
-            "day": [date(2025, *day) for day in ((2, 27), (2, 28), (3, 2)) for _ in NUMBERS],
-            "views": list(NUMBERS) * 3,
+            "day": [day for day, count in PAGES_SEEN.items() for _ in range(count)],
+            "views": [n for count in PAGES_SEEN.values() for n in range(count)],
         },
     ),
     "GraphQL": (imitations.graphql, {"number": list(NUMBERS)}),
