@@ -199,13 +199,15 @@ class Shaper:
         known = list(selection.names) or columns
         for argument, names in unseen.items():
             for name in names:
-                others = nearest(name, known) or f" They have {listed(known, 'and')}."
+                inner = sorted(c for c in {*known, *columns} if c.endswith(f".{name}"))
+                meant = f" Did you mean {listed(inner, 'or')}?" if inner else nearest(name, known)
+                others = meant or f" They have {listed(known, 'and')}."
                 detail = f"{argument} names {name}, and no record has that column."
                 is_fatal = argument != "exclude" and not is_sample
                 if is_fatal or (is_none and argument == "select"):
                     hint = f"Check {setting(argument)}."
                     raise ConfigError(detail + printable(others), hint=hint)
-                log.warning("%s", detail + printable(nearest(name, known)))
+                log.warning("%s", detail + printable(meant))
 
     def _warn_of_final_names(self, schema: Schema) -> set[str]:
         """Gives the names in `exclude` that fit a column only after it is renamed."""

@@ -335,3 +335,9 @@ def test_a_pivot_of_a_csv_column(serve):
 def test_snake_names_keep_combining_marks(serve):
     frame = serve([{"नाम": 1, "नीम": 2, "ชื่อ": 3}]).connection().read(column_names="snake")
     assert list(frame) == ["नाम", "नीम", "ชื่อ"]
+
+
+def test_a_bare_name_leads_to_the_nested_columns(serve, caplog):
+    connection = serve([{"owner": {"mail": "o"}}]).connection(resource_path="/ships/{{mail}}")
+    connection.read(for_each=[{"mail": "p"}], exclude="mail")
+    assert "Did you mean owner.mail or parent.mail?" in caplog.text
