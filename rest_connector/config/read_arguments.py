@@ -41,6 +41,14 @@ def _names_with_commas(value: Any) -> Any:
     return names
 
 
+def _pivots(value: Any) -> Any:
+    """`fields=code` also names the key that holds each pair's name."""
+    if not isinstance(value, str) or "=" not in value:
+        return _lines(value)
+    parts = (line.partition("=") for line in _lines(value))
+    return {path.strip(): key.strip() or None for path, _, key in parts}
+
+
 def _mapping(value: Any) -> Any:
     if not isinstance(value, list | tuple):
         return value
@@ -57,16 +65,25 @@ def _number_or_text(value: Any) -> Any:
     return Decimal(text) if "." in text else int(text)
 
 
-_PATHS = Kind("names", "", _lines)
 _NAMES = Kind("names", "", _names_with_commas)
 _MAPPING = Kind("mapping", "", _mapping)
 _BOUND = Kind("text", "", _number_or_text)
 
 # In the order in which a read applies them.
 COLUMN_ARGUMENTS = (
-    Argument("explode", "Explode", _PATHS, "COLUMN", "Give a row for each item of this list."),
     Argument(
-        "pivot", "Pivot", _PATHS, "COLUMN", "Make columns of this list of name and value pairs."
+        "explode",
+        "Explode",
+        Kind("names", "", _lines),
+        "COLUMN",
+        "Give a row for each item of this list.",
+    ),
+    Argument(
+        "pivot",
+        "Pivot",
+        Kind("names", "", _pivots),
+        "COLUMN",
+        "Make columns of this list of name and value pairs. In fields=code, code holds the names.",
     ),
     Argument(
         "dtypes",
@@ -125,7 +142,7 @@ def as_flags(name: str, value: Any) -> list[str]:
     if isinstance(value, bool):
         return [flag] if value else []
     if isinstance(value, Mapping):
-        texts = [f"{column}={text}" for column, text in value.items()]
+        texts = [f"{column}={text or ''}" for column, text in value.items()]
     elif ARGUMENTS[name].kind is _NAMES:
         texts = ['"' + n.replace('"', '""') + '"' if re.search('^"|,', n) else n for n in value]
     else:

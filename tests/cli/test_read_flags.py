@@ -57,6 +57,12 @@ def test_a_name_with_a_comma_stands_in_quotes(serve):
     assert run("read", server.url, "--exclude", '"Last, First",n').stdout == "Last\nb\n"
 
 
+def test_pivot_takes_the_key_that_holds_the_names(serve):
+    server = serve([{"fields": [{"name": "Colour", "code": "c1", "value": "red"}]}])
+    result = run("read", server.url, "--pivot", "fields=code", "--select", "fields.c1")
+    assert result.stdout.splitlines()[0].split(",")[0] == "fields.c1", result.stderr
+
+
 def test_numbers_reach_a_body_as_numbers(serve):
     server = serve(lambda call: [{"id": n} for n in range(call.json["from"], call.json["to"])])
     body = '{"from": {{mark}}, "to": {{until}}}'
