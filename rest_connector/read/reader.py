@@ -2,51 +2,42 @@
 
 import contextlib
 import copy
-import logging
 from collections import deque
 from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple, Protocol, Self
-from urllib.parse import parse_qsl
 
 from rest_connector.config import Settings
-from rest_connector.errors import ConfigError, IncompleteReadError, ParseError, RequestError
-from rest_connector.formats import Layout, PageReader, Records
+from rest_connector.errors import IncompleteReadError, ParseError
+from rest_connector.formats import Records
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpRequest, HttpResponse, Session
 from rest_connector.http.operation import Sender
-from rest_connector.messages import counted, listed, nearest
+from rest_connector.messages import counted
 from rest_connector.params import plain_pairs
 from rest_connector.progress import Progress
-from rest_connector.read.arguments import ReadArguments, ReadOptions, parent_rows
-from rest_connector.read.completeness import CompletenessCheck
-from rest_connector.read.jobs import ExportJob, creating_settings
+from rest_connector.read.arguments import ReadArguments, ReadOptions
+from rest_connector.read.checkpoints import job_checkpoint, run_checkpoint
+from rest_connector.read.findings import check_unseen_names, log_warnings
+from rest_connector.read.jobs import ExportJob
 from rest_connector.read.page_iterator import (
     Bound,
     OnPage,
     PageEnd,
     PageEvent,
     PageIterator,
-    Prefetcher,
 )
-from rest_connector.read.page_requests import PageRequests, RequestTemplate
 from rest_connector.read.paginators import Paginator
 from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
+from rest_connector.read.runs import Runs
 from rest_connector.read.state import PageResponse, PaginationState, Position
 from rest_connector.read.window_arguments import find_span
 from rest_connector.read.window_bounds import Window
 from rest_connector.read.windows import Windows
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
 from rest_connector.table.dtypes import SinkDtype, WholeObjects
-from rest_connector.table.explode import explode_hint
 from rest_connector.table.shaping import Shaper
-
-log = logging.getLogger(__name__)
-
-_READ_CONCURRENCY = 5
-# A request may have a large body, so a long for_each doesn't keep them all until their turn.
-_MOST_KEPT_REQUESTS = 10_000
 
 
 class ReadStep(NamedTuple):
@@ -112,54 +103,43 @@ class Reader:
         self._is_stored, self._may_skip_rows = is_stored, may_skip_rows
         self.options = ReadOptions(arguments)
         self.sink_dtype: SinkDtype | None = None
-        settings, arguments, self._placeholder = find_position(settings, arguments)
+        settings, arguments, placeholder = find_position(settings, arguments)
         arguments, span = find_span(settings, arguments)
         mark = span.first if span else mark
-        self._known, self._first_parent = known, first_parent
+        self._known = known
         self._settings, self._session = settings, session
-        self._given_sender, self._on_page, self._until = sender, on_page, until
-        self._concurrency = settings.pace.concurrency or _READ_CONCURRENCY
+        self._given_sender, self._on_page = sender, on_page
         self._params, self._mark, self._finder = arguments.get("params"), mark, finder
         resume = copy.deepcopy(resume) or {}
-        # With an export job: the job, and the settings and number of the result being read.
-        self.has_jobs = bool(settings.job.job_status_path)
-        self._job: ExportJob | None = None
-        self._result: Settings | None = None
-        self._part, self._parts = 0, 0
-        self._resumed_job: dict[str, Any] | None = resume.get("job")
-        if "ledger" in resume or "paging" in resume:
-            # A position means something only under the paging that it was stored with.
-            proved = ProvedPaging(**resume["paging"]) if resume.get("paging") else None
-        self._use(proved)
+        self._runs = Runs(
+            settings,
+            session,
+            arguments,
+            resume,
+            mark=mark,
+            placeholder=placeholder,
+            proved=proved,
+            known=known,
+            on_page=self._observe,
+            until=until,
+            is_stored=is_stored,
+            may_skip_rows=may_skip_rows,
+            first_parent=first_parent,
+        )
+        self.layout, self.parents = self._runs.layout, self._runs.parents
+        self.has_jobs = self._runs.has_jobs
         # A page looked full, and no paging was found.
         self.unproved_full_page = False
-        self._has_parents = arguments.get("for_each") is not None
-        self.parents = parent_rows(arguments.get("for_each"), self._template.columns)
-        self._requests = self._check_requests() if self._has_parents else []
         self._exploder = Exploder(self.options.explode)
         self.shaper = Shaper(
             self.options.shaping, self._exploder, settings.parsing, resume.get("shaping", {})
         )
-        self.layout = Layout(**resume.get("layout", {}))
-        self._page_reader = PageReader(
-            settings.parsing,
-            self.layout,
-            self._template.fields.resource_path or self._template.fields.base_url,
-            "GET" if self.has_jobs else self._template.fields.method,
-            known,
-        )
-        self._resumed = PaginationState(**resume["ledger"]) if resume.get("ledger") else None
-        self._parent: int = resume.get("parent", 0)
         self._pages: int = resume.get("pages", 0)
         self.rows: int = resume.get("rows", 0)
-        self.has_skipped_rows: bool = resume.get("has_skipped_rows", False)
         self._exploder.unseen &= set(resume.get("unexploded", self.options.explode))
-        self._run: PageIterator | None = None
-        self._accepted: list[dict[str, object]] = []
-        self._ended = "for_each has no rows"
         # Each window's run is mostly waiting, so twice as many keep all the requests busy.
-        place, width = resume.get("window", {}), 2 * self._concurrency - 1
-        width = self._concurrency if self.has_jobs else width
+        place, width = resume.get("window", {}), 2 * self._runs.concurrency - 1
+        width = self._runs.concurrency if self.has_jobs else width
         self.windows = Windows(self, span, place, width, has_key=has_key) if span else None
 
     def __enter__(self) -> Self:
@@ -167,16 +147,16 @@ class Reader:
         self._stack.enter_context(self.options.progress)
         if self.windows:
             self._stack.callback(self.windows.close)
-        self._sender: Sender = self._given_sender or self._stack.enter_context(
-            self._session.operation(concurrency=self._concurrency)
+        self._runs.sender = self._given_sender or self._stack.enter_context(
+            self._session.operation(concurrency=self._runs.concurrency)
         )
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        response = self._run.latest if self._run else None
+        response = self._runs.current.latest if self._runs.current else None
         # Flattening and typing work on many pages at once, and so can't name one.
         if isinstance(error, ParseError) and response and not error.places:
-            error.at(f"{self._sender.describe(response)} (by page {self._pages:,})")
+            error.at(f"{self._runs.sender.describe(response)} (by page {self._pages:,})")
         self._stack.__exit__(kind, error, traceback)
 
     @property
@@ -184,42 +164,55 @@ class Reader:
         return self._is_stored
 
     @property
+    def proved(self) -> ProvedPaging | None:
+        return self._runs.proved
+
+    @proved.setter
+    def proved(self, value: ProvedPaging | None) -> None:
+        self._runs.proved = value
+
+    @property
+    def has_skipped_rows(self) -> bool:
+        return self._runs.has_skipped_rows
+
+    @has_skipped_rows.setter
+    def has_skipped_rows(self, value: bool) -> None:
+        self._runs.has_skipped_rows = value
+
+    @property
     def state(self) -> PaginationState | None:
         """The state of the latest run of pages."""
-        return self._run.state if self._run else None
+        return self._runs.state
 
     @property
     def start(self) -> Position:
         """The position of the first page, for a read that isn't resumed."""
-        return self._requests_for(0).start.position
+        return self._runs.requests_for(0).start.position
 
     @property
     def paginator(self) -> Paginator:
-        return self._template.paginator
+        return self._runs.template.paginator
 
     def first_request(self) -> HttpRequest:
         """That of the current run."""
-        requests = self._requests_for(self._parent)
+        requests = self._runs.requests_for(self._runs.parent)
         return requests.at(requests.start.position)
 
     def as_single_run(self) -> tuple[Settings, ReadArguments, dict[str, Any]]:
         """The settings, arguments and other keywords of a probe of the current run."""
-        params = plain_pairs(self._template.fields.query_params)
-        parent = [self.parents[self._parent]] if self._has_parents else None
+        params = plain_pairs(self._runs.template.fields.query_params)
+        parent = [self.parents[self._runs.parent]] if self._runs.has_parents else None
         how = {"mark": self._mark, "layout": self.layout}
-        settings = self._result or self._settings
+        settings = self._runs.result or self._settings
         return settings.replace(query_params=params or None), {"for_each": parent}, how
 
     def switch_to(self, proved: ProvedPaging, sender: Any) -> PageIterator:
         """Starts the current run again through `sender`. It and all later ones use `proved`."""
-        self._use(proved)
-        self._requests = []
-        self._run = self._start_run(self._parent, None, sender)
-        return self._run
+        return self._runs.switch_to(proved, sender)
 
     def for_window(self, parent: int, window: Window, job: ExportJob | None = None) -> "Reader":
         """The read of one window of one for_each row, which may run in another thread."""
-        rows = [self.parents[parent]] if self._has_parents else None
+        rows = [self.parents[parent]] if self._runs.has_parents else None
         created = job and {"fields": job.values, "part": 0, "parts": 0}
         reader = Reader(
             self._settings,
@@ -227,7 +220,7 @@ class Reader:
             {"params": self._params, "for_each": rows},
             mark=window,
             resume={"layout": vars(self.layout), "job": created},
-            sender=self._sender,
+            sender=self._runs.sender,
             on_page=self._on_page,
             finder=self._finder and self._finder.for_window(),
             proved=self.proved,
@@ -235,7 +228,7 @@ class Reader:
             may_skip_rows=self._may_skip_rows,
             first_parent=parent + 1,
         )
-        reader._accepted = self._accepted
+        reader._runs.accepted = self._runs.accepted
         return reader
 
     def rows_wanted(self) -> int | None:
@@ -250,30 +243,23 @@ class Reader:
         """Each page's records, in pieces if it is large, and then its `PageEnd`."""
         if self.windows:
             yield from self.windows.pages()
-            self._ended = "the last window was read" if self.parents else self._ended
+            self._runs.ended = "the last window was read" if self.parents else self._runs.ended
             return
-        while self.has_jobs and self._parent < len(self.parents):
-            yield from self._job_events()
-            self._parent += 1
-        for run in self._runs():
-            yield from self._events(run)
-            self._parent += 1
+        for run in self._runs:
+            if isinstance(run, PageEnd):
+                yield run
+            else:
+                yield from self._events(run)
 
     def start_job(
         self, parent: int = 0, window: Window | None = None, stored: Any = None
     ) -> tuple[ExportJob, bool]:
         """The job of a for_each row, and whether it is new. A `stored` one is kept if it lives."""
-        job = self._job_for(parent, window)
-        if stored is not None:
-            job.resume(stored)
-            if job.is_alive(self._sender):
-                return job, False
-        job.create(self._sender)
-        return job, True
+        return self._runs.start_job(parent, window, stored)
 
     def finish_job(self, parent: int = 0, window: Window | None = None) -> list[Settings]:
         """Creates the job and waits for it. Gives the settings of each result."""
-        return self.start_job(parent, window)[0].results(self._sender)
+        return self.start_job(parent, window)[0].results(self._runs.sender)
 
     def steps(self, most_pages: int | None = None) -> Iterator[ReadStep]:
         """A step comes when enough rows are gathered, or after `most_pages` pages."""
@@ -311,22 +297,11 @@ class Reader:
     def check_shaping(self, schema: Schema, stored: Collection[str] = ()) -> None:
         """`stored` has the columns of a table that earlier reads filled, by their own names."""
         if self.rows:
-            self.shaper.check_names(schema, self._ended == "limit", stored)
+            self.shaper.check_names(schema, self._runs.ended == "limit", stored)
 
     def check_dtypes_and_explode(self, schema: Schema) -> None:
-        columns = [name for name in schema.final_names if name not in schema.unseen_dtypes]
-        # A list that is empty today gives no columns for its items, and in XML no element.
-        in_lists = tuple(f"{name.removesuffix('.*')}." for name in self.options.explode)
-        is_xml, unexploded = self.layout.format == "xml", sorted(self._exploder.unseen)
-        unseen = {
-            "dtypes": [name for name in schema.unseen_dtypes if not name.startswith(in_lists)],
-            "explode": [name for name in unexploded if not is_xml or nearest(name, columns)],
-        }
-        for argument, names in unseen.items():
-            if names and self.rows and self._ended != "limit":
-                detail = f"{argument} names {names[0]}, and no record has that column."
-                known = nearest(names[0], columns) or f" They have {listed(columns, 'and')}."
-                raise ConfigError(detail + known, hint=explode_hint(names[0], columns))
+        if self.rows and self._runs.ended != "limit":
+            check_unseen_names(schema, self.options.explode, self._exploder.unseen, self.layout)
 
     def shape(self, schema: Schema) -> dict[str, Any]:
         """What a write needs to send the rows in the shape that they came in."""
@@ -339,21 +314,15 @@ class Reader:
         """Plain data about the finished read. Logs what the user should know."""
         layout, proved, redactor = self.layout, self.proved, self._session.redactor
         skipped = [redactor.text(line) for line in layout.skipped_lines]
-        if skipped:
-            log.warning("Skipped above the CSV header: %s", listed(map(repr, skipped), "and"))
-        if schema.ambiguous:
-            log.warning(
-                "Left as text, since the numbers read two ways: %s. Set decimal to point or comma.",
-                listed(map(repr, schema.ambiguous), "and"),
-            )
-        state = None if self._has_parents else self.state
+        log_warnings(schema, skipped)
+        state = None if self._runs.has_parents else self.state
         return {
             "rows": self.rows,
-            "pages": self._pages or int(self._run is not None),
-            "requests": self._sender.requests,
-            "retries": self._sender.retries,
+            "pages": self._pages or int(self._runs.current is not None),
+            "requests": self._runs.sender.requests,
+            "retries": self._runs.sender.retries,
             "total": state.latest_total if state else None,
-            "ended": self._ended,
+            "ended": self._runs.ended,
             "paging": proved.masked_changes(self._settings, redactor) if proved else {},
             "unproved_full_page": self.unproved_full_page and not proved,
             "format": layout.format,
@@ -362,60 +331,17 @@ class Reader:
             "csv_delimiter": layout.delimiter,
             "skipped_lines": skipped,
             "ambiguous_columns": schema.ambiguous,
-            "accepted_statuses": self._accepted,
+            "accepted_statuses": self._runs.accepted,
             **({"windows": self.windows.count} if self.windows else {}),
         } | self.shape(schema)
 
     def _events(self, run: PageIterator) -> Generator[PageEvent, None, None]:
-        self._run = run
+        self._runs.current = run
         if self._finder and not self.proved:
             yield from self._finder.events(self, run)
         else:
             yield from run.events(self.rows_wanted)
-        self._ended = self._run.state.ended
-
-    def _job_for(self, number: int, window: Window | None = None) -> ExportJob:
-        settings, session, mark = self._settings, self._session, window or self._mark
-
-        def template_for(settings: Settings, params: Any = None) -> RequestTemplate:
-            return RequestTemplate(settings, session, params, mark)
-
-        template = template_for(creating_settings(settings, self._placeholder), self._params)
-        parent = self.parents[number]
-        return ExportJob(settings, session, template, template_for, parent, self._placeholder)
-
-    def _job_events(self) -> Generator[PageEvent, None, None]:
-        """Jobs go one at a time, so that none is created that a checkpoint or a limit loses."""
-        stored, state = self._resumed_job, self._resumed
-        self._resumed_job = self._resumed = self._run = None
-        self._part, self._parts = (stored["part"], stored["parts"]) if stored else (0, 0)
-        if state and state.position is None:
-            self._part, state = self._part + 1, None
-        if self._part == self._parts > 0:
-            return
-        try:
-            # Once some of a result is read, or a window has created the job, no other will do.
-            if stored and (self._parts or not self._is_stored):
-                job, is_new = self._job_for(self._parent), False
-                job.resume(stored["fields"])
-            else:
-                job, is_new = self.start_job(self._parent, stored=stored and stored["fields"])
-            self._job = job
-            if is_new and self._is_stored:
-                yield PageEnd(is_last=False)
-            results = job.results(self._sender)
-        except RequestError as error:
-            if self._has_parents:
-                error.at(f"for_each row {self._parent + self._first_parent:,}")
-            raise
-        if self._parts not in (0, len(results)):
-            raise IncompleteReadError("The job's result no longer has the same files.", kind="job")
-        self._parts, self._ended = len(results), "the job has no result"
-        for part in range(self._part, self._parts):
-            self._part, self._result, self._requests = part, results[part], []
-            self._use(self.proved)
-            yield from self._events(self._start_run(self._parent, state, self._sender))
-            state = None
+        self._runs.ended = self._runs.current.state.ended
 
     def _gather(self, gatherer: Gatherer | _Pieces) -> Generator[bool, None, None]:
         """Adds the records to `gatherer`; yields after each piece, and True after each page."""
@@ -438,7 +364,7 @@ class Reader:
                     gatherer.add(records, self.shaper.parent_columns(self._parent_columns()))
                 self._count(len(records))
                 if self.rows_wanted() == 0:
-                    self._ended = "limit"
+                    self._runs.ended = "limit"
                     return
 
     def _check_max_pages(self) -> None:
@@ -457,15 +383,6 @@ class Reader:
                 kind="max_pages",
             )
 
-    def _use(self, proved: ProvedPaging | None) -> None:
-        self.proved = proved
-        settings = self._result or self._settings
-        settings = proved.applied_to(settings) if proved else settings
-        params = None if self._result else self._params
-        self._template = RequestTemplate(
-            settings, self._session, params, self._mark, self._placeholder
-        )
-
     def _observe(self, http: HttpResponse, response: PageResponse) -> None:
         if self._on_page:
             self._on_page(http, response)
@@ -473,86 +390,34 @@ class Reader:
             self._finder.observe(http, response)
 
     def _parent_columns(self) -> Mapping[str, Any]:
-        parent = self.parents[self.windows.parent if self.windows else self._parent]
+        parent = self.parents[self.windows.parent if self.windows else self._runs.parent]
         return {"url": self._session.redactor.url(parent)} if isinstance(parent, str) else parent
-
-    def _runs(self) -> Iterator[PageIterator]:
-        """A run of pages for each parent, with the first pages of the next few prefetched."""
-        first, ready = self._parent, deque[PageIterator]()
-        while self._parent < len(self.parents):
-            # The first goes alone, so that wrong settings fail on one request.
-            width = 1 if self._parent == first else self._concurrency
-            end = min(self._parent + width, len(self.parents))
-            for number in range(self._parent + len(ready), end):
-                state = self._resumed if number == first else None
-                ready.append(self._start_run(number, state, self._sender))
-            proved = self.proved
-            yield ready.popleft()
-            # Runs that began before the paging was found begin again.
-            while ready and self.proved is not proved:
-                ready.pop().prefetcher.close()
-
-    def _start_run(
-        self, number: int, state: PaginationState | None, sender: Sender
-    ) -> PageIterator:
-        requests = self._requests_for(number)
-        is_resumed = self._is_stored and state is not None
-        state = state or PaginationState(*requests.start)
-        return PageIterator(
-            self._page_reader,
-            Prefetcher(sender, self._settings, requests, self._concurrency),
-            CompletenessCheck(self._template.paginator, state),
-            label=f"for_each row {number + self._first_parent:,}, " if self._has_parents else "",
-            on_page=self._observe,
-            accepted=self._accepted,
-            until=self._until,
-            is_resumed=is_resumed,
-            on_skipped_row=self._note_skipped_row if self._may_skip_rows else None,
-        )
-
-    def _note_skipped_row(self) -> None:
-        self.has_skipped_rows = True
-
-    def _check_requests(self) -> list[PageRequests]:
-        """Builds each row's first request, so that a bad row fails before anything is sent."""
-        kept = []
-        for number, parent in enumerate(self.parents, 1):
-            try:
-                requests = PageRequests(self._template, parent)
-            except ConfigError as problem:
-                raise problem.at(f"for_each row {number:,}") from None
-            if number <= _MOST_KEPT_REQUESTS:
-                kept.append(requests)
-        return kept
-
-    def _requests_for(self, number: int) -> PageRequests:
-        if number < len(self._requests):
-            return self._requests[number]
-        return PageRequests(self._template, self.parents[number])
 
     def _count(self, rows: int) -> None:
         self.rows += rows
         if self.windows:
             self.options.progress(Progress(self.rows, self.options.limit))
-        elif self._run:
+        elif self._runs.current:
             has_total = not (
-                self._has_parents or self.options.explode or self.options.shaping.transform
+                self._runs.has_parents or self.options.explode or self.options.shaping.transform
             )
-            total = self._run.state.latest_total if has_total else None
+            total = self._runs.current.state.latest_total if has_total else None
             known = [n for n in (total, self.options.limit) if n is not None]
             self.options.progress(Progress(self.rows, min(known, default=None)))
 
     def _checkpoint(self) -> dict[str, Any] | None:
         """None where it would hold a credential, or a value that is left out."""
-        kept = self._run_checkpoint(self._run) if self._run else {}
+        kept = run_checkpoint(
+            self._runs, self.shaper, self._session.redactor, is_stored=self._is_stored
+        )
         if self.windows:
             paging = {"paging": asdict(self.proved)} if self.proved else {}
             kept = (place := self.windows.checkpoint()) and {"window": place, **paging}
-        if kept is None or (job := self._job_checkpoint()) is None:
+        if kept is None or (job := job_checkpoint(self._runs)) is None:
             return None
         shaping = {"shaping": progress} if (progress := self.shaper.progress()) else {}
         return {
-            "parent": self._parent,
+            "parent": self._runs.parent,
             "pages": self._pages,
             "rows": self.rows,
             "has_skipped_rows": self.has_skipped_rows,
@@ -562,38 +427,3 @@ class Reader:
             **kept,
             **job,
         }
-
-    def _job_checkpoint(self) -> dict[str, Any] | None:
-        if self._job is None:
-            return {}
-        state = self.state
-        places = (state.position, state.last_page.get("position")) if state else ()
-        links = [(self._template.storable(place) or {}).get("link") for place in places]
-        fields = self._job.storable()
-        if fields is None or not all(map(self._job.is_public, filter(None, links))):
-            return None
-        return {"job": {"fields": fields, "part": self._part, "parts": self._parts}}
-
-    def _run_checkpoint(self, run: PageIterator) -> dict[str, Any] | None:
-        state = run.state
-        position = self._template.storable(state.position)
-        if self._is_stored:
-            run.note_last_page()
-        previous = self._template.storable(state.last_page.get("position"))
-        last_page = state.last_page and state.last_page | {"position": previous}
-        places = [*(position or {}).values(), *(previous or {}).values()]
-        if any(map(self._session.redactor.holds_secret, map(str, places))):
-            return None
-        if self.shaper.has_dropped([*_values_in(position), *_values_in(previous)]):
-            return None
-        ledger = state.plain() | {"position": position, "last_page": last_page}
-        return {"ledger": ledger} | ({"paging": asdict(self.proved)} if self.proved else {})
-
-
-def _values_in(position: Position | None) -> list[str]:
-    """The values of a record that a cursor or a link may repeat."""
-    link = str((position or {}).get("link") or "")
-    cursor = str((position or {}).get("cursor") or "")
-    values = [value for _, value in parse_qsl(link.partition("?")[2])]
-    parts = (part.strip(' "') for part in cursor.strip("[]").split(","))
-    return [*values, *parts, cursor[1:-1]]
