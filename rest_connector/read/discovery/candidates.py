@@ -9,6 +9,7 @@ from rest_connector.detect.conventions import CONVENTIONS, NUMBER_PARAMS, TOKEN_
 from rest_connector.detect.facts import Fact, whole_number
 from rest_connector.detect.key_meanings import SIZE_NAMES, URL_KEYS, key_words
 from rest_connector.detect.vocabulary import folded, words
+from rest_connector.params import parse_params
 from rest_connector.paths.json_path import lookup
 from rest_connector.paths.xml_path import local_name
 from rest_connector.read.discovery.prober import (
@@ -58,10 +59,9 @@ class Candidates:
         body = "{}" if endpoint.body is None else endpoint.body
         self._sent = list(_body_paths(body, request_format)) if in_body else in_query
         # Such as from={{mark}}. Another value there would read another window.
-        values = dict(endpoint.query_params)
-        if in_body and request_format == "json":
-            values = {path: lookup(json_template(body), path) for path in self._sent}
-        self._bounds = {n for n in values if not set(PLACEHOLDERS).isdisjoint(names_in(values[n]))}
+        query = [*endpoint.query_params, *params_of(endpoint.resource_path or "")]
+        values = _body_values(body, request_format) if in_body else query
+        self._bounds = {n for n, v in values if not set(PLACEHOLDERS).isdisjoint(names_in(v))}
         # A link that can't be followed, say to another server, still shows how the API pages.
         link, sent = self._signs.link, params_of(first.url)
         self._linked = [n for n, v in params_of(link.value if link else "") if (n, v) not in sent]
@@ -100,7 +100,7 @@ class Candidates:
     def plain_cursor_params(self, token: Fact) -> Params:
         """Short names that say little, for when all of `cursor_params` have failed."""
         tried = self.cursor_params(token)
-        taken = {*tried.likely, *tried.others, *self._sent}
+        taken = {*tried.likely, *tried.others, *self._sent, *self._bounds}
         return Params([], [name for name in _PLAIN_TOKEN_PARAMS if name not in taken], 0)
 
     def keyset_params(self, column: str) -> list[Params]:
@@ -111,7 +111,8 @@ class Candidates:
         if len(set(map(type, keys))) == 1 and keys[0] > keys[-1]:
             before = [self._styled("before", column), f"before_{column}", "before", f"max_{column}"]
             before += [f"{column}__lt", f"{column}_lt", "ending_before", "older_than", "until"]
-            names = [name for name in dict.fromkeys(before) if name not in self._sent]
+            taken = {*self._sent, *self._bounds}
+            names = [name for name in dict.fromkeys(before) if name not in taken]
             groups.insert(0, Params([], names, 1))
         return groups
 
@@ -177,7 +178,7 @@ class Candidates:
         usual = [c.param for c in CONVENTIONS if c.kind == kind]
         usual = [*usual, *derived] if last else [*derived, *usual]
         # A parameter that the user set for another purpose, such as from=2024-01-01, is left alone.
-        taken = {*likely, *self._sent}
+        taken = {*likely, *self._sent, *self._bounds}
         others = [name for name in dict.fromkeys(usual) if name not in taken]
         return Params(likely, others, 2 if kind == "number" else 3)
 
@@ -192,6 +193,19 @@ def _body_paths(body: Any, request_format: str) -> Iterator[str]:
         yield from (f".//{name}" for name in leaves)
     elif request_format == "json":
         yield from _json_paths(json_template(body), "")
+
+
+def _body_values(body: Any, request_format: str) -> Iterator[tuple[str, Any]]:
+    """Each value under every name by which a paging parameter could replace it."""
+    if request_format == "xml":
+        leaf = r"<(?:[\w.-]+:)?([\w.-]+)[^<>]*>((?:[^<]|<!\[CDATA\[.*?\]\]>)*)</"
+        for name, text in re.findall(leaf, body or "", re.S):
+            yield from ((name, text), (f".//{name}", text))
+    elif request_format == "json":
+        document = json_template(body)
+        yield from ((path, lookup(document, path)) for path in _json_paths(document, ""))
+    elif request_format == "form":
+        yield from parse_params(body)
 
 
 def _json_paths(node: Any, prefix: str) -> Iterator[str]:
