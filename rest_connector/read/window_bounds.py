@@ -9,13 +9,13 @@ import calendar
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import ROUND_FLOOR, Decimal
 from itertools import count
 from typing import Any, NamedTuple
 
 from rest_connector.errors import ConfigError
-from rest_connector.read.marks import Value, Watermark, comparable, epoch_unit, zoned
+from rest_connector.read.marks import Value, Watermark, comparable, epoch_unit
 
 ENDS = ("until", "until_inclusive")
 PLACEHOLDERS = ("mark", *ENDS)
@@ -69,8 +69,8 @@ class Size(NamedTuple):
 class _Moment(Watermark):
     """A time that a pattern writes in its own zone, unless the pattern says UTC."""
 
-    def __init__(self, text: str, moment: datetime) -> None:
-        super().__init__(text)
+    def __init__(self, text: str, moment: datetime, is_number: bool = False) -> None:
+        super().__init__(text, is_number)
         self._moment = moment
 
     def __format__(self, pattern: str) -> str:
@@ -79,6 +79,31 @@ class _Moment(Watermark):
             moment = moment.astimezone(UTC)
         seconds = str(int(moment.replace(microsecond=0).timestamp()))
         return moment.strftime(pattern.replace("%s", seconds)) if pattern else self.text
+
+
+class _ZonedWatermark(Watermark):
+    """`Span` takes the zone from `tzinfo`, as it does from a `datetime`."""
+
+    def __init__(self, watermark: Watermark, moment: datetime, zone: tzinfo) -> None:
+        super().__init__(watermark.text, watermark.is_number)
+        self.tzinfo, self._own, self._local = zone, moment, moment.astimezone(zone)
+
+    def __format__(self, pattern: str) -> str:
+        # Of the clocks that the server may go by, the earliest misses no row.
+        offset = self._local.utcoffset() or timedelta()
+        if "%" in pattern and offset < min(timedelta(), self._own.utcoffset() or timedelta()):
+            return format(_Moment(self.text, self._local), pattern)
+        return super().__format__(pattern)
+
+
+def in_zone_of(start: Any, watermark: Watermark) -> Watermark:
+    """A sync's later runs keep the zone of `start`, whichever the server writes its times in."""
+    zone = getattr(start, "tzinfo", None) or getattr(Watermark.given(start).value, "tzinfo", None)
+    if isinstance(value := watermark.value, Decimal) and (unit := epoch_unit(value)):
+        value = datetime.fromtimestamp(int(value / unit), UTC)
+    if zone in (None, UTC) or not isinstance(value, datetime) or not value.tzinfo:
+        return watermark
+    return _ZonedWatermark(watermark, value, zone)
 
 
 @dataclass(frozen=True)
@@ -119,6 +144,11 @@ class Span:
         # Units in a second, if the numbers are Unix times.
         self._epoch = epoch_unit(first) if isinstance(first, Decimal) else None
         self._zone = getattr(start, "tzinfo", None) or getattr(first, "tzinfo", None) or UTC
+        patterns = [pattern for _, pattern in self._placeholders if "%" in pattern]
+        self._is_utc = any("%z" not in p and _SAYS_UTC.search(p) for p in patterns)
+        self._is_local = not self._is_utc and any(not re.search("%:?[zs]", p) for p in patterns)
+        self._part = max([*map(_finest_in, patterns), "second"], key=list(_PARTS).index)
+        self._has_patterns = bool(patterns)
         if isinstance(first, datetime):
             self._choose_precision(last)
         else:
@@ -186,11 +216,26 @@ class Span:
 
     def at_most_end(self, watermark: Watermark) -> Watermark:
         """A row from beyond `until` doesn't show that the rows before it were read."""
-        value = watermark.value
+        own, end = watermark.value, self.end
+        value = (
+            comparable(own) if isinstance(own, datetime) == self._is_time else self._on_scale(own)
+        )
         if isinstance(value, datetime) != self._is_time:
             return watermark
-        is_beyond = self._floor(comparable(value)) > self.end
-        return watermark.at(self.end) if is_beyond else watermark
+        reached = self._floor(value)
+        if "until" in self.names:
+            # The server got the end rounded down, and may have left out the rest of that day.
+            end = self._floor(end)
+            marks = (pattern for name, pattern in self._placeholders if name == "mark")
+            if {_finest_in(pattern) for pattern in marks} != {self._part}:
+                reached = value
+        if reached <= end:
+            return watermark
+        if isinstance(own, datetime):
+            return watermark.at(self.time_of(end) or end)
+        if self._is_time:
+            return watermark.at(Decimal(int(end.timestamp())) * (epoch_unit(own) or 1))
+        return watermark.at(end)
 
     def _check_places(self, start: Any, until: Any) -> None:
         if start is None and (self._size or "mark" in self.names):
@@ -241,18 +286,14 @@ class Span:
             self._model, finest = Watermark("2000-01-01T00:00:00Z"), "second"
         parts = [_finest_in(pattern) if pattern else finest for _, pattern in self._placeholders]
         self._part = max([*parts, "second"], key=list(_PARTS).index)
-        patterns = [pattern for _, pattern in self._placeholders if pattern]
-        self._is_utc = any("%z" not in p and _SAYS_UTC.search(p) for p in patterns)
-        self._is_local = not self._is_utc and any(not re.search("%:?[zs]", p) for p in patterns)
 
     def _on_scale(self, value: Value) -> Any:
         """As this span's kind of value, if it can be. A time with no zone is in that of `start`."""
         if isinstance(value, Decimal):
             unit = epoch_unit(value) if self._is_time else None
             return datetime.fromtimestamp(float(value / unit), UTC) if unit else value
-        if self._is_time:
-            return value.replace(tzinfo=value.tzinfo or self._zone).astimezone(UTC)
-        return Decimal(int(zoned(value).timestamp()) * self._epoch) if self._epoch else value
+        moment = value.replace(tzinfo=value.tzinfo or self._zone).astimezone(UTC)
+        return Decimal(int(moment.timestamp()) * self._epoch) if self._epoch else moment
 
     def _boundaries(self) -> Iterator[Any]:
         """Each is counted from `start`, so that a short month doesn't shift the later ones."""
@@ -260,7 +301,10 @@ class Span:
             return
         for number in count(1):
             try:
-                if (boundary := self._boundary(self._size, number)) >= self.end:
+                boundary = self._boundary(self._size, number)
+                # Where {{mark}} names the window, the last day needs one of its own, however short.
+                is_named = self.names.isdisjoint(ENDS)
+                if (self._floor(boundary) if is_named else boundary) >= self.end:
                     return
             except (OverflowError, ValueError):
                 return
@@ -284,8 +328,13 @@ class Span:
         return self._on_scale((local if size.unit in "dw" else moment) + elapsed)
 
     def _floor(self, value: Any) -> Any:
-        if not self._is_time:
-            return (value / self._quantum).to_integral_value(ROUND_FLOOR) * self._quantum
+        if self._is_time:
+            return self._floor_time(value)
+        if self._has_patterns and (moment := self.time_of(value)):
+            value = self._on_scale(self._floor_time(moment))
+        return (value / self._quantum).to_integral_value(ROUND_FLOOR) * self._quantum
+
+    def _floor_time(self, value: datetime) -> datetime:
         finer: dict[str, Any] = {
             part: int(part in ("day", "month"))
             for part in list(_PARTS)[: list(_PARTS).index(self._part)]
@@ -296,7 +345,10 @@ class Span:
 
     def _written(self, value: Any) -> Watermark:
         if not self._is_time:
-            return self._model.at(value)
+            number, moment = self._model.at(value), self.time_of(value)
+            if moment and self._has_patterns and self._zone != UTC:
+                return _Moment(number.text, moment.astimezone(self._zone), number.is_number)
+            return number
         local = value.astimezone(self._zone)
         # A zone with daylight saving has no one offset to copy from `start`.
         if self._zone.utcoffset(None) is None:

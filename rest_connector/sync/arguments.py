@@ -14,7 +14,7 @@ from rest_connector.params import Pairs, override_params, parse_field, plain_pai
 from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.read.marks import Watermark
 from rest_connector.read.window_arguments import given, window_placeholders
-from rest_connector.read.window_bounds import ENDS, parse_end
+from rest_connector.read.window_bounds import ENDS, in_zone_of, parse_end
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.secrets.redact import MASK
 from rest_connector.sync.column_types import NULL
@@ -102,6 +102,8 @@ class SyncJob:
                     "There is no watermark yet to fill {{mark}}.", hint="Pass `start`."
                 )
         settings = self._settings.replace(query_params=plain_pairs(params) or None)
+        if watermark and self.start and watermark is not self.start:
+            watermark = in_zone_of(self._given_start, watermark)
         if not self._has_end:
             return new_reader(settings, self._session, self._arguments, mark=watermark, **how)
         start = self._given_start if watermark is self.start else watermark

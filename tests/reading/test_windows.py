@@ -284,3 +284,33 @@ def test_partitions_hold_each_row_once(serve, most):
                 schema.observe(batch)
                 ids += schema.convert(batch)["id"].to_pylist()
     assert (len(parts), ids) == (min(most, 10), [*range(31)] * 2)
+
+
+def test_unix_times_under_a_pattern_of_days_share_no_day(serve):
+    server, noon = serve([]), int(NEW_YEAR.timestamp()) + 43_200
+    api = server.connection(query_params=DAYS | {"to": "{{until_inclusive:%Y-%m-%d}}"})
+    api.read(start=noon, until="2024-01-03", window="1d")
+    assert ranges(server) == [("2024-01-01", "2024-01-01"), ("2024-01-02", "2024-01-02")]
+
+
+def test_a_mark_that_names_a_day_reads_the_last_partial_day(serve):
+    api = serve(lambda call: [{"path": call.path}]).connection(resource_path="/{{mark:%m%d}}")
+    frame = api.read(start="2024-01-01T15:00:00Z", until="2024-01-03T09:00:00Z", window="1d")
+    assert columns(frame)["path"] == ["/0101", "/0102", "/0103"]
+
+
+@pytest.mark.parametrize(
+    ("request_format", "body"),
+    [
+        ("xml", "<q><start>{{mark}}</start><end>{{until}}</end></q>"),
+        ("xml", "<q><start><![CDATA[{{mark}}]]></start><end>{{until}}</end></q>"),
+        ("form", {"start": "{{mark}}", "end": "{{until}}"}),
+    ],
+)
+def test_the_search_for_paging_leaves_a_window_in_the_body_alone(serve, request_format, body):
+    server = serve({"data": [{"id": n} for n in range(10)], "total": 25})
+    api = server.connection(method="POST", body=body, request_format=request_format)
+    with pytest.raises(IncompleteReadError):
+        api.read(**JANUARY)
+    assert len(server.calls) > 2
+    assert all(b"2024-01-01" in call.body for call in server.calls)

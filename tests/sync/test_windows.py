@@ -1,12 +1,13 @@
 """Syncs in windows."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from rest_connector import RequestError
 from tests.loopback import Reply
-from tests.reading.test_windows import DAYS, ENDS, JANUARY, events, linked, ranges
+from tests.reading.test_windows import DAYS, ENDS, JANUARY, between, events, linked, moment, ranges
 from tests.sync.targets import on_one_target
 
 pytestmark = on_one_target
@@ -79,3 +80,41 @@ def test_a_resumed_sync_creates_no_job_again(serve, target):
     api.sync(target.url, table="items", **span)
     created = [call.json["from"] for call in server.calls if call.method == "POST"]
     assert created == target.column("day") == ["2024-01-01", "2024-01-08", "2024-01-15"]
+
+
+@pytest.mark.parametrize("mark", ["{{mark}}", "{{mark:%Y-%m-%d}}"])
+def test_the_rows_of_a_day_that_was_left_out_come_later(serve, target, mark):
+    rows = events(12, timedelta(hours=6))
+
+    def script(call):
+        # The first row changes while it is read.
+        return [row if row["id"] else row | {"at": rows[10]["at"]} for row in between(rows, call)]
+
+    api = serve(script).connection(query_params=DAYS | {"from": mark})
+    api.sync(target.url, **INCREMENTAL, start="2024-01-01", until="2024-01-03T15:00:00Z")
+    assert sorted(target.column("id")) == list(range(8))
+    api.sync(target.url, **INCREMENTAL, start="2024-01-01")
+    assert sorted(target.column("id")) == list(range(12))
+
+
+def test_a_watermark_in_unix_time_does_not_pass_until(serve, target):
+    api = serve([{"id": 1, "at": 1710000000}]).connection(query_params=DAYS)
+    assert api.sync(target.url, **INCREMENTAL, **JANUARY).mark == "1706745600"
+
+
+@pytest.mark.parametrize("is_unix", [False, True])
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d", "%Y-%m-%d %H:%M:%S"])
+def test_later_runs_keep_the_zone_of_start(serve, target, pattern, is_unix):
+    zone = ZoneInfo("America/Denver")
+    start = datetime(2024, 1, 1, tzinfo=zone)
+    rows, shown = events(72, timedelta(hours=1), start.astimezone(UTC)), [20]
+
+    def script(call):
+        found = between(rows[: shown[0]], call, zone=zone)
+        return [r | {"at": int(moment(r["at"]).timestamp())} if is_unix else r for r in found]
+
+    params = {"from": f"{{{{mark:{pattern}}}}}", "to": f"{{{{until:{pattern}}}}}"}
+    api = serve(script).connection(query_params=params, pagination="none")
+    for shown[0] in (20, 72):
+        api.sync(target.url, **INCREMENTAL, start=start, until="2024-01-04", window="1d")
+    assert sorted(target.column("id")) == list(range(72))
