@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from rest_connector.detect.failures import check_success, is_only_a_report, sign_of
 from rest_connector.detect.nested_lists import check_whole
 from rest_connector.exact_json import Text, encode
 from rest_connector.formats.column_lists import rows_of
@@ -52,13 +53,30 @@ def groups_in(node: dict[str, Any] | list[Any], rest: str, as_columns: bool) -> 
     return GroupRecords(list(groups), rest, True, as_columns)
 
 
+def _check_not_failed(node: Any, path: str) -> None:
+    """An error in place of a group's rows is no empty group. A record's own `error` is data."""
+    names = path.split(".")
+    for depth in range(len(names)):
+        steps = json_path.locate(node, ".".join(names[:depth])) if depth else ()
+        if steps is None:
+            return
+        holder = json_path.descend(node, steps)
+        if isinstance(holder, dict) and any(map(sign_of, holder)):
+            fields = json_path.plain(holder)
+            if is_only_a_report(fields):
+                check_success(fields)
+
+
 def _rows_at(node: Any, path: str, keys: tuple[str, ...], as_columns: bool) -> Iterator[Any]:
     """`keys` are those that earlier wildcards stood for."""
     head, rest = json_path.split_wildcard(path)
     node = unfolded(node, head)
-    if (steps := json_path.locate(node, head)) is None:
+    steps = json_path.locate(node, head)
+    found = None if steps is None else json_path.descend(node, steps)
+    if found in (None, [], {}):
+        _check_not_failed(node, head)
+    if steps is None:
         return
-    found = json_path.descend(node, steps)
     if isinstance(found, list) and steps and isinstance(name := steps[-1], str):
         check_whole(json_path.descend(node, steps[:-1]), name, found, head)
     if rest is not None and (rest or as_columns) and isinstance(found, dict | list):

@@ -119,8 +119,10 @@ def with_keys(value: Any, keys: tuple[str, ...]) -> dict[str, Any]:
         value = {} if is_null else {"value": value}
     fields = value if isinstance(value, dict) else open_text(value)
     numbered = (f"{KEY_COLUMN}{n if n > 1 else ''}" for n in itertools.count(1))
+    led = {next(numbered): key for key in keys}
+    # A record's own field of such a name moves, so that a key's column holds only keys.
     free = (name for name in numbered if name not in fields)
-    return {**dict(zip(free, keys, strict=False)), **fields}
+    return led | {next(free) if name in led else name: item for name, item in fields.items()}
 
 
 def _first_steps(node: Any, path: str) -> Iterator[tuple[PathKey, str]]:

@@ -299,6 +299,33 @@ def test_parquet_that_is_cut_short_or_too_large(serve):
         read(serve, Reply(whole, None), max_response_bytes=200_000)
 
 
+def test_a_records_own_key_field_stays_apart_from_the_keys(serve):
+    found = read(serve, {"d": {"a": {"#key": "own"}, "b": {"n": 1}}}, records_path="d.*")
+    assert found == {"#key": ["a", "b"], "#key2": ["own", None], "n": [None, 1]}
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        {"error": "denied"},
+        {"id": 2, "stats": {"error": {"message": "denied"}}},
+        {"stats": {"rows": [], "errors": ["timeout"]}},
+    ],
+)
+def test_an_error_in_place_of_a_groups_rows_raises(serve, group):
+    reply = {"d": [{"stats": {"rows": [{"n": 1}]}}, group]}
+    with pytest.raises(RestConnectorError, match="reports a failure"):
+        read(serve, reply, records_path="d.*.stats.rows")
+
+
+@pytest.mark.parametrize(
+    "group", [{"id": 2, "error": "crashed"}, {"build": "b", "error": "crashed"}, {"error": None}]
+)
+def test_a_group_without_rows_may_have_an_error_field(serve, group):
+    reply = {"d": [{"rows": [{"n": 1}]}, group]}
+    assert read(serve, reply, records_path="d.*.rows") == {"n": [1]}
+
+
 def test_xlsx(serve):
     book = openpyxl.Workbook()
     for row in [["code", "v", "day"], ["007", 1.5, datetime.date(2024, 2, 29)], ["Total", 2]]:
