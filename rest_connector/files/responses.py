@@ -117,10 +117,10 @@ def _records(names: list[str], columns: list[list[Any]]) -> JsonRecords:
 
 def _values(column: pa.Array) -> list[Any]:
     kind = column.type
-    if kind == pa.float32():
-        # By way of its text, a 32-bit 0.1 stays 0.1.
-        column = column.cast(pa.string()).cast(pa.float64())
     try:
+        # By way of text, a 32-bit 0.1 stays 0.1, and a time keeps its nanoseconds.
+        if (as_text := _widened(kind, pa.string())) != kind:
+            column = column.cast(as_text).cast(_widened(kind, pa.float64()))
         values: list[Any] = column.to_pylist(maps_as_pydicts="strict")
     except (pa.ArrowException, KeyError, OverflowError, ValueError) as problem:
         raise ParseError(f"A Parquet value of the type {kind} can't be read: {problem}") from None
@@ -128,6 +128,20 @@ def _values(column: pa.Array) -> list[Any]:
         return [text and msgspec.Raw(text) for text in values]
     may_be_infinite = pa.types.is_floating(kind) or pa.types.is_nested(kind)
     return list(map(_keep_infinity, values)) if may_be_infinite else values
+
+
+def _widened(kind: pa.DataType, single: pa.DataType) -> pa.DataType:
+    """The type with `single` for 32-bit floats, and text for times in nanoseconds."""
+    if pa.types.is_struct(kind):
+        return pa.struct([part.with_type(_widened(part.type, single)) for part in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_field, kind.item_field.with_type(_widened(kind.item_type, single)))
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        item = _widened(kind.value_type, single)
+        return kind if item == kind.value_type else pa.large_list(item)
+    if kind == pa.time64("ns"):
+        return pa.string()
+    return single if kind == pa.float32() else kind
 
 
 def _keep_infinity(value: Any) -> Any:

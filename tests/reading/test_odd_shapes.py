@@ -291,6 +291,19 @@ def test_parquet(serve, pack):
     assert report.ok and len(connection.replace(**report.suggested).read()) == 2
 
 
+def test_parquet_keeps_nanoseconds_and_short_floats_at_any_depth(serve):
+    time, single = pa.time64("ns"), pa.float32()
+    table = {
+        "t": pa.array([123456789], time),
+        "o": pa.array([{"t": 1}], pa.struct({"t": time})),
+        "l": pa.array([[0.1]], pa.list_(single)),
+        "m": pa.array([[("k", 0.1)]], pa.map_(pa.string(), single)),
+    }
+    times = {"t": ["00:00:00.123456789"], "o.t": ["00:00:00.000000001"]}
+    found = read(serve, Reply(parquet(pa.table(table)), None))
+    assert found == times | {"l": [[0.1]], "m.k": [0.1]}
+
+
 def test_parquet_that_is_cut_short_or_too_large(serve):
     whole = parquet(pa.table({"s": [f"{n:0500}" for n in range(1000)]}))
     with pytest.raises(ParseError, match="whole Parquet"):
