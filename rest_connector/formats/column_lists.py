@@ -28,6 +28,8 @@ def rows_of(node: Any, path: str) -> list[dict[str, Any]]:
         detail = printable(f"The lists {place} are of unequal length: {sizes}.")
         raise ParseError(detail, hint="Check `records_path` and `records_orient`.")
     rows: list[dict[str, Any]] = [{} for _ in range(next(iter(lengths)))]
+    # In an object that also has single values, only a list of the right length is a column.
+    columns = {k: cells for k, cells in _columns(node, mixed=True) if len(cells) == len(rows)}
     for (*outer, name), cells in columns.items():
         for row, cell in zip(rows, cells, strict=True):
             for key in outer:
@@ -53,7 +55,7 @@ def has_columns(node: Any) -> bool:
 
 
 def _columns(
-    node: dict[str, Any], keys: tuple[str, ...] = ()
+    node: dict[str, Any], keys: tuple[str, ...] = (), *, mixed: bool = False
 ) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
     if len(keys) > MAX_DEPTH:
         raise too_deep()
@@ -61,5 +63,5 @@ def _columns(
         value = child(node, name) if opener_of(node[name]) else None
         if isinstance(value, list) and (value or folded(name) not in NEVER_RECORDS):
             yield (*keys, name), value
-        elif isinstance(value, dict) and all(map(opener_of, value.values())):
-            yield from _columns(value, (*keys, name))
+        elif isinstance(value, dict) and (mixed or all(map(opener_of, value.values()))):
+            yield from _columns(value, (*keys, name), mixed=mixed)

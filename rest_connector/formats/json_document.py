@@ -201,7 +201,9 @@ class JsonDocument(Document):
             raise misplaced_records(detail, [starred], hint)
         if layout.decided and isinstance(top, dict):
             layout.check_absence(path, top)
-        if others := holds_records(top):
+        # A list that also stood beside the records of earlier pages isn't them under a new name.
+        beside = layout.top_names if layout.decided else ()
+        if others := [other for other in holds_records(top) if other not in beside]:
             instead = f"It has records at {listed(others)}"
         elif isinstance(top, dict):
             if layout.decided or _is_empty_page(top, path, envelope.levels()):

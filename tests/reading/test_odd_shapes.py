@@ -361,3 +361,16 @@ def test_sync_refuses_a_notice_after_only_empty_lists(serve, tmp_path, wrap):
     connection.sync(f"sqlite:///{path}", table="t")
     with closing(sqlite3.connect(path)) as database:
         assert database.execute("SELECT n FROM t").fetchall() == [(math.inf,)]
+
+
+def test_a_later_response_may_leave_its_rows_out_beside_the_same_other_lists(serve):
+    headings = {"headings": [{"name": "day"}]}
+    api = serve(lambda call: headings | ({} if call.path == "/2" else {"rows": [{"n": 1}]}))
+    days = api.connection(resource_path="/{{day}}", records_path="rows")
+    assert days.read(for_each=[1, 2, 3])["parent.day"].tolist() == [1, 3]
+
+
+def test_a_column_list_inside_an_object_that_also_has_single_values(serve):
+    body = {"at": [1, 2], "wind": {"unit": "kn", "speed": [7, 9], "sources": ["mast"]}}
+    frame = serve(body).connection(records_path=".", records_orient="columns").read()
+    assert frame.to_dict("list") == {"at": [1, 2], "wind.speed": [7, 9]}
