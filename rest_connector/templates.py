@@ -24,6 +24,8 @@ PLACEHOLDER = re.compile(r"\{\{\s*([^{}\"\s][^{}\"\n]*?)\s*\}\}")
 
 # The placeholders that take a pattern.
 _TIMES = ("mark:", "until:", "until_inclusive:")
+# {{env:NAME}} is a secret from the environment.
+ENV = "env:"
 
 Values = Mapping[str, Any]
 CONTENT_TYPES = {
@@ -51,9 +53,15 @@ def placeholders_in(template: Any) -> list[str]:
 
 
 def names_in(template: Any) -> list[str]:
-    """The placeholders' names, without their patterns."""
-    found = placeholders_in(template)
+    """The placeholders' names, without their patterns. {{env:NAME}} needs no value from callers."""
+    found = (name for name in placeholders_in(template) if not name.startswith(ENV))
     return list(dict.fromkeys(n.partition(":")[0] if n.startswith(_TIMES) else n for n in found))
+
+
+def secrets_in(template: Any) -> list[str]:
+    """The placeholders that stand for secrets: `secret`, and each `env:NAME`."""
+    found = dict.fromkeys(placeholders_in(template))
+    return [name for name in found if name == "secret" or name.startswith(ENV)]
 
 
 def value_of(name: str, values: Values) -> Any:
@@ -97,7 +105,7 @@ def fill_path(template: str, values: Values) -> str:
 def fill_header(name: str, template: str, values: Values) -> str:
     text = fill(template, values).strip()
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
-        used = ", ".join(names_in(template))
+        used = ", ".join(dict.fromkeys([*names_in(template), *secrets_in(template)]))
         raise ConfigError(f"The value of {used} has a control character, which {name} can't hold.")
     return text
 

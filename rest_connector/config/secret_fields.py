@@ -35,6 +35,7 @@ from rest_connector.secrets.detect import (
     named_values,
 )
 from rest_connector.secrets.redact import MASK, Redactor
+from rest_connector.templates import ENV
 
 WHOLE = "<<keyring>>"
 _PATH_FIELDS = ("base_url", "resource_path", "token_url", *JOB_PATH_FIELDS)
@@ -95,6 +96,20 @@ def own_secrets(settings: Settings) -> set[str]:
     """The values of the secret fields, and of the variable that secret_env names."""
     values = {value for name, value in settings.given.items() if FIELDS[name].secret}
     return (values | {os.environ.get(settings.auth.secret_env or "", "").strip()}) - {""}
+
+
+def env_secret(placeholder: str, redactor: Redactor) -> str:
+    """The value for `env:NAME`, which `redactor` then knows."""
+    variable = placeholder.removeprefix(ENV).strip()
+    if value := os.environ.get(variable, "").strip():
+        redactor.add(value)
+        return value
+    shown = shown_reference("secret_env", variable) if variable else ""
+    state = "is empty" if variable in os.environ else "isn't set"
+    raise ConfigError(
+        f"{{{{{ENV}{shown}}}}} names an environment variable that {state}.",
+        hint="Set the variable where this program runs.",
+    )
 
 
 def slots_in(fields: Mapping[str, Any]) -> list[str]:

@@ -13,7 +13,7 @@ from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import counted
 from rest_connector.read.discovery.first_page import METHOD_OVERRIDE
 from rest_connector.secrets.format_1 import names_credential
-from rest_connector.templates import PLACEHOLDER, names_in
+from rest_connector.templates import PLACEHOLDER, names_in, placeholders_in
 from rest_connector.write import write
 
 _UNTESTED = "Nothing was sent, so permission to write is untested."
@@ -99,7 +99,9 @@ def _harmless(endpoint: EndpointFields, session: Session) -> EndpointFields:
     params = (
         (name, value)
         for name, value in usable(endpoint.query_params)
-        if names_credential(name) or names_in(value) or session.redactor.holds_secret(value or "")
+        if names_credential(name)
+        or placeholders_in(value)
+        or session.redactor.holds_secret(value or "")
     )
     query, headers = tuple(params), tuple(usable(endpoint.headers))
     return replace(endpoint, resource_path=path, query_params=query, headers=headers, body=None)

@@ -7,7 +7,7 @@ from typing import Any
 from rest_connector import urls
 from rest_connector.config import EndpointFields
 from rest_connector.params import Pairs
-from rest_connector.templates import Values, fill, fill_header, fill_path, names_in
+from rest_connector.templates import Values, fill, fill_header, fill_path, names_in, secrets_in
 from rest_connector.version import VERSION
 
 _ACCEPT = {
@@ -21,21 +21,21 @@ RESERVED = ("secret", "rows")
 
 
 class Endpoint:
-    """`secret` is called only if {{secret}} stands somewhere."""
+    """`secret` is called for each {{secret}} and {{env:NAME}} that stands somewhere."""
 
     def __init__(
-        self, fields: EndpointFields, response_format: str, secret: Callable[[], str]
+        self, fields: EndpointFields, response_format: str, secret: Callable[[str], str]
     ) -> None:
         self.fields = fields
         self._accept = _ACCEPT[response_format]
-        outside_body = names_in([fields.resource_path, fields.query_params, fields.headers])
-        uses_secret = "secret" in outside_body + names_in(fields.body)
-        self._secret: dict[str, Any] = {"secret": secret()} if uses_secret else {}
+        outside_body = [fields.resource_path, fields.query_params, fields.headers]
+        named = secrets_in([outside_body, fields.body])
+        self._secret: dict[str, Any] = {name: secret(name) for name in named}
         # The columns that the path, parameters and headers take.
-        self.columns = [name for name in outside_body if name not in RESERVED]
+        self.columns = [name for name in names_in(outside_body) if name not in RESERVED]
 
     def values(self, row: Values) -> Values:
-        """What placeholders can name: the row's columns, and the secret."""
+        """What placeholders can name: the row's columns, and the secrets."""
         return ChainMap(self._secret, row) if self._secret else row  # type: ignore[arg-type]
 
     def location(self, row: Values) -> str:

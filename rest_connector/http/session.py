@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rest_connector.config import FIELDS, Settings
-from rest_connector.config.secret_fields import add_saved_secrets, redactor_for
+from rest_connector.config.secret_fields import add_saved_secrets, env_secret, redactor_for
 from rest_connector.errors import ConfigError
 from rest_connector.http.auth.modes import ApiKey, Auth, Basic, Bearer, NoAuth
 from rest_connector.http.auth.oauth2 import OAuth2
@@ -88,8 +88,10 @@ class Session:
         # Where one read spans sessions, as in Spark: its export jobs, by their requests' digests.
         self.export_jobs: dict[str, dict[str, Any]] | None = None
 
-    def secret(self) -> str:
-        """Raises ConfigError if none is set, or its variable or file is missing."""
+    def secret(self, placeholder: str = "secret") -> str:
+        """The value for `secret` or `env:NAME`. Raises ConfigError if it is missing."""
+        if placeholder != "secret":
+            return env_secret(placeholder, self.redactor)
         return self.shared.secret.reload()
 
     def operation(self, *, concurrency: int = 1, retry: bool = True) -> "Operation":

@@ -28,7 +28,7 @@ from rest_connector.params import plain_pairs
 from rest_connector.paths.json_path import lookup
 from rest_connector.read.discovery.first_page import METHOD_OVERRIDE
 from rest_connector.read.page_requests import PageRequests, RequestTemplate
-from rest_connector.templates import PLACEHOLDER, fill, fill_path, names_in, text_of
+from rest_connector.templates import PLACEHOLDER, fill, fill_path, names_in, secrets_in, text_of
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ class ExportJob:
         self._status_path = str(self._fields.job_status_path)
         paths = [self._status_path, self._fields.job_result_path]
         self._names = [name for name in names_in(paths) if name not in ("secret", placeholder)]
-        self._secret = {"secret": session.secret()} if "secret" in names_in(paths) else {}
+        self._secret = {name: session.secret(name) for name in secrets_in(paths)}
         self._done = frozenset(word.lower() for word in self._fields.job_done)
         self._failed = frozenset(word.lower() for word in self._fields.job_failed)
         # The fields that the paths name, each from the latest response that had it.
@@ -314,7 +314,7 @@ class ExportJob:
             params = tuple(
                 (name, value)
                 for name, value in template.fields.query_params
-                if template.is_credential(name, value) or "secret" in names_in(value)
+                if template.is_credential(name, value) or secrets_in(value)
             )
             settings = self._for_results.replace(query_params=plain_pairs(params) or None)
         else:

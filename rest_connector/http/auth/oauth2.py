@@ -18,7 +18,7 @@ from rest_connector.http.error_messages import RETRY_HINT, ErrorMessages, token_
 from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.tls import pem_text
 from rest_connector.secrets.redact import Redactor
-from rest_connector.templates import fill, names_in
+from rest_connector.templates import fill
 from rest_connector.urls import encode_params, origin, params_of, resolve
 from rest_connector.version import VERSION
 
@@ -121,7 +121,7 @@ class OAuth2(Auth):
         from authlib.oauth2.rfc6749.parameters import prepare_token_request
 
         oauth = self._oauth
-        values = {"secret": self._secret()} if "secret" in names_in(oauth.token_params) else {}
+        values = self._secret.values_for(oauth.token_params)
         extra = [(name, text and fill(text, values)) for name, text in oauth.token_params]
         grant, username = oauth.oauth_grant, self._fields.username
         params: dict[str, Any] = {"scope": oauth.scope}

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Protocol
 
 from rest_connector.config import AuthFields, OAuthFields
-from rest_connector.config.secret_fields import shown_reference
+from rest_connector.config.secret_fields import env_secret, shown_reference
 from rest_connector.errors import AuthError, ConfigError
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.error_messages import token_error
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
 from rest_connector.secrets.redact import Redactor
+from rest_connector.templates import secrets_in
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,13 @@ class Secret:
         self._redactor.add(value)
         self.latest = value
         return value
+
+    def values_for(self, template: object) -> dict[str, str]:
+        """What fills {{secret}} and each {{env:NAME}} in a field. The values are then masked."""
+        return {
+            name: self() if name == "secret" else env_secret(name, self._redactor)
+            for name in secrets_in(template)
+        }
 
     def prefixed(self, prefix: str | None) -> str:
         """The secret after its prefix, which users often paste along with it."""

@@ -157,7 +157,7 @@ def _fill_json_lines(envelope: str, rows: bytes, values: Values) -> bytes:
     filling = ChainMap({"rows": msgspec.Raw(rows.rstrip(b"\n"))}, values)  # type: ignore[arg-type]
     lines = filter(None, map(str.strip, envelope.split("\n")))
     return b"".join(
-        (render_body(line, "json", filling) if names_in(line) else line.encode()) + b"\n"
+        (render_body(line, "json", filling) if PLACEHOLDER.search(line) else line.encode()) + b"\n"
         for line in lines
     )
 

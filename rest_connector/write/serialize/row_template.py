@@ -101,7 +101,7 @@ def _fill_csv(template: str, values: Values) -> bytes:
 
     def fill_cell(found: re.Match[str]) -> str:
         cell = found[0]
-        if not names_in(cell):
+        if not PLACEHOLDER.search(cell):
             return cell
         if cell.startswith('"'):
             cell = cell[1:-1].replace('""', '"')
