@@ -34,7 +34,7 @@ _SHORT_FORMS = {
     "token_params": ["--token-param"],
 }
 _METAVARS = {"params": "NAME=VALUE", "headers": "'NAME: VALUE'", "integer": "N", "number": "N"}
-_REPEATED = ("params", "headers", "words")
+_REPEATED = ("params", "headers", "words", "texts")
 _HELP = {
     "base_url": "Replaces a saved connection's base URL, or the part of URL before the path.",
     "query_params": "A parameter. Repeat the flag for more.",

@@ -216,6 +216,12 @@ class PaceFields:
     retry_codes: frozenset[int] = setting(
         frozenset({408, 429, 500, 502, 503, 504}), kinds.STATUS_CODES, "Statuses worth another try."
     )
+    retry_when: tuple[str, ...] = setting(
+        (), kinds.TEXTS, "Texts that, outside a response's records, have it retried as a 429 is."
+    )
+    renew_when: tuple[str, ...] = setting(
+        (), kinds.TEXTS, "Texts that, outside a response's records, renew the token as a 401 does."
+    )
     max_retry_wait: float = seconds(
         3600, "The longest wait that a server may ask for; a longer one raises."
     )

@@ -42,6 +42,8 @@ class Fields(TypedDict, total=False):
     retry_delay: float | str | None
     retry_backoff: str | None
     retry_codes: int | str | Sequence[int | str] | None
+    retry_when: str | Sequence[str] | None
+    renew_when: str | Sequence[str] | None
     max_retry_wait: float | str | None
     idempotent: bool | str | None
     concurrency: int | str | None

@@ -197,6 +197,13 @@ def _words(value: Any) -> tuple[str, ...]:
     raise ValueError("must be a list, or text with commas between the values")
 
 
+def _texts(value: Any) -> tuple[str, ...]:
+    """A text may hold commas, so only a line break separates two."""
+    if not isinstance(value, list | tuple):
+        value = _text(value).splitlines()
+    return tuple(filter(None, map(_text, value)))
+
+
 def _scope(value: Any) -> str:
     return " ".join(map(_text, value)) if isinstance(value, list | tuple) else _text(value)
 
@@ -232,6 +239,7 @@ ENCODING = Kind("text", "str", _encoding)
 SCOPE = Kind("text", "str | Sequence[str]", _scope)
 RATE = Kind("text", "str", _rate, plain=lambda rate: f"{rate.requests}/{rate.seconds:.10g}s")
 WORDS = Kind("words", "str | Sequence[str]", _words, {"type": ["string", "array"]}, plain=list)
+TEXTS = Kind("texts", "str | Sequence[str]", _texts, {"type": ["string", "array"]}, plain=list)
 BODY = Kind("body", _PAIRS, _body, {"type": ["string", "object", "array"]})
 STATUS_CODES = Kind("text", _CODES, _status_codes, _CODES_SCHEMA, plain=_format_codes)
 PARAMS = Kind("params", _PAIRS, parse_params, _PAIRS_SCHEMA, plain=plain_pairs)

@@ -109,6 +109,8 @@ def _flag_texts(name: str, value: Any, request_format: str | None) -> list[str]:
         if request_format in ("form", "multipart"):
             return ["\n".join(_lines(value))]
         return [re.sub(r"\n *", "", as_json(value))]
+    if name in ("retry_when", "renew_when") and isinstance(value, list):
+        return value
     # A lone comma is an empty list, where empty text would be the default.
     return [",".join(value) or ","] if isinstance(value, list) else [str(value)]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from rest_connector.config import PaceFields
 from rest_connector.errors import AuthError, RequestError
-from rest_connector.http.models import HttpRequest, HttpResponse
+from rest_connector.http.models import HttpRequest, HttpResponse, Notice
 from rest_connector.http.rate_limit import come_back_hint
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
@@ -109,6 +109,16 @@ class ErrorMessages:
         hint = self.long_wait_hint(response) or LIMIT_HINT
         return RequestError(detail, hint=hint, status=response.status, body=self.body(response))
 
+    def notice_error(self, response: HttpResponse) -> RequestError:
+        """The error for a text of retry_when or renew_when that didn't go away."""
+        detail, status, body = self.summary(response), response.status, self.body(response)
+        if response.notice is Notice.RENEW:
+            detail += " It holds a text of renew_when, so the credentials weren't accepted."
+            return AuthError(detail, hint=self._auth_hint(response), status=status, body=body)
+        hint = self.long_wait_hint(response) or LIMIT_HINT
+        detail += " It holds a text of retry_when."
+        return RequestError(detail, hint=hint, status=status, body=body)
+
     def ignored_credentials_error(self, response: HttpResponse) -> AuthError | None:
         """Jira and Confluence serve a failed login as an anonymous user, and say so in a header."""
         if not _LOGIN_FAILED.search(response.headers.get("x-seraph-loginreason", "")):
@@ -133,7 +143,7 @@ class ErrorMessages:
         if origin(response.url) != self._home:
             return "Credentials go only to `base_url`'s server; set `base_url` to this one."
         hint = self._hint_for_401
-        return hint if response.status == 401 else f"The account may lack a permission. {hint}"
+        return hint if response.refuses_token else f"The account may lack a permission. {hint}"
 
 
 def _decode_leniently(data: bytes, content_type: str) -> str:

@@ -62,11 +62,19 @@ def speaks_of_limit(text: str) -> bool:
 
 def limit_in_row_error(error: str) -> str | None:
     """The words about a rate limit in one row's error, which may be JSON that echoes the row."""
-    try:
-        texts = list(_explanations(msgspec.json.decode(error)))
-    except (ValueError, RecursionError):
-        texts = [error]
+    texts = explanations_in(error)
     return " ".join(texts) if any(map(speaks_of_limit, texts)) else None
+
+
+def explanations_in(error: str, *, only_errors: bool = False) -> list[str]:
+    """What an error says, without what it echoes. `only_errors` is for the body of a success."""
+    try:
+        data = msgspec.json.decode(error)
+    except (ValueError, RecursionError):
+        return [] if only_errors else [error]
+    if only_errors and isinstance(data, dict):
+        return list(_reported_errors(data, set(), is_read=False))
+    return list(_explanations(data))
 
 
 def limit_in_body(response: HttpResponse, records_path: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """A request, its response, and why none came. No repr shows them: they can hold secrets."""
 
 import codecs
+import enum
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,6 +70,13 @@ class Limit(NamedTuple):
     refused: bool
 
 
+class Notice(enum.Enum):
+    """The field whose text a response holds outside its records."""
+
+    RETRY = "retry_when"
+    RENEW = "renew_when"
+
+
 @dataclass(repr=False, eq=False)
 class HttpResponse:
     """`file` is the decoded body.
@@ -89,6 +97,13 @@ class HttpResponse:
     by_303: bool = False
     certificate: bytes | None = None
     limit: Limit | None = None
+    notice: Notice | None = None
+    # The number of the token that the request carried.
+    token_number: int | None = None
+
+    @property
+    def refuses_token(self) -> bool:
+        return self.status == 401 or self.notice is Notice.RENEW
 
     @property
     def content(self) -> bytes:

@@ -27,7 +27,7 @@ from rest_connector.http.auth.tokens import Rotation, TokenCache
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.hedge import hedged, may_hedge
 from rest_connector.http.limit_signs import limit_in, reported_limit
-from rest_connector.http.models import Failure, HttpRequest, HttpResponse
+from rest_connector.http.models import Failure, HttpRequest, HttpResponse, Notice
 from rest_connector.http.polling import await_result
 from rest_connector.http.rate_limit import Permit
 from rest_connector.http.retry import Retry, RetryState
@@ -136,6 +136,8 @@ class Operation:
             raise RequestError(detail, kind=failure.kind, sent=False) from None
 
     def check(self, response: HttpResponse) -> None:
+        if response.notice and not (response.request.has_rows and response.status < 300):
+            raise self._session.messages.notice_error(response)
         accepted_write = response.status == 303 and not response.request.read
         if response.status not in self._session.network.success_codes and not accepted_write:
             raise self._session.messages.status_error(response)
@@ -146,9 +148,12 @@ class Operation:
     def wait_to_resend(self, response: HttpResponse, said: str, retry: int) -> bool:
         """Waits as after a 429, for rows that a 2xx refused with the words `said`.
 
+        If those hold a text of renew_when, the token is renewed instead.
         False if retry number `retry` isn't allowed, or the wait is too long or was cancelled.
         """
         limit, cancel = reported_limit(response, said), self._workers.cancel_token
+        if self._session.notices.in_text(said) is Notice.RENEW:
+            return self._retry.renew_to_resend(response, retry, cancel)
         return self._retry.wait_to_resend(response.request, limit, retry, cancel)
 
     def cancel(self) -> None:
@@ -182,7 +187,13 @@ class Operation:
         if pace.hedge_after and request.hedge and self._retry.enabled and may_hedge(request, pace):
             attempt = partial(hedged, partial(self._attempt, state), pace.hedge_after, cancel)
         attempt = partial(self._retry.renew, attempt, state, cancel)
-        return self._retry.send(partial(self._require_login, attempt), state, cancel)
+        response = self._retry.send(partial(self._require_login, attempt), state, cancel)
+        # Raised here, since a search for pages would take the notice for the end of the list.
+        if response.notice and request.read:
+            error = self._session.messages.notice_error(response)
+            response.close()
+            raise error
+        return response
 
     def _require_login(self, attempt: Callable[[], HttpResponse]) -> HttpResponse:
         response = attempt()
@@ -245,6 +256,11 @@ class Operation:
         response = self._shared.transport.send(attempt)
         response.request, response.url = state.request, state.request.url
         response.limit = limit_in(response, self._session.records_path)
+        if notices := self._session.notices:
+            response.notice, said = notices.in_response(response)
+            if response.notice is Notice.RETRY:
+                limit = reported_limit(response, said)
+                response.limit = limit._replace(reason="the response holds a text of retry_when")
         self._log(response)
         return response
 

@@ -15,6 +15,9 @@ the server can't have processed it.
     a rate limit given as 400                    retry        return
     a rate limit given as 2xx                    retry        return
     the same, to a request that has rows         return       return
+    a text of retry_when in a 4xx                retry        retry
+    the same in a 5xx                            retry        return
+    the same in a 2xx                            as a rate limit given as 2xx
     any other response                           return       return
 
 Each retry counts toward max_retries, but for a few after a rate limit that our own concurrency hit.
@@ -38,7 +41,7 @@ from rest_connector.errors import AuthError, RequestError
 from rest_connector.http.auth.tokens import Token
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.limit_headers import retry_after
-from rest_connector.http.models import Failure, HttpRequest, HttpResponse, Limit
+from rest_connector.http.models import Failure, HttpRequest, HttpResponse, Limit, Notice
 from rest_connector.http.rate_limit import LONG_WAIT, come_back_hint, format_seconds
 from rest_connector.http.session import Session
 from rest_connector.messages import counted
@@ -69,6 +72,14 @@ def is_unprocessed(response: HttpResponse) -> bool:
     """
     status = response.status
     return status == 429 or (status == 503 and retry_after(response.headers) is not None)
+
+
+def _may_resend(response: HttpResponse, state: "RetryState") -> bool:
+    """Whether a request may go again after a 401 or a notice. A 2xx for rows is judged by row."""
+    if 400 <= response.status < 500 or is_unprocessed(response):
+        return True
+    request = state.request
+    return request.read or (state.repeatable and not (request.has_rows and response.status < 300))
 
 
 def backoff(pace: PaceFields, retry: int, *, throttled: bool = False) -> float:
@@ -149,7 +160,7 @@ class Retry:
     def renew(
         self, attempt: Callable[[], HttpResponse], state: RetryState, cancel: CancelToken
     ) -> HttpResponse:
-        """Sends again with a new token after a 401.
+        """Sends again with a new token after a 401, or a text of renew_when.
 
         A 401 means that the token has expired, or that none will do, as when a scope is missing.
         So an operation renews once, and again only if the new token worked for a while.
@@ -157,13 +168,13 @@ class Retry:
         renewed = False
         while True:
             response, token = attempt(), state.token
-            if response.status != 401 or token is None:
+            if token is None:
                 return response
-            is_replacement = renewed or token.number == self._replacement
-            if is_replacement and not token.may_have_expired(cancel):
+            response.token_number = token.number
+            if not response.refuses_token or not self._expire(token, renewed, cancel):
                 return response
-            token.renew_at = -math.inf
-            self._replacement = max(self._replacement, token.number + 1)
+            if not _may_resend(response, state):
+                return response
             if not self.enabled and not token.may_have_expired(cancel):
                 return response
             # A request's first renewal costs no retry.
@@ -171,8 +182,36 @@ class Retry:
                 return response
             renewed = True
             response.close()
-            state.last, state.last_status = "returned 401, so the token is renewed", 401
+            status = state.last_status = response.status
+            state.doubtful = state.doubtful or (status >= 500 and not is_unprocessed(response))
+            state.last = f"returned {status}, so the token is renewed"
             self.wait(state, 0, cancel)
+
+    def renew_to_resend(self, response: HttpResponse, retry: int, cancel: CancelToken) -> bool:
+        """Has the token renewed for rows that a 2xx refused. False if a new one won't help."""
+        tokens = self._session.auth.tokens
+        token = tokens.current if tokens else None
+        if token is None or response.token_number is None or retry > self._max_retries + 1:
+            return False
+        state = self.start(response.request)
+        state.last = "had rows refused for its token, so that is renewed"
+        try:
+            # Another thread may have renewed it already.
+            if token.number == response.token_number and not self._expire(token, False, cancel):
+                return False
+            self.wait(state, 0, cancel)
+        except Failure:
+            return False
+        return True
+
+    def _expire(self, token: Token, renewed: bool, cancel: CancelToken) -> bool:
+        """Marks a refused token for renewal, unless it is a replacement that never worked."""
+        is_replacement = renewed or token.number == self._replacement
+        if is_replacement and not token.may_have_expired(cancel):
+            return False
+        token.renew_at = -math.inf
+        self._replacement = max(self._replacement, token.number + 1)
+        return True
 
     def next_delay(self, state: RetryState) -> float:
         """The pause after a rate limit that names no time."""
@@ -251,6 +290,8 @@ class Retry:
 
     def _is_retryable(self, response: HttpResponse, state: RetryState, *, throttled: bool) -> bool:
         status = response.status
+        if response.notice:
+            return response.notice is Notice.RETRY and _may_resend(response, state)
         if throttled and status < 300:
             return state.repeatable and not state.request.has_rows
         if status in self._session.network.success_codes:

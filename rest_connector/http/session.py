@@ -14,6 +14,7 @@ from rest_connector.http.auth.tokens import Secret
 from rest_connector.http.breaker import Breaker
 from rest_connector.http.error_messages import ErrorMessages
 from rest_connector.http.models import HttpRequest
+from rest_connector.http.notices import Notices
 from rest_connector.http.rate_limit import RateWindow, Throttle, window_for
 from rest_connector.http.transport import Transport
 from rest_connector.secrets.redact import Redactor
@@ -81,6 +82,7 @@ class Session:
         self.home, self.auth = origin(settings.endpoint.base_url), self.shared.auth
         self.network, self.pace = settings.network, settings.pace
         self.records_path = settings.parsing.records_path
+        self.notices = Notices(settings.pace, settings.parsing)
         self.redactor = _redactor_of(settings)
         self.redactor.parent = self.shared.redactor
         self.messages = ErrorMessages(self.redactor, self.auth.hint, self.home, self.pace)

@@ -28,6 +28,7 @@ _NEVER_LINES = ("for_each", *(n for n, one in ARGUMENTS.items() if one.kind.name
 _STRUCTURED = {
     *(name for name, f in FIELDS.items() if f.kind.name in ("params", "headers", "words", "body")),
     *(name for name, argument in ARGUMENTS.items() if argument.kind.name == "names"),
+    *("retry_when", "renew_when"),
     *("success_codes", "retry_codes", "scope", "params", *_NEVER_LINES),
 }
 

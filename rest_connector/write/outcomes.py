@@ -13,6 +13,7 @@ that the server stored nothing, so they need evidence. Without it, a failure is 
     2xx with no sign of failure                               accepted
     2xx with a failure that shows this row wasn't stored      rejected
     2xx with any other sign of failure, or a web page         unknown
+    2xx with only a text of retry_when or renew_when          unknown
     4xx, 501, 505, 507, 511, or 503 with Retry-After          rejected
     Any other 5xx                                             unknown
 
@@ -29,11 +30,14 @@ import numpy as np
 import pandas as pd
 
 from rest_connector.config import Settings
+from rest_connector.detect.failures import shows_success
 from rest_connector.errors import ConfigError, RequestError, RestConnectorError, WriteError
 from rest_connector.exact_json import encode
 from rest_connector.http import HttpResponse
 from rest_connector.http.error_messages import LIMIT_HINT
-from rest_connector.http.limit_errors import limit_in_row_error
+from rest_connector.http.limit_errors import explanations_in, limit_in_row_error
+from rest_connector.http.models import Notice
+from rest_connector.http.notices import Notices
 from rest_connector.http.operation import Sender
 from rest_connector.http.redirects import leads_to_sign_in, may_follow_success
 from rest_connector.http.retry import is_unprocessed
@@ -98,6 +102,7 @@ class ResponseClassifier:
     def __init__(self, http: Sender, redactor: Redactor, settings: Settings) -> None:
         self._http, self._redactor = http, redactor
         self._sending, self._parsing = settings.sending, settings.parsing
+        self._notices = Notices(settings.pace, settings.parsing)
 
     def classify_response(
         self, response: HttpResponse, batch: RowBatch, in_doubt: bool, heading: bytes
@@ -123,9 +128,13 @@ class ResponseClassifier:
                 delimiter = DELIMITERS[self._parsing.csv_delimiter]
                 sent = SentRows(batch, self._sending, heading, delimiter)
                 matched = Matcher(self._sending, status, body, sent).results()
-                limits = {} if in_doubt else _limits_in(matched)
-                for index in limits:
-                    matched[index] = matched[index]._replace(hint=LIMIT_HINT)
+                if response.notice and len(matched) == 1:
+                    matched = [_beside_notice(matched[0], response.notice)]
+                limits = {} if in_doubt else self._limits_in(matched)
+                for index, words in limits.items():
+                    is_auth = self._notices.in_text(words) is Notice.RENEW
+                    hint = "Check `auth` and its credentials." if is_auth else LIMIT_HINT
+                    matched[index] = matched[index]._replace(hint=hint)
                 results = self._with_errors(matched, response)
         echoes_secret = self._redactor.holds_secret(content.decode(errors="ignore"))
         rows, first_error = [], None
@@ -137,7 +146,7 @@ class ResponseClassifier:
             fields = fields if fields is None or isinstance(fields, dict) else {"value": fields}
             stored = encode(fields) if fields else None
             rows.append(RowOutcome(outcome, str(error) if error else None, stored))
-        said = next(iter(limits.values()), "")
+        said = "\n".join(dict.fromkeys(limits.values()))
         return BatchOutcome(status, rows, first_error, list(limits), said)
 
     def classify_error(self, error: RestConnectorError, in_doubt: bool) -> BatchOutcome:
@@ -174,6 +183,26 @@ class ResponseClassifier:
             hint = "`split_rejected` finds the rows at fault."
         return UNKNOWN if unclear else REJECTED, RestConnectorError(detail, hint=hint)
 
+    def _limits_in(self, results: list[Result]) -> dict[int, str]:
+        """The words of each result that a rate limit or a notice rejected, by its index."""
+        found = {}
+        for index, result in enumerate(results):
+            if result.outcome != REJECTED:
+                continue
+            error = result.error or ""
+            said = self._notice_in(error, result) or limit_in_row_error(error)
+            if said:
+                found[index] = said
+        return found
+
+    def _notice_in(self, error: str, result: Result) -> str | None:
+        if not self._notices:
+            return None
+        # The error may be only the message, and the text a code beside it.
+        fields = encode(result.fields).decode() if result.fields else ""
+        said = "\n".join([*explanations_in(error), *explanations_in(fields)])
+        return said if self._notices.in_text(said) else None
+
     def _with_errors(
         self, matched: list[Result], response: HttpResponse
     ) -> list[tuple[str, RestConnectorError | None, Any]]:
@@ -209,12 +238,14 @@ class ResponseClassifier:
         return self._redactor.text(node) if is_secret else node
 
 
-def _limits_in(results: list[Result]) -> dict[int, str]:
-    """What each result that a rate limit rejected says of it, by the result's index."""
-    errors = {
-        n: result.error or "" for n, result in enumerate(results) if result.outcome == REJECTED
-    }
-    return {n: said for n, error in errors.items() if (said := limit_in_row_error(error))}
+def _beside_notice(result: Result, notice: Notice) -> Result:
+    """A notice is no sign of success, and no proof that nothing was stored."""
+    is_shown = isinstance(result.fields, dict) and shows_success(result.fields)
+    if result.outcome != ACCEPTED or is_shown:
+        return result
+    error = f"It holds a text of {notice.value}, and doesn't say what was stored."
+    hint = "If that means nothing was stored, set `result_error_path` to where the text is."
+    return Result(UNKNOWN, error, result.fields, hint)
 
 
 def restate(

@@ -160,7 +160,7 @@ class Token:
             response = send(self.attach(request))
             return response
         finally:
-            if response is None or response.status != 401:
+            if response is None or not response.refuses_token:
                 self.worked = True
             self.in_flight.discard(use)
 

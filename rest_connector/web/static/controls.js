@@ -54,7 +54,7 @@ function secret(field, model, change) {
 function lines(field, model, change) {
   const value = model.values[field.name];
   if (field.secret) return secretBox("textarea", field, model, value, { rows: 2 }, change);
-  return box("textarea", value, { rows: 2 }, change);
+  return box("textarea", Array.isArray(value) ? value.join("\n") : value, { rows: 2 }, change);
 }
 
 /** A body that was saved as data goes back as data, so that its meaning doesn't change. */
@@ -152,6 +152,7 @@ const BY_KIND = {
   lines,
   body,
   names: lines,
+  texts: lines,
   params: pairs,
   headers: pairs,
   mapping: pairs,
