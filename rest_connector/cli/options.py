@@ -53,6 +53,7 @@ ROW_FIELDS = [
 ]
 TOO_MANY_ARGUMENTS = "There are too many arguments. Put quotes around a value that has spaces."
 _SECRET_LABELS = {
+    "aws": "Secret access key",
     "basic": "Password",
     "bearer": "Token",
     "api_key": "API key",

@@ -81,6 +81,7 @@ def one_of(
     return setting(choices[0], choice(*choices, aliases=aliases), help, **more)
 
 
+_AWS = {"auth": ("aws",)}
 _API_KEY = {"auth": ("api_key",)}
 _OAUTH = {"auth": ("oauth2",)}
 _CSV = {"response_format": ("auto", "csv")}
@@ -124,12 +125,13 @@ class EndpointFields:
 class AuthFields:
     auth: str | Callable[..., Any] = setting(
         "none",
-        kinds.auth_mode("none", "basic", "bearer", "api_key", "oauth2"),
+        kinds.auth_mode("none", "basic", "bearer", "api_key", "oauth2", "aws"),
         "How to authenticate. In Python, also any requests auth object.",
     )
     username: str | None = text(
-        "The user, for basic auth and OAuth's password and jwt_bearer grants.",
-        needs={"auth": ("basic", "oauth2")},
+        "The user, for basic auth and OAuth's password and jwt_bearer grants. "
+        "For aws, the access key id.",
+        needs={"auth": ("basic", "oauth2", "aws")},
     )
     secret: str | None = text(
         "The password, token, API key, client secret or private key. Also fills {{secret}}.",
@@ -143,6 +145,12 @@ class AuthFields:
     api_key_prefix: str | None = text("A word before the API key, such as Token.", when=_API_KEY)
     api_key_param: str | None = text(
         "Sends the API key as this query parameter, not as a header.", needs=_API_KEY
+    )
+    aws_service: str | None = text(
+        "The service's signing name, such as execute-api, s3 or es.", needs=_AWS
+    )
+    aws_region: str | None = text(
+        "The region to sign for, such as eu-north-1.", needs=_AWS, unset="from AWS's own settings"
     )
 
 

@@ -20,6 +20,8 @@ class Fields(TypedDict, total=False):
     header_name: str | None
     api_key_prefix: str | None
     api_key_param: str | None
+    aws_service: str | None
+    aws_region: str | None
     token_url: str | None
     client_id: str | None
     scope: str | Sequence[str] | None

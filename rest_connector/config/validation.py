@@ -85,6 +85,15 @@ def _auth_conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Prob
                 yield name, f"is required for OAuth's {grant} grant"
         if client_auth == "tls" and not values["client_cert"]:
             yield "client_cert", "is required when client_auth is tls"
+    if auth == "aws":
+        needs_secret = bool(values["username"])
+        if sources and not values["username"] and not in_template:
+            yield "username", f"(the access key id) is required beside {sources[0]}"
+        if not values["aws_service"]:
+            yield "aws_service", "is required when auth is aws"
+        for name in ("aws_service", "aws_region"):
+            if not re.fullmatch(r"[\w.-]*", values[name] or "", re.ASCII):
+                yield name, "must be a name of letters, digits and hyphens"
     if needs_secret and not sources and "secret" not in given:
         yield "secret", f"(or secret_env or secret_file) is required when auth is {auth}"
 

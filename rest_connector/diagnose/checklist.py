@@ -17,6 +17,7 @@ NAMES = (
 )  # fmt: skip
 _CREDENTIALS = {
     "basic": "the user name and password",
+    "aws": "the AWS signature",
     "bearer": "the token",
     "api_key": "the API key",
     "oauth2": "the token that token_url issued",

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from typing import Any
 
 from rest_connector.config import PaceFields
@@ -34,9 +35,17 @@ _HINTS = {
 
 
 class ErrorMessages:
-    def __init__(self, redactor: Redactor, auth_hint: str, home: Origin, pace: PaceFields) -> None:
+    def __init__(
+        self,
+        redactor: Redactor,
+        auth_hint: str,
+        home: Origin,
+        pace: PaceFields,
+        refusal_hint: Callable[[HttpResponse], str | None] = lambda response: None,
+    ) -> None:
         self._redactor, self._home, self._pace = redactor, home, pace
         self._hint_for_401 = auth_hint
+        self._refusal_hint = refusal_hint
 
     def text(self, text: str) -> str:
         return printable(self._redactor.text(text))
@@ -87,12 +96,14 @@ class ErrorMessages:
     def status_error(self, response: HttpResponse) -> RequestError:
         """The error for a status that success_codes lacks."""
         status, detail = response.status, self.summary(response)
-        error_type = RequestError
+        error_type, is_home = RequestError, origin(response.url) == self._home
         if 300 <= status < 400 and (location := response.url_in("location")):
             detail += f" It points to {self.url(resolve(response.url, location))}."
             hint = "Change `base_url`, or set `follow_redirects`."
         elif status in (400, 403, 429) and response.limit and response.limit.refused:
             return self.limit_error(response)
+        elif status in (400, 401, 403) and is_home and (known := self._refusal_hint(response)):
+            error_type, hint = AuthError, known
         elif status in (401, 403):
             error_type, hint = AuthError, self._auth_hint(response)
         elif status == 400 and response.mentions(b"SSL certificate"):

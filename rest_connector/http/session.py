@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rest_connector.config import FIELDS, Settings
 from rest_connector.config.secret_fields import add_saved_secrets, env_secret, redactor_for
 from rest_connector.errors import ConfigError
+from rest_connector.http.auth.aws import Aws
 from rest_connector.http.auth.modes import ApiKey, Auth, Basic, Bearer, NoAuth
 from rest_connector.http.auth.oauth2 import OAuth2
 from rest_connector.http.auth.tokens import Secret
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _AUTH_MODES: dict[str, type[Auth]] = {
     "none": NoAuth,
+    "aws": Aws,
     "basic": Basic,
     "bearer": Bearer,
     "api_key": ApiKey,
@@ -85,7 +87,9 @@ class Session:
         self.notices = Notices(settings.pace, settings.parsing)
         self.redactor = _redactor_of(settings)
         self.redactor.parent = self.shared.redactor
-        self.messages = ErrorMessages(self.redactor, self.auth.hint, self.home, self.pace)
+        self.messages = ErrorMessages(
+            self.redactor, self.auth.hint, self.home, self.pace, self.auth.refusal_hint
+        )
         self.masked_body = self.messages.body
         # Where one read spans sessions, as in Spark: its export jobs, by their requests' digests.
         self.export_jobs: dict[str, dict[str, Any]] | None = None

@@ -33,6 +33,10 @@ class Auth:
         """Makes one attempt. `send` may be called again to meet a challenge."""
         return send(request)
 
+    def refusal_hint(self, response: HttpResponse) -> str | None:
+        """What to do, where the response tells why the credentials were refused."""
+        return None
+
     def preview(self, request: HttpRequest) -> HttpRequest:
         """The request with a mask where the credentials would be. Reads and fetches nothing."""
         return with_header(request, "Authorization", MASK)
