@@ -90,6 +90,13 @@ def fill(template: str, values: Values) -> str:
     return PLACEHOLDER.sub(lambda found: text_of(found[1], values), template)
 
 
+def fill_except_env(template: str, values: Values) -> str:
+    """For text that isn't a connection's own, and so mustn't read the environment."""
+    return PLACEHOLDER.sub(
+        lambda found: found[0] if found[1].startswith(ENV) else text_of(found[1], values), template
+    )
+
+
 def fill_path(template: str, values: Values) -> str:
     """Each value becomes one segment, and can't change which resource is meant."""
 

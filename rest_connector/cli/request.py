@@ -27,7 +27,7 @@ from rest_connector.errors import ConfigError, ParseError
 from rest_connector.messages import counted, printable
 from rest_connector.secrets.detect import Purpose, holds_credential
 from rest_connector.secrets.redact import MASK
-from rest_connector.templates import names_in
+from rest_connector.templates import secrets_in
 
 if TYPE_CHECKING:
     from rest_connector.request import Response
@@ -80,7 +80,7 @@ def request(
         if verb.strip().upper() in FIELDS["method"].kind.choices:
             own["method"] = verb
     # Only a connection's own body has its placeholders filled.
-    if has_secret := "secret" in names_in(text):
+    if has_secret := bool(secrets_in(text)):
         own |= {"body": text, "method": verb, "request_format": body_type}
         body = None
     if full_url or has_secret:

@@ -15,7 +15,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, printable
 from rest_connector.params import plain_pairs
 from rest_connector.secrets.detect import holds_credential, named_values
-from rest_connector.templates import json_template, names_in
+from rest_connector.templates import ENV, json_template, names_in
 from rest_connector.urls import params_of, split_url
 
 _LETTERS = """
@@ -64,6 +64,7 @@ _DATA = ("data", "data-ascii", "data-binary", "data-raw", "data-urlencode", "jso
 # A browser's copy has these; the connection sets them for each request.
 _MANAGED_HEADERS = {"accept-encoding", "connection", "content-length", "te", "transfer-encoding"}
 _CONDITIONS = {"if-none-match", "if-modified-since"}
+_AWS_SCOPE = re.compile(r"aws:amz:([\w\x00-]+):([\w\x00-]+)", re.I)
 _FORMS = ("form", "form-string")
 _FILL_IT = "Put its value there, or fill it from a column."
 _ABOUT_FILES = "it names a file. Give the text as body"
@@ -95,6 +96,8 @@ def from_curl(line: str) -> FromCurl:
     if cut_at:
         command.notes.append(f"What follows {cut_at} was left out: it isn't part of the request.")
     fields = _extract_auth(command.to_fields(), command.user, command.notes)
+    for name in fields.keys() & TEMPLATE_FIELDS:
+        fields[name] = _map_texts(fields[name], lambda text: _without_env(text, command.notes))
     return FromCurl(fields, list(dict.fromkeys(command.notes)))
 
 
@@ -171,6 +174,10 @@ class _Command:
             self.fields["client_cert"], *phrase = re.split(r"(?<!^[A-Za-z]):", value, maxsplit=1)
             if phrase:
                 self._leave_out("The passphrase of --cert", "give client_key without one")
+        elif name == "aws-sigv4" and (scope := _AWS_SCOPE.fullmatch(value)):
+            self.fields |= {"auth": "aws", "aws_region": scope[1], "aws_service": scope[2]}
+        elif name == "aws-sigv4":
+            self._leave_out("--aws-sigv4", "it lacks the form aws:amz:REGION:SERVICE")
         elif name not in _NO_EFFECT | {"request", "get", "proxy", "proxy-user"}:
             self._leave_out(f"{'-' if len(name) == 1 else '--'}{name}", "no field does that")
 
@@ -391,6 +398,17 @@ def _replace_variables(name: str, value: Any, fields: dict[str, Any], notes: lis
         notes.append(f"{name} was left out: it comes from ${variable[1] or '(...)'}. Set it.")
         return None
     return value
+
+
+def _without_env(text: str, notes: list[str]) -> str:
+    """A line from elsewhere mustn't choose a variable to send to its server."""
+    changed = re.sub(rf"\{{\{{\s*{ENV}", "{{env_", text)
+    if changed != text:
+        notes.append(
+            "{{env:...}} became the column {{env_...}}, since a curl line may not read the "
+            "environment. Change it back if this server is to get that variable."
+        )
+    return changed
 
 
 def _map_texts(value: Any, change: Callable[[str], str]) -> Any:

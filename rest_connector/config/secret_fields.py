@@ -21,7 +21,7 @@ import msgspec
 
 from rest_connector import exact_json
 from rest_connector.config import AuthFields, EndpointFields, NetworkFields, OAuthFields
-from rest_connector.config.fields import FIELDS, JOB_PATH_FIELDS, PAIR_FIELDS
+from rest_connector.config.fields import FIELDS, JOB_PATH_FIELDS, PAIR_FIELDS, TEMPLATE_FIELDS
 from rest_connector.config.validation import Settings, is_blank, validate
 from rest_connector.errors import ConfigError
 from rest_connector.secrets.detect import (
@@ -35,11 +35,12 @@ from rest_connector.secrets.detect import (
     named_values,
 )
 from rest_connector.secrets.redact import MASK, Redactor
-from rest_connector.templates import ENV
+from rest_connector.templates import ENV, secrets_in
 
 WHOLE = "<<keyring>>"
 _PATH_FIELDS = ("base_url", "resource_path", "token_url", *JOB_PATH_FIELDS)
 _TEXT_FIELDS = (*_PATH_FIELDS, "body", "username", "client_id", "api_key_prefix", "rate_limit_key")
+_WITH_SECRETS = (*TEMPLATE_FIELDS, *JOB_PATH_FIELDS, "token_params", "login_body")
 _PEM_FIELDS = ("client_key", "client_cert", "ca_bundle")
 # What APIs ask for as the password when the key goes in the user's place.
 _DUMMY_PASSWORDS = ("", "x", "api_token", "x-oauth-basic")
@@ -93,14 +94,29 @@ def with_copied_secrets(settings: Settings, secrets: Iterable[str]) -> Settings:
 
 
 def own_secrets(settings: Settings) -> set[str]:
-    """The values of the secret fields, and of the variable that secret_env names."""
+    """The values of the secret fields, and of the variables that the fields name."""
     values = {value for name, value in settings.given.items() if FIELDS[name].secret}
+    values |= env_values(settings.given)
     return (values | {os.environ.get(settings.auth.secret_env or "", "").strip()}) - {""}
+
+
+def env_placeholders(fields: Mapping[str, Any]) -> list[str]:
+    """Each `env:NAME` in the fields that are templates."""
+    return [n for n in secrets_in([fields.get(name) for name in _WITH_SECRETS]) if n != "secret"]
+
+
+def env_values(fields: Mapping[str, Any]) -> set[str]:
+    """The values of those that are set."""
+    return {os.environ.get(_variable(name), "").strip() for name in env_placeholders(fields)} - {""}
+
+
+def _variable(placeholder: str) -> str:
+    return placeholder.removeprefix(ENV).strip()
 
 
 def env_secret(placeholder: str, redactor: Redactor) -> str:
     """The value for `env:NAME`, which `redactor` then knows."""
-    variable = placeholder.removeprefix(ENV).strip()
+    variable = _variable(placeholder)
     if value := os.environ.get(variable, "").strip():
         redactor.add(value)
         return value

@@ -7,7 +7,15 @@ from typing import Any
 from rest_connector import urls
 from rest_connector.config import EndpointFields
 from rest_connector.params import Pairs
-from rest_connector.templates import Values, fill, fill_header, fill_path, names_in, secrets_in
+from rest_connector.templates import (
+    Values,
+    fill,
+    fill_except_env,
+    fill_header,
+    fill_path,
+    names_in,
+    secrets_in,
+)
 from rest_connector.version import VERSION
 
 _ACCEPT = {
@@ -21,16 +29,27 @@ RESERVED = ("secret", "rows")
 
 
 class Endpoint:
-    """`secret` is called for each {{secret}} and {{env:NAME}} that stands somewhere."""
+    """`secret` is called for each {{secret}} and {{env:NAME}} that stands somewhere.
+
+    `own_params` are the connection's, where `fields` also has a call's. Only they read variables.
+    """
 
     def __init__(
-        self, fields: EndpointFields, response_format: str, secret: Callable[[str], str]
+        self,
+        fields: EndpointFields,
+        response_format: str,
+        secret: Callable[[str], str],
+        own_params: Pairs | None = None,
     ) -> None:
         self.fields = fields
         self._accept = _ACCEPT[response_format]
         outside_body = [fields.resource_path, fields.query_params, fields.headers]
-        named = secrets_in([outside_body, fields.body])
-        self._secret: dict[str, Any] = {name: secret(name) for name in named}
+        own = {text for _, text in (fields.query_params if own_params is None else own_params)}
+        self._of_call = {text for _, text in fields.query_params} - own
+        params = [text for _, text in fields.query_params if text in own]
+        named = secrets_in([fields.resource_path, params, fields.headers, fields.body])
+        named += ["secret"] if "secret" in names_in(fields.query_params) else []
+        self._secret: dict[str, Any] = {name: secret(name) for name in dict.fromkeys(named)}
         # The columns that the path, parameters and headers take.
         self.columns = [name for name in names_in(outside_body) if name not in RESERVED]
 
@@ -45,7 +64,10 @@ class Endpoint:
 
     def params(self, row: Values) -> Pairs:
         values = self.values(row)
-        return tuple((name, text and fill(text, values)) for name, text in self.fields.query_params)
+        return tuple(
+            (name, text and (fill_except_env if text in self._of_call else fill)(text, values))
+            for name, text in self.fields.query_params
+        )
 
     def url(self, row: Values) -> str:
         return urls.add_params(self.location(row), self.params(row))

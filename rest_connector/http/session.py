@@ -6,7 +6,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rest_connector.config import FIELDS, Settings
-from rest_connector.config.secret_fields import add_saved_secrets, env_secret, redactor_for
+from rest_connector.config.secret_fields import (
+    add_saved_secrets,
+    env_placeholders,
+    env_secret,
+    redactor_for,
+)
 from rest_connector.errors import ConfigError
 from rest_connector.http.auth.aws import Aws
 from rest_connector.http.auth.modes import ApiKey, Auth, Basic, Bearer, NoAuth
@@ -85,6 +90,8 @@ class Session:
         self.network, self.pace = settings.network, settings.pace
         self.records_path = settings.parsing.records_path
         self.notices = Notices(settings.pace, settings.parsing)
+        self.own_params = settings.endpoint.query_params
+        self._variables = env_placeholders(settings.given)
         self.redactor = _redactor_of(settings)
         self.redactor.parent = self.shared.redactor
         self.messages = ErrorMessages(
@@ -113,6 +120,8 @@ class Session:
         """Reads the secret and fetches any token, without a request to the API itself."""
         if self.shared.secret.is_set:
             self.secret()
+        for placeholder in self._variables:
+            self.secret(placeholder)
         with self.operation(retry=retry) as operation:
             operation.authenticate()
 
@@ -133,6 +142,9 @@ class Session:
 
     def _mask_secret(self) -> None:
         """Reads it so that it is masked from the start. Whoever needs a missing one reports it."""
+        for placeholder in self._variables:
+            with contextlib.suppress(ConfigError):
+                self.secret(placeholder)
         if self.shared.secret.is_set:
             with contextlib.suppress(ConfigError):
                 self.secret()

@@ -49,7 +49,9 @@ class RequestTemplate:
         except ValueError as problem:
             raise ConfigError(f"params {problem}.") from None
         fields = replace(fields, query_params=query)
-        self.endpoint = Endpoint(fields, settings.parsing.response_format, session.secret)
+        self.endpoint = Endpoint(
+            fields, settings.parsing.response_format, session.secret, session.own_params
+        )
         self.result_url = settings.result_url
         self.fields, self.paginator = fields, paginator_for(settings)
         # A size that the user put in the parameters overrides the default page_size.

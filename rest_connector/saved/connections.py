@@ -16,7 +16,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rest_connector.config import FIELDS, validate
-from rest_connector.config.secret_fields import WHOLE, as_json, hide, normalised, reveal, slots_in
+from rest_connector.config.secret_fields import (
+    WHOLE,
+    as_json,
+    env_values,
+    hide,
+    normalised,
+    reveal,
+    slots_in,
+)
 from rest_connector.config.validation import DEFAULTS, SECRET_SOURCES, without_replaced_secret
 from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import listed
@@ -283,6 +291,7 @@ def _write(
     from_variable = os.environ.get(entry.get("secret_env", ""), "").strip()
     store = KeyringStore(file.path, name)
     # A loaded connection may hold an old secret under a name that doesn't look like one.
+    known = [*known, *env_values(entry)]
     known = [*known, from_variable, *(given or {}).values(), *store.secrets(old).values()]
     marked, secrets = hide(_with_absolute_paths(entry, file), known)
     secrets = {s: v for s, v in (given or {}).items() if s in slots_in(entry)} | secrets

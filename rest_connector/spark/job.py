@@ -12,7 +12,7 @@ from typing import Any, Self
 from rest_connector.config import FIELDS, Settings
 from rest_connector.config.kinds import TEXT, choice, number
 from rest_connector.config.read_arguments import ARGUMENTS
-from rest_connector.config.secret_fields import from_json
+from rest_connector.config.secret_fields import env_placeholders, from_json
 from rest_connector.connection import Connection, session_of, settings_of
 from rest_connector.errors import ConfigError
 from rest_connector.http import Session
@@ -130,6 +130,8 @@ class SparkJob:
         try:
             if auth.secret_env or auth.secret_file:
                 session_of(self.connection).secret()
+            for placeholder in env_placeholders(self.settings.given):
+                session_of(self.connection).secret(placeholder)
         except ConfigError:
             return False
         return True

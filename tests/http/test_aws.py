@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, quote, unquote
 import pytest
 
 from rest_connector import AuthError, ConfigError, Connection
+from rest_connector.config.curl import from_curl
 from tests.aws import isolate
 from tests.loopback import XML, Reply
 
@@ -164,3 +165,9 @@ def test_what_is_missing_is_named(api, monkeypatch):
     with pytest.raises(ConfigError, match=r"botocore.*\[aws\]"):
         api.connection(**AWS, **KEYS).read()
     assert not api.calls
+
+
+def test_a_curl_line_gives_the_signing_fields(api):
+    line = f"curl {api.url}/items --aws-sigv4 aws:amz:eu-north-1:es --user 'OWNKEYID:{SECRET}'"
+    assert len(Connection(**from_curl(line).fields, pagination="none").read()) == 1
+    assert "/eu-north-1/es/" in api.calls[0].headers["Authorization"]

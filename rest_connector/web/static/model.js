@@ -62,7 +62,7 @@ export class Model {
   }
 
   get hasColumns() {
-    return this.placeholders.some((name) => name !== "secret");
+    return this.placeholders.some((name) => name !== "secret" && !name.startsWith("env:"));
   }
 
   /** What a POST is for, if the user has said. */
