@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, Unpack, cast
 
 from rest_connector.config import FIELDS, Settings, validate
+from rest_connector.config.fields import REFRESH_GRANTS
 from rest_connector.config.keywords import Fields
 from rest_connector.config.secret_fields import hide, own_secrets, with_copied_secrets
 from rest_connector.errors import ConfigError, IncompleteReadError, RestConnectorError
@@ -111,7 +112,9 @@ class Connection:
         vars(copy).update(_pool=self._pool, _loaded=self._loaded and same_servers)
         copy._note_secrets(changed.copied_secrets)
         # A copy that spends the saved refresh token must also store the next one.
-        if changed.oauth.refresh_token == own.oauth.refresh_token:
+        # A consent's token isn't in the fields, and stays with its servers.
+        token = changed.oauth.refresh_token
+        if token == own.oauth.refresh_token and (token or same_servers):
             copy._set_saved_as(self._saved_as)
         # From now on this connection keeps its session alive, for the copies that share it.
         session_of(self)
@@ -312,8 +315,10 @@ class Connection:
     def _set_saved_as(self, saved_as: SavedAs | None) -> None:
         """A rotated refresh token is then stored there, whichever connection receives it."""
         vars(self)["_saved_as"] = saved_as
-        if saved_as and self._settings.oauth.refresh_token:
-            self._rotation().stores.add(saved_as)
+        oauth = self._settings.oauth
+        uses_keyring = oauth.oauth_grant in REFRESH_GRANTS and not oauth.refresh_token_file
+        if saved_as and saved_as.token_store and uses_keyring:
+            self._rotation().add_store(saved_as.token_store, oauth.refresh_token)
 
     def _current_fields(self) -> dict[str, Any]:
         """The given fields, with the refresh token that is valid now."""
@@ -325,7 +330,11 @@ class Connection:
     def _rotation(self) -> Rotation:
         from rest_connector.http.auth.tokens import rotation_of
 
-        return rotation_of(self._settings.oauth)
+        oauth = self._settings.oauth
+        # Before a consent there is no token to find the rotation by.
+        if not oauth.refresh_token and (tokens := session_of(self).auth.tokens):
+            return tokens.rotation
+        return rotation_of(oauth)
 
     def _reader(self, arguments: ReadArguments) -> Reader:
         from rest_connector.read import new_reader

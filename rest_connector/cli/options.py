@@ -43,7 +43,7 @@ _HELP = {
     "secret": FIELDS["secret"].help + " Others on this machine can see a flag's value.",
 }
 # Fields whose value may come from a variable or a file, as `secret` does by its own fields.
-_INDIRECT = {"body": ("file",), "password": ("env", "file"), "refresh_token": ("env", "file")}
+_INDIRECT = {"body": ("file",), "password": ("env", "file"), "refresh_token": ("env",)}
 # A single request or a download has no rows, so it has no flags for these.
 ROW_FIELDS = [
     name
@@ -112,6 +112,7 @@ def connection_command(
         @functools.wraps(function)
         def run(**values: Any) -> Any:
             given = {field.name: _pop_value(field, values) for field in fields}
+            _read_piped_token(given)
             flags = Flags(without_none(given), values.pop("ask_secret", False))
             return function(flags=flags, **values)
 
@@ -237,6 +238,19 @@ def _pop_value(field: Field, values: dict[str, Any]) -> Any:
             # The name isn't quoted: `--password-env $PASSWORD` is an easy mistake.
             raise ConfigError(f"The environment variable that {flag} names is empty or isn't set.")
     return value
+
+
+def _read_piped_token(given: dict[str, Any]) -> None:
+    """A pipe, such as a shell's <(command), ends with this command, so its path can't be saved."""
+    path = given.get("refresh_token_file")
+    if (
+        path
+        and not given.get("refresh_token")
+        and os.path.exists(path)
+        and not os.path.isfile(path)
+    ):
+        token = read_text(path, called="The file that --refresh-token-file names")
+        given.update(refresh_token=token, refresh_token_file=None)
 
 
 def ask_for(name: str, fields: Mapping[str, Any]) -> str:

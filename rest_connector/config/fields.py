@@ -84,6 +84,9 @@ def one_of(
 _AWS = {"auth": ("aws",)}
 _API_KEY = {"auth": ("api_key",)}
 _OAUTH = {"auth": ("oauth2",)}
+CONSENT_GRANTS = ("authorization_code", "device_code")
+# The grants that live on a refresh token from one run to the next.
+REFRESH_GRANTS = ("refresh_token", *CONSENT_GRANTS)
 _CSV = {"response_format": ("auto", "csv")}
 _UNTYPED = {"response_format": ("auto", "csv", "xml")}
 _BY_TOKEN = {"pagination": ("cursor", "keyset")}
@@ -175,6 +178,11 @@ class OAuthFields:
         "The first refresh token. A rotated one takes its place.",
         needs=_OAUTH | {"oauth_grant": ("refresh_token",)},
         secret=True,
+    )
+    refresh_token_file: str | None = text(
+        "The file that holds the refresh token. A rotated one is written back.",
+        kinds.FILE,
+        needs=_OAUTH | {"oauth_grant": REFRESH_GRANTS},
     )
     client_auth: str = one_of(
         ["basic", "post", "private_key_jwt", "tls"],

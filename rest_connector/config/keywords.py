@@ -28,6 +28,7 @@ class Fields(TypedDict, total=False):
     oauth_grant: str | None
     password: str | None
     refresh_token: str | None
+    refresh_token_file: str | os.PathLike[str] | None
     client_auth: str | None
     token_params: str | Mapping[str, Any] | Sequence[Any] | None
     timeout: float | str | None

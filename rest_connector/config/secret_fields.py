@@ -291,7 +291,7 @@ def proxy_authorization(proxy: str, redactor: Redactor) -> str | None:
 
 def shown_reference(field: str, value: str) -> str:
     """What doesn't look like a variable's or file's name may be the secret, given by mistake."""
-    if field == "secret_file":
+    if field in ("secret_file", "refresh_token_file"):
         return MASK if re.search(r"\n|-----BEGIN|^\{", value) else value
     is_name = re.fullmatch(r"[A-Z0-9_]+|[A-Za-z_]+\d{0,2}", value) and not looks_like_token(value)
     return value if is_name or value in os.environ else MASK
@@ -306,7 +306,7 @@ def masked_fields(settings: Settings) -> dict[str, Any]:
     for name, value in shown.items():
         if FIELDS[name].secret or (isinstance(value, str) and "PRIVATE KEY-----" in value):
             shown[name] = MASK
-        elif name in ("secret_env", "secret_file") and value:
+        elif name in ("secret_env", "secret_file", "refresh_token_file") and value:
             shown[name] = shown_reference(name, str(value))
         elif name in (*_PATH_FIELDS, "proxy"):
             shown[name] = redactor.url(value)

@@ -81,8 +81,10 @@ def _auth_conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Prob
         by_secret = grant == "client_credentials" and client_auth != "tls"
         needs_secret = by_secret or grant == "jwt_bearer" or client_auth == "private_key_jwt"
         for name in ("token_url", *_GRANT_FIELDS.get(grant, ["client_id"])):
-            if not values[name]:
+            if not values[name] and not (name == "refresh_token" and values["refresh_token_file"]):
                 yield name, f"is required for OAuth's {grant} grant"
+        if values["refresh_token"] and values["refresh_token_file"]:
+            yield "refresh_token_file", "can't be given beside refresh_token"
         if client_auth == "tls" and not values["client_cert"]:
             yield "client_cert", "is required when client_auth is tls"
     if auth == "aws":
@@ -176,9 +178,12 @@ def validate(given: Mapping[str, Any]) -> Settings:
 
 
 def without_replaced_secret(given: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A new source of the secret replaces the old one."""
-    is_new = any(changes.get(name) for name in SECRET_SOURCES)
-    return {name: value for name, value in given.items() if not (is_new and name in SECRET_SOURCES)}
+    """A new source of the secret, or of the refresh token, replaces the old one."""
+    kept = dict(given)
+    for sources in (SECRET_SOURCES, ("refresh_token", "refresh_token_file")):
+        if any(changes.get(name) for name in sources):
+            kept = {name: value for name, value in kept.items() if name not in sources}
+    return kept
 
 
 def is_blank(name: str, value: Any) -> bool:

@@ -23,7 +23,7 @@ from typing import Any, Protocol, Self, TypeVar
 from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.http import redirects
 from rest_connector.http.auth.modes import has_header
-from rest_connector.http.auth.tokens import Rotation, TokenCache
+from rest_connector.http.auth.tokens import RENEWAL_SECONDS, Rotation, TokenCache
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.hedge import hedged, may_hedge
 from rest_connector.http.limit_signs import limit_in, reported_limit
@@ -172,7 +172,9 @@ class Operation:
             self._cancel_tasks.cancel()
             # A renewal in flight holds the only copy of the next refresh token.
             if self._fetching_token and (rotation := self._rotation_in_use()):
-                seconds = 0.7 if isinstance(error, KeyboardInterrupt) else 30
+                # Without a store, the token would end with the process anyway.
+                is_brief = isinstance(error, KeyboardInterrupt) and not rotation.stores
+                seconds = 0.7 if is_brief else RENEWAL_SECONDS
                 if rotation.lock.acquire(timeout=seconds):
                     rotation.lock.release()
         finally:

@@ -29,6 +29,7 @@ from rest_connector.config.validation import DEFAULTS, SECRET_SOURCES, without_r
 from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import listed
 from rest_connector.saved.keyring_store import KeyringStore, servers_of
+from rest_connector.saved.refresh_token import KeyringToken, keyring_slots
 from rest_connector.saved.toml_file import ConnectionsFile, file_with, files, working_file
 from rest_connector.secrets.detect import has_credential_shape, looks_like_token
 from rest_connector.templates import names_in
@@ -36,7 +37,7 @@ from rest_connector.templates import names_in
 log = logging.getLogger(__name__)
 
 
-_PATH_FIELDS = ("secret_file", "ca_bundle", "client_cert", "client_key")
+_PATH_FIELDS = ("secret_file", "refresh_token_file", "ca_bundle", "client_cert", "client_key")
 Entry = dict[str, Any]
 _SECRET_FIELDS = [name for name, field in FIELDS.items() if field.secret]
 _NAME_IS_TAKEN = "Choose another name, or remove it first."
@@ -49,19 +50,7 @@ class SavedAs:
 
     name: str
     file: Path
-    refresh_account: str | None = None
-
-    def keep_refresh_token(self, token: str) -> None:
-        if self.refresh_account is None:
-            return
-        store = KeyringStore(self.file, self.name)
-        try:
-            # No entry: the connection was removed since, or moved to another server.
-            if store.get(self.refresh_account) is not None:
-                store.put(self.refresh_account, token)
-        except ConfigError as problem:
-            # The token in hand still works, so the operation goes on.
-            log.warning("The next run will need a new refresh_token. %s", problem)
+    token_store: KeyringToken | None = None
 
 
 @dataclass(frozen=True)
@@ -202,6 +191,7 @@ def duplicate(name: str, new_name: str) -> SavedAs:
         _refuse_taken(new_name, files())
         entry, store = _read_entry(file, name), KeyringStore(file.path, name)
         stored = {slot: store.get(store.account(slot, entry)) for slot in slots_in(entry)}
+        stored = store.secrets(entry, keyring_slots(entry)) | stored
         return _write(file, new_name, entry, {}, {s: v for s, v in stored.items() if v})
 
 
@@ -218,7 +208,7 @@ def remove(name: str) -> Path:
     with file_with(name).locked() as file:
         if (old := file.entries().get(name)) is not None:
             file.put(name, None)
-            if slots_in(old):
+            if keyring_slots(old):
                 KeyringStore(file.path, name).keep_only([])
     return file.path
 
@@ -268,9 +258,10 @@ def _reveal_secrets(found: Saved, fields: Entry, in_file: dict[str, str]) -> Loa
 
 
 def _saved_as(store: KeyringStore, marked: Entry) -> SavedAs:
-    stored = marked.get("refresh_token") == WHOLE
-    account = store.account("refresh_token", marked) if stored else None
-    return SavedAs(store.name, store.file, account)
+    if "refresh_token" not in keyring_slots(marked):
+        return SavedAs(store.name, store.file)
+    token_store = KeyringToken(store, store.account("refresh_token", marked))
+    return SavedAs(store.name, store.file, token_store)
 
 
 def _write(
@@ -294,14 +285,14 @@ def _write(
     known = [*known, *env_values(entry)]
     known = [*known, from_variable, *(given or {}).values(), *store.secrets(old).values()]
     marked, secrets = hide(_with_absolute_paths(entry, file), known)
-    secrets = {s: v for s, v in (given or {}).items() if s in slots_in(entry)} | secrets
+    secrets = {s: v for s, v in (given or {}).items() if s in keyring_slots(entry)} | secrets
     unfilled = [slot for slot in slots_in(marked) if slot not in secrets]
     lost = [slot for slot in unfilled if old and servers_of(slot, old) != servers_of(slot, marked)]
     marked = {n: marked[n] for n in FIELDS if n in marked and not (n in lost and n in left_empty)}
-    accounts = {slot: store.account(slot, marked) for slot in slots_in(marked)}
+    accounts = {slot: store.account(slot, marked) for slot in keyring_slots(marked)}
     with store.storing(secrets, accounts):
         file.put(name, marked)
-    if secrets or accounts != {slot: store.account(slot, old) for slot in slots_in(old)}:
+    if secrets or accounts != {slot: store.account(slot, old) for slot in keyring_slots(old)}:
         store.keep_only(list(accounts.values()))
     if lost:
         log.warning("The server of %s has changed, so give %s again.", name, listed(lost, "and"))
@@ -335,8 +326,9 @@ def _check_savable(entry: Entry) -> None:
         hint = "Give a token as `secret`. If this is a name, set the variable before you save."
         problem = "must be the name of a variable, not its value"
         raise ConfigError.of_field("secret_env", problem, hint)
-    if has_credential_shape(entry.get("secret_file", "")):
-        raise ConfigError.of_field("secret_file", "must be the path of a file, not its content")
+    for name in ("secret_file", "refresh_token_file"):
+        if has_credential_shape(entry.get(name, "")):
+            raise ConfigError.of_field(name, "must be the path of a file, not its content")
 
 
 def _with_absolute_paths(entry: Entry, file: ConnectionsFile) -> Entry:
@@ -403,6 +395,7 @@ def with_old_secrets(entry: Entry, old: Entry) -> Entry:
     in_use["secret"] = entry.keys().isdisjoint(SECRET_SOURCES) and (
         values["auth"] != "none" or "secret" in names_in(entry)
     )
+    in_use["refresh_token"] &= "refresh_token_file" not in entry
     in_use["client_key"] = "client_cert" in entry and "PRIVATE KEY" not in entry["client_cert"]
     kept = [n for n in _SECRET_FIELDS if in_use[n] and n not in entry and old.get(n) == WHOLE]
     return entry | dict.fromkeys(kept, WHOLE)

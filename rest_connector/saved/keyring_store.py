@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,10 +59,12 @@ class KeyringStore:
             found: str | None = keyring.get_password(SERVICE, account)
             return found
 
-    def secrets(self, fields: Mapping[str, Any]) -> dict[str, str]:
-        """What is stored for these fields' markers, by slot. Without a keyring, nothing."""
+    def secrets(self, fields: Mapping[str, Any], slots: Sequence[str] = ()) -> dict[str, str]:
+        """What is stored for `slots`, or else for the markers. Without a keyring, nothing."""
         with contextlib.suppress(ConfigError):
-            found = {slot: self.get(self.account(slot, fields)) for slot in slots_in(fields)}
+            found = {
+                slot: self.get(self.account(slot, fields)) for slot in slots or slots_in(fields)
+            }
             return {slot: secret for slot, secret in found.items() if secret is not None}
         return {}
 

@@ -69,16 +69,20 @@ class ConnectionsFile:
         with whole_file(self.path) as file:
             file.write(content)
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[Self]:
-        """The lock file is in the user's folder, so that a project gains no stray file."""
-        import filelock
-
+    def lock_folder(self) -> Path:
+        """Lock files are in the user's folder, so that a project gains no stray file."""
         folder = _user_folder() / "locks"
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError:
-            folder = self.path.parent
+            return self.path.parent
+        return folder
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[Self]:
+        import filelock
+
+        folder = self.lock_folder()
         digest = hashlib.sha256(bytes(self.path)).hexdigest()[:16]
         with contextlib.ExitStack() as held:
             try:

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import hashlib
+import os
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -10,13 +11,13 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from rest_connector.config import FIELDS, Settings
+from rest_connector.config.fields import REFRESH_GRANTS
 from rest_connector.config.kinds import TEXT, choice, number
 from rest_connector.config.read_arguments import ARGUMENTS
 from rest_connector.config.secret_fields import env_placeholders, from_json
 from rest_connector.connection import Connection, session_of, settings_of
 from rest_connector.errors import ConfigError
 from rest_connector.http import Session
-from rest_connector.http.auth.tokens import rotation_of
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import parse_field
 from rest_connector.spark.coordinator import CoordinatorAddress, Link, RemoteWindow
@@ -115,18 +116,21 @@ class SparkJob:
     def check_auth(self) -> None:
         """A refresh token that works only once can't be shared by the executors."""
         oauth = self.settings.oauth
-        if oauth.refresh_token is None or not self.has_secret_here():
+        if oauth.oauth_grant not in REFRESH_GRANTS or not self.has_secret_here():
             return
         with self.session() as session:
             session.authenticate(retry=True)
-        if rotation_of(oauth).token not in (oauth.refresh_token, None):
+            tokens = session.auth.tokens
+        if tokens and tokens.rotation.has_rotated:
             raise ConfigError(
                 "The server replaces the refresh_token at each use, so tasks can't share it.",
                 hint='Use another `oauth_grant`, or an access token with `auth="bearer"`.',
             )
 
     def has_secret_here(self) -> bool:
-        auth = self.settings.auth
+        auth, file = self.settings.auth, self.settings.oauth.refresh_token_file
+        if file and not os.path.exists(os.path.expanduser(file)):
+            return False
         try:
             if auth.secret_env or auth.secret_file:
                 session_of(self.connection).secret()

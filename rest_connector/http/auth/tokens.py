@@ -1,20 +1,23 @@
 """The secret, and the tokens that a server issues for it: one for all threads, and renewed."""
 
+import contextlib
 import hashlib
 import logging
 import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 from rest_connector.config import AuthFields, OAuthFields
+from rest_connector.config.fields import REFRESH_GRANTS
 from rest_connector.config.secret_fields import env_secret, shown_reference
 from rest_connector.errors import AuthError, ConfigError
+from rest_connector.http.auth.token_stores import TokenFile, TokenStore
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.error_messages import token_error
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
@@ -23,6 +26,8 @@ from rest_connector.templates import secrets_in
 
 log = logging.getLogger(__name__)
 
+# How long an operation that is ending waits for the next refresh token.
+RENEWAL_SECONDS = 30
 _by_digest: dict[bytes, "Rotation"] = {}
 # Sends a request for a token, with retries. It calls its argument to build each attempt.
 SendTokenRequest = Callable[[Callable[[], HttpRequest]], HttpResponse]
@@ -93,10 +98,6 @@ class Secret:
         return value
 
 
-class TokenStore(Protocol):
-    def keep_refresh_token(self, token: str) -> None: ...
-
-
 class Rotation:
     """A refresh token that the server replaces at each use. Each new one goes to all `stores`.
 
@@ -105,9 +106,15 @@ class Rotation:
     anew from the same fields. That is why rotations are kept here and not in a session.
     """
 
-    def __init__(self, token: str | None = None, issuer: str | None = None) -> None:
-        self.token, self._issuer = token, issuer
-        self.stores: set[TokenStore] = set()
+    def __init__(
+        self, token: str | None = None, issuer: str | None = None, file: TokenFile | None = None
+    ) -> None:
+        self.token, self._issuer, self._file = token, issuer, file
+        # What each store held when it was last read or written.
+        self.stores: dict[TokenStore, str | None] = {file: None} if file else {}
+        self.has_rotated = False
+        self._warned = False
+        self._write_error: ConfigError | None = None
         self._locks: dict[int, threading.Lock] = {}
 
     @property
@@ -115,23 +122,100 @@ class Rotation:
         """Held while the token is spent. A forked child doesn't wait for its parent's thread."""
         return self._locks.setdefault(os.getpid(), threading.Lock())
 
+    def add_store(self, store: TokenStore, holds: str | None) -> None:
+        self.stores.setdefault(store, holds)
+
+    def check_writable(self) -> None:
+        for store in list(self.stores):
+            store.check_writable()
+
+    def start(self, token: str) -> None:
+        """Stores the token of a new consent, or raises."""
+        with self.lock, self._stores_locked(lambda: None):
+            self.token = token
+            for store in list(self.stores):
+                store.write(token)
+                self.stores[store] = token
+
+    @contextlib.contextmanager
+    def spending(self, cancel: CancelToken) -> Iterator[None]:
+        """Inside, `token` is the latest of any process, and no other process spends it."""
+        with self._stores_locked(cancel.check):
+            self._read_stores()
+            self._warn_if_unwritable()
+            self._write_error = None
+            yield
+            self._check_stored()
+
     def advance(self, token: str, redactor: Redactor) -> None:
+        """Call it inside `spending`, which raises at its end if the file didn't take the token."""
+        self.has_rotated = True
+        self._use(token)
+        for store in list(self.stores):
+            try:
+                store.write(token)
+                self.stores[store] = token
+            except ConfigError as error:
+                if store is self._file:
+                    self._write_error = error
+                else:
+                    # The token in hand still works, so the operation goes on.
+                    said = redactor.text(str(error))
+                    log.warning("The next run will need a new refresh_token. %s", said)
+
+    def _use(self, token: str) -> None:
         self.token = token
         if self._issuer:
             _by_digest[_digest(self._issuer, token)] = self
-        for store in self.stores.copy():
+
+    @contextlib.contextmanager
+    def _stores_locked(self, check: Callable[[], None]) -> Iterator[None]:
+        with contextlib.ExitStack() as held:
+            # In one order everywhere, so that two processes can't wait for each other.
+            for store in sorted(self.stores, key=repr):
+                held.enter_context(store.locked(check))
+            yield
+
+    def _read_stores(self) -> None:
+        for store, before in list(self.stores.items()):
             try:
-                store.keep_refresh_token(token)
-            except Exception as error:
-                # The token in memory still works, and failing now would lose it for certain.
-                log.error("The new refresh token couldn't be stored: %s", redactor.text(str(error)))
+                stored = self.stores[store] = store.read()
+            except ConfigError as error:
+                if store is self._file or not self.token:
+                    raise
+                log.warning("The refresh token may be out of date. %s", error)
+                continue
+            # An unchanged store may be behind, if a write to it failed.
+            if stored and (stored != before or not self.token):
+                self._use(stored)
+
+    def _warn_if_unwritable(self) -> None:
+        try:
+            if self.token and not self._warned:
+                self.check_writable()
+        except ConfigError as error:
+            self._warned = True
+            log.warning("%s If the server rotates the token, the new one is lost.", error.detail)
+
+    def _check_stored(self) -> None:
+        if error := self._write_error:
+            raise AuthError(
+                f"The server replaced the refresh token, but {error.detail}",
+                hint="Make `refresh_token_file` and its folder writable, and get a new token.",
+            )
 
 
 def rotation_of(oauth: OAuthFields) -> Rotation:
-    """The rotation of the refresh_token field, or an empty one if that isn't in use."""
-    if oauth.oauth_grant != "refresh_token" or not oauth.refresh_token:
+    """The rotation of refresh_token or refresh_token_file, or an empty one without either."""
+    if oauth.oauth_grant not in REFRESH_GRANTS:
         return Rotation()
     token, issuer = oauth.refresh_token, f"{oauth.token_url} {oauth.client_id}"
+    if oauth.refresh_token_file:
+        file = TokenFile(oauth.refresh_token_file, must_exist=oauth.oauth_grant == "refresh_token")
+        key = _digest(f"{issuer} {oauth.oauth_grant}", file.path)
+        return _by_digest.setdefault(key, Rotation(file=file))
+    if not token:
+        return Rotation()
     return _by_digest.setdefault(_digest(issuer, token), Rotation(token, issuer))
 
 
@@ -213,7 +297,7 @@ class TokenCache:
             if self._refusal is not None and self._refusal is not refusal:
                 raise self._refusal()
             cancel.check()
-            secret, new = self._secret.latest, self._fetch(exchange)
+            secret, new = self._secret.latest, self._renew(exchange, cancel)
             if old is not None:
                 new.number, new.previous_worked = old.number + 1, old.worked
             self.current, self._secret_used = new, secret
@@ -223,3 +307,38 @@ class TokenCache:
             raise
         finally:
             lock.release()
+
+    def _renew(self, exchange: SendTokenRequest, cancel: CancelToken) -> Token:
+        def renew() -> Token:
+            with self.rotation.spending(cancel):
+                return self._fetch(exchange)
+
+        if self.rotation.stores and threading.current_thread() is threading.main_thread():
+            return _outlasting_interrupt(renew, cancel)
+        return renew()
+
+
+def _outlasting_interrupt(renew: Callable[[], Token], cancel: CancelToken) -> Token:
+    """Ctrl-C strikes the main thread, so another one receives and stores the next refresh token.
+
+    The first Ctrl-C waits for a request that is on its way. A second one doesn't.
+    """
+    outcome: Future[Token] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(renew())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    try:
+        threading.Thread(target=run, name="rest-connector", daemon=True).start()
+        while not wait([outcome], POLL_INTERVAL).done:
+            pass
+    except BaseException:
+        cancel.cancel()
+        if not outcome.cancel():
+            wait([outcome], RENEWAL_SECONDS)
+        raise
+    return outcome.result()
