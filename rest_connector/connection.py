@@ -5,6 +5,7 @@ Operations are imported where they are called, so that making a connection costs
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import logging
@@ -247,7 +248,10 @@ class Connection:
         from rest_connector.saved import connections as saved
 
         copied = self._settings.copied_secrets
-        self._set_saved_as(saved.save(name, self._current_fields(), known=copied))
+        # Another process may have rotated the saved token, which a spent one mustn't replace.
+        in_keyring = self._saved_as and self._settings.oauth.refresh_token
+        with self._rotation().paused() if in_keyring else contextlib.nullcontext():
+            self._set_saved_as(saved.save(name, self._current_fields(), known=copied))
 
     @classmethod
     def load(cls, name: str, **changes: Unpack[Fields]) -> Self:

@@ -108,6 +108,11 @@ class SparkJob:
                 link = cleanup.enter_context(contextlib.closing(Link(self.coordinator)))
                 key = hashlib.sha256(ascii(pace.rate_limit_key or self.name).encode()).hexdigest()
                 session = Session(self.settings, RemoteWindow(link, key))
+                # A consent's token is in no field, only in the connection's stores.
+                tokens, own = session.auth.tokens, session_of(self.connection).auth.tokens
+                if tokens and own:
+                    for store in list(own.rotation.stores):
+                        tokens.rotation.add_store(store, None)
             else:
                 session = session_of(self.connection)
             session.export_jobs = self.exports

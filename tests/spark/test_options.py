@@ -95,12 +95,16 @@ def test_a_secret_that_only_the_executors_have(coordinator, serve, tmp_path):
 
 
 @pytest.mark.parametrize("rotates", [False, True])
-def test_a_refresh_token_is_shared_only_if_it_lasts(coordinator, serve, rotates):
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_refresh_token_is_shared_only_if_it_lasts(coordinator, serve, tmp_path, rotates, in_file):
     granted = {"access_token": "access-7781", "token_type": "Bearer"}
     granted |= {"refresh_token": "second-9034"} if rotates else {}
     server = serve(lambda call: granted if call.path == "/token" else numbered(1, 2))
     oauth = {"auth": "oauth2", "oauth_grant": "refresh_token", "token_url": f"{server.url}/token"}
     oauth |= {"client_id": "shop", "refresh_token": "first-1260"}
+    if in_file:
+        (tmp_path / "token").write_text(oauth.pop("refresh_token"))
+        oauth["refresh_token_file"] = str(tmp_path / "token")
     if rotates:
         with pytest.raises(ConfigError, match="tasks can't share it"):
             Loaded(coordinator, server, **oauth)

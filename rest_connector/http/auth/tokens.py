@@ -138,6 +138,13 @@ class Rotation:
                 self.stores[store] = token
 
     @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Inside, `token` is the latest of any process, and nobody spends it."""
+        with self.lock, self._stores_locked(lambda: None):
+            self._read_stores()
+            yield
+
+    @contextlib.contextmanager
     def spending(self, cancel: CancelToken) -> Iterator[None]:
         """Inside, `token` is the latest of any process, and no other process spends it."""
         with self._stores_locked(cancel.check):
