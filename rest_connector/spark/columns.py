@@ -54,7 +54,7 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> Sampled:
     if not job.has_secret_here():
         raise ConfigError(
             "The driver reads a sample to find the schema, and lacks the secret that secret_env or "
-            "secret_file names.",
+            "secret_file names, or the variable of an {{env:NAME}}.",
             hint="Set it there too, before Spark starts, or give a schema.",
         )
     with job.session() as session:
