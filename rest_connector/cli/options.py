@@ -57,6 +57,7 @@ _SECRET_LABELS = {
     "basic": "Password",
     "bearer": "Token",
     "api_key": "API key",
+    "login": "Password",
     "oauth2": "Client secret",
 }
 

@@ -82,11 +82,12 @@ def one_of(
 
 
 _AWS = {"auth": ("aws",)}
-_API_KEY = {"auth": ("api_key",)}
+_API_KEY = {"auth": ("api_key", "login")}
 _OAUTH = {"auth": ("oauth2",)}
 CONSENT_GRANTS = ("authorization_code", "device_code")
 # The grants that live on a refresh token from one run to the next.
 REFRESH_GRANTS = ("refresh_token", *CONSENT_GRANTS)
+_LOGIN = {"auth": ("login",)}
 _CSV = {"response_format": ("auto", "csv")}
 _UNTYPED = {"response_format": ("auto", "csv", "xml")}
 _BY_TOKEN = {"pagination": ("cursor", "keyset")}
@@ -128,7 +129,7 @@ class EndpointFields:
 class AuthFields:
     auth: str | Callable[..., Any] = setting(
         "none",
-        kinds.auth_mode("none", "basic", "bearer", "api_key", "oauth2", "aws"),
+        kinds.auth_mode("none", "basic", "bearer", "api_key", "oauth2", "login", "aws"),
         "How to authenticate. In Python, also any requests auth object.",
     )
     username: str | None = text(
@@ -155,11 +156,28 @@ class AuthFields:
     aws_region: str | None = text(
         "The region to sign for, such as eu-north-1.", needs=_AWS, unset="from AWS's own settings"
     )
+    login_body: str | None = setting(
+        None,
+        kinds.LOGIN_BODY,
+        "What the login posts to token_url. {{secret}} stands for the password.",
+        needs=_LOGIN,
+    )
+    login_format: str = one_of(["json", "form"], "The format of login_body.", when=_LOGIN)
+    token_path: str | None = text(
+        "Where the login's response holds the token: a path, or header:Name.",
+        needs=_LOGIN,
+        unset="a usual name, or cookies alone",
+    )
+    csrf_header: str | None = text(
+        "The header in which a CSRF token is fetched before writing, such as X-CSRF-Token."
+    )
 
 
 @dataclass(frozen=True, repr=False)
 class OAuthFields:
-    token_url: str | None = text("Where tokens are issued.", kinds.SERVER_URL, needs=_OAUTH)
+    token_url: str | None = text(
+        "Where tokens are issued.", kinds.SERVER_URL, needs={"auth": ("oauth2", "login")}
+    )
     client_id: str | None = text("The client's id.", needs=_OAUTH)
     scope: str | None = text(
         "The scopes to ask for, with spaces between.", kinds.SCOPE, when=_OAUTH

@@ -22,6 +22,10 @@ class Fields(TypedDict, total=False):
     api_key_param: str | None
     aws_service: str | None
     aws_region: str | None
+    login_body: str | Mapping[str, Any] | Sequence[Any] | None
+    login_format: str | None
+    token_path: str | None
+    csrf_header: str | None
     token_url: str | None
     client_id: str | None
     scope: str | Sequence[str] | None

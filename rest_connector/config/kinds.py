@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from rest_connector import exact_json
 from rest_connector.messages import listed, nearest
 from rest_connector.params import InvalidValue, parse_headers, parse_params, plain_pairs
 
@@ -214,6 +215,16 @@ def _body(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else _copy_nested(value)
 
 
+def _login_body(value: Any) -> str:
+    """Always text, since copies of a connection share a login by the hash of its fields."""
+    if isinstance(body := _body(value), str):
+        return body
+    try:
+        return exact_json.encode(body).decode()
+    except (TypeError, ValueError):
+        raise ValueError("holds a value that JSON can't hold") from None
+
+
 def _copy_nested(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _copy_nested(item) for key, item in value.items()}
@@ -241,6 +252,7 @@ RATE = Kind("text", "str", _rate, plain=lambda rate: f"{rate.requests}/{rate.sec
 WORDS = Kind("words", "str | Sequence[str]", _words, {"type": ["string", "array"]}, plain=list)
 TEXTS = Kind("texts", "str | Sequence[str]", _texts, {"type": ["string", "array"]}, plain=list)
 BODY = Kind("body", _PAIRS, _body, {"type": ["string", "object", "array"]})
+LOGIN_BODY = Kind("body", _PAIRS, _login_body, {"type": ["string", "object", "array"]})
 STATUS_CODES = Kind("text", _CODES, _status_codes, _CODES_SCHEMA, plain=_format_codes)
 PARAMS = Kind("params", _PAIRS, parse_params, _PAIRS_SCHEMA, plain=plain_pairs)
 HEADERS = Kind("headers", _PAIRS, parse_headers, _PAIRS_SCHEMA, plain=plain_pairs)

@@ -5,6 +5,7 @@ A marker gives only the name, so moving it to another field can't take the secre
 """
 
 import base64
+import contextlib
 import dataclasses
 import decimal
 import functools
@@ -24,6 +25,7 @@ from rest_connector.config import AuthFields, EndpointFields, NetworkFields, OAu
 from rest_connector.config.fields import FIELDS, JOB_PATH_FIELDS, PAIR_FIELDS, TEMPLATE_FIELDS
 from rest_connector.config.validation import Settings, is_blank, validate
 from rest_connector.errors import ConfigError
+from rest_connector.params import parse_params
 from rest_connector.secrets.detect import (
     MARKER,
     Found,
@@ -35,11 +37,19 @@ from rest_connector.secrets.detect import (
     named_values,
 )
 from rest_connector.secrets.redact import MASK, Redactor
-from rest_connector.templates import ENV, secrets_in
+from rest_connector.templates import ENV, json_template, secrets_in
 
 WHOLE = "<<keyring>>"
 _PATH_FIELDS = ("base_url", "resource_path", "token_url", *JOB_PATH_FIELDS)
-_TEXT_FIELDS = (*_PATH_FIELDS, "body", "username", "client_id", "api_key_prefix", "rate_limit_key")
+_TEXT_FIELDS = (
+    *_PATH_FIELDS,
+    "body",
+    "login_body",
+    "username",
+    "client_id",
+    "api_key_prefix",
+    "rate_limit_key",
+)
 _WITH_SECRETS = (*TEMPLATE_FIELDS, *JOB_PATH_FIELDS, "token_params", "login_body")
 _PEM_FIELDS = ("client_key", "client_cert", "ca_bundle")
 # What APIs ask for as the password when the key goes in the user's place.
@@ -176,6 +186,9 @@ def _is_secret(name: str, fields: Mapping[str, Any]) -> bool:
         return False
     if name in _PEM_FIELDS:
         return "PRIVATE KEY-----" in value or (FIELDS[name].secret and "-----BEGIN" in value)
+    if name == "login_body":
+        # The password is in there, under a name that doesn't show it.
+        return not secrets_in(value) and not credentials_in(value)
     if name == "username":
         referred = "secret_env" in fields or "secret_file" in fields
         alone = not referred and fields.get("secret", "").lower() in _DUMMY_PASSWORDS
@@ -244,7 +257,7 @@ def redactor_for(
     endpoint: EndpointFields, auth: AuthFields, oauth: OAuthFields, network: NetworkFields
 ) -> Redactor:
     """A redactor that knows every secret written in these settings."""
-    by_key = auth.auth == "api_key"
+    by_key = auth.auth in ("api_key", "login")
     redactor = Redactor([auth.api_key_param or auth.header_name] if by_key else [])
     for secret in (auth.secret, oauth.password, oauth.refresh_token):
         redactor.add(secret)
@@ -255,11 +268,37 @@ def redactor_for(
     redactor.add_named([*endpoint.headers, *endpoint.query_params, *oauth.token_params])
     redactor.add_named(parse_qsl((oauth.token_url or "").partition("?")[2]))
     redactor.add_named(named_values(endpoint.body))
+    if auth.login_body:
+        _add_login_secrets(auth, redactor)
     if callable(auth.auth):
         for name, value in named_values(getattr(auth.auth, "__dict__", {})):
             if holds_credential(name, value, Purpose.SHOW):
                 redactor.add(value)
     return redactor
+
+
+def login_data(login_body: str, login_format: str) -> Any:
+    """login_body as data. A form may be a mapping, name=value lines, or one encoded line."""
+    if login_format == "json" or login_body.startswith(("{", "[")):
+        return json_template(login_body)
+    if "\n" not in login_body and re.search(r"&[^&=\s]+=", login_body):
+        return [list(pair) for pair in parse_qsl(login_body, keep_blank_values=True)]
+    return login_body
+
+
+def _add_login_secrets(auth: AuthFields, redactor: Redactor) -> None:
+    """Where no name shows which value is the password, all but the user's name are masked."""
+    body, pairs = auth.login_body or "", list[tuple[str, str | None]]()
+    with contextlib.suppress(ConfigError, ValueError):
+        data = login_data(body, auth.login_format)
+        is_form = auth.login_format == "form"
+        pairs += parse_params(data) if is_form else named_values(data)
+    is_unnamed = _is_secret("login_body", {"login_body": body})
+    for name, value in pairs:
+        if value and holds_credential(name, value):
+            redactor.add(value)
+        elif is_unnamed and not re.search("user|mail|login|name", name, re.I):
+            redactor.add(value, "detected")
 
 
 def add_saved_secrets(settings: Settings, redactor: Redactor) -> None:
@@ -315,6 +354,8 @@ def masked_fields(settings: Settings) -> dict[str, Any]:
                 pair if isinstance(pair, str) else [pair[0], _mask(pair[1], pair[0], redactor)]
                 for pair in value
             ]
+        elif name == "login_body":
+            shown[name] = redactor.text(value, Purpose.SHOW)
         elif name in PAIR_FIELDS or name == "body":
             shown[name] = _mask(value, "", redactor)
     if callable(auth.auth):

@@ -76,6 +76,13 @@ def _auth_conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Prob
     needs_secret = auth in ("bearer", "api_key")
     if auth == "basic" and not sources and not values["username"]:
         yield "username", "is required when auth is basic"
+    if auth == "login":
+        for name in ("token_url", "login_body"):
+            if not values[name]:
+                yield name, "is required when auth is login"
+        needs_secret = bool(re.search(r"\{\{\s*secret\s*\}\}", values["login_body"] or ""))
+    if not re.fullmatch(r"[\w.-]*", values["csrf_header"] or "", re.ASCII):
+        yield "csrf_header", "must be a header's name, such as X-CSRF-Token"
     if auth == "oauth2":
         grant, client_auth = values["oauth_grant"], values["client_auth"]
         by_secret = grant == "client_credentials" and client_auth != "tls"

@@ -20,6 +20,7 @@ _CREDENTIALS = {
     "aws": "the AWS signature",
     "bearer": "the token",
     "api_key": "the API key",
+    "login": "what the login gave",
     "oauth2": "the token that token_url issued",
 }
 

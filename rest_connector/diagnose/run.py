@@ -187,6 +187,8 @@ def _check_access(checks: Checklist, settings: Settings, session: Session) -> bo
         return False
     if settings.auth.auth == "oauth2":
         checks.note("auth", "ok", "token_url issued a token.")
+    elif settings.auth.auth == "login":
+        checks.note("auth", "ok", "The login at token_url succeeded.")
     return True
 
 

@@ -10,6 +10,7 @@ from rest_connector.diagnose.checklist import Checklist
 from rest_connector.errors import AuthError, RestConnectorError
 from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import Endpoint
+from rest_connector.http.error_messages import CSRF_HINT, demands_csrf_token
 from rest_connector.messages import counted
 from rest_connector.read.discovery.first_page import METHOD_OVERRIDE
 from rest_connector.secrets.format_1 import names_credential
@@ -27,9 +28,10 @@ def check_by_head(checks: Checklist, session: Session, endpoint: EndpointFields)
     try:
         with session.operation(retry=False) as operation:
             target = Endpoint(_harmless(endpoint, session), "auto", session.secret)
-            response = operation.send(
-                HttpRequest("HEAD", target.url({}), target.headers({}), read=False)
-            )
+            head = HttpRequest("HEAD", target.url({}), target.headers({}), read=False)
+            if csrf := session.shared.csrf:
+                operation.fetch_csrf_token(csrf, head)
+            response = operation.send(head)
             response.close()
             status = response.status
             said = f"{operation.describe(response)} returned {status}."
@@ -39,6 +41,7 @@ def check_by_head(checks: Checklist, session: Session, endpoint: EndpointFields)
     except RestConnectorError as error:
         if isinstance(error, AuthError) and error.status == 403 and response is not None:
             hint = "A write-only account gets this too. Else check `secret` and its rights."
+            hint = CSRF_HINT if demands_csrf_token(response) else hint
             checks.note("auth", "warning", error.message(with_hint=False), hint)
             checks.skip("The probe was refused.", "response")
         elif error.kind == "redirect":

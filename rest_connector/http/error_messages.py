@@ -18,7 +18,13 @@ _BODY_KEPT = 64 * 1024
 _OVERLAP = 16 * 1024
 _LOGIN_FAILED = re.compile("AUTHENTICATED_FAILED|AUTHENTICATION_DENIED", re.I)
 _CHARSET = re.compile(r"charset=\"?([\w.:-]+)", re.I)
+_HTML = re.compile(rb"<(!doctype\s+html|html|head|body)[\s>]", re.I)
+_CSRF_FAULT = rb"(fail|invalid|missing|requir|mismatch|expired|incorrect|bad|wrong|not )"
+_CSRF_DEMAND = re.compile(
+    rb"[cx]srf[^<>]{0,40}%b|%b[^<>]{0,40}[cx]srf" % ((_CSRF_FAULT,) * 2), re.I
+)
 
+CSRF_HINT = "The server demands a CSRF token. Set `csrf_header` to the header that carries it."
 RETRY_HINT = "If the fault is a passing one, raise `max_retries` or `retry_delay`."
 LIMIT_HINT = "Set `rate_limit`, lower `concurrency`, or raise `max_retries`."
 _EXPECTED_HINT = "If this status is expected, add it to `success_codes`."
@@ -104,6 +110,8 @@ class ErrorMessages:
             return self.limit_error(response)
         elif status in (400, 401, 403) and is_home and (known := self._refusal_hint(response)):
             error_type, hint = AuthError, known
+        elif 400 <= status < 500 and demands_csrf_token(response):
+            error_type, hint = AuthError if status in (401, 403) else RequestError, CSRF_HINT
         elif status in (401, 403):
             error_type, hint = AuthError, self._auth_hint(response)
         elif status == 400 and response.mentions(b"SSL certificate"):
@@ -155,6 +163,35 @@ class ErrorMessages:
             return "Credentials go only to `base_url`'s server; set `base_url` to this one."
         hint = self._hint_for_401
         return hint if response.refuses_token else f"The account may lack a permission. {hint}"
+
+
+def demands_csrf_token(response: HttpResponse, header: str = "") -> bool:
+    """By `Required` in a CSRF header, or by the words of a 403 or of Laravel's 419."""
+    for name, value in response.headers.items():
+        is_csrf = name.lower() == header.lower() or "srf" in name.lower()
+        if is_csrf and value.lower() == "required":
+            return True
+    if response.status not in (403, 419) or response.file.closed:
+        return False
+    return _CSRF_DEMAND.search(response.start(_BODY_KEPT)) is not None
+
+
+def is_html(response: HttpResponse) -> bool:
+    """By the content, since many servers label their JSON as HTML."""
+    start = response.start(1024).removeprefix(codecs.BOM_UTF8).lstrip()
+    is_labelled = "html" in response.headers.get("content-type", "").lower()
+    return start.startswith(b"<") and (is_labelled or _HTML.search(start) is not None)
+
+
+def token_url_hint(response: HttpResponse) -> str | None:
+    """The hint for a response which shows that token_url isn't where tokens are issued."""
+    if response.status in (404, 410):
+        return "Nothing is at `token_url`. Check its path."
+    if response.status == 405:
+        return "`token_url` doesn't take a POST. Check that it is the URL that issues tokens."
+    if is_html(response):
+        return "`token_url` gave an HTML page, as for a browser. Set it to the API's own endpoint."
+    return None
 
 
 def _decode_leniently(data: bytes, content_type: str) -> str:

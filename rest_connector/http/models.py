@@ -45,12 +45,17 @@ class Headers(Mapping[str, str]):
 
     def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
         self._entries: dict[str, tuple[str, str]] = {}
-        for name, value in pairs:
+        self._pairs = list(pairs)
+        for name, value in self._pairs:
             value = " ".join(value.split()) if "\n" in value else value.strip(" \t")
             earlier = self._entries.get(key := name.lower())
             if earlier and earlier[1] != value:
                 value = f"{earlier[1]}, {value}"
             self._entries[key] = name, value
+
+    def get_all(self, name: str) -> list[str]:
+        """Each value by itself, for Set-Cookie, whose values hold commas."""
+        return [value for key, value in self._pairs if key.lower() == name.lower()]
 
     def __getitem__(self, name: str) -> str:
         return self._entries[name.lower()][1]

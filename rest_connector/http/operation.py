@@ -2,6 +2,7 @@
 
 At each URL, a request passes through these wrappers. From the outside in:
 
+csrf       csrf.py          adds a CSRF token, and sends it again if the server demands a new one
 retry      retry.py         sends it again after a passing failure
 renewal    retry.py         sends it again with a new token after a 401
 hedge      hedge.py         sends a second copy if the first is slow
@@ -25,6 +26,7 @@ from rest_connector.http import redirects
 from rest_connector.http.auth.modes import has_header
 from rest_connector.http.auth.tokens import RENEWAL_SECONDS, Rotation, TokenCache
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
+from rest_connector.http.csrf import Csrf, CsrfToken
 from rest_connector.http.hedge import hedged, may_hedge
 from rest_connector.http.limit_signs import limit_in, reported_limit
 from rest_connector.http.models import Failure, HttpRequest, HttpResponse, Notice
@@ -183,7 +185,20 @@ class Operation:
             if isinstance(error, RestConnectorError):
                 self._session.redactor.scrub(error)
 
+    def fetch_csrf_token(self, csrf: Csrf, request: HttpRequest) -> CsrfToken:
+        """The token for this request. Asks the server only if there is none that still holds."""
+        session, cancel = self._session, self._workers.cancel_token
+        follow = partial(redirects.follow, session=session)
+        send = partial(self._send_with_retries, cancel)
+        return csrf.ensure(request, session.base_url, follow, send, session.messages, cancel)
+
     def _send_hop(self, cancel: CancelToken, request: HttpRequest) -> HttpResponse:
+        send = partial(self._send_with_retries, cancel)
+        if (csrf := self._shared.csrf) and csrf.applies_to(request):
+            return csrf.send(request, send, partial(self.fetch_csrf_token, csrf, request))
+        return send(request)
+
+    def _send_with_retries(self, cancel: CancelToken, request: HttpRequest) -> HttpResponse:
         state, pace = self._retry.start(request), self._session.pace
         attempt = partial(self._attempt, state, cancel)
         if pace.hedge_after and request.hedge and self._retry.enabled and may_hedge(request, pace):

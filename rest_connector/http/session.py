@@ -14,16 +14,18 @@ from rest_connector.config.secret_fields import (
 )
 from rest_connector.errors import ConfigError
 from rest_connector.http.auth.aws import Aws
+from rest_connector.http.auth.login import Login
 from rest_connector.http.auth.modes import ApiKey, Auth, Basic, Bearer, NoAuth
 from rest_connector.http.auth.oauth2 import OAuth2
 from rest_connector.http.auth.tokens import Secret
 from rest_connector.http.breaker import Breaker
+from rest_connector.http.csrf import Csrf
 from rest_connector.http.error_messages import ErrorMessages
 from rest_connector.http.models import HttpRequest
 from rest_connector.http.notices import Notices
 from rest_connector.http.rate_limit import RateWindow, Throttle, window_for
 from rest_connector.http.transport import Transport
-from rest_connector.secrets.redact import Redactor
+from rest_connector.secrets.redact import MASK, Redactor
 from rest_connector.urls import origin
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ _AUTH_MODES: dict[str, type[Auth]] = {
     "bearer": Bearer,
     "api_key": ApiKey,
     "oauth2": OAuth2,
+    "login": Login,
 }
 # The groups of fields that copies have alike, and that can hold secrets.
 _SHARED_GROUPS = ("Authentication", "OAuth 2", "Network")
@@ -70,6 +73,10 @@ class Shared:
         self.transport = Transport(settings, self.redactor)
         self.throttle = Throttle(pace, self._window or window_for(pace))
         self.breaker = Breaker(pace, settings.network.success_codes)
+        self.csrf: Csrf | None = None
+        if header := settings.auth.csrf_header:
+            auth, base_url = self.auth, settings.endpoint.base_url
+            self.csrf = Csrf(header, base_url, self.redactor, lambda: auth.cookies)
         self.process = os.getpid()
 
     def close(self) -> None:
@@ -87,6 +94,7 @@ class Session:
     ) -> None:
         self.shared = shared or Shared(settings, window)
         self.home, self.auth = origin(settings.endpoint.base_url), self.shared.auth
+        self.base_url = settings.endpoint.base_url
         self.network, self.pace = settings.network, settings.pace
         self.records_path = settings.parsing.records_path
         self.notices = Notices(settings.pace, settings.parsing)
@@ -128,6 +136,8 @@ class Session:
     def preview(self, request: HttpRequest) -> HttpRequest:
         """The request as it would go, with every secret shown as ***."""
         self._mask_secret()
+        if (csrf := self.shared.csrf) and csrf.applies_to(request):
+            request = replace(request, headers={**request.headers, csrf.header: MASK})
         signed, redactor = self.auth.preview(request), self.redactor
         body = signed.body
         if isinstance(body, bytes):

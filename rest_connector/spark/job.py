@@ -49,7 +49,7 @@ FOR_WRITES: _Parsers = {"failed_rows_path": TEXT.parse}
 PRIVATE = (
     *(name for name, field in FIELDS.items() if field.secret),
     *("base_url", "resource_path", "path", "query_params", "params", "headers", "body", "username"),
-    *("token_url", "token_params", "client_id", "client_cert", "ca_bundle", "proxy"),
+    *("token_url", "login_body", "token_params", "client_id", "client_cert", "ca_bundle", "proxy"),
     *("api_key_prefix", "for_each", "failed_rows_path", "job_status_path", "job_result_path"),
 )
 

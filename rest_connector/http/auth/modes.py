@@ -1,6 +1,6 @@
 """The base class of every auth mode, and the modes that send the secret itself."""
 
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import replace
 
 from rest_connector.config import Settings
@@ -23,6 +23,8 @@ class Auth:
     # What to check after a 401.
     hint: str
     tokens: TokenCache | None = None
+    # The cookies that it sends to base_url's server.
+    cookies: Mapping[str, str] = {}
     # The pool keys of handshakes under way, which fail if their connection is closed.
     busy_pool_keys: Container[Hashable] = ()
 

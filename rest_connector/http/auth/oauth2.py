@@ -14,7 +14,12 @@ from rest_connector.config import Settings
 from rest_connector.errors import AuthError, ConfigError, RequestError, render_hint, setting
 from rest_connector.http.auth.modes import Auth, with_header
 from rest_connector.http.auth.tokens import Secret, SendTokenRequest, Token, TokenCache, rotation_of
-from rest_connector.http.error_messages import RETRY_HINT, ErrorMessages, token_error
+from rest_connector.http.error_messages import (
+    RETRY_HINT,
+    ErrorMessages,
+    token_error,
+    token_url_hint,
+)
 from rest_connector.http.models import HttpRequest, HttpResponse
 from rest_connector.http.tls import pem_text
 from rest_connector.secrets.redact import Redactor
@@ -113,7 +118,10 @@ class OAuth2(Auth):
         elif code == "invalid_grant" and self._oauth.oauth_grant in _INVALID_GRANT_HINTS:
             hint = _INVALID_GRANT_HINTS[self._oauth.oauth_grant]
         else:
-            hint = _HINTS.get(code, "Check `token_url`, `client_id`, `secret` and `client_auth`.")
+            usual = (
+                status != 401 and token_url_hint(response)
+            ) or "Check `token_url`, `client_id`, `secret` and `client_auth`."
+            hint = _HINTS.get(code, usual)
         return token_error(detail, hint, status, messages.body(response))
 
     def _build_request(self, refresh_token: str | None) -> HttpRequest:

@@ -2,7 +2,7 @@
 
 export const MARKER = /^<<keyring(?::([\w.-]+))?>>$/;
 export const SECRET_SOURCES = ["secret", "secret_env", "secret_file"];
-const TEMPLATES = ["resource_path", "query_params", "headers", "body"];
+const TEMPLATES = ["resource_path", "query_params", "headers", "body", "login_body"];
 
 export class Model {
   /** `saved` is the connection that was opened, if any. */
