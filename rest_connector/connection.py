@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, Unpack, cast
 
 from rest_connector.config import FIELDS, Settings, validate
-from rest_connector.config.fields import REFRESH_GRANTS
+from rest_connector.config.fields import CONSENT_GRANTS, REFRESH_GRANTS
 from rest_connector.config.keywords import Fields
 from rest_connector.config.secret_fields import hide, own_secrets, with_copied_secrets
 from rest_connector.errors import ConfigError, IncompleteReadError, RestConnectorError
@@ -63,7 +63,9 @@ class _SessionPool:
         if callable(auth.auth):
             auth = dataclasses.replace(auth, auth=str(id(auth.auth)))
         server = origin(settings.endpoint.base_url)
-        key = server, auth, settings.oauth, settings.network, settings.pace
+        # For a token, header_name at its default isn't the same as none.
+        header = settings.given.get("header_name")
+        key = server, auth, header, settings.oauth, settings.network, settings.pace
         with self._lock:
             if not (shared := self._states.get(key)):
                 shared = self._states[key] = Shared(settings)
@@ -243,6 +245,15 @@ class Connection:
             full_refresh=full_refresh,
         )  # fmt: skip
 
+    def login(self, *, timeout: float | None = None) -> None:
+        """Asks a person for OAuth consent, and stores the refresh token for unattended runs.
+
+        It waits `timeout` seconds: by default 300, or until a device code expires.
+        """
+        from rest_connector.http.auth.consent import log_in
+
+        log_in(self._settings.oauth, self._session, timeout)
+
     def save(self, name: str) -> None:
         """Keeps the fields in connections.toml, and secrets in the system's keyring."""
         from rest_connector.saved import connections as saved
@@ -320,6 +331,8 @@ class Connection:
         """A rotated refresh token is then stored there, whichever connection receives it."""
         vars(self)["_saved_as"] = saved_as
         oauth = self._settings.oauth
+        if saved_as and oauth.oauth_grant in CONSENT_GRANTS:
+            self._rotation().saved_name = saved_as.name
         uses_keyring = oauth.oauth_grant in REFRESH_GRANTS and not oauth.refresh_token_file
         if saved_as and saved_as.token_store and uses_keyring:
             self._rotation().add_store(saved_as.token_store, oauth.refresh_token)

@@ -15,6 +15,7 @@ COMMANDS = {
     "write": "Send the rows of a file to an API.",
     "test": "Check a connection and suggest its settings.",
     "connections": "Save, list, show and remove connections.",
+    "login": "Give OAuth consent, so that later runs are unattended.",
     "request": "Send one request and print the response.",
     "download": "Save a response as a file.",
     "sync": "Load a database table, and keep it up to date.",

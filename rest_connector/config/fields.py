@@ -83,6 +83,7 @@ def one_of(
 
 _AWS = {"auth": ("aws",)}
 _API_KEY = {"auth": ("api_key", "login")}
+_KEY_OR_TOKEN = {"auth": ("api_key", "oauth2", "login")}
 _OAUTH = {"auth": ("oauth2",)}
 CONSENT_GRANTS = ("authorization_code", "device_code")
 # The grants that live on a refresh token from one run to the next.
@@ -144,9 +145,13 @@ class AuthFields:
     secret_env: str | None = text("The environment variable that holds the secret.")
     secret_file: str | None = text("The file that holds the secret.", kinds.FILE)
     header_name: str = text(
-        "The header that carries the API key.", default="X-API-Key", needs=_API_KEY
+        "The header that carries the API key, or a token in place of Authorization.",
+        default="X-API-Key",
+        needs=_KEY_OR_TOKEN,
     )
-    api_key_prefix: str | None = text("A word before the API key, such as Token.", when=_API_KEY)
+    api_key_prefix: str | None = text(
+        "A word before the API key or token, such as Token.", when=_KEY_OR_TOKEN
+    )
     api_key_param: str | None = text(
         "Sends the API key as this query parameter, not as a header.", needs=_API_KEY
     )
@@ -183,9 +188,25 @@ class OAuthFields:
         "The scopes to ask for, with spaces between.", kinds.SCOPE, when=_OAUTH
     )
     oauth_grant: str = one_of(
-        ["client_credentials", "password", "refresh_token", "jwt_bearer"],
+        ["client_credentials", "password", "refresh_token", "jwt_bearer", *CONSENT_GRANTS],
         "How a token is obtained.",
         when=_OAUTH,
+    )
+    authorize_url: str | None = text(
+        "The page where a person gives consent.",
+        kinds.SERVER_URL,
+        needs=_OAUTH | {"oauth_grant": ("authorization_code",)},
+    )
+    redirect_uri: str | None = text(
+        "Where the browser goes after consent, as registered with the provider.",
+        kinds.SERVER_URL,
+        needs=_OAUTH | {"oauth_grant": ("authorization_code",)},
+        unset="a free port of 127.0.0.1",
+    )
+    device_url: str | None = text(
+        "Where device codes are issued.",
+        kinds.SERVER_URL,
+        needs=_OAUTH | {"oauth_grant": ("device_code",)},
     )
     password: str | None = text(
         "The user's password, for the password grant.",
@@ -194,7 +215,7 @@ class OAuthFields:
     )
     refresh_token: str | None = text(
         "The first refresh token. A rotated one takes its place.",
-        needs=_OAUTH | {"oauth_grant": ("refresh_token",)},
+        needs=_OAUTH | {"oauth_grant": REFRESH_GRANTS},
         secret=True,
     )
     refresh_token_file: str | None = text(

@@ -30,6 +30,9 @@ class Fields(TypedDict, total=False):
     client_id: str | None
     scope: str | Sequence[str] | None
     oauth_grant: str | None
+    authorize_url: str | None
+    redirect_uri: str | None
+    device_url: str | None
     password: str | None
     refresh_token: str | None
     refresh_token_file: str | os.PathLike[str] | None

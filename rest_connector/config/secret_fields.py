@@ -40,7 +40,8 @@ from rest_connector.secrets.redact import MASK, Redactor
 from rest_connector.templates import ENV, json_template, secrets_in
 
 WHOLE = "<<keyring>>"
-_PATH_FIELDS = ("base_url", "resource_path", "token_url", *JOB_PATH_FIELDS)
+_OAUTH_URLS = ("token_url", "authorize_url", "device_url")
+_PATH_FIELDS = ("base_url", "resource_path", *_OAUTH_URLS, *JOB_PATH_FIELDS)
 _TEXT_FIELDS = (
     *_PATH_FIELDS,
     "body",
@@ -266,7 +267,8 @@ def redactor_for(
     if network.proxy:
         proxy_authorization(network.proxy, redactor)
     redactor.add_named([*endpoint.headers, *endpoint.query_params, *oauth.token_params])
-    redactor.add_named(parse_qsl((oauth.token_url or "").partition("?")[2]))
+    for name in _OAUTH_URLS:
+        redactor.add_named(parse_qsl((getattr(oauth, name) or "").partition("?")[2]))
     redactor.add_named(named_values(endpoint.body))
     if auth.login_body:
         _add_login_secrets(auth, redactor)

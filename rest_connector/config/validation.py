@@ -13,7 +13,12 @@ from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import parse_field
 
 SECRET_SOURCES = ("secret", "secret_env", "secret_file")
-_GRANT_FIELDS = {"password": ["username", "password"], "refresh_token": ["refresh_token"]}
+_GRANT_FIELDS = {
+    "password": ["username", "password"],
+    "refresh_token": ["refresh_token"],
+    "authorization_code": ["client_id", "authorize_url"],
+    "device_code": ["client_id", "device_url"],
+}
 DEFAULTS = {name: field.default for name, field in FIELDS.items()}
 
 # A field's name, and the end of a sentence that starts with it.
@@ -153,6 +158,10 @@ class Settings:
         if {before["pagination"], after["pagination"]} == {"page", "offset"}:
             # A page's number is no offset: kept, it would skip rows.
             kept.pop("first_page", None)
+        if before["auth"] != after["auth"]:
+            # Where one mode's key went says nothing about another's token.
+            for name in ("header_name", "api_key_prefix", "api_key_param"):
+                kept.pop(name, None)
         for name in list(kept):
             # Sending fields stay: a copy that reads by GET is often turned back into a write.
             switched_off = FIELDS[name].applies(before) and not FIELDS[name].applies(after)

@@ -128,6 +128,10 @@ class Operation:
         except Failure as failure:
             raise RequestError("The wait was cancelled.", kind=failure.kind) from None
 
+    def send_token_request(self, build: Callable[[], HttpRequest]) -> HttpResponse:
+        """A request to an authorization server, with retries and without the API's credentials."""
+        return self._exchange(build)
+
     def authenticate(self) -> None:
         """Fetches a token if the auth mode needs one and has none."""
         try:

@@ -13,7 +13,7 @@ from rest_connector.config.secret_fields import as_json, from_json
 from rest_connector.errors import ConfigError, RestConnectorError, as_keyword
 from rest_connector.params import parse_params
 
-_ACRONYMS = {"url", "aws", "api", "id", "ca", "tls", "csv", "xml", "csrf"}
+_ACRONYMS = {"url", "uri", "aws", "api", "id", "ca", "tls", "csv", "xml", "csrf"}
 # Labels that aren't just the name's words, and those of the settings that aren't fields.
 _LABELS = {
     "auth": "Authentication type",

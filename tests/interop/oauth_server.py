@@ -10,7 +10,19 @@ from django.conf import settings
 CLIENT_SECRET = "s3cret/with+marks:%"
 PASSWORD = "correct horse"
 PAGES = 50
+REDIRECT_URI = "http://127.0.0.1/callback"
 urlpatterns = []
+
+
+def signed_in_as_reader(respond):
+    """Stands for the person's session with the provider."""
+    from django.contrib.auth.models import User
+
+    def middleware(request):
+        request.user = User.objects.get(username="reader")
+        return respond(request)
+
+    return middleware
 
 
 def configure(folder):
@@ -20,6 +32,11 @@ def configure(folder):
         ROOT_URLCONF=__name__,
         USE_TZ=True,
         INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes", "oauth2_provider"],
+        MIDDLEWARE=[f"{__name__}.signed_in_as_reader"],
+        TEMPLATES=[
+            {"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}
+        ],
+        STATIC_URL="/static/",
         PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"],
         DATABASES={
             "default": {
@@ -28,7 +45,13 @@ def configure(folder):
                 "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 30},
             }
         },
-        OAUTH2_PROVIDER={"ACCESS_TOKEN_EXPIRE_SECONDS": 1, "ROTATE_REFRESH_TOKEN": True},
+        OAUTH2_PROVIDER={
+            "ACCESS_TOKEN_EXPIRE_SECONDS": 1,
+            "ROTATE_REFRESH_TOKEN": True,
+            "PKCE_REQUIRED": True,
+            "DEVICE_FLOW_INTERVAL": 1,
+            "OAUTH_DEVICE_VERIFICATION_URI": "http://127.0.0.1/o/device/",
+        },
     )
     django.setup()
 
@@ -47,11 +70,22 @@ def register_clients():
             client_type="confidential",
             authorization_grant_type=grant,
         )
+    Application.objects.create(
+        client_id="browser",
+        client_type="public",
+        authorization_grant_type=Application.GRANT_AUTHORIZATION_CODE,
+        redirect_uris=REDIRECT_URI,
+    )
+    Application.objects.create(
+        client_id="device",
+        client_type="public",
+        authorization_grant_type=Application.GRANT_DEVICE_CODE,
+    )
 
 
 def add_views():
     from django.http import JsonResponse
-    from django.urls import path
+    from django.urls import include, path
     from oauth2_provider.models import AccessToken
     from oauth2_provider.oauth2_backends import get_oauthlib_core
     from oauth2_provider.views import TokenView
@@ -67,6 +101,7 @@ def add_views():
         return JsonResponse([{"n": page, "grant": grant}] * (1 <= page <= PAGES), safe=False)
 
     urlpatterns.extend([path("token/", TokenView.as_view()), path("items", items)])
+    urlpatterns.append(path("o/", include("oauth2_provider.urls")))
 
 
 def main(folder):

@@ -12,7 +12,7 @@ def test_the_form_is_the_declaration(ui):
     fields = {field["name"]: field for field in told["fields"]}
     assert list(fields) == list(FIELDS)
     assert told["groups"][:2] == ["Endpoint", "Authentication"]
-    assert fields["header_name"]["when"] == {"auth": ["api_key"]}
+    assert fields["header_name"]["when"] == {"auth": ["api_key", "oauth2", "login"]}
     assert (fields["timeout"]["default"], fields["secret"]["secret"]) == ("60", True)
     assert told["keyring"] is True
 

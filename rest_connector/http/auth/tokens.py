@@ -33,6 +33,10 @@ _by_digest: dict[bytes, "Rotation"] = {}
 SendTokenRequest = Callable[[Callable[[], HttpRequest]], HttpResponse]
 
 
+def with_prefix(prefix: str | None, value: str) -> str:
+    return f"{prefix}{'' if prefix.endswith('=') else ' '}{value}" if prefix else value
+
+
 class Secret:
     """Call it for the value. `latest` is the value last read, or None."""
 
@@ -74,7 +78,7 @@ class Secret:
             return value
         if value.lower().startswith(f"{prefix.lower()} "):
             self._redactor.add(value := value[len(prefix) :].strip())
-        return f"{prefix}{'' if prefix.endswith('=') else ' '}{value}"
+        return with_prefix(prefix, value)
 
     def _read(self) -> str:
         variable, file = self._fields.secret_env, self._fields.secret_file
@@ -113,6 +117,8 @@ class Rotation:
         # What each store held when it was last read or written.
         self.stores: dict[TokenStore, str | None] = {file: None} if file else {}
         self.has_rotated = False
+        # The saved connection to name in a hint.
+        self.saved_name: str | None = None
         self._warned = False
         self._write_error: ConfigError | None = None
         self._locks: dict[int, threading.Lock] = {}
