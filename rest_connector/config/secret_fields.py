@@ -188,8 +188,8 @@ def _is_secret(name: str, fields: Mapping[str, Any]) -> bool:
     if name in _PEM_FIELDS:
         return "PRIVATE KEY-----" in value or (FIELDS[name].secret and "-----BEGIN" in value)
     if name == "login_body":
-        # The password is in there, under a name that doesn't show it.
-        return not secrets_in(value) and not credentials_in(value)
+        # The password is in there, perhaps under a name that doesn't show it.
+        return not secrets_in(value)
     if name == "username":
         referred = "secret_env" in fields or "secret_file" in fields
         alone = not referred and fields.get("secret", "").lower() in _DUMMY_PASSWORDS
@@ -295,7 +295,7 @@ def _add_login_secrets(auth: AuthFields, redactor: Redactor) -> None:
         data = login_data(body, auth.login_format)
         is_form = auth.login_format == "form"
         pairs += parse_params(data) if is_form else named_values(data)
-    is_unnamed = _is_secret("login_body", {"login_body": body})
+    is_unnamed = not secrets_in(body) and not any(re.search("pass|pw", n, re.I) for n, _ in pairs)
     for name, value in pairs:
         if value and holds_credential(name, value):
             redactor.add(value)

@@ -4,16 +4,20 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from rest_connector.errors import RequestError
 from rest_connector.http.auth.modes import has_header, with_header
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.cookies import Cookies, updated, with_cookies
-from rest_connector.http.error_messages import ErrorMessages, demands_csrf_token, token_error
+from rest_connector.http.error_messages import demands_csrf_token, token_error
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import drop_params, origin, resolve
+
+if TYPE_CHECKING:
+    from rest_connector.http.session import Session
 
 FETCH = "Fetch"
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")
@@ -94,21 +98,13 @@ class Csrf:
                 return response
             response.close()
 
-    def ensure(
-        self,
-        request: HttpRequest,
-        base_url: str,
-        follow: Follow,
-        send: Send,
-        messages: ErrorMessages,
-        cancel: CancelToken,
-    ) -> CsrfToken:
-        """The current token, or a new one from the request's URL or else from base_url."""
+    def ensure(self, fetch: Callable[[], CsrfToken], cancel: CancelToken) -> CsrfToken:
+        """The current token. One thread fetches a new one, and the others wait for it."""
         while not self._lock.acquire(timeout=POLL_INTERVAL):
             cancel.check()
         try:
             if self._token is None or self._token.is_stale:
-                self._token = self._fetch(self._asking(request), base_url, follow, send, messages)
+                self._token = fetch()
             return self._token
         except RequestError as error:
             error.sent = False
@@ -116,25 +112,22 @@ class Csrf:
         finally:
             self._lock.release()
 
-    def _asking(self, request: HttpRequest) -> HttpRequest:
+    def _asking(self, request: HttpRequest, redactor: Redactor) -> HttpRequest:
         """A GET without the parameters and headers that might hold a row or name an action."""
 
         def is_needless(name: str, value: str | None) -> bool:
-            is_credential = names_credential(name) or self._redactor.holds_secret(value or "")
+            is_credential = names_credential(name) or redactor.holds_secret(value or "")
             return not (is_credential or _CHOOSES_THE_SYSTEM.match(name))
 
         headers = {n: v for n, v in request.headers.items() if not _ABOUT_THE_WRITE.match(n)}
         url = drop_params(request.url, is_needless)
         return HttpRequest("GET", url, headers | {self.header: FETCH}, poll=False, hedge=False)
 
-    def _fetch(
-        self,
-        asking: HttpRequest,
-        base_url: str,
-        follow: Follow,
-        send: Send,
-        messages: ErrorMessages,
+    def fetch(
+        self, request: HttpRequest, session: "Session", follow: Follow, send: Send
     ) -> CsrfToken:
+        """Asks at the request's URL, and then at base_url."""
+        asking, messages = self._asking(request, session.redactor), session.messages
         cookies = self._token.cookies if self._token else {}
         token: CsrfToken | None = None
 
@@ -150,7 +143,7 @@ class Csrf:
 
         errors: list[RequestError] = []
         query = "".join(asking.url.partition("?")[1:])
-        for url in dict.fromkeys([asking.url, resolve("", base_url) + query]):
+        for url in dict.fromkeys([asking.url, resolve("", session.base_url) + query]):
             response = follow(replace(asking, url=url), send_hop)
             try:
                 if token is not None:

@@ -194,7 +194,7 @@ class Operation:
         session, cancel = self._session, self._workers.cancel_token
         follow = partial(redirects.follow, session=session)
         send = partial(self._send_with_retries, cancel)
-        return csrf.ensure(request, session.base_url, follow, send, session.messages, cancel)
+        return csrf.ensure(partial(csrf.fetch, request, session, follow, send), cancel)
 
     def _send_hop(self, cancel: CancelToken, request: HttpRequest) -> HttpResponse:
         send = partial(self._send_with_retries, cancel)

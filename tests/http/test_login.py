@@ -46,6 +46,12 @@ def test_where_the_token_goes(serve, fields, header, value):
     assert server.calls[1].headers[header] == value
 
 
+def test_a_token_in_xml(serve):
+    server = serve(site(Reply(f'<r xmlns="urn:a"><user ticket="{TOKEN}"/></r>', "text/xml")))
+    logging_in(server, token_path="user/@ticket").read()
+    assert server.calls[1].headers["Authorization"] == f"Bearer {TOKEN}"
+
+
 def test_a_bare_token_as_a_parameter(serve):
     server = serve(site(Reply(TOKEN, "text/plain")))
     logging_in(server, token_path=".", api_key_param="ticket").read()
@@ -90,7 +96,8 @@ def test_one_renewal_serves_all_threads(serve):
         Reply(status=401),
         Reply(status=500),
         Reply({"success": False}, headers=SESSION),
-        Reply(status=302, headers=SESSION | {"Location": "/login?error"}),
+        Reply(status=302, headers=SESSION | {"Location": "/login?next=/"}),
+        Reply(status=302, headers=SESSION | {"Location": "/signin?error"}),
         Reply("<html><input type='password'></html>", "text/html", headers=SESSION),
     ],
 )

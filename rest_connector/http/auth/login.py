@@ -159,7 +159,8 @@ class Login(Auth):
         """A form redirects when it is done, and back to itself when the password is wrong."""
         target = resolve(self._url, response.url_in("location"))
         pages = {url.partition("?")[0].rstrip("/") for url in (target, self._url)}
-        return response.status in (302, 303) and len(pages) == 2
+        names_error = re.search(r"[?&/](error|fail)", target.partition("//")[2].partition("/")[2])
+        return response.status in (302, 303) and len(pages) == 2 and not names_error
 
     def _find_token(self, response: HttpResponse, document: Any) -> str:
         path = self._fields.token_path
@@ -168,6 +169,8 @@ class Login(Auth):
             value = next((one for one in found if isinstance(one, str)), None)
         elif header := header_name(path):
             value = response.headers.get(header)
+        elif document is None:
+            value = _text_in_xml(response, path)
         else:
             value = lookup(document, path)
         text = str(value).strip() if type(value) in (str, int) else ""
@@ -241,6 +244,21 @@ def _document_of(response: HttpResponse) -> Any:
         return msgspec.json.decode(text)
     except (ValueError, RecursionError):
         return text if re.fullmatch(r"[^\s<{]+", text) else None
+
+
+def _text_in_xml(response: HttpResponse, path: str) -> str | None:
+    from lxml import etree
+
+    from rest_connector.paths import xml_path
+
+    try:
+        parser = etree.XMLParser(resolve_entities=False)
+        found = xml_path.find_value(
+            etree.fromstring(response.start(_LARGEST_RESPONSE), parser), path
+        )
+    except SyntaxError:
+        return None
+    return found if found is None or isinstance(found, str) else found.text
 
 
 def _reports_failure(document: Any) -> bool:
