@@ -50,9 +50,7 @@ class KeyringToken:
             self.keyring.put(self.account, token)
             return
         # The first token, unless the connection was removed since or moved to another server.
-        fields = normalised(ConnectionsFile(self.keyring.file).entry(self.keyring.name) or {})
-        accounts = [self.keyring.account(slot, fields) for slot in keyring_slots(fields)]
-        if self.account in accounts:
+        if self.account in (accounts := self._saved_accounts()):
             self.keyring.put(self.account, token)
             self.keyring.keep_only(accounts)
 
@@ -62,3 +60,13 @@ class KeyringToken:
                 f"The refresh token of {self.keyring.name} can't be stored: there is no keyring.",
                 hint="Set `refresh_token_file`.",
             )
+        if self.read() is None and self.account not in self._saved_accounts():
+            raise ConfigError(
+                f"The refresh token can't be stored: {self.keyring.name} isn't saved "
+                "with this server and grant.",
+                hint="Save the connection first, or set `refresh_token_file`.",
+            )
+
+    def _saved_accounts(self) -> list[str]:
+        fields = normalised(ConnectionsFile(self.keyring.file).entry(self.keyring.name) or {})
+        return [self.keyring.account(slot, fields) for slot in keyring_slots(fields)]
