@@ -5,7 +5,10 @@ import hashlib
 import io
 import json
 import logging
+import os
 import socket
+import subprocess
+import sys
 import time
 import traceback
 import webbrowser
@@ -178,6 +181,32 @@ def test_pasted_url(provider, fields, browser, monkeypatch, fixed):
     browser.act = act
     provider.connection(**fields, redirect_uri=fixed).login(timeout=5)
     assert form(provider.calls[0])["code"] == CODE
+
+
+def test_command_takes_a_pasted_url(provider, fields):
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in fields.items()]
+    program = "import webbrowser; webbrowser.open = lambda url: False\n"
+    program += "from rest_connector.cli.main import main; main()"
+    command = [sys.executable, "-c", program, "login", provider.url, "--wait=30", *flags]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    root = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen(command, **pipes, env=os.environ | root) as login:
+        page = next(line for line in login.stderr if "code_challenge" in line)
+        asked = dict(parse_qsl(urlsplit(page.strip()).query))
+        print(
+            f"{asked['redirect_uri']}?code={CODE}&state={asked['state']}",
+            file=login.stdin,
+            flush=True,
+        )
+        assert login.wait(30) == 0
+    assert fields["refresh_token_file"].read_text().strip() == provider.live
+
+
+def test_checklist_names_the_login_command(provider, fields):
+    connection = provider.connection(**fields)
+    assert "rest-connector login" in str(connection.test())
+    connection.login()
+    assert connection.test().ok
 
 
 def test_refused_consent(provider, fields, browser):

@@ -13,7 +13,14 @@ from rest_connector.config import Settings
 from rest_connector.config.secret_fields import login_data
 from rest_connector.errors import AuthError, ConfigError, RequestError, render_hint, setting
 from rest_connector.http.auth.modes import Auth, with_header
-from rest_connector.http.auth.tokens import Rotation, Secret, SendTokenRequest, Token, TokenCache
+from rest_connector.http.auth.tokens import (
+    Rotation,
+    Secret,
+    SendTokenRequest,
+    Token,
+    TokenCache,
+    with_prefix,
+)
 from rest_connector.http.cookies import Cookies, updated, with_cookies
 from rest_connector.http.csrf import FETCH, csrf_token_in
 from rest_connector.http.error_messages import (
@@ -229,7 +236,7 @@ class Login(Auth):
 
     def _with_token(self, request: HttpRequest, token: str) -> HttpRequest:
         prefix, param = self._prefix, self._fields.api_key_param
-        value = f"{prefix}{' ' if prefix and not prefix.endswith('=') else ''}{token}"
+        value = with_prefix(prefix, token)
         if not param:
             return with_header(request, self._header, value)
         # A link may echo an earlier token.
