@@ -90,9 +90,11 @@ class Notices:
 
 
 def _pattern(text: str) -> re.Pattern[str]:
-    """A number is matched whole, so that the code 602 isn't found in an id."""
+    """A number at either end is matched whole, so that 602 isn't found in an id or in 0.602."""
     pattern = r"\s+".join(map(re.escape, text.split()))
-    return re.compile(rf"\b{pattern}\b" if text.isdigit() else pattern, re.I)
+    before = r"(?<!\w)(?<!\d\.)" if re.match(r"\d+\b", text) else ""
+    after = r"(?!\w|\.\d)" if re.search(r"\b\d+$", text) else ""
+    return re.compile(before + pattern + after, re.I)
 
 
 def _parse(response: HttpResponse, parsing: ResponseFields) -> "Document":

@@ -76,6 +76,23 @@ def test_a_text_is_not_split_at_commas_and_a_number_is_matched_whole(serve):
         Connection(base_url=api.url, retry_when={"a": 1})
 
 
+@pytest.mark.parametrize(
+    ("text", "beside", "calls"),
+    [
+        ("602", {"took": 0.602}, 1),
+        ("602", {"took": 602.5}, 1),
+        ("602", {"why": "It failed with 602."}, 2),
+        ('"code": 602', {"code": 6021}, 1),
+        ('"code": 602', {"code": 602}, 2),
+        ("60 calls", {"why": "160 calls are left"}, 1),
+    ],
+)
+def test_a_number_is_not_found_inside_another(serve, text, beside, calls):
+    api = serve(lambda call: {"data": ROWS} | (beside if call.number == 1 else {}))
+    assert len(api.connection(retry_when=text, **QUICK).read()) == 2
+    assert len(api.calls) == calls
+
+
 def test_a_lasting_notice_on_a_later_page_is_not_the_end(serve):
     def script(call):
         return {"data": ROWS} if call.integer("page", 1) == 1 else {"Note": SLOW}
