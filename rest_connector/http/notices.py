@@ -23,6 +23,8 @@ _EDGE = 256 * 1024
 _NOTICE_NAMES = vocabulary.words(
     "note notes notice notices info information message messages msg warning warnings"
 )
+# A field that says no, as `_texts` writes it.
+_NEGATED = re.compile(r'"[^"]*": ?(?:false|null|0)')
 
 
 class Notices:
@@ -42,7 +44,13 @@ class Notices:
         return bool(self._texts)
 
     def in_text(self, said: str) -> Notice | None:
-        return next((notice for notice, pattern, _ in self._texts if pattern.search(said)), None)
+        lines = said.split("\n")
+        negated = [line for line in lines if _NEGATED.fullmatch(line)]
+        rest = "\n".join(line for line in lines if not _NEGATED.fullmatch(line))
+        for notice, pattern, _ in self._texts:
+            if pattern.search(rest) or any(_spans_colon(pattern, line) for line in negated):
+                return notice
+        return None
 
     def in_response(self, response: HttpResponse) -> tuple[Notice | None, str]:
         """The notice, and the words among which it stands."""
@@ -95,6 +103,14 @@ def _pattern(text: str) -> re.Pattern[str]:
     before = r"(?<!\w)(?<!\d\.)" if re.match(r"\d+\b", text) else ""
     after = r"(?!\w|\.\d)" if re.search(r"\b\d+$", text) else ""
     return re.compile(before + pattern + after, re.I)
+
+
+def _spans_colon(pattern: re.Pattern[str], field: str) -> bool:
+    """The text must have both name and value: "throttled": false is no notice of "throttled"."""
+    colon = field.rindex(":")
+    return any(
+        m.start() < colon and field[colon + 1 : m.end()].strip() for m in pattern.finditer(field)
+    )
 
 
 def _parse(response: HttpResponse, parsing: ResponseFields) -> "Document":
@@ -226,3 +242,6 @@ def _texts(node: Any, name: str, *, in_error: bool = False) -> Iterable[str]:
     elif node:
         value = json.dumps(node, ensure_ascii=False) if isinstance(node, str | bool) else node
         yield f'{node}\n"{name}":{value}\n"{name}": {value}'
+    elif node is None or node == 0:
+        value = "0" if node is not None and node is not False else json.dumps(node)
+        yield f'"{name}":{value}\n"{name}": {value}'

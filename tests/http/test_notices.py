@@ -93,6 +93,23 @@ def test_a_number_is_not_found_inside_another(serve, text, beside, calls):
     assert len(api.calls) == calls
 
 
+@pytest.mark.parametrize(
+    ("text", "first", "calls"),
+    [
+        ('"ready": false', {"ready": False, "data": []}, 2),
+        ('"status":0', {"status": 0}, 2),
+        ('"data": null', {"data": None}, 2),
+        ('"ready": false', {"data": [{"ready": False}, {"ready": True}]}, 1),
+        ("throttled", {"throttled": False, "data": ROWS}, 1),
+        ("0", {"skipped": 0, "data": ROWS}, 1),
+    ],
+)
+def test_false_zero_and_null_count_only_with_their_name(serve, text, first, calls):
+    api = serve(lambda call: first if call.number == 1 else {"data": ROWS})
+    assert len(api.connection(retry_when=text, **QUICK).read()) == 2
+    assert len(api.calls) == calls
+
+
 def test_a_lasting_notice_on_a_later_page_is_not_the_end(serve):
     def script(call):
         return {"data": ROWS} if call.integer("page", 1) == 1 else {"Note": SLOW}
