@@ -9,7 +9,12 @@ from urllib.parse import urlsplit
 
 from rest_connector.config import PaceFields, ResponseFields
 from rest_connector.detect import vocabulary
-from rest_connector.detect.failures import is_a_record, is_only_a_report, names_failures
+from rest_connector.detect.failures import (
+    is_a_record,
+    is_only_a_report,
+    names_failures,
+    shows_success,
+)
 from rest_connector.detect.vocabulary import folded, has_own_id
 from rest_connector.errors import ParseError
 from rest_connector.http.limit_errors import explanations_in
@@ -61,10 +66,27 @@ class Notices:
         if not self._may_be_in(edges + response.reason.encode()):
             return None, ""
         try:
+            if response.request.has_rows and 400 <= status < 500 and self._is_partial(response):
+                # A notice would have the whole batch sent again, with the rows that were stored.
+                return None, ""
             said = "\n".join(self._outside_records(response, edges))
         finally:
             response.file.seek(0)
         return self.in_text(said), said
+
+    def _is_partial(self, response: HttpResponse) -> bool:
+        """Whether a list of results has a notice for one row and a success for another."""
+        try:
+            body = _parse(response, ResponseFields()).value()
+        except ParseError:
+            return False
+        for results in _result_lists(body):
+            others = [
+                r for r in results if not self.in_text("\n".join(_texts(r, "", in_error=True)))
+            ]
+            if len(others) < len(results) and any(map(shows_success, others)):
+                return True
+        return False
 
     def _may_be_in(self, content: bytes) -> bool:
         """Spares most responses a second parse. No escape or encoding changes ASCII words."""
@@ -196,6 +218,16 @@ def _around_table(document: "Document", layout: "Layout", text: str, rows: int) 
     if parsing.csv_header and (is_one_cell or (document.may_be_prose and ", " in lines[0])):
         around.append(lines[0])
     return around
+
+
+def _result_lists(node: Any) -> Iterator[list[dict[str, Any]]]:
+    """The lists of objects in a write's response, other than of errors."""
+    if isinstance(node, list):
+        yield [item for item in node if isinstance(item, dict)]
+    elif isinstance(node, dict):
+        for name, value in node.items():
+            if not names_failures(name):
+                yield from _result_lists(value)
 
 
 def _last_report(document: "Document") -> Iterator[str]:

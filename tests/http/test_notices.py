@@ -213,6 +213,21 @@ def test_a_refused_write_goes_again(serve, reply, fields):
     assert len(api.calls) == 2
 
 
+@pytest.mark.parametrize(
+    ("body", "calls"),
+    [
+        ({"results": [{"id": 7, "success": True}, {"success": False, "error": SLOW}]}, 1),
+        ([{"id": 7}, {"error": SLOW}], 1),
+        ({"results": [{"id": 7, "error": SLOW}, {"id": 8, "error": SLOW}]}, 2),
+        ({"errors": [{"id": "a", "detail": SLOW}, {"id": "b", "detail": "See the docs"}]}, 2),
+    ],
+)
+def test_a_4xx_that_reports_a_stored_row_is_not_sent_again(serve, body, calls):
+    api = serve(lambda call: Reply(body, status=400) if call.number == 1 else {})
+    api.connection(retry_when=SLOW, **BATCH).write(THREE[:2], on_error="continue")
+    assert len(api.calls) == calls
+
+
 def test_an_echoed_row_is_no_notice(serve):
     api = serve(lambda call: call.json)
     assert api.connection(retry_when=SLOW, method="POST").write(ROWS).accepted == 2
