@@ -1,5 +1,6 @@
 import pyarrow as pa
 import pytest
+from pyspark import cloudpickle
 from pyspark.sql.types import StructType
 
 from rest_connector import ConfigError, Connection
@@ -92,6 +93,33 @@ def test_a_secret_that_only_the_executors_have(coordinator, serve, tmp_path):
     file.write_text("only-there-5512")
     assert loaded.rows() == numbered(1, 85)
     assert {call.headers["Authorization"] for call in server.calls} == {"Bearer only-there-5512"}
+
+
+def test_the_driver_needs_a_placeholders_variable_to_sample(coordinator, serve, monkeypatch):
+    server = serve(paged(numbered(1, 85)))
+    options = {"headers": {"X-App": "{{env:SHOP_APP}}"}, **BY_PAGE}
+    monkeypatch.delenv("SHOP_APP", raising=False)
+    with pytest.raises(ConfigError, match=r"variable of an \{\{env:NAME"):
+        Loaded(coordinator, server, **options)
+    assert not server.calls
+    monkeypatch.setenv("SHOP_APP", "app-key-6630")
+    loaded = Loaded(coordinator, server, **options)
+    assert loaded.rows() == numbered(1, 85)
+    assert {call.headers["X-App"] for call in server.calls} == {"app-key-6630"}
+    assert b"app-key-6630" not in cloudpickle.dumps(loaded)
+
+
+def test_a_token_file_that_only_the_executors_have(coordinator, serve, tmp_path):
+    granted, file = {"access_token": "access-7781"}, tmp_path / "token"
+    server = serve(lambda call: granted if call.path == "/token" else numbered(1, 2))
+    oauth = {"auth": "oauth2", "oauth_grant": "refresh_token", "token_url": f"{server.url}/token"}
+    oauth |= {"client_id": "shop", "refresh_token_file": str(file)}
+    with pytest.raises(ConfigError, match="or give a schema"):
+        Loaded(coordinator, server, **oauth)
+    loaded = Loaded(coordinator, server, N, **oauth)
+    assert not server.calls
+    file.write_text("first-1260")
+    assert loaded.rows() == numbered(1, 2)
 
 
 @pytest.mark.parametrize("rotates", [False, True])
