@@ -11,8 +11,8 @@ import msgspec
 
 from rest_connector.config import Settings
 from rest_connector.config.secret_fields import login_data
-from rest_connector.errors import AuthError, ConfigError, RequestError, render_hint, setting
-from rest_connector.http.auth.modes import Auth, with_header
+from rest_connector.errors import AuthError, ConfigError, RequestError
+from rest_connector.http.auth.modes import Auth, hint_for_server, with_header
 from rest_connector.http.auth.tokens import (
     Rotation,
     Secret,
@@ -100,7 +100,7 @@ class Login(Auth):
             if error.kind in ("timeout", "cut"):
                 hint = "Check `token_url` and `timeout`."
             elif error.kind != "token":
-                hint = render_hint(hint or "", _for_login_server)
+                hint = hint_for_server(error, "token_url")
             detail = f"{_FAILED} {error.detail}"
             failure = partial(token_error, detail, hint, error.status, error.body)
             self._failed = exchange, failure
@@ -281,8 +281,3 @@ def _paths_in(node: Any, above: str = "") -> Iterator[str]:
             yield from _paths_in(item, f"{above}.{key}" if above else str(key))
     elif above:
         yield above
-
-
-def _for_login_server(name: str, value: Any) -> str:
-    """The transport's hints name base_url, whichever server it was asked to reach."""
-    return setting("token_url" if name == "base_url" else name, value)

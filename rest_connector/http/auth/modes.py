@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rest_connector.config import Settings
 from rest_connector.config.secret_fields import basic_authorization
+from rest_connector.errors import RequestError, render_hint, setting
 from rest_connector.http.auth.tokens import Secret, TokenCache
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
 from rest_connector.secrets.redact import MASK, Redactor
@@ -53,6 +54,14 @@ def with_header(request: HttpRequest, name: str, value: str) -> HttpRequest:
     if has_header(request, name):
         return request
     return replace(request, headers={**request.headers, name: value})
+
+
+def hint_for_server(error: RequestError, field: str) -> str:
+    """The transport's hints name base_url, though it was asked to reach the URL in `field`."""
+    return render_hint(
+        error.hint_template or "",
+        lambda name, value: setting(field if name == "base_url" else name, value),
+    )
 
 
 class NoAuth(Auth):

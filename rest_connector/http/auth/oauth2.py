@@ -15,8 +15,8 @@ import msgspec
 
 from rest_connector.config import Settings
 from rest_connector.config.fields import CONSENT_GRANTS, REFRESH_GRANTS
-from rest_connector.errors import AuthError, ConfigError, RequestError, render_hint, setting
-from rest_connector.http.auth.modes import Auth, with_header
+from rest_connector.errors import AuthError, ConfigError, RequestError
+from rest_connector.http.auth.modes import Auth, hint_for_server, with_header
 from rest_connector.http.auth.tokens import (
     Secret,
     SendTokenRequest,
@@ -303,16 +303,12 @@ def _thumbprint(pem: bytes, public_key: object) -> dict[str, str]:
 def _send(
     exchange: SendTokenRequest, build: Callable[[], HttpRequest], field: str = "token_url"
 ) -> HttpResponse:
-    def for_this_server(name: str, value: Any) -> str:
-        """The transport's hints name base_url, whichever server it was asked to reach."""
-        return setting(field if name == "base_url" else name, value)
-
     try:
         return exchange(build)
     except RequestError as error:
         if error.kind == "cancelled":
             raise
-        hint = render_hint(error.hint_template or "", for_this_server)
+        hint = hint_for_server(error, field)
         detail = f"{_NO_TOKEN if field == 'token_url' else _NO_DEVICE_CODE} {error.detail}"
         raise token_error(detail, hint, error.status, error.body) from None
 
