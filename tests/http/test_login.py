@@ -96,6 +96,7 @@ def test_one_renewal_serves_all_threads(serve):
         Reply(status=401),
         Reply(status=500),
         Reply({"success": False}, headers=SESSION),
+        Reply({"status": "error", "message": "Wrong password"}, headers=SESSION),
         Reply(status=302, headers=SESSION | {"Location": "/login?next=/"}),
         Reply(status=302, headers=SESSION | {"Location": "/signin?error"}),
         Reply("<html><input type='password'></html>", "text/html", headers=SESSION),

@@ -272,6 +272,8 @@ def _reports_failure(document: Any) -> bool:
     if not isinstance(document, dict):
         return False
     says_no = any(document.get(name) is False for name in ("ok", "success", "authenticated"))
+    states = (str(document.get(name)).lower() for name in ("status", "result"))
+    says_no = says_no or any(state in ("error", "fail", "failed", "failure") for state in states)
     return says_no or bool(document.get("error") or document.get("errors"))
 
 
