@@ -109,6 +109,54 @@ def test_a_failed_login_is_tried_once(serve, refusal):
     assert len(server.calls) == 1
 
 
+def redirecting_site(serve, is_valid, page="/login"):
+    """Its login page is JSON, which could pass for a row."""
+
+    def script(call):
+        if call.path == "/login" and b"etl" in call.body:
+            return Reply({}, headers={"Set-Cookie": f"sid={COOKIE}-{len(logins(server))}"})
+        if call.path == page:
+            return {"message": "Please log in"}
+        if is_valid(call):
+            return [{"n": 1}]
+        return Reply(status=302, headers={"Location": f"{page}?next=/"})
+
+    server = serve(script)
+    return server
+
+
+@pytest.mark.parametrize("page", ["/login", "/users/sign_in"])
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_a_redirect_to_the_login_page_renews_the_session(serve, page, method):
+    server = redirecting_site(
+        serve, lambda call: call.number < 12 or call.headers["Cookie"].endswith("-2"), page
+    )
+    connection = logging_in(server, resource_path="/{{id}}", method=method, concurrency=4)
+    frame = connection.read(for_each=[{"id": n} for n in range(30)])
+    assert (list(frame["n"]), len(logins(server))) == ([1] * 30, 2)
+
+
+def test_a_session_that_never_works_is_no_data_and_costs_one_login(serve):
+    server = redirecting_site(serve, lambda call: False)
+    connection = logging_in(server, resource_path="/{{n}}", concurrency=6)
+    with pytest.raises(AuthError, match="login page"):
+        connection.read(for_each=numbered(1, 30))
+    assert len(logins(server)) == 1
+    checks = connection.replace(resource_path="/items").test().checks
+    assert [check.name for check in checks if check.status == "failed"] == ["auth"]
+
+
+def test_a_write_that_meets_the_login_page_goes_once_and_the_next_logs_in(serve):
+    server = redirecting_site(
+        serve, lambda call: call.number == 2 or call.headers["Cookie"].endswith("-2")
+    )
+    connection = logging_in(server, method="POST", concurrency=1)
+    with pytest.raises(WriteError, match="unknown"):
+        connection.write(numbered(1, 2))
+    assert connection.write(numbered(3, 3)).accepted == 1
+    assert [call.json for call in server.calls if call.path == "/items"] == numbered(1, 3)
+
+
 @pytest.mark.parametrize("status", [200, 400])
 def test_nothing_secret_is_shown(serve, caplog, status):
     caplog.set_level(logging.DEBUG)

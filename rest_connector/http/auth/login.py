@@ -1,16 +1,19 @@
 """The login mode: posts login_body to token_url, and keeps the token and cookies that come."""
 
 import contextlib
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
 from rest_connector.config import Settings
 from rest_connector.config.secret_fields import login_data
+from rest_connector.detect.vocabulary import SIGN_IN_URL
 from rest_connector.errors import AuthError, ConfigError, RequestError
 from rest_connector.http.auth.modes import Auth, hint_for_server, with_header
 from rest_connector.http.auth.tokens import (
@@ -31,7 +34,7 @@ from rest_connector.http.error_messages import (
     token_error,
     token_url_hint,
 )
-from rest_connector.http.models import HttpRequest, HttpResponse, Send
+from rest_connector.http.models import HttpRequest, HttpResponse, Notice, Send
 from rest_connector.messages import listed
 from rest_connector.paths import header_name
 from rest_connector.paths.json_path import lookup
@@ -49,13 +52,30 @@ _GATEWAY_ERRORS = (502, 503, 504)
 _LARGEST_RESPONSE = 4 * 1024**2
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, kw_only=True)
 class _LoginToken(Token):
-    on_response: Callable[[HttpResponse], None] = lambda response: None
+    """Many servers answer an expired session with a redirect to their login page, not a 401."""
+
+    login_url: str
+    on_response: Callable[[HttpResponse], None]
+    # Stops further logins in the operation, and gives the error.
+    give_up: Callable[[HttpResponse], AuthError]
+    was_accepted: bool = False
 
     def send(self, request: HttpRequest, send: Send) -> HttpResponse:
         response = super().send(request, send)
-        self.on_response(response)
+        if not _leads_to_login(response, self.login_url):
+            self.was_accepted = self.was_accepted or not response.refuses_token
+            self.on_response(response)
+            return response
+        error = None if self.was_accepted else self.give_up(response)
+        self.renew_at = -math.inf
+        # A write isn't sent again, since a redirect doesn't show that nothing was stored.
+        if request.read:
+            if error:
+                response.close()
+                raise error
+            response.notice = Notice.RENEW
         return response
 
 
@@ -92,7 +112,8 @@ class Login(Auth):
         try:
             response, cookies = self._post(exchange)
             with contextlib.closing(response):
-                return self._token_from(response, updated(cookies, response, self._redactor))
+                cookies = updated(cookies, response, self._redactor)
+                return self._token_from(response, cookies, exchange)
         except RequestError as error:
             if error.kind == "cancelled":
                 raise
@@ -141,7 +162,9 @@ class Login(Auth):
         }
         return HttpRequest("POST", self._url, headers, body, read=False, idempotent=False)
 
-    def _token_from(self, response: HttpResponse, cookies: dict[str, str]) -> Token:
+    def _token_from(
+        self, response: HttpResponse, cookies: dict[str, str], exchange: SendTokenRequest
+    ) -> Token:
         document = _document_of(response)
         if response.status >= 300 and not self._is_redirect_onward(response):
             raise self._refusal(response)
@@ -160,7 +183,20 @@ class Login(Auth):
             new = updated({}, later, self._redactor) if self._is_home else {}
             cookies.update({name: new[name] for name in new if name in cookies})
 
-        return _LoginToken(attach, on_response=roll_cookies)
+        give_up = partial(self._give_up, exchange)
+        return _LoginToken(attach, login_url=self._url, on_response=roll_cookies, give_up=give_up)
+
+    def _give_up(self, exchange: SendTokenRequest, response: HttpResponse) -> AuthError:
+        """A session that never worked may come of a wrong password, so it counts as a failure."""
+        messages = self._messages
+        target = messages.url(resolve(response.url, response.url_in("location")))
+        said = f"{messages.describe(response)} returned {messages.status(response)}"
+        detail = f"After the login, {said}. It points to the login page, {target}."
+        failure = partial(
+            token_error, detail, f"{_CREDENTIALS_HINT} {self.hint}", response.status, ""
+        )
+        self._failed = exchange, failure
+        return failure()
 
     def _is_redirect_onward(self, response: HttpResponse) -> bool:
         """A form redirects when it is done, and back to itself when the password is wrong."""
@@ -242,6 +278,20 @@ class Login(Auth):
         # A link may echo an earlier token.
         url = drop_params(request.url, lambda name, _: name == param)
         return replace(request, url=add_params(url, [(param, value)]))
+
+
+def _leads_to_login(response: HttpResponse, login_url: str) -> bool:
+    # redirects.py imports the session, which imports this module.
+    from rest_connector.http.redirects import leads_to_sign_in
+
+    if not 300 <= response.status < 400 or not (location := response.url_in("location")):
+        return False
+    urls = response.url, resolve(response.url, location), login_url
+    here, target, login = (url.partition("?")[0].rstrip("/") for url in urls)
+    if response.request.read and here != target == login:
+        return True
+    # A resource that is itself called /auth/users may just have moved.
+    return leads_to_sign_in(response) and not SIGN_IN_URL.search(urlsplit(here).path)
 
 
 def _document_of(response: HttpResponse) -> Any:
