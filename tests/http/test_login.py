@@ -205,6 +205,15 @@ def test_a_missing_token_lists_keys_and_no_values(serve):
     assert TOKEN not in f"{caught.value} {caught.value.body}"
 
 
+def test_a_changed_variable_gets_a_new_login(serve, monkeypatch):
+    server = serve(site({"token": TOKEN}))
+    connection = logging_in(server, login_body={"key": "{{env:ERP_KEY}}"}, secret=None)
+    for key in ("first-Kq72x", "first-Kq72x", "second-Wm31z"):
+        monkeypatch.setenv("ERP_KEY", key)
+        connection.read()
+    assert [call.json["key"] for call in logins(server)] == ["first-Kq72x", "second-Wm31z"]
+
+
 def test_a_login_needs_its_fields():
     with pytest.raises(ConfigError) as caught:
         Connection(base_url="https://api.example", auth="login")

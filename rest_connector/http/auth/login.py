@@ -2,8 +2,9 @@
 
 import contextlib
 import math
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -40,7 +41,7 @@ from rest_connector.paths import header_name
 from rest_connector.paths.json_path import lookup
 from rest_connector.secrets.detect import named_values
 from rest_connector.secrets.redact import MASK, Redactor
-from rest_connector.templates import CONTENT_TYPES, render_body
+from rest_connector.templates import CONTENT_TYPES, render_body, secrets_in
 from rest_connector.urls import add_params, drop_params, origin, resolve
 from rest_connector.version import VERSION
 
@@ -79,6 +80,17 @@ class _LoginToken(Token):
         return response
 
 
+class _LoginCache(TokenCache):
+    """A login goes with the values that its {{env:NAME}} had, since they may name another user."""
+
+    variables: Mapping[str, str | None] = {}
+
+    @property
+    def is_fresh(self) -> bool:
+        unchanged = all(os.environ.get(name) == value for name, value in self.variables.items())
+        return unchanged and super().is_fresh
+
+
 class Login(Auth):
     hint = (
         "The server doesn't take what the login gave. "
@@ -98,7 +110,7 @@ class Login(Auth):
         self._failed: tuple[SendTokenRequest, Callable[[], AuthError]] | None = None
         # A header of the user's takes the place of a token, but not of cookies.
         header = self._header if fields.token_path and not fields.api_key_param else ""
-        self.tokens = TokenCache(self._fetch, secret, Rotation(), header)
+        self.tokens = self._cache = _LoginCache(self._fetch, secret, Rotation(), header)
 
     def preview(self, request: HttpRequest) -> HttpRequest:
         if self._fields.token_path:
@@ -109,6 +121,12 @@ class Login(Auth):
         """Each operation has its own `exchange`, and gets one failure: more could lock the user."""
         if self._failed and self._failed[0] == exchange:
             raise self._failed[1]()
+        named = secrets_in(self._fields.login_body)
+        names = [name.removeprefix("env:") for name in named if name != "secret"]
+        variables = {name: os.environ.get(name) for name in names}
+        if variables != self._cache.variables and self._cache.current:
+            self._cache.current.renew_at = -math.inf
+        self._cache.variables = variables
         try:
             response, cookies = self._post(exchange)
             with contextlib.closing(response):
