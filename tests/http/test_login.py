@@ -142,8 +142,9 @@ def test_a_session_that_never_works_is_no_data_and_costs_one_login(serve):
     with pytest.raises(AuthError, match="login page"):
         connection.read(for_each=numbered(1, 30))
     assert len(logins(server)) == 1
-    checks = connection.replace(resource_path="/items").test().checks
-    assert [check.name for check in checks if check.status == "failed"] == ["auth"]
+    for method in ("GET", "POST"):
+        checks = connection.replace(resource_path="/items", method=method).test().checks
+        assert [check.name for check in checks if check.status == "failed"] == ["auth"]
 
 
 def test_a_write_that_meets_the_login_page_goes_once_and_the_next_logs_in(serve):

@@ -72,7 +72,7 @@ class _LoginToken(Token):
         error = None if self.was_accepted else self.give_up(response)
         self.renew_at = -math.inf
         # A write isn't sent again, since a redirect doesn't show that nothing was stored.
-        if request.read:
+        if request.read or request.method == "HEAD":
             if error:
                 response.close()
                 raise error
