@@ -51,6 +51,8 @@ _TEXT_FIELDS = (
     "api_key_prefix",
     "rate_limit_key",
 )
+_PASSWORD_NAME = re.compile("pass|pw", re.I)
+_USER_NAME = re.compile("(user|mail|login|name)(?!.*(key|token|secret))", re.I)
 _WITH_SECRETS = (*TEMPLATE_FIELDS, *JOB_PATH_FIELDS, "token_params", "login_body")
 _PEM_FIELDS = ("client_key", "client_cert", "ca_bundle")
 # What APIs ask for as the password when the key goes in the user's place.
@@ -189,7 +191,8 @@ def _is_secret(name: str, fields: Mapping[str, Any]) -> bool:
         return "PRIVATE KEY-----" in value or (FIELDS[name].secret and "-----BEGIN" in value)
     if name == "login_body":
         # The password is in there, perhaps under a name that doesn't show it.
-        return not secrets_in(value)
+        pairs = _login_pairs(value, fields.get("login_format", "json"))
+        return not secrets_in(value) or bool(_written_passwords(pairs))
     if name == "username":
         referred = "secret_env" in fields or "secret_file" in fields
         alone = not referred and fields.get("secret", "").lower() in _DUMMY_PASSWORDS
@@ -288,19 +291,33 @@ def login_data(login_body: str, login_format: str) -> Any:
     return login_body
 
 
-def _add_login_secrets(auth: AuthFields, redactor: Redactor) -> None:
-    """Where no name shows which value is the password, all but the user's name are masked."""
-    body, pairs = auth.login_body or "", list[tuple[str, str | None]]()
+def _login_pairs(body: str, login_format: str) -> list[tuple[str, str]]:
     with contextlib.suppress(ConfigError, ValueError):
-        data = login_data(body, auth.login_format)
-        is_form = auth.login_format == "form"
-        pairs += parse_params(data) if is_form else named_values(data)
-    is_unnamed = not secrets_in(body) and not any(re.search("pass|pw", n, re.I) for n, _ in pairs)
+        data = login_data(body, login_format)
+        pairs = parse_params(data) if login_format == "form" else named_values(data)
+        return [(name, value) for name, value in pairs if value]
+    return []
+
+
+def _written_passwords(pairs: list[tuple[str, str]]) -> list[str]:
+    """Where nothing shows which value is the password, any but the user's name may be."""
+    written = [(name, value) for name, value in pairs if not secrets_in(value)]
+    if any(_PASSWORD_NAME.search(name) for name, _ in pairs):
+        return [v for n, v in written if _PASSWORD_NAME.search(n) and holds_credential(n, v)]
     for name, value in pairs:
-        if value and holds_credential(name, value):
+        named = secrets_in(value)
+        if "secret" in named or (named and not _USER_NAME.search(name)):
+            return []
+    return [value for name, value in written if not _USER_NAME.search(name)]
+
+
+def _add_login_secrets(auth: AuthFields, redactor: Redactor) -> None:
+    pairs = _login_pairs(auth.login_body or "", auth.login_format)
+    for name, value in pairs:
+        if holds_credential(name, value):
             redactor.add(value)
-        elif is_unnamed and not re.search("user|mail|login|name", name, re.I):
-            redactor.add(value, "detected")
+    for value in _written_passwords(pairs):
+        redactor.add(value, "detected")
 
 
 def add_saved_secrets(settings: Settings, redactor: Redactor) -> None:

@@ -174,9 +174,11 @@ def test_nothing_secret_is_shown(serve, caplog, status):
 
 @pytest.mark.parametrize("name", ["password", "kennwort"])
 @pytest.mark.parametrize("login_format", ["json", "form"])
-def test_a_password_in_the_body_is_masked(serve, name, login_format):
+@pytest.mark.parametrize("user", ["etl", "{{env:ERP_USER}}"])
+def test_a_password_in_the_body_is_masked(serve, monkeypatch, name, login_format, user):
+    monkeypatch.setenv("ERP_USER", "etl")
     server = serve(lambda call: Reply(f"{PASSWORD} {call.body.decode()}", "text/plain", 401))
-    body = {"user": "etl", name: PASSWORD}
+    body = {"user": user, name: PASSWORD}
     connection = logging_in(server, login_body=body, login_format=login_format, secret=None)
     with pytest.raises(AuthError) as caught:
         connection.read()
