@@ -13,6 +13,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from rest_connector.config import Settings
+from rest_connector.config.fields import JOB_PATH_FIELDS, TEMPLATE_FIELDS
 from rest_connector.errors import ConfigError, IncompleteReadError
 from rest_connector.http import Session
 from rest_connector.read import ReadArguments, Reader, new_reader
@@ -22,6 +23,7 @@ from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
 from rest_connector.read.windows import Windows, to_text
+from rest_connector.templates import secrets_in
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +61,11 @@ def plan(
 ) -> list[Partition]:
     """Without `has_secret`, it sends no request. `proved` is the paging that a sample found."""
     settings, arguments, _ = find_position(settings, arguments)
+    if not has_secret and not _can_fill_secrets(settings, session):
+        if settings.job.job_status_path:
+            raise _no_secret_for_job()
+        log.warning("The driver lacks a secret that the request holds, so one task reads all.")
+        return [Partition(proved=proved)]
     whole = new_reader(settings, session, arguments, proved=proved)
     if whole.has_jobs:
         first = new_reader(settings, session, arguments)
@@ -121,13 +128,28 @@ def open_reader(
         )
 
 
+def _can_fill_secrets(settings: Settings, session: Session) -> bool:
+    """A reader can't be made without those that its requests hold."""
+    templates = [settings.given.get(name) for name in (*TEMPLATE_FIELDS, *JOB_PATH_FIELDS)]
+    try:
+        for name in secrets_in(templates):
+            session.secret(name)
+    except ConfigError:
+        return False
+    return True
+
+
+def _no_secret_for_job() -> ConfigError:
+    return ConfigError(
+        "The driver creates the export job, and lacks the secret.",
+        hint="Set `secret_env` or `secret_file` there too, before Spark starts.",
+    )
+
+
 def _finish_jobs(reader: Reader, has_secret: bool) -> None:
     """The session keeps them for the tasks, which may run more than once."""
     if not has_secret:
-        raise ConfigError(
-            "The driver creates the export job, and lacks the secret.",
-            hint="Set `secret_env` or `secret_file` there too, before Spark starts.",
-        )
+        raise _no_secret_for_job()
     with reader:
         if reader.options.limit is not None:
             # Only reading shows how many jobs a sample takes.

@@ -53,8 +53,8 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> Sampled:
     """The types of the first rows. Each partition starts from a copy, so all agree."""
     if not job.has_secret_here():
         raise ConfigError(
-            "The driver reads a sample to find the schema, and lacks the secret that secret_env or "
-            "secret_file names, or the variable of an {{env:NAME}}.",
+            "The driver reads a sample to find the schema, and lacks the secret that secret_env, "
+            "secret_file or refresh_token_file names, or the variable of an {{env:NAME}}.",
             hint="Set it there too, before Spark starts, or give a schema.",
         )
     with job.session() as session:

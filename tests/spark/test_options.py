@@ -109,6 +109,19 @@ def test_the_driver_needs_a_placeholders_variable_to_sample(coordinator, serve, 
     assert b"app-key-6630" not in cloudpickle.dumps(loaded)
 
 
+@pytest.mark.parametrize("placeholder", ["{{env:SHOP_APP}}", "{{secret}}"])
+def test_a_placeholder_that_only_the_executors_fill(coordinator, serve, monkeypatch, placeholder):
+    server = serve(paged(numbered(1, 85)))
+    options = {"headers": {"X-App": placeholder}, **BY_PAGE}
+    options |= {"secret_env": "SHOP_APP"} if placeholder == "{{secret}}" else {}
+    monkeypatch.delenv("SHOP_APP", raising=False)
+    loaded = Loaded(coordinator, server, N, **options)
+    assert not server.calls
+    monkeypatch.setenv("SHOP_APP", "app-key-6630")
+    assert loaded.rows() == numbered(1, 85)
+    assert {call.headers["X-App"] for call in server.calls} == {"app-key-6630"}
+
+
 def test_a_token_file_that_only_the_executors_have(coordinator, serve, tmp_path):
     granted, file = {"access_token": "access-7781"}, tmp_path / "token"
     server = serve(lambda call: granted if call.path == "/token" else numbered(1, 2))
