@@ -16,7 +16,7 @@ write/signs.py adds the signs that only a write's response has.
 
 import enum
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -108,6 +108,26 @@ def shows_success(result: Members) -> bool:
         or (sign_of(name) is Sign.STATUS and _GOOD_STATUS.fullmatch(str(value)))
         for name, value in result.items()
     )
+
+
+def result_lists(node: Any) -> Iterator[list[dict[str, Any]]]:
+    """The lists of objects in a write's response, other than of errors."""
+    if isinstance(node, list):
+        yield [item for item in node if isinstance(item, dict)]
+    elif isinstance(node, dict):
+        for name, value in node.items():
+            if not names_failures(name):
+                yield from result_lists(value)
+
+
+def shows_partial_success(body: Any) -> bool:
+    """Whether a list of results has a success for one row and a failure for another."""
+    for results in result_lists(body):
+        failed = [any(is_failure(name, r) for name in r if sign_of(name)) for r in results]
+        others = (r for r, is_failed in zip(results, failed, strict=True) if not is_failed)
+        if any(failed) and any(map(shows_success, others)):
+            return True
+    return False
 
 
 def is_row_report(result: Members) -> bool:

@@ -132,7 +132,10 @@ class ErrorMessages:
         """The error for a text of retry_when or renew_when that didn't go away."""
         detail, status, body = self.summary(response), response.status, self.body(response)
         if response.notice is Notice.RENEW:
-            detail += " It holds a text of renew_when, so the credentials weren't accepted."
+            sign = (
+                "points to the login page" if 300 <= status < 400 else "holds a text of renew_when"
+            )
+            detail += f" It {sign}, so the credentials weren't accepted."
             return AuthError(detail, hint=self._auth_hint(response), status=status, body=body)
         hint = self.long_wait_hint(response) or LIMIT_HINT
         detail += " It holds a text of retry_when."

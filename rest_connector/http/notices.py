@@ -13,6 +13,7 @@ from rest_connector.detect.failures import (
     is_a_record,
     is_only_a_report,
     names_failures,
+    result_lists,
     shows_success,
 )
 from rest_connector.detect.vocabulary import folded, has_own_id
@@ -80,7 +81,7 @@ class Notices:
             body = _parse(response, ResponseFields()).value()
         except ParseError:
             return False
-        for results in _result_lists(body):
+        for results in result_lists(body):
             others = [
                 r for r in results if not self.in_text("\n".join(_texts(r, "", in_error=True)))
             ]
@@ -218,16 +219,6 @@ def _around_table(document: "Document", layout: "Layout", text: str, rows: int) 
     if parsing.csv_header and (is_one_cell or (document.may_be_prose and ", " in lines[0])):
         around.append(lines[0])
     return around
-
-
-def _result_lists(node: Any) -> Iterator[list[dict[str, Any]]]:
-    """The lists of objects in a write's response, other than of errors."""
-    if isinstance(node, list):
-        yield [item for item in node if isinstance(item, dict)]
-    elif isinstance(node, dict):
-        for name, value in node.items():
-            if not names_failures(name):
-                yield from _result_lists(value)
 
 
 def _last_report(document: "Document") -> Iterator[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from rest_connector.detect.vocabulary import SIGN_IN_URL
-from rest_connector.errors import RequestError
+from rest_connector.errors import AuthError, RequestError
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
 from rest_connector.http.session import Session
 from rest_connector.urls import drop_params, origin, resolve
@@ -17,7 +17,7 @@ _PUBLIC_HEADERS = ("accept", "user-agent", "content-type")
 
 def follow(request: HttpRequest, send: Send, session: Session) -> HttpResponse:
     hop, hops = request, 0
-    doubtful = maybe_get = by_303 = False
+    doubtful = maybe_get = by_303 = to_login = False
     while True:
         try:
             response = send(_strip_for_other_server(hop, session))
@@ -32,13 +32,15 @@ def follow(request: HttpRequest, send: Send, session: Session) -> HttpResponse:
             continue
         following = _next_hop(hop, response, session) if response.status in _REDIRECTS else None
         if following is None:
+            if to_login and _is_login_page(request, response):
+                raise _login_page_error(response, session)
             response.request, response.doubtful, response.by_303 = request, doubtful, by_303
             return response
         if (hops := hops + 1) > _MAX_REDIRECTS:
             problem = f"That is more than {_MAX_REDIRECTS} redirects."
             hint = "Check `base_url` and `auth`."
             raise session.messages.response_error("redirect", response, problem, hint=hint)
-        by_303 = by_303 or response.status == 303
+        by_303, to_login = by_303 or response.status == 303, leads_to_sign_in(response)
         maybe_get = response.status == 302 and following.method == "POST"
         response.close()
         hop = following
@@ -80,6 +82,21 @@ def leads_to_sign_in(response: HttpResponse) -> bool:
     host = origin(_target(response))[1]
     other_host = host.partition(".")[0] if host != origin(response.url)[1] else ""
     return any(map(SIGN_IN_URL.search, (path, other_host)))
+
+
+def _is_login_page(request: HttpRequest, final: HttpResponse) -> bool:
+    """Whether a read's redirects ended at a login page that could pass for data, as HTML can't."""
+    label = final.headers.get("content-type", "")
+    if not (request.read and request.poll and 200 <= final.status < 300) or "html" in label:
+        return False
+    asked, reached = (_place(url)[0].rpartition("/")[2] for url in (request.url, final.url))
+    return bool(SIGN_IN_URL.fullmatch(reached)) and not SIGN_IN_URL.search(asked)
+
+
+def _login_page_error(response: HttpResponse, session: Session) -> AuthError:
+    detail = f"{session.messages.summary(response)} A redirect led to this login page."
+    response.close()
+    return AuthError(detail, hint="Check `auth` and its credentials.", status=response.status)
 
 
 def _target(response: HttpResponse) -> str:

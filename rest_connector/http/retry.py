@@ -297,7 +297,8 @@ class Retry:
         if status in self._session.network.success_codes:
             return False
         if throttled and status == 403:
-            return True
+            # A 403 to a login may also be about the password, and repeats would lock the account.
+            return state.repeatable or not state.for_token
         # `renew` has already dealt with a token's 401.
         if (status == 401 and state.token) or not (state.repeatable or is_unprocessed(response)):
             return False

@@ -30,7 +30,7 @@ import numpy as np
 import pandas as pd
 
 from rest_connector.config import Settings
-from rest_connector.detect.failures import shows_success
+from rest_connector.detect.failures import shows_partial_success, shows_success
 from rest_connector.errors import ConfigError, RequestError, RestConnectorError, WriteError
 from rest_connector.exact_json import encode
 from rest_connector.http import HttpResponse
@@ -120,6 +120,9 @@ class ResponseClassifier:
         except RequestError as refusal:
             results = [(*self._classify_refusal(response, refusal, len(batch)), body.data)]
             limits = {0: ""} if response.limit and response.limit.refused else {}
+            if len(batch) > 1 and shows_partial_success(body.data):
+                detail = f"{refusal.detail} Some of its results show success."
+                results, limits = [(UNKNOWN, RestConnectorError(detail), body.data)], {}
         else:
             if 300 <= status < 400 and leads_to_sign_in(response):
                 detail = f"{self._heading(response)}, which points to a sign-in page."

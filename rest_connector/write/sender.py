@@ -12,8 +12,8 @@ from rest_connector.write.journal import Journal
 from rest_connector.write.outcomes import ABOUT_THE_ROWS, ResponseClassifier
 from rest_connector.write.prepare import Input
 from rest_connector.write.row_batch import (
-    ACCEPTED,
     NOT_SENT,
+    REJECTED,
     BatchOutcome,
     FailedRow,
     RowBatch,
@@ -87,7 +87,7 @@ class RowSender:
             # A refusal by status has had its retries already.
             if outcome.throttled and response.status < 300:
                 return self._hold_throttled(entry, batch, outcome, response, next_retry)
-        refused = outcome.rows[0].outcome != ACCEPTED and not in_doubt
+        refused = outcome.rows[0].outcome == REJECTED and not in_doubt
         # Halves would only be more requests against the same rate limit.
         is_throttled = bool(outcome.throttled) and response.status != _TOO_LARGE
         if refused and len(batch) > 1 and response.status in self._halve_on and not is_throttled:

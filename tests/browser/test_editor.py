@@ -18,7 +18,8 @@ def test_a_field_shows_only_when_it_applies(screen):
         expect(screen.field(label)).to_be_hidden()
     screen.field("Authentication type").select_option("api_key")
     expect(screen.field("Header name")).to_have_accessible_description(
-        "The header that carries the API key. Default: X-API-Key."
+        "The header that carries the API key, or a token in place of Authorization. "
+        "Default: X-API-Key."
     )
     screen.field("Header name").fill("X-Token")
     screen.field("Secret").fill("blue-heron-42")

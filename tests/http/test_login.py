@@ -269,3 +269,27 @@ def test_nothing_is_written_without_a_csrf_token(serve):
         connection.write(numbered(1, 3))
     assert "No CSRF token came" in str(connection.test())
     assert {call.method for call in server.calls} == {"GET"}
+
+
+def test_a_login_refused_with_limit_headers_is_tried_once(serve):
+    limit = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "0.01"}
+    server = serve(site(Reply({"message": "Invalid password"}, status=403, headers=limit)))
+    with pytest.raises(RequestError):
+        logging_in(server).read()
+    assert len(server.calls) == 1
+
+
+def test_a_login_page_in_json_is_no_row_under_any_auth(serve):
+    server = serve(site({"form": "login"}, Reply(status=302, headers={"Location": "/login?to=a"})))
+    with pytest.raises(AuthError, match="login page"):
+        server.connection(auth="bearer", secret=TOKEN).read()
+
+
+def test_a_redirect_through_a_login_page_to_the_data_is_followed(serve):
+    hops = {"/items": "/login", "/login": "/auth/items"}
+
+    def script(call):
+        target = hops.get(call.path)
+        return Reply(status=302, headers={"Location": target}) if target else numbered(1, 2)
+
+    assert len(serve(script).connection().read()) == 2

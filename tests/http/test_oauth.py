@@ -315,3 +315,11 @@ def test_heavy_libraries_are_imported_only_when_needed():
     heavy = "{'authlib', 'pandas', 'pyarrow', 'requests'}"
     code = f"import sys, rest_connector.http; sys.exit(len({heavy} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_refresh_token_that_comes_without_an_access_token_is_kept(serve, tmp_path):
+    (file := tmp_path / "token").write_text("refresh-old")
+    fields = oauth(serve({"refresh_token": "refresh-new"}), oauth_grant="refresh_token")
+    with pytest.raises(AuthError):
+        serve([]).connection(**fields, refresh_token_file=file).read()
+    assert file.read_text().strip() == "refresh-new"

@@ -284,3 +284,10 @@ def test_a_secret_is_masked_wherever_a_long_error_is_cut(serve):
         )
         result = connection.write([{"n": n} for n in range(100)], on_error="continue")
         assert result.accepted == 0 and "Qx7" not in result.outcomes.to_csv()
+
+
+def test_a_refusal_that_shows_a_stored_row_is_not_sent_again(serve):
+    api = serve(Reply({"results": [{"id": 71}, {"error": "no name"}]}, status=400))
+    connection = api.connection(method="POST", send_mode="batch", split_rejected=True)
+    result = connection.write([{"name": "Ada"}, {"name": ""}], on_error="continue")
+    assert (result.unknown, len(api.calls)) == (2, 1)

@@ -143,11 +143,13 @@ class OAuth2(Auth):
     def _parse_token(self, response: HttpResponse) -> Token:
         fields = self._read_fields(response)
         value, rotated = fields.get("access_token"), fields.get("refresh_token")
+        is_new = isinstance(rotated, str) and rotated not in ("", self._rotation.token)
+        rotates = self._oauth.oauth_grant in ("password", *REFRESH_GRANTS)
+        # The old refresh token is spent, even if no access token came with the new one.
+        if is_new and rotates and response.status < 300:
+            self._rotation.advance(fields["refresh_token"], self._redactor)
         if response.status >= 300 or not isinstance(value, str) or not value.strip():
             raise self._refusal(response, str(fields.get("error")))
-        is_new = isinstance(rotated, str) and rotated not in ("", self._rotation.token)
-        if is_new and self._oauth.oauth_grant in ("password", *REFRESH_GRANTS):
-            self._rotation.advance(fields["refresh_token"], self._redactor)
         life = positive_seconds(fields.get("expires_in"))
         log.info("Got a token that lasts %s.", f"{life:g} s" if life else "until it is refused")
         usable = life - min(60, life / 4) - min(response.elapsed, life / 4) if life else math.inf
