@@ -22,7 +22,7 @@ from rest_connector.read.arguments import ReadArguments
 from rest_connector.read.discovery.cache import ReplayingSender, ResponseCache
 from rest_connector.read.discovery.discover import Finding, discover
 from rest_connector.read.discovery.first_page import Reason, filled_size, reason_to_search
-from rest_connector.read.discovery.prober import Interrupted, Prober, ProbeResult
+from rest_connector.read.discovery.prober import MOST_ROWS, Interrupted, Prober, ProbeResult
 from rest_connector.read.jobs import result_settings
 from rest_connector.read.page_iterator import PageEnd, PageEvent, PageIterator
 from rest_connector.read.positions import find_position
@@ -48,9 +48,12 @@ def new_reader(
 
 
 class _FirstPage(NamedTuple):
-    """One that is worth a search. `http` is a copy, since the run closes its own."""
+    """One that is worth a search. `http` is a copy, since the run closes its own.
 
-    http: HttpResponse
+    It is None for a page with more rows than a probe would read.
+    """
+
+    http: HttpResponse | None
     response: PageResponse
     reason: Reason
 
@@ -91,7 +94,8 @@ class AutoPaging:
         if reason is Reason.LOOKS_FULL and origin(http.request.url) != self._session.home:
             return
         if reason:
-            self._first = _FirstPage(_copy_of(http), response, reason)
+            too_large = response.page.streamed and response.count > MOST_ROWS
+            self._first = _FirstPage(None if too_large else _copy_of(http), response, reason)
 
     def events(self, reader: Reader, run: PageIterator) -> Generator[PageEvent, None, None]:
         self._awaits_first, self._first = not run.state.pages, None
@@ -101,7 +105,8 @@ class AutoPaging:
                 for event in events:
                     if self._first:
                         first, self._first = self._first, None
-                        cache.add(reader.first_request(), first.http)
+                        if first.http:
+                            cache.add(reader.first_request(), first.http)
                         with self._learnt.turn:
                             if not (theirs := None if rows_out else self._learnt.proved):
                                 finding = self._search(reader, run, cache, first)
@@ -127,10 +132,9 @@ class AutoPaging:
         if self._learnt.explains(first.response.count, first.reason):
             return Finding()
         settings, arguments, how = reader.as_single_run()
+        prober = Prober(self._session, cache, arguments, **how)
         try:
-            finding = discover(
-                Prober(self._session, cache, arguments, **how), settings, first.reason
-            )
+            finding = discover(prober, settings, first.reason) if first.http else Finding()
         except Interrupted as interrupted:
             raise interrupted.error.at("Looking for more pages") from None
         if finding.probe and finding.probe.is_doubtful:
