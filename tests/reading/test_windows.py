@@ -314,3 +314,21 @@ def test_the_search_for_paging_leaves_a_window_in_the_body_alone(serve, request_
         api.read(**JANUARY)
     assert len(server.calls) > 2
     assert all(b"2024-01-01" in call.body for call in server.calls)
+
+
+def test_a_window_whose_first_page_comes_after_the_proof_takes_that_paging(serve):
+    """The first window is short. The second proves the paging while the third waits."""
+    rows = [row for n, row in enumerate(events(75, timedelta(days=1) / 25)) if n < 3 or n >= 25]
+    proved = threading.Event()
+
+    def script(call):
+        day, skip = call.params["from"], call.integer("offset")
+        if (day, skip) == ("2024-01-02", 25):
+            proved.set()
+        if day == "2024-01-03":
+            proved.wait(20)
+        return between(rows, call)[skip : skip + 10]
+
+    api = serve(script).connection(query_params=DAYS)
+    frame = api.read(start="2024-01-01", until="2024-01-04", window="1d")
+    assert columns(frame)["id"] == [row["id"] for row in rows]

@@ -68,7 +68,10 @@ class _Learnt:
     turn: threading.Lock = field(default_factory=threading.Lock)
 
     def explains(self, first_count: int, reason: Reason | None) -> bool:
-        return reason is Reason.LOOKS_FULL and (self.follows_links or first_count <= self.longest)
+        """Whether a full page needs no search. Once paging is proved, it needs that paging."""
+        if self.proved or reason is not Reason.LOOKS_FULL:
+            return False
+        return self.follows_links or first_count <= self.longest
 
 
 class AutoPaging:
@@ -140,7 +143,7 @@ class AutoPaging:
         if finding.probe and finding.probe.is_doubtful:
             # There is no second page here. A longer list may yet show what the parameter is.
             finding = Finding()
-        elif first.reason is Reason.LOOKS_FULL:
+        elif first.reason is Reason.LOOKS_FULL and not (finding.probe or finding.error):
             self._learnt.longest = first.response.count
         if first.reason is Reason.LOOKS_FULL and not (finding.probe or finding.error):
             reader.unproved_full_page = True
