@@ -197,7 +197,7 @@ def _page_end(
             raise event
         run.state.end("the total was reached")
         return PageEnd(is_last=True)
-    if first and finding.error:
+    if first and finding.error and first.http:
         raise finding.error.at(run.sender.describe(first.http))
     return event
 
