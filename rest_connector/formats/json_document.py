@@ -239,7 +239,7 @@ def _is_json(text: bytes) -> bool:
 def _parse_top(text: bytes, first_line: int = 1) -> Any:
     """Checks the text and parses its top level. An error names the line and column."""
     try:
-        return json_path.open_text(text)
+        return json_path.open_page(text)
     except RecursionError:
         raise too_deep() from None
     except msgspec.DecodeError as problem:

@@ -20,6 +20,11 @@ KEY_COLUMN = "#key"
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 _OPENER = re.compile(rb"\s*([\[{]?)")
+_OBJECTS_START = re.compile(rb"\[\s*\{")
+# How much of each end of a response may be envelope, for its list to be split in the first pass.
+_ENVELOPE_BYTES = 2048
+# No string holds a raw line break, so this parses only where a value stands.
+_LIST_PLACEHOLDER = b"[\n\t\r]"
 _WILDCARD = re.compile(r"(?:^|\.)\*(?=$|[.\[])|\.?\[\*\]")
 _SELECTOR = re.compile(r"""\[(?:(-?\d+)|@?([^=\]]+)=["']?([^\]"']*)["']?)\]""")
 
@@ -36,6 +41,22 @@ def open_text(text: Text) -> Any:
         return (_OBJECT if first == b"{" else _ARRAY).decode(text)
     msgspec.json.decode(text, type=msgspec.Raw)
     return exact_values(text)[0]
+
+
+def open_page(text: bytes) -> Any:
+    """As `open_text`, but a list of objects that fills most of an object is opened too.
+
+    The list and the envelope are parsed apart, which saves one pass over the records.
+    """
+    start = _OBJECTS_START.search(text, 0, _ENVELOPE_BYTES)
+    end = text.rfind(b"]", -_ENVELOPE_BYTES) + 1
+    if start and end > 2 * _ENVELOPE_BYTES and _LIST_PLACEHOLDER not in text[: start.start()]:
+        with contextlib.suppress(msgspec.DecodeError, ValueError, RecursionError):
+            top = _OBJECT.decode(text[: start.start()] + _LIST_PLACEHOLDER + text[end:])
+            for name, value in top.items():
+                if bytes(value) == _LIST_PLACEHOLDER:
+                    return top | {name: _ARRAY.decode(memoryview(text)[start.start() : end])}
+    return open_text(text)
 
 
 def opener_of(value: Any) -> bytes:

@@ -1,3 +1,4 @@
+import json
 from decimal import Decimal
 
 import msgspec
@@ -287,3 +288,23 @@ def test_each_format_can_be_chosen_and_is_asked_for(serve, name, accept):
     server = serve(Reply(status=204))
     server.connection(response_format=name).read()
     assert server.calls[0].headers["Accept"] == accept
+
+
+LONG = json.dumps([{"n": n, "note": "[{]}" * 20} for n in range(100)])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f'{{"data": {LONG}}}',
+        f'{{"note": "[{{", "data": {LONG}, "end": "}}]"}}',
+        f'{{"links": [{{"rel": "self"}}], "data": {LONG}, "errors": []}}',
+        f'{{"data": [{{"n": -1}}], "data": {LONG}}}',
+        f'{{"data": [\n\t\r], "data": {LONG}}}',
+        f'{{"old": {LONG}, "data": {LONG}}}',
+    ],
+    ids=["alone", "brackets in texts", "other lists", "a key twice", "blank list", "two lists"],
+)
+def test_a_long_list_is_read_whatever_stands_around_it(serve, body):
+    api = serve(Reply(body)).connection(records_path="data", pagination="none")
+    assert list(api.records()) == json.loads(body)["data"]
