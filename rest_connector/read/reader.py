@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from collections import deque
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -37,6 +37,7 @@ from rest_connector.read.window_bounds import Window
 from rest_connector.read.windows import Windows
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
 from rest_connector.table.dtypes import SinkDtype, WholeObjects
+from rest_connector.table.flatten import Gathered
 from rest_connector.table.shaping import Shaper
 
 
@@ -45,6 +46,17 @@ class ReadStep(NamedTuple):
 
     batches: list[Batch]
     checkpoint: dict[str, Any] | None
+
+
+class RecordStep(NamedTuple):
+    """A step that isn't flattened yet. Several small ones flatten far quicker together."""
+
+    gathered: list[Gathered]
+    checkpoint: dict[str, Any] | None
+
+    @property
+    def rows(self) -> int:
+        return sum(len(records) for records, _ in self.gathered)
 
 
 class _Pieces(deque[Records]):
@@ -263,19 +275,32 @@ class Reader:
 
     def steps(self, most_pages: int | None = None) -> Iterator[ReadStep]:
         """A step comes when enough rows are gathered, or after `most_pages` pages."""
-        gatherer, pages = Gatherer(WholeObjects(self.options.dtypes, self.sink_dtype)), 0
+        for step in self.record_steps(most_pages):
+            yield ReadStep(self.batches_of([step]), step.checkpoint)
+
+    def record_steps(self, most_pages: int | None = None) -> Iterator[RecordStep]:
+        """As `steps`, for a caller that passes them all, in order, to `batches_of`."""
+        self._gatherer = gatherer = Gatherer(WholeObjects(self.options.dtypes, self.sink_dtype))
+        self._header: list[str] | None = None
+        pages = 0
         pieces = self._stack.enter_context(contextlib.closing(self._gather(gatherer)))
         try:
             for page_ended in pieces:
                 pages += page_ended
                 if gatherer.full or pages == most_pages:
-                    yield ReadStep(gatherer.take(), self._checkpoint() if page_ended else None)
+                    checkpoint = self._checkpoint() if page_ended else None
+                    yield RecordStep(gatherer.take_records(), checkpoint)
                     pages = 0
         except IncompleteReadError:
-            yield ReadStep(gatherer.take(), None)
+            yield RecordStep(gatherer.take_records(), None)
             raise
-        header = None if self.rows else self.shaper.header(self.layout.header or [])
-        yield ReadStep([Batch.without_rows(header)] if header else gatherer.take(), None)
+        self._header = None if self.rows else self.shaper.header(self.layout.header or [])
+        yield RecordStep(gatherer.take_records(), None)
+
+    def batches_of(self, steps: Sequence[RecordStep]) -> list[Batch]:
+        if self._header and steps[-1].checkpoint is None:
+            return [Batch.without_rows(self._header)]
+        return self._gatherer.batches_of([part for step in steps for part in step.gathered])
 
     def pieces(self) -> Iterator[Records]:
         """The records that `steps` would flatten."""

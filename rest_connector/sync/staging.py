@@ -36,7 +36,7 @@ from rest_connector.errors import (
 )
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpResponse
-from rest_connector.read import ReadStep
+from rest_connector.read import RecordStep
 from rest_connector.read.marks import Watermark, zoned
 from rest_connector.read.paginators import Keyset
 from rest_connector.read.proved_paging import ProvedPaging
@@ -140,7 +140,7 @@ class Stager:
         self.schema = self._job.table_schema()
         self._progress, self._count = progress, progress.batches
         self._known = self._known_records()
-        self._pending: list[ReadStep] = []
+        self._pending: list[RecordStep] = []
         self._got_page = False
         self._started, self._clock = time.time(), time.monotonic()
         self._committed_at = self._clock
@@ -180,7 +180,7 @@ class Stager:
         )
         with self.reader:
             try:
-                for step in self.reader.steps(most_pages=1):
+                for step in self.reader.record_steps(most_pages=1):
                     if checkpoint and "ledger" in checkpoint and not self._got_page:
                         self._check_first_page(checkpoint, step)
                     if not self._got_page or self.reader.proved is not proved:
@@ -201,12 +201,12 @@ class Stager:
         proved = None if self.reader.has_jobs else proved
         self._state.paging = StoredPaging(digest, proved.fields, proved.start) if proved else None
 
-    def _check_first_page(self, checkpoint: dict[str, Any], page: ReadStep) -> None:
+    def _check_first_page(self, checkpoint: dict[str, Any], page: RecordStep) -> None:
         job, stored, paging = self._job, PaginationState(**checkpoint["ledger"]), self.reader.state
         if not stored.position or paging is None:
             return
         is_numbered = self.reader.paginator.numbered
-        if paging.position is None and not any(batch.rows for batch in page.batches):
+        if paging.position is None and not page.rows:
             # An expired position may get an empty page or a 404, and so look like the end.
             was_short = paging.last_was_short or paging.rows == paging.last_size
             never_expires = isinstance(self.reader.paginator, Keyset)
@@ -219,24 +219,26 @@ class Stager:
         if can_shift and before and now and (now < before or (now > before and not job.key)):
             raise _CannotResume(f"the total went from {before:,} to {now:,}, so rows moved.")
 
-    def _add(self, step: ReadStep) -> None:
+    def _add(self, step: RecordStep) -> None:
         if step.checkpoint is None:
             # A resumed run reads these rows again, so they can't join a batch that it keeps.
             self._commit()
         self._pending.append(step)
-        is_new_job = _has_job(step.checkpoint) and not step.batches
+        is_new_job = _has_job(step.checkpoint) and not step.rows
         if (
             is_new_job
             or len(self._pending) >= min(_MOST_PAGES, self._count // 2)
-            or sum(batch.rows for step in self._pending for batch in step.batches) >= _MOST_ROWS
+            or sum(step.rows for step in self._pending) >= _MOST_ROWS
             or time.monotonic() - self._committed_at >= _MOST_SECONDS
         ):
             self._commit()
 
     def _commit(self) -> None:
         steps, self._pending = self._pending, []
-        batches = list(_join_batches([batch for step in steps for batch in step.batches]))
-        if not batches and not (steps and steps[-1].checkpoint):
+        if not steps:
+            return
+        batches = list(_join_batches(self.reader.batches_of(steps)))
+        if not batches and not steps[-1].checkpoint:
             return
         self._observe(batches)
         progress, count = self._progress, self._count + len(batches)

@@ -10,7 +10,7 @@ so it gives only strings, integers and booleans, and the structs get the rest as
 """
 
 import contextlib
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -50,6 +50,9 @@ _SAMPLE_BYTES = 64 * 1024
 # Times that Arrow may fail on the records before the structs do all the work.
 _ARROW_TRIES = 3
 
+# Records, and the for_each values that they were read with.
+Gathered = tuple[Records, Mapping[str, Any]]
+
 
 @dataclass(slots=True)
 class ShapeNode:
@@ -84,15 +87,13 @@ class Gatherer:
         self._nodes: list[ShapeNode] = []
         self._touched: list[ShapeNode] = []
         self._fast: FastReader | None = None
-        self._pages: list[Records] = []
-        self._parents: list[Mapping[str, Any]] = []
+        self._gathered: list[Gathered] = []
         self._rows = self._bytes = 0
 
     def add(self, records: Records, parent: Mapping[str, Any] | None = None) -> None:
         """`parent` has the for_each values that these records were read with."""
         records = records.rows()
-        self._pages.append(records)
-        self._parents.append(parent or {})
+        self._gathered.append((records, parent or {}))
         self._rows += len(records)
         self._bytes += records.size
 
@@ -101,10 +102,16 @@ class Gatherer:
         return self._rows >= _BATCH_ROWS or self._bytes >= _BATCH_BYTES
 
     def take(self) -> list[Batch]:
-        pages, parents = self._pages, self._parents
-        self._pages, self._parents, self._rows, self._bytes = [], [], 0, 0
-        if not pages:
+        return self.batches_of(self.take_records())
+
+    def take_records(self) -> list[Gathered]:
+        gathered, self._gathered, self._rows, self._bytes = self._gathered, [], 0, 0
+        return gathered
+
+    def batches_of(self, gathered: Sequence[Gathered]) -> list[Batch]:
+        if not gathered:
             return []
+        pages, parents = [page for page, _ in gathered], [parent for _, parent in gathered]
         batches = self._flatten(pages[0] if len(pages) == 1 else _join_records(pages))
         return list(_with_parents(batches, pages, parents) if any(parents) else batches)
 
