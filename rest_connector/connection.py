@@ -232,7 +232,18 @@ class Connection:
         incremental_field: str | None = None,
         incremental_param: str | None = None,
         lookback: Any = None,
+        mark_path: str | None = None,
         full_refresh: bool = False,
+        children: str | Sequence[str] | None = None,
+        deleted_field: str | None = None,
+        missing: str = "keep",
+        full_read_every: Any = None,
+        max_delete: float = 0.5,
+        partial_rows: bool = False,
+        loaded_at: bool = False,
+        on_type_change: str = "widen",
+        parent: str | None = None,
+        parents: str = "all",
         **arguments: Unpack[ReadArguments],
     ) -> SyncResult:
         """Loads a database table, never by halves, and goes on where a failed run stopped."""
@@ -241,8 +252,11 @@ class Connection:
         return sync(
             self._settings, self._session, target, _with_parents_read(arguments),
             table=table, mode=mode, primary_key=primary_key, incremental_field=incremental_field,
-            incremental_param=incremental_param, lookback=lookback,
-            full_refresh=full_refresh,
+            incremental_param=incremental_param, lookback=lookback, mark_path=mark_path,
+            full_refresh=full_refresh, children=children, deleted_field=deleted_field,
+            missing=missing, full_read_every=full_read_every, max_delete=max_delete,
+            partial_rows=partial_rows, loaded_at=loaded_at, on_type_change=on_type_change,
+            parent=parent, parents=parents,
         )  # fmt: skip
 
     def login(self, *, timeout: float | None = None) -> None:

@@ -65,6 +65,7 @@ def _number_or_text(value: Any) -> Any:
     return Decimal(text) if "." in text else int(text)
 
 
+LINES = Kind("names", "", _lines)
 _NAMES = Kind("names", "", _names_with_commas)
 _MAPPING = Kind("mapping", "", _mapping)
 _BOUND = Kind("text", "", _number_or_text)
@@ -74,7 +75,7 @@ COLUMN_ARGUMENTS = (
     Argument(
         "explode",
         "Explode",
-        Kind("names", "", _lines),
+        LINES,
         "COLUMN",
         "Give a row for each item of this list.",
     ),

@@ -33,34 +33,28 @@ _COMPLETENESS_FIELDS = {"max_pages", "check_total"}
 
 
 class SyncJob:
-    """`key` is the primary key's columns, and `field` is the incremental field."""
+    """`key` is the primary key's columns, and `field` is the incremental field.
+
+    `given` has the arguments that are sync's own, and `arguments` those of its read.
+    """
 
     def __init__(
-        self,
-        settings: Settings,
-        session: Session,
-        arguments: ReadArguments,
-        *,
-        mode: Any,
-        primary_key: Any,
-        incremental_field: Any,
-        incremental_param: Any,
-        lookback: Any,
-        full_refresh: bool,
+        self, settings: Settings, session: Session, arguments: ReadArguments, own: Mapping[str, Any]
     ) -> None:
-        self.key = _parse_key(primary_key)
-        self.field = _parse_name("incremental_field", incremental_field)
-        mode = _parse_name("mode", mode)
+        self.given, lookback = own, own.get("lookback")
+        self.key = _parse_key(own.get("primary_key"))
+        self.field = _parse_name("incremental_field", own.get("incremental_field"))
+        mode = _parse_name("mode", own.get("mode"))
         self.mode_was_given = mode is not None
         self.mode = _parse_mode(mode, self.key, self.field)
-        self.full_refresh = bool(full_refresh)
+        self.full_refresh = bool(own.get("full_refresh"))
         self.replaces = self.mode == "replace" or self.full_refresh
         start = given(arguments.get("start"))
         self.start = None if start is None else Watermark.given(start)
         self.lookback = None if lookback in (None, "") else Lookback.given(lookback)
         self._session, self._settings = session, settings
         self._arguments: ReadArguments = {**arguments, "params": None, "start": None}
-        self._param = _parse_name("incremental_param", incremental_param)
+        self._param = _parse_name("incremental_param", own.get("incremental_param"))
         override = functools.partial(override_params, settings.endpoint.query_params)
         self._params = parse_field("params", override, arguments.get("params") or ())
         self._mark_placeholder = "{{mark}}"

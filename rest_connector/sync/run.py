@@ -43,6 +43,9 @@ class SyncResult:
     updated: int
     mark: str | None
     resumed: bool
+    unchanged: int = 0
+    deleted: int = 0
+    schema_changes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return (
@@ -58,10 +61,10 @@ def sync(
     arguments: ReadArguments,
     *,
     table: str,
-    **options: Any,
+    **own: Any,
 ) -> SyncResult:
-    """`options` are those of `SyncJob`."""
-    job = SyncJob(settings, session, arguments, **options)
+    """`own` are the arguments of `SYNC_ARGUMENTS`."""
+    job = SyncJob(settings, session, arguments, own)
     with open_destination(target, table) as destination:
         destination.mask_with(session.redactor)
         destination.check(job)
@@ -133,7 +136,9 @@ class _Run:
         run = state.last_run or self._record
         text = state.watermark.text if state.watermark and self._job.field else None
         resumed = was_loaded or self._stager.resumed
-        return SyncResult(table, run.mode, run.read, run.inserted, run.updated, text, resumed)
+        counts = run.read, run.inserted, run.updated
+        changes = run.unchanged, run.deleted, tuple(run.schema_changes)
+        return SyncResult(table, run.mode, *counts, text, resumed, *changes)
 
     def _read_and_load(self) -> State:
         job, stager = self._job, self._stager
@@ -146,7 +151,7 @@ class _Run:
         is_sample = report["ended"] == "limit"
         self._state.unproved_full_page = report["unproved_full_page"]
         self._check_for_notice()
-        state = replace(self._state, progress=None)
+        state = replace(self._state, progress=None, key=job.key)
         if stager.reader.layout.format in ("csv", "jsonl"):
             state.lines_source = self._source
         elif job.full_refresh:

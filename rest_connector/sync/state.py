@@ -74,6 +74,10 @@ class LastRun(msgspec.Struct):
     inserted: int = 0
     updated: int = 0
     error: str | None = None
+    # The part of `updated` that had the same values already.
+    unchanged: int = 0
+    deleted: int = 0
+    schema_changes: list[str] = msgspec.field(default_factory=list)
 
 
 class State(msgspec.Struct):
@@ -97,6 +101,8 @@ class State(msgspec.Struct):
     final_names: dict[str, str] | None = None
     # For each list in pivot, the key that was found to hold its names.
     pivot_keys: dict[str, str] | None = None
+    # The primary key of the latest load, by the read's names.
+    key: list[str] = msgspec.field(default_factory=list)
 
     def record_load(self, read: int, inserted: int, updated: int) -> None:
         run = self.last_run
