@@ -29,12 +29,12 @@ from rest_connector.table.dtypes import DtypeColumn
 from rest_connector.table.infer import (
     JsonColumn,
     Lists,
-    TextColumn,
     as_lists,
     items_of,
     list_array,
     struct_array,
 )
+from rest_connector.table.infer_text import TextColumn
 
 # Each observes every cell of a column, and then converts them to its `type`.
 ColumnType = DtypeColumn | JsonColumn | TextColumn | MaybeDates
