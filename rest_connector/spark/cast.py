@@ -20,7 +20,7 @@ from rest_connector.table import JSON
 from rest_connector.table.batch import cells_of, value_as_text
 from rest_connector.table.cast import cast_numbers, first_misfit, require
 from rest_connector.table.dtypes import dtype_column
-from rest_connector.table.infer import as_lists, items_of, list_array, struct_array
+from rest_connector.table.infer_json import as_lists, items_of, list_array, struct_array
 from rest_connector.table.infer_text import Notation
 
 _LONGEST_SHOWN = 200

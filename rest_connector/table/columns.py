@@ -26,7 +26,7 @@ from rest_connector.table.batch import (
 )
 from rest_connector.table.dates import MaybeDates
 from rest_connector.table.dtypes import DtypeColumn
-from rest_connector.table.infer import (
+from rest_connector.table.infer_json import (
     JsonColumn,
     Lists,
     as_lists,

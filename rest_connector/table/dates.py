@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from rest_connector.errors import ParseError
 from rest_connector.table.batch import RowNumber, texts_of
 from rest_connector.table.dtypes import dtype_column
-from rest_connector.table.infer import JsonColumn
+from rest_connector.table.infer_json import JsonColumn
 from rest_connector.table.infer_text import TextColumn, trimmed
 
 # With dashes only: 20310309 is as likely a number or a code.

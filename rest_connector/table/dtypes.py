@@ -31,7 +31,7 @@ from rest_connector.table.cast import (
     first_misfit,
 )
 from rest_connector.table.globs import best_match
-from rest_connector.table.infer import check_json_depth, spell_infinity
+from rest_connector.table.infer_json import check_json_depth, spell_infinity
 from rest_connector.table.infer_text import GROUPED, notations_for, trimmed
 from rest_connector.table.times import EPOCH_UNITS, epoch_to_iso, is_pattern, pattern_to_iso
 

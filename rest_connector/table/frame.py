@@ -16,7 +16,7 @@ from rest_connector.exact_json import encode, exact_values
 from rest_connector.formats import JsonRecords
 from rest_connector.table.batch import JSON, json_lines
 from rest_connector.table.flatten import Gatherer
-from rest_connector.table.infer import MixedKinds
+from rest_connector.table.infer_json import MixedKinds
 from rest_connector.table.schema import Schema
 
 _NULLABLE = {

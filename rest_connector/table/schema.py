@@ -44,7 +44,7 @@ from rest_connector.table.columns import (
 from rest_connector.table.dates import MaybeDates
 from rest_connector.table.dtypes import GlobColumn, SinkDtype, dtype_column
 from rest_connector.table.globs import best_match, is_glob
-from rest_connector.table.infer import JsonColumn, Lists
+from rest_connector.table.infer_json import JsonColumn, Lists
 from rest_connector.table.infer_text import TextColumn, notations_for, without_empty
 from rest_connector.table.names import Namer
 from rest_connector.table.selection import Selection

@@ -21,7 +21,7 @@ from rest_connector.table.batch import value_as_text
 from rest_connector.table.columns import usual_name
 from rest_connector.table.explode import Exploder
 from rest_connector.table.globs import is_glob, with_outer_names
-from rest_connector.table.infer import Lists
+from rest_connector.table.infer_json import Lists
 from rest_connector.table.names import Namer
 from rest_connector.table.pivot import Pivoter
 from rest_connector.table.schema import Schema

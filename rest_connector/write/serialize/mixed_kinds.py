@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from rest_connector.table.infer import MixedKinds, apparent_kind
+from rest_connector.table.infer_json import MixedKinds, apparent_kind
 from rest_connector.write.serialize.blocks import Cells
 from rest_connector.write.serialize.values import Unsendable
 
