@@ -62,7 +62,9 @@ def sync(
     if len(urls) > 2:
         raise ConfigError(TOO_MANY_ARGUMENTS)
     if status:
-        _show_status(urls[-1], table, as_json)
+        last_run = _show_status(urls[-1], table, as_json)
+        if last_run and last_run["outcome"] in ("failed", "skipped"):
+            raise click.exceptions.Exit(1)
         return
     if len(urls) < 2:
         raise ConfigError("A sync takes a URL, and then a target such as sqlite:///file.db.")
@@ -71,20 +73,22 @@ def sync(
     click.echo(json.dumps(dataclasses.asdict(result)) if as_json else printable(str(result)))
 
 
-def _show_status(target: str, table: str, as_json: bool) -> None:
+def _show_status(target: str, table: str, as_json: bool) -> Any:
+    """Gives the last run."""
     from rest_connector.sync import status
 
     facts = status(target, table)
     if as_json:
         click.echo(json.dumps(facts))
-        return
+        return facts["last_run"]
     run = facts["last_run"]
     lines = [("Table", table), ("Mark", facts["mark"] or "none")]
     if run is None:
         lines.append(("Last run", "none"))
     else:
         outcome = "running, or stopped" if run["outcome"] == "unfinished" else run["outcome"]
-        lines += [("Last run", f"{outcome} ({run['mode']})"), ("Started", run["started"])]
+        mode = f" ({run['mode']})" if run["mode"] else ""
+        lines += [("Last run", outcome + mode), ("Started", run["started"])]
         lines += [(name.title(), run[name]) for name in ("ended", "error") if run[name]]
         if outcome == "complete":
             rows = (f"{run[name]:,} {name}" for name in ("read", "inserted", "updated"))
@@ -98,3 +102,4 @@ def _show_status(target: str, table: str, as_json: bool) -> None:
     lines += [("Column", f"{name} is {column}") for name, column in facts["renamed"].items()]
     for label, text in lines:
         click.echo(f"{label:<10}{printable(' '.join(text.splitlines()))}")
+    return run

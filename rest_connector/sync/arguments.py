@@ -85,6 +85,11 @@ class SyncJob:
         self.mask = session.redactor.text
         self.filters = Filters(self._source(), settings.auth.secret, session.redactor)
 
+    @property
+    def is_incremental(self) -> bool:
+        """Whether runs keep a watermark, and so may read only a part of the rows."""
+        return bool(self.field)
+
     def reader(self, watermark: Watermark | None, **how: Any) -> Reader:
         params = self._params
         if watermark is not None and self._param:

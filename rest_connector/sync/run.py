@@ -1,11 +1,10 @@
-"""One run of a sync, from taking the lock to recording the result, and `status`."""
+"""One run of a sync, from taking the lock to recording the result."""
 
 import contextlib
 import logging
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -18,6 +17,7 @@ from rest_connector.read.marks import Watermark
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import NUMBERS, kind_of
 from rest_connector.sync.destinations import Destination, StagedRows, Unavailable, open_destination
+from rest_connector.sync.history import failed
 from rest_connector.sync.parent_columns import fixed_names
 from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredWatermark, now
@@ -68,36 +68,31 @@ def sync(
     with open_destination(target, table) as destination:
         destination.mask_with(session.redactor)
         destination.check(job)
-        run = _Run(job, destination)
+        run, record = None, LastRun(job.mode, now())
         try:
+            destination.prepare()
+            destination.write_run(record)
+            run = _Run(job, destination, record)
             return run.complete(table)
-        except RestConnectorError as problem:
-            session.redactor.scrub(problem)
+        except BaseException as problem:
+            if isinstance(problem, RestConnectorError):
+                session.redactor.scrub(problem)
             if isinstance(problem, IncompleteReadError):
                 problem.partial = to_frame(pa.table({}))
+            is_private = bool(job.options.shaping.selection())
             # A failed database can't record the failure. The first error is the one to raise.
             with contextlib.suppress(RestConnectorError):
-                run.record_failure(problem)
+                if record.number:
+                    record = failed(record, problem, session.redactor, is_private)
+                    destination.write_run(record)
+                if run and isinstance(problem, RestConnectorError):
+                    run.record_failure(problem, record)
             raise
 
 
-def status(target: str, table: str) -> dict[str, Any]:
-    """A table's sync state as plain data. It changes nothing, and takes no lock."""
-    with open_destination(target, table, writing=False) as destination:
-        state = destination.read_state()
-    return {
-        "mark": state.watermark and state.watermark.text,
-        "last_run": msgspec.to_builtins(state.last_run),
-        "stored_rows": state.progress.rows if state.progress else 0,
-        "paging": state.paging.fields if state.paging else {},
-        "unproved_full_page": state.unproved_full_page,
-        "renamed": {name: c.column for name, c in state.columns.items() if name != c.column},
-    }
-
-
 class _Run:
-    def __init__(self, job: SyncJob, destination: Destination) -> None:
-        self._job, self._destination = job, destination
+    def __init__(self, job: SyncJob, destination: Destination, record: LastRun) -> None:
+        self._job, self._destination, self._record = job, destination, record
         self._state = state = destination.read_state()
         if state.columns and not destination.exists():
             log.warning("The table %s is gone, so every row is read again.", destination.name)
@@ -118,7 +113,6 @@ class _Run:
             since = job.lookback.before(since, job.namer.own_name(job.field))
         self._stager = Stager(job, destination, state, since or job.start)
         self._is_read = False
-        self._record = LastRun(job.mode, now())
 
     def complete(self, table: str) -> SyncResult:
         state = self._state
@@ -126,6 +120,7 @@ class _Run:
         was_loaded = was_loaded and self._job.has_filters(state.unreported_filters)
         if was_loaded:
             log.warning("The last run was stopped after its load, so its rows aren't added again.")
+            self._destination.write_run(replace(self._record, outcome="complete", ended=now()))
         else:
             state = self._read_and_load()
         if state.unreported:
@@ -134,15 +129,13 @@ class _Run:
                 self._destination.flush()
             self._destination.write_state(replace(state, unreported=None, unreported_filters=None))
         run = state.last_run or self._record
-        text = state.watermark.text if state.watermark and self._job.field else None
         resumed = was_loaded or self._stager.resumed
         counts = run.read, run.inserted, run.updated
         changes = run.unchanged, run.deleted, tuple(run.schema_changes)
-        return SyncResult(table, run.mode, *counts, text, resumed, *changes)
+        return SyncResult(table, run.mode, *counts, run.mark, resumed, *changes)
 
     def _read_and_load(self) -> State:
         job, stager = self._job, self._stager
-        self._destination.prepare()
         self._state.last_run, self._state.unreported = self._record, None
         self._destination.write_state(self._state)
         stager.run()
@@ -157,7 +150,7 @@ class _Run:
         elif job.full_refresh:
             state.lines_source = None
         # The same read, loaded twice, would be in the table twice.
-        is_plain_append = job.mode == "append" and not job.field and not job.replaces
+        is_plain_append = job.mode == "append" and not job.is_incremental and not job.replaces
         state.unreported = stager.digest if is_plain_append else None
         state.unreported_filters = job.filters.digest() if is_plain_append else None
         state.records = stager.records()
@@ -165,6 +158,8 @@ class _Run:
             state.parent_columns = job.parent_names = job.parent_names | stager.schema.parent_names
         self._keep_shaping(state)
         state.watermark = self._next_watermark(is_sample)
+        if state.watermark and job.is_incremental:
+            state.last_run = replace(self._record, mark=state.watermark.text)
         reader = stager.reader
         rows = StagedRows(
             stager.schema, stager.batches, reader.check_dtypes_and_explode, reader.check_shaping
@@ -194,7 +189,7 @@ class _Run:
                 "`full_refresh`.",
             )
 
-    def record_failure(self, problem: RestConnectorError) -> None:
+    def record_failure(self, problem: RestConnectorError, record: LastRun) -> None:
         """Drops the stage if its rows caused the failure, so that the next run starts over."""
         if self._destination.read_state().unreported:
             return
@@ -202,14 +197,8 @@ class _Run:
             drop_stage = not isinstance(problem, Unavailable)
         else:
             drop_stage = self._stager.has_bad_rows or isinstance(problem, IncompleteReadError)
-        error = str(problem)
-        if self._job.options.shaping.selection():
-            status = f" (HTTP {code})" if (code := getattr(problem, "status", None)) else ""
-            error = f"{type(problem).__name__}{status}. Its message isn't stored, since it may "
-            error += "quote a value that select or exclude leaves out."
-        failed = replace(self._record, outcome="failed", ended=now(), error=error)
         progress = None if drop_stage else self._state.progress
-        state = replace(self._state, last_run=failed, progress=progress)
+        state = replace(self._state, last_run=record, progress=progress)
         self._destination.write_state(state, drop_stage=drop_stage)
 
     def _valid_watermark(self) -> Watermark | None:

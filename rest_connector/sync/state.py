@@ -66,6 +66,8 @@ class StagedRead(msgspec.Struct):
 
 
 class LastRun(msgspec.Struct):
+    """`outcome` is unfinished, complete, failed or skipped."""
+
     mode: str
     started: str
     outcome: str = "unfinished"
@@ -78,6 +80,10 @@ class LastRun(msgspec.Struct):
     unchanged: int = 0
     deleted: int = 0
     schema_changes: list[str] = msgspec.field(default_factory=list)
+    mark: str | None = None
+    kind: str = "sync"
+    # Counts a table's runs from 1. It is 0 until the run has a row in the target.
+    number: int = 0
 
 
 class State(msgspec.Struct):

@@ -23,7 +23,7 @@ def test_a_published_table_is_synced_again(api, target, arguments, published_fir
     with pytest.raises(Exception, match="503"):
         api.sync(ids(1, 4, v=2), **arguments)
     published = target.select("SELECT tablename::text FROM pg_publication_tables ORDER BY 1")
-    assert published == {"tablename": ["_rest_connector_state", "items"]}
+    assert published == {"tablename": ["_rest_connector_runs", "_rest_connector_state", "items"]}
     api.recover()
     assert api.sync(**arguments).resumed
     assert target.table() == {"id": [1, 2, 3, 4], "v": [2] * 4}

@@ -14,7 +14,7 @@ def test_replace_is_the_default_without_a_key(api, target):
     result = api.sync(ids(4, 6))
     assert (result.mode, counts(result)) == ("replace", (3, 3, 0))
     assert target.table() == {"id": [4, 5, 6]}
-    assert target.tables() == ["_rest_connector_state", "items"]
+    assert target.tables() == ["_rest_connector_runs", "_rest_connector_state", "items"]
 
 
 def test_append_keeps_equal_rows(api, target):

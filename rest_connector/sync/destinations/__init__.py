@@ -16,7 +16,7 @@ from rest_connector.messages import listed
 from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations.interrupts import keeping_interrupts
-from rest_connector.sync.state import OWN_PREFIX, State
+from rest_connector.sync.state import OWN_PREFIX, LastRun, State
 from rest_connector.table import Batch, Schema
 
 # By scheme: the class, the library that it needs, the extra for that, and a sample location.
@@ -66,6 +66,18 @@ class Destination(Protocol):
     def has_rows(self) -> bool:
         """Asked only of a table that exists."""
 
+    def count_rows(self) -> int:
+        """Asked only of a table that exists."""
+
+    def synced_tables(self) -> list[str]:
+        """The names of all tables of the target that have a state or a run."""
+
+    def runs(self, count: int, kind: str = "sync", outcome: str | None = None) -> list[LastRun]:
+        """The latest runs, newest first."""
+
+    def write_run(self, run: LastRun) -> None:
+        """Adds the run to the history and numbers it, or updates it if it was unfinished."""
+
     def prepare(self) -> None:
         """Called before the first change."""
 
@@ -82,7 +94,7 @@ class Destination(Protocol):
     def staged(self, count: int) -> Iterator[Batch]: ...
 
     def load(self, job: SyncJob, rows: StagedRows, state: State) -> State:
-        """Loads the rows, stores `state` and drops the stage: all of that, or none of it.
+        """Loads the rows, stores `state` and its `last_run`, and drops the stage: all, or none.
 
         The state that it stores and returns also has the table's columns and the run's counts.
         """

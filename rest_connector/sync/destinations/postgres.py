@@ -22,6 +22,7 @@ from rest_connector.sync.destinations.postgres_session import (
     lock_number,
     lock_session,
 )
+from rest_connector.sync.destinations.runs_table import RUNS_TABLE
 from rest_connector.sync.destinations.sql import STATE_TABLE, SqlDestination
 from rest_connector.sync.state import State, digest
 
@@ -74,6 +75,12 @@ _RIGHTS = """
 SELECT has_table_privilege(t, 'SELECT'),
     has_table_privilege(t, 'INSERT') AND has_table_privilege(t, 'UPDATE')
 FROM to_regclass($1) AS t
+"""
+_READABLE = """
+SELECT nspname::text, relname::text, nullif(nspname, current_schema())::text
+FROM pg_class JOIN pg_namespace AS space ON space.oid = relnamespace
+WHERE relkind = 'r' AND relname LIKE $1
+    AND has_schema_privilege(space.oid, 'USAGE') AND has_table_privilege(pg_class.oid, 'SELECT')
 """
 _ROLES = """
 SELECT current_user::text, coalesce(
@@ -186,7 +193,7 @@ class PostgresDestination(SqlDestination):
 
     def prepare(self) -> None:
         with self.transaction():
-            # No other run may create the schema or the state table meanwhile.
+            # No other run may create the schema or the shared tables meanwhile.
             self.run("SELECT pg_advisory_xact_lock($1)", lock_number(self.prefix))
             # IF NOT EXISTS would ask for the right to create, even where it exists.
             if not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = $1", self._schema):
@@ -239,6 +246,16 @@ class PostgresDestination(SqlDestination):
             # A state that this role can't read gives an error, and doesn't pass for none.
             return next((name for name in rights if rights[name][0] is False), STATE_TABLE)
         return own if False in rights[STATE_TABLE] else STATE_TABLE
+
+    def _find_runs_table(self) -> str:
+        [(role, _)] = self.rows(_ROLES, self.table)
+        is_barred = False in self.rows(_RIGHTS, self.qualified(RUNS_TABLE))[0]
+        own = f"{RUNS_TABLE}_{digest(role)[:16]}"
+        return own if is_barred or self.columns(own) else RUNS_TABLE
+
+    def _tables_like(self, pattern: str) -> list[tuple[str, str, str | None]]:
+        found = self.rows(_READABLE, pattern)
+        return [(f"{quoted(schema)}.", name, other) for schema, name, other in found]
 
     def _recreate_view(self, view: str, definition: str, grants: list[tuple[str, ...]]) -> None:
         """`definition` also restores the view's owner, options and comments."""

@@ -6,6 +6,7 @@ the synced table, so that one transaction can change all three.
 
 import copy
 import json
+import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
@@ -16,9 +17,10 @@ import pyarrow as pa
 from rest_connector.errors import ConfigError
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination, StagedRows
-from rest_connector.sync.destinations.database import Database
+from rest_connector.sync.destinations.database import Database, quoted
+from rest_connector.sync.destinations.runs_table import RUNS_TABLE, RunsTable
 from rest_connector.sync.load import Loader
-from rest_connector.sync.state import OWN_PREFIX, State, digest
+from rest_connector.sync.state import OWN_PREFIX, LastRun, State, digest
 from rest_connector.table import Batch
 
 _FORMAT = 1
@@ -54,6 +56,33 @@ class SqlDestination(Database, Destination):
                     f"CREATE TABLE {self._state} "
                     "(table_name TEXT PRIMARY KEY, format INTEGER NOT NULL, state TEXT NOT NULL)"
                 )
+            self._runs = RunsTable(self, self._find_runs_table(), self._key)
+            self._runs.create()
+
+    def count_rows(self) -> int:
+        return int(self.rows(f"SELECT count(*) FROM {self.table}")[0][0])
+
+    def synced_tables(self) -> list[str]:
+        names = set()
+        for prefix, table, schema in self._shared_tables():
+            sql = f"SELECT DISTINCT table_name FROM {prefix}{quoted(table)}"
+            sql += " WHERE kind = 'sync'" if table.startswith(RUNS_TABLE) else ""
+            names |= {f"{schema}.{name}" if schema else name for (name,) in self.rows(sql)}
+        return sorted(names)
+
+    def runs(self, count: int, kind: str = "sync", outcome: str | None = None) -> list[LastRun]:
+        runs = [
+            run
+            for prefix, table, _ in self._shared_tables()
+            if table.startswith(RUNS_TABLE)
+            and self.fold_case(prefix) == self.fold_case(self.prefix)
+            for run in RunsTable(self, table, self._key).latest(count, kind, outcome)
+        ]
+        return sorted(runs, key=lambda run: (run.started, run.number), reverse=True)[:count]
+
+    def write_run(self, run: LastRun) -> None:
+        with self.transaction():
+            self._runs.write(run)
 
     def read_state(self) -> State:
         sql = f"SELECT format, state FROM {self._state} WHERE table_name = $1"
@@ -128,10 +157,32 @@ class SqlDestination(Database, Destination):
             inserted, updated = Loader(job, self, rows, loaded).run()
             loaded.record_load(rows.schema.rows, inserted, updated)
             self.write_state(loaded, drop_stage=True)
+            assert loaded.last_run is not None
+            self.write_run(loaded.last_run)
         return loaded
 
     def _find_state_table(self) -> str:
         return STATE_TABLE
+
+    def _find_runs_table(self) -> str:
+        return RUNS_TABLE
+
+    def _shared_tables(self) -> list[tuple[str, str, str | None]]:
+        """Readable tables of states or runs: prefix, name, and the schema unless the default."""
+        return [
+            (prefix, name, schema)
+            for prefix, name, schema in self._tables_like(f"{OWN_PREFIX}%")
+            if re.fullmatch(rf"({STATE_TABLE}|{RUNS_TABLE})(_[0-9a-f]{{16}})?", name)
+        ]
+
+    def _tables_like(self, pattern: str) -> list[tuple[str, str, str | None]]:
+        found = self.rows(
+            "SELECT table_catalog, table_schema, table_name, "
+            "nullif(table_schema, current_schema()) FROM information_schema.tables "
+            "WHERE table_catalog = current_database() AND table_name LIKE $1",
+            pattern,
+        )
+        return [(f"{quoted(db)}.{quoted(schema)}.", *rest) for db, schema, *rest in found]
 
     def _pieces(self, number: int, batch: Batch) -> pa.Table:
         plain, size = batch.to_bytes(), self.piece_size

@@ -121,6 +121,10 @@ class SqliteDestination(SqlDestination):
     def flush(self) -> None:
         self.rows("PRAGMA wal_checkpoint(PASSIVE)")
 
+    def _tables_like(self, pattern: str) -> list[tuple[str, str, str | None]]:
+        sql = "SELECT '', name, NULL FROM sqlite_master WHERE type = 'table' AND name LIKE $1"
+        return self.rows(sql, pattern)
+
     def _execute(self, sql: str, values: Sequence[Any]) -> Any:
         return self._connection.execute(sql, {str(n): v for n, v in enumerate(values, 1)})
 
