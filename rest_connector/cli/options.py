@@ -21,6 +21,8 @@ from click import Option
 from rest_connector.cli.output import flag_of, showing_log
 from rest_connector.config import FIELDS, Field, validate
 from rest_connector.config.merge import merge_fields
+from rest_connector.config.read_arguments import ARGUMENTS
+from rest_connector.config.sync_arguments import SYNC_ARGUMENTS
 from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
@@ -41,6 +43,15 @@ _HELP = {
     "headers": "A header. Repeat the flag for more. An empty one isn't sent.",
     "auth": "The kind of authentication.",
     "secret": FIELDS["secret"].help + " Others on this machine can see a flag's value.",
+}
+# --help shows these fields and arguments, and a command's own flags. --help-all shows the rest.
+_COMMON = {
+    *("query_params", "headers", "auth", "secret_env", "select", "mode", "primary_key"),
+    *("incremental_field", "incremental_param", "full_refresh", "children"),
+}
+_COMMON_IN = {
+    "read": ("records_path", "pagination", "explode", "parse_dates"),
+    "write": ("method", "send_mode", "batch_size"),
 }
 # Fields whose value may come from a variable or a file, as `secret` does by its own fields.
 _INDIRECT = {"body": ("file",), "password": ("env", "file"), "refresh_token": ("env",)}
@@ -92,12 +103,29 @@ class _GroupedCommand(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        shows_all = ctx.meta.get("help_all")
         for option in self.get_params(ctx):
             if isinstance(option, Option) and (record := option.get_help_record(ctx)):
-                sections.setdefault(self.groups.get(option, "Options"), []).append(record)
+                if shows_all:
+                    sections.setdefault(self.groups.get(option, "Options"), []).append(record)
+                elif self._is_common(option):
+                    sections["Options"].append(record)
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)
+
+    def _is_common(self, option: Option) -> bool:
+        if option.name in _COMMON_IN.get(self.name or "", ()):
+            return True
+        is_declared = option.name in ARGUMENTS or option.name in SYNC_ARGUMENTS
+        return option.name in _COMMON or not (is_declared or option in self.groups)
+
+
+def _show_all_help(ctx: click.Context, option: click.Parameter, is_given: bool) -> None:
+    if is_given and not ctx.resilient_parsing:
+        ctx.meta["help_all"] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
 
 
 def connection_command(
@@ -120,6 +148,14 @@ def connection_command(
         command = click.command(cls=_GroupedCommand)(verbose_option(run))
         command.groups = {one: field.group for field in fields for one in _field_options(field)}
         command.params.extend(command.groups)
+        click.option(
+            "--help-all",
+            is_flag=True,
+            is_eager=True,
+            expose_value=False,
+            callback=_show_all_help,
+            help="Show every flag, by topic, and exit.",
+        )(command)
         return command
 
     return decorate

@@ -1,4 +1,4 @@
-"""The flags that are arguments of a read, which `read`, `sync` and `test` share."""
+"""The flags that are arguments of a read, which `read`, `sync` and `test` share, or of a sync."""
 
 import functools
 from collections.abc import Callable, Collection
@@ -9,9 +9,11 @@ import click
 from rest_connector.cli.options import parse_pair_flags, without_none
 from rest_connector.cli.output import flag_of
 from rest_connector.config.read_arguments import ARGUMENTS, Argument, parse_arguments
+from rest_connector.config.sync_arguments import SYNC_ARGUMENTS
 from rest_connector.errors import ConfigError
 
 Function = Callable[..., Any]
+_SHORT_FORMS = {"dtypes": ["--dtype"], "primary_key": ["-k"]}
 _REPEATED = ("names", "mapping")
 
 
@@ -55,8 +57,23 @@ def read_options(function: Function) -> Function:
     return run
 
 
+def sync_options(function: Function) -> Function:
+    """Adds a flag for each argument of a sync. The function receives those that were given."""
+
+    @functools.wraps(function)
+    def run(**values: Any) -> Any:
+        for name in SYNC_ARGUMENTS:
+            if values[name] in (None, ()):
+                del values[name]
+        return function(**values)
+
+    for argument in reversed(SYNC_ARGUMENTS.values()):
+        _option(argument)(run)
+    return run
+
+
 def _flags(argument: Argument) -> list[str]:
-    return ["--dtype", "--dtypes"] if argument.name == "dtypes" else [flag_of(argument.name)]
+    return [*_SHORT_FORMS.get(argument.name, ()), flag_of(argument.name)]
 
 
 def _option(argument: Argument) -> Callable[[Function], Function]:

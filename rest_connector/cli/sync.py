@@ -13,7 +13,7 @@ from rest_connector.cli.options import (
     connection_from,
 )
 from rest_connector.cli.output import showing_progress
-from rest_connector.cli.read_flags import read_options
+from rest_connector.cli.read_flags import read_options, sync_options
 from rest_connector.errors import ConfigError
 from rest_connector.messages import counted, printable
 
@@ -21,22 +21,7 @@ from rest_connector.messages import counted, printable
 @connection_command()
 @click.argument("urls", nargs=-1, required=True, metavar="URL TARGET")
 @click.option("-t", "--table", required=True, metavar="NAME", help="The table, or schema.table.")
-@click.option(
-    "--mode",
-    metavar="MODE",
-    help="replace, append or merge.  [default: merge with a key, else replace]",
-)
-@click.option(
-    "-k",
-    "--primary-key",
-    multiple=True,
-    metavar="COLUMN",
-    help="The column that tells rows apart. Repeat the flag for more.",
-)
-@click.option("--incremental-field", metavar="COLUMN", help="The column that gives the watermark.")
-@click.option("--incremental-param", metavar="NAME", help="The parameter that takes the watermark.")
-@click.option("--lookback", metavar="SPAN", help="Go back this far from the watermark, as 2h.")
-@click.option("--full-refresh", is_flag=True, help="Forget the watermark, and reload.")
+@sync_options
 @click.option("--status", is_flag=True, help="Show the watermark and the last run; load nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result or the status as JSON.")
 @read_options
@@ -70,7 +55,11 @@ def sync(
         raise ConfigError("A sync takes a URL, and then a target such as sqlite:///file.db.")
     with connection_from(urls[0], flags) as connection, showing_progress("Reading") as progress:
         result = connection.sync(urls[1], table=table, progress=progress, **options, **arguments)
-    click.echo(json.dumps(dataclasses.asdict(result)) if as_json else printable(str(result)))
+    if as_json:
+        click.echo(json.dumps(dataclasses.asdict(result)))
+        return
+    for line in (str(result), *result.schema_changes):
+        click.echo(printable(line))
 
 
 def _show_status(target: str, table: str, as_json: bool) -> Any:
@@ -91,8 +80,9 @@ def _show_status(target: str, table: str, as_json: bool) -> Any:
         lines += [("Last run", outcome + mode), ("Started", run["started"])]
         lines += [(name.title(), run[name]) for name in ("ended", "error") if run[name]]
         if outcome == "complete":
-            rows = (f"{run[name]:,} {name}" for name in ("read", "inserted", "updated"))
-            lines.append(("Rows", ", ".join(rows)))
+            names = ["read", "inserted", "updated", *filter(run.get, ("unchanged", "deleted"))]
+            lines.append(("Rows", ", ".join(f"{run[name]:,} {name}" for name in names)))
+            lines += [("Schema", change) for change in run["schema_changes"]]
     if facts["paging"]:
         lines.append(("Paging", ", ".join(f"{n}={v}" for n, v in facts["paging"].items())))
     elif facts["unproved_full_page"]:

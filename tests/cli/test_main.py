@@ -9,6 +9,7 @@ from rest_connector import __version__
 from rest_connector.cli.main import COMMANDS
 from rest_connector.cli.output import Exit, flag_of
 from rest_connector.config import FIELDS, GROUPS
+from rest_connector.config.sync_arguments import SYNC_ARGUMENTS
 from tests.cli.running import run
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text("utf-8")
@@ -21,12 +22,25 @@ def test_every_command_has_help_and_docs(name):
     assert f"| [`{name}`](" in PAGE
 
 
+@pytest.mark.parametrize("name", [*COMMANDS, "connections add", "connections edit"])
+def test_help_fits_a_screen(name):
+    assert len(run(*name.split(), "--help").stdout.splitlines()) <= 55
+
+
+def test_sync_shows_its_rarer_flags_on_request():
+    short, whole = run("sync", "--help").stdout, run("sync", "--help-all").stdout
+    assert "-k, --primary-key" in short and "--help-all" in short and "--max-delete" not in short
+    for name in SYNC_ARGUMENTS:
+        assert re.search(rf"{flag_of(name)}\s", whole)
+
+
 def test_the_docs_give_every_exit_code():
     assert {int(code) for code in re.findall(r"^\| (\d+) \|", PAGE, re.M)} == {0, *Exit}
 
 
 def test_every_field_has_a_flag_under_its_group():
-    sections = dict(re.findall(r"^(\S.*):\n((?:  .*\n)+)", run("read", "-h").stdout, re.M))
+    text = run("read", "--help-all").stdout
+    sections = dict(re.findall(r"^(\S.*):\n((?:  .*\n)+)", text, re.M))
     assert list(sections) == ["Options", *GROUPS]
     for name, field in FIELDS.items():
         assert re.search(rf"{flag_of(name)}\s", sections[field.group])
