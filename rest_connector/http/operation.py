@@ -7,6 +7,7 @@ retry      retry.py         sends it again after a passing failure
 renewal    retry.py         sends it again with a new token after a 401
 hedge      hedge.py         sends a second copy if the first is slow
 auth       auth/            adds the credentials, after any wait, so that they are fresh
+group      group.py         keeps to the limits that work in other threads shares
 throttle   rate_limit.py    keeps to rate_limit and to the server's own limits
 breaker    breaker.py       stops asking a server that keeps failing
 transport  transport.py     makes one attempt
@@ -18,6 +19,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
@@ -27,6 +29,7 @@ from rest_connector.http.auth.modes import has_header
 from rest_connector.http.auth.tokens import RENEWAL_SECONDS, Rotation, TokenCache
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.csrf import Csrf, CsrfToken
+from rest_connector.http.group import CURRENT_GROUP
 from rest_connector.http.hedge import hedged, may_hedge
 from rest_connector.http.limit_signs import limit_in, reported_limit
 from rest_connector.http.models import Failure, HttpRequest, HttpResponse, Notice
@@ -98,6 +101,9 @@ class Operation:
         self._fetching_token = False
         self.submit, self.abandon = self._workers.submit, self._workers.abandon
         self.describe, self.excerpt = session.messages.describe, session.messages.excerpt
+        self._group, self._watching = CURRENT_GROUP.get(), ExitStack()
+        if self._group:
+            self._watching.enter_context(self._group.on_stop(self.cancel))
 
     @property
     def retries(self) -> int:
@@ -185,6 +191,7 @@ class Operation:
                     rotation.lock.release()
         finally:
             self._cancel_all.cancel()
+            self._watching.close()
             self._workers.close()
             if isinstance(error, RestConnectorError):
                 self._session.redactor.scrub(error)
@@ -260,16 +267,30 @@ class Operation:
     def _wait_for_permit(
         self, state: RetryState, cancel: CancelToken, tokens: TokenCache | None
     ) -> Permit:
-        throttle, obey_server = self._shared.throttle, self._retry.enabled
+        enter = partial(self._enter, state.request, state.started, cancel, self._retry.enabled)
         if tokens:
             tokens.ensure(self._exchange, cancel)
-            permit = throttle.enter(state.started, cancel, obey_server=obey_server)
+            permit = enter()
             if tokens.is_fresh:
                 return permit
             # The token expired during the wait.
-            throttle.leave(permit, used=False)
+            self._shared.throttle.leave(permit, used=False)
             tokens.ensure(self._exchange, cancel)
-        return throttle.enter(state.started, cancel, obey_server=obey_server)
+        return enter()
+
+    def _enter(
+        self, request: HttpRequest, since: float, cancel: CancelToken, obey_server: bool
+    ) -> Permit:
+        # The throttle comes last, so that a pause which begins meanwhile still holds this back.
+        admission = self._group.admit(request.url, cancel) if self._group else None
+        try:
+            permit = self._shared.throttle.enter(since, cancel, obey_server=obey_server)
+        except BaseException:
+            if admission:
+                admission.leave(False)
+            raise
+        permit.admission = admission
+        return permit
 
     def _transmit(self, attempt: Attempt, state: RetryState) -> HttpResponse:
         with self._lock:
@@ -299,7 +320,7 @@ class Operation:
         self._cancel_tasks.check()
         # A server that is also the API's server counts this toward the rate.
         throttle, at_home = self._shared.throttle, origin(request.url) == self._session.home
-        permit = throttle.enter(0, self._cancel_tasks, obey_server=False) if at_home else None
+        permit = self._enter(request, 0, self._cancel_tasks, obey_server=False) if at_home else None
         sent = permit.sent if permit else lambda: None
         try:
             response = self._shared.transport.send(Attempt(request, self._cancel_all, False, sent))

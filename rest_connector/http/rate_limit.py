@@ -19,6 +19,7 @@ from rest_connector.http.models import Failure, HttpResponse
 log = logging.getLogger(__name__)
 
 Clock = Callable[[], float]
+READ_CONCURRENCY = 5
 # A wait of this many seconds is logged as a warning.
 LONG_WAIT = 5.0
 # Beyond this concurrency, the throttle stops limiting it.
@@ -95,6 +96,14 @@ def window_for(pace: PaceFields) -> RateWindow:
 
 
 @dataclass
+class Admission:
+    """A request's share of its group's limits. `leave` is told whether the request was sent."""
+
+    slots: list[Slot]
+    leave: Callable[[bool], None]
+
+
+@dataclass
 class Permit:
     """Allows one request. `round` is the number of times that the throttle had slowed down."""
 
@@ -102,10 +111,13 @@ class Permit:
     slot: Slot | None
     # Whether other requests were in flight beside it.
     concurrent: bool
+    admission: Admission | None = None
 
     def sent(self) -> None:
         if self.slot is not None:
             self.slot.sent()
+        for slot in self.admission.slots if self.admission else ():
+            slot.sent()
 
 
 class Throttle:
@@ -179,6 +191,8 @@ class Throttle:
             permit.slot.ended()
         elif permit.slot is not None:
             self._window.give_back(permit.slot)
+        if permit.admission:
+            permit.admission.leave(used)
         with self._changed:
             self._in_flight -= 1
             if succeeded and permit.round == self._round:

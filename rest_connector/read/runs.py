@@ -10,6 +10,7 @@ from rest_connector.formats import Layout, PageReader
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import Session
 from rest_connector.http.operation import Sender
+from rest_connector.http.rate_limit import READ_CONCURRENCY
 from rest_connector.read.arguments import ReadArguments, parent_rows
 from rest_connector.read.completeness import CompletenessCheck
 from rest_connector.read.jobs import ExportJob, creating_settings
@@ -25,7 +26,6 @@ from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
 from rest_connector.read.window_bounds import Window
 
-_READ_CONCURRENCY = 5
 # A request may have a large body, so a long for_each doesn't keep them all until their turn.
 _MOST_KEPT_REQUESTS = 10_000
 
@@ -57,7 +57,7 @@ class Runs:
         self._params, self._mark, self._placeholder = arguments.get("params"), mark, placeholder
         self._on_page, self._until, self._first_parent = on_page, until, first_parent
         self._is_stored, self._may_skip_rows = is_stored, may_skip_rows
-        self.concurrency = settings.pace.concurrency or _READ_CONCURRENCY
+        self.concurrency = settings.pace.concurrency or READ_CONCURRENCY
         # With an export job: the job, and the settings and number of the result being read.
         self.has_jobs = bool(settings.job.job_status_path)
         self.job: ExportJob | None = None
