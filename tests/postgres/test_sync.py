@@ -6,6 +6,7 @@ from tests.sync.test_kills import *  # noqa: F403
 from tests.sync.test_modes import *  # noqa: F403
 from tests.sync.test_resuming import *  # noqa: F403
 from tests.sync.test_runs import *  # noqa: F403
+from tests.sync.test_side_by_side import *  # noqa: F403
 from tests.sync.test_stored_format import *  # noqa: F403
 from tests.sync.test_tables import *  # noqa: F403
 from tests.sync.test_types import *  # noqa: F403

@@ -10,11 +10,13 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
+from rest_connector.http.group import CURRENT_GROUP
 from rest_connector.messages import printable, shortened
 from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.column_types import TEXT, Column, SqlType
 from rest_connector.sync.destinations import Unavailable
 from rest_connector.sync.destinations.interrupts import raise_lost_interrupt
+from rest_connector.sync.destinations.shared_file import SharedFile, shared_file
 from rest_connector.sync.state import OWN_PREFIX, digest
 from rest_connector.table.cast import Numbers
 
@@ -55,6 +57,8 @@ class Database(ABC):
         self._redactor = Redactor()
         self._connection: Any = None
         self._in_transaction = False
+        # A database that is no file has its turns to itself.
+        self._file = SharedFile()
 
     def mask_with(self, redactor: Redactor) -> None:
         self._redactor.parent = redactor
@@ -138,28 +142,30 @@ class Database(ABC):
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         """Inside another transaction, it is part of that one."""
-        if self._in_transaction:
-            yield
-            return
-        try:
-            self._in_transaction = True
-            self._begin()
-            yield
-            with self.translating_errors():
-                self._commit()
-        except BaseException:
-            with contextlib.suppress(*self.errors):
-                self._rollback()
-            raise
-        finally:
-            self._in_transaction = False
+        with self._file.turn():
+            if self._in_transaction:
+                yield
+                return
+            try:
+                self._in_transaction = True
+                self._begin()
+                yield
+                with self.translating_errors():
+                    self._commit()
+            except BaseException:
+                with contextlib.suppress(*self.errors):
+                    self._rollback()
+                raise
+            finally:
+                self._in_transaction = False
 
     @contextlib.contextmanager
     def translating_errors(self) -> Iterator[None]:
         caught: tuple[type[Exception], ...] = (*self.errors, OSError, UnicodeError)
         raise_lost_interrupt()
         try:
-            yield
+            with self._file.turn():
+                yield
         except caught as error:
             raise_lost_interrupt()
             text = " ".join(_CUT_QUOTE.split(str(error))[0].split())
@@ -171,6 +177,23 @@ class Database(ABC):
 
     def _execute(self, sql: str, values: Sequence[Any]) -> Any:
         return self._connection.execute(sql, values)
+
+    def _adopt(self, connection: Any) -> None:
+        """Uses this connection until `closing` ends. Call it during a turn."""
+        self._connection = connection
+        self._file.connections += 1
+        self._closing.callback(self._file.clean_up, self._close)
+        if group := CURRENT_GROUP.get():
+            self._closing.enter_context(group.on_stop(self._interrupt))
+
+    def _close(self) -> None:
+        self._file.connections -= 1
+        self._connection.close()
+
+    def _interrupt(self) -> None:
+        """Ends the statement that is running. Another thread calls it."""
+        with contextlib.suppress(*self.errors):
+            self._connection.interrupt()
 
     def _begin(self) -> None:
         self.run(self.begin)
@@ -186,6 +209,7 @@ class Database(ABC):
         return ConfigError(detail, kind="busy")
 
     def _file_path(self, location: str, writing: bool) -> Path:
+        """From now on, this connection takes turns with the process's others to that file."""
         scheme = self.product.lower()
         if not location.startswith("/") or location[1:] in ("", ":memory:") or "\0" in location:
             raise ConfigError(
@@ -198,6 +222,7 @@ class Database(ABC):
             path.parent.mkdir(parents=True, exist_ok=True)
         elif not path.is_file():
             raise ConfigError(f"There is no database at {path}.")
+        self._file = shared_file(path)
         return path
 
 

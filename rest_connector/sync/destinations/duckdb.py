@@ -2,7 +2,6 @@
 
 import contextlib
 import string
-import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -29,10 +28,6 @@ _THIS_TABLE = (
     f"WHERE database_name = current_database() AND {_FOLDED('schema_name')} = {_FOLDED('$1')} "
     f"AND {_FOLDED('table_name')} = {_FOLDED('$2')}"
 )
-
-# The file's own lock keeps other processes out, so only this process's runs are tracked.
-_guard = threading.RLock()
-_running: set[tuple[Path, str]] = set()
 
 
 class DuckdbDestination(SqlDestination):
@@ -62,22 +57,12 @@ class DuckdbDestination(SqlDestination):
         schema, self.name = schema_and_name(table)
         self._schema = schema or "main"
         path = self._file_path(location, writing)
-        with _guard:
-            if writing:
-                if (run := (path, self.fold_case(f"{self._schema}.{self.name}"))) in _running:
-                    raise self._busy_error()
-                _running.add(run)
-                self._closing.callback(_running.discard, run)
+        with self._file.turn():
             self._connect(path)
-        [(catalog,)] = self.rows("SELECT current_database()")
-        self.prefix = f"{quoted(catalog)}.{quoted(self._schema)}."
-        # Settings hold for every connection to the file, so a caller's own are left as they are.
-        self._tuned = writing and self._is_only_connection()
-        if self._tuned:
-            # Staged rows stay in the log: a checkpoint would write them all again each time.
-            self.run("SET checkpoint_threshold = '1TB'")
-            self.run(f"SET threads = 1; SET memory_limit = '{_MEMORY_MIB}MiB'")
-            self._closing.callback(self._reset_settings)
+            [(catalog,)] = self.rows("SELECT current_database()")
+            self.prefix = f"{quoted(catalog)}.{quoted(self._schema)}."
+            if writing:
+                self._start_writing(self.fold_case(f"{self._schema}.{self.name}"))
 
     def columns(self, table: str) -> list[Column]:
         sql = f"SELECT column_name, data_type FROM duckdb_columns() {_THIS_TABLE}"
@@ -128,7 +113,7 @@ class DuckdbDestination(SqlDestination):
         return needed() if needed().family == "decimal" else SqlType("text")
 
     def prepare(self) -> None:
-        with _guard, self.transaction():
+        with self.transaction():
             self.run(f"CREATE SCHEMA IF NOT EXISTS {self.prefix[:-1]}")
             super().prepare()
 
@@ -139,24 +124,26 @@ class DuckdbDestination(SqlDestination):
     def load(self, job: SyncJob, rows: StagedRows, state: State) -> State:
         """Not every step can spill, so a load that runs out of memory is repeated with more."""
         memory = _MEMORY_MIB + _MIB_A_COLUMN * len(rows.schema.arrow)
-        while self._tuned and memory < _MOST_MEMORY_MIB:
-            try:
-                self.run(f"SET memory_limit = '{memory}MiB'")
-                return super().load(job, rows, state)
-            except Unavailable as problem:
-                if problem.kind != "memory":
-                    raise
-            memory *= 2
-        return super().load(job, rows, state)
+        # One turn, so that no other load changes the limit.
+        with self._file.turn():
+            while self._file.is_tuned and memory < _MOST_MEMORY_MIB:
+                try:
+                    self.run(f"SET memory_limit = '{memory}MiB'")
+                    return super().load(job, rows, state)
+                except Unavailable as problem:
+                    if problem.kind != "memory":
+                        raise
+                memory *= 2
+            return super().load(job, rows, state)
 
     def flush(self) -> None:
         with self.translating_errors():
-            if self._is_only_connection():
+            if self._connection_count() == 1:
                 self.run("CHECKPOINT")
 
     def _connect(self, path: Path) -> None:
         try:
-            self._connection = duckdb.connect(str(path))
+            self._adopt(duckdb.connect(str(path)))
         except duckdb.IOException as error:
             text = str(error).replace(str(path), "")
             if "lock" not in text and "another process" not in text:
@@ -166,22 +153,40 @@ class DuckdbDestination(SqlDestination):
                 "DuckDB lets only one process open a file at a time.",
                 kind="busy",
             ) from None
-        self._closing.callback(self._connection.close)
         self.run("SET enable_progress_bar = false")
 
-    def _is_only_connection(self) -> bool:
-        return bool(self._execute("FROM duckdb_connection_count()", ()).fetchall() == [(1,)])
+    def _connection_count(self) -> int:
+        return int(self._execute("FROM duckdb_connection_count()", ()).fetchall()[0][0])
 
     def _rollback(self) -> None:
         # After Ctrl-C the statement is still running, and a rollback would wait for it.
         self._connection.interrupt()
         super()._rollback()
 
-    def _reset_settings(self) -> None:
-        """Another connection, opened during the sync, would otherwise keep our limits."""
-        with contextlib.suppress(duckdb.Error):
-            if not self._is_only_connection():
-                self._execute("RESET memory_limit; RESET threads; RESET checkpoint_threshold", ())
+    def _start_writing(self, table: str) -> None:
+        # The file's own lock keeps other processes out, so only this process's runs are tracked.
+        file = self._file
+        if table in file.tables:
+            raise self._busy_error()
+        file.tables.add(table)
+        self._closing.callback(file.clean_up, lambda: self._end_writing(table))
+        # Settings hold for every connection to the file, so a caller's own are left as they are.
+        if not file.is_tuned and self._connection_count() == file.connections:
+            file.is_tuned = True
+            # Staged rows stay in the log: a checkpoint would write them all again each time.
+            self.run("SET checkpoint_threshold = '1TB'")
+            self.run(f"SET threads = 1; SET memory_limit = '{_MEMORY_MIB}MiB'")
+
+    def _end_writing(self, table: str) -> None:
+        """Another connection, opened during the syncs, would otherwise keep our limits."""
+        file = self._file
+        file.tables.remove(table)
+        if file.is_tuned and not file.tables:
+            file.is_tuned = False
+            with contextlib.suppress(duckdb.Error):
+                if self._connection_count() > 1:
+                    reset = "RESET memory_limit; RESET threads; RESET checkpoint_threshold"
+                    self._execute(reset, ())
 
     @contextlib.contextmanager
     def _registered(self, rows: pa.Table) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 A signal handler raises wherever Python happens to be. In a callback from C, the driver drops that
 exception or reports it as an error of its own. So it is remembered here, and raised again.
+A sync in another thread is interrupted by stopping its `Group`.
 """
 
 import contextlib
@@ -12,6 +13,8 @@ import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
+
+from rest_connector.http.group import CURRENT_GROUP
 
 # Handlers run only in the main thread, so no other thread has an `interrupt`.
 _seen = threading.local()
@@ -43,6 +46,9 @@ def raise_lost_interrupt() -> None:
     interrupt = getattr(_seen, "interrupt", None)
     if interrupt and sys.exception() is not interrupt:
         raise interrupt from None
+    group = CURRENT_GROUP.get()
+    if group and group.is_stopped and not isinstance(sys.exception(), KeyboardInterrupt):
+        raise KeyboardInterrupt from None
 
 
 def _remember(handler: Callable[..., Any], number: int, frame: FrameType | None) -> None:

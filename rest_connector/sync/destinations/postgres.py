@@ -118,10 +118,10 @@ class PostgresDestination(SqlDestination):
         options: dict[str, Any] = _DEFAULTS | _parse_url(location) | {"client_encoding": "UTF8"}
         for name in ("password", "sslpassword"):
             self._redactor.add(options.get(name))
-        self._connection = psycopg.connect(
+        connection = psycopg.connect(
             autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor, **options
         )
-        self._closing.callback(self._connection.close)
+        self._adopt(connection)
         self._schema = schema or self._default_schema()
         self.prefix = f"{quoted(self._schema)}."
         if writing:
@@ -283,6 +283,10 @@ class PostgresDestination(SqlDestination):
             quoted(self.name),
         )
         return str(schema)
+
+    def _interrupt(self) -> None:
+        with contextlib.suppress(psycopg.Error):
+            self._connection.cancel_safe(timeout=2)
 
     def _lock(self) -> None:
         try:

@@ -18,7 +18,7 @@ from rest_connector.sync.destinations.sql import SqlDestination
 from rest_connector.sync.state import OWN_PREFIX, digest
 from rest_connector.table.to_text import positional
 
-# Seconds to wait while another connection writes, as a sync of another table does.
+# Seconds to wait while another process writes. Threads of this one take turns.
 _BUSY_TIMEOUT = 120
 _TRANSIENT = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "INTERRUPT", "CANTOPEN", "READONLY")
 _LOOKS_NUMERIC = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
@@ -40,8 +40,11 @@ class SqliteDestination(SqlDestination):
         path, self.name = self._file_path(location, writing), table
         if writing:
             self._lock(path.with_name(f"{path.name}-sync-{digest(self.fold_case(table))[:12]}"))
-        self._connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT, isolation_level=None)
-        self._closing.callback(self._connection.close)
+        with self._file.turn():
+            self._connect(path, writing)
+
+    def _connect(self, path: Path, writing: bool) -> None:
+        self._adopt(sqlite3.connect(path, timeout=_BUSY_TIMEOUT, isolation_level=None))
         self._connection.create_function("float_text", 2, _float_text, deterministic=True)
         if writing and self.rows("PRAGMA page_count") == [(0,)]:
             # WAL lets readers work during a load. A file that the user made keeps its own mode.
