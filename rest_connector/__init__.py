@@ -8,6 +8,7 @@ from rest_connector.errors import (
     ConfigError,
     IncompleteReadError,
     ParseError,
+    PipelineError,
     RequestError,
     RestConnectorError,
     WriteError,
@@ -18,6 +19,7 @@ from rest_connector.version import VERSION as __version__
 if TYPE_CHECKING:
     from rest_connector.connection import Connection
     from rest_connector.diagnose import TestReport
+    from rest_connector.pipeline import Pipeline, RunResult
     from rest_connector.request import Response
     from rest_connector.sync import SyncResult
     from rest_connector.write import WriteResult
@@ -28,10 +30,13 @@ __all__ = [
     "Connection",
     "IncompleteReadError",
     "ParseError",
+    "Pipeline",
+    "PipelineError",
     "Progress",
     "RequestError",
     "Response",
     "RestConnectorError",
+    "RunResult",
     "SyncResult",
     "TestReport",
     "WriteError",
@@ -42,7 +47,9 @@ __all__ = [
 # Imported on first use, so that the command line starts without pandas and pyarrow.
 _LAZY = {
     "Connection": "connection",
+    "Pipeline": "pipeline",
     "Response": "request",
+    "RunResult": "pipeline",
     "SyncResult": "sync",
     "TestReport": "diagnose",
     "WriteResult": "write",

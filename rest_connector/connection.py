@@ -382,6 +382,16 @@ def session_of(connection: Connection) -> Session:
     return connection._session
 
 
+def sharing_sessions(connections: Sequence[Connection]) -> list[Connection]:
+    """Copies that share tokens, sockets and limits as those of `replace()` do, and start anew."""
+    pool, copies = _SessionPool(), [object.__new__(type(one)) for one in connections]
+    for copy, one in zip(copies, connections, strict=True):
+        copy._start(one._settings, loaded=one._loaded)
+        vars(copy)["_pool"] = pool
+        copy._set_saved_as(one._saved_as)
+    return copies
+
+
 def _with_parents_read(arguments: ReadArguments) -> ReadArguments:
     """A connection in for_each stands for its rows."""
     if not isinstance(parents := arguments.get("for_each"), Connection):

@@ -173,3 +173,11 @@ class WriteError(RestConnectorError):
     def __init__(self, detail: str = "", *, result: Any = None, **parts: Any) -> None:
         super().__init__(detail, **parts)
         self.result = result
+
+
+class PipelineError(RestConnectorError):
+    """A table of a pipeline failed. `result` is the `RunResult` with every table's outcome."""
+
+    def __init__(self, detail: str = "", *, result: Any = None, **parts: Any) -> None:
+        super().__init__(detail, **parts)
+        self.result = result

@@ -19,6 +19,7 @@ COMMANDS = {
     "request": "Send one request and print the response.",
     "download": "Save a response as a file.",
     "sync": "Load a database table, and keep it up to date.",
+    "run": "Load all the tables of a pipeline file.",
     "ui": "Set up and try connections in a web page.",
     "demo": "See it work on a sample API, with no network or account.",
 }

@@ -106,16 +106,8 @@ class Destination(Protocol):
 @contextlib.contextmanager
 def open_destination(target: Any, table: Any, *, writing: bool = True) -> Iterator[Destination]:
     """With `writing`, holds the table's lock. Without, creates nothing."""
-    # SQLAlchemy's URLs may name a driver, as in postgresql+psycopg. It is ignored.
-    found = isinstance(target, str) and re.fullmatch(r"\s*(\w+)(?:\+\w+)?://(.*?)\s*", target, re.S)
-    scheme = _ALIASES.get(found[1].lower(), found[1].lower()) if found else ""
-    if not found or scheme not in _TARGETS:
-        examples = listed(f"{known}://{location}" for known, (*_, location) in _TARGETS.items())
-        raise ConfigError(f"target must be {examples}.")
-    if not isinstance(table, str) or not table.strip() or not table.isprintable():
-        raise ConfigError("table must be a name, such as orders.")
-    if table.lower().rpartition(".")[2].startswith(OWN_PREFIX):
-        raise ConfigError(f"table can't start with {OWN_PREFIX}: those tables hold the progress.")
+    scheme, location = parse_target(target)
+    check_table_name(table)
     name, library, extra, _ = _TARGETS[scheme]
     with keeping_interrupts(), contextlib.ExitStack() as closing:
         try:
@@ -123,4 +115,22 @@ def open_destination(target: Any, table: Any, *, writing: bool = True) -> Iterat
         except ImportError:
             hint = extra and f'In a clone, run pip install ".[{extra}]".'
             raise ConfigError(f"This target needs the library {library}.", hint=hint) from None
-        yield destination(found[2], table.strip(), writing, closing)
+        yield destination(location, table.strip(), writing, closing)
+
+
+def parse_target(target: Any) -> tuple[str, str]:
+    """The scheme, and what follows its `://`."""
+    # SQLAlchemy's URLs may name a driver, as in postgresql+psycopg. It is ignored.
+    found = isinstance(target, str) and re.fullmatch(r"\s*(\w+)(?:\+\w+)?://(.*?)\s*", target, re.S)
+    scheme = _ALIASES.get(found[1].lower(), found[1].lower()) if found else ""
+    if not found or scheme not in _TARGETS:
+        examples = listed(f"{known}://{location}" for known, (*_, location) in _TARGETS.items())
+        raise ConfigError(f"target must be {examples}.")
+    return scheme, found[2]
+
+
+def check_table_name(table: Any) -> None:
+    if not isinstance(table, str) or not table.strip() or not table.isprintable():
+        raise ConfigError("table must be a name, such as orders.")
+    if table.lower().rpartition(".")[2].startswith(OWN_PREFIX):
+        raise ConfigError(f"table can't start with {OWN_PREFIX}: those tables hold the progress.")
