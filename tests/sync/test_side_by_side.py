@@ -81,6 +81,7 @@ def test_a_stopped_group_interrupts_a_read_which_later_resumes(serve, target, wa
             asked.set()
             ended.wait(30 if waits_for == "response" else 0)
             return Reply({}, status=503)
+        return None
 
     api.trouble = trouble
     connection = serve(api).connection(resource_path="/items", retry_delay=30)
