@@ -90,6 +90,28 @@ def dlt_into_duckdb(base: str, params: dict[str, Any], database: Path) -> None:
         dlt.pipeline("bench", state, destination=destination, dataset_name="shop").run(source)
 
 
+def dlt_pipeline(base: str, tables: list[str], params: dict[str, Any], database: Path) -> None:
+    os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
+    import dlt
+    from dlt.sources.rest_api import rest_api_source
+
+    endpoint = {"path": "carts", "params": params, "data_selector": "data"}
+    resource = {"endpoint": endpoint, "primary_key": "id", "write_disposition": "merge"}
+    source = rest_api_source(
+        {
+            "client": {
+                "base_url": base,
+                "paginator": {"type": "json_link", "next_url_path": "next"},
+            },
+            "resources": [{"name": name, "parallelized": True, **resource} for name in tables],
+        }
+    )
+    with tempfile.TemporaryDirectory() as state:
+        destination = dlt.destinations.duckdb(str(database))
+        pipeline = dlt.pipeline("bench", state, destination=destination, dataset_name="shop")
+        pipeline.run(source, loader_file_format="parquet")
+
+
 def post_batches(url: str, frame: pd.DataFrame, size: int) -> None:
     with requests.Session() as session:
         for at in range(0, len(frame), size):

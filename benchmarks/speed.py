@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ import requests
 
 from benchmarks import rivals
 from benchmarks.workload_server import order
-from rest_connector import Connection
+from rest_connector import Connection, Pipeline
 
 
 @dataclass
@@ -50,6 +51,7 @@ def measure(workload: Workload) -> dict[str, Any]:
 def workloads(base: str, folder: Path) -> Iterator[Workload]:
     yield from _reads(base)
     yield _sync(base, folder)
+    yield _pipeline(base, folder)
     yield from _writes(base)
 
 
@@ -187,6 +189,49 @@ def _sync(base: str, folder: Path) -> Workload:
         theirs,
         loaded("orders", "."),
         loaded("shop.orders", "__"),
+        rounds=3,
+    )
+
+
+def _pipeline(base: str, folder: Path) -> Workload:
+    """Both sides merge by key, and keep their default of 5 requests at once."""
+    params, runs = {"rows": 2000, "size": 100, "ms": 50}, count()
+    tables = [f"carts{number}" for number in range(12)]
+
+    def ours() -> Path:
+        file = folder / f"pipeline{next(runs)}.duckdb"
+        table = {"resource_path": "carts", "primary_key": "id", "children": ["lines"]}
+        Pipeline(
+            {
+                "format_version": 1,
+                "target": f"duckdb:///{file}",
+                "defaults": {"base_url": base, "query_params": params},
+                "tables": dict.fromkeys(tables, table),
+            }
+        ).run()
+        return file
+
+    def theirs() -> Path:
+        rivals.dlt_pipeline(base, tables, params, file := folder / f"pipeline{next(runs)}.duckdb")
+        return file
+
+    def row_counts(schema: str, file: Path) -> dict[str, list[Any]]:
+        with duckdb.connect(file) as database:
+            return {
+                name: database.sql(f"SELECT count(*) FROM {schema}.{name}").fetchall()
+                for table in tables
+                for name in (table, f"{table}__lines")
+            }
+
+    return Workload(
+        "pipeline",
+        "12 tables with child tables into DuckDB, 20 linked pages each, 50 ms a page",
+        "dlt, parallelized, with Parquet",
+        4,
+        ours,
+        theirs,
+        partial(row_counts, "main"),
+        partial(row_counts, "shop"),
         rounds=3,
     )
 

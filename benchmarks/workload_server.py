@@ -6,6 +6,7 @@
     GET  /xml   (same parameters)           <orders><order id=..>...</order></orders>
     GET  /csv, /jsonl (same parameters)
     GET  /wide  (same parameters)           as /json, with 10 of 2,000 keys in each record
+    GET  /carts (same parameters)           as /json, with 1 to 3 `lines` in place of `tags`
     GET  /days?from=D&page=N&ms=L           as /json, with 3 pages of 100 for the date D
     POST /sink?ms=L&keep=1                  counts requests and body bytes, and may keep the bodies
     GET  /stats                             those counts and bodies, then resets them
@@ -25,6 +26,7 @@ STATUSES = ["new", "paid", "shipped", "refunded"]
 TYPES = {
     "json": "application/json",
     "wide": "application/json",
+    "carts": "application/json",
     "jsonl": "application/x-ndjson",
     "xml": "application/xml",
     "csv": "text/csv; charset=utf-8",
@@ -55,6 +57,11 @@ def wide(i: int) -> dict:
     return {"id": i} | {f"field_{(i * 7 + j * 199) % 2000}": i + j for j in range(10)}
 
 
+def cart(i: int) -> dict:
+    lines = [{"sku": f"SKU-{(i + j) % 500}", "quantity": j + 1} for j in range(i % 3 + 1)]
+    return {name: value for name, value in order(i).items() if name != "tags"} | {"lines": lines}
+
+
 def as_xml(o: dict) -> str:
     c, a = o["customer"], o["customer"]["address"]
     coupon = "" if o["coupon"] is None else f"<coupon>{o['coupon']}</coupon>"
@@ -78,8 +85,8 @@ def as_csv(o: dict) -> str:
 @functools.cache
 def render(kind: str, page: int, size: int, rows: int, ms: int) -> bytes:
     ids = range((page - 1) * size + 1, min(page * size, rows) + 1)
-    orders = map(wide if kind == "wide" else order, ids)
-    if kind in ("json", "wide"):
+    orders = map({"wide": wide, "carts": cart}.get(kind, order), ids)
+    if kind in ("json", "wide", "carts"):
         more = f"/{kind}?page={page + 1}&size={size}&rows={rows}&ms={ms}"
         body = {"data": list(orders), "total": rows, "next": more if page * size < rows else None}
         return json.dumps(body, ensure_ascii=False).encode()
