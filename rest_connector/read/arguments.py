@@ -1,8 +1,9 @@
 """The arguments of a read, checked before its first request."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -85,8 +86,37 @@ class ReadOptions:
         self.shaping = Shaping(arguments)
 
 
-def parent_rows(for_each: Any, columns: Sequence[str]) -> list[Mapping[str, Any] | str]:
+class Parent(NamedTuple):
+    """`row` fills the request, and its records get `columns`.
+
+    A `mark` takes the place of the read's own, and `params` then override the read's.
+    """
+
+    row: Mapping[str, Any] | str
+    columns: Mapping[str, Any] | None = None
+    mark: Any = None
+    params: Any = None
+
+
+class ParentRows(Sequence[Any]):
+    """A for_each that is checked already, and may be too long to hold in memory."""
+
+    @abstractmethod
+    def parent(self, number: int) -> Parent: ...
+
+    def __getitem__(self, number: Any) -> Any:
+        return self.parent(number).row
+
+
+def kept_rows(for_each: Any, columns: Sequence[str]) -> Sequence[Any]:
+    """for_each may be an iterator, which can be looked at only once."""
+    return for_each if isinstance(for_each, ParentRows) else list(table_rows(for_each, columns))
+
+
+def parent_rows(for_each: Any, columns: Sequence[str]) -> Sequence[Mapping[str, Any] | str]:
     """Each row as the values of `columns`, or as a URL. Without for_each, one empty row."""
+    if isinstance(for_each, ParentRows):
+        return for_each
     if for_each is not None:
         return [_parent(row, columns, n) for n, row in enumerate(table_rows(for_each, columns), 1)]
     if columns:

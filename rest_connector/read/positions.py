@@ -11,7 +11,7 @@ from rest_connector.config import EndpointFields, Settings
 from rest_connector.errors import ConfigError
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.params import Pairs, override_params, parse_field, parse_params
-from rest_connector.read.arguments import ReadArguments, table_rows
+from rest_connector.read.arguments import ReadArguments, kept_rows
 from rest_connector.read.window_bounds import ENDS
 from rest_connector.templates import fill_path, json_template, names_in
 
@@ -45,8 +45,7 @@ def find_position(settings: Settings, arguments: ReadArguments) -> Positioned:
     in_use = named + [name for name in of_result if (name, pagination) != ("cursor", "auto")]
     found = [name for name in _PLACEHOLDERS.get(pagination, ()) if name in in_use]
     if found and arguments.get("for_each") is not None:
-        # It may be an iterator, which can be looked at only once.
-        rows = list(table_rows(arguments["for_each"], named))
+        rows = kept_rows(arguments["for_each"], named)
         arguments = {**arguments, "for_each": rows}
         for row in islice(rows, 1):
             found = [name for name in found if name not in _filled_by(row, named, fields.base_url)]

@@ -140,6 +140,8 @@ class Reader:
         )
         self.layout, self.parents = self._runs.layout, self._runs.parents
         self.has_jobs = self._runs.has_jobs
+        # The placeholders that for_each fills.
+        self.filled = self._runs.template.columns
         # A page looked full, and no paging was found.
         self.unproved_full_page = False
         self._exploder = Exploder(self.options.explode)
@@ -242,6 +244,11 @@ class Reader:
         )
         reader._runs.accepted = self._runs.accepted
         return reader
+
+    def columns_for(self, row: Mapping[str, Any] | str) -> Mapping[str, Any]:
+        """What the records of a for_each row get of it."""
+        columns = {"url": self._session.redactor.url(row)} if isinstance(row, str) else row
+        return self.shaper.parent_columns(columns)
 
     def rows_wanted(self) -> int | None:
         return None if self.options.limit is None else self.options.limit - self.rows
@@ -386,7 +393,7 @@ class Reader:
                     yield False
                 is_new_page = False
                 if len(records):
-                    gatherer.add(records, self.shaper.parent_columns(self._parent_columns()))
+                    gatherer.add(records, self._parent_columns())
                 self._count(len(records))
                 if self.rows_wanted() == 0:
                     self._runs.ended = "limit"
@@ -415,8 +422,8 @@ class Reader:
             self._finder.observe(http, response)
 
     def _parent_columns(self) -> Mapping[str, Any]:
-        parent = self.parents[self.windows.parent if self.windows else self._runs.parent]
-        return {"url": self._session.redactor.url(parent)} if isinstance(parent, str) else parent
+        parent = self._runs.parent_at(self.windows.parent if self.windows else self._runs.parent)
+        return self.columns_for(parent.row) if parent.columns is None else parent.columns
 
     def _count(self, rows: int) -> None:
         self.rows += rows

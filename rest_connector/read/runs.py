@@ -11,7 +11,7 @@ from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import Session
 from rest_connector.http.operation import Sender
 from rest_connector.http.rate_limit import READ_CONCURRENCY
-from rest_connector.read.arguments import ReadArguments, parent_rows
+from rest_connector.read.arguments import Parent, ParentRows, ReadArguments, parent_rows
 from rest_connector.read.completeness import CompletenessCheck
 from rest_connector.read.jobs import ExportJob, creating_settings
 from rest_connector.read.page_iterator import (
@@ -117,6 +117,12 @@ class Runs:
                 return job, False
         job.create(self.sender)
         return job, True
+
+    def parent_at(self, number: int) -> Parent:
+        parents = self.parents
+        return (
+            parents.parent(number) if isinstance(parents, ParentRows) else Parent(parents[number])
+        )
 
     def requests_for(self, number: int) -> PageRequests:
         if number < len(self._requests):

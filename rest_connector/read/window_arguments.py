@@ -8,7 +8,7 @@ from typing import Any
 from rest_connector.config import Settings
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.params import override_params, parse_field
-from rest_connector.read.arguments import ReadArguments, table_rows
+from rest_connector.read.arguments import ReadArguments, kept_rows
 from rest_connector.read.marks import epoch_unit
 from rest_connector.read.window_bounds import PLACEHOLDERS, Span, Window, in_utc, parse_end
 from rest_connector.templates import names_in, placeholders_in
@@ -24,8 +24,7 @@ def window_placeholders(
     found = [text for text in placeholders_in(texts) if text.partition(":")[0] in PLACEHOLDERS]
     if not found or arguments.get("for_each") is None:
         return arguments, found
-    # It may be an iterator, which can be looked at only once.
-    rows = list(table_rows(arguments["for_each"], named := names_in(texts)))
+    rows = kept_rows(arguments["for_each"], named := names_in(texts))
     for row in islice(rows, 1):
         columns = [name for name in named if name not in (*RESERVED, "mark")]
         # A bare value fills the only placeholder, unless it is a URL to read.

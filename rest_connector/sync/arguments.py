@@ -12,6 +12,7 @@ from rest_connector.http import Session
 from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, override_params, parse_field, plain_pairs
 from rest_connector.read import ReadArguments, Reader, new_reader
+from rest_connector.read.arguments import ParentRows
 from rest_connector.read.marks import Watermark
 from rest_connector.read.window_arguments import given, window_placeholders
 from rest_connector.read.window_bounds import ENDS, in_zone_of, parse_end
@@ -22,6 +23,7 @@ from rest_connector.sync.filters import Filters
 from rest_connector.sync.state import State, digest
 from rest_connector.sync.watermark import Lookback
 from rest_connector.table import Schema
+from rest_connector.table.columns import AS_NAMED
 from rest_connector.table.globs import best_match
 from rest_connector.table.transform import describe_code
 from rest_connector.templates import names_in
@@ -30,6 +32,7 @@ _MODES = ("replace", "append", "merge")
 _ONLY_PLACEHOLDER = re.compile(r"\s*\{\{\s*mark(:[^{}]*)?\s*\}\}\s*")
 # These decide whether a read is accepted, not what its pages hold, so they aren't in a digest.
 _COMPLETENESS_FIELDS = {"max_pages", "check_total"}
+_ABOUT_ONE_RUN = {"full_refresh", "parents", "max_delete", "on_type_change", "full_read_every"}
 
 
 class SyncJob:
@@ -48,6 +51,11 @@ class SyncJob:
         self.mode_was_given = mode is not None
         self.mode = _parse_mode(mode, self.key, self.field)
         self.full_refresh = bool(own.get("full_refresh"))
+        self.parent = _parse_name("parent", own.get("parent"))
+        self.only_changed = _parse_parents(own.get("parents"), self.parent, arguments)
+        self._parents_digest: str | None = None
+        if self.parent:
+            arguments = {**arguments, "for_each": []}
         self.replaces = self.mode == "replace" or self.full_refresh
         start = given(arguments.get("start"))
         self.start = None if start is None else Watermark.given(start)
@@ -74,9 +82,17 @@ class SyncJob:
         reader = self.reader(sample if self.field else self.start)
         self.options = reader.options
         self.namer = self.options.shaping.namer()
-        if arguments.get("for_each") is not None:
+        self.has_parents = arguments.get("for_each") is not None
+        self.for_each, self.for_each_columns = reader.parents, reader.columns_for
+        self.filled = reader.filled
+        if self.parent and not self.filled:
+            hint = "Put {{column}} in `resource_path`, `query_params` or `body`."
+            raise ConfigError("parent has nothing to fill.", hint=hint)
+        if self.has_parents:
             # It may be an iterator, and a read may have to start over.
             self._arguments["for_each"] = reader.parents
+        # What the digests say of the parents.
+        self._parents_source: Any = self._arguments.get("for_each")
         rows = (["url"] if isinstance(parent, str) else parent for parent in reader.parents)
         self.parent_columns = list(dict.fromkeys(name for row in rows for name in row))
         # The names that the table has settled for them.
@@ -109,6 +125,19 @@ class SyncJob:
         until = self._range.get("until", "now")
         arguments: ReadArguments = {**self._arguments, "start": start, "until": until}
         return new_reader(settings, self._session, arguments, **how)
+
+    def add_parent_key(self, columns: list[str]) -> None:
+        """These columns join the key, if there is one, and no setting changes their names."""
+        self.key = list(dict.fromkeys([*columns, *self.key])) if self.key else []
+        self.parent_names = {AS_NAMED + name: name for name in columns}
+        if self.namer.changes_names:
+            self.namer.pinned |= {name: name for name in columns}
+        self._parents_source = {"parent": self.parent, "columns": columns}
+        self.filters = Filters(self._source(), self._settings.auth.secret, self._session.redactor)
+
+    def read_for(self, parents: ParentRows, digest: str | None) -> None:
+        """A checkpoint counts parents, so it is valid only for those with this `digest`."""
+        self._arguments["for_each"], self._parents_digest = parents, digest
 
     def continue_shaping(self, state: State) -> None:
         """A small run mustn't choose other names than the table has."""
@@ -156,7 +185,7 @@ class SyncJob:
             [endpoint.base_url, endpoint.resource_path, endpoint.method, endpoint.body],
             [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
             [auth.username if has_secret else None, settings.parsing.records_path],
-            [self._arguments.get("for_each"), self.options.explode, self.field, self._param],
+            [self._parents_source, self.options.explode, self.field, self._param],
             *([] if settings.parsing.records_orient == "records" else ["columns"]),
             # A merge fills in the old rows' columns by reading them again. An append would
             # add those rows a second time.
@@ -186,6 +215,16 @@ class SyncJob:
             *self._shaping(),
             *(describe_code(code) for code in [self.options.shaping.transform] if code),
             *([self._range] if self._range else []),
+            *([self._parents_digest] if self._parents_digest else []),
+        )
+
+    def rows_digest(self) -> str:
+        """A digest of the settings that decide which rows an unchanged parent has in the table."""
+        shaping = self.options.shaping
+        own = {n: v for n, v in self.given.items() if v and n not in _ABOUT_ONE_RUN}
+        return self._digest(
+            [self.source_digest(), self._page_settings(), self.options.dtypes, self._shaping()],
+            [own, self._range, self.start, shaping.transform and describe_code(shaping.transform)],
         )
 
     def _page_settings(self) -> dict[str, Any]:
@@ -242,6 +281,18 @@ def _parse_name(argument: str, value: Any) -> str | None:
     if value is not None and not isinstance(value, str):
         raise ConfigError(f"{argument} must be text.")
     return (value or "").strip() or None
+
+
+def _parse_parents(given: Any, parent: str | None, arguments: ReadArguments) -> bool:
+    """Whether only the parents that changed are read."""
+    which = (_parse_name("parents", given) or "all").lower()
+    if which not in ("all", "changed"):
+        raise ConfigError(f"parents must be all or changed, not {given!r}.")
+    if which == "changed" and not parent:
+        raise ConfigError('parents="changed" needs parent.', hint="Set `parent` to its table.")
+    if parent and arguments.get("for_each") is not None:
+        raise ConfigError("parent takes the place of for_each, so pass only one of them.")
+    return which == "changed"
 
 
 def _parse_key(given: Any) -> list[str]:

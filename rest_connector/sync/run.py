@@ -19,6 +19,7 @@ from rest_connector.sync.column_types import NUMBERS, kind_of
 from rest_connector.sync.destinations import Destination, StagedRows, Unavailable, open_destination
 from rest_connector.sync.history import failed
 from rest_connector.sync.parent_columns import fixed_names
+from rest_connector.sync.parents import Parents
 from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredWatermark, now
 from rest_connector.sync.watermark import NextWatermark
@@ -65,14 +66,17 @@ def sync(
 ) -> SyncResult:
     """`own` are the arguments of `SYNC_ARGUMENTS`."""
     job = SyncJob(settings, session, arguments, own)
-    with open_destination(target, table) as destination:
+    if job.parent == str(table).strip():
+        raise ConfigError("parent must be another table than the one that is synced.")
+    with open_destination(target, table) as destination, contextlib.ExitStack() as closing:
         destination.mask_with(session.redactor)
         destination.check(job)
         run, record = None, LastRun(job.mode, now())
         try:
             destination.prepare()
             destination.write_run(record)
-            run = _Run(job, destination, record)
+            parents = Parents(job, target, closing) if job.has_parents else None
+            run = _Run(job, destination, record, parents)
             return run.complete(table)
         except BaseException as problem:
             if isinstance(problem, RestConnectorError):
@@ -91,16 +95,21 @@ def sync(
 
 
 class _Run:
-    def __init__(self, job: SyncJob, destination: Destination, record: LastRun) -> None:
+    def __init__(
+        self, job: SyncJob, destination: Destination, record: LastRun, parents: Parents | None
+    ) -> None:
         self._job, self._destination, self._record = job, destination, record
+        self._parents = parents
         self._state = state = destination.read_state()
         if state.columns and not destination.exists():
             log.warning("The table %s is gone, so every row is read again.", destination.name)
             state.columns, state.made_by_sync = {}, False
             state.watermark = state.unreported = state.records = state.parent_columns = None
-            state.final_names = state.pivot_keys = None
-        job.parent_names = fixed_names(state, job.parent_columns)
+            state.final_names = state.pivot_keys = state.parents = None
+        job.parent_names = fixed_names(state, job.parent_columns) | job.parent_names
         job.continue_shaping(state)
+        if parents:
+            parents.choose(destination, state)
         replaces_by_sample = job.options.limit is not None and job.replaces
         if replaces_by_sample and destination.exists() and destination.has_rows():
             raise ConfigError(
@@ -164,6 +173,10 @@ class _Run:
         rows = StagedRows(
             stager.schema, stager.batches, reader.check_dtypes_and_explode, reader.check_shaping
         )
+        if self._parents:
+            rows = rows._replace(parents=self._parents.for_load(state, is_sample))
+        else:
+            state.parents = None
         return self._destination.load(job, rows, state)
 
     def _keep_shaping(self, state: State) -> None:

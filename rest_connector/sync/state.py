@@ -2,7 +2,7 @@
 
 import datetime
 import hashlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -46,6 +46,21 @@ class StoredPaging(msgspec.Struct):
     settings: str
     fields: dict[str, Any]
     start: dict[str, str | None]
+
+
+class StoredParent(NamedTuple):
+    """A row of the side table of parents. `id` is a digest of what tells the parent apart."""
+
+    id: str
+    mark: str | None
+    digest: int | None
+
+
+class StoredParents(msgspec.Struct):
+    """The digests of the settings under which every parent's rows were loaded."""
+
+    settings: str
+    filters: str
 
 
 class StagedRead(msgspec.Struct):
@@ -109,6 +124,7 @@ class State(msgspec.Struct):
     pivot_keys: dict[str, str] | None = None
     # The primary key of the latest load, by the read's names.
     key: list[str] = msgspec.field(default_factory=list)
+    parents: StoredParents | None = None
 
     def record_load(self, read: int, inserted: int, updated: int) -> None:
         run = self.last_run

@@ -39,6 +39,8 @@ from rest_connector.table.infer_text import TextColumn
 # Each observes every cell of a column, and then converts them to its `type`.
 ColumnType = DtypeColumn | JsonColumn | TextColumn | MaybeDates
 # A record's column by its path, or a for_each column by its name.
+# Starts the key of a parent's column that has its name as it is, with no prefix.
+AS_NAMED = "\0"
 ColumnKey = Key | str
 Types = dict[Key, pa.DataType]
 
@@ -225,7 +227,7 @@ def _own_texts(items: list[Any]) -> pa.Array:
 def usual_name(column: ColumnKey, source: RecordFormat) -> str:
     """A column's name unless it clashes with another's."""
     if isinstance(column, str):
-        return f"parent.{column}"
+        return column[1:] if column.startswith(AS_NAMED) else f"parent.{column}"
     if source != "xml":
         return ".".join(column)
     return column[0][1:] if is_inherited(column, source) else ".".join(map(local_name, column))
@@ -271,7 +273,7 @@ def _precedence(column: ColumnKey, source: RecordFormat) -> tuple[bool, int, int
 
 def _qualified(column: ColumnKey) -> str:
     if isinstance(column, str):
-        return f"for_each.{column}"
+        return column[1:] if column.startswith(AS_NAMED) else f"for_each.{column}"
     return ".".join(json.dumps(s, ensure_ascii=False) if "." in s else s for s in column)
 
 

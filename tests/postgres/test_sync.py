@@ -4,6 +4,7 @@ from tests.sync.test_command import *  # noqa: F403
 from tests.sync.test_interrupts import *  # noqa: F403
 from tests.sync.test_kills import *  # noqa: F403
 from tests.sync.test_modes import *  # noqa: F403
+from tests.sync.test_parents import *  # noqa: F403
 from tests.sync.test_resuming import *  # noqa: F403
 from tests.sync.test_runs import *  # noqa: F403
 from tests.sync.test_side_by_side import *  # noqa: F403

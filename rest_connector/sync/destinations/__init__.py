@@ -11,12 +11,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import pyarrow as pa
+
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.messages import listed
 from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations.interrupts import keeping_interrupts
-from rest_connector.sync.state import OWN_PREFIX, LastRun, State
+from rest_connector.sync.state import OWN_PREFIX, LastRun, State, StoredParent
 from rest_connector.table import Batch, Schema
 
 # By scheme: the class, the library that it needs, the extra for that, and a sample location.
@@ -35,6 +37,29 @@ class Unavailable(RestConnectorError):
     """
 
 
+class ReadParents(NamedTuple):
+    """The parents of a read with `parent` or for_each.
+
+    `table` is the job's `parent`, or None for for_each. `key` maps each `_parent_<key>` column to
+    its column in that table. `read()` gives the parents that were read to their end, with or
+    without rows: none for a sample. `living()` gives all of `table` that aren't deleted, read or
+    not. `is_whole` says that no parent was left unread.
+
+    The batches have the columns that a parent adds to its rows, by the read's names, and may
+    repeat a parent. Their types are chosen over the parents, so fit them to the table's columns.
+    There are no batches if select or exclude leaves out all such columns of for_each.
+
+    `to_store()` gives the rows that replace `Destination.stored_parents()`. If None, those stay.
+    """
+
+    table: str | None
+    key: dict[str, str]
+    is_whole: bool
+    read: Callable[[], Iterator[pa.RecordBatch]]
+    living: Callable[[], Iterator[pa.RecordBatch]]
+    to_store: Callable[[], Iterator[StoredParent]] | None
+
+
 class StagedRows(NamedTuple):
     """A complete read. `check_names` raises if dtypes or explode names a column that it lacks.
 
@@ -45,6 +70,7 @@ class StagedRows(NamedTuple):
     batches: Callable[[], Iterator[Batch]]
     check_names: Callable[[Schema], None]
     check_shaping: Callable[[Schema, Sequence[str]], None]
+    parents: ReadParents | None = None
 
 
 class Destination(Protocol):
@@ -68,6 +94,15 @@ class Destination(Protocol):
 
     def count_rows(self) -> int:
         """Asked only of a table that exists."""
+
+    def stored_rows(self, limit: int | None = None) -> Iterator[dict[str, Any]]:
+        """The table's rows by the read's names, with exact values, less those flagged as deleted.
+
+        A table that doesn't exist has none. They can serve as for_each.
+        """
+
+    def stored_parents(self) -> Iterator[StoredParent]:
+        """What the latest load stored of each parent."""
 
     def synced_tables(self) -> list[str]:
         """The names of all tables of the target that have a state or a run."""

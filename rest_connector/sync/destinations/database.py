@@ -22,6 +22,7 @@ from rest_connector.table.cast import Numbers
 
 # From here on a database quotes SQL or a row, already cut, so a secret in it can't be masked.
 _CUT_QUOTE = re.compile(r"\nLINE |\nDETAIL: +Failing row contains |\nCONTEXT: +COPY ")
+ROWS_A_FETCH = 2000
 
 
 def quoted(name: str) -> str:
@@ -131,6 +132,16 @@ class Database(ABC):
         with self.translating_errors():
             return list(self._execute(sql, values).fetchall())
 
+    def stream(self, sql: str, *values: Any) -> Iterator[pa.RecordBatch]:
+        """A query's rows with exact values, in flat memory. Run nothing else until they end.
+
+        JSON is text. Types may differ between batches, and a column of mixed kinds is text.
+        """
+        with self.translating_errors():
+            cursor = self._execute(sql, values)
+            while rows := cursor.fetchmany(ROWS_A_FETCH):
+                yield as_batch(cursor.description, rows)
+
     def run(self, sql: str, *values: Any) -> int:
         """Gives the number of rows that were changed."""
         with self.translating_errors():
@@ -224,6 +235,19 @@ class Database(ABC):
             raise ConfigError(f"There is no database at {path}.")
         self._file = shared_file(path)
         return path
+
+
+def as_batch(description: Sequence[Any], rows: Sequence[Sequence[Any]]) -> pa.RecordBatch:
+    """For rows and their description as a driver gives them."""
+    columns = [_as_array(values) for values in zip(*rows, strict=True)]
+    return pa.record_batch(columns, names=[column[0] for column in description])
+
+
+def _as_array(values: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
 def schema_and_name(table: str) -> tuple[str | None, str]:

@@ -13,7 +13,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import Column, SqlType, kind_declared, kind_of
 from rest_connector.sync.destinations import StagedRows, Unavailable
-from rest_connector.sync.destinations.database import quoted, schema_and_name
+from rest_connector.sync.destinations.database import ROWS_A_FETCH, quoted, schema_and_name
 from rest_connector.sync.destinations.sql import SqlDestination
 from rest_connector.sync.state import OWN_PREFIX, State
 from rest_connector.table.cast import Numbers
@@ -117,6 +117,13 @@ class DuckdbDestination(SqlDestination):
             self.run(f"CREATE SCHEMA IF NOT EXISTS {self.prefix[:-1]}")
             super().prepare()
 
+    def stream(self, sql: str, *values: Any) -> Iterator[pa.RecordBatch]:
+        with self.translating_errors():
+            for batch in self._connection.sql(sql, params=values).to_arrow_reader(ROWS_A_FETCH):
+                # Times come in the session's zone.
+                to = [pa.field(f.name, _in_utc(f.type)) for f in batch.schema]
+                yield batch.cast(pa.schema(to))
+
     def run(self, sql: str, *values: Any) -> int:
         changed = self.rows(sql, *values)
         return int(changed[0][0]) if changed else 0
@@ -203,6 +210,10 @@ class DuckdbDestination(SqlDestination):
     def _is_transient(self, error: Exception) -> bool:
         is_failure = isinstance(error, duckdb.OperationalError | duckdb.FatalException)
         return is_failure and "constraint" not in str(error).lower()
+
+
+def _in_utc(to: pa.DataType) -> pa.DataType:
+    return pa.timestamp(to.unit, "UTC") if getattr(to, "tz", None) else to
 
 
 def _converted(column: Column) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import psycopg
@@ -10,12 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.string import TextLoader
 
 from rest_connector.errors import ConfigError
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import Column, SqlType, as_text, kind_declared
 from rest_connector.sync.destinations import StagedRows
-from rest_connector.sync.destinations.database import quoted, schema_and_name
+from rest_connector.sync.destinations.database import (
+    ROWS_A_FETCH,
+    as_batch,
+    quoted,
+    schema_and_name,
+)
 from rest_connector.sync.destinations.postgres_session import (
     PooledSession,
     is_pooled,
@@ -150,6 +156,17 @@ class PostgresDestination(SqlDestination):
                     text = pa.BufferOutputStream()
                     pyarrow.csv.write_csv(pa.table(cells, rows.column_names), text, _CSV)
                     copy.write(text.getvalue().to_pybytes())
+
+    def stream(self, sql: str, *values: Any) -> Iterator[pa.RecordBatch]:
+        with self.transaction(), self.translating_errors(), self._connection.cursor() as cursor:
+            for name in ("json", "jsonb", "uuid"):
+                cursor.adapters.register_loader(name, TextLoader)
+            # Set by the role or the server, these could round floats and shift times.
+            cursor.execute("SET LOCAL extra_float_digits = 3; SET LOCAL TimeZone = 'UTC'")
+            cursor.execute(f"DECLARE streamed NO SCROLL CURSOR FOR {sql}", values)
+            while rows := cursor.execute(f"FETCH {ROWS_A_FETCH} FROM streamed").fetchall():
+                yield as_batch(cursor.description, rows)
+            cursor.execute("CLOSE streamed")
 
     def holds(self, cells: pa.Array, column: Column) -> bool:
         if pa.types.is_temporal(cells.type):

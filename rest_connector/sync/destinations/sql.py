@@ -10,6 +10,8 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
+from itertools import islice
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -19,12 +21,14 @@ from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination, StagedRows
 from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.destinations.runs_table import RUNS_TABLE, RunsTable
+from rest_connector.sync.destinations.stored_rows import stored_rows
 from rest_connector.sync.load import Loader
-from rest_connector.sync.state import OWN_PREFIX, LastRun, State, digest
+from rest_connector.sync.state import OWN_PREFIX, LastRun, State, StoredParent, digest
 from rest_connector.table import Batch
 
 _FORMAT = 1
 STATE_TABLE = f"{OWN_PREFIX}_state"
+_PARENTS = pa.schema({"parent": pa.string(), "mark": pa.string(), "digest": pa.int64()})
 _SIZE = struct.Struct("<Q")
 _CODEC = pa.Codec("lz4")
 
@@ -36,6 +40,7 @@ class SqlDestination(Database, Destination):
             self.open(location, table, writing)
         self._key = self.fold_case(self.name)
         self._stage_name = f"{OWN_PREFIX}_stage_{digest(self._key)[:16]}"
+        self._parents_name = f"{OWN_PREFIX}_parents_{digest(self._key)[:16]}"
         self._stage = self.qualified(self._stage_name)
         self._state_name = self._find_state_table()
 
@@ -61,6 +66,14 @@ class SqlDestination(Database, Destination):
 
     def count_rows(self) -> int:
         return int(self.rows(f"SELECT count(*) FROM {self.table}")[0][0])
+
+    def stored_rows(self, limit: int | None = None) -> Iterator[dict[str, Any]]:
+        return stored_rows(self, self.read_state(), limit)
+
+    def stored_parents(self) -> Iterator[StoredParent]:
+        if self.columns(self._parents_name):
+            for batch in self.stream(f"SELECT * FROM {self.qualified(self._parents_name)}"):
+                yield from map(StoredParent, *batch.to_pydict().values())
 
     def synced_tables(self) -> list[str]:
         names = set()
@@ -156,10 +169,23 @@ class SqlDestination(Database, Destination):
         with self.transaction():
             inserted, updated = Loader(job, self, rows, loaded).run()
             loaded.record_load(rows.schema.rows, inserted, updated)
+            if rows.parents and rows.parents.to_store:
+                self._store_parents(rows.parents.to_store())
             self.write_state(loaded, drop_stage=True)
             assert loaded.last_run is not None
             self.write_run(loaded.last_run)
         return loaded
+
+    def _store_parents(self, parents: Iterator[StoredParent]) -> None:
+        table = self.qualified(self._parents_name)
+        # Made anew, since PostgreSQL refuses to delete from a published table without a key.
+        self.run(f"DROP TABLE IF EXISTS {table}")
+        self._create_side_table(self._parents_name, "parent TEXT, mark TEXT, digest BIGINT")
+        while some := list(islice(parents, 10_000)):
+            self.insert(table, pa.table(list(zip(*some, strict=True)), schema=_PARENTS))
+
+    def _create_side_table(self, name: str, columns: str) -> None:
+        self.run(f"CREATE TABLE {self.qualified(name)} ({columns})")
 
     def _find_state_table(self) -> str:
         return STATE_TABLE

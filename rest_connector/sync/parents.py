@@ -1,0 +1,137 @@
+"""The parents of a sync: the rows of its `parent` table, or those of for_each.
+
+The target keeps a row for each parent, written with the load. It has the parent's watermark, and a
+digest of the parent as it was then, by which `parents="changed"` knows what is left to read.
+"""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from rest_connector.errors import ConfigError
+from rest_connector.exact_json import encode, verbatim_values
+from rest_connector.messages import counted, nearest, printable
+from rest_connector.read.arguments import Parent
+from rest_connector.sync.arguments import SyncJob
+from rest_connector.sync.destinations import Destination, ReadParents, open_destination
+from rest_connector.sync.parent_list import Found, ParentList
+from rest_connector.sync.state import State, StoredParents
+from rest_connector.table import Batch
+from rest_connector.table.batch import cells_of
+from rest_connector.table.columns import AS_NAMED
+
+log = logging.getLogger(__name__)
+
+_ROWS_A_BATCH = 2000
+
+
+class Parents:
+    """Takes the snapshot of a parent table at once, and gives the job the columns that it adds."""
+
+    def __init__(self, job: SyncJob, target: str, closing: contextlib.ExitStack) -> None:
+        self._job = job
+        self._list = closing.enter_context(contextlib.closing(ParentList(self._describe)))
+        # By the child's column, the parent's.
+        self._key: dict[str, str] = {}
+        self._is_whole = True
+        if job.parent:
+            with open_destination(target, job.parent, writing=False) as table:
+                self._take(table, target)
+
+    def choose(self, destination: Destination, state: State) -> None:
+        """Gives the job the parents to read."""
+        job, stored = self._job, state.parents
+        if job.parent:
+            is_same = stored is not None and stored.settings == job.rows_digest()
+            is_same = is_same and job.has_filters(stored.filters if stored else None)
+            only_changed = job.only_changed and is_same and not job.full_refresh
+            if only_changed:
+                self._list.add_stored(destination.stored_parents())
+                # The other parents' rows stay.
+                job.replaces = self._is_whole = False
+            self._list.choose(only_changed)
+        else:
+            self._list.choose_listed(Found(row, {}, {}) for row in job.for_each)
+        job.read_for(self._list, self._list.digest() if job.parent else None)
+
+    def for_load(self, state: State, is_sample: bool) -> ReadParents:
+        """Also notes in `state` for which settings the stored parents are valid."""
+        job, parents = self._job, self._list
+        if job.parent and not is_sample:
+            state.parents = StoredParents(job.rows_digest(), job.filters.digest())
+        elif job.replaces or not job.parent:
+            state.parents = None
+        count = 0 if is_sample else len(parents)
+        to_store = (lambda: parents.to_store(True)) if job.parent and not is_sample else None
+        return ReadParents(
+            job.parent,
+            self._key,
+            self._is_whole and not is_sample,
+            lambda: self._batches(lambda: (parents.parent(n).columns for n in range(count))),
+            lambda: self._batches(lambda: (self._columns(*one) for one in parents.living())),
+            to_store,
+        )
+
+    def _take(self, table: Destination, target: str) -> None:
+        job, state = self._job, table.read_state()
+        # A read without rows or a key makes no table.
+        was_empty = not state.columns and state.last_run and state.last_run.outcome == "complete"
+        if not table.exists() and not was_empty:
+            raise ConfigError(
+                f"parent names {job.parent}, and the target has no such table.",
+                hint="Sync that table first, or check `parent`.",
+            )
+        key = state.key or job.filled
+        names = [f"_parent_{name}" for name in key]
+        self._key = {
+            child: state.columns[name].column if name in state.columns else name
+            for child, name in zip(names, key, strict=True)
+        }
+        job.add_parent_key(names)
+        self._list.add(self._found(table.stored_rows(), key))
+
+    def _found(self, rows: Iterable[dict[str, Any]], key: list[str]) -> Iterator[Found]:
+        job, skipped = self._job, dict[str, int]()
+        for row in rows:
+            for name in (name for name in (*job.filled, *key) if name not in row):
+                raise ConfigError(
+                    f"Nothing fills {{{{{name}}}}}: {job.parent} has no such column.",
+                    hint=printable(nearest(name, row).strip()),
+                )
+            if null := next((name for name in (*job.filled, *key) if row[name] is None), None):
+                skipped[null] = skipped.get(null, 0) + 1
+                continue
+            # A reload changes it, though the row is the same.
+            whole = row | {"_loaded_at": None}
+            yield Found({n: row[n] for n in job.filled}, {n: row[n] for n in key}, whole)
+        for name, count in skipped.items():
+            those = counted(count, "row")
+            log.warning("Nothing is read for %s of %s with no %s.", those, job.parent, name)
+
+    def _describe(self, number: int, row: Any, key: Mapping[str, Any], mark: str | None) -> Parent:
+        return Parent(row, self._columns(row, key))
+
+    def _columns(self, row: Any, key: Mapping[str, Any]) -> Mapping[str, Any]:
+        if self._job.parent:
+            return {f"{AS_NAMED}_parent_{name}": value for name, value in key.items()}
+        return self._job.for_each_columns(row)
+
+    def _batches(self, rows: Callable[[], Iterator[Any]]) -> Iterator[pa.RecordBatch]:
+        """Typed and named as the read types and names these columns in its rows."""
+        schema = self._job.table_schema()
+        for batch in _as_batches(rows()):
+            schema.observe(batch)
+        names = [schema.final_names[own] for own in schema.parent_names.values()]
+        for batch in _as_batches(rows()) if names else ():
+            yield schema.convert(batch).select(names)
+
+
+def _as_batches(rows: Iterator[Mapping[str, Any]]) -> Iterator[Batch]:
+    while some := list(islice(rows, _ROWS_A_BATCH)):
+        values = verbatim_values(map(encode, some))
+        columns = {name: cells_of([row[name] for row in values]) for name in values[0]}
+        yield Batch(len(some), "json", {}, columns)

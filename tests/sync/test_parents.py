@@ -1,0 +1,157 @@
+"""Syncs that read once for each row of a parent table, or of for_each."""
+
+import pytest
+
+from rest_connector import ConfigError, RequestError
+from tests.loopback import Reply
+
+
+def day(n):
+    return f"2021-03-{n:02}T00:00:00Z"
+
+
+def rows_of(target, sql):
+    return list(zip(*target.select(sql).values(), strict=True))
+
+
+class Store:
+    """`/orders` lists `orders`, and any other path gives what `lists` has for it."""
+
+    def __init__(self, serve, target):
+        self.orders = [{"id": n, "code": f"0{n}"} for n in (1, 2, 3)]
+        self.lists = {"/1": [{"id": 1, "at": day(5)}], "/2": [{"id": 1, "at": day(3)}], "/3": []}
+        self.server, self.url = serve(self.answer), target.url
+
+    def answer(self, call):
+        rows = self.orders if call.path == "/orders" else self.lists[call.path]
+        if not isinstance(rows, list):
+            return rows
+        since, until = call.params.get("since", ""), call.params.get("until", "z")
+        return [row for row in rows if since <= row.get("at", since) < until]
+
+    def sync(self, path, table, fields=None, **arguments):
+        self.server.calls.clear()
+        fields = {"resource_path": path, "pagination": "none", "max_retries": 0, **(fields or {})}
+        return self.server.connection(**fields).sync(self.url, table=table, **arguments)
+
+    def load_orders(self, **arguments):
+        return self.sync("/orders", "orders", **{"primary_key": "id"} | arguments)
+
+    def load_notes(self, path="/{{id}}", **arguments):
+        return self.sync(path, "notes", parent="orders", **arguments)
+
+    def paths(self):
+        return sorted(call.path for call in self.server.calls)
+
+    def marks(self):
+        return {call.path: call.params.get("since") for call in self.server.calls[::-1]}
+
+
+@pytest.fixture
+def store(serve, target):
+    return Store(serve, target)
+
+
+def test_the_parents_key_joins_the_childs(store, target):
+    store.load_orders()
+    store.lists = {f"/0{path[1:]}": rows for path, rows in store.lists.items()}
+    for _ in range(2):
+        store.load_notes("/{{code}}", primary_key="id", column_names="snake", select=["id"])
+    assert rows_of(target, "SELECT * FROM notes ORDER BY 2") == [(1, 1), (1, 2)]
+    assert rows_of(target, "SELECT _parent_id FROM notes ORDER BY 1") == [(1,), (2,)]
+
+
+def test_parents_fill_with_exact_values(store):
+    big = '{"id": 9007199254740993, "a": {"b": 0.12345678901234567890123}, "ok": true, '
+    store.orders = Reply(f'[{big}"on": "2021-03-01T10:00:00Z", "tags": [1, "x"]}}]')
+    store.load_orders(parse_dates=True)
+    store.lists = {"/9007199254740993": []}
+    body = {name: f"{{{{{name}}}}}" for name in ("a.b", "ok", "on", "tags")}
+    store.load_notes(fields={"method": "POST", "body": body})
+    assert store.server.calls[0].body == (
+        b'{"a.b":0.12345678901234567890123,"ok":true,"on":"2021-03-01T10:00:00Z","tags":[1,"x"]}'
+    )
+
+
+def test_grandchildren(store, target):
+    store.load_orders()
+    store.load_notes(primary_key="id")
+    store.lists |= {"/1/1": [{"n": 7}], "/2/1": [{"n": 8}]}
+    store.sync("/{{_parent_id}}/{{id}}", "votes", parent="notes")
+    found = rows_of(target, "SELECT _parent__parent_id, _parent_id, n FROM votes ORDER BY n")
+    assert found == [(1, 1, 7), (2, 1, 8)]
+
+
+def test_filled_columns_stand_in_for_a_key(store, target, caplog):
+    store.orders = [{"shop": 1}, {"shop": 1}, {"shop": None}, {"shop": 2}]
+    store.load_orders(primary_key=None)
+    store.load_notes("/{{shop}}")
+    assert store.paths() == ["/1", "/2"] and "1 row of orders with no shop" in caplog.text
+    assert rows_of(target, "SELECT _parent_shop FROM notes ORDER BY 1") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("key", ["id", None])
+def test_an_empty_parent_is_not_an_absent_one(store, key):
+    with pytest.raises(ConfigError, match="no such table"):
+        store.load_notes()
+    store.orders = []
+    store.load_orders(primary_key=key)
+    assert store.load_notes().read == 0 and store.paths() == []
+
+
+@pytest.mark.parametrize(
+    ("path", "arguments", "said"),
+    [
+        ("/{{cod}}", {}, "orders has no such column"),
+        ("/1", {}, "nothing to fill"),
+        ("/{{id}}", {"for_each": [1]}, "only one"),
+        ("/{{id}}", {"parents": "new"}, "all or changed"),
+    ],
+)
+def test_mistakes_come_before_the_first_request(store, path, arguments, said):
+    store.load_orders()
+    with pytest.raises(ConfigError, match=said):
+        store.load_notes(path, **arguments)
+    assert store.paths() == []
+
+
+def test_a_parent_that_is_gone_fails_unless_accepted(store):
+    store.load_orders()
+    store.lists["/1"] = Reply({"error": "gone"}, status=404)
+    with pytest.raises(RequestError, match="404"):
+        store.load_notes()
+    assert store.load_notes(fields={"success_codes": "200,404"}).read == 1
+
+
+def test_a_checkpoint_is_only_for_the_same_parents(store, target):
+    store.load_orders()
+    store.lists["/3"] = Reply(status=500)
+    with pytest.raises(RequestError):
+        store.load_notes()
+    with pytest.raises(RequestError):
+        store.load_notes()
+    assert "/1" not in store.paths()
+    store.orders.append({"id": 0})
+    store.lists |= {"/0": [{"id": 4}], "/3": []}
+    store.load_orders()
+    assert not store.load_notes().resumed
+    assert rows_of(target, "SELECT _parent_id FROM notes ORDER BY 1") == [(0,), (1,), (2,)]
+
+
+@pytest.mark.parametrize("arguments", [{"primary_key": "id"}])
+def test_only_changed_parents_are_read(store, target, arguments):
+    def read(**more):
+        store.load_orders()
+        store.load_notes(parents="changed", **arguments, **more)
+        return store.paths()
+
+    assert read() == ["/1", "/2", "/3"]
+    assert read() == []
+    store.orders[1]["new"] = "x"
+    store.lists["/2"], rows = Reply(status=500), store.lists["/2"]
+    with pytest.raises(RequestError):
+        read()
+    store.lists["/2"] = rows
+    assert read() == ["/2"]
+    assert rows_of(target, "SELECT _parent_id FROM notes ORDER BY 1") == [(1,), (2,)]
+    assert read(full_refresh=True) == read(params={"a": 1}) == ["/1", "/2", "/3"]
