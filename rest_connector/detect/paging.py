@@ -160,7 +160,7 @@ class Signs:
             if _holds_something(fact.value) and self._leads_on(fact):
                 inside = (f for f in self._cursors() if f.keys[:-1] == fact.keys)
                 return next(inside, fact)
-        if self._shows_more:
+        if self.shows_more:
             # The way on is somewhere, so a value that would be no sign by itself is worth a try.
             return next(self._cursors(), None) or next(self._possible_tokens(), None)
         # Beside an empty `next_cursor`, a `cursor` is this page's own.
@@ -191,7 +191,7 @@ class Signs:
         return subject_of(resource).union(*map(subject_of, self._trail))
 
     @property
-    def _shows_more(self) -> bool:
+    def shows_more(self) -> bool:
         if self.flag:
             return bool(self.flag.value)
         return bool(self.total and self.total.value > self._rows and not self._sent)

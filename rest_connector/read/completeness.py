@@ -43,7 +43,7 @@ from rest_connector.errors import IncompleteReadError, ParseError
 from rest_connector.formats import Page, Records
 from rest_connector.messages import counted
 from rest_connector.read.paginators import End, Paginator
-from rest_connector.read.state import ABSENT, PageResponse, PaginationState, Position
+from rest_connector.read.state import ABSENT, PageResponse, PaginationState, Position, is_round_size
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ _DEEP_HINT = (
 def is_usual_size(count: int, paging: PagingFields) -> bool:
     """Whether a first page of this length may have been cut at a page size."""
     was_sent = bool(paging.size_param) and count == paging.page_size
-    return was_sent or count in (10, 20, 25, 30) or (count > 0 and count % 50 == 0)
+    return was_sent or is_round_size(count)
 
 
 class CompletenessCheck:

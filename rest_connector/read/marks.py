@@ -47,6 +47,10 @@ def epoch_unit(number: Decimal) -> int | None:
     return next((u for u in (1, 10**3, 10**6, 10**9) if 10**8 * u <= number < 10**10 * u), None)
 
 
+def is_time(value: Value) -> bool:
+    return isinstance(value, datetime.datetime) or epoch_unit(value) is not None
+
+
 class Watermark:
     """Fills {{mark}} through `str`, {{mark:pattern}} through `format`, and JSON through `tolist`.
 

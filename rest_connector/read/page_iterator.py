@@ -15,11 +15,12 @@ from rest_connector.formats import Document, Page, PageReader, Records, Reported
 from rest_connector.http import HttpRequest, HttpResponse
 from rest_connector.http.operation import Sender
 from rest_connector.read.completeness import CompletenessCheck, is_usual_size
+from rest_connector.read.mark_path import MarkPath
 from rest_connector.read.page_requests import PageRequests
-from rest_connector.read.paginators import Keyset, is_no_cursor
+from rest_connector.read.paginators import Keyset
 from rest_connector.read.repeats import Rows
 from rest_connector.read.shifts import Served, ShiftRepair
-from rest_connector.read.state import PageResponse, Position
+from rest_connector.read.state import PageResponse, Position, is_no_cursor
 from rest_connector.read.ties import TieCheck
 
 _BYTE_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
@@ -120,6 +121,7 @@ class PageIterator:
     is_resumed: bool = False
     # Called in place of raising, when an edit has made the read skip a row.
     on_skipped_row: Callable[[], None] | None = None
+    mark_path: MarkPath | None = None
 
     def __post_init__(self) -> None:
         self.state, self.sender = self.check.state, self.prefetcher.sender
@@ -229,7 +231,8 @@ class PageIterator:
         return self._with_cursor(served) or self._shifts.align(served)
 
     def _served(self, position: Position, http: HttpResponse, page: Page) -> Served:
-        response = PageResponse(http.url, http.headers, page)
+        mark_path = self.mark_path.path if self.mark_path else None
+        response = PageResponse(http.url, http.headers, page, mark_path=mark_path)
         total = None
         # A wrong total_path raises later, when the page has been seen.
         with contextlib.suppress(ParseError):
@@ -282,6 +285,9 @@ class PageIterator:
         http, response = served.http, served.response
         if self.on_page:
             self.on_page(http, response)
+        # An empty page past the end may lack the mark that the page before it had.
+        if self.mark_path and (response.count or not is_no_cursor(response.mark)):
+            self.state.mark = self.prefetcher.requests.mark_in(response, self.mark_path)
         self._shifts.count(served)
         self.check.advance(response, is_second_look=served.is_second_look, doubtful=http.doubtful)
         if self.state.position is not None and self._goes_on:

@@ -9,16 +9,17 @@ from urllib.parse import urlsplit
 from rest_connector import urls
 from rest_connector.config import Settings
 from rest_connector.detect.conventions import is_position, is_token
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, ParseError
 from rest_connector.exact_json import encode
 from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import RESERVED, Endpoint
-from rest_connector.params import Pairs, override_params, parse_field, parse_headers
+from rest_connector.params import Pairs, format_value, override_params, parse_field, parse_headers
 from rest_connector.paths import header_name
 from rest_connector.paths.json_path import lookup
-from rest_connector.read.paginators import paginator_for
+from rest_connector.read.mark_path import MarkPath, Token
+from rest_connector.read.paginators import own_url, paginator_for
 from rest_connector.read.positions import url_at, without_cursor, without_cursor_in_path
-from rest_connector.read.state import Position
+from rest_connector.read.state import PageResponse, Position, is_no_cursor
 from rest_connector.read.window_bounds import Window
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.templates import CONTENT_TYPES, json_template, names_in, render_body
@@ -66,6 +67,9 @@ class RequestTemplate:
         self.redactor = session.redactor
         self.redactor.add_named(fields.query_params)
         self.fixed: Mapping[str, Any] = {} if mark is None else {"mark": mark}
+        self.start_link = mark.text if isinstance(mark, Token) and mark.is_link else None
+        if self.start_link:
+            self.fixed = {"mark": Token("")}
         if isinstance(mark, Window):
             self.fixed = mark.values
         named = self.endpoint.columns + names_in(fields.body)
@@ -116,6 +120,29 @@ class PageRequests:
     def at(self, position: Position) -> HttpRequest:
         return self._first if position == self.start.position else self._build(position)
 
+    def mark_in(self, response: PageResponse, where: MarkPath) -> list[Any] | None:
+        """The response's token or link, fit to be stored, and whether it is a number."""
+        template, value = self._template, response.mark
+        if is_no_cursor(value):
+            return None
+        text = "" if isinstance(value, dict | list | bool) else format_value(value).strip()
+        if not text or not text.isprintable():
+            raise ParseError(f"{where.path} holds no token or link.", hint="Check `mark_path`.")
+        if where.is_link(text):
+            url = own_url(template.fields.base_url, response.url, text, "The link at mark_path")
+            text = (template.storable({"link": url}) or {})["link"]
+        elif not where.takes_token:
+            raise ParseError(
+                f"{where.path} holds a token, which needs a place in the request.",
+                hint="Set `incremental_param`, or put {{mark}} in a parameter or the body.",
+            )
+        if template.redactor.holds_secret(text):
+            raise ParseError(
+                f"{where.path} holds a credential, which can't be stored.",
+                hint="Check `mark_path`.",
+            )
+        return [text, not isinstance(value, str)]
+
     def _build(self, position: Position) -> HttpRequest:
         template, link = self._template, position.get("link")
         paging = template.paginator.parameters({} if link else position)
@@ -149,6 +176,11 @@ class _FilledRequest:
             self._take_url(self._result_url)
         elif isinstance(parent, str):
             self._use_url(parent)
+        if link := template.start_link:
+            # Paging adds its parameters to the link, as it does to the URL of a job's result.
+            link = own_url(template.fields.base_url, link, link, "The stored link")
+            self._result_url, self._params = self._complete(link), ()
+            self._take_url(self._result_url)
         content_type = CONTENT_TYPES.get(template.request_format, "") if template.has_body else ""
         self._headers = endpoint.headers(row, {"Content-Type": content_type})
 

@@ -20,7 +20,7 @@ from rest_connector.errors import IncompleteReadError, setting
 from rest_connector.exact_json import encode, exact_values
 from rest_connector.formats import Records
 from rest_connector.paths import header_name
-from rest_connector.read.state import ABSENT, PageResponse, PaginationState, Position
+from rest_connector.read.state import ABSENT, PageResponse, PaginationState, Position, is_no_cursor
 
 _MOST_EMPTY_PAGES = 20
 # The optional parameters that HAL leaves open at the end of a link.
@@ -149,7 +149,9 @@ class Links(Paginator):
             return End("has_more_path is false")
         if link is ABSENT or not link:
             return self._end("no next link", state, response, any_sign=link is ABSENT)
-        url = self._on_own_server(urls.resolve(response.url, _URL_TEMPLATE.sub("", link)))
+        url = own_url(self.base_url, response.url, link)
+        if not response.count and link == response.mark:
+            return End("an empty page gave the mark")
         if not response.count and state.total_reached:
             return End("the total was reached")
         flag = response.signs.flag
@@ -160,21 +162,6 @@ class Links(Paginator):
     def _link(self, response: PageResponse) -> Any:
         """The URL, an empty value on the last page, or ABSENT."""
         return response.signs.link.value if response.signs.link else ABSENT
-
-    def _on_own_server(self, url: str) -> str:
-        own = scheme, host, port = urls.origin(self.base_url)
-        found = urls.origin(url)
-        if found == own:
-            return url
-        if scheme == "https" and found in (("http", host, 80), ("http", host, port)):
-            # A proxy that ends TLS often writes links without it.
-            return f"https://{self.base_url.split('/')[2]}/{url.split('/', 3)[3]}"
-        raise IncompleteReadError(
-            f"The next link leads to another server ({url.partition('?')[0]}), which gets "
-            "no credentials.",
-            hint="Set `base_url` to it if it is the right one, or page by another `pagination`.",
-            kind="link",
-        )
 
 
 class LinkHeader(Links):
@@ -226,6 +213,8 @@ class Cursors(Paginator):
         if is_no_cursor(cursor):
             return self._end("no cursor", state, response, any_sign=cursor is ABSENT)
         position = {"cursor": encode(cursor).decode()}
+        if not response.count and cursor == response.mark:
+            return self._end("an empty page gave the mark", state, response)
         if position == state.position and not response.count:
             return self._end("an empty page with the same cursor", state, response)
         return position
@@ -345,8 +334,21 @@ def paginator_for(settings: Settings) -> Paginator:
     return PAGINATORS[settings.paging.pagination](settings.paging, settings.endpoint.base_url)
 
 
-def is_no_cursor(value: Any) -> bool:
-    return value is ABSENT or value is False or value in (None, "", "null", {}, [])
+def own_url(base_url: str, response_url: str, link: str, what: str = "The next link") -> str:
+    """The link as a whole URL. Raises if it isn't on the server of `base_url`."""
+    url = urls.resolve(response_url, _URL_TEMPLATE.sub("", link))
+    own = scheme, host, port = urls.origin(base_url)
+    found = urls.origin(url)
+    if found == own:
+        return url
+    if scheme == "https" and found in (("http", host, 80), ("http", host, port)):
+        # A proxy that ends TLS often writes links without it.
+        return f"https://{base_url.split('/')[2]}/{url.split('/', 3)[3]}"
+    raise IncompleteReadError(
+        f"{what} leads to another server ({url.partition('?')[0]}), which gets no credentials.",
+        hint="Set `base_url` to it if it is the right one, or page by another `pagination`.",
+        kind="link",
+    )
 
 
 def _overlap(last: Records, new: Records) -> bool:

@@ -20,6 +20,7 @@ from rest_connector.read.arguments import ReadArguments, ReadOptions
 from rest_connector.read.checkpoints import job_checkpoint, run_checkpoint
 from rest_connector.read.findings import check_unseen_names, log_warnings
 from rest_connector.read.jobs import ExportJob
+from rest_connector.read.mark_path import MarkPath
 from rest_connector.read.page_iterator import (
     Bound,
     OnPage,
@@ -91,6 +92,7 @@ class Reader:
     before it resumes, so its checkpoints describe the last page, and it checks that first. If it
     `may_skip_rows`, an edit that sends a row to the end sets `has_skipped_rows` and doesn't raise.
     If it `has_key`, its caller tells rows apart, so none is in doubt between two windows.
+    What the last response has at `mark_path` is in `state.mark`.
     """
 
     def __init__(
@@ -100,6 +102,7 @@ class Reader:
         arguments: ReadArguments,
         *,
         mark: Any = None,
+        mark_path: MarkPath | None = None,
         resume: Mapping[str, Any] | None = None,
         sender: Sender | None = None,
         on_page: OnPage | None = None,
@@ -129,6 +132,7 @@ class Reader:
             arguments,
             resume,
             mark=mark,
+            mark_path=mark_path,
             placeholder=placeholder,
             proved=proved,
             known=known,
@@ -216,7 +220,7 @@ class Reader:
         """The settings, arguments and other keywords of a probe of the current run."""
         params = plain_pairs(self._runs.template.fields.query_params)
         parent = [self.parents[self._runs.parent]] if self._runs.has_parents else None
-        how = {"mark": self._mark, "layout": self.layout}
+        how = {"mark": self._mark, "layout": self.layout, "mark_path": self._runs.mark_path}
         settings = self._runs.result or self._settings
         return settings.replace(query_params=params or None), {"for_each": parent}, how
 

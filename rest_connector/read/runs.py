@@ -14,6 +14,7 @@ from rest_connector.http.rate_limit import READ_CONCURRENCY
 from rest_connector.read.arguments import Parent, ParentRows, ReadArguments, parent_rows
 from rest_connector.read.completeness import CompletenessCheck
 from rest_connector.read.jobs import ExportJob, creating_settings
+from rest_connector.read.mark_path import MarkPath
 from rest_connector.read.page_iterator import (
     Bound,
     OnPage,
@@ -44,6 +45,7 @@ class Runs:
         resume: Mapping[str, Any],
         *,
         mark: Any,
+        mark_path: MarkPath | None,
         placeholder: str | None,
         proved: ProvedPaging | None,
         known: KnownRecords | None,
@@ -53,7 +55,7 @@ class Runs:
         may_skip_rows: bool,
         first_parent: int,
     ) -> None:
-        self._settings, self._session = settings, session
+        self._settings, self._session, self.mark_path = settings, session, mark_path
         self._params, self._mark, self._placeholder = arguments.get("params"), mark, placeholder
         self._on_page, self._until, self._first_parent = on_page, until, first_parent
         self._is_stored, self._may_skip_rows = is_stored, may_skip_rows
@@ -212,6 +214,7 @@ class Runs:
             accepted=self.accepted,
             until=self._until,
             is_resumed=is_resumed,
+            mark_path=self.mark_path,
             on_skipped_row=self._note_skipped_row if self._may_skip_rows else None,
         )
 

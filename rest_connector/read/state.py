@@ -16,6 +16,15 @@ from rest_connector.paths import header_name
 ABSENT: Any = object()
 # {} is the first request. Later ones have one of `page`, `offset`, `cursor` (as JSON text), `link`.
 Position = dict[str, Any]
+_COUNTS = (Role.TOTAL, Role.COUNT, Role.PAGES, Role.SIZE)
+
+
+def is_round_size(count: int) -> bool:
+    return count in (10, 20, 25, 30) or (count > 0 and count % 50 == 0)
+
+
+def is_no_cursor(value: Any) -> bool:
+    return value is ABSENT or value is False or value in (None, "", "null", {}, [])
 
 
 @dataclass
@@ -49,6 +58,8 @@ class PaginationState:
     is_scroll: bool = False
     # The server may have got a request twice, and its cursor wasn't seen to move on.
     was_retried: bool = False
+    # What the latest response has at a sync's mark_path, as [text, is_number].
+    mark: list[Any] | None = None
 
     @property
     def counted(self) -> int | None:
@@ -108,6 +119,7 @@ class PageResponse:
     url: str
     headers: Mapping[str, str]
     page: Page
+    mark_path: str | None = field(default=None, kw_only=True)
 
     @property
     def count(self) -> int:
@@ -115,7 +127,21 @@ class PageResponse:
 
     @functools.cached_property
     def signs(self) -> Signs:
-        return Signs(self.page.envelope, self.headers, self.url, self.count)
+        signs = Signs(self.page.envelope, self.headers, self.url, self.count)
+        if is_no_cursor(mark := self.mark) or signs.shows_more:
+            return signs
+        if is_round_size(self.count) and not signs.flag:
+            return signs
+        # The mark leads to later changes. Only where more may remain can it lead to a page too.
+        signs = Signs(self.page.envelope, self.headers, self.url, self.count)
+        signs.facts = [f for f in signs.facts if f.value != mark or f.meaning.role in _COUNTS]
+        return signs
+
+    @functools.cached_property
+    def mark(self) -> Any:
+        if name := header_name(self.mark_path):
+            return self.headers.get(name, ABSENT)
+        return self.page.get(self.mark_path, ABSENT) if self.mark_path else ABSENT
 
     @functools.cached_property
     def total(self) -> int | None:

@@ -13,7 +13,8 @@ from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, override_params, parse_field, plain_pairs
 from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.read.arguments import ParentRows
-from rest_connector.read.marks import Watermark
+from rest_connector.read.mark_path import MarkPath, Token
+from rest_connector.read.marks import Watermark, is_time
 from rest_connector.read.window_arguments import given, window_placeholders
 from rest_connector.read.window_bounds import ENDS, in_zone_of, parse_end
 from rest_connector.secrets.format_1 import names_credential
@@ -49,7 +50,7 @@ class SyncJob:
         self.field = _parse_name("incremental_field", own.get("incremental_field"))
         mode = _parse_name("mode", own.get("mode"))
         self.mode_was_given = mode is not None
-        self.mode = _parse_mode(mode, self.key, self.field)
+        self.mode = _parse_mode(mode, self.key)
         self.full_refresh = bool(own.get("full_refresh"))
         self.parent = _parse_name("parent", own.get("parent"))
         self.only_changed = _parse_parents(own.get("parents"), self.parent, arguments)
@@ -58,7 +59,9 @@ class SyncJob:
             arguments = {**arguments, "for_each": []}
         self.replaces = self.mode == "replace" or self.full_refresh
         start = given(arguments.get("start"))
-        self.start = None if start is None else Watermark.given(start)
+        self.mark_path = _parse_name("mark_path", own.get("mark_path"))
+        self.mark_type = Token if self.mark_path else Watermark
+        self.start = None if start is None else self.mark_type.given(start)
         self.lookback = None if lookback in (None, "") else Lookback.given(lookback)
         self._session, self._settings = session, settings
         self._arguments: ReadArguments = {**arguments, "params": None, "start": None}
@@ -75,11 +78,13 @@ class SyncJob:
         self._has_end = bool(self._range) or any(p.partition(":")[0] in ENDS for p in placeholders)
         # A time in a zone such as Europe/Oslo keeps its rules for daylight saving.
         self._given_start = start
-        self._check_incremental()
+        self._takes_mark = bool(self._param) or self._has_placeholder(self._params)
+        # Whether runs keep a watermark, and so may read only a part of the rows.
+        self.is_incremental = self._check_incremental()
         sample = self.start or Watermark("2000-01-01T00:00:00Z")
         if self._has_end and not self.start and "until" in self._range:
             sample = parse_end("until", "2000-01-01" if (u := self._range["until"]) == "now" else u)
-        reader = self.reader(sample if self.field else self.start)
+        reader = self.reader(sample if self.is_incremental and not self.mark_path else self.start)
         self.options = reader.options
         self.namer = self.options.shaping.namer()
         self.has_parents = arguments.get("for_each") is not None
@@ -101,23 +106,24 @@ class SyncJob:
         self.mask = session.redactor.text
         self.filters = Filters(self._source(), settings.auth.secret, session.redactor)
 
-    @property
-    def is_incremental(self) -> bool:
-        """Whether runs keep a watermark, and so may read only a part of the rows."""
-        return bool(self.field)
-
     def reader(self, watermark: Watermark | None, **how: Any) -> Reader:
         params = self._params
-        if watermark is not None and self._param:
+        is_link = isinstance(watermark, Token) and watermark.is_link
+        if self.mark_path:
+            how["mark_path"] = MarkPath(self.mark_path, self._takes_mark)
+        if watermark is not None and self._param and not is_link:
             params = override_params(params, {self._param: self._mark_placeholder})
-        elif watermark is None and self.field:
+        elif (watermark is None or is_link) and self.is_incremental:
             params = tuple(p for p in params if not _ONLY_PLACEHOLDER.fullmatch(p[1] or ""))
-            if self._has_placeholder(params):
+            if self.mark_path:
+                # Feeds that take their token in the body start from an empty one.
+                watermark = watermark or Token("")
+            elif self._has_placeholder(params):
                 raise ConfigError(
                     "There is no watermark yet to fill {{mark}}.", hint="Pass `start`."
                 )
         settings = self._settings.replace(query_params=plain_pairs(params) or None)
-        if watermark and self.start and watermark is not self.start:
+        if watermark and self.start and watermark is not self.start and not self.mark_path:
             watermark = in_zone_of(self._given_start, watermark)
         if not self._has_end:
             return new_reader(settings, self._session, self._arguments, mark=watermark, **how)
@@ -186,6 +192,8 @@ class SyncJob:
             [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
             [auth.username if has_secret else None, settings.parsing.records_path],
             [self._parents_source, self.options.explode, self.field, self._param],
+            [self._arguments.get("for_each"), self.options.explode, self.field, self._param],
+            *([{"mark_path": self.mark_path}] if self.mark_path else []),
             *([] if settings.parsing.records_orient == "records" else ["columns"]),
             # A merge fills in the old rows' columns by reading them again. An append would
             # add those rows a second time.
@@ -254,23 +262,42 @@ class SyncJob:
         endpoint = self._settings.endpoint
         return "mark" in names_in([endpoint.resource_path, endpoint.headers, endpoint.body, params])
 
-    def _check_incremental(self) -> None:
-        needing = {"incremental_param": self._param, "start": self.start, "lookback": self.lookback}
-        used = [name for name, value in needing.items() if value is not None]
-        used += ["{{mark}}"] * self._has_placeholder(self._params)
-        if self._has_end and not self.field:
-            # Each run reads the whole range.
-            used = ["lookback"] if self.lookback else []
-        if used and not self.field:
+    def _check_incremental(self) -> bool:
+        if self.mark_path:
+            others = {
+                "incremental_field": self.field,
+                "lookback": self.lookback,
+                "window or until": self._has_end,
+                "job_status_path": self._settings.job.job_status_path,
+            }
+            for name in filter(others.get, others):
+                raise ConfigError(f"mark_path gives a token or link, which can't go with {name}.")
+        needing = {"incremental_field": self.field, "start": self.start, "lookback": self.lookback}
+        is_count = bool(self.start and not self.mark_path and not is_time(self.start.value))
+        if self._has_end and not self.field and (self.mode == "replace" or is_count):
+            if self.lookback:
+                raise ConfigError("lookback has no use where each run reads the whole range.")
+            return False
+        if not self._takes_mark:
+            for name in filter(needing.get, needing):
+                raise ConfigError(
+                    f"{name} needs a place for the watermark to go.",
+                    hint="Set `incremental_param`, or put {{mark}} in a parameter or the body.",
+                )
+            if not self.mark_path:
+                return False
+        if is_count and not self.field:
             raise ConfigError(
-                f"{used[0]} needs incremental_field.",
-                hint="Set `incremental_field` to the column that tells when a row changed.",
+                "start is no time, and without incremental_field the watermark is one.",
+                hint="Set `incremental_field` or `mark_path`, or give `start` as a time. "
+                "{{mark:%s}} sends a time in Unix seconds.",
             )
-        if self.field and not self._param and "{{mark}}" not in used:
+        if self.mode == "replace":
             raise ConfigError(
-                "incremental_field needs a place for the watermark to go.",
-                hint="Set `incremental_param`, or put {{mark}} in a parameter or the body.",
+                "An incremental sync reads only what changed, so it can't replace the table.",
+                hint='Merge by `primary_key`, or set `mode="append"`.',
             )
+        return True
 
 
 def _sorted_pairs(pairs: Pairs) -> list[dict[str, str | None]]:
@@ -302,7 +329,7 @@ def _parse_key(given: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _parse_mode(given: str | None, key: list[str], field: str | None) -> str:
+def _parse_mode(given: str | None, key: list[str]) -> str:
     mode = given.lower() if given else "merge" if key else "replace"
     if mode not in _MODES:
         raise ConfigError(
@@ -312,10 +339,5 @@ def _parse_mode(given: str | None, key: list[str], field: str | None) -> str:
         raise ConfigError(
             "A merge needs primary_key.",
             hint="Set `primary_key` to the column that identifies a row.",
-        )
-    if mode == "replace" and field:
-        raise ConfigError(
-            "An incremental sync reads only what changed, so it can't replace the table.",
-            hint='Merge by `primary_key`, or set `mode="append"`.',
         )
     return mode

@@ -79,7 +79,7 @@ class Loader:
         if job.replaces and not plan.creates_table:
             database.run(f"DELETE FROM {database.table}")
         has_rows = not job.replaces and database.has_rows()
-        if not job.key and not (job.field and has_rows):
+        if not job.key and not (job.is_incremental and has_rows):
             for rows in self._fitted_tables(plan):
                 database.insert(database.table, rows)
             return self._schema.rows, 0
@@ -97,7 +97,7 @@ class Loader:
             log.log(level, "%s gave way to a later row with the same primary_key.", dropped)
         if has_rows and job.mode == "merge":
             updated = work.merge(key, plan.absent, plan.fills_every_column)
-        elif has_rows and job.field:
+        elif has_rows and job.is_incremental:
             # Rows at the watermark, and within a lookback, come again.
             field = job.field if job.field in plan.incoming else plan.incoming[0]
             work.drop_stored(plan.columns[field], plan.absent)

@@ -9,10 +9,17 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from rest_connector.config import Settings
-from rest_connector.errors import ConfigError, IncompleteReadError, ParseError, RestConnectorError
+from rest_connector.errors import (
+    ConfigError,
+    IncompleteReadError,
+    ParseError,
+    RequestError,
+    RestConnectorError,
+)
 from rest_connector.http import Session
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments
+from rest_connector.read.mark_path import Token
 from rest_connector.read.marks import Watermark
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import NUMBERS, kind_of
@@ -22,11 +29,13 @@ from rest_connector.sync.parent_columns import fixed_names
 from rest_connector.sync.parents import Parents
 from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredWatermark, now
-from rest_connector.sync.watermark import NextWatermark
+from rest_connector.sync.watermark import NextWatermark, time_of_run
 from rest_connector.table.frame import to_frame
 from rest_connector.table.times import EPOCH_UNITS
 
 log = logging.getLogger(__name__)
+
+_MAY_BE_EXPIRED = (400, 404, 409, 410, 422)
 
 
 @dataclass(frozen=True)
@@ -118,8 +127,8 @@ class _Run:
             )
         self._source = job.source_digest()
         self._watermark = since = self._valid_watermark()
-        if since and job.lookback and job.field:
-            since = job.lookback.before(since, job.namer.own_name(job.field))
+        if since and job.lookback:
+            since = job.lookback.before(since, job.namer.own_name(job.field or "time"))
         self._stager = Stager(job, destination, state, since or job.start)
         self._is_read = False
 
@@ -147,7 +156,7 @@ class _Run:
         job, stager = self._job, self._stager
         self._state.last_run, self._state.unreported = self._record, None
         self._destination.write_state(self._state)
-        stager.run()
+        self._read()
         self._is_read = True
         report = stager.reader.report(stager.schema)
         is_sample = report["ended"] == "limit"
@@ -178,6 +187,19 @@ class _Run:
         else:
             state.parents = None
         return self._destination.load(job, rows, state)
+
+    def _read(self) -> None:
+        try:
+            self._stager.run()
+        except RequestError as problem:
+            if self._job.mark_path and self._watermark and problem.status in _MAY_BE_EXPIRED:
+                # A full read by itself would keep the rows that were deleted meanwhile.
+                problem.hint_template = (
+                    "If the stored token or link has expired, pass `full_refresh`, which reads "
+                    "all rows again and replaces the table's."
+                )
+                problem.at("Reading from the stored mark")
+            raise
 
     def _keep_shaping(self, state: State) -> None:
         namer, name_keys = self._job.namer, self._stager.reader.shaper.pivoter.name_keys
@@ -216,7 +238,7 @@ class _Run:
 
     def _valid_watermark(self) -> Watermark | None:
         job, stored = self._job, self._state.watermark
-        if stored is None or job.full_refresh or not job.field:
+        if stored is None or job.full_refresh or not job.is_incremental:
             return None
         if not (
             job.filters.match(stored.filters) if stored.filters else stored.source == self._source
@@ -226,16 +248,37 @@ class _Run:
         if job.start and stored.start and job.start.is_before(Watermark(stored.start)):
             log.warning("start is earlier than it was, so the rows are read again from there.")
             return None
-        return Watermark(stored.text, stored.is_number)
+        return job.mark_type(stored.text, stored.is_number)
+
+    def _token_after(self, earlier: Watermark | None) -> Watermark | None:
+        path, ledger = self._job.mark_path, self._stager.reader.state
+        if ledger and ledger.mark:
+            return Token(*ledger.mark)
+        if ledger and earlier is None:
+            raise ParseError(f"The last response has no {path}.", hint="Check `mark_path`.")
+        if ledger:
+            log.warning("The last response has no %s, so the watermark stays as it was.", path)
+        return earlier
+
+    def _time_after(self, earlier: Watermark | None) -> Watermark:
+        start, windows = self._job.start, self._stager.reader.windows
+        found = time_of_run(self._stager.began, start or earlier)
+        found = windows.span.at_most_end(found) if windows else found
+        earlier = earlier or start
+        return earlier if earlier and found.is_before(earlier) else found
 
     def _next_watermark(self, is_sample: bool) -> StoredWatermark | None:
         job, stager, stored = self._job, self._stager, self._state.watermark
         incoming = stager.schema.arrow
-        if is_sample or not job.field:
+        if is_sample or not job.is_incremental:
             # Once the table's rows are replaced, the old watermark no longer describes them.
             return None if job.replaces else stored
         watermark = self._watermark
-        if job.field in incoming.names:
+        if job.mark_path:
+            watermark = self._token_after(watermark)
+        elif not job.field:
+            watermark = self._time_after(watermark)
+        elif job.field in incoming.names:
             is_number = kind_of(incoming.field(job.field).type).family in NUMBERS
             dtype = job.field_dtype()
             if dtype.partition(":")[2] in EPOCH_UNITS:

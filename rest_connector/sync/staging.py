@@ -142,8 +142,9 @@ class Stager:
         self._known = self._known_records()
         self._pending: list[RecordStep] = []
         self._got_page = False
-        self._started, self._clock = time.time(), time.monotonic()
-        self._committed_at = self._clock
+        self._committed_at, wall = time.monotonic(), time.time()
+        self._started = progress.started = progress.started or wall
+        self._clock = self._committed_at - (wall - self._started)
 
     def _resume(self, stored: StagedRead) -> None:
         if not self._destination.trim_stage(stored.batches):

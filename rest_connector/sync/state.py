@@ -77,6 +77,8 @@ class StagedRead(msgspec.Struct):
     filters: str | None = None
     # This machine's time when the latest page was staged.
     staged_at: float | None = None
+    # And when the read began, for a job that is stored before any page tells the server's time.
+    started: float | None = None
     records: StoredRecords | None = None
 
 

@@ -13,6 +13,9 @@ After a complete read it moves to the largest value read, with four exceptions:
   Where the read itself saw that happen, the second value needn't be late, so counts are safe too.
 - It doesn't pass `until`, since the rows from there on weren't asked for.
 - It never moves back.
+
+Without `incremental_field` it is the server's time at the run's start, under the last two rules.
+With `mark_path` it is a token or a link instead: see `read/mark_path.py`.
 """
 
 import datetime
@@ -77,6 +80,15 @@ class Lookback(NamedTuple):
             )
         with decimal.localcontext(prec=200):
             return watermark.at(max(value - self.amount * (unit or 1), min(value, Decimal(0))))
+
+
+def time_of_run(began: float, start: Watermark | None) -> Watermark:
+    """The server's time `began`, in the format of `start`."""
+    like = start or Watermark("2000-01-01T00:00:00Z")
+    if isinstance(value := like.value, Decimal):
+        return like.at(Decimal(repr(began)) * (epoch_unit(value) or 1))
+    moment = datetime.datetime.fromtimestamp(began, datetime.UTC)
+    return like.at(moment if value.tzinfo else moment - _WESTERNMOST)
 
 
 class NextWatermark:

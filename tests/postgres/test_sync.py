@@ -3,6 +3,7 @@
 from tests.sync.test_command import *  # noqa: F403
 from tests.sync.test_interrupts import *  # noqa: F403
 from tests.sync.test_kills import *  # noqa: F403
+from tests.sync.test_marks import *  # noqa: F403
 from tests.sync.test_modes import *  # noqa: F403
 from tests.sync.test_parents import *  # noqa: F403
 from tests.sync.test_resuming import *  # noqa: F403

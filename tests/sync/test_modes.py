@@ -132,7 +132,7 @@ def test_a_small_run_may_lack_a_column_that_the_table_has(api, target):
         ({"mode": "apend"}, "Did you mean append"),
         ({"incremental_field": "at", "incremental_param": "since"}, "can't replace"),
         ({"incremental_field": "at", "primary_key": "id"}, "a place for the watermark"),
-        ({"start": 3}, "start needs incremental_field"),
+        ({"start": 3}, "start needs a place"),
         ({"start": "yesterday"}, "start must be"),
         ({"lookback": -4}, "lookback must be"),
         ({"primary_key": 3}, "primary_key must be"),

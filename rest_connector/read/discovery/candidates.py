@@ -62,6 +62,10 @@ class Candidates:
         query = [*endpoint.query_params, *params_of(endpoint.resource_path or "")]
         values = _body_values(body, request_format) if in_body else query
         self._bounds = {n for n, v in values if not set(PLACEHOLDERS).isdisjoint(names_in(v))}
+        # The place of a mark_path's token may take the next page's too.
+        is_mark = self._signs.token and self._signs.token.value == first.mark
+        self._token_places = sorted(self._bounds) if is_mark else []
+        self._bounds -= set(self._token_places)
         # A link that can't be followed, say to another server, still shows how the API pages.
         link, sent = self._signs.link, params_of(first.url)
         self._linked = [n for n, v in params_of(link.value if link else "") if (n, v) not in sent]
@@ -89,7 +93,7 @@ class Candidates:
         bare = re.sub(r"^next[_-]?", "", own, flags=re.I)
         bare = bare[:1].lower() + bare[1:] if own[0].islower() else bare
         known = [c.param for c in CONVENTIONS if c.kind == "cursor" and token.name in c.signs]
-        sent = [*self._variables("after"), *self._sent_like(TOKEN_PARAMS)]
+        sent = [*self._variables("after"), *self._token_places, *self._sent_like(TOKEN_PARAMS)]
         # `next_marker` may go back as `marker`, as itself, or as `start_marker`.
         stem = re.sub(r"^(last|end)[_-]?(?=.)", "", bare, flags=re.I) or "cursor"
         derived = [stem, *(self._styled(word, stem) for word in ("start", "page", "next", "after"))]

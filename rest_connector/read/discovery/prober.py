@@ -17,6 +17,7 @@ from rest_connector.formats.xml_values import ANCESTOR
 from rest_connector.http import HttpResponse, Session
 from rest_connector.read.arguments import ReadArguments
 from rest_connector.read.discovery.cache import CachingSender, ResponseCache
+from rest_connector.read.mark_path import MarkPath
 from rest_connector.read.page_iterator import PageEnd
 from rest_connector.read.paginators import Paginator, paginator_for
 from rest_connector.read.positions import find_position
@@ -231,12 +232,14 @@ class Prober:
         cache: ResponseCache,
         arguments: ReadArguments,
         mark: Any = None,
+        mark_path: MarkPath | None = None,
         layout: Layout | None = None,
     ) -> None:
         self.session, self.cache, self._arguments = session, cache, arguments
         self.volatile: frozenset[str] = frozenset()
         # Only for `reader`: probes compare the records as they came.
         self.shaping: ReadArguments = {}
+        self._mark_path = mark_path
         self._mark, self._known = mark, {"layout": vars(layout)} if layout else {}
 
     def run(
@@ -261,6 +264,7 @@ class Prober:
                 self.session,
                 {**self._arguments, "params": params},
                 mark=self._mark,
+                mark_path=self._mark_path,
                 resume=self._known | state,
                 sender=sender,
                 on_page=lambda _, response: finished.append(response),
@@ -314,8 +318,8 @@ def _collect_pages(
     def keep_page() -> None:
         if finished:
             response = finished.pop()
-            sample = Sample(response.url, response.headers, response.page, pieces.copy(), volatile)
-            probe.pages.append(sample)
+            seen = response.url, response.headers, response.page, pieces.copy(), volatile
+            probe.pages.append(Sample(*seen, mark_path=response.mark_path))
         pieces.clear()
 
     try:

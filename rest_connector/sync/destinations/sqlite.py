@@ -56,7 +56,7 @@ class SqliteDestination(SqlDestination):
     def check(self, job: SyncJob) -> None:
         if job.mode == "merge":
             work, needed = "A merge", (3, 33)  # UPDATE ... FROM
-        elif job.key or job.field:
+        elif job.key or job.is_incremental:
             work, needed = "Dropping repeated rows", (3, 25)  # Window functions
         else:
             work, needed = "A sync", (3, 16)  # pragma_table_info()
