@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rest_connector.config import FIELDS, GROUPS, Field
 from rest_connector.messages import listed
+from rest_connector.pipeline import keys
 
 ROOT = Path(__file__).parent.parent
 
@@ -86,6 +87,7 @@ def main() -> None:
         "rest_connector/config/keywords.py": keywords(),
         "docs/fields.md": reference(),
         "docs/connection.schema.json": json.dumps(json_schema(), indent=2) + "\n",
+        "docs/pipeline.schema.json": json.dumps(keys.json_schema(), indent=2) + "\n",
     }
     for name, text in outputs.items():
         if "--check" not in sys.argv:

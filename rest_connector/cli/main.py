@@ -13,13 +13,14 @@ from rest_connector.version import VERSION
 COMMANDS = {
     "read": "Read every row into a table or a file.",
     "write": "Send the rows of a file to an API.",
-    "test": "Check a connection and suggest its settings.",
+    "test": "Check a connection or a pipeline, and suggest settings.",
     "connections": "Save, list, show and remove connections.",
     "login": "Give OAuth consent, so that later runs are unattended.",
     "request": "Send one request and print the response.",
     "download": "Save a response as a file.",
     "sync": "Load a database table, and keep it up to date.",
     "run": "Load all the tables of a pipeline file.",
+    "status": "Show how the last runs of a pipeline or a target went.",
     "ui": "Set up and try connections in a web page.",
     "demo": "See it work on a sample API, with no network or account.",
 }

@@ -1,6 +1,7 @@
 """`rest-connector run`."""
 
 import json
+import logging
 
 import click
 
@@ -35,8 +36,16 @@ def run(file: str, only: tuple[str, ...], full_refresh: bool, as_json: bool) -> 
     def show(result: RunResult) -> None:
         click.echo(json.dumps(result.to_dict()) if as_json else printable_lines(str(result)))
 
+    def name_the_table(record: logging.LogRecord) -> bool:
+        if record.threadName in pipeline.tables:
+            record.msg, record.args = f"{record.threadName}: {record.getMessage()}", ()
+        return True
+
+    pipeline = Pipeline.load(file)
+    # The last handler is this command's own.
+    logging.getLogger("rest_connector").handlers[-1].addFilter(name_the_table)
     try:
-        show(Pipeline.load(file).run(only or None, full_refresh, progress=not as_json))
+        show(pipeline.run(only or None, full_refresh, progress=not as_json))
     except PipelineError as error:
         show(error.result)
         raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -21,9 +22,9 @@ from rest_connector.cli.read_flags import argument_options
 from rest_connector.config import snippets, validate
 from rest_connector.config.read_arguments import ARGUMENTS
 from rest_connector.connection import Connection
-from rest_connector.errors import RestConnectorError
+from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.http.endpoint import RESERVED
-from rest_connector.messages import listed
+from rest_connector.messages import listed, printable
 from rest_connector.saved import connections as saved
 from rest_connector.templates import names_in
 
@@ -53,7 +54,7 @@ def test(
     flags: Flags,
     arguments: dict[str, Any],
 ) -> None:
-    """Checks URL, which may be the name of a saved connection, and suggests settings.
+    """Checks URL, which may be a saved connection or a pipeline's file, and suggests settings.
 
     Changes nothing on the server. The exit code is 1 if a check fails, unless --save keeps
     settings that fix it.
@@ -61,10 +62,16 @@ def test(
     \b
     rest-connector test https://api.example.com/orders
     rest-connector test https://api.example.com/orders --save orders
+    rest-connector test shop.toml
     """
     from rest_connector.diagnose.report import verdict
     from rest_connector.files.read import read_rows
 
+    if _is_pipeline(url):
+        if flags.fields or flags.ask_secret or arguments or mode or file or name:
+            raise ConfigError("A pipeline's settings are in its file, so only --json and -v apply.")
+        _test_pipeline(url, in_json)
+        return
     to_fill = set(names_in([url, *flags.fields.values()])).difference(RESERVED)
     writes = mode == "write" or (mode is None and file is not None and not to_fill)
     defaults = {"method": "POST"} if writes else {}
@@ -99,6 +106,36 @@ def test(
         raise RestConnectorError(f"The test failed at {listed(failed, 'and')}.")
     if not in_json:
         click.echo(verdict(report.to_dict()))
+
+
+def _is_pipeline(word: str) -> bool:
+    """A saved connection keeps its name, whatever files there are."""
+    is_file = "://" not in word and (word.lower().endswith(".toml") or os.path.isfile(word))
+    return is_file and word not in saved.names()
+
+
+def _test_pipeline(path: str, in_json: bool) -> None:
+    import tomlkit
+
+    from rest_connector.pipeline import Pipeline
+
+    reports = {name: report.to_dict() for name, report in Pipeline.load(path).test().items()}
+    failed = [name for name, report in reports.items() if not report["ok"]]
+    if in_json:
+        click.echo(json.dumps({"ok": not failed, "tables": reports}, indent=2))
+    for name, report in () if in_json else reports.items():
+        by_status = {check["status"]: check for check in report["checks"]}
+        status = next(one for one in ("failed", "warning", "ok", "skipped") if one in by_status)
+        console().print(printable(f"{name}: {status}"), style=_STYLES[status])
+        shown = ("skipped",) if status == "skipped" else ("failed", "warning")
+        checks = [check for check in report["checks"] if check["status"] in shown]
+        _show_report({"checks": checks, "preview": {"columns": []}})
+        if suggested := report["suggested"]:
+            keys = {key: "" if value is None else value for key, value in suggested.items()}
+            code = tomlkit.dumps({"tables": {name: keys}})
+            console().print(printable_lines(f"\nSuggested:\n\n{code}"))
+    if failed:
+        raise RestConnectorError(f"The test failed for {listed(failed, 'and')}.")
 
 
 def _show_report(data: Mapping[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """What a step inherits from [defaults] and from a saved connection, and what is passed over."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
@@ -12,12 +13,14 @@ from rest_connector.config.validation import DEFAULTS, SECRET_SOURCES, without_r
 from rest_connector.errors import ConfigError
 from rest_connector.params import override_params, parse_params, plain_pairs
 from rest_connector.pipeline.document import Keys
+from rest_connector.table.globs import is_glob
 from rest_connector.templates import names_in, secrets_in
 from rest_connector.urls import Origin, origin
 
 AUTH_KEYS = {name for name, one in FIELDS.items() if one.group in ("Authentication", "OAuth 2")}
 _CREDENTIALS = AUTH_KEYS | {"client_cert", "client_key"}
 _SENT = {"headers", "query_params", "params", "body"}
+_NAMING = ("explode", "pivot", "select", "exclude", "rename", "children")
 _INCREMENTAL = ("incremental_field", "incremental_param", "mark_path")
 
 
@@ -67,11 +70,33 @@ def _merged_mappings(base: Any, own: Any) -> Any:
     return {**base, **{key: _merged_mappings(base.get(key), item) for key, item in own.items()}}
 
 
-def applicable(keys: Keys, own: Keys) -> Keys:
+def applicable(keys: Keys, own: Keys, is_parent: bool) -> Keys:
     """`keys` without the inherited ones that don't apply. Dropping one may switch off another."""
+    needs_key = is_parent or keys.get("children") or own.get("deleted_field")
+    # Exploded rows share their record's key, so all but one of them would be lost.
+    is_keyless = own.get("explode") or (own.get("mode") in ("replace", "append") and not needs_key)
+    if is_keyless and "primary_key" not in own:
+        keys = _without(keys, "primary_key")
     for rules in (_idle_fields, _idle_arguments):
         while idle := next((k for k in rules(keys, own.keys()) if k in keys and k not in own), ""):
             keys = _without(keys, idle)
+    return keys
+
+
+def with_optional_names(keys: Keys, own: Keys) -> Keys:
+    """A default may name a column that only some of the tables have."""
+
+    def inherited(key: str) -> list[str]:
+        names = keys.get(key) if isinstance(keys.get(key), Mapping | list | tuple) else ()
+        return [n for n in names or () if isinstance(n, str) and n not in (own.get(key) or ())]
+
+    if names := [name for key in _NAMING for name in inherited(key)]:
+        keys = keys | {"optional_names": names}
+    # Unlike a name, a glob that fits no column is no mistake, and adds no empty column.
+    if globs := {
+        n: re.sub(r"\w", r"[\g<0>]", n, count=1) for n in inherited("dtypes") if not is_glob(n)
+    }:
+        keys = keys | {"dtypes": {globs.get(n, n): dtype for n, dtype in keys["dtypes"].items()}}
     return keys
 
 

@@ -7,17 +7,21 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rest_connector.connection import session_of, settings_of, sharing_sessions
-from rest_connector.errors import ConfigError, PipelineError, RestConnectorError
+from rest_connector.errors import ConfigError, PipelineError
 from rest_connector.http.group import Group
 from rest_connector.messages import counted, listed, nearest
 from rest_connector.pipeline.document import Document, Mistakes
 from rest_connector.pipeline.schedule import Step, run_steps
 from rest_connector.pipeline.tables import Table, build_tables, check_secrets
 from rest_connector.progress_bar import progress_bar
-from rest_connector.sync import SyncResult
+from rest_connector.sync import SyncResult, record_run
+from rest_connector.sync.history import error_text
+
+if TYPE_CHECKING:
+    from rest_connector.diagnose import TestReport
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,17 @@ class Pipeline:
             group = Group(settings_of(table.connection) for table in tables.values())
             results, errors = run_steps(steps, group)
         skipped = [name for name in steps if name not in results and name not in errors]
-        messages = {name: _describe(error, tables[name]) for name, error in errors.items()}
+        messages = {}
+        for name in (*errors, *skipped):
+            table, redactor = (
+                tables[name].arguments["table"],
+                session_of(tables[name].connection).redactor,
+            )
+            if name in errors:
+                messages[name] = error_text(errors[name], redactor)
+                record_run(self._target, table, "failed", errors[name], redactor=redactor)
+            else:
+                record_run(self._target, table, "skipped", "Its parent didn't load.")
         result = RunResult(results, errors, skipped, messages)
         if errors:
             lines = [f"{name}: {message}" for name, message in messages.items()]
@@ -108,6 +122,17 @@ class Pipeline:
             heading = f"{len(errors):,} of {counted(len(steps), 'table')} failed:"
             raise PipelineError("\n  ".join([heading, *lines]), result=result)
         return result
+
+    def test(self) -> dict[str, "TestReport"]:
+        """Tests each table, a child with a row of its parent from the API. Writes nothing.
+
+        Raises if the target can't be opened.
+        """
+        from rest_connector.pipeline.trial import check_target, try_tables
+
+        with self._opened(None) as tables:
+            check_target(self._target)
+            return try_tables(tables)
 
     @contextlib.contextmanager
     def _opened(self, only: str | Iterable[str] | None) -> Iterator[dict[str, Table]]:
@@ -140,9 +165,3 @@ class Pipeline:
                 bar = progress_bar(name, keep=not (sys.stderr and sys.stderr.isatty()))
                 arguments["progress"] = stack.enter_context(bar)
             return table.connection.sync(self._target, **arguments)
-
-
-def _describe(error: BaseException, table: Table) -> str:
-    if isinstance(error, RestConnectorError):
-        return str(error)
-    return session_of(table.connection).redactor.text(f"{type(error).__name__}: {error}")

@@ -1,5 +1,6 @@
 """Runs steps side by side, each after those that it needs. It knows nothing of what they do."""
 
+import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
@@ -27,16 +28,18 @@ def run_steps(
     results: dict[str, Any] = {}
     errors: dict[str, BaseException] = {}
 
-    def run(step: Step) -> Any:
+    def run(name: str, step: Step) -> Any:
+        # A log's %(threadName)s then tells whose warning it is.
+        threading.current_thread().name = name
         with group.joined():
             return step.run()
 
-    with ThreadPoolExecutor(MOST_AT_ONCE, "rest-connector-step") as pool:
+    with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
         try:
             while True:
                 for name, step in list(waiting.items()):
                     if all(need in results or need not in steps for need in step.needs):
-                        running[pool.submit(run, waiting.pop(name))] = name
+                        running[pool.submit(run, name, waiting.pop(name))] = name
                 if not running:
                     break
                 # In steps, since Ctrl-C doesn't end a wait on Windows.

@@ -49,12 +49,14 @@ def build_tables(document: Document) -> dict[str, Table]:
     starts = {n: _saved_fields(document, f"tables.{n}", own) for n, own in document.tables.items()}
     _check_one_server(document, base, starts)
     tables, all_keys = {}, {}
+    parents = [keys.get("parent") for keys in (document.defaults, *document.tables.values())]
     for name, own in document.tables.items():
         place = f"tables.{name}"
-        keys = all_keys[name] = _inherit(base, document.defaults, starts[name], own)
+        keys = _inherit(base, document.defaults, starts[name], own)
         if keys.get("parent") == name and "parent" not in own:
-            keys = all_keys[name] = defaults.applicable(keys | {"parent": None}, own)
             del keys["parent"]
+        keys = defaults.applicable(keys, own, name in parents)
+        keys = all_keys[name] = defaults.with_optional_names(keys, own)
         if {f"{place}.connection", "defaults.connection"}.isdisjoint(document.mistakes.problems):
             start = starts[name] if own.get("connection") else base
             if table := _build(document, name, keys, start):
@@ -108,7 +110,7 @@ def _inherit(base: Keys, shared: Keys, start: Keys, own: Keys) -> Keys:
         if layer is start and "auth" in start:
             keys = {key: keys[key] for key in keys if key not in defaults.AUTH_KEYS}
         keys = defaults.merged(keys, layer)
-    return defaults.applicable(keys, own)
+    return keys
 
 
 def _build(document: Document, name: str, keys: Keys, start: Keys) -> Table | None:

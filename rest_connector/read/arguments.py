@@ -42,6 +42,8 @@ class ReadArguments(TypedDict, total=False):
     until: Any
     window: Any
     progress: OnProgress | bool | None
+    # From a pipeline's defaults: the names in other arguments that this read's records may lack.
+    optional_names: Sequence[str]
 
 
 class RecordArguments(TypedDict, total=False):

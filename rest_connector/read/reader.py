@@ -337,7 +337,8 @@ class Reader:
 
     def check_dtypes_and_explode(self, schema: Schema) -> None:
         if self.rows and self._runs.ended != "limit":
-            check_unseen_names(schema, self.options.explode, self._exploder.unseen, self.layout)
+            unseen = set(self._exploder.unseen) - self.options.shaping.optional
+            check_unseen_names(schema, self.options.explode, unseen, self.layout)
 
     def shape(self, schema: Schema) -> dict[str, Any]:
         """What a write needs to send the rows in the shape that they came in."""

@@ -61,6 +61,7 @@ class Shaping:
         if arguments.get("column_names") not in (None, "snake"):
             raise ConfigError('column_names must be "snake", or be left out.')
         self.snake = arguments.get("column_names") == "snake"
+        self.optional = set(_names("optional_names", arguments.get("optional_names")))
 
     def namer(self) -> Namer:
         return Namer(self.rename, self.snake)
@@ -199,6 +200,8 @@ class Shaper:
         known = list(selection.names) or columns
         for argument, names in unseen.items():
             for name in names:
+                if name in self._shaping.optional and not (is_none and argument == "select"):
+                    continue
                 inner = sorted(c for c in {*known, *columns} if c.endswith(f".{name}"))
                 meant = f" Did you mean {listed(inner, 'or')}?" if inner else nearest(name, known)
                 others = meant or f" They have {listed(known, 'and')}."

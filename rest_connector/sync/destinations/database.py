@@ -232,7 +232,7 @@ class Database(ABC):
         if writing:
             path.parent.mkdir(parents=True, exist_ok=True)
         elif not path.is_file():
-            raise ConfigError(f"There is no database at {path}.")
+            raise ConfigError(f"There is no database at {path}.", kind="absent")
         self._file = shared_file(path)
         return path
 

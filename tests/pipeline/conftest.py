@@ -1,0 +1,11 @@
+import pytest
+
+from tests.pipeline.shop import Shop
+
+
+@pytest.fixture
+def shop(serve, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "tok-4f9a1c77e2")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    return Shop(serve, tmp_path)
