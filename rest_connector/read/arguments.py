@@ -12,9 +12,10 @@ import pyarrow as pa
 from rest_connector.detect.facts import whole_number
 from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import listed, nearest
-from rest_connector.params import format_value
+from rest_connector.params import Pairs, format_value
 from rest_connector.progress import OnProgress
 from rest_connector.progress_bar import Reporter
+from rest_connector.read.state import PaginationState
 from rest_connector.table import parse_dtypes
 from rest_connector.table.shaping import Shaping
 
@@ -91,13 +92,13 @@ class ReadOptions:
 class Parent(NamedTuple):
     """`row` fills the request, and its records get `columns`.
 
-    A `mark` takes the place of the read's own, and `params` then override the read's.
+    A `mark` takes the place of the read's own mark or start, and `params` then of its query.
     """
 
     row: Mapping[str, Any] | str
     columns: Mapping[str, Any] | None = None
     mark: Any = None
-    params: Any = None
+    params: Pairs = ()
 
 
 class ParentRows(Sequence[Any]):
@@ -105,6 +106,10 @@ class ParentRows(Sequence[Any]):
 
     @abstractmethod
     def parent(self, number: int) -> Parent: ...
+
+    @abstractmethod
+    def note_end(self, number: int, state: PaginationState) -> None:
+        """Called when a parent has been read to its last page."""
 
     def __getitem__(self, number: Any) -> Any:
         return self.parent(number).row

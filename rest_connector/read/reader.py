@@ -34,7 +34,7 @@ from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.runs import Runs
 from rest_connector.read.state import PageResponse, PaginationState, Position
 from rest_connector.read.window_arguments import find_span
-from rest_connector.read.window_bounds import Window
+from rest_connector.read.window_bounds import Span, Window
 from rest_connector.read.windows import Windows
 from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
 from rest_connector.table.dtypes import SinkDtype, WholeObjects
@@ -120,11 +120,11 @@ class Reader:
         self.sink_dtype: SinkDtype | None = None
         settings, arguments, placeholder = find_position(settings, arguments)
         arguments, span = find_span(settings, arguments)
-        mark = span.first if span else mark
+        mark, self._arguments = span.first if span else mark, arguments
         self._known = known
         self._settings, self._session = settings, session
         self._given_sender, self._on_page = sender, on_page
-        self._params, self._mark, self._finder = arguments.get("params"), mark, finder
+        self._params, self._finder = arguments.get("params"), finder
         resume = copy.deepcopy(resume) or {}
         self._runs = Runs(
             settings,
@@ -218,9 +218,11 @@ class Reader:
 
     def as_single_run(self) -> tuple[Settings, ReadArguments, dict[str, Any]]:
         """The settings, arguments and other keywords of a probe of the current run."""
-        params = plain_pairs(self._runs.template.fields.query_params)
-        parent = [self.parents[self._runs.parent]] if self._runs.has_parents else None
-        how = {"mark": self._mark, "layout": self.layout, "mark_path": self._runs.mark_path}
+        current = self._runs.parent_at(self._runs.parent)
+        params = plain_pairs(self._runs.template_for(current).fields.query_params)
+        parent = [current.row] if self._runs.has_parents else None
+        mark, mark_path = self._runs.mark_for(current), self._runs.mark_path
+        how = {"mark": mark, "layout": self.layout, "mark_path": mark_path}
         settings = self._runs.result or self._settings
         return settings.replace(query_params=params or None), {"for_each": parent}, how
 
@@ -228,12 +230,29 @@ class Reader:
         """Starts the current run again through `sender`. It and all later ones use `proved`."""
         return self._runs.switch_to(proved, sender)
 
+    def span_for(self, number: int, shared: Span) -> Span:
+        """A parent with a mark of its own starts there."""
+        if (parent := self._runs.parent_at(number)).mark is None:
+            return shared
+        arguments: ReadArguments = {
+            **self._arguments,
+            "start": parent.mark,
+            "for_each": [parent.row],
+        }
+        _, span = find_span(self._runs.settings_for(parent), arguments)
+        assert span is not None
+        if type(span.end) is type(shared.end):
+            # "now" is the same for all.
+            span.end = min(span.end, shared.end)
+        return span
+
     def for_window(self, parent: int, window: Window, job: ExportJob | None = None) -> "Reader":
         """The read of one window of one for_each row, which may run in another thread."""
-        rows = [self.parents[parent]] if self._runs.has_parents else None
+        own = self._runs.parent_at(parent)
+        rows = [own.row] if self._runs.has_parents else None
         created = job and {"fields": job.values, "part": 0, "parts": 0}
         reader = Reader(
-            self._settings,
+            self._runs.settings_for(own),
             self._session,
             {"params": self._params, "for_each": rows},
             mark=window,

@@ -11,6 +11,7 @@ from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import Session
 from rest_connector.http.operation import Sender
 from rest_connector.http.rate_limit import READ_CONCURRENCY
+from rest_connector.params import Pairs, plain_pairs
 from rest_connector.read.arguments import Parent, ParentRows, ReadArguments, parent_rows
 from rest_connector.read.completeness import CompletenessCheck
 from rest_connector.read.jobs import ExportJob, creating_settings
@@ -69,6 +70,8 @@ class Runs:
         if "ledger" in resume or "paging" in resume:
             # A position means something only under the paging that it was stored with.
             proved = ProvedPaging(**resume["paging"]) if resume.get("paging") else None
+        # The settings for each query that parents have, with and without the proved paging.
+        self._variants: dict[tuple[Pairs, bool], Settings] = {}
         self._use(proved)
         self.has_parents = arguments.get("for_each") is not None
         self.parents = parent_rows(arguments.get("for_each"), self.template.columns)
@@ -95,6 +98,8 @@ class Runs:
             self.parent += 1
         for run in self._parent_runs():
             yield run
+            if isinstance(self.parents, ParentRows) and self.state:
+                self.parents.note_end(self.parent, self.state)
             self.parent += 1
 
     @property
@@ -129,7 +134,28 @@ class Runs:
     def requests_for(self, number: int) -> PageRequests:
         if number < len(self._requests):
             return self._requests[number]
-        return PageRequests(self.template, self.parents[number])
+        parent = self.parent_at(number)
+        return PageRequests(self.template_for(parent), parent.row)
+
+    def settings_for(self, parent: Parent, *, is_paged: bool = False) -> Settings:
+        """If `is_paged`, a parent with a mark also gets the proved paging."""
+        if parent.mark is None:
+            return self._settings
+        proved = self.proved if is_paged else None
+        if (key := (parent.params, bool(proved))) not in self._variants:
+            settings = self._settings.replace(query_params=plain_pairs(parent.params) or None)
+            self._variants[key] = proved.applied_to(settings) if proved else settings
+        return self._variants[key]
+
+    def mark_for(self, parent: Parent) -> Any:
+        """In windows, a parent's mark is where they start, and fills nothing itself."""
+        return self._mark if parent.mark is None or isinstance(self._mark, Window) else parent.mark
+
+    def template_for(self, parent: Parent) -> RequestTemplate:
+        if (mark := self.mark_for(parent)) is self._mark or self.result:
+            return self.template
+        settings = self.settings_for(parent, is_paged=True)
+        return RequestTemplate(settings, self._session, None, mark, self._placeholder)
 
     def _parent_runs(self) -> Iterator[PageIterator]:
         """A run of pages for each parent, with the first pages of the next few prefetched."""
@@ -181,17 +207,17 @@ class Runs:
             state = None
 
     def _job_for(self, number: int, window: Window | None = None) -> ExportJob:
-        settings, session, mark = self._settings, self._session, window or self._mark
+        parent, session = self.parent_at(number), self._session
+        settings, mark = self.settings_for(parent), window or self.mark_for(parent)
 
         def template_for(settings: Settings, params: Any = None) -> RequestTemplate:
             return RequestTemplate(settings, session, params, mark)
 
         template = template_for(creating_settings(settings, self._placeholder), self._params)
-        parent = self.parents[number]
-        return ExportJob(settings, session, template, template_for, parent, self._placeholder)
+        return ExportJob(settings, session, template, template_for, parent.row, self._placeholder)
 
     def _use(self, proved: ProvedPaging | None) -> None:
-        self.proved = proved
+        self.proved, self._variants = proved, {}
         settings = self.result or self._settings
         settings = proved.applied_to(settings) if proved else settings
         params = None if self.result else self._params
@@ -224,9 +250,9 @@ class Runs:
     def _check_requests(self) -> list[PageRequests]:
         """Builds each row's first request, so that a bad row fails before anything is sent."""
         kept = []
-        for number, parent in enumerate(self.parents, 1):
+        for number, parent in enumerate(map(self.parent_at, range(len(self.parents))), 1):
             try:
-                requests = PageRequests(self.template, parent)
+                requests = PageRequests(self.template_for(parent), parent.row)
             except ConfigError as problem:
                 raise problem.at(f"for_each row {number:,}") from None
             if number <= _MOST_KEPT_REQUESTS:

@@ -30,10 +30,9 @@ _UNIX_TIME = re.compile(rb"(?<![\d.])(\d{10})(?:\d{3}){0,3}(?!\d)")
 class Overlap:
     """Call `begin`, `keep` for each piece, and then `end`, or `rewind` to read the window again."""
 
-    def __init__(self, span: Span, explode: Sequence[str], *, has_key: bool) -> None:
-        self._span, self._has_key = span, has_key
+    def __init__(self, explode: Sequence[str], *, has_key: bool) -> None:
+        self._has_key = has_key
         self._exploder = Exploder(list(explode)) if explode and not has_key else None
-        self._may_include_end = "until" in span.names or "until_inclusive" not in span.names
         self.previous: set[int] = set()
         self._current: set[int] = set()
         self._out = Counter[int]()
@@ -41,8 +40,9 @@ class Overlap:
         self.owed = Counter[int]()
         self._has_warned = False
 
-    def begin(self, window: Window) -> None:
-        self._at_start, self._at_end = (_Boundary(self._span, end) for end in window.ends)
+    def begin(self, span: Span, window: Window) -> None:
+        self._may_include_end = "until" in span.names or "until_inclusive" not in span.names
+        self._at_start, self._at_end = (_Boundary(span, end) for end in window.ends)
 
     def keep(self, records: Records) -> Iterable[Records]:
         rows, dropped = Rows([records]), set()

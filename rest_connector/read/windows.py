@@ -42,6 +42,7 @@ _MOST_STORED_DIGESTS = 2_000
 @dataclass
 class _Task:
     parent: int
+    span: Span
     window: Window
     # It came out earlier, or in another partition. It is read only for its neighbour's sake.
     is_silent: bool = False
@@ -61,7 +62,7 @@ class Windows:
     ) -> None:
         self._reader, self.span, self._place = reader, span, place
         self._width, self._has_key = width, has_key
-        self._overlap = Overlap(span, reader.options.explode, has_key=has_key)
+        self._overlap = Overlap(reader.options.explode, has_key=has_key)
         self._overlap.previous = set(place.get("seen") or ())
         if "until" in place:
             # Otherwise "now" would be later for the remaining rows of for_each, or partitions.
@@ -93,7 +94,9 @@ class Windows:
                 except RestConnectorError as problem:
                     raise problem.at(str(task.window)) from None
                 self._queue.popleft()
-                self._queue.extendleft(_Task(task.parent, w, task.is_silent) for w in halves[::-1])
+                self._queue.extendleft(
+                    _Task(task.parent, task.span, w, task.is_silent) for w in halves[::-1]
+                )
                 yield from self._create_jobs(1 if self._reader.options.limit else self._width)
                 self._start_ahead(self._width)
         finally:
@@ -146,13 +149,14 @@ class Windows:
         place, first = self._place, self.parent
         last, stop = place.get("stop", (len(self._reader.parents), ""))
         for parent in range(first, min(last + 1, len(self._reader.parents))):
+            span = self._reader.span_for(parent, self.span)
             after = from_text(place["after"]) if parent == first and "after" in place else None
             if after is not None and "previous" in place:
-                yield _Task(parent, self.span.window(from_text(place["previous"]), after), True)
-            for window in self.span.windows(after):
+                yield _Task(parent, span, span.window(from_text(place["previous"]), after), True)
+            for window in span.windows(after):
                 if parent == last and window.start >= from_text(stop):
                     return
-                yield _Task(parent, window)
+                yield _Task(parent, span, window)
 
     def _ahead(self, width: int) -> list[_Task]:
         while len(self._queue) < width and (task := next(self._tasks, None)):
@@ -218,8 +222,8 @@ class Windows:
 
     def _read(self, task: _Task) -> Generator[PageEvent, None, list[Window]]:
         """Gives the window's pages, or returns the halves to read in its place."""
-        run, halves, self._finished = self._run_of(task), self.span.halves(task.window), None
-        self._overlap.begin(task.window)
+        run, halves, self._finished = self._run_of(task), task.span.halves(task.window), None
+        self._overlap.begin(task.span, task.window)
         held, rows, size = deque[PageEvent](), 0, 0
         try:
             for event in run.events():

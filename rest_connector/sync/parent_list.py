@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from rest_connector.read.arguments import Parent, ParentRows
+from rest_connector.read.state import PaginationState
 from rest_connector.sync.state import StoredParent, digest
 
 # A parent's digest is the sum of its rows' digests, so their order is no matter.
@@ -92,6 +93,9 @@ class ParentList(ParentRows):
 
     def mark(self, number: int) -> str | None:
         return self._wanted(number)[2]
+
+    def note_end(self, number: int, state: PaginationState) -> None:
+        pass
 
     def set_mark(self, number: int, mark: str | None) -> None:
         self._file.execute("UPDATE wanted SET mark = ? WHERE number = ?", [mark, number + 1])
