@@ -60,17 +60,20 @@ def run(tmp_path, monkeypatch):
 
 
 def test_the_lowest_concurrency_bounds_tables_that_differ(serve, run):
-    assert run(serve(counter := Counter(0.1)), UNLIKE, concurrency=3) == [3] * 8
+    counter = Counter(0.1)
+    assert run(serve(counter), UNLIKE, concurrency=3) == [3] * 8
     assert counter.most == 3
 
 
 def test_the_default_concurrency_bounds_the_run_too(serve, run):
-    assert run(serve(counter := Counter(0.2)), [{"timeout": n} for n in range(30, 38)]) == [3] * 8
+    counter = Counter(0.2)
+    assert run(serve(counter), [{"timeout": n} for n in range(30, 38)]) == [3] * 8
     assert counter.most == 5
 
 
 def test_every_rate_limit_counts_the_requests_of_all_tables(serve, run):
-    assert run(serve(counter := Counter(0)), UNLIKE, rate_limit="6/0.3s") == [3] * 8
+    counter = Counter(0)
+    assert run(serve(counter), UNLIKE, rate_limit="6/0.3s") == [3] * 8
     arrivals = counter.arrivals
     assert min(later - first for first, later in zip(arrivals, arrivals[6:], strict=False)) > 0.29
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from rest_connector import ConfigError
 from rest_connector.connection import settings_of
 from rest_connector.http.group import Group
 from rest_connector.sync import status
@@ -31,6 +32,23 @@ def test_many_tables_load_at_once_into_a_new_database(serve, target):
         assert table["id"] == list(range(1, 15 * number + 1))
         assert (set(table["value"]), set(table["new3"])) == ({"text"}, {number})
     assert len(target.table("_rest_connector_runs")["table_name"]) == 24
+
+
+def test_children_read_their_parent_while_other_tables_load(serve, target):
+    serve(Api(ids(1, 20), size=20)).connection().sync(target.url, table="items", primary_key="id")
+    server = serve(Api(ids(1, 2)))
+    plain, child = server.connection(), server.connection(resource_path="/items/{{id}}")
+    # The error is kept, and with it all that was under way. That mustn't hold the others up.
+    with pytest.raises(ConfigError, match="absent") as kept:
+        child.replace(resource_path="/{{absent}}").sync(target.url, table="bad", parent="items")
+
+    def load(number):
+        connection, parent = (child, "items") if number % 2 else (plain, None)
+        return connection.sync(target.url, table=f"t{number}", parent=parent).inserted
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(load, range(12))) == [2, 40] * 6
+    assert kept.value.__traceback__
 
 
 @pytest.mark.parametrize("journal", ["WAL", "DELETE"])

@@ -1,9 +1,11 @@
 """A connection to a SQL database: what all of them share, and what each must supply."""
 
 import contextlib
+import pickle
 import re
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -133,10 +135,25 @@ class Database(ABC):
             return list(self._execute(sql, values).fetchall())
 
     def stream(self, sql: str, *values: Any) -> Iterator[pa.RecordBatch]:
-        """A query's rows with exact values, in flat memory. Run nothing else until they end.
+        """A query's rows with exact values, in flat memory.
 
         JSON is text. Types may differ between batches, and a column of mixed kinds is text.
         """
+        # Through a file, so that a caller who is slow, or stops early, doesn't keep the turn.
+        with contextlib.ExitStack() as closing:
+            found = closing.enter_context(contextlib.closing(self._batches(sql, *values)))
+            with self.translating_errors():
+                copy, count = closing.enter_context(tempfile.TemporaryFile()), 0
+                for batch in found:
+                    raise_lost_interrupt()
+                    pickle.dump(batch, copy)
+                    count += 1
+                copy.seek(0)
+            for _ in range(count):
+                raise_lost_interrupt()
+                yield pickle.load(copy)
+
+    def _batches(self, sql: str, *values: Any) -> Generator[pa.RecordBatch, None, None]:
         with self.translating_errors():
             cursor = self._execute(sql, values)
             while rows := cursor.fetchmany(ROWS_A_FETCH):

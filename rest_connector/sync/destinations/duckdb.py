@@ -2,7 +2,7 @@
 
 import contextlib
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -117,7 +117,7 @@ class DuckdbDestination(SqlDestination):
             self.run(f"CREATE SCHEMA IF NOT EXISTS {self.prefix[:-1]}")
             super().prepare()
 
-    def stream(self, sql: str, *values: Any) -> Iterator[pa.RecordBatch]:
+    def _batches(self, sql: str, *values: Any) -> Generator[pa.RecordBatch, None, None]:
         with self.translating_errors():
             for batch in self._connection.sql(sql, params=values).to_arrow_reader(ROWS_A_FETCH):
                 # Times come in the session's zone.

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import psycopg
@@ -157,7 +157,7 @@ class PostgresDestination(SqlDestination):
                     pyarrow.csv.write_csv(pa.table(cells, rows.column_names), text, _CSV)
                     copy.write(text.getvalue().to_pybytes())
 
-    def stream(self, sql: str, *values: Any) -> Iterator[pa.RecordBatch]:
+    def _batches(self, sql: str, *values: Any) -> Generator[pa.RecordBatch, None, None]:
         with self.transaction(), self.translating_errors(), self._connection.cursor() as cursor:
             for name in ("json", "jsonb", "uuid"):
                 cursor.adapters.register_loader(name, TextLoader)
