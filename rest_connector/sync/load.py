@@ -43,7 +43,7 @@ from rest_connector.sync.destinations.database import Database
 from rest_connector.sync.keys import keys_to_spell
 from rest_connector.sync.merge import WorkTable
 from rest_connector.sync.schema_changes import SchemaPlan
-from rest_connector.sync.state import State
+from rest_connector.sync.state import Counts, State
 from rest_connector.table.batch import Batch, json_cells
 from rest_connector.table.columns import usual_name
 from rest_connector.table.explode import explode_hint
@@ -60,13 +60,17 @@ class Loader:
     def __init__(self, job: SyncJob, database: Database, staged: StagedRows, state: State) -> None:
         self._job, self._database, self._staged, self._state = job, database, staged, state
         self._schema = staged.schema
+        self._counts = Counts()
 
-    def run(self) -> tuple[int, int]:
-        """Returns the numbers of rows inserted and updated."""
-        job, database = self._job, self._database
-        if not self._schema.rows:
+    def run(self) -> Counts:
+        if self._schema.rows:
+            self._load_rows()
+        else:
             self._load_empty_read()
-            return 0, 0
+        return self._counts
+
+    def _load_rows(self) -> None:
+        job, database = self._job, self._database
         self._keep_xml_lists()
         plan = SchemaPlan(database, self._state, self._schema.arrow, self._rows, job.replaces)
         self._check_names(plan)
@@ -82,29 +86,29 @@ class Loader:
         if not job.key and not (job.is_incremental and has_rows):
             for rows in self._fitted_tables(plan):
                 database.insert(database.table, rows)
-            return self._schema.rows, 0
-        return self._load_through_work_table(plan, has_rows)
+            self._counts.inserted = self._schema.rows
+        else:
+            self._load_through_work_table(plan, has_rows)
 
-    def _load_through_work_table(self, plan: SchemaPlan, has_rows: bool) -> tuple[int, int]:
+    def _load_through_work_table(self, plan: SchemaPlan, has_rows: bool) -> None:
         job = self._job
         work = WorkTable(self._database, [plan.columns[name] for name in plan.incoming])
         for rows in self._fitted_tables(plan):
             work.add(rows)
-        key, updated = [plan.columns[name] for name in job.key], 0
+        key = [plan.columns[name] for name in job.key]
         if key and (repeats := work.keep_last(key)):
             level = logging.WARNING if job.options.explode else logging.INFO
             dropped = counted(repeats, "row")
             log.log(level, "%s gave way to a later row with the same primary_key.", dropped)
         if has_rows and job.mode == "merge":
-            updated = work.merge(key, plan.absent, plan.fills_every_column)
+            self._counts.updated = work.merge(key, plan.absent, plan.fills_every_column)
         elif has_rows and job.is_incremental:
             # Rows at the watermark, and within a lookback, come again.
             field = job.field if job.field in plan.incoming else plan.incoming[0]
             work.drop_stored(plan.columns[field], plan.absent)
-        inserted = work.finish()
+        self._counts.inserted = work.finish()
         if job.mode == "merge" and self._state.made_by_sync:
             self._database.index(key)
-        return inserted, updated
 
     def _load_empty_read(self) -> None:
         job, database = self._job, self._database

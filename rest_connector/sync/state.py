@@ -103,6 +103,16 @@ class LastRun(msgspec.Struct):
     number: int = 0
 
 
+class Counts(msgspec.Struct):
+    """What a load did. `LastRun` has the same fields."""
+
+    inserted: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    deleted: int = 0
+    schema_changes: list[str] = msgspec.field(default_factory=list)
+
+
 class State(msgspec.Struct):
     columns: dict[str, StoredColumn] = msgspec.field(default_factory=dict)
     made_by_sync: bool = False
@@ -128,11 +138,11 @@ class State(msgspec.Struct):
     key: list[str] = msgspec.field(default_factory=list)
     parents: StoredParents | None = None
 
-    def record_load(self, read: int, inserted: int, updated: int) -> None:
+    def record_load(self, read: int, counts: Counts) -> None:
         run = self.last_run
         assert run is not None
         run.outcome, run.ended = "complete", now()
-        run.read, run.inserted, run.updated = read, inserted, updated
+        self.last_run = msgspec.structs.replace(run, read=read, **msgspec.structs.asdict(counts))
 
 
 def digest(text: str) -> str:

@@ -167,8 +167,8 @@ class SqlDestination(Database, Destination):
     def load(self, job: SyncJob, rows: StagedRows, state: State) -> State:
         loaded = copy.deepcopy(state)
         with self.transaction():
-            inserted, updated = Loader(job, self, rows, loaded).run()
-            loaded.record_load(rows.schema.rows, inserted, updated)
+            counts = Loader(job, self, rows, loaded).run()
+            loaded.record_load(rows.schema.rows, counts)
             if rows.parents and rows.parents.to_store:
                 self._store_parents(rows.parents.to_store())
             self.write_state(loaded, drop_stage=True)
