@@ -74,7 +74,7 @@ def test_a_sync_outwaits_a_long_load_in_sqlite(serve, tmp_path, monkeypatch, jou
         assert connection.sync(target.url, table="quick").inserted == slow.result().inserted == 1
 
 
-def stopped(connection, target, when):
+def raised_when_stopped(connection, target, when):
     """Syncs in a thread, stops that once `when` is set, and gives what it raised."""
     group = Group([settings_of(connection)])
 
@@ -103,7 +103,7 @@ def test_a_stopped_group_interrupts_a_read_which_later_resumes(serve, target, wa
 
     api.trouble = trouble
     connection = serve(api).connection(resource_path="/items", retry_delay=30)
-    assert isinstance(stopped(connection, target, asked), KeyboardInterrupt)
+    assert isinstance(raised_when_stopped(connection, target, asked), KeyboardInterrupt)
     ended.set()
     assert "items" not in target.tables()
     api.recover()
@@ -121,5 +121,7 @@ def test_a_stopped_group_interrupts_a_load(serve, tmp_path):
     )
     api, asked = Api(ids(1, 1)), threading.Event()
     api.trouble = lambda call: asked.set()
-    assert isinstance(stopped(serve(api).connection(), target, asked), KeyboardInterrupt)
+    assert isinstance(
+        raised_when_stopped(serve(api).connection(), target, asked), KeyboardInterrupt
+    )
     assert target.column("id") == []
