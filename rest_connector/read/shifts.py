@@ -119,7 +119,7 @@ class ShiftRepair:
             self._large_position = position
             is_same = not self._large_page_has_moved()
         elif (look := self._look(position)) and (first := look.response.page.first):
-            # An older checkpoint has only the fingerprint of the rows.
+            # A checkpoint of format 1 has only the fingerprint of the rows.
             number = state.fingerprints.get(first.fingerprint())
             is_latest = number == max(state.fingerprints.values(), default=0)
             is_same = look.rows.digest() == stored["digest"] if stored else is_latest

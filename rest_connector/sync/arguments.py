@@ -179,7 +179,7 @@ class SyncJob:
         return self._digest(*self._source())
 
     def has_filters(self, stored: str | None) -> bool:
-        """Older state has no such digest, and goes by the others alone."""
+        """Format 1 has no such digest, and goes by the others alone."""
         return stored is None or self.filters.match(stored)
 
     def _source(self) -> list[Any]:

@@ -17,6 +17,6 @@ def fixed_names(state: State, parents: Iterable[str]) -> dict[str, str]:
         if qualified in state.columns:
             names[parent] = qualified
         elif usual in state.columns and state.columns[usual].kind != NULL:
-            # Older state doesn't say whose it is. In a clash, it would have the other name too.
+            # Format 1 doesn't say whose it is. In a clash, it would have the other name too.
             names[parent] = usual if state.parent_columns is None else qualified
     return names

@@ -75,9 +75,6 @@ class Stager:
         # Whether the staged rows themselves caused an error.
         self.has_bad_rows = False
         self._reset(StagedRead(self.digest))
-        if state.progress and state.progress.staged_at is None:
-            # Older state doesn't say when, so its week begins now.
-            state.progress.staged_at = time.time()
 
     @property
     def began(self) -> float:

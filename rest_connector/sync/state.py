@@ -2,12 +2,14 @@
 
 import datetime
 import hashlib
+import time
 from typing import Any, NamedTuple
 
 import msgspec
 
 from rest_connector.sync.column_types import SqlType
 
+FORMAT = 2
 # Starts the name of every table and index that sync makes for itself.
 OWN_PREFIX = "_rest_connector"
 
@@ -126,7 +128,7 @@ class State(msgspec.Struct):
     unproved_full_page: bool = False
     unreported_filters: str | None = None
     records: StoredRecords | None = None
-    # The name of each for_each column. None if the table was loaded before these were kept.
+    # The name of each for_each column. None if the table was loaded under format 1.
     parent_columns: dict[str, str] | None = None
     # The digest of the settings under which the rows came as lines: CSV or JSON Lines.
     lines_source: str | None = None
@@ -143,6 +145,14 @@ class State(msgspec.Struct):
         assert run is not None
         run.outcome, run.ended = "complete", now()
         self.last_run = msgspec.structs.replace(run, read=read, **msgspec.structs.asdict(counts))
+
+
+def migrated(state: State, version: int) -> State:
+    """Format 1 has a part of today's keys, with the same meanings. The others start empty."""
+    if version == 1 and state.progress:
+        # It doesn't say when the pages were staged, so their week begins now.
+        state.progress.staged_at = time.time()
+    return state
 
 
 def digest(text: str) -> str:

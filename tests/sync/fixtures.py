@@ -1,8 +1,15 @@
-"""Fixtures that the PostgreSQL suite shares."""
+"""Fixtures that the PostgreSQL suite shares, and the stored targets in fixtures/."""
+
+import gzip
+import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.sync.targets import Api
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 @pytest.fixture
@@ -20,3 +27,26 @@ def api(serve, target):
     api.sync = sync
     api.pages = lambda: [call.integer("page", 1) for call in api.server.calls]
     return api
+
+
+def restore(target, version):
+    if target.engine == "postgresql":
+        target.execute((FIXTURES / f"sync-v{version}.postgresql.sql").read_text())
+    else:
+        packed = (FIXTURES / f"sync-v{version}.{target.engine}.gz").read_bytes()
+        Path(target.path).write_bytes(gzip.decompress(packed))
+
+
+def save_if_asked(target, version):
+    """With SAVE_FIXTURES=1, for a new format. Never for one that has been released."""
+    if not os.environ.get("SAVE_FIXTURES"):
+        return
+    if target.engine == "postgresql":
+        command = ["pg_dump", "--inserts", "--no-owner", target.url]
+        lines = subprocess.check_output(command, text=True).splitlines(keepends=True)
+        skipped = ("--", "SET ", "SELECT pg_catalog", "\\", "\n")
+        sql = "".join(line for line in lines if not line.startswith(skipped))
+        (FIXTURES / f"sync-v{version}.postgresql.sql").write_text(sql)
+    else:
+        packed = gzip.compress(Path(target.path).read_bytes(), mtime=0)
+        (FIXTURES / f"sync-v{version}.{target.engine}.gz").write_bytes(packed)

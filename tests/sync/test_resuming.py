@@ -228,10 +228,10 @@ def test_a_stage_that_was_removed_starts_over(stopped, target):
 
 
 def test_a_newer_format_is_refused(stopped, target):
-    target.execute("UPDATE _rest_connector_state SET format = 2")
-    with pytest.raises(ConfigError, match=r"format 2.*Upgrade"):
+    target.execute("UPDATE _rest_connector_state SET format = 3")
+    with pytest.raises(ConfigError, match=r"format 3.*Upgrade"):
         stopped.sync(full_refresh=True)
-    assert target.column("format", "_rest_connector_state") == [2]
+    assert target.column("format", "_rest_connector_state") == [3]
 
 
 def test_a_damaged_state_is_refused_with_a_way_out(stopped, target):

@@ -23,10 +23,17 @@ from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.destinations.runs_table import RUNS_TABLE, RunsTable
 from rest_connector.sync.destinations.stored_rows import stored_rows
 from rest_connector.sync.load import Loader
-from rest_connector.sync.state import OWN_PREFIX, LastRun, State, StoredParent, digest
+from rest_connector.sync.state import (
+    FORMAT,
+    OWN_PREFIX,
+    LastRun,
+    State,
+    StoredParent,
+    digest,
+    migrated,
+)
 from rest_connector.table import Batch
 
-_FORMAT = 1
 STATE_TABLE = f"{OWN_PREFIX}_state"
 _PARENTS = pa.schema({"parent": pa.string(), "mark": pa.string(), "digest": pa.int64()})
 _SIZE = struct.Struct("<Q")
@@ -102,15 +109,15 @@ class SqlDestination(Database, Destination):
         if not self.columns(self._state_name) or not (found := self.rows(sql, self._key)):
             return State()
         [(version, state)] = found
-        if not isinstance(version, int) or version > _FORMAT:
+        if not isinstance(version, int) or version > FORMAT:
             raise ConfigError(
                 f"The sync state of {self.name} has format {version}, from a newer version of "
-                f"rest-connector; this one reads format {_FORMAT}.",
+                f"rest-connector; this one reads format {FORMAT}.",
                 hint="Upgrade rest-connector.",
                 kind="state",
             )
         try:
-            return msgspec.convert(json.loads(state), State)
+            return migrated(msgspec.convert(json.loads(state), State), version)
         except (ValueError, TypeError, msgspec.ValidationError):
             raise ConfigError(
                 f"The sync state of {self.name} is damaged.",
@@ -119,7 +126,7 @@ class SqlDestination(Database, Destination):
             ) from None
 
     def write_state(self, state: State, *, drop_stage: bool = False) -> None:
-        values = self._key, _FORMAT, json.dumps(msgspec.to_builtins(state))
+        values = self._key, FORMAT, json.dumps(msgspec.to_builtins(state))
         update = f"UPDATE {self._state} SET format = $2, state = $3 WHERE table_name = $1"
         # The state alone is one change, and needs no transaction.
         with self.transaction() if drop_stage else nullcontext():
@@ -208,7 +215,7 @@ class SqlDestination(Database, Destination):
             "WHERE table_catalog = current_database() AND table_name LIKE $1",
             pattern,
         )
-        return [(f"{quoted(db)}.{quoted(schema)}.", *rest) for db, schema, *rest in found]
+        return [(f"{quoted(db)}.{quoted(at)}.", name, other) for db, at, name, other in found]
 
     def _pieces(self, number: int, batch: Batch) -> pa.Table:
         plain, size = batch.to_bytes(), self.piece_size
