@@ -113,8 +113,8 @@ class PageIterator:
     # Which row of for_each this is, for messages.
     label: str
     on_page: OnPage | None
-    # The statuses outside 2xx that success_codes accepted, with their requests.
-    accepted: list[dict[str, object]]
+    # Gets each status outside 2xx that success_codes accepted, with its request.
+    on_accepted: Callable[[dict[str, object]], None]
     until: Bound | None
     latest: HttpResponse | None = None
     # The state is that of a run that stopped, since when rows may have moved.
@@ -339,7 +339,7 @@ class PageIterator:
             if status >= 300 and state.pages and not past_a_page:
                 raise _gap(f"status {status}, where more was promised")
             if status >= 300:
-                self.accepted.append({"status": status, "request": sender.describe(response)})
+                self.on_accepted({"status": status, "request": sender.describe(response)})
             elif not past_a_page:
                 raise ParseError("The response is empty, where the page before promised more.")
         what = f"status {status}" if status >= 300 else "an empty response"

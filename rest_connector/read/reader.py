@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from collections import deque
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -118,6 +118,8 @@ class Reader:
         self._is_stored, self._may_skip_rows = is_stored, may_skip_rows
         self.options = ReadOptions(arguments)
         self.sink_dtype: SinkDtype | None = None
+        # Tells the objects that stay one column, beyond those in `dtypes`.
+        self.keeps_whole: Callable[[str], bool] | None = None
         settings, arguments, placeholder = find_position(settings, arguments)
         arguments, span = find_span(settings, arguments)
         mark, self._arguments = span.first if span else mark, arguments
@@ -147,7 +149,8 @@ class Reader:
         # The placeholders that for_each fills.
         self.filled = self._runs.template.columns
         # A page looked full, and no paging was found.
-        self.unproved_full_page = False
+        self.unproved_full_page: bool = resume.get("unproved_full_page", False)
+        self.refused = self._runs.refused
         self._exploder = Exploder(self.options.explode)
         self.shaper = Shaper(
             self.options.shaping, self._exploder, settings.parsing, resume.get("shaping", {})
@@ -265,7 +268,7 @@ class Reader:
             may_skip_rows=self._may_skip_rows,
             first_parent=parent + 1,
         )
-        reader._runs.accepted = self._runs.accepted
+        reader._runs.accepted, reader._runs.refused = self._runs.accepted, self.refused
         return reader
 
     def columns_for(self, row: Mapping[str, Any] | str) -> Mapping[str, Any]:
@@ -310,7 +313,8 @@ class Reader:
 
     def record_steps(self, most_pages: int | None = None) -> Iterator[RecordStep]:
         """As `steps`, for a caller that passes them all, in order, to `batches_of`."""
-        self._gatherer = gatherer = Gatherer(WholeObjects(self.options.dtypes, self.sink_dtype))
+        whole = WholeObjects(self.options.dtypes, self.sink_dtype, self.keeps_whole)
+        self._gatherer = gatherer = Gatherer(whole)
         self._header: list[str] | None = None
         pages = 0
         pieces = self._stack.enter_context(contextlib.closing(self._gather(gatherer)))
@@ -477,6 +481,8 @@ class Reader:
             "pages": self._pages,
             "rows": self.rows,
             "has_skipped_rows": self.has_skipped_rows,
+            "unproved_full_page": self.unproved_full_page,
+            "refused": sorted(self.refused),
             "unexploded": sorted(self._exploder.unseen),
             "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
             **shaping,

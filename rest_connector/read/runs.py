@@ -1,5 +1,6 @@
 """The runs of pages that make up a read: one for each for_each row, or each result of its job."""
 
+import functools
 from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -89,6 +90,8 @@ class Runs:
         self.has_skipped_rows: bool = resume.get("has_skipped_rows", False)
         self.current: PageIterator | None = None
         self.accepted: list[dict[str, object]] = []
+        # The numbers, from 0, of the for_each rows that got such a status.
+        self.refused: set[int] = set(resume.get("refused", ()))
         self.ended = "for_each has no rows"
 
     def __iter__(self) -> Iterator[PageIterator | PageEnd]:
@@ -237,12 +240,16 @@ class Runs:
             CompletenessCheck(self.template.paginator, state),
             label=f"for_each row {number + self._first_parent:,}, " if self.has_parents else "",
             on_page=self._on_page,
-            accepted=self.accepted,
+            on_accepted=functools.partial(self._note_accepted, number),
             until=self._until,
             is_resumed=is_resumed,
             mark_path=self.mark_path,
             on_skipped_row=self._note_skipped_row if self._may_skip_rows else None,
         )
+
+    def _note_accepted(self, number: int, entry: dict[str, object]) -> None:
+        self.accepted.append(entry)
+        self.refused.add(number + self._first_parent - 1)
 
     def _note_skipped_row(self) -> None:
         self.has_skipped_rows = True

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError
@@ -20,6 +21,7 @@ from rest_connector.read.window_bounds import ENDS, in_zone_of, parse_end
 from rest_connector.secrets.format_1 import names_credential
 from rest_connector.secrets.redact import MASK
 from rest_connector.sync.column_types import NULL
+from rest_connector.sync.delete_arguments import DeleteArguments
 from rest_connector.sync.filters import Filters
 from rest_connector.sync.state import State, digest
 from rest_connector.sync.watermark import Lookback
@@ -105,6 +107,20 @@ class SyncJob:
         self.records_path = settings.parsing.records_path
         self.mask = session.redactor.text
         self.filters = Filters(self._source(), settings.auth.secret, session.redactor)
+        self.deletes = DeleteArguments(own, self.options.shaping)
+        self.deletes.check(self.mode, self.is_incremental, self.parent_columns)
+        self.null_values = frozenset(settings.parsing.null_values)
+        until = self._range.get("until", "now")
+        self.until = None if until == "now" else parse_end("until", until)
+
+    @functools.cached_property
+    def row_filters(self) -> Filters:
+        """What selects the rows, but for the server's address, the parents and the span."""
+        settings, endpoint = self._settings, self._settings.endpoint
+        url = urlsplit(endpoint.base_url or "")
+        facts = [url.path, url.query, endpoint.resource_path, endpoint.body]
+        pairs = [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)]
+        return Filters([facts, pairs], settings.auth.secret, self._session.redactor)
 
     def reader(self, watermark: Watermark | None, **how: Any) -> Reader:
         params = self._params
@@ -224,6 +240,7 @@ class SyncJob:
             *(describe_code(code) for code in [self.options.shaping.transform] if code),
             *([self._range] if self._range else []),
             *([self._parents_digest] if self._parents_digest else []),
+            *([{"deleted_field": self.deletes.field}] if self.deletes.field else []),
         )
 
     def rows_digest(self) -> str:

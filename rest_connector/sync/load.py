@@ -38,6 +38,7 @@ from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import counted, listed, nearest, printable
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import TIMES, Column, SqlType, as_text, fitted, kind_of
+from rest_connector.sync.deletes import Deletes
 from rest_connector.sync.destinations import StagedRows
 from rest_connector.sync.destinations.database import Database
 from rest_connector.sync.keys import keys_to_spell
@@ -58,6 +59,8 @@ class Loader:
     """Runs inside the caller's transaction, and records the table's columns in `state`."""
 
     def __init__(self, job: SyncJob, database: Database, staged: StagedRows, state: State) -> None:
+        self._deletes = Deletes(job, database, staged, state)
+        staged = self._deletes.rows
         self._job, self._database, self._staged, self._state = job, database, staged, state
         self._schema = staged.schema
         self._counts = Counts()
@@ -67,6 +70,7 @@ class Loader:
             self._load_rows()
         else:
             self._load_empty_read()
+        self._counts.deleted = self._deletes.finish()
         return self._counts
 
     def _load_rows(self) -> None:
@@ -80,6 +84,7 @@ class Loader:
         self._check_digits(plan)
         self._keep_text_as_sent(plan)
         plan.apply()
+        self._deletes.begin()
         if job.replaces and not plan.creates_table:
             database.run(f"DELETE FROM {database.table}")
         has_rows = not job.replaces and database.has_rows()
@@ -95,6 +100,7 @@ class Loader:
         work = WorkTable(self._database, [plan.columns[name] for name in plan.incoming])
         for rows in self._fitted_tables(plan):
             work.add(rows)
+            self._deletes.note(rows)
         key = [plan.columns[name] for name in job.key]
         if key and (repeats := work.keep_last(key)):
             level = logging.WARNING if job.options.explode else logging.INFO
@@ -119,7 +125,12 @@ class Loader:
                 SchemaPlan(database, self._state, incoming, self._rows, replaces=True).apply()
         elif job.mode == "replace" and job.mode_was_given:
             database.run(f"DELETE FROM {database.table}")
-        elif job.replaces and database.has_rows():
+        elif (
+            job.replaces
+            and not job.parent
+            and not self._deletes.has_tombstones
+            and database.has_rows()
+        ):
             log.warning(
                 'The read gave no rows, so %s keeps those it has. mode="replace" would empty it.',
                 database.name,

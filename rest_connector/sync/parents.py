@@ -6,7 +6,7 @@ digest of the parent as it was then, by which `parents="changed"` knows what is 
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -58,20 +58,26 @@ class Parents:
             self._list.choose_listed(Found(row, {}, {}) for row in job.for_each)
         job.read_for(self._list, self._list.digest() if job.parent else None)
 
-    def for_load(self, state: State, is_sample: bool) -> ReadParents:
+    def for_load(self, state: State, is_sample: bool, refused: Collection[int]) -> ReadParents:
         """Also notes in `state` for which settings the stored parents are valid."""
         job, parents = self._job, self._list
         if job.parent and not is_sample:
             state.parents = StoredParents(job.rows_digest(), job.filters.digest())
         elif job.replaces or not job.parent:
             state.parents = None
+        if refused and (job.deletes.missing or (job.parent and not job.full_refresh)):
+            those = counted(len(refused), "parent")
+            log.warning("The rows of %s stay, since the response had an error status.", those)
+            job.replaces = job.full_refresh
         count = 0 if is_sample else len(parents)
         to_store = (lambda: parents.to_store(True)) if job.parent and not is_sample else None
         return ReadParents(
             job.parent,
             self._key,
             self._is_whole and not is_sample,
-            lambda: self._batches(lambda: (parents.parent(n).columns for n in range(count))),
+            lambda: self._batches(
+                lambda: (parents.parent(n).columns for n in range(count) if n not in refused)
+            ),
             lambda: self._batches(lambda: (self._columns(*one) for one in parents.living())),
             to_store,
         )
@@ -121,13 +127,16 @@ class Parents:
         return self._job.for_each_columns(row)
 
     def _batches(self, rows: Callable[[], Iterator[Any]]) -> Iterator[pa.RecordBatch]:
-        """Typed and named as the read types and names these columns in its rows."""
-        schema = self._job.table_schema()
+        """Named as in the read's rows, and as text unless `dtypes` converts them."""
+        schema, names = self._job.table_schema(), list[str]()
         for batch in _as_batches(rows()):
+            if not names:
+                schema.observe(batch)
+                names = [schema.final_names[own] for own in schema.parent_names.values()]
+                schema = schema.with_text(name for name in names if not schema.dtype_of(name))
             schema.observe(batch)
-        names = [schema.final_names[own] for own in schema.parent_names.values()]
-        for batch in _as_batches(rows()) if names else ():
-            yield schema.convert(batch).select(names)
+            if names:
+                yield schema.convert(batch).select(names)
 
 
 def _as_batches(rows: Iterator[Mapping[str, Any]]) -> Iterator[Batch]:

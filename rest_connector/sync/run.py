@@ -24,6 +24,7 @@ from rest_connector.read.marks import Watermark
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import NUMBERS, kind_of
 from rest_connector.sync.destinations import Destination, StagedRows, Unavailable, open_destination
+from rest_connector.sync.full_reads import FullRead
 from rest_connector.sync.history import failed
 from rest_connector.sync.parent_columns import fixed_names
 from rest_connector.sync.parents import Parents
@@ -60,7 +61,9 @@ class SyncResult:
     def __str__(self) -> str:
         return (
             f"{self.table}: {counted(self.read, 'row')} read, {self.inserted:,} inserted, "
-            f"{self.updated:,} updated" + (f"; mark {self.mark}" if self.mark else "")
+            f"{self.updated:,} updated"
+            + (f", {self.deleted:,} deleted" if self.deleted else "")
+            + (f"; mark {self.mark}" if self.mark else "")
         )
 
 
@@ -117,9 +120,13 @@ class _Run:
             state.final_names = state.pivot_keys = state.parents = None
         job.parent_names = fixed_names(state, job.parent_columns) | job.parent_names
         job.continue_shaping(state)
+        self._full = FullRead(job, state)
+        job.only_changed &= not self._full.is_due
         if parents:
             parents.choose(destination, state)
-        replaces_by_sample = job.options.limit is not None and job.replaces
+        replaces_by_sample = job.options.limit is not None and (
+            job.replaces or job.mode == "replace"
+        )
         if replaces_by_sample and destination.exists() and destination.has_rows():
             raise ConfigError(
                 f"limit gives a sample, which mustn't replace the rows of {destination.name}.",
@@ -129,6 +136,7 @@ class _Run:
         self._watermark = since = self._valid_watermark()
         if since and job.lookback:
             since = job.lookback.before(since, job.namer.own_name(job.field or "time"))
+        since = None if self._full.is_due else since
         self._stager = Stager(job, destination, state, since or job.start)
         self._is_read = False
 
@@ -175,7 +183,10 @@ class _Run:
         if stager.schema.rows or not state.columns:
             state.parent_columns = job.parent_names = job.parent_names | stager.schema.parent_names
         self._keep_shaping(state)
-        state.watermark = self._next_watermark(is_sample)
+        is_whole = self._full.judge(state, stager.reader, report, stager.is_old)
+        # A full read may leave out the tombstones, and then the next run must still ask for them.
+        if not (self._full.is_due and self._watermark and job.deletes.field and not is_whole):
+            state.watermark = self._next_watermark(is_sample)
         if state.watermark and job.is_incremental:
             state.last_run = replace(self._record, mark=state.watermark.text)
         reader = stager.reader
@@ -183,16 +194,18 @@ class _Run:
             stager.schema, stager.batches, reader.check_dtypes_and_explode, reader.check_shaping
         )
         if self._parents:
-            rows = rows._replace(parents=self._parents.for_load(state, is_sample))
+            rows = rows._replace(parents=self._parents.for_load(state, is_sample, reader.refused))
         else:
             state.parents = None
+        rows = rows._replace(is_whole=is_whole, span=self._full.span(reader))
         return self._destination.load(job, rows, state)
 
     def _read(self) -> None:
         try:
             self._stager.run()
         except RequestError as problem:
-            if self._job.mark_path and self._watermark and problem.status in _MAY_BE_EXPIRED:
+            has_mark = self._watermark and not self._full.is_due
+            if self._job.mark_path and has_mark and problem.status in _MAY_BE_EXPIRED:
                 # A full read by itself would keep the rows that were deleted meanwhile.
                 problem.hint_template = (
                     "If the stored token or link has expired, pass `full_refresh`, which reads "

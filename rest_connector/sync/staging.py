@@ -80,6 +80,10 @@ class Stager:
     def began(self) -> float:
         return self._progress.began or self._started
 
+    @property
+    def is_old(self) -> bool:
+        return self._progress.is_old
+
     def run(self) -> None:
         stored = self._state.progress
         if stored and stored.staged_at and time.time() - stored.staged_at > _WEEK:
@@ -176,6 +180,9 @@ class Stager:
             # The watermark is then held back, so that the next run gets them.
             may_skip_rows=bool(self._job.key and self._job.field),
         )
+        if self._job.deletes.field:
+            # Flattened, an empty object would leave no trace.
+            self.reader.keeps_whole = self._job.deletes.is_field
         with self.reader:
             try:
                 for step in self.reader.record_steps(most_pages=1):

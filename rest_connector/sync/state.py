@@ -82,6 +82,8 @@ class StagedRead(msgspec.Struct):
     # And when the read began, for a job that is stored before any page tells the server's time.
     started: float | None = None
     records: StoredRecords | None = None
+    # It was resumed after so long that it can't show which rows are missing.
+    is_old: bool = False
 
 
 class LastRun(msgspec.Struct):
@@ -139,6 +141,14 @@ class State(msgspec.Struct):
     # The primary key of the latest load, by the read's names.
     key: list[str] = msgspec.field(default_factory=list)
     parents: StoredParents | None = None
+    # When the last read without the watermark began, in seconds since 1970.
+    full_read_at: float | None = None
+    # The digest of the filters of the last run with `missing`.
+    row_filters: str | None = None
+    # Without an incremental field, the earliest start and the latest until of the table's loads.
+    span: tuple[str | None, str | None] | None = None
+    # The column _deleted_at is that of missing="flag".
+    has_flags: bool = False
 
     def record_load(self, read: int, counts: Counts) -> None:
         run = self.last_run

@@ -81,12 +81,19 @@ SinkDtype = Callable[[str], str | None]
 
 
 class WholeObjects:
-    """Holds the names that `dtypes` gives the type json, by name or by glob."""
+    """Holds the names that `dtypes` gives the type json, by name or by glob, and any `others`."""
 
-    def __init__(self, dtypes: Mapping[str, str], sink_dtype: SinkDtype | None = None) -> None:
-        self._dtypes, self._sink_dtype = dtypes, sink_dtype
+    def __init__(
+        self,
+        dtypes: Mapping[str, str],
+        sink_dtype: SinkDtype | None = None,
+        others: Callable[[str], bool] | None = None,
+    ) -> None:
+        self._dtypes, self._sink_dtype, self._others = dtypes, sink_dtype, others
 
     def __contains__(self, name: Any) -> bool:
+        if self._others and self._others(name):
+            return True
         given = name if name in self._dtypes else best_match(name, self._dtypes)
         if given is None:
             return self._sink_dtype is not None and self._sink_dtype(name) == "json"

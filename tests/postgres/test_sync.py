@@ -1,6 +1,7 @@
 """The suite of tests/sync, with this folder's `target`."""
 
 from tests.sync.test_command import *  # noqa: F403
+from tests.sync.test_deletes import *  # noqa: F403
 from tests.sync.test_interrupts import *  # noqa: F403
 from tests.sync.test_kills import *  # noqa: F403
 from tests.sync.test_marks import *  # noqa: F403

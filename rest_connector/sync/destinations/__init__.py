@@ -42,11 +42,12 @@ class ReadParents(NamedTuple):
 
     `table` is the job's `parent`, or None for for_each. `key` maps each `_parent_<key>` column to
     its column in that table. `read()` gives the parents that were read to their end, with or
-    without rows: none for a sample. `living()` gives all of `table` that aren't deleted, read or
+    without rows: none for a sample, nor one that got an error status.
+    `living()` gives all of `table` that aren't deleted, read or
     not. `is_whole` says that no parent was left unread.
 
     The batches have the columns that a parent adds to its rows, by the read's names, and may
-    repeat a parent. Their types are chosen over the parents, so fit them to the table's columns.
+    repeat a parent. They are text unless `dtypes` has a say, so fit them to the table's columns.
     There are no batches if select or exclude leaves out all such columns of for_each.
 
     `to_store()` gives the rows that replace `Destination.stored_parents()`. If None, those stay.
@@ -71,6 +72,9 @@ class StagedRows(NamedTuple):
     check_names: Callable[[Schema], None]
     check_shaping: Callable[[Schema, Sequence[str]], None]
     parents: ReadParents | None = None
+    # The rows that it lacks are missing, if their incremental field is within `span`.
+    is_whole: bool = False
+    span: tuple[str | None, str | None] = (None, None)
 
 
 class Destination(Protocol):
