@@ -47,9 +47,13 @@ StrPath = str | os.PathLike[str]
 
 
 class _SessionPool:
-    """What a connection and its copies share: one state for each server, auth, network and pace."""
+    """What a connection and its copies share: one state for each server, auth, network and pace.
 
-    def __init__(self) -> None:
+    With `one_token`, states that differ only in such as a timeout still share their token.
+    """
+
+    def __init__(self, *, one_token: bool = False) -> None:
+        self._signed_in: dict[Hashable, Shared] | None = {} if one_token else None
         self._lock = threading.Lock()
         self._states = weakref.WeakValueDictionary[Hashable, "Shared"]()
         # Copies that a loop makes and drops still share, but many states don't pile up sockets.
@@ -66,9 +70,13 @@ class _SessionPool:
         # For a token, header_name at its default isn't the same as none.
         header = settings.given.get("header_name")
         key = server, auth, header, settings.oauth, settings.network, settings.pace
+        # A token may be bound to the client's certificate.
+        identity = *key[:4], settings.network.client_cert
         with self._lock:
             if not (shared := self._states.get(key)):
-                shared = self._states[key] = Shared(settings)
+                signed_in = {} if self._signed_in is None else self._signed_in
+                shared = self._states[key] = Shared(settings, signed_in=signed_in.get(identity))
+                signed_in.setdefault(identity, shared)
                 self._recent.append(shared)
         return Session(settings, shared=shared)
 
@@ -384,7 +392,7 @@ def session_of(connection: Connection) -> Session:
 
 def sharing_sessions(connections: Sequence[Connection]) -> list[Connection]:
     """Copies that share tokens, sockets and limits as those of `replace()` do, and start anew."""
-    pool, copies = _SessionPool(), [object.__new__(type(one)) for one in connections]
+    pool, copies = _SessionPool(one_token=True), [object.__new__(type(one)) for one in connections]
     for copy, one in zip(copies, connections, strict=True):
         copy._start(one._settings, loaded=one._loaded)
         vars(copy)["_pool"] = pool

@@ -4,7 +4,8 @@ A page's blocks run in order, in one empty folder. Python blocks share their var
 console block, the `$ rest-connector` and `$ export` lines run, and a command must succeed unless
 the output below it has a line that starts with `Error:`. A variable that an example names as
 `secret_env` holds the sample API's secret. A block is passed over when the line above it is
-`<!-- not run: reason -->` or `<!-- run by tests/x/test_y.py -->`.
+`<!-- not run: reason -->` or `<!-- run by tests/x/test_y.py -->`. A TOML block that starts with
+`# name.toml` is written to that file.
 """
 
 import logging
@@ -68,6 +69,8 @@ def test_examples_run(page, sandbox):
                 # Padded, so that a traceback points at the page's own line.
                 padding = "\n" * text.count("\n", 0, block.start("code"))
                 exec(compile(padding + code, page, "exec"), variables)
+            elif named := block["language"] == "toml" and re.match(r"# (\S+\.toml)\n", code):
+                Path(named[1]).write_text(code, "utf-8")
             elif block["language"] == "console":
                 for command, shown in COMMAND.findall(code):
                     run_command(command, shown)

@@ -48,20 +48,30 @@ class Shared:
     """What copies share: auth, sockets, rate limit and breaker. `redactor` has auth's secrets.
 
     `window` takes the place of the usual count of recent requests, so that processes can share one.
+    `signed_in` has the same credentials, and lends its token.
     """
 
-    def __init__(self, settings: Settings, window: RateWindow | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        window: RateWindow | None = None,
+        signed_in: "Shared | None" = None,
+    ) -> None:
         given = {n: v for n, v in settings.given.items() if FIELDS[n].group in _SHARED_GROUPS}
         endpoint = replace(settings.endpoint, headers=(), query_params=(), body=None)
         self._settings = settings = replace(
             settings, endpoint=endpoint, given=given, copied_secrets=()
         )
-        self.redactor = _redactor_of(settings)
-        self.secret = Secret(settings.auth, self.redactor)
+        self.redactor: Redactor = signed_in.redactor if signed_in else _redactor_of(settings)
+        self.secret: Secret = (
+            signed_in.secret if signed_in else Secret(settings.auth, self.redactor)
+        )
         if callable(mode := settings.auth.auth):
             from rest_connector.http.auth.requests_auth import RequestsAuth
 
             self.auth: Auth = RequestsAuth(mode, self.redactor)
+        elif signed_in:
+            self.auth = signed_in.auth
         else:
             self.auth = _AUTH_MODES[mode](settings, self.secret, self.redactor)
         self._window = window

@@ -21,6 +21,7 @@ AUTH_KEYS = {name for name, one in FIELDS.items() if one.group in ("Authenticati
 _CREDENTIALS = AUTH_KEYS | {"client_cert", "client_key"}
 _SENT = {"headers", "query_params", "params", "body"}
 _NAMING = ("explode", "pivot", "select", "exclude", "rename", "children")
+_FILLED_BY_A_READ = {"secret", "mark", "until", "until_inclusive", "page", "offset", "cursor"}
 _INCREMENTAL = ("incremental_field", "incremental_param", "mark_path")
 
 
@@ -160,7 +161,7 @@ def _idle_arguments(keys: Keys, own: Set[str]) -> Iterator[str]:
         yield "for_each"
     if "for_each" in keys:
         yield "parent"
-    if not set(placeholders) - {"secret", "mark", "until", "until_inclusive", "page", "offset"}:
+    if _FILLED_BY_A_READ.issuperset(placeholders):
         yield from ("parent", "for_each")
     if "parent" not in keys:
         yield "parents"

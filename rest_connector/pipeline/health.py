@@ -15,7 +15,8 @@ _PROBLEMS = {
 }
 _NEVER_RAN: dict[str, Any] = {
     **dict.fromkeys(("mark", "last_run", "last_complete", "rows")),
-    "runs": [], "schema_changes": [],
+    "runs": [],
+    "schema_changes": [],
 }
 
 
