@@ -59,9 +59,13 @@ class Mistakes:
 
     def raise_any(self) -> None:
         if self.problems:
-            count = len(self.problems)
+            # A default's mistake shows in every table, and is told once.
+            places: dict[str, list[str]] = {}
+            for place, text in self.problems.items():
+                places.setdefault(text, []).append(place)
+            count = len(places)
             heading = f"{self._source} has {'a mistake' if count == 1 else f'{count} mistakes'}:"
-            lines = [printable(f"{place}: {text}") for place, text in self.problems.items()]
+            lines = [printable(f"{listed(at, 'and', 6)}: {text}") for text, at in places.items()]
             raise ConfigError("\n  ".join([heading, *lines]), problems=self.problems)
 
 

@@ -158,7 +158,9 @@ class Pipeline:
             yield tables
 
     def _sync(self, name: str, table: Table, full_refresh: bool, progress: bool) -> SyncResult:
-        arguments = table.arguments | ({"full_refresh": True} if full_refresh else {})
+        arguments = dict(table.arguments)
+        if full_refresh:
+            arguments["full_refresh"] = True
         with contextlib.ExitStack() as stack:
             if progress:
                 # Where no bar can move, as in a log, each table leaves a line as it ends.

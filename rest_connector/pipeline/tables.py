@@ -2,6 +2,7 @@
 
 import graphlib
 import logging
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
@@ -70,15 +71,22 @@ def build_tables(document: Document) -> dict[str, Table]:
 
 
 def check_secrets(tables: Mapping[str, Table], mistakes: Mistakes) -> None:
-    """Notes each variable or file that should hold a secret, and doesn't."""
+    """Notes each variable or file that should hold a secret or a certificate, and doesn't."""
     for name, table in tables.items():
         session, given = session_of(table.connection), settings_of(table.connection).given
         for key in given.keys() & {"secret_env", "secret_file"}:
             with mistakes.at(f"tables.{name}", key):
                 session.secret()
-        for key, value in given.items():
+        for key in given.keys() & {"ca_bundle", "client_cert", "client_key"}:
+            if "-----BEGIN" not in given[key] and not os.path.exists(
+                os.path.expanduser(given[key])
+            ):
+                mistakes.add(f"tables.{name}.{key}", f"{key} names a file that doesn't exist.")
+        for key, value in {**given, "params": table.arguments.get("params")}.items():
             with mistakes.at(f"tables.{name}", key):
-                for placeholder in env_placeholders({key: value}):
+                for placeholder in env_placeholders(
+                    {"query_params" if key == "params" else key: value}
+                ):
                     session.secret(placeholder)
 
 
@@ -149,7 +157,7 @@ def _build(document: Document, name: str, keys: Keys, start: Keys) -> Table | No
     for key, problem in found.problems.items():
         if key not in refused:
             mistakes.problems.setdefault(f"{place}.{key}" if key else place, problem)
-    return connection and Table(connection, arguments, (parent,) if parent else ())
+    return Table(connection, arguments, (parent,) if parent else ()) if connection else None
 
 
 def sync_job(connection: Connection, arguments: Keys) -> SyncJob:

@@ -60,7 +60,9 @@ def try_tables(tables: Mapping[str, Table]) -> dict[str, TestReport]:
 def _usable(rows: list[Keys], table: Table) -> list[Keys]:
     """The rows that have a value for each placeholder."""
     names = _placeholders(_as_first_read(table))
-    return [row for row in rows if not any(pd.isna(row.get(n, "")) is True for n in names)]
+    return [
+        row for row in rows if not pd.Series([row.get(n, "") for n in names], dtype=object).hasnans
+    ]
 
 
 def _try(table: Table, rows: Any) -> TestReport:
