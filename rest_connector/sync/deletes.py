@@ -153,7 +153,7 @@ class Deletes:
         return table
 
     def _overruled(self) -> list[int]:
-        """The places of a tombstoned key's records, except its last."""
+        """The places of a key's records up to its last tombstone, unless that is its last."""
         database = self._database
         names = [f"k{place}" for place in range(len(self._job.key))]
         types, key = ", ".join(f"{name} TEXT" for name in names), ", ".join(names)
@@ -162,9 +162,10 @@ class Deletes:
             numbers = [np.arange(first, first + len(is_dead)), is_dead.cast(pa.int64())]
             database.insert(_RECORDS, pa.table([*texts, *numbers], [*names, "place", "dead"]))
         found = database.rows(
-            f"SELECT place FROM (SELECT place, max(place) OVER same AS latest, max(dead) OVER same "
-            f"AS dead FROM {_RECORDS} WINDOW same AS (PARTITION BY {key})) AS ranked "
-            "WHERE dead = 1 AND place < latest"
+            "SELECT place FROM (SELECT place, max(place) OVER same AS latest, "
+            "max(CASE dead WHEN 1 THEN place END) OVER same AS latest_dead "
+            f"FROM {_RECORDS} WINDOW same AS (PARTITION BY {key})) AS ranked "
+            "WHERE place <= latest_dead AND place < latest"
         )
         database.run(f"DROP TABLE {_RECORDS}")
         return [place for (place,) in found]

@@ -44,7 +44,7 @@ class FullRead:
         if is_narrower:
             doubt = doubt or (
                 "earlier runs read beyond this start or until, and without incremental_field "
-                "nothing tells which rows are within them"
+                "nothing tells which rows are within them (full_refresh drops the others)"
             )
         if not self._is_full:
             return False
