@@ -208,7 +208,6 @@ class SyncJob:
             [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
             [auth.username if has_secret else None, settings.parsing.records_path],
             [self._parents_source, self.options.explode, self.field, self._param],
-            [self._arguments.get("for_each"), self.options.explode, self.field, self._param],
             *([{"mark_path": self.mark_path}] if self.mark_path else []),
             *([] if settings.parsing.records_orient == "records" else ["columns"]),
             # A merge fills in the old rows' columns by reading them again. An append would
