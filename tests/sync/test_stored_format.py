@@ -39,7 +39,7 @@ def test_format_1_goes_on_where_it_stopped(api, target):
     [facts] = table_statuses(target.url).values()
     assert (facts["rows"], facts["mark"]) == (2, "2024-05-02T08:00:00+02:00")
     assert (facts["last_run"]["outcome"], target.tables()) == ("failed", before)
-    go_on(api, target)
+    go_on(api, target, "34")
     assert target.column("format", "_rest_connector_state") == [FORMAT]
 
 
@@ -49,7 +49,7 @@ def test_a_migrated_stage_survives_a_failed_run(api, target):
     with pytest.raises(RequestError):
         sync(api, target)
     assert target.column("format", "_rest_connector_state") == [FORMAT]
-    go_on(api, target)
+    go_on(api, target, "34")
 
 
 def test_format_2_goes_on_where_it_stopped(api, target):
@@ -79,15 +79,15 @@ def test_the_current_format_goes_on_where_it_stopped(api, target):
     go_on(api, target)
 
 
-def go_on(api, target):
+def go_on(api, target, pages="234"):
+    """From format 2 on, the last staged page is asked for again, as a check."""
     api.recover()
     api.server.calls.clear()
     api.rows = ROWS[1:]
     result = sync(api, target)
     since = "2024-05-02T08:00:00+02:00"
     assert [call.params for call in api.server.calls] == [
-        {"page": "3", "since": since},
-        {"page": "4", "since": since},
+        {"page": n, "since": since} for n in pages
     ]
     assert result.resumed
     assert (result.read, result.inserted, result.updated) == (7, 6, 1)
