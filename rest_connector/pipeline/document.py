@@ -18,7 +18,13 @@ from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.files.atomic import read_text
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import parse_field
-from rest_connector.pipeline.keys import FORMAT_VERSION, PYTHON_ARGUMENTS, TABLE_ARGUMENTS, TOP_KEYS
+from rest_connector.pipeline.keys import (
+    FORMAT_VERSION,
+    FROM_ENV,
+    PYTHON_ARGUMENTS,
+    TABLE_ARGUMENTS,
+    TOP_KEYS,
+)
 from rest_connector.secrets.detect import credentials_in
 from rest_connector.secrets.redact import MASK, Redactor
 from rest_connector.sync.destinations import parse_target
@@ -28,10 +34,8 @@ Keys = dict[str, Any]
 _REFERENCES = ("secret_env", "secret_file", "refresh_token_file")
 _SECRET_HINTS = {
     "secret": "Use `secret_env` or `secret_file`.",
-    "refresh_token": "Use `refresh_token_file`, or a saved `connection`.",
-    "password": "Use a saved `connection`.",
+    "refresh_token": "Use `refresh_token_file`.",
     "proxy": "Set HTTPS_PROXY, or use a saved `connection`.",
-    "username": "Use a saved `connection`.",
     **dict.fromkeys(("client_key", "client_cert", "ca_bundle"), "Give the path of a file."),
     **dict.fromkeys(_REFERENCES, "Give the name of the variable or file that holds it."),
 }
@@ -160,8 +164,9 @@ class Document:
             if key not in keys:
                 self.refused.add(f"{place}.{key}")
         if self._is_file:
-            for key in _keys_with_secrets(keys):
-                hint = _SECRET_HINTS.get(key, "Write {{env:NAME}} or {{secret}} in its place.")
+            typed = {key: keys[key] for key in keys if not _variable_in(key, given[key])}
+            for key in _keys_with_secrets(typed):
+                hint = _SECRET_HINTS.get(key, "Write {{env:NAME}} in its place.")
                 detail = f"{key} holds what looks like a secret, which mustn't be in the file."
                 self.mistakes.add(f"{place}.{key}", detail, hint)
                 self.refused.add(f"{place}.{key}")
@@ -184,6 +189,8 @@ class Document:
             raise ConfigError(f"{key} isn't a field, or an argument of sync.", hint=hint)
         if is_blank(key, value):
             return None
+        if variable := _variable_in(key, value):
+            return env_secret(variable, Redactor())
         if key in ("start", "until") and isinstance(value, datetime.date):
             return value
         parsed = parse_field(key, declared.kind.parse, value)
@@ -193,14 +200,28 @@ class Document:
         return str(self._folder / os.path.expanduser(path))
 
 
+def _variable_in(key: str, value: Any) -> str | None:
+    found = PLACEHOLDER.fullmatch(str(value).strip()) if key in FROM_ENV else None
+    return found[1] if found and found[1].startswith(ENV) else None
+
+
+def _typed_in(fields: Keys) -> list[str]:
+    """A filter such as {key = "status"} is let through, since nothing else could hold it."""
+    return [
+        slot.partition(".")[0]
+        for slot, value in hide(fields)[1].items()
+        if not re.fullmatch(r"\w+\.key(\.\d+)?=[A-Za-z_.]{1,12}", f"{slot}={value}")
+    ]
+
+
 def _keys_with_secrets(keys: Keys) -> list[str]:
     """Goes by what a saved connection would keep out of its file."""
     fields = {key: value for key, value in keys.items() if key in FIELDS and value is not None}
     found = [key for key in _REFERENCES if shown_reference(key, fields.get(key, "A")) == MASK]
     # A body that JSON can't hold is reported where it is checked.
     with suppress(ConfigError):
-        found += [slot.partition(".")[0] for slot in hide(fields)[1]]
-    if keys.get("params") and hide({"query_params": keys["params"]})[1]:
+        found += _typed_in(fields)
+    if keys.get("params") and _typed_in({"query_params": keys["params"]}):
         found.append("params")
     rows = keys.get("for_each")
     urls = [row for row in rows if isinstance(row, str)] if isinstance(rows, list) else []

@@ -24,6 +24,8 @@ _OWN = (
 TABLE_ARGUMENTS = {one.name: one for one in _OWN} | ARGUMENTS | SYNC_ARGUMENTS
 # These take a function, so only a mapping can hold them.
 PYTHON_ARGUMENTS = ("transform", "progress")
+# These fields are no templates, but in a pipeline their whole value may be {{env:NAME}}.
+FROM_ENV = ("secret", "password", "refresh_token", "username")
 
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "names": {"type": ["string", "array"], "items": {"type": "string"}},
@@ -39,11 +41,11 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
 
 def json_schema() -> dict[str, Any]:
     keys = {
-        name: {**field.kind.schema, "description": field.help}
-        for name, field in FIELDS.items()
-        # A secret has no place in the file, but client_key may be a path.
-        if not field.secret or name == "client_key"
+        name: {**field.kind.schema, "description": field.help} for name, field in FIELDS.items()
     }
+    for name in FROM_ENV:
+        if FIELDS[name].secret:
+            keys[name]["pattern"] = r"^\{\{\s*env:[^{}]+\}\}$"
     for name, one in TABLE_ARGUMENTS.items():
         schema = _SCHEMAS.get(name) or _SCHEMAS.get(one.kind.name) or one.kind.schema
         keys[name] = {**schema, "description": one.help}

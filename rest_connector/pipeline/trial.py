@@ -45,6 +45,7 @@ def try_tables(tables: Mapping[str, Table]) -> dict[str, TestReport]:
             continue
         (parent,) = table.needs
         key = sync_job(tables[parent].connection, tables[parent].arguments).key
+        key = key or sync_job(table.connection, table.arguments).filled
         detail = f"{parent} gave no row to try it with."
         reports[name], rows[name] = TestReport([Check("parent", "skipped", detail)]), []
         is_needed = any(name in other.needs for other in tables.values())

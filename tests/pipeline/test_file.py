@@ -135,6 +135,21 @@ def test_placeholders_for_secrets_are_taken(shop):
     assert shop.call("/products").headers["Authorization"] == "Token tok-4f9a1c77e2"
 
 
+def test_a_password_may_come_from_a_variable(shop):
+    keys = f'auth = "oauth2"\noauth_grant = "password"\ntoken_url = "{shop.api.url}/token"\n'
+    keys += 'username = "me"\npassword = "{{env:SHOP_TOKEN}}"\nquery_params = { key = "status" }'
+    Pipeline.load(shop.write(PRODUCTS, keys)).run()
+    assert b"password=tok-4f9a1c77e2" in shop.call("/token").body
+    assert shop.call("/products").params == {"key": "status"}
+
+
+def test_a_defaults_mistake_is_told_once(shop):
+    tables = "[tables.a]\n[tables.b]\n"
+    with pytest.raises(ConfigError, match="has a mistake") as caught:
+        Pipeline.load(shop.write(tables, 'ca_bundle = "lost.pem"')).run()
+    assert list(caught.value.problems) == ["tables.a.ca_bundle", "tables.b.ca_bundle"]
+
+
 def test_paths_are_relative_to_the_file(shop, monkeypatch):
     (shop.file.parent / "token.txt").write_text("from-a-file\n")
     (shop.file.parent / "ids.csv").write_text("id\n2\n")
