@@ -73,7 +73,7 @@ def _merged_mappings(base: Any, own: Any) -> Any:
 
 def applicable(keys: Keys, own: Keys, is_parent: bool) -> Keys:
     """`keys` without the inherited ones that don't apply. Dropping one may switch off another."""
-    needs_key = is_parent or keys.get("children") or own.get("deleted_field")
+    needs_key = is_parent or keys.get("children")
     # Exploded rows share their record's key, so all but one of them would be lost.
     is_keyless = own.get("explode") or (own.get("mode") in ("replace", "append") and not needs_key)
     if is_keyless and "primary_key" not in own:
@@ -145,13 +145,13 @@ def _idle_arguments(keys: Keys, own: Set[str]) -> Iterator[str]:
         yield from ("incremental_field", "start", "window")
         if not {"until", "until_inclusive"}.intersection(placeholders):
             yield "until"
-    if not (is_incremental or has_placeholder):
+    if mode == "replace" or not (is_incremental or has_placeholder):
         yield from ("lookback", "full_read_every")
     if not has_key:
         yield "children"
     if mode != "merge":
         yield from ("missing", "partial_rows")
-    if not has_key or mode == "append":
+    if mode == "append":
         yield "deleted_field"
     if "limit" in keys:
         yield "missing"

@@ -57,6 +57,12 @@ def test_a_default_applies_where_it_can(shop):
     assert shop.rows("SELECT * FROM a")[0] == ("1", "2021-03-01T00:00:00Z")
 
 
+def test_a_table_without_a_key_still_leaves_out_deleted_records(shop):
+    shop.responses["/products"].append({"id": 8, "gone": True})
+    shop.pipeline({"t": PRODUCTS}, deleted_field="gone").run()
+    assert shop.rows("SELECT id FROM t") == [(7,)]
+
+
 def test_a_tables_own_keys_are_never_passed_over(shop):
     with pytest.raises(ConfigError, match="cursor_path"):
         shop.pipeline({"t": PRODUCTS | {"cursor_path": "next"}})

@@ -1,6 +1,7 @@
 """Running a pipeline, and the commands run, test and status."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import threading
 import pytest
 
 from rest_connector import ConfigError, Pipeline, PipelineError
-from tests.cli.running import PROGRAM, run
+from tests.cli.running import PROGRAM, Terminal, run
 from tests.loopback import Reply
 from tests.pipeline.shop import FAMILY
 
@@ -93,6 +94,13 @@ def test_run_and_status_tell_how_it_went(shop):
         "products": ["complete", "complete"],
     }
     assert run("run", shop.write("[tables.a]\nmode = 1")).exit_code == 2
+
+
+def test_a_terminal_shows_each_tables_progress(shop):
+    with Terminal("run", shop.write(FAMILY)) as terminal:
+        assert terminal.finish() == 0
+    assert re.search(r"orders .* 2 (of 2 )?rows \d:", terminal.text)
+    assert terminal.text.endswith("4 tables loaded.\n")
 
 
 def test_test_tries_children_with_real_parents_and_writes_nothing(shop):
