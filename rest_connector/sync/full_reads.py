@@ -57,7 +57,7 @@ class FullRead:
 
     def span(self, reader: Reader) -> tuple[str | None, str | None]:
         """The range of the incremental field that was asked for."""
-        start = self._job.start and self._job.start.text
+        start = _text(self._job.start)
         if not reader.windows:
             return start, None
         end = reader.windows.span.end
@@ -83,7 +83,7 @@ class FullRead:
         job = self._job
         if job.field:
             return False
-        start, until = span = job.start and job.start.text, job.until and job.until.text
+        start, until = span = _text(job.start), _text(job.until)
         first, last = span if self._is_first or job.replaces else state.span or (None, None)
         if not (start and first) or is_within(first, start, None):
             first = first and start
@@ -91,6 +91,10 @@ class FullRead:
             last = last and until
         state.span = (first, last) if first or last else None
         return (first, last) != span
+
+
+def _text(end: Watermark | None) -> str | None:
+    return end.text if end else None
 
 
 def is_within(text: str, start: str | None, until: str | None) -> bool:

@@ -306,3 +306,13 @@ def test_rows_are_missing_only_for_the_parents_that_were_read(shop):
     assert shop.read_notes(for_each=[1, 2], **how).deleted == 2
     assert shop.read_notes(for_each=[], **how).deleted == 0
     assert shop.rows("parent.id") == [(2, 1), (3, 5)]
+
+
+def test_a_childs_tombstone_removes_only_its_parents_row(shop):
+    how = GONE | SINCE | {"rename": {"at": "changed"}, "incremental_field": "changed"}
+    shop.notes = {1: dated(1, 2), 2: dated(1)}
+    shop.sync(**how)
+    shop.notes = {1: [{"id": 1, "at": day(3), "gone": True}], 2: []}
+    assert (shop.sync(**how).deleted, shop.rows()) == (1, [(1, 2), (2, 1)])
+    result = shop.sync(**how, missing="delete", full_read_every=0, max_delete=1)
+    assert (result.deleted, shop.rows()) == (2, [])
