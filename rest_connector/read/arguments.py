@@ -15,7 +15,6 @@ from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, format_value
 from rest_connector.progress import OnProgress
 from rest_connector.progress_bar import Reporter
-from rest_connector.read.state import PaginationState
 from rest_connector.table import parse_dtypes
 from rest_connector.table.shaping import Shaping
 
@@ -106,10 +105,6 @@ class ParentRows(Sequence[Any]):
 
     @abstractmethod
     def parent(self, number: int) -> Parent: ...
-
-    @abstractmethod
-    def note_end(self, number: int, state: PaginationState) -> None:
-        """Called when a parent has been read to its last page."""
 
     def __getitem__(self, number: Any) -> Any:
         return self.parent(number).row

@@ -206,6 +206,11 @@ class Reader:
         return self._runs.state
 
     @property
+    def parent(self) -> int:
+        """The number of the for_each row that is being read, from 0."""
+        return self.windows.parent if self.windows else self._runs.parent
+
+    @property
     def start(self) -> Position:
         """The position of the first page, for a read that isn't resumed."""
         return self._runs.requests_for(0).start.position
@@ -450,7 +455,7 @@ class Reader:
             self._finder.observe(http, response)
 
     def _parent_columns(self) -> Mapping[str, Any]:
-        parent = self._runs.parent_at(self.windows.parent if self.windows else self._runs.parent)
+        parent = self._runs.parent_at(self.parent)
         return self.columns_for(parent.row) if parent.columns is None else parent.columns
 
     def _count(self, rows: int) -> None:

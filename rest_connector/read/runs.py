@@ -101,8 +101,6 @@ class Runs:
             self.parent += 1
         for run in self._parent_runs():
             yield run
-            if isinstance(self.parents, ParentRows) and self.state:
-                self.parents.note_end(self.parent, self.state)
             self.parent += 1
 
     @property

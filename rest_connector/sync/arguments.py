@@ -122,11 +122,10 @@ class SyncJob:
         pairs = [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)]
         return Filters([facts, pairs], settings.auth.secret, self._session.redactor)
 
-    def reader(self, watermark: Watermark | None, **how: Any) -> Reader:
+    def query_for(self, watermark: Watermark | None) -> tuple[Pairs, Watermark | None]:
+        """The parameters of a read from this watermark, and what fills {{mark}} in it."""
         params = self._params
         is_link = isinstance(watermark, Token) and watermark.is_link
-        if self.mark_path:
-            how["mark_path"] = MarkPath(self.mark_path, self._takes_mark)
         if watermark is not None and self._param and not is_link:
             params = override_params(params, {self._param: self._mark_placeholder})
         elif (watermark is None or is_link) and self.is_incremental:
@@ -138,15 +137,33 @@ class SyncJob:
                 raise ConfigError(
                     "There is no watermark yet to fill {{mark}}.", hint="Pass `start`."
                 )
-        settings = self._settings.replace(query_params=plain_pairs(params) or None)
         if watermark and self.start and watermark is not self.start and not self.mark_path:
             watermark = in_zone_of(self._given_start, watermark)
+        return params, watermark
+
+    def reader(self, watermark: Watermark | None, **how: Any) -> Reader:
+        params, watermark = self.query_for(watermark)
+        settings = self._settings.replace(query_params=plain_pairs(params) or None)
+        if self.mark_path:
+            how["mark_path"] = MarkPath(self.mark_path, self._takes_mark)
         if not self._has_end:
             return new_reader(settings, self._session, self._arguments, mark=watermark, **how)
         start = self._given_start if watermark is self.start else watermark
         until = self._range.get("until", "now")
         arguments: ReadArguments = {**self._arguments, "start": start, "until": until}
         return new_reader(settings, self._session, arguments, **how)
+
+    def looking_back(self, watermark: Watermark) -> Watermark:
+        field = self.namer.own_name(self.field or "time")
+        return self.lookback.before(watermark, field) if self.lookback else watermark
+
+    @functools.cached_property
+    def parent_filters(self) -> Filters:
+        """Those under which each parent's watermark is valid, whichever the others are."""
+        if self.parent or not self.has_parents:
+            return self.filters
+        source = self._source(has_rows=False)
+        return Filters(source, self._settings.auth.secret, self._session.redactor)
 
     def add_parent_key(self, columns: list[str]) -> None:
         """These columns join the key, if there is one, and no setting changes their names."""
@@ -198,16 +215,17 @@ class SyncJob:
         """Format 1 has no such digest, and goes by the others alone."""
         return stored is None or self.filters.match(stored)
 
-    def _source(self) -> list[Any]:
+    def _source(self, *, has_rows: bool = True) -> list[Any]:
         settings, endpoint = self._settings, self._settings.endpoint
         auth = settings.auth
         # With no secret beside it, the username is an API key, and must stay out of the digest.
         has_secret = auth.secret or auth.secret_env or auth.secret_file
+        parents = self._parents_source if has_rows else "for_each"
         return [
             [endpoint.base_url, endpoint.resource_path, endpoint.method, endpoint.body],
             [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
             [auth.username if has_secret else None, settings.parsing.records_path],
-            [self._parents_source, self.options.explode, self.field, self._param],
+            [parents, self.options.explode, self.field, self._param],
             *([{"mark_path": self.mark_path}] if self.mark_path else []),
             *([] if settings.parsing.records_orient == "records" else ["columns"]),
             # A merge fills in the old rows' columns by reading them again. An append would

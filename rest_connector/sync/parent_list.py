@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from rest_connector.read.arguments import Parent, ParentRows
-from rest_connector.read.state import PaginationState
 from rest_connector.sync.state import StoredParent, digest
 
 # A parent's digest is the sum of its rows' digests, so their order is no matter.
@@ -88,14 +87,8 @@ class ParentList(ParentRows):
         return self._count
 
     def parent(self, number: int) -> Parent:
-        row, key, mark = self._wanted(number)
+        row, key, mark = self.wanted(number)
         return self._describe(number, row, key, mark)
-
-    def mark(self, number: int) -> str | None:
-        return self._wanted(number)[2]
-
-    def note_end(self, number: int, state: PaginationState) -> None:
-        pass
 
     def set_mark(self, number: int, mark: str | None) -> None:
         self._file.execute("UPDATE wanted SET mark = ? WHERE number = ?", [mark, number + 1])
@@ -118,15 +111,20 @@ class ParentList(ParentRows):
             whole = digest(whole + _text(one))
         return whole
 
-    def to_store(self, only_living: bool) -> Iterator[StoredParent]:
+    def to_store(self, only_living: bool, unread: Iterable[int]) -> Iterator[StoredParent]:
         """What the next run must know, once those that are wanted have been loaded."""
+        self._file.executemany(
+            "UPDATE living SET digest = NULL WHERE id = (SELECT id FROM wanted WHERE number = ?)",
+            ([number + 1] for number in unread),
+        )
         self._file.execute(
             "REPLACE INTO stored SELECT id, mark, digest FROM wanted LEFT JOIN living USING (id)"
         )
         sql = "SELECT * FROM stored WHERE NOT ? OR id IN (SELECT id FROM living)"
         return map(StoredParent._make, self._file.execute(sql, [only_living]))
 
-    def _wanted(self, number: int) -> tuple[Any, Any, str | None]:
+    def wanted(self, number: int) -> tuple[Any, Any, str | None]:
+        """The row, key and mark of a parent to read."""
         sql = "SELECT parent, mark FROM wanted WHERE number = ?"
         if not (found := self._file.execute(sql, [number + 1]).fetchone()):
             raise IndexError(number)

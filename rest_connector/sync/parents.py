@@ -16,9 +16,11 @@ from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode, verbatim_values
 from rest_connector.messages import counted, nearest, printable
 from rest_connector.read.arguments import Parent
+from rest_connector.read.marks import Watermark
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination, ReadParents, open_destination
 from rest_connector.sync.parent_list import Found, ParentList
+from rest_connector.sync.parent_marks import NUMBER, as_stored, from_stored
 from rest_connector.sync.state import State, StoredParents
 from rest_connector.table import Batch
 from rest_connector.table.batch import cells_of
@@ -37,26 +39,56 @@ class Parents:
         self._list = closing.enter_context(contextlib.closing(ParentList(self._describe)))
         # By the child's column, the parent's.
         self._key: dict[str, str] = {}
-        self._is_whole = True
+        self._is_whole = self._sends_marks = True
         if job.parent:
             with open_destination(target, job.parent, writing=False) as table:
                 self._take(table, target)
 
-    def choose(self, destination: Destination, state: State) -> None:
-        """Gives the job the parents to read."""
-        job, stored = self._job, state.parents
+    def choose(
+        self, destination: Destination, state: State, valid: Watermark | None, is_full: bool
+    ) -> Watermark | None:
+        """Gives the job the parents to read, and returns the watermark for those that have none.
+
+        `valid` is the state's watermark, if it is valid. A read that `is_full` sends none.
+        """
+        job, parents, stored = self._job, self._list, state.parents
+        self._sends_marks = not is_full
+        has_marks = bool(valid and state.watermark and state.watermark.per_parent)
+        only_changed = job.only_changed and not (job.full_refresh or is_full)
+        if only_changed and stored and stored.settings == job.rows_digest():
+            self._is_whole = not job.has_filters(stored.filters)
+            # The other parents' rows stay.
+            job.replaces &= self._is_whole
+        if has_marks or not self._is_whole:
+            known = destination.stored_parents()
+            parents.add_stored(p if has_marks else p._replace(mark=None) for p in known)
         if job.parent:
-            is_same = stored is not None and stored.settings == job.rows_digest()
-            is_same = is_same and job.has_filters(stored.filters if stored else None)
-            only_changed = job.only_changed and is_same and not job.full_refresh
-            if only_changed:
-                self._list.add_stored(destination.stored_parents())
-                # The other parents' rows stay.
-                job.replaces = self._is_whole = False
-            self._list.choose(only_changed)
+            parents.choose(not self._is_whole)
         else:
-            self._list.choose_listed(Found(row, {}, {}) for row in job.for_each)
-        job.read_for(self._list, self._list.digest() if job.parent else None)
+            parents.choose_listed(Found(row, {}, {}) for row in job.for_each)
+        if valid and not has_marks:
+            # Format 1 had one watermark for all the rows of for_each.
+            parents.fill_marks(as_stored(valid))
+        facts = parents.digest(), job.lookback, is_full
+        job.read_for(parents, str(facts) if job.parent or has_marks else None)
+        return None if is_full or parents.lacks_marks() else valid
+
+    def mark(self, number: int) -> Watermark | None:
+        text = self._list.wanted(number)[2]
+        return None if text is None else from_stored(text, self._job.mark_type)
+
+    def move_marks(
+        self,
+        found: Iterable[tuple[int, Watermark | None]],
+        latest: Watermark | None,
+        refused: Collection[int],
+    ) -> Watermark | None:
+        """Sets the watermarks of these parents, less the `refused`. Returns the latest of all."""
+        for number, mark in found:
+            if mark is not None and number not in refused:
+                self._list.set_mark(number, as_stored(mark))
+                latest = latest if latest and mark.is_before(latest) else mark
+        return latest
 
     def for_load(self, state: State, is_sample: bool, refused: Collection[int]) -> ReadParents:
         """Also notes in `state` for which settings the stored parents are valid."""
@@ -70,16 +102,18 @@ class Parents:
             log.warning("The rows of %s stay, since the response had an error status.", those)
             job.replaces = job.full_refresh
         count = 0 if is_sample else len(parents)
-        to_store = (lambda: parents.to_store(True)) if job.parent and not is_sample else None
+        is_stored = (job.parent or job.is_incremental) and not is_sample
         return ReadParents(
             job.parent,
             self._key,
             self._is_whole and not is_sample,
             lambda: self._batches(
-                lambda: (parents.parent(n).columns for n in range(count) if n not in refused)
+                lambda: (
+                    self._columns(*parents.wanted(n)[:2]) for n in range(count) if n not in refused
+                )
             ),
             lambda: self._batches(lambda: (self._columns(*one) for one in parents.living())),
-            to_store,
+            (lambda: parents.to_store(bool(job.parent), refused)) if is_stored else None,
         )
 
     def _take(self, table: Destination, target: str) -> None:
@@ -119,7 +153,13 @@ class Parents:
             log.warning("Nothing is read for %s of %s with no %s.", those, job.parent, name)
 
     def _describe(self, number: int, row: Any, key: Mapping[str, Any], mark: str | None) -> Parent:
-        return Parent(row, self._columns(row, key))
+        job, columns = self._job, self._columns(row, key)
+        if job.field:
+            columns = {**columns, NUMBER: number}
+        if mark is None or not self._sends_marks:
+            return Parent(row, columns)
+        params, since = job.query_for(job.looking_back(from_stored(mark, job.mark_type)))
+        return Parent(row, columns, since, params)
 
     def _columns(self, row: Any, key: Mapping[str, Any]) -> Mapping[str, Any]:
         if self._job.parent:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +27,9 @@ from rest_connector.sync.column_types import NUMBERS, kind_of
 from rest_connector.sync.destinations import Destination, StagedRows, Unavailable, open_destination
 from rest_connector.sync.full_reads import FullRead
 from rest_connector.sync.history import failed
+from rest_connector.sync.keys import Batches
 from rest_connector.sync.parent_columns import fixed_names
+from rest_connector.sync.parent_marks import rows_by_parent, tokens_by_parent
 from rest_connector.sync.parents import Parents
 from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredWatermark, now
@@ -121,9 +124,11 @@ class _Run:
         job.parent_names = fixed_names(state, job.parent_columns) | job.parent_names
         job.continue_shaping(state)
         self._full = FullRead(job, state)
-        job.only_changed &= not self._full.is_due
+        self._source = job.source_digest()
+        self._watermark = self._valid_watermark()
+        since = None if self._full.is_due else self._watermark
         if parents:
-            parents.choose(destination, state)
+            since = parents.choose(destination, state, self._watermark, self._full.is_due)
         replaces_by_sample = job.options.limit is not None and (
             job.replaces or job.mode == "replace"
         )
@@ -132,12 +137,8 @@ class _Run:
                 f"limit gives a sample, which mustn't replace the rows of {destination.name}.",
                 hint="Sync the sample into another table.",
             )
-        self._source = job.source_digest()
-        self._watermark = since = self._valid_watermark()
-        if since and job.lookback:
-            since = job.lookback.before(since, job.namer.own_name(job.field or "time"))
-        since = None if self._full.is_due else since
-        self._stager = Stager(job, destination, state, since or job.start)
+        since = job.looking_back(since) if since else job.start
+        self._stager = Stager(job, destination, state, since)
         self._is_read = False
 
     def complete(self, table: str) -> SyncResult:
@@ -253,9 +254,8 @@ class _Run:
         job, stored = self._job, self._state.watermark
         if stored is None or job.full_refresh or not job.is_incremental:
             return None
-        if not (
-            job.filters.match(stored.filters) if stored.filters else stored.source == self._source
-        ):
+        filters = job.parent_filters if stored.per_parent else job.filters
+        if not (filters.match(stored.filters) if stored.filters else stored.source == self._source):
             log.warning("The settings have changed, so the stored watermark isn't used.")
             return None
         if job.start and stored.start and job.start.is_before(Watermark(stored.start)):
@@ -273,44 +273,79 @@ class _Run:
             log.warning("The last response has no %s, so the watermark stays as it was.", path)
         return earlier
 
-    def _time_after(self, earlier: Watermark | None) -> Watermark:
-        start, windows = self._job.start, self._stager.reader.windows
+    def _tokens_after(self, parents: Parents) -> Watermark | None:
+        path, stager, refused = self._job.mark_path, self._stager, self._stager.reader.refused
+        latest = parents.move_marks(tokens_by_parent(stager.staged), self._watermark, refused)
+        lacking = len(stager.reader.parents) - len(refused)
+        lacking -= sum(1 for _ in tokens_by_parent(stager.staged))
+        if lacking > 0 and latest is None:
+            raise ParseError(f"No parent's last response has {path}.", hint="Check `mark_path`.")
+        if lacking > 0:
+            those = counted(lacking, "parent")
+            log.warning("No %s came for %s, whose watermark stays as it was.", path, those)
+        return latest
+
+    def _cap(self, parent: int) -> Callable[[Watermark], Watermark] | None:
+        reader = self._stager.reader
+        if not reader.windows:
+            return None
+        span = reader.windows.span
+        return (reader.span_for(parent, span) if self._parents else span).at_most_end
+
+    def _time_after(self, earlier: Watermark | None, parent: int = 0) -> Watermark:
+        start, cap = self._job.start, self._cap(parent)
         found = time_of_run(self._stager.began, start or earlier)
-        found = windows.span.at_most_end(found) if windows else found
+        found = cap(found) if cap else found
         earlier = earlier or start
         return earlier if earlier and found.is_before(earlier) else found
 
+    def _times_after(self, parents: Parents) -> Watermark | None:
+        numbers = range(len(self._stager.reader.parents))
+        found = ((n, self._time_after(parents.mark(n), n)) for n in numbers)
+        return parents.move_marks(found, self._watermark, self._stager.reader.refused)
+
+    def _field_after(self, name: str) -> Watermark | None:
+        job, stager, parents = self._job, self._stager, self._parents
+        is_number = kind_of(stager.schema.arrow.field(name).type).family in NUMBERS
+        dtype = job.field_dtype()
+        if dtype.partition(":")[2] in EPOCH_UNITS:
+            plain = job.schema({})
+            for batch in stager.batches():
+                plain.observe(stager.schema.only(batch, name))
+            is_number = any(kind_of(to).family in NUMBERS for to in plain.arrow.types)
+        field, *key = map(job.namer.own_name, [name, *job.key])
+        if stager.reader.has_skipped_rows:
+            log.warning("A row moved during the read, so the next run gets any that it hid.")
+
+        def after(earlier: Watermark | None, rows: Batches, parent: int = 0) -> Watermark | None:
+            finder = NextWatermark(job.schema, key, field, stager.began, is_number, job.mask, dtype)
+            finder.observe(rows)
+            if stager.reader.has_skipped_rows:
+                finder.allow_for_skipped_rows(rows)
+            return finder.after(earlier, self._cap(parent))
+
+        if not parents:
+            return after(self._watermark, stager.batches)
+        found = ((n, after(parents.mark(n), rows, n)) for n, rows in rows_by_parent(stager.staged))
+        return parents.move_marks(found, self._watermark, self._stager.reader.refused)
+
     def _next_watermark(self, is_sample: bool) -> StoredWatermark | None:
-        job, stager, stored = self._job, self._stager, self._state.watermark
-        incoming = stager.schema.arrow
+        job, parents, stored = self._job, self._parents, self._state.watermark
         if is_sample or not job.is_incremental:
             # Once the table's rows are replaced, the old watermark no longer describes them.
             return None if job.replaces else stored
         watermark = self._watermark
         if job.mark_path:
-            watermark = self._token_after(watermark)
+            watermark = self._tokens_after(parents) if parents else self._token_after(watermark)
         elif not job.field:
-            watermark = self._time_after(watermark)
-        elif job.field in incoming.names:
-            is_number = kind_of(incoming.field(job.field).type).family in NUMBERS
-            dtype = job.field_dtype()
-            if dtype.partition(":")[2] in EPOCH_UNITS:
-                plain = job.schema({})
-                for batch in stager.batches():
-                    plain.observe(stager.schema.only(batch, job.field))
-                is_number = any(kind_of(to).family in NUMBERS for to in plain.arrow.types)
-            field, *key = map(job.namer.own_name, [job.field, *job.key])
-            finder = NextWatermark(job.schema, key, field, stager.began, is_number, job.mask, dtype)
-            finder.observe(stager.batches)
-            if stager.reader.has_skipped_rows:
-                log.warning("A row moved during the read, so the next run gets any that it hid.")
-                finder.allow_for_skipped_rows(stager.batches)
-            windows = stager.reader.windows
-            watermark = finder.after(watermark, windows.span.at_most_end if windows else None)
+            watermark = self._times_after(parents) if parents else self._time_after(watermark)
+        elif job.field in self._stager.schema.arrow.names:
+            watermark = self._field_after(job.field)
         if watermark is None:
             return None
         given = job.start.text if job.start else None
         start = stored.start if stored and self._watermark else given
+        filters = job.parent_filters.digest()
         return StoredWatermark(
-            watermark.text, watermark.is_number, self._source, start, job.filters.digest()
+            watermark.text, watermark.is_number, self._source, start, filters, bool(parents)
         )

@@ -37,12 +37,14 @@ from rest_connector.errors import (
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpResponse
 from rest_connector.read import RecordStep
+from rest_connector.read.mark_path import Token
 from rest_connector.read.marks import Watermark, zoned
 from rest_connector.read.paginators import Keyset
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination
+from rest_connector.sync.parent_marks import records_in, token_batch
 from rest_connector.sync.state import StagedRead, State, StoredPaging, StoredRecords
 from rest_connector.table import Batch
 
@@ -113,6 +115,10 @@ class Stager:
         self._start_over(None)
 
     def batches(self) -> Iterator[Batch]:
+        return records_in(self.staged())
+
+    def staged(self) -> Iterator[Batch]:
+        """With what tells each parent's next watermark."""
         return self._destination.staged(self._count)
 
     def records(self) -> StoredRecords | None:
@@ -142,6 +148,7 @@ class Stager:
         self._progress, self._count = progress, progress.batches
         self._known = self._known_records()
         self._pending: list[RecordStep] = []
+        self._tokens: dict[int, Watermark] = {}
         self._got_page = False
         self._committed_at, wall = time.monotonic(), time.time()
         self._started = progress.started = progress.started or wall
@@ -229,6 +236,10 @@ class Stager:
             # A resumed run reads these rows again, so they can't join a batch that it keeps.
             self._commit()
         self._pending.append(step)
+        ledger, parent = self.reader.state, self.reader.parent
+        is_of_parent = self._job.has_parents and parent < len(self.reader.parents)
+        if is_of_parent and ledger and ledger.mark and ledger.position is None:
+            self._tokens[parent] = Token(*ledger.mark)
         is_new_job = _has_job(step.checkpoint) and not step.rows
         if (
             is_new_job
@@ -243,9 +254,11 @@ class Stager:
         if not steps:
             return
         batches = list(_join_batches(self.reader.batches_of(steps)))
+        if self._tokens:
+            batches, self._tokens = [*batches, token_batch(self._tokens)], {}
         if not batches and not steps[-1].checkpoint:
             return
-        self._observe(batches)
+        self._observe(records_in(batches))
         progress, count = self._progress, self._count + len(batches)
         if checkpoint := steps[-1].checkpoint:
             rows = self.schema.rows

@@ -30,6 +30,8 @@ class StoredWatermark(msgspec.Struct):
     start: str | None = None
     # The digest from filters.py, which leaves out less than `source`, and decides if it is there.
     filters: str | None = None
+    # Each parent has its own in a side table, and `filters` leaves out the rows of for_each.
+    per_parent: bool = False
 
 
 class StoredRecords(msgspec.Struct):

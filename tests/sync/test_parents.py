@@ -155,3 +155,93 @@ def test_only_changed_parents_are_read(store, target, arguments):
     assert read() == ["/2"]
     assert rows_of(target, "SELECT _parent_id FROM notes ORDER BY 1") == [(1,), (2,)]
     assert read(full_refresh=True) == read(params={"a": 1}) == ["/1", "/2", "/3"]
+
+
+BY_FIELD = {"primary_key": "id", "incremental_field": "at", "incremental_param": "since"}
+
+
+@pytest.mark.parametrize("more", [{}, {"select": ["id", "at"]}, {"start": day(1)}])
+def test_each_row_of_for_each_has_its_own_mark(store, more):
+    def read(*numbers):
+        result = store.sync("/{{n}}", "notes", for_each=numbers, **BY_FIELD, **more)
+        return store.marks(), result.mark
+
+    first = more.get("start")
+    assert read(1) == ({"/1": first}, day(5))
+    assert read(3, 2, 1) == ({"/1": day(5), "/2": first, "/3": first}, day(5))
+    assert read(2) == ({"/2": day(3)}, day(5))
+    assert read(1, 2) == ({"/1": day(5), "/2": day(3)}, day(5))
+
+
+def test_marks_of_parents_move_only_with_a_load(store):
+    store.load_orders()
+    store.load_notes(**BY_FIELD)
+    store.lists["/1"].append({"id": 2, "at": day(8)})
+    store.lists["/3"] = Reply(status=500)
+    with pytest.raises(RequestError):
+        store.load_notes(**BY_FIELD)
+    store.lists["/3"] = []
+    store.load_notes(**BY_FIELD, lookback="1d")
+    assert store.marks() == {"/1": day(4), "/2": day(2), "/3": None}
+    store.load_notes(**BY_FIELD)
+    assert store.marks() == {"/1": day(8), "/2": day(3), "/3": None}
+    store.load_notes(**BY_FIELD, full_refresh=True)
+    assert store.marks() == {"/1": None, "/2": None, "/3": None}
+
+
+def test_windows_start_at_each_parents_mark(store):
+    store.load_orders()
+    windows = {"start": day(1), "until": day(7), "window": "2d", "params": {"until": "{{until}}"}}
+    for _ in range(2):
+        store.load_notes(**BY_FIELD, **windows)
+    asked = sorted((call.path, call.params["since"]) for call in store.server.calls)
+    starts = {"/1": [5], "/2": [3, 5], "/3": [1, 3, 5]}
+    assert asked == [(path, day(n)) for path, days in starts.items() for n in days]
+
+
+def test_a_new_parent_doesnt_start_at_the_time_of_the_last_run(store):
+    for numbers in ([1], [2, 1]):
+        store.sync(
+            "/{{n}}",
+            "notes",
+            for_each=numbers,
+            mode="append",
+            incremental_param="since",
+            start=day(1),
+        )
+    assert store.marks()["/2"] == day(1) and store.marks()["/1"] > "2024"
+
+
+@pytest.mark.parametrize("link", ["", "/{n}?since="])
+def test_each_parents_token_outlasts_a_failed_run(store, link):
+    def answer(n):
+        return {"items": [{"id": 1}], "delta": f"{link}t{n}".format(n=n)}
+
+    store.load_orders()
+    store.lists = {"/1": answer(1), "/2": answer(2), "/3": Reply(status=500)}
+    delta = {
+        "primary_key": "id",
+        "mark_path": "delta",
+        "incremental_param": None if link else "since",
+    }
+    with pytest.raises(RequestError):
+        store.load_notes(**delta)
+    store.lists["/3"] = answer(3)
+    assert store.load_notes(**delta).resumed
+    assert store.load_notes(**delta).read == 3
+    assert store.marks() == {"/1": "t1", "/2": "t2", "/3": "t3"}
+
+
+def test_paging_is_found_among_parents_with_and_without_marks(serve, target):
+    def answer(call):
+        page = call.integer("page", 1)
+        rows = [{"id": page, "at": day(page)}] if page < 3 else []
+        return {"items": rows, "next": f"{call.path}?page={page + 1}" if page < 2 else None}
+
+    server = serve(answer)
+    for numbers in ([1], [1, 2, 3]):
+        server.calls.clear()
+        notes = server.connection(resource_path="/{{n}}")
+        result = notes.sync(target.url, table="notes", for_each=numbers, **BY_FIELD)
+    assert result.read == 6
+    assert {call.path for call in server.calls if "since" in call.params} == {"/1"}
