@@ -19,6 +19,7 @@ COMMANDS = {
     "request": "Send one request and print the response.",
     "download": "Save a response as a file.",
     "sync": "Load a database table, and keep it up to date.",
+    "init": "Write a pipeline file from an OpenAPI or Postman document.",
     "run": "Load all the tables of a pipeline file.",
     "status": "Show how the last runs of a pipeline or a target went.",
     "ui": "Set up and try connections in a web page.",
