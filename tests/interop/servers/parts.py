@@ -14,6 +14,8 @@ PARTS = [
     }
     for n in range(1, COUNT + 1)
 ]
+SHELVES = [{"id": n, "name": f"shelf {n}"} for n in range(1, 5)]
+TOKEN = "0f1e2d3c4b5a69788796a5b4c3d2e1f0"
 
 
 def as_columns(rows=PARTS):
