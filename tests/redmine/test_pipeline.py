@@ -1,5 +1,6 @@
 """examples/redmine.toml against a real Redmine whose data changes between runs."""
 
+import time
 import tomllib
 from pathlib import Path
 
@@ -60,8 +61,10 @@ def test_later_runs_equal_a_fresh_load(redmine, tmp_path, monkeypatch):
     result, first = load(redmine, tmp_path / "kept")
     assert result.results.keys() == tomllib.loads(EXAMPLE.read_text())["tables"].keys()
     assert len(result.results) >= 12 and [name for name in first if not first[name]] == []
+    assert {"issues__custom_fields", "journals__details", "memberships__roles"} < first.keys()
     assert {row["id"] for row in first["issues"]} >= set(issues)
 
+    time.sleep(1)  # Redmine's times are whole seconds.
     # A day later by the example's clock, so this run looks for deleted issues.
     added = add_issue(redmine, projects[0], 100)
     change(redmine, issues[1], subject="Closed", status_id=5, notes="Done")
