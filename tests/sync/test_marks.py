@@ -1,5 +1,7 @@
 """Watermarks that aren't a column's: the server's time, a token and a link."""
 
+import time
+
 import pytest
 
 from rest_connector import ConfigError, IncompleteReadError, ParseError, RequestError
@@ -191,3 +193,61 @@ def test_the_token_survives_a_read_that_had_ended(api, monkeypatch):
     api.trouble = lambda call: {"data": ids(1, 2), "delta": "t2"}
     result = api.sync(**BY_TOKEN)
     assert (result.resumed, result.mark) == (True, "t1")
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+@pytest.mark.parametrize("stops", [None, "read", "load"])
+def test_each_parent_has_its_own_token(api, target, monkeypatch, is_link, stops):
+    down = set()
+
+    def script(call):
+        name, number = call.path[1], int(call.params.get("token", "x0")[1:]) + 1
+        if name in down:
+            return Reply(status=503)
+        token = f"{name}{number}"
+        return {"data": [{"id": token}], "delta": f"/{name}?token={token}" if is_link else token}
+
+    def sync(names):
+        how = (BY_LINK if is_link else BY_TOKEN) | {"for_each": [{"n": name} for name in names]}
+        return api.sync(None, {"resource_path": "/{{n}}"}, **how)
+
+    api.trouble = script
+    sync("ab")
+    if stops:
+        with monkeypatch.context() as patch, pytest.raises((RequestError, Unavailable)):
+            down.add("a") if stops == "read" else fail_the_load(patch)
+            sync("cba")
+        down.clear()
+    assert sync("cba").resumed == bool(stops)
+    sync("abc")
+    assert {call.path: call.params["token"] for call in api.server.calls} == {
+        "/a": "a2",
+        "/b": "b2",
+        "/c": "c1",
+    }
+    assert target.column("id") == ["a1", "a2", "a3", "b1", "b2", "b3", "c1", "c2"]
+
+
+@on_one_target
+def test_each_parent_has_its_own_time(api):
+    api.date = NOON
+    for names in ("a", "ba"):
+        api.sync([], {"resource_path": "/{{n}}"}, **BY_TIME, for_each=[{"n": n} for n in names])
+    assert sent(api) == [None, "2031-03-09T12:30:29Z"]
+
+
+@on_one_target
+def test_the_time_is_that_of_a_stored_job(api, monkeypatch):
+    def script(call):
+        if call.path == "/jobs/1":
+            return {"id": 1, "state": "done"} if api.rows else Reply(status=401)
+        return {"id": 1, "state": "queued"} if call.method == "POST" else None
+
+    api.trouble, api.date = script, NOON
+    job = {"method": "POST", "job_status_path": "/jobs/{{id}}", "job_result_path": "/items"}
+    how = BY_TIME | {"start": "2030-01-01T00:00Z"}
+    with pytest.raises(RequestError):
+        api.sync([], job, **how)
+    an_hour_later = time.time() + 3600
+    monkeypatch.setattr(time, "time", lambda: an_hour_later)
+    assert api.sync(ids(1, 2), job, **how).mark == "2031-03-09T11:30Z"
