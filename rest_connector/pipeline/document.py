@@ -41,6 +41,11 @@ _SECRET_HINTS = {
 }
 
 
+def has_password(target: str) -> bool:
+    typed = PLACEHOLDER.sub("", target)
+    return bool(re.search(r"://(?!/)[^:/]*:[^@].*@|[?&]\w*password=[^&]", typed))
+
+
 class Mistakes:
     """Collects what is wrong, by place and key, as in tables.orders.mode."""
 
@@ -128,8 +133,7 @@ class Document:
     def _target(self, given: Any) -> str:
         if not isinstance(given, str):
             raise ConfigError("target must be a database's URL, such as sqlite:///shop.db.")
-        typed = PLACEHOLDER.sub("", given)
-        if self._is_file and re.search(r"://(?!/)[^:/]*:[^@].*@|[?&]\w*password=[^&]", typed):
+        if self._is_file and has_password(given):
             hint = "Write {{env:NAME}} in its place."
             raise ConfigError("target holds a password, which mustn't be in the file.", hint=hint)
 

@@ -278,6 +278,8 @@ def test_a_targets_password_is_not_written(init):
     drafted = init(document({"/orders": get()}), "--target", "postgresql://me:hunter22@db/shop")
     assert drafted.data["target"] == "{{env:SHOP_TARGET}}"
     assert "hunter22" not in drafted.text + drafted.said
+    for target in ("postgresql://me@db/shop", "postgresql://me:{{env:PASSWORD}}@db/shop"):
+        assert init(document({"/orders": get()}), "--target", target).data["target"] == target
 
 
 def test_a_file_is_not_overwritten_unasked(serve, tmp_path):

@@ -97,9 +97,12 @@ def test_variables_of_variables_stay_small(init):
 
 
 def test_a_server_from_postmans_environment(init):
-    document = {"collection": collection(request("{{baseUrl}}/orders?page=3"))}
+    urls = ["https://other.example/rates", "{{baseUrl}}/orders?page=3", "{{baseUrl}}/users"]
+    document = {"collection": collection(*map(request, urls))}
     assert "Set base_url" in init(document).said
-    assert init(document, "--base-url", "https://shop.example").tables["orders"] == {
+    tables = init(document, "--base-url", "https://shop.example").tables
+    assert tables["rates"]["base_url"] == "https://other.example"
+    assert tables["orders"] == {
         "base_url": "https://shop.example",
         "resource_path": "/orders",
         "pagination": "page",

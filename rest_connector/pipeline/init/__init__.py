@@ -8,12 +8,12 @@ variable, and none of its secrets or placeholders reaches the file.
 from typing import NamedTuple
 
 from rest_connector.errors import ConfigError
+from rest_connector.pipeline.document import has_password
 from rest_connector.pipeline.init.api import Variables, mapping, text
 from rest_connector.pipeline.init.openapi import read_openapi
 from rest_connector.pipeline.init.postman import read_postman
 from rest_connector.pipeline.init.tables import choose_tables
 from rest_connector.pipeline.init.toml_text import as_toml
-from rest_connector.secrets.detect import credentials_in
 
 
 class Draft(NamedTuple):
@@ -44,7 +44,7 @@ def draft(
     tables = choose_tables(api)
     to_do = list(dict.fromkeys(line for table in tables for line in table.to_do))
     target = target or f"sqlite:///{variables.prefix.lower()}.sqlite"
-    if credentials_in(target):
+    if has_password(target):
         variable = variables.name("TARGET", target)
         target = f"{{{{env:{variable}}}}}"
         to_do.append(f"Set {variable} to the target, whose password can't stand in this file.")

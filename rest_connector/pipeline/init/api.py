@@ -74,9 +74,8 @@ class Auth:
     to_do: list[str] = field(default_factory=list)
 
     def use(self, mode: str, role: str, owner: Hashable, **fields: str) -> None:
-        variable = self._ask(
-            role, owner, "the " + role.lower().replace("api_", "API_").replace("_", " ")
-        )
+        what = role.lower().replace("_", " ").replace("api", "API")
+        variable = self._ask(role, owner, f"the {what}")
         self.fields |= {"auth": mode, "secret_env": variable}
         self.fields |= {name: value for name, value in fields.items() if value}
 

@@ -1,5 +1,6 @@
 """Reads the GETs of a Postman collection, version 2.0 or 2.1."""
 
+import collections
 import contextlib
 import json
 import re
@@ -58,12 +59,15 @@ def read_postman(collection: dict[str, Any], base_url: str | None, variables: Va
     # First, since a secret of any request may stand in another under a harmless name.
     for _, request, scope in requests:
         api.secrets.update(filter(None, _secrets(request, scope)))
+    servers = collections.Counter(_split_url(request, scope)[0] for _, request, scope in requests)
+    # Requests to other services keep their own server.
+    replaced = {server: base_url for server, _ in servers.most_common(1) if base_url}
     for item, request, scope in requests:
         name, method = text(item.get("name")), text(request.get("method")).upper() or "GET"
         try:
             if method != "GET":
                 raise LeftOut("it isn't a GET")
-            api.endpoints.append(_endpoint(item, request, scope, api, base_url, variables))
+            api.endpoints.append(_endpoint(item, request, scope, api, replaced, variables))
         except LeftOut as reason:
             api.leave_out(f"{method} {name}", reason)
     return api
@@ -144,12 +148,12 @@ def _endpoint(
     request: dict[str, Any],
     scope: _Scope,
     api: Api,
-    base_url: str | None,
+    replaced: dict[str, str],
     variables: Variables,
 ) -> Endpoint:
     server, path, query = _split_url(request, scope)
     is_known = re.match("https?://[^/]", server, re.I) and "{" not in server
-    server = base_url or (urls.resolve(server, "").rstrip("/") if is_known else "")
+    server = replaced.get(server) or (urls.resolve(server, "").rstrip("/") if is_known else "")
     auth = _auth(scope, Auth(variables, server), api)
     endpoint = Endpoint(server, "", text(item.get("name")), auth, _response(item))
     given = dict(_pairs(mapping(request.get("url")).get("variable")))

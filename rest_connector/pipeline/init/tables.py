@@ -228,11 +228,11 @@ def _parent_column(parent: Table, parameter: str) -> str:
     is_id = _ID.fullmatch(name) or "" in short
     if not (column or key or parent.record.properties) and is_id:
         column = "id"
-        parent.notes.append("The key is a guess, from the paths below this one.")
     if not (column := column or (key if is_id else None)):
         raise LeftOut(f"no field of {parent.name} is known to give {{{parameter}}}")
-    # A value that addresses one record is unique.
-    parent.fields.setdefault("primary_key", column)
+    if not key:
+        parent.fields["primary_key"] = column
+        parent.notes.append("The key comes from a path below this one. Check that it is unique.")
     return column
 
 
