@@ -130,7 +130,7 @@ def _test_pipeline(path: str, in_json: bool) -> None:
         shown = ("skipped",) if status == "skipped" else ("failed", "warning")
         checks = [check for check in report["checks"] if check["status"] in shown]
         _show_report({"checks": checks, "preview": {"columns": []}})
-        if suggested := report["suggested"]:
+        if status != "ok" and (suggested := report["suggested"]):
             keys = {key: "" if value is None else value for key, value in suggested.items()}
             code = tomlkit.dumps({"tables": {name: keys}})
             console().print(printable_lines(f"\nSuggested:\n\n{code}"))
