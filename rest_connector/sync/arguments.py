@@ -23,6 +23,7 @@ from rest_connector.secrets.redact import MASK
 from rest_connector.sync.column_types import NULL
 from rest_connector.sync.delete_arguments import DeleteArguments
 from rest_connector.sync.filters import Filters
+from rest_connector.sync.load_arguments import LoadArguments
 from rest_connector.sync.state import State, digest
 from rest_connector.sync.watermark import Lookback
 from rest_connector.table import Schema
@@ -89,6 +90,8 @@ class SyncJob:
         reader = self.reader(sample if self.is_incremental and not self.mark_path else self.start)
         self.options = reader.options
         self.namer = self.options.shaping.namer()
+        self.load, self.parsing = LoadArguments(own), settings.parsing
+        self.load.check(self.mode, self.key, self.options.shaping, self.options.explode)
         self.has_parents = arguments.get("for_each") is not None
         self.for_each, self.for_each_columns = reader.parents, reader.columns_for
         self.filled = reader.filled
@@ -231,6 +234,7 @@ class SyncJob:
             # A merge fills in the old rows' columns by reading them again. An append would
             # add those rows a second time.
             *self._shaping(self.mode == "merge"),
+            *self.load.source(),
         ]
 
     def _shaping(self, is_wanted: bool = True) -> list[Any]:
@@ -256,6 +260,7 @@ class SyncJob:
             *self._shaping(),
             *(describe_code(code) for code in [self.options.shaping.transform] if code),
             *([self._range] if self._range else []),
+            *["partial_rows"] * self.load.partial_rows,
             *([self._parents_digest] if self._parents_digest else []),
             *([{"deleted_field": self.deletes.field}] if self.deletes.field else []),
         )

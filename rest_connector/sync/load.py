@@ -15,7 +15,8 @@ A sync holds the table's lock, and has three steps (`run.py` drives them):
     incremental append       inserts, less the rows that the table has with the same values
     merge                    updates the rows whose key the table has, and inserts the others
 
-With a key, only its last row is loaded, in any mode. Rows are compared in `merge.py`.
+With a key, only its last row is loaded, in any mode. Rows are compared in `merge.py`, and a
+merge leaves those alone that are unchanged. `children.py` keeps the tables of lists in step.
 
     Killed                   The table     The next run
     while staging            is unchanged  resumes at the last checkpoint (`staging.py`)
@@ -26,33 +27,35 @@ So a plain append's commit also sets `State.unreported`, and the run clears that
 returns. A run that finds it set loads nothing, and returns the stored result.
 """
 
+import contextlib
+import datetime
 import logging
-from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError, setting
+from rest_connector.formats.encoding import spool
 from rest_connector.messages import counted, listed, nearest, printable
 from rest_connector.sync.arguments import SyncJob
-from rest_connector.sync.column_types import TIMES, Column, SqlType, as_text, fitted, kind_of
-from rest_connector.sync.deletes import Deletes
+from rest_connector.sync.child_rows import Items, find_lists
+from rest_connector.sync.children import ChildTable, delete_orphans
+from rest_connector.sync.column_types import Column, SqlType, as_text
+from rest_connector.sync.deletes import DELETED_AT, Deletes
 from rest_connector.sync.destinations import StagedRows
 from rest_connector.sync.destinations.database import Database
 from rest_connector.sync.keys import keys_to_spell
 from rest_connector.sync.merge import WorkTable
-from rest_connector.sync.schema_changes import SchemaPlan
+from rest_connector.sync.partial_rows import were_sent
+from rest_connector.sync.schema_changes import LOADED_AT, SchemaPlan
 from rest_connector.sync.state import Counts, State
-from rest_connector.table.batch import Batch, json_cells
+from rest_connector.sync.typed_rows import TypedRows, joined
+from rest_connector.table import Batch
 from rest_connector.table.columns import usual_name
 from rest_connector.table.explode import explode_hint
 
 log = logging.getLogger(__name__)
-
-_BYTES_AN_INSERT = 4 << 20
-_AS_TEXT = "Set its `dtypes` to string."
 
 
 class Loader:
@@ -62,67 +65,153 @@ class Loader:
         self._deletes = Deletes(job, database, staged, state)
         staged = self._deletes.rows
         self._job, self._database, self._staged, self._state = job, database, staged, state
-        self._schema = staged.schema
+        self._rows = TypedRows(job, database, state, staged.schema, self._batches, job.namer)
+        self._rows.dtypes, self._rows.key = job.options.dtypes, job.key
+        self._children: list[ChildTable] = []
         self._counts = Counts()
+        self._now = pa.scalar(datetime.datetime.now(datetime.UTC))
+        # For _loaded_at, the SQL of its value.
+        self._stamp: dict[str, str] = {}
+        if job.load.loaded_at:
+            if any(stored.column == LOADED_AT for stored in state.columns.values()):
+                raise ConfigError(
+                    f"The records have a field {LOADED_AT}, which loaded_at would overwrite.",
+                    hint="Leave `loaded_at` out, or sync into a new table.",
+                )
+            instant = SqlType("instant")
+            self._rows.fixed = [Column(LOADED_AT, database.declared(instant), instant)]
+            self._stamp[LOADED_AT] = f"'{as_text(pa.repeat(self._now, 1))[0]}'"
 
     def run(self) -> Counts:
-        if self._schema.rows:
-            self._load_rows()
-        else:
-            self._load_empty_read()
-        self._counts.deleted = self._deletes.finish()
-        return self._counts
+        job, database, counts = self._job, self._database, self._counts
+        had_children = bool(self._state.children)
+        with contextlib.ExitStack() as closing:
+            if self._rows.schema.rows:
+                self._split_children(closing)
+                self._load_rows()
+            else:
+                self._load_empty_read()
+        counts.deleted = self._deletes.finish()
+        if had_children and (counts.deleted or job.replaces or job.parent or job.deletes.missing):
+            delete_orphans(database, self._state)
+        return counts
+
+    def _split_children(self, closing: contextlib.ExitStack) -> None:
+        job, state, every = self._job, self._state, []
+        for name, path in find_lists(job, self._staged.batches, state).items():
+            pinned = state.children[name].final_names if name in state.children else {}
+            every.append(items := Items(job, path, pinned, closing.enter_context(spool())))
+            self._children.append(ChildTable(job, self._database, state, name, path, items))
+            self._rows.lists.add(path)
+        first_row = 0
+        for batch in self._staged.batches() if every else ():
+            for items in every:
+                items.add(batch, first_row)
+            first_row += batch.rows
+
+    def _batches(self) -> Iterator[Batch]:
+        """Without the lists that go to child tables."""
+        rows = self._rows
+        for batch in self._staged.batches():
+            keys = batch.columns if rows.lists else ()
+            yield batch.without({k for k in keys if rows.is_in_list(usual_name(k, batch.source))})
 
     def _load_rows(self) -> None:
-        job, database = self._job, self._database
-        self._keep_xml_lists()
-        plan = SchemaPlan(database, self._state, self._schema.arrow, self._rows, job.replaces)
+        job, database, rows = self._job, self._database, self._rows
+        rows.keep_xml_lists()
+        plan = rows.plan()
         self._check_names(plan)
-        if spelled := keys_to_spell(job, self._schema, self._staged.batches, plan):
-            self._retype(spelled)
-            plan = SchemaPlan(database, self._state, self._schema.arrow, self._rows, job.replaces)
-        self._check_digits(plan)
-        self._keep_text_as_sent(plan)
-        plan.apply()
+        if spelled := keys_to_spell(job, rows.schema, rows.batches, plan):
+            rows.retype(spelled)
+            plan = rows.plan()
+        rows.settle(plan)
+        changes = self._counts.schema_changes = plan.apply(job.load.keeps_types)
+        key = [plan.columns[name] for name in job.key]
+        for child in self._children:
+            found = child.prepare(key, job.replaces or plan.creates_table)
+            changes += [] if plan.creates_table else found
         self._deletes.begin()
         if job.replaces and not plan.creates_table:
             database.run(f"DELETE FROM {database.table}")
         has_rows = not job.replaces and database.has_rows()
-        if not job.key and not (job.is_incremental and has_rows):
-            for rows in self._fitted_tables(plan):
-                database.insert(database.table, rows)
-            self._counts.inserted = self._schema.rows
-        else:
-            self._load_through_work_table(plan, has_rows)
+        if has_rows and plan.added_fixed:
+            database.run(f"UPDATE {database.table} SET {LOADED_AT} = {self._stamp[LOADED_AT]}")
+        if key or (job.is_incremental and has_rows):
+            self._load_through_work_table(plan, key, has_rows)
+            return
+        for table in joined(self._tables(plan)):
+            if self._stamp:
+                table = table.append_column(LOADED_AT, pa.repeat(self._now, len(table)))
+            database.insert(database.table, table)
+        self._counts.inserted = rows.schema.rows
 
-    def _load_through_work_table(self, plan: SchemaPlan, has_rows: bool) -> None:
-        job = self._job
-        work = WorkTable(self._database, [plan.columns[name] for name in plan.incoming])
-        for rows in self._fitted_tables(plan):
-            work.add(rows)
-            self._deletes.note(rows)
-        key = [plan.columns[name] for name in job.key]
-        if key and (repeats := work.keep_last(key)):
+    def _load_through_work_table(self, plan: SchemaPlan, key: list[Column], has_rows: bool) -> None:
+        job, counts, is_partial = self._job, self._counts, self._job.load.partial_rows
+        # A null in an object's place reaches the columns that this read lacks.
+        columns = [plan.columns[name] for name in (plan.columns if is_partial else plan.incoming)]
+        absent = [] if is_partial else plan.absent
+        lists = [child.path for child in self._children] if is_partial else None
+        work = WorkTable(self._database, columns, key, self._stamp, lists)
+        for table in joined(self._tables(plan)):
+            values = table.select(range(len(plan.incoming)))
+            work.add(values, table.columns[len(plan.incoming) :])
+            self._deletes.note(values)
+        if is_partial:
+            work.add_up()
+        if key and (repeats := work.keep_last()):
             level = logging.WARNING if job.options.explode else logging.INFO
             dropped = counted(repeats, "row")
             log.log(level, "%s gave way to a later row with the same primary_key.", dropped)
-        if has_rows and job.mode == "merge":
-            self._counts.updated = work.merge(key, plan.absent, plan.fills_every_column)
+        is_merge = has_rows and job.mode == "merge"
+        if is_merge:
+            if is_partial:
+                work.fill_unsent()
+            nulls = [column.name for column in absent] + [DELETED_AT] * self._state.has_flags
+            counts.unchanged = work.drop_unchanged(nulls, [c.changed(work) for c in self._children])
+        for child in self._children:
+            child.load(work)
+        if is_merge:
+            counts.updated = counts.unchanged + work.merge(absent, plan.fills_every_column)
         elif has_rows and job.is_incremental:
             # Rows at the watermark, and within a lookback, come again.
             field = job.field if job.field in plan.incoming else plan.incoming[0]
-            work.drop_stored(plan.columns[field], plan.absent)
-        self._counts.inserted = work.finish()
+            work.drop_stored(plan.columns[field], absent)
+        counts.inserted = work.finish()
         if job.mode == "merge" and self._state.made_by_sync:
             self._database.index(key)
+
+    def _tables(self, plan: SchemaPlan) -> Iterator[pa.Table]:
+        """Partial rows are followed by the columns that `WorkTable.add` takes as `sent`."""
+        own = {final: name for name, final in self._rows.schema.final_names.items()}
+        names = [own.get(name) or self._job.namer.own_name(name) for name in plan.columns]
+        names += [child.path for child in self._children]
+        first_row = 0
+        for batch in self._batches():
+            cells = self._rows.fit(batch, plan, first_row)
+            if self._job.load.partial_rows:
+                sent = were_sent(batch, names)
+                # The columns of for_each are in no record.
+                sent[: len(cells)] = map(pc.or_, sent, map(pc.is_valid, cells.values()))
+                cells |= {f"\0{place}": has for place, has in enumerate(sent)}
+            yield pa.table(cells)
+            first_row += batch.rows
 
     def _load_empty_read(self) -> None:
         job, database = self._job, self._database
         if not database.columns(database.name):
+            self._rows.lists = set(map(job.namer.own_name, job.load.children))
             named = {name: pa.null() for name in (*job.key, job.field) if name}
-            incoming = pa.schema(named | {f.name: f.type for f in self._schema.arrow})
+            incoming = pa.schema(
+                named
+                | {
+                    f.name: f.type
+                    for f in self._rows.schema.arrow
+                    if not self._rows.is_in_list(job.namer.own_name(f.name))
+                }
+            )
             if incoming:
-                SchemaPlan(database, self._state, incoming, self._rows, replaces=True).apply()
+                fixed = self._rows.fixed
+                SchemaPlan(database, self._state, incoming, lambda: iter(()), True, fixed).apply()
         elif job.mode == "replace" and job.mode_was_given:
             database.run(f"DELETE FROM {database.table}")
         elif (
@@ -137,10 +226,12 @@ class Loader:
             )
 
     def _check_names(self, plan: SchemaPlan) -> None:
-        job, earlier, unseen = self._job, self._state.columns, self._schema.unseen_dtypes
+        job, earlier, schema = self._job, self._state.columns, self._rows.schema
+        unseen = [name for name in schema.unseen_dtypes if not self._rows.is_in_list(name)]
         own_name, database = job.namer.own_name, self._database
         stored = [*earlier, *(column.name for column in database.columns(database.name))]
-        self._staged.check_shaping(self._schema, list(map(own_name, stored)))
+        in_lists = [name for child in self._children for name in child.own_names()]
+        self._staged.check_shaping(schema, [*map(own_name, stored), *in_lists])
         present = [name for name in plan.incoming if own_name(name) not in unseen]
         if not present:
             raise ConfigError("The records have no fields, and a table needs a column.")
@@ -158,110 +249,4 @@ class Loader:
         known = [f"{own_name(column)}." for column in (*present, *earlier)]
         for name in (*unseen, *job.options.explode):
             if not any(column.startswith(f"{name}.") for column in known):
-                self._staged.check_names(self._schema)
-
-    def _keep_text_as_sent(self, plan: SchemaPlan) -> None:
-        """In a text column, this read's 12.50 stays 12.50, as it would have in one long read."""
-        as_sent = [
-            field.name
-            for field in self._schema.arrow
-            if field.name in plan.columns
-            and plan.columns[field.name].kind.family == "text"
-            and field.type not in (pa.string(), pa.null(), pa.json_())
-            and (pa.types.is_temporal(field.type) or not self._schema.dtype_of(field.name))
-        ]
-        if as_sent:
-            self._retype(as_sent)
-
-    def _retype(self, as_text: list[str]) -> None:
-        self._schema = self._schema.with_text(as_text)
-        for batch in self._staged.batches():
-            self._schema.observe(batch)
-        self._keep_xml_lists()
-
-    def _keep_xml_lists(self) -> None:
-        """An element that an earlier run saw repeated is a list, even if this one has it singly."""
-        options, columns = self._job.options, self._state.columns
-        lists = {name for name, stored in columns.items() if stored.kind == SqlType("json")}
-        lists = set(map(self._job.namer.own_name, lists))
-        lists -= {*options.dtypes, *options.explode}
-        if not lists or self._job.replaces:
-            return
-        for batch in takewhile(lambda batch: batch.source == "xml", self._staged.batches()):
-            paths = {key[:depth] for key in batch.columns for depth in range(1, len(key) + 1)}
-            repeated = (path for path in paths if usual_name(path, "xml") in lists)
-            self._schema.observe(Batch(0, "xml", dict.fromkeys(repeated, json_cells(b"[]", "\n"))))
-
-    def _rows(self) -> Iterator[pa.RecordBatch]:
-        first_row = 0
-        for batch in self._staged.batches():
-            yield self._schema.convert(batch, first_row)
-            first_row += batch.rows
-
-    def _fitted_tables(self, plan: SchemaPlan) -> Iterator[pa.Table]:
-        columns = {name: plan.columns[name] for name in plan.incoming}
-        gathered: list[pa.Table] = []
-        first_row = size = 0
-        for batch in self._rows():
-            cells = {c.name: self._fit(n, batch[n], c, first_row) for n, c in columns.items()}
-            gathered.append(pa.table(cells))
-            first_row, size = first_row + len(batch), size + gathered[-1].get_total_buffer_size()
-            if size >= _BYTES_AN_INSERT or len(gathered) >= 100:
-                yield pa.concat_tables(gathered, promote_options="permissive")
-                gathered, size = [], 0
-        if gathered:
-            yield pa.concat_tables(gathered, promote_options="permissive")
-
-    def _fit(self, name: str, cells: pa.Array, column: Column, first_row: int) -> pa.Array:
-        if name in self._job.key and cells.null_count:
-            row = first_row + pc.index(cells.is_null(), True).as_py() + 1
-            raise ConfigError(f"Row {row:,} has no value in column {name}, which is primary_key.")
-        if (result := self._try_fit(cells, column)) is not None:
-            return result
-        # Bisect for the first value that doesn't fit.
-        ends = range(1, len(cells))
-        place = bisect_left(ends, True, key=lambda end: self._try_fit(cells[:end], column) is None)
-        value = as_text(cells[place : place + 1])[0].as_py()
-        if "\0" in value:
-            hint = "No text of this database takes the character NUL."
-        elif column.kind.family in TIMES and kind_of(cells.type) == column.kind:
-            hint = _AS_TEXT
-        else:
-            hint = "Give the table's column a wider type, or convert the values with `dtypes`."
-        raise self._value_error(name, value, first_row + place, column.declared, hint)
-
-    def _try_fit(self, cells: pa.Array, column: Column) -> pa.Array | None:
-        try:
-            result = fitted(cells, column.kind)
-        except (ValueError, pa.ArrowNotImplementedError):
-            return None
-        return result if self._database.holds(result, column) else None
-
-    def _check_digits(self, plan: SchemaPlan) -> None:
-        """Refuses a number too long for the database's decimals, so no column turns to text."""
-        most, first_row = self._database.most_digits, 0
-        names = [
-            field.name
-            for field in self._schema.arrow
-            if most and kind_of(field.type).size > most and field.name not in plan.was_text
-        ]
-        for batch in self._rows() if names else ():
-            for name in names:
-                texts = as_text(batch.column(name))
-                digits = pc.binary_length(pc.replace_substring_regex(texts, r"^-?0?|\.", ""))
-                if (place := pc.index(pc.greater(digits, most), True).as_py()) >= 0:
-                    value, sql_type = texts[place].as_py(), f"decimals of {most} digits"
-                    raise self._value_error(name, value, first_row + place, sql_type, _AS_TEXT)
-            first_row += len(batch)
-
-    def _value_error(
-        self, name: str, value: str, place: int, sql_type: str, hint: str
-    ) -> ConfigError:
-        value = self._job.mask(value)
-        shown = repr(value) if len(value) <= 2000 else f"a text of {len(value):,} characters"
-        return ConfigError(
-            f"Column {printable(name)} has {shown} in row {place + 1:,}, which "
-            f"{self._database.product}'s {sql_type} can't hold. The table is as it was.",
-            hint=hint,
-            kind="value",
-        )
+                self._staged.check_names(schema)

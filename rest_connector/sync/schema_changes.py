@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
-from rest_connector.messages import listed
+from rest_connector.messages import listed, printable
 from rest_connector.sync.column_types import FLOAT, NULL, NUMBERS, TEXT, Column, SqlType, kind_of
 from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.state import State, StoredColumn, digest
@@ -31,6 +31,7 @@ from rest_connector.table.globs import with_outer_names
 
 log = logging.getLogger(__name__)
 
+LOADED_AT = "_loaded_at"
 # Up to here a float holds every integer.
 _EXACT_IN_FLOAT = 2**53
 
@@ -47,7 +48,10 @@ class _ValueRange:
 
 
 class SchemaPlan:
-    """`columns` maps each name from this read or an earlier one to its column after `apply`."""
+    """`columns` maps each name from this read or an earlier one to its column after `apply`.
+
+    `fixed` are columns of sync's own, which the table gets too, and no field may take.
+    """
 
     def __init__(
         self,
@@ -56,9 +60,12 @@ class SchemaPlan:
         incoming: pa.Schema,
         rows: ReadBatches,
         replaces: bool,
+        fixed: Sequence[Column] = (),
     ) -> None:
         self._database, self._state, self._replaces = database, state, replaces
         self._existing = {column.name: column for column in database.columns(database.name)}
+        self.creates_table = not self._existing
+        self.added_fixed = [c for c in fixed if not self._existing.pop(c.name, None)]
         stored = {name: p for name, p in state.columns.items() if p.column in self._existing}
         kinds = {field.name: kind_of(field.type) for field in incoming}
         # An object that is null in this read needs no column if its fields have some.
@@ -68,7 +75,9 @@ class SchemaPlan:
         parents |= {finals[own] for own in outers & finals.keys()}
         self.incoming = [n for n in kinds if n in stored or kinds[n] != NULL or n not in parents]
         given = {name: p.column for name, p in stored.items()}
-        names = _choose_names(database, self.incoming, given, list(self._existing))
+        names = choose_names(
+            database, self.incoming, given, list(self._existing), [c.name for c in fixed]
+        )
         self._sync_types = {
             name: p.kind
             for name, p in stored.items()
@@ -91,31 +100,59 @@ class SchemaPlan:
         self._ranges = _value_ranges(rows, changed)
         self._added: list[Column] = []
         self._retyped: dict[Column, SqlType] = {}
+        self._old_types = dict(self._sync_types)
         self.columns = {
             name: self._plan_column(name, names[name], kinds.get(name, NULL))
             for name in dict.fromkeys([*self.incoming, *stored])
         }
         # The columns from earlier reads that this one lacks.
         self.absent = list(self.columns.values())[len(self.incoming) :]
-        self.creates_table = not self._existing
         self.fills_every_column = self._existing.keys() <= {c.name for c in self.columns.values()}
 
-    def apply(self) -> None:
-        """Changes the table, and records its columns in the state."""
-        database = self._database
+    def follow(self, column: Column, kind: SqlType) -> None:
+        """Gives a fixed column another type."""
+        self._retyped[column] = kind
+
+    def apply(self, keeps_types: bool = False) -> list[str]:
+        """Changes the table, records its columns in the state, and describes the changes."""
+        database, changes = self._database, self._type_changes(keeps_types)
+        # A child's key comes first, and _loaded_at last.
+        added = sorted([*self.added_fixed, *self._added], key=lambda c: c.name == LOADED_AT)
         self._state.made_by_sync |= self.creates_table
         self._state.columns = {
             name: StoredColumn(column.name, self._sync_types.get(name))
             for name, column in self.columns.items()
         }
-        definitions = [f"{quoted(column.name)} {column.declared}" for column in self._added]
+        definitions = [f"{quoted(column.name)} {column.declared}" for column in added]
         if self.creates_table:
             database.run(f"CREATE TABLE {database.table} ({', '.join(definitions)})")
-            return
+            return []
         if self._retyped:
             database.retype(self._retyped)
         for definition in definitions:
             database.run(f"ALTER TABLE {database.table} ADD COLUMN {definition}")
+        return [printable(f"Added column {database.name}.{c.name}.") for c in added] + changes
+
+    def _type_changes(self, keeps_types: bool) -> list[str]:
+        """A column's first type is no change, and neither are more digits."""
+        changes = []
+        for name, old in self._old_types.items():
+            column = self.columns[name]
+            if old.family in ("null", column.kind.family):
+                continue
+            place = printable(f"{self._database.name}.{column.name}")
+            change = f"from {old.family} to {column.kind.family}"
+            if keeps_types:
+                raise ConfigError(
+                    f"Column {place} would change {change}, which on_type_change forbids. "
+                    "The table is as it was.",
+                    hint='Convert the values with `dtypes`, or set `on_type_change="widen"`.',
+                    kind="value",
+                )
+            changes.append(f"Changed column {place} {change}.")
+        for change in changes:
+            log.warning("%s", change)
+        return changes
 
     def _plan_column(self, name: str, column_name: str, new: SqlType) -> Column:
         database = self._database
@@ -198,8 +235,12 @@ def _value_ranges(rows: ReadBatches, names: list[str]) -> dict[str, _ValueRange]
     return ranges
 
 
-def _choose_names(
-    database: Database, wanted: Sequence[str], given: Mapping[str, str], existing: Sequence[str]
+def choose_names(
+    database: Database,
+    wanted: Sequence[str],
+    given: Mapping[str, str],
+    existing: Sequence[str],
+    reserved: Sequence[str] = (),
 ) -> dict[str, str]:
     """Maps a read's names to columns. One that the database would fold or cut gets a suffix.
 
@@ -212,7 +253,9 @@ def _choose_names(
         for name in wanted:
             if name not in names and alike(name) in unused:
                 names[name] = unused.pop(alike(name))
-    taken = set(map(database.fold_case, (*existing, *names.values(), *database.reserved_names)))
+    taken = set(
+        map(database.fold_case, (*existing, *names.values(), *reserved, *database.reserved_names))
+    )
     new = [name for name in wanted if name not in names]
     for name in new:
         if name and _truncated(database, name) == name and database.fold_case(name) not in taken:

@@ -45,6 +45,7 @@ from rest_connector.read.state import PaginationState
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination
 from rest_connector.sync.parent_marks import records_in, token_batch
+from rest_connector.sync.partial_rows import with_sent_fields
 from rest_connector.sync.state import StagedRead, State, StoredPaging, StoredRecords
 from rest_connector.table import Batch
 
@@ -253,7 +254,10 @@ class Stager:
         steps, self._pending = self._pending, []
         if not steps:
             return
-        batches = list(_join_batches(self.reader.batches_of(steps)))
+        batches = self.reader.batches_of(steps)
+        if self._job.load.partial_rows:
+            batches = with_sent_fields(batches, [page for s in steps for page, _ in s.gathered])
+        batches = list(_join_batches(batches))
         if self._tokens:
             batches, self._tokens = [*batches, token_batch(self._tokens)], {}
         if not batches and not steps[-1].checkpoint:

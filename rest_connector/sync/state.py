@@ -21,6 +21,16 @@ class StoredColumn(msgspec.Struct):
     kind: SqlType | None = None
 
 
+class StoredChild(msgspec.Struct):
+    """The table of a list whose own name is `path`. `key` goes by the parent's names."""
+
+    table: str
+    path: str
+    key: dict[str, StoredColumn] = msgspec.field(default_factory=dict)
+    columns: dict[str, StoredColumn] = msgspec.field(default_factory=dict)
+    final_names: dict[str, str] = msgspec.field(default_factory=dict)
+
+
 class StoredWatermark(msgspec.Struct):
     """`source` is the digest of the settings for which the watermark is valid."""
 
@@ -151,6 +161,8 @@ class State(msgspec.Struct):
     span: tuple[str | None, str | None] | None = None
     # The column _deleted_at is that of missing="flag".
     has_flags: bool = False
+    # By the final name of each list.
+    children: dict[str, StoredChild] = msgspec.field(default_factory=dict)
 
     def record_load(self, read: int, counts: Counts) -> None:
         run = self.last_run

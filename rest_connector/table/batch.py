@@ -7,7 +7,8 @@ which each number keeps its original digits. Text from XML and CSV is string.
 
 import contextlib
 import json
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +24,8 @@ Key = tuple[str, ...]
 RowNumber = int | None
 
 JSON = pa.json_()
+# A column that is no field: it names those that each record has. A `Schema` passes over it.
+SENT = ("\0", "sent")
 
 _PLAIN_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 
@@ -44,6 +47,11 @@ class Batch:
     def without_rows(cls, names: list[str]) -> "Batch":
         """For a CSV header with no rows below it."""
         return cls(0, "csv", {(name,): pa.nulls(0) for name in names})
+
+    def without(self, keys: Collection[Key]) -> "Batch":
+        if self.columns.keys().isdisjoint(keys):
+            return self
+        return replace(self, columns={k: c for k, c in self.columns.items() if k not in keys})
 
     def to_bytes(self) -> bytes:
         """An Arrow IPC stream. Sync stores these, so the layout is part of its format."""

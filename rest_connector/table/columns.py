@@ -139,7 +139,7 @@ class XmlColumns(Columns):
         for key, to in types.items():
             element = self._element_at(key)
             if element.repeated:
-                lists = self._build(element, _unflatten(key, parts[element], batch.rows), True)
+                lists = self._build(element, unflatten(key, parts[element], batch.rows), True)
                 yield key, encode_cells(lists.to_pylist()) if to == JSON else lists
             elif element in parts:
                 cells = [c if element.whole else texts_of(c) for c in parts[element].values()]
@@ -204,7 +204,7 @@ class XmlColumns(Columns):
         return struct_array(fields, [not value for value in values])
 
 
-def _unflatten(key: Key, parts: dict[Key, pa.Array], rows: int) -> list[Any]:
+def unflatten(key: Key, parts: dict[Key, pa.Array], rows: int) -> list[Any]:
     """Puts the columns at and below `key` back together: a list, one item or None for each row."""
     values: list[Any] = [None] * rows
     for path, cells in parts.items():

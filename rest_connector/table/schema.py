@@ -30,7 +30,16 @@ from rest_connector.formats import RecordFormat
 from rest_connector.formats.encoding import spool
 from rest_connector.formats.xml_values import TEXT
 from rest_connector.paths.xml_path import local_name
-from rest_connector.table.batch import JSON, Batch, Key, RowNumber, as_json, null_where, texts_of
+from rest_connector.table.batch import (
+    JSON,
+    SENT,
+    Batch,
+    Key,
+    RowNumber,
+    as_json,
+    null_where,
+    texts_of,
+)
 from rest_connector.table.columns import (
     ColumnKey,
     Columns,
@@ -105,7 +114,7 @@ class Schema:
 
     def observe(self, batch: Batch, *, count_rows: bool = True) -> None:
         """Without `count_rows`, errors give no row number. A partition doesn't know them."""
-        first_row = self.rows if count_rows else None
+        first_row, batch = self.rows if count_rows else None, batch.without([SENT])
         if not self.rows:
             self._source = batch.source
             if batch.source == "xml":
@@ -193,7 +202,7 @@ class Schema:
         return {name: note for name, note in notes.items() if note}
 
     def convert(self, batch: Batch, first_row: RowNumber = 0) -> pa.RecordBatch:
-        layout = self._lay_out()
+        layout, batch = self._lay_out(), batch.without([SENT])
         self._pinned |= layout.names
         if self._namer.changes_names:
             self._namer.pinned |= layout.final

@@ -39,7 +39,7 @@ class Shaping:
         if self.transform is not None and not callable(self.transform):
             raise ConfigError("transform must be a function that takes a record.")
         pivot = arguments.get("pivot")
-        self.pivot: dict[str, str | None] = dict.fromkeys(_names("pivot", pivot))
+        self.pivot: dict[str, str | None] = dict.fromkeys(parse_names("pivot", pivot))
         if isinstance(pivot, Mapping):
             if not all(isinstance(key, str | None) for key in pivot.values()):
                 raise ConfigError("pivot must give each list the key that holds its names.")
@@ -48,10 +48,10 @@ class Shaping:
             hint = "To name the columns, use `dtypes`."
             raise ConfigError("parse_dates must be true or false.", hint=hint)
         self.parse_dates = bool(arguments.get("parse_dates"))
-        self.select = _names("select", arguments.get("select"))
+        self.select = parse_names("select", arguments.get("select"))
         if arguments.get("select") is not None and not self.select:
             raise ConfigError("select names no column.", hint="Leave `select` out to get them all.")
-        self.exclude = _names("exclude", arguments.get("exclude"))
+        self.exclude = parse_names("exclude", arguments.get("exclude"))
         rename = arguments.get("rename") or {}
         if not isinstance(rename, Mapping) or not all(
             isinstance(name, str) and name for pair in rename.items() for name in pair
@@ -61,7 +61,7 @@ class Shaping:
         if arguments.get("column_names") not in (None, "snake"):
             raise ConfigError('column_names must be "snake", or be left out.')
         self.snake = arguments.get("column_names") == "snake"
-        self.optional = set(_names("optional_names", arguments.get("optional_names")))
+        self.optional = set(parse_names("optional_names", arguments.get("optional_names")))
 
     def namer(self) -> Namer:
         return Namer(self.rename, self.snake)
@@ -90,7 +90,7 @@ class Shaping:
         return {name: value for name in names if (value := getattr(self, name))}
 
 
-def _names(argument: str, given: Any) -> list[str]:
+def parse_names(argument: str, given: Any) -> list[str]:
     names = [] if given is None else [given] if isinstance(given, str) else given
     if not isinstance(names, Collection) or not all(isinstance(n, str) and n for n in names):
         raise ConfigError(f"{argument} must be a column's name, or a list of them.")

@@ -1,5 +1,6 @@
 """The suite of tests/sync, with this folder's `target`."""
 
+from tests.sync.test_children import *  # noqa: F403
 from tests.sync.test_command import *  # noqa: F403
 from tests.sync.test_deletes import *  # noqa: F403
 from tests.sync.test_interrupts import *  # noqa: F403

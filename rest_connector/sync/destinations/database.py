@@ -6,8 +6,9 @@ import re
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from copy import copy as shallow_copy
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
@@ -49,6 +50,8 @@ class Database(ABC):
     # Whether a merge is quicker by deleting and inserting than by updating.
     rewrites_rows: ClassVar[bool] = False
     needs_indexes: ClassVar[bool] = True
+    # Equality by which null equals null.
+    is_same: ClassVar[str] = "IS NOT DISTINCT FROM"
     begin: ClassVar[str] = "BEGIN"
 
     # The table's bare name, and the quoted catalog and schema that qualify it.
@@ -93,6 +96,12 @@ class Database(ABC):
     @property
     def table(self) -> str:
         return self.qualified(self.name)
+
+    def for_table(self, name: str) -> Self:
+        """For another table of the schema, within the transaction that is open."""
+        other = shallow_copy(self)
+        other.name = name
+        return other
 
     def qualified(self, name: str) -> str:
         return self.prefix + quoted(name)

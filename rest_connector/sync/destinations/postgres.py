@@ -235,6 +235,8 @@ class PostgresDestination(SqlDestination):
             loaded = super().load(job, rows, state)
             if loaded.made_by_sync and not state.made_by_sync:
                 self._give_replica_identity()
+            for name in loaded.children.keys() - state.children.keys():
+                self.for_table(loaded.children[name].table)._give_replica_identity()
         return loaded
 
     def _give_replica_identity(self) -> None:

@@ -34,6 +34,7 @@ class SqliteDestination(SqlDestination):
         "integer": "INTEGER",
         "float": "REAL",
     }
+    is_same = "IS"
     begin = "BEGIN IMMEDIATE"
 
     def open(self, location: str, table: str, writing: bool) -> None:
