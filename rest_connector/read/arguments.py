@@ -103,6 +103,9 @@ class Parent(NamedTuple):
 class ParentRows(Sequence[Any]):
     """A for_each that is checked already, and may be too long to hold in memory."""
 
+    # What a message calls one of them.
+    label = "for_each row"
+
     @abstractmethod
     def parent(self, number: int) -> Parent: ...
 

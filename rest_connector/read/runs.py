@@ -76,6 +76,7 @@ class Runs:
         self._use(proved)
         self.has_parents = arguments.get("for_each") is not None
         self.parents = parent_rows(arguments.get("for_each"), self.template.columns)
+        self._label = (self.parents if isinstance(self.parents, ParentRows) else ParentRows).label
         self._requests = self._check_requests() if self.has_parents else []
         self.layout = Layout(**resume.get("layout", {}))
         self._page_reader = PageReader(
@@ -196,7 +197,7 @@ class Runs:
             results = job.results(self.sender)
         except RequestError as error:
             if self.has_parents:
-                error.at(f"for_each row {self.parent + self._first_parent:,}")
+                error.at(f"{self._label} {self.parent + self._first_parent:,}")
             raise
         if self.parts not in (0, len(results)):
             raise IncompleteReadError("The job's result no longer has the same files.", kind="job")
@@ -236,7 +237,7 @@ class Runs:
             self._page_reader,
             Prefetcher(sender, self._settings, requests, self.concurrency),
             CompletenessCheck(self.template.paginator, state),
-            label=f"for_each row {number + self._first_parent:,}, " if self.has_parents else "",
+            label=f"{self._label} {number + self._first_parent:,}, " if self.has_parents else "",
             on_page=self._on_page,
             on_accepted=functools.partial(self._note_accepted, number),
             until=self._until,
@@ -259,7 +260,7 @@ class Runs:
             try:
                 requests = PageRequests(self.template_for(parent), parent.row)
             except ConfigError as problem:
-                raise problem.at(f"for_each row {number:,}") from None
+                raise problem.at(f"{self._label} {number:,}") from None
             if number <= _MOST_KEPT_REQUESTS:
                 kept.append(requests)
         return kept

@@ -45,6 +45,10 @@ class Filters:
     def match(self, stored: str) -> bool:
         return self._with_salt(stored.partition(":")[0]) == stored
 
+    def without_secret(self, text: str) -> str:
+        """Only the connection's own: another credential may be all that tells two parents apart."""
+        return text.replace(self._secret, MASK) if len(self._secret) >= _DISTINCT else text
+
     def _with_salt(self, salt: str) -> str:
         if salt not in self._digests:
             hashed = digest(self._text)

@@ -75,12 +75,12 @@ class ParentList(ParentRows):
             [only_changed],
         ).rowcount
 
-    def choose_listed(self, parents: Iterable[Found]) -> None:
+    def choose_listed(self, parents: Iterable[Found], mask: Callable[[str], str]) -> None:
         """The rows of for_each, as they were given."""
         self._count = self._file.executemany(
             "INSERT INTO wanted (id, parent, mark) "
             "VALUES (:id, :parent, (SELECT mark FROM stored WHERE id = :id))",
-            ({"id": _id(p), "parent": _packed(p)} for p in parents),
+            ({"id": _id(p, mask), "parent": _packed(p)} for p in parents),
         ).rowcount
 
     def __len__(self) -> int:
@@ -136,8 +136,8 @@ def _text(value: Any) -> str:
     return json.dumps(value, sort_keys=True, default=str)
 
 
-def _id(parent: Found) -> str:
-    return digest(_text(parent[:2]))[:32]
+def _id(parent: Found, mask: Callable[[str], str] = str) -> str:
+    return digest(mask(_text(parent[:2])))[:32]
 
 
 def _packed(parent: Found) -> bytes:

@@ -41,6 +41,7 @@ class Parents:
         self._key: dict[str, str] = {}
         self._is_whole = self._sends_marks = True
         if job.parent:
+            self._list.label = printable(f"{job.parent} row")
             with open_destination(target, job.parent, writing=False) as table:
                 self._take(table, target)
 
@@ -65,7 +66,8 @@ class Parents:
         if job.parent:
             parents.choose(not self._is_whole)
         else:
-            parents.choose_listed(Found(row, {}, {}) for row in job.for_each)
+            listed = (Found(row, {}, {}) for row in job.for_each)
+            parents.choose_listed(listed, job.filters.without_secret)
         if valid and not has_marks:
             # Format 1 had one watermark for all the rows of for_each.
             parents.fill_marks(as_stored(valid))

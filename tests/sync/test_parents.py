@@ -2,8 +2,10 @@
 
 import pytest
 
-from rest_connector import ConfigError, RequestError
-from tests.loopback import Reply
+from rest_connector import ConfigError, Connection, RequestError
+from tests.loopback import CSV, XML, Reply
+from tests.sync.fixtures import restore
+from tests.sync.targets import Target
 
 
 def day(n):
@@ -138,7 +140,15 @@ def test_a_checkpoint_is_only_for_the_same_parents(store, target):
     assert rows_of(target, "SELECT _parent_id FROM notes ORDER BY 1") == [(0,), (1,), (2,)]
 
 
-@pytest.mark.parametrize("arguments", [{"primary_key": "id"}])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"primary_key": "id"},
+        {},
+        {"mode": "replace"},
+        {"mode": "append", "incremental_field": "at", "incremental_param": "since"},
+    ],
+)
 def test_only_changed_parents_are_read(store, target, arguments):
     def read(**more):
         store.load_orders()
@@ -245,3 +255,57 @@ def test_paging_is_found_among_parents_with_and_without_marks(serve, target):
         result = notes.sync(target.url, table="notes", for_each=numbers, **BY_FIELD)
     assert result.read == 6
     assert {call.path for call in server.calls if "since" in call.params} == {"/1"}
+
+
+def test_format_1_gives_its_mark_to_each_row_of_for_each(serve, tmp_path):
+    target = Target("sqlite", f"sqlite:///{tmp_path}/old.db")
+    restore(target, "1-for-each")
+    server = serve([])
+    notes = Connection(
+        base_url="http://shop.example", resource_path="/{{n}}", proxy=server.url, pagination="none"
+    )
+    arguments = BY_FIELD | {"primary_key": ["parent.n", "id"]}
+    for numbers in ([1, 2], [1, 2, 3]):
+        notes.sync(target.url, table="notes", for_each=numbers, **arguments)
+    asked = sorted((call.path[-1], call.params.get("since", "")) for call in server.calls)
+    assert asked == [("1", day(5))] * 2 + [("2", day(5))] * 2 + [("3", "")]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(f"id,at,_parent_id\n1,{day(2)},x\n", CSV),
+        Reply(f"<r><n><id>1</id><at>{day(2)}</at><_parent_id>x</_parent_id></n></r>", XML),
+        Reply([{"id": 1, "at": day(2), "_parent_id": "x"}]),
+    ],
+)
+def test_a_records_own_parent_id_gives_way(store, target, reply):
+    store.orders = [{"id": "007"}]
+    store.load_orders()
+    store.lists = {"/007": reply}
+    for _ in range(2):
+        store.load_notes(
+            **BY_FIELD, fields={"records_path": "n" if reply.content_type == XML else None}
+        )
+    assert rows_of(target, "SELECT _parent_id, _parent_id_2 FROM notes") == [("007", "x")]
+    assert store.marks() == {"/007": day(2)}
+
+
+def test_a_parent_that_was_refused_is_asked_again_from_its_old_mark(store):
+    timed = {"primary_key": "id", "incremental_param": "since", "start": day(1)}
+    store.load_orders()
+    store.lists["/2"] = Reply(status=403)
+    for _ in range(2):
+        store.load_notes(**timed, parents="changed", fields={"success_codes": "200,403"})
+    assert store.marks() == {"/2": day(1)}
+
+
+def test_many_pages_of_one_parent_give_its_mark(serve, target):
+    def answer(call):
+        page = call.integer("page", 1)
+        rows = [{"id": page, "at": day(abs(20 - page) + 1), f"c{page}": 1}]
+        return rows if page <= 20 else []
+
+    server = serve(answer)
+    notes = server.connection(resource_path="/{{n}}", pagination="page")
+    assert notes.sync(target.url, table="notes", for_each=[1], **BY_FIELD).mark == day(20)

@@ -185,14 +185,14 @@ class SqlDestination(Database, Destination):
 
     def _store_parents(self, parents: Iterator[StoredParent]) -> None:
         table = self.qualified(self._parents_name)
-        # Made anew, since PostgreSQL refuses to delete from a published table without a key.
-        self.run(f"DROP TABLE IF EXISTS {table}")
-        self._create_side_table(self._parents_name, "parent TEXT, mark TEXT, digest BIGINT")
+        if self.columns(self._parents_name):
+            self.run(f"DELETE FROM {table}")
+        else:
+            # PostgreSQL refuses to delete from a published table without a key.
+            key = "PRIMARY KEY" if self.needs_indexes else ""
+            self.run(f"CREATE TABLE {table} (parent TEXT {key}, mark TEXT, digest BIGINT)")
         while some := list(islice(parents, 10_000)):
             self.insert(table, pa.table(list(zip(*some, strict=True)), schema=_PARENTS))
-
-    def _create_side_table(self, name: str, columns: str) -> None:
-        self.run(f"CREATE TABLE {self.qualified(name)} ({columns})")
 
     def _find_state_table(self) -> str:
         return STATE_TABLE
