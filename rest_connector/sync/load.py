@@ -212,7 +212,7 @@ class Loader:
             if incoming:
                 fixed = self._rows.fixed
                 SchemaPlan(database, self._state, incoming, lambda: iter(()), True, fixed).apply()
-        elif job.mode == "replace" and job.mode_was_given:
+        elif job.mode == "replace" and job.mode_was_given and not job.parent:
             database.run(f"DELETE FROM {database.table}")
         elif (
             job.replaces

@@ -304,7 +304,7 @@ def test_many_pages_of_one_parent_give_its_mark(serve, target):
     def answer(call):
         page = call.integer("page", 1)
         rows = [{"id": page, "at": day(abs(20 - page) + 1), f"c{page}": 1}]
-        return rows if page <= 20 else []
+        return rows if 0 < page <= 20 else []
 
     server = serve(answer)
     notes = server.connection(resource_path="/{{n}}", pagination="page")
