@@ -55,6 +55,8 @@ log = logging.getLogger(__name__)
 _MOST_PAGES, _MOST_ROWS, _MOST_SECONDS = 4, 10_000, 0.25
 # Some servers respond with 500 to an expired cursor. Only repetition tells that from an outage.
 _MOST_STALLS = 3
+# A read up to this size also stays in memory, since a load goes over it several times.
+_MOST_HELD_BYTES = 2 << 20
 _WEEK = 7 * 86_400
 _NOT_ABOUT_THE_POSITION = (None, 401, 407, 408, 425, 429)
 _NUMBERED_LINK = re.compile(r"(?i)(page|offset|skip|start)[^&=]*=\d+(&|$)")
@@ -116,7 +118,10 @@ class Stager:
         self._start_over(None)
 
     def batches(self) -> Iterator[Batch]:
-        return records_in(self.staged())
+        if self._held is None:
+            return records_in(self.staged())
+        self._held = list(_join_batches(self._held))
+        return iter(self._held)
 
     def staged(self) -> Iterator[Batch]:
         """With what tells each parent's next watermark."""
@@ -147,6 +152,8 @@ class Stager:
     def _reset(self, progress: StagedRead) -> None:
         self.schema = self._job.table_schema()
         self._progress, self._count = progress, progress.batches
+        self._held: list[Batch] | None = None if self._count else []
+        self._bytes = 0
         self._known = self._known_records()
         self._pending: list[RecordStep] = []
         self._tokens: dict[int, Watermark] = {}
@@ -276,6 +283,16 @@ class Stager:
         self._destination.stage(self._count, batches, replace(self._state, progress=progress))
         self._state.progress = self._progress = progress
         self._count, self._committed_at = count, time.monotonic()
+        self._hold(batches)
+
+    def _hold(self, batches: list[Batch]) -> None:
+        if self._held is not None:
+            # Each is held as the stage would give it back.
+            contents = [batch.to_bytes() for batch in records_in(batches)]
+            self._bytes += sum(map(len, contents))
+            self._held += map(Batch.from_bytes, contents)
+        if self._bytes > _MOST_HELD_BYTES:
+            self._held = None
 
     def _observe(self, batches: Iterable[Batch]) -> None:
         try:
@@ -309,8 +326,9 @@ def _may_be_about_paging(problem: RestConnectorError) -> bool:
 def _join_batches(batches: list[Batch]) -> Iterator[Batch]:
     """Joins neighbouring batches with the same columns, because fewer batches load faster."""
 
-    def shape(batch: Batch) -> list[tuple[Any, pa.DataType]]:
-        return [(key, cells.type) for key, cells in (batch.columns | batch.parents).items()]
+    def shape(batch: Batch) -> tuple[str, list[tuple[Any, pa.DataType]]]:
+        columns = batch.columns | batch.parents
+        return batch.source, [(key, cells.type) for key, cells in columns.items()]
 
     for _, group in groupby(batches, shape):
         first, *others = alike = list(group)
