@@ -24,6 +24,7 @@ from rest_connector.sync.destinations import StagedRows
 from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.full_reads import is_within
 from rest_connector.sync.key_table import KeyTable, in_table
+from rest_connector.sync.schema_changes import LOADED_AT
 from rest_connector.sync.state import OWN_PREFIX, State
 from rest_connector.sync.tombstones import Tombstones
 
@@ -231,8 +232,8 @@ class Deletes:
     def _flag(self, moment: datetime.datetime | None, condition: str) -> None:
         now = as_text(pa.array([moment or datetime.datetime.now(datetime.UTC)]))[0].as_py()
         changes = f"{DELETED_AT} = " + (f"'{now}'" if moment else "NULL")
-        if self._job.given.get("loaded_at") and "_loaded_at" in self._columns:
-            changes += f", _loaded_at = '{now}'"
+        if self._job.load.loaded_at and LOADED_AT in self._columns:
+            changes += f", {LOADED_AT} = '{now}'"
         self._database.run(f"UPDATE {self._database.table} SET {changes} WHERE {condition}")
 
     def _find(self, names: Sequence[str]) -> list[Column]:

@@ -316,3 +316,36 @@ def test_a_childs_tombstone_removes_only_its_parents_row(shop):
     assert (shop.sync(**how).deleted, shop.rows()) == (1, [(1, 2), (2, 1)])
     result = shop.sync(**how, missing="delete", full_read_every=0, max_delete=1)
     assert (result.deleted, shop.rows()) == (2, [])
+
+
+@pytest.mark.parametrize("partial_rows", [False, True])
+def test_children_go_with_their_row(api, target, partial_rows):
+    how = GONE | {"children": "*", "partial_rows": partial_rows}
+    api.sync(ids(1, 3, lines=[{"n": 1}]), **how)
+    api.sync([{"id": 1, "gone": {}, "lines": [{"n": "x"}], "tags": [{"t": 1}]}], **how)
+    assert target.column("_parent_id", "items__lines") == [2, 3]
+    api.sync([{"id": 2, "gone": True, "tags": [{"t": 1}]}, *ids(4, 4, lines=[{"n": 2}])], **how)
+    api.sync(ids(4, 5, lines=[{"n": 2}]), **how, missing="delete")
+    assert target.table("items__lines") == {"_parent_id": [4, 5], "_index": [0, 0], "n": [2, 2]}
+    assert "items__tags" not in target.tables()
+
+
+def test_a_deleted_parent_takes_the_children_of_its_rows(shop, target):
+    shop.notes = {1: ids(1, 1, files=["a"]), 2: ids(1, 1, files=["b"]) + ids(2, 2, files=["c"])}
+    shop.sync(**KEYED, children="files")
+    shop.notes = {2: ids(1, 1, files=["b"])}
+    shop.sync(**KEYED, children="files")
+    assert target.column("value", "notes__files") == ["b"]
+
+
+def test_a_flag_is_a_change_of_its_row(api, target):
+    how = KEYED | {"missing": "flag", "loaded_at": True}
+    api.sync(ids(1, 2), **how)
+    first = target.column("_loaded_at")
+    api.sync(ids(1, 1), **how)
+    flagged = target.column("_loaded_at")
+    result = api.sync(ids(1, 2), **how)
+    back = target.column("_loaded_at")
+    assert first[0] == back[0]
+    assert first[1] < flagged[1] < back[1]
+    assert (result.updated, result.unchanged) == (2, 1)
