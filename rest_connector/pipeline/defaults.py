@@ -1,7 +1,6 @@
 """What a step inherits from [defaults] and from a saved connection, and what is passed over."""
 
 import contextlib
-import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
@@ -13,14 +12,13 @@ from rest_connector.config.validation import DEFAULTS, SECRET_SOURCES, without_r
 from rest_connector.errors import ConfigError
 from rest_connector.params import override_params, parse_params, plain_pairs
 from rest_connector.pipeline.document import Keys
-from rest_connector.table.globs import is_glob
 from rest_connector.templates import names_in, secrets_in
 from rest_connector.urls import Origin, origin
 
 AUTH_KEYS = {name for name, one in FIELDS.items() if one.group in ("Authentication", "OAuth 2")}
 _CREDENTIALS = AUTH_KEYS | {"client_cert", "client_key"}
 _SENT = {"headers", "query_params", "params", "body"}
-_NAMING = ("explode", "pivot", "select", "exclude", "rename", "children")
+_NAMING = ("dtypes", "explode", "pivot", "select", "exclude", "rename", "children")
 _FILLED_BY_A_READ = {"secret", "mark", "until", "until_inclusive", "page", "offset", "cursor"}
 _INCREMENTAL = ("incremental_field", "incremental_param", "mark_path")
 
@@ -87,18 +85,12 @@ def applicable(keys: Keys, own: Keys, is_parent: bool) -> Keys:
 def with_optional_names(keys: Keys, own: Keys) -> Keys:
     """A default may name a column that only some of the tables have."""
 
-    def inherited(key: str) -> list[str]:
-        names = keys.get(key) if isinstance(keys.get(key), Mapping | list | tuple) else ()
-        return [n for n in names or () if isinstance(n, str) and n not in (own.get(key) or ())]
+    def names(layer: Keys) -> set[str]:
+        values = (v for v in map(layer.get, _NAMING) if isinstance(v, Mapping | list | tuple))
+        return {name for value in values for name in value if isinstance(name, str) and name}
 
-    if names := [name for key in _NAMING for name in inherited(key)]:
-        keys = keys | {"optional_names": names}
-    # Unlike a name, a glob that fits no column is no mistake, and adds no empty column.
-    if globs := {
-        n: re.sub(r"\w", r"[\g<0>]", n, count=1) for n in inherited("dtypes") if not is_glob(n)
-    }:
-        keys = keys | {"dtypes": {globs.get(n, n): dtype for n, dtype in keys["dtypes"].items()}}
-    return keys
+    optional = sorted(names(keys) - names(own))
+    return keys | {"optional_names": optional} if optional else keys
 
 
 def _without(keys: Keys, *names: str) -> Keys:

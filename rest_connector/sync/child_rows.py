@@ -56,6 +56,8 @@ def find_lists(
     if job.load.all_lists:
         found = (name for name in lists if lists[name] and name not in job.options.dtypes)
         chosen += [known[wanted(own)] for own in (*stored, *found) if wanted(own) not in job.key]
+    absent = job.options.shaping.optional.difference(paths, stored)
+    chosen = [name for name in chosen if name not in absent]
     for name in chosen:
         if name in paths or name in stored:
             continue
@@ -79,8 +81,9 @@ class Items:
         self.namer.pin(pinned)
         self.dtypes = _within(path, job.options.dtypes)
         self.schema = Schema(
-            job.parsing, self.dtypes, "json", parse_dates=shaping.parse_dates, namer=self.namer
-        )
+            job.parsing, self.dtypes, "json", parse_dates=shaping.parse_dates, namer=self.namer,
+            optional=_within(path, dict.fromkeys(shaping.optional, "")),
+        )  # fmt: skip
         self._gatherer = Gatherer(WholeObjects(self.dtypes, None))
 
     def add(self, batch: Batch, first_row: int) -> None:

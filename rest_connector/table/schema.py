@@ -76,7 +76,10 @@ class Schema:
         parse_dates: bool = False,
         namer: Namer | None = None,
         selection: Selection | None = None,
+        optional: Iterable[str] = (),
     ) -> None:
+        """`optional` has the names in `dtypes` that make no column unless a record has them."""
+        self._optional = set(optional)
         self.rows = 0
         # For the columns that `dtypes` doesn't name.
         self.sink_dtype: SinkDtype | None = None
@@ -110,6 +113,7 @@ class Schema:
             parse_dates=self._parse_dates,
             namer=replace(self._namer, pinned=self._namer.pinned | self.final_names),
             selection=self._selection,
+            optional=self._optional,
         )
 
     def observe(self, batch: Batch, *, count_rows: bool = True) -> None:
@@ -140,7 +144,7 @@ class Schema:
     @property
     def unseen_dtypes(self) -> list[str]:
         """The columns that dtypes names and no record has. They come out last, all missing."""
-        unseen = (name for name in self._dtypes if name not in self._used_dtypes)
+        unseen = (name for name in self._dtypes if name not in self._used_dtypes | self._optional)
         return [name for name in unseen if not is_glob(name) and self._selection.may_keep(name)]
 
     @property

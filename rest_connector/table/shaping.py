@@ -82,6 +82,7 @@ class Shaping:
         return Schema(
             parsing, dtypes, lists, parent_names,
             parse_dates=self.parse_dates, namer=namer, selection=self.selection(),
+            optional=self.optional,
         )  # fmt: skip
 
     def given(self) -> dict[str, Any]:

@@ -57,6 +57,14 @@ def test_a_default_applies_where_it_can(shop):
     assert shop.rows("SELECT * FROM a")[0] == ("1", "2021-03-01T00:00:00Z")
 
 
+def test_defaults_reach_child_tables_where_there_are_any(shop):
+    dtypes = {"lines.n": "string", "lines.cost": "string"}
+    tables = {"a": ORDERS, "b": PRODUCTS}
+    shop.pipeline(tables, primary_key="id", children="lines", dtypes=dtypes).run()
+    assert shop.rows("SELECT * FROM a__lines")[0] == (1, 0, "1")
+    assert shop.columns("b") == ["id", "name"] and shop.columns("b__lines") == []
+
+
 def test_a_table_without_a_key_still_leaves_out_deleted_records(shop):
     shop.responses["/products"].append({"id": 8, "gone": True})
     shop.pipeline({"t": PRODUCTS}, deleted_field="gone").run()
