@@ -71,7 +71,7 @@ def _merged_mappings(base: Any, own: Any) -> Any:
 
 def applicable(keys: Keys, own: Keys, is_parent: bool) -> Keys:
     """`keys` without the inherited ones that don't apply. Dropping one may switch off another."""
-    needs_key = is_parent or keys.get("children")
+    needs_key = is_parent or (keys.get("children") and own.get("mode") != "append")
     # Exploded rows share their record's key, so all but one of them would be lost.
     is_keyless = own.get("explode") or (own.get("mode") in ("replace", "append") and not needs_key)
     if is_keyless and "primary_key" not in own:
@@ -89,6 +89,10 @@ def with_optional_names(keys: Keys, own: Keys) -> Keys:
         values = (v for v in map(layer.get, _NAMING) if isinstance(v, Mapping | list | tuple))
         return {name for value in values for name in value if isinstance(name, str) and name}
 
+    if "children" not in own and isinstance(children := keys.get("children"), list):
+        # The table has its own use for such a list, or leaves it out.
+        taken = names({key: own.get(key) for key in ("explode", "pivot", "dtypes", "exclude")})
+        keys = keys | {"children": [name for name in children if str(name) not in taken]}
     optional = sorted(names(keys) - names(own))
     return keys | {"optional_names": optional} if optional else keys
 
@@ -139,7 +143,7 @@ def _idle_arguments(keys: Keys, own: Set[str]) -> Iterator[str]:
             yield "until"
     if mode == "replace" or not (is_incremental or has_placeholder):
         yield from ("lookback", "full_read_every")
-    if not has_key:
+    if not has_key or mode == "append":
         yield "children"
     if mode != "merge":
         yield from ("missing", "partial_rows")

@@ -41,6 +41,7 @@ class LoadArguments:
         for name in self.children:
             own = namer.own_name(name)
             is_kept = selection.may_keep(own) or (shaping.snake and not selection.excludes(own))
+            is_kept = is_kept or name in shaping.optional
             problems = {
                 "is in primary_key": name in key,
                 "explode names too": own in exploded,

@@ -65,6 +65,15 @@ def test_defaults_reach_child_tables_where_there_are_any(shop):
     assert shop.columns("b") == ["id", "name"] and shop.columns("b__lines") == []
 
 
+@pytest.mark.parametrize(
+    "own",
+    [{"mode": "append"}, {"exclude": "lines"}, {"select": "id"}, {"dtypes": {"lines": "json"}}],
+)
+def test_a_table_may_have_no_use_for_the_default_children(shop, own):
+    shop.pipeline({"t": ORDERS | own}, primary_key="id", children="lines").run()
+    assert shop.rows("SELECT id FROM t") == [(1,), (2,)] and shop.columns("t__lines") == []
+
+
 def test_a_table_without_a_key_still_leaves_out_deleted_records(shop):
     shop.responses["/products"].append({"id": 8, "gone": True})
     shop.pipeline({"t": PRODUCTS}, deleted_field="gone").run()
