@@ -43,7 +43,7 @@ class Parents:
         if job.parent:
             self._list.label = printable(f"{job.parent} row")
             with open_destination(target, job.parent, writing=False) as table:
-                self._take(table, target)
+                self._take(table)
 
     def choose(
         self, destination: Destination, state: State, valid: Watermark | None, is_full: bool
@@ -118,7 +118,7 @@ class Parents:
             (lambda: parents.to_store(bool(job.parent), refused)) if is_stored else None,
         )
 
-    def _take(self, table: Destination, target: str) -> None:
+    def _take(self, table: Destination) -> None:
         job, state = self._job, table.read_state()
         # A read without rows or a key makes no table.
         was_empty = not state.columns and state.last_run and state.last_run.outcome == "complete"
@@ -135,6 +135,9 @@ class Parents:
         }
         job.add_parent_key(names)
         self._list.add(self._found(table.stored_rows(), key))
+        for child in state.children.values():
+            items = table.stored_items(child)
+            self._list.add_children(([item.get(n) for n in names], item) for item in items)
 
     def _found(self, rows: Iterable[dict[str, Any]], key: list[str]) -> Iterator[Found]:
         job, skipped = self._job, dict[str, int]()

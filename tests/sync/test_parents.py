@@ -309,3 +309,34 @@ def test_many_pages_of_one_parent_give_its_mark(serve, target):
     server = serve(answer)
     notes = server.connection(resource_path="/{{n}}", pagination="page")
     assert notes.sync(target.url, table="notes", for_each=[1], **BY_FIELD).mark == day(20)
+
+
+@pytest.mark.parametrize("key", ["id", ["id", "on"]])
+def test_a_change_in_its_children_changes_a_parent(store, target, key):
+    store.orders = [{"id": n, "on": day(n), "lines": [{"sku": "a"}]} for n in (1, 2, 3)]
+    store.lists["/1"][0]["tags"] = ["x"]
+    for _ in range(2):
+        store.load_orders(children="lines", primary_key=key, parse_dates=True, loaded_at=True)
+        store.load_notes(parents="changed", primary_key="id", children="tags")
+        store.orders[1]["lines"] = [{"sku": "a", "size": 2}]
+    assert store.paths() == ["/2"]
+    assert rows_of(target, "SELECT _parent__parent_id, value FROM notes__tags") == [(1, "x")]
+
+
+def test_until_goes_with_parents_that_have_no_mark_yet(store):
+    store.load_orders()
+    for _ in range(2):
+        store.load_notes(**BY_FIELD, params={"until": "{{until}}"})
+    assert store.marks() == {"/1": day(5), "/2": day(3), "/3": None}
+    assert len({call.params["until"] for call in store.server.calls}) == 1
+
+
+def test_each_parents_export_job_gets_its_mark(store):
+    store.load_orders()
+    for n in (1, 2, 3):
+        store.lists[f"/{n}/export"] = {"job": n}
+        store.lists[f"/jobs/{n}"] = {"status": "done"}
+    job = {"job_status_path": "/jobs/{{job}}", "job_result_path": "/{{job}}", "method": "POST"}
+    for _ in range(2):
+        store.load_notes("/{{id}}/export", **BY_FIELD, fields=job)
+    assert [store.marks()[f"/{n}/export"] for n in (1, 2, 3)] == [day(5), day(3), None]

@@ -18,7 +18,7 @@ from rest_connector.messages import listed
 from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations.interrupts import keeping_interrupts
-from rest_connector.sync.state import OWN_PREFIX, LastRun, State, StoredParent
+from rest_connector.sync.state import OWN_PREFIX, LastRun, State, StoredChild, StoredParent
 from rest_connector.table import Batch, Schema
 
 # By scheme: the class, the library that it needs, the extra for that, and a sample location.
@@ -104,6 +104,9 @@ class Destination(Protocol):
 
         A table that doesn't exist has none. They can serve as for_each.
         """
+
+    def stored_items(self, child: StoredChild) -> Iterator[dict[str, Any]]:
+        """The same for a table of `children`. Its own columns' names start with the list's."""
 
     def stored_parents(self) -> Iterator[StoredParent]:
         """What the latest load stored of each parent."""

@@ -28,6 +28,7 @@ from rest_connector.sync.state import (
     OWN_PREFIX,
     LastRun,
     State,
+    StoredChild,
     StoredParent,
     digest,
     migrated,
@@ -75,7 +76,12 @@ class SqlDestination(Database, Destination):
         return int(self.rows(f"SELECT count(*) FROM {self.table}")[0][0])
 
     def stored_rows(self, limit: int | None = None) -> Iterator[dict[str, Any]]:
-        return stored_rows(self, self.read_state(), limit)
+        return stored_rows(self, self.read_state().columns, limit)
+
+    def stored_items(self, child: StoredChild) -> Iterator[dict[str, Any]]:
+        key = {f"_parent_{name}": column for name, column in child.key.items()}
+        own = {f"{child.path}.{name}": column for name, column in child.columns.items()}
+        return stored_rows(self.for_table(child.table), own | key)
 
     def stored_parents(self) -> Iterator[StoredParent]:
         if self.columns(self._parents_name):

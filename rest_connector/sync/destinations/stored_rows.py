@@ -1,7 +1,7 @@
 """A table's rows as the records that a read gave, the same from every database."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -10,16 +10,18 @@ import pyarrow as pa
 from rest_connector.params import format_value
 from rest_connector.sync.column_types import TIMES, SqlType, fitted
 from rest_connector.sync.destinations.database import Database
-from rest_connector.sync.state import State
+from rest_connector.sync.state import StoredColumn
 
 _DELETED_AT = "_deleted_at"
 
 
-def stored_rows(database: Database, state: State, limit: int | None) -> Iterator[dict[str, Any]]:
+def stored_rows(
+    database: Database, stored: Mapping[str, StoredColumn], limit: int | None = None
+) -> Iterator[dict[str, Any]]:
     columns = {column.name: column.kind for column in database.columns(database.name)}
     if not columns:
         return
-    known = {database.fold_case(c.column): (name, c.kind) for name, c in state.columns.items()}
+    known = {database.fold_case(c.column): (name, c.kind) for name, c in stored.items()}
     own = [known.get(database.fold_case(column), (column, None)) for column in columns]
     kinds = [kind or declared for (_, kind), declared in zip(own, columns.values(), strict=True)]
     sql = f"SELECT * FROM {database.table}"
