@@ -4,6 +4,7 @@ import logging
 import pickle
 import re
 from collections.abc import Callable, Iterator, Mapping
+from difflib import get_close_matches
 from typing import IO, Any
 
 import pyarrow as pa
@@ -58,14 +59,18 @@ def find_lists(
         chosen += [known[wanted(own)] for own in (*stored, *found) if wanted(own) not in job.key]
     absent = job.options.shaping.optional.difference(paths, stored)
     chosen = [name for name in chosen if name not in absent]
+    optional = job.options.shaping.optional
+    # A default for many tables makes no child table where there is no such list.
+    chosen = [name for name in chosen if name in paths or name in stored or name not in optional]
     for name in chosen:
         if name in paths or name in stored:
             continue
         detail = printable(f"children names {name}, and no record has that list.")
         if outer := next((n for n in with_outer_names(name) if n in lists), None):
             raise ConfigError(printable(f"children names {name}, which is in the list {outer}."))
-        if meant := nearest(name, [own for own in lists if own not in chosen]):
-            raise ConfigError(detail + printable(meant), hint="Check `children`.")
+        # The list may come in a later run, so only a likely misspelling is refused.
+        if close := get_close_matches(name, lists.keys() - set(chosen), cutoff=0.85):
+            raise ConfigError(detail + printable(nearest(name, close)), hint="Check `children`.")
         log.warning("%s", detail)
     # In XML, the first of several may have been flattened as an object with lists of its own.
     outermost = (own for own in chosen if set(chosen).isdisjoint(with_outer_names(own)[1:]))

@@ -49,4 +49,6 @@ class LoadArguments:
                 "is inside another of them": any(name.startswith(f"{n}.") for n in self.children),
             }
             for problem in filter(problems.get, problems):
-                raise ConfigError(f"children names {name}, which {problem}.")
+                if name not in shaping.optional:
+                    raise ConfigError(f"children names {name}, which {problem}.")
+                self.children = [other for other in self.children if other != name]

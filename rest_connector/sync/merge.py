@@ -11,7 +11,7 @@ from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.state import OWN_PREFIX
 
 WORK = f"{OWN_PREFIX}_work"
-_LATEST, _SAME = f"{OWN_PREFIX}_latest", f"{OWN_PREFIX}_same"
+_LATEST, _KNOWN = f"{OWN_PREFIX}_latest", f"{OWN_PREFIX}_known"
 _ROWS_A_SLICE, _MOST_SLICES = 100_000, 100
 
 
@@ -33,7 +33,7 @@ class WorkTable:
         self._database, self._columns, self._key, self._stamp = database, columns, key, stamp
         self._sources = {name: f"s{place}" for place, name in enumerate(lists or ())}
         self._aliases = {column.name: f"c{place}" for place, column in enumerate(columns)}
-        self._rows = self._replaced = 0
+        self._rows = self._replaced = self._changed = 0
         types = ", ".join(f"{self._aliases[column.name]} {column.declared}" for column in columns)
         if lists is not None:
             types += ", sent TEXT" + "".join(f", {s} BIGINT" for s in self._sources.values())
@@ -124,21 +124,22 @@ class WorkTable:
         # In groups, since SQLite limits the depth of an expression.
         groups = (" AND ".join(same[at : at + 50]) for at in range(0, len(same), 50))
         is_same = " AND ".join(f"({group})" for group in groups) or "1 = 1"
-        database.run(f"CREATE TEMPORARY TABLE {_SAME} (place BIGINT)")
+        database.run(f"CREATE TEMPORARY TABLE {_KNOWN} (place BIGINT, same INTEGER)")
+        known = 0
         for part in self._slices() if database.rewrites_rows else [WORK]:
             # After an append the table may have a key twice.
-            database.run(
-                f"INSERT INTO {_SAME} SELECT {WORK}.place FROM {part} AS {WORK} "
-                f"JOIN {database.table} AS kept ON {self.matches(self._key)} GROUP BY {WORK}.place "
-                f"HAVING min(CASE WHEN {is_same} THEN 1 ELSE 0 END) = 1"
+            known += database.run(
+                f"INSERT INTO {_KNOWN} SELECT {WORK}.place, min(CASE WHEN {is_same} THEN 1 ELSE 0 "
+                f"END) FROM {part} AS {WORK} JOIN {database.table} AS kept "
+                f"ON {self.matches(self._key)} GROUP BY {WORK}.place"
             )
-        count = 0
-        if database.rows(f"SELECT 1 FROM {_SAME} LIMIT 1"):
-            database.analyze(_SAME)
+        database.analyze(_KNOWN)
+        unchanged, count = f"SELECT place FROM {_KNOWN} WHERE same = 1", 0
+        if database.rows(f"{unchanged} LIMIT 1"):
             for query in changed:
-                database.run(f"DELETE FROM {_SAME} WHERE place IN ({query})")
-            count = database.run(f"DELETE FROM {WORK} WHERE place IN (SELECT place FROM {_SAME})")
-        database.run(f"DROP TABLE {_SAME}")
+                database.run(f"UPDATE {_KNOWN} SET same = 0 WHERE place IN ({query})")
+            count = database.run(f"DELETE FROM {WORK} WHERE place IN ({unchanged})")
+        self._changed = known - count
         return count
 
     def keep_last(self) -> int:
@@ -172,27 +173,25 @@ class WorkTable:
         )
 
     def merge(self, absent: Sequence[Column], may_rewrite: bool) -> int:
-        """Updates the rows whose key the table has, and counts them. `absent` becomes null."""
-        database, table = self._database, self._database.table
-        key, same = self._key, self.matches(self._key)
-        if database.rewrites_rows and may_rewrite:
-            return self._delete_replaced(same)
-        values = {c: f"{WORK}.{self._aliases[c.name]}" for c in self._columns if c not in key}
-        values |= dict.fromkeys(absent, "NULL")
-        named = {column.name: value for column, value in values.items()} | dict(self._stamp)
-        if changes := ", ".join(f"{quoted(name)} = {value}" for name, value in named.items()):
-            database.run(f"UPDATE {table} AS kept SET {changes} FROM {WORK} WHERE {same}")
-        known = f"SELECT {WORK}.place FROM {WORK} JOIN {table} AS kept ON {same}"
-        return database.run(f"DELETE FROM {WORK} WHERE place IN ({known})")
+        """After `drop_unchanged`, updates the rows whose key the table has, and counts them.
 
-    def _delete_replaced(self, same: str) -> int:
-        """Deletes the old rows for `finish` to insert anew."""
-        database, table = self._database, self._database.table
-        for part in self._slices():
-            found = f"{part} AS {WORK} WHERE EXISTS (SELECT 1 FROM {table} AS kept WHERE {same})"
-            self._replaced += database.rows(f"SELECT count(*) FROM {found}")[0][0]
-            database.run(f"DELETE FROM {table} AS kept USING {part} AS {WORK} WHERE {same}")
-        return self._replaced
+        `absent` becomes null.
+        """
+        database, table, same = self._database, self._database.table, self.matches(self._key)
+        if self._changed and database.rewrites_rows and may_rewrite:
+            # `finish` inserts them anew.
+            for part in self._slices():
+                database.run(f"DELETE FROM {table} AS kept USING {part} AS {WORK} WHERE {same}")
+            self._replaced = self._changed
+        elif self._changed:
+            columns = (column.name for column in self._columns if column not in self._key)
+            values = {name: f"{WORK}.{self._aliases[name]}" for name in columns}
+            values |= {column.name: "NULL" for column in absent} | dict(self._stamp)
+            if changes := ", ".join(f"{quoted(name)} = {value}" for name, value in values.items()):
+                database.run(f"UPDATE {table} AS kept SET {changes} FROM {WORK} WHERE {same}")
+            database.run(f"DELETE FROM {WORK} WHERE place IN (SELECT place FROM {_KNOWN})")
+        database.run(f"DROP TABLE {_KNOWN}")
+        return self._changed
 
     def _slices(self) -> list[str]:
         """Queries for parts of the rows, which bound the memory of a join."""

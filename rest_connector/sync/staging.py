@@ -198,6 +198,7 @@ class Stager:
         if self._job.deletes.field:
             # Flattened, an empty object would leave no trace.
             self.reader.keeps_whole = self._job.deletes.is_field
+        self.reader.shaper.selection.keeps_nulls = self._job.load.partial_rows
         with self.reader:
             try:
                 for step in self.reader.record_steps(most_pages=1):

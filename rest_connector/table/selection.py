@@ -47,6 +47,8 @@ class Selection:
     ) -> None:
         self.select, self.exclude = select, exclude
         self._exploded = {name.removesuffix(".*") for name in exploded}
+        # Whether a null stays that stands where selected fields would be.
+        self.keeps_nulls = False
         self.matched: set[str] = set()
         self.literal: set[str] = set()
         self.names: dict[str, None] = {}
@@ -113,7 +115,9 @@ class Selection:
                 elif type(item) in (dict, list) and not child.is_settled:
                     if (item := self._prune(item, child)) is not _DROPPED:
                         kept[key] = item
-                elif child.selected:
+                elif child.selected or (
+                    self.keeps_nulls and item is None and child.leads_to_selected
+                ):
                     kept[key] = item
             return kept or _DROPPED
         if type(value) is list and value:

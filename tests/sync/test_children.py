@@ -189,3 +189,19 @@ def test_a_type_change_fails_or_warns(api, target, caplog, mode):
     change = "Changed column items__lines.sku from integer to text."
     assert api.sync(**LINES, mode=mode).schema_changes == ("Added column items.n.", change)
     assert change in caplog.text
+
+
+def test_partial_rows_under_select_and_snake_case(api, target):
+    given = {"primary_key": "id", "partial_rows": True, "column_names": "snake"}
+    given["select"] = ["id", "shipTo.zipCode", "noteText"]
+    api.sync([{"id": k, "shipTo": {"zipCode": "z"}, "noteText": "n"} for k in (1, 2)], **given)
+    api.sync([{"id": 1, "shipTo": None}, {"id": 2, "noteText": None}], **given)
+    assert rows_of(target, "items") == [(1, None, "n"), (2, "z", None)]
+
+
+def test_a_row_changed_only_in_children_that_select_and_dates_shape(api, target):
+    for day in ("01", "02"):
+        rows = [{"id": 1, "lines": [{"at": f"2021-03-{day}", "card": "4111"}]}]
+        result = api.sync(rows, **LINES, select=["id", "lines.at"], parse_dates=True)
+    assert (result.updated, result.unchanged) == (1, 0)
+    assert [tuple(map(str, row)) for row in rows_of(target)] == [("1", "0", "2021-03-02")]
