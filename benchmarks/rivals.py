@@ -103,8 +103,10 @@ def dlt_pipeline(base: str, tables: list[str], params: dict[str, Any], database:
                 "base_url": base,
                 "paginator": {"type": "json_link", "next_url_path": "next"},
             },
-            "resources": [{"name": name, "parallelized": True, **resource} for name in tables],
-        }
+            "resources": [{"name": name, **resource} for name in tables],
+        },
+        # As a key of these resources it has no effect, and the requests go one at a time.
+        parallelized=True,
     )
     with tempfile.TemporaryDirectory() as state:
         destination = dlt.destinations.duckdb(str(database))
