@@ -37,7 +37,7 @@ class WorkTable:
         types = ", ".join(f"{self._aliases[column.name]} {column.declared}" for column in columns)
         if lists is not None:
             types += ", sent TEXT" + "".join(f", {s} BIGINT" for s in self._sources.values())
-        database.run(f"CREATE TEMPORARY TABLE {WORK} ({types}, place BIGINT)")
+        database.run(f"CREATE TEMPORARY TABLE {WORK} ({types}, place {database.place_type})")
 
     def add(self, rows: pa.Table, sent: Sequence[pa.Array] = ()) -> None:
         """For partial rows, `sent` says which of them had each column, and then each list."""

@@ -205,3 +205,33 @@ def test_a_row_changed_only_in_children_that_select_and_dates_shape(api, target)
         result = api.sync(rows, **LINES, select=["id", "lines.at"], parse_dates=True)
     assert (result.updated, result.unchanged) == (1, 0)
     assert [tuple(map(str, row)) for row in rows_of(target)] == [("1", "0", "2021-03-02")]
+
+
+def test_children_and_partial_rows_with_for_each(api, target):
+    given = {"primary_key": ["parent.shop", "id"], "children": "lines", "partial_rows": True}
+    given |= {"for_each": [{"shop": "a"}, {"shop": "b"}], "params": {"shop": "{{shop}}"}}
+    api.sync([order(1, "x") | {"n": 1}], **given)
+    assert api.sync([{"id": 1}], **given).unchanged == 2
+    assert rows_of(target) == [("a", 1, 0, "x"), ("b", 1, 0, "x")]
+
+
+def test_items_without_fields_and_many_pages(api, target):
+    api.size = 40
+    api.sync([{"id": key, "lines": [{}, None] * key} for key in range(100)], **LINES)
+    assert rows_of(target) == [(key, at) for key in range(100) for at in range(2 * key)]
+
+
+def test_partial_rows_of_csv_go_by_the_header(serve, target):
+    for text in ("id,a,b\n1,x,y\n2,x,y\n", "id,a\n1,\n"):
+        with serve(lambda call, text=text: Reply(text)).connection(response_format="csv") as api:
+            api.sync(target.url, table="items", primary_key="id", partial_rows=True)
+    assert rows_of(target, "items") == [(1, None, "y"), (2, "x", "y")]
+
+
+def test_a_full_refresh_takes_another_key(api, target):
+    rows = [order(1, "a") | {"code": "k"}]
+    api.sync(rows, **LINES)
+    with pytest.raises(ConfigError, match="full_refresh"):
+        api.sync(rows, primary_key="code", children="lines")
+    api.sync(rows, primary_key="code", children="lines", full_refresh=True)
+    assert rows_of(target, columns="_parent_code, sku") == [("k", "a")]

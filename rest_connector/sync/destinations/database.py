@@ -41,6 +41,8 @@ class Database(ABC):
     out_of_memory: ClassVar[tuple[str, ...]] = ()
     # The SQL type of a new column, by type family.
     types: ClassVar[dict[str, str]]
+    # For the row numbers of a temporary table.
+    place_type: ClassVar[str] = "BIGINT"
     blob_type: ClassVar[str] = "BLOB"
     # Staged rows are cut into pieces of this many bytes.
     piece_size: ClassVar[int] = 1 << 20

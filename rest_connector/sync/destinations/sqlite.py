@@ -34,6 +34,8 @@ class SqliteDestination(SqlDestination):
         "integer": "INTEGER",
         "float": "REAL",
     }
+    # The rowid, by which rows are found and grouped without an index.
+    place_type = "INTEGER PRIMARY KEY"
     is_same = "IS"
     begin = "BEGIN IMMEDIATE"
 
