@@ -32,9 +32,13 @@ class Tombstones:
     def __init__(self, job: SyncJob, staged: StagedRows) -> None:
         self._job, self._staged = job, staged
         self._dead: list[pa.Array] = []
+        self._filled: set[str] = set()  # the columns in which a tombstone has a value
         self._is_xml, first_row = False, 0
         for batch in staged.batches() if job.deletes.field else ():
-            self._dead.append(_find(job, staged.schema, batch, first_row))
+            self._dead.append(is_dead := _find(job, staged.schema, batch, first_row))
+            for key, cells in batch.columns.items() if is_dead.true_count else ():
+                if cells.filter(is_dead).null_count < is_dead.true_count:
+                    self._filled.add(usual_name(key, batch.source))
             self._is_xml, first_row = batch.source == "xml", first_row + batch.rows
         self._live = list(map(pc.invert, self._dead))
         self.count = sum(is_dead.true_count for is_dead in self._dead)
@@ -74,7 +78,7 @@ class Tombstones:
         def batches() -> Iterator[Batch]:
             for batch, is_live in zip(staged.batches(), self._live, strict=True):
                 if is_live.true_count:
-                    yield _live_part(job, batch, is_live, stored)
+                    yield _live_part(job, batch, is_live, stored, self._filled)
 
         schema = job.table_schema()
         for batch in batches():
@@ -129,7 +133,9 @@ def _find(job: SyncJob, schema: Schema, batch: Batch, first_row: int) -> pa.Arra
     return found
 
 
-def _live_part(job: SyncJob, batch: Batch, is_live: pa.Array, stored: set[str]) -> Batch:
+def _live_part(
+    job: SyncJob, batch: Batch, is_live: pa.Array, stored: set[str], filled: set[str]
+) -> Batch:
     """The rows that stay, without columns that only the others fill, unless they are `stored`."""
     columns = {}
     for key, cells in batch.columns.items():
@@ -137,7 +143,9 @@ def _live_part(job: SyncJob, batch: Batch, is_live: pa.Array, stored: set[str]) 
         if batch.source == "xml" and job.deletes.is_field(name):
             cells = _without_attributes(cells)
         is_empty = cells.null_count == len(cells)
-        if batch.source not in ("json", "xml") or not (is_empty and is_live.false_count):
+        # A batch may also have, empty, the columns of the batches before it.
+        may_be_theirs = is_live.false_count or name in filled
+        if batch.source not in ("json", "xml") or not (is_empty and may_be_theirs):
             columns[key] = cells
         elif name in stored:
             columns[key] = pa.nulls(len(cells))

@@ -349,3 +349,9 @@ def test_a_flag_is_a_change_of_its_row(api, target):
     assert first[0] == back[0]
     assert first[1] < flagged[1] < back[1]
     assert (result.updated, result.unchanged) == (2, 1)
+
+
+def test_a_tombstone_adds_no_column_through_the_pages_after_it(api, target):
+    rows = [{"id": 0, "deleted": True, "reason": "spam"}, *ids(1, 29, note=None)]
+    api.sync(rows, primary_key="id", deleted_field="deleted")
+    assert list(target.table()) == ["id", "note"]
