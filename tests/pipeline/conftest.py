@@ -1,6 +1,7 @@
 import pytest
 
 from tests.pipeline.shop import Shop
+from tests.sync.conftest import target  # noqa: F401
 
 
 @pytest.fixture

@@ -8,13 +8,13 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from rest_connector import ConfigError
 from tests.cli.running import run
 from tests.sync.targets import ids
+from tests.sync.victim import started
 
 MODES = {
     "replace": {},
@@ -28,13 +28,11 @@ every_mode = pytest.mark.parametrize("mode", MODES)
 def victim():
     if not hasattr(os, "fork"):
         pytest.skip("needs fork and SIGKILL")
-    command = [sys.executable, Path(__file__).with_name("victim.py")]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as own:
+    with started() as ask:
 
         def sync(api, target, arguments, step=0, delay=0):
             order = {"url": api.server.url, "target": target.url, "arguments": arguments}
-            print(json.dumps(order | {"step": step, "delay": delay}), file=own.stdin, flush=True)
-            return own.stdout.readline().strip()
+            return ask(**order, step=step, delay=delay)
 
         yield sync
 
