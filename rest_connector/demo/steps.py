@@ -57,4 +57,26 @@ STEPS = {
             print(orders.sync("sqlite:///shop.db", table="orders", primary_key="id",
                               incremental_field="updated_at", incremental_param="updated_since"))
     """,
+    "A pipeline: tables side by side, with a child table and deletes": """
+        from pathlib import Path
+        from rest_connector import Pipeline
+
+        Path("shop.toml").write_text(f'''
+        format_version = 1
+        target = "sqlite:///warehouse.db"
+
+        [defaults]
+        base_url = "{url}"
+        primary_key = "id"
+
+        [tables.orders]
+        resource_path = "/orders"
+        children = ["lines"]
+
+        [tables.products]
+        resource_path = "/products.csv"
+        missing = "delete"
+        ''')
+        print(Pipeline.load("shop.toml").run())  # or: rest-connector run shop.toml
+    """,
 }
