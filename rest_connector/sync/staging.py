@@ -69,6 +69,8 @@ class _CannotResume(Exception):
 class Stager:
     """After `run`, `schema` has seen all the staged `batches()`."""
 
+    _held: list[Batch] | None
+
     def __init__(
         self, job: SyncJob, destination: Destination, state: State, watermark: Watermark | None
     ) -> None:
@@ -152,7 +154,7 @@ class Stager:
     def _reset(self, progress: StagedRead) -> None:
         self.schema = self._job.table_schema()
         self._progress, self._count = progress, progress.batches
-        self._held: list[Batch] | None = None if self._count else []
+        self._held = None if self._count else []
         self._bytes = 0
         self._known = self._known_records()
         self._pending: list[RecordStep] = []
