@@ -107,7 +107,8 @@ class Stager:
             except _CannotResume as why:
                 log.warning("The stored position is of no use, so the read starts over: %s", why)
         elif stored and stored.checkpoint:
-            log.warning("The settings have changed since the last run, so the read starts over.")
+            what = "parents or the settings" if self._job.parent else "settings"
+            log.warning("The %s have changed since the last run, so the read starts over.", what)
         paging = self._state.paging
         if paging and paging.settings == self._job.paging_digest():
             try:
