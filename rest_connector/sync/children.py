@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from rest_connector.errors import ConfigError
 from rest_connector.messages import nearest, printable
+from rest_connector.sync.added_columns import parent_key_column
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.child_rows import Items
 from rest_connector.sync.column_types import NULL, Column, SqlType
@@ -64,7 +65,7 @@ class ChildTable:
                 f"primary_key has changed, and {database.name} refers to rows by the old one.",
                 hint="Pass `full_refresh` once.",
             )
-        wanted = [f"_parent_{name}" for name in job.key]
+        wanted = [parent_key_column(name) for name in job.key]
         names = choose_names(database, wanted, {}, [])
         self._key = [c._replace(name=names[n]) for n, c in zip(wanted, key, strict=True)]
         self._record.key = {

@@ -18,17 +18,16 @@ import pyarrow as pa
 
 from rest_connector.delete_limit import check_max_delete
 from rest_connector.errors import ConfigError
+from rest_connector.sync.added_columns import DELETED_AT, LOADED_AT
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import Column, SqlType, as_text
 from rest_connector.sync.destinations import StagedRows
 from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.full_reads import is_within
 from rest_connector.sync.key_table import KeyTable, in_table
-from rest_connector.sync.schema_changes import LOADED_AT
 from rest_connector.sync.state import OWN_PREFIX, State
 from rest_connector.sync.tombstones import Tombstones
 
-DELETED_AT = "_deleted_at"
 _VALUES, _RECORDS = f"{OWN_PREFIX}_values", f"{OWN_PREFIX}_records"
 _COUNTS = f"{OWN_PREFIX}_counts"
 _VALUES_A_STEP = 50_000

@@ -38,17 +38,18 @@ import pyarrow.compute as pc
 from rest_connector.errors import ConfigError, setting
 from rest_connector.formats.encoding import spool
 from rest_connector.messages import counted, listed, nearest, printable
+from rest_connector.sync.added_columns import DELETED_AT, LOADED_AT
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.child_rows import Items, find_lists
 from rest_connector.sync.children import ChildTable, delete_orphans
 from rest_connector.sync.column_types import Column, SqlType, as_text
-from rest_connector.sync.deletes import DELETED_AT, Deletes
+from rest_connector.sync.deletes import Deletes
 from rest_connector.sync.destinations import StagedRows
 from rest_connector.sync.destinations.database import Database
 from rest_connector.sync.keys import keys_to_spell
 from rest_connector.sync.merge import WorkTable
 from rest_connector.sync.partial_rows import were_sent
-from rest_connector.sync.schema_changes import LOADED_AT, SchemaPlan
+from rest_connector.sync.schema_changes import SchemaPlan
 from rest_connector.sync.state import Counts, State
 from rest_connector.sync.typed_rows import TypedRows, joined
 from rest_connector.table import Batch

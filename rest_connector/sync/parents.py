@@ -17,6 +17,7 @@ from rest_connector.exact_json import encode, verbatim_values
 from rest_connector.messages import counted, nearest, printable
 from rest_connector.read.arguments import Parent
 from rest_connector.read.marks import Watermark
+from rest_connector.sync.added_columns import LOADED_AT, parent_key_column
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination, ReadParents, open_destination
 from rest_connector.sync.parent_list import Found, ParentList
@@ -128,7 +129,7 @@ class Parents:
                 hint="Sync that table first, or check `parent`.",
             )
         key = state.key or job.filled
-        names = [f"_parent_{name}" for name in key]
+        names = [parent_key_column(name) for name in key]
         self._key = {
             child: state.columns[name].column if name in state.columns else name
             for child, name in zip(names, key, strict=True)
@@ -151,7 +152,7 @@ class Parents:
                 skipped[null] = skipped.get(null, 0) + 1
                 continue
             # A reload changes it, though the row is the same.
-            whole = row | {"_loaded_at": None}
+            whole = row | {LOADED_AT: None}
             yield Found({n: row[n] for n in job.filled}, {n: row[n] for n in key}, whole)
         for name, count in skipped.items():
             those = counted(count, "row")
@@ -168,7 +169,7 @@ class Parents:
 
     def _columns(self, row: Any, key: Mapping[str, Any]) -> Mapping[str, Any]:
         if self._job.parent:
-            return {f"{AS_NAMED}_parent_{name}": value for name, value in key.items()}
+            return {AS_NAMED + parent_key_column(name): value for name, value in key.items()}
         return self._job.for_each_columns(row)
 
     def _batches(self, rows: Callable[[], Iterator[Any]]) -> Iterator[pa.RecordBatch]:

@@ -23,6 +23,7 @@ import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, printable
+from rest_connector.sync.added_columns import LOADED_AT
 from rest_connector.sync.column_types import FLOAT, NULL, NUMBERS, TEXT, Column, SqlType, kind_of
 from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.state import State, StoredColumn, digest
@@ -31,7 +32,6 @@ from rest_connector.table.globs import with_outer_names
 
 log = logging.getLogger(__name__)
 
-LOADED_AT = "_loaded_at"
 # Up to here a float holds every integer.
 _EXACT_IN_FLOAT = 2**53
 

@@ -340,3 +340,9 @@ def test_each_parents_export_job_gets_its_mark(store):
     for _ in range(2):
         store.load_notes("/{{id}}/export", **BY_FIELD, fields=job)
     assert [store.marks()[f"/{n}/export"] for n in (1, 2, 3)] == [day(5), day(3), None]
+
+
+def test_a_parents_own_deleted_at_is_no_flag(store):
+    store.orders = [{"id": 1, "_deleted_at": "never"}]
+    store.load_orders()
+    assert store.load_notes().read == 1

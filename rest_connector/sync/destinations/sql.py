@@ -17,6 +17,7 @@ import msgspec
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
+from rest_connector.sync.added_columns import parent_key_column
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination, StagedRows
 from rest_connector.sync.destinations.database import Database, quoted
@@ -79,7 +80,7 @@ class SqlDestination(Database, Destination):
         return stored_rows(self, self.read_state().columns, limit)
 
     def stored_items(self, child: StoredChild) -> Iterator[dict[str, Any]]:
-        key = {f"_parent_{name}": column for name, column in child.key.items()}
+        key = {parent_key_column(name): column for name, column in child.key.items()}
         own = {f"{child.path}.{name}": column for name, column in child.columns.items()}
         return stored_rows(self.for_table(child.table), own | key)
 

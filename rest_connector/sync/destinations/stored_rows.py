@@ -8,11 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from rest_connector.params import format_value
+from rest_connector.sync.added_columns import DELETED_AT
 from rest_connector.sync.column_types import TIMES, SqlType, fitted
 from rest_connector.sync.destinations.database import Database
 from rest_connector.sync.state import StoredColumn
-
-_DELETED_AT = "_deleted_at"
 
 
 def stored_rows(
@@ -25,7 +24,8 @@ def stored_rows(
     own = [known.get(database.fold_case(column), (column, None)) for column in columns]
     kinds = [kind or declared for (_, kind), declared in zip(own, columns.values(), strict=True)]
     sql = f"SELECT * FROM {database.table}"
-    sql += f" WHERE {_DELETED_AT} IS NULL" if _DELETED_AT in columns else ""
+    # A field of the records that has this name is no flag.
+    sql += f" WHERE {DELETED_AT} IS NULL" if DELETED_AT in columns.keys() - known else ""
     sql += "" if limit is None else f" LIMIT {limit:d}"
     names = [name for name, _ in own]
     for batch in database.stream(sql):
