@@ -42,7 +42,7 @@ class Deletes:
         self._job, self._database, self._staged, self._state = job, database, staged, state
         self._tombstones = tombstones = Tombstones(job, staged)
         if tombstones.count and job.key:
-            tombstones.drop(self._overruled())
+            self._order_records()
         self.rows, self.has_tombstones = tombstones.live_rows(state), bool(tombstones.count)
         self._has_begun = self._has_flags = False
         self._read: KeyTable | None = None
@@ -152,8 +152,8 @@ class Deletes:
             table.add(list(map(as_text, batch.columns)))
         return table
 
-    def _overruled(self) -> list[int]:
-        """The places of a key's records up to its last tombstone, unless that is its last."""
+    def _order_records(self) -> None:
+        """Drops a key's records up to its last tombstone, unless that is its last record."""
         database = self._database
         names = [f"k{place}" for place in range(len(self._job.key))]
         types, key = ", ".join(f"{name} TEXT" for name in names), ", ".join(names)
@@ -167,8 +167,14 @@ class Deletes:
             f"FROM {_RECORDS} WINDOW same AS (PARTITION BY {key})) AS ranked "
             "WHERE place <= latest_dead AND place < latest"
         )
+        self._tombstones.drop([place for (place,) in found])
+        if self._job.load.partial_rows:
+            found = database.rows(
+                f"SELECT place FROM (SELECT place, lag(dead) OVER (PARTITION BY {key} "
+                f"ORDER BY place) AS was_dead FROM {_RECORDS}) AS ranked WHERE was_dead = 1"
+            )
+            self._tombstones.start_anew([place for (place,) in found])
         database.run(f"DROP TABLE {_RECORDS}")
-        return [place for (place,) in found]
 
     def _delete_tombstoned(self) -> int:
         job = self._job

@@ -10,12 +10,16 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rest_connector.exact_json import verbatim_values
 from rest_connector.formats import CellRecords, Records
 from rest_connector.table.batch import SENT, Batch, Key
 from rest_connector.table.columns import usual_name
 from rest_connector.table.globs import with_outer_names
+
+# In place of the names: the record counts as having every field.
+_WHOLE = "null"
 
 
 def with_sent_fields(batches: list[Batch], pages: Sequence[Records]) -> list[Batch]:
@@ -27,10 +31,16 @@ def with_sent_fields(batches: list[Batch], pages: Sequence[Records]) -> list[Bat
     ]
 
 
+def as_whole(batch: Batch, is_whole: pa.Array) -> Batch:
+    """These records replace their row, and so clear the fields that they lack."""
+    sent = pc.if_else(is_whole, _WHOLE, batch.columns[SENT])
+    return replace(batch, columns=batch.columns | {SENT: sent})
+
+
 def were_sent(batch: Batch, names: Sequence[str]) -> list[pa.Array]:
     """For each column, by its own name, which records have it or a null in its object's place."""
     shapes = batch.columns[SENT].dictionary_encode()
-    sent = [set(json.loads(text)) for text in shapes.dictionary.to_pylist()]
+    sent = [set(names if t == _WHOLE else json.loads(t)) for t in shapes.dictionary.to_pylist()]
     outer = [{o for name in fields for o in with_outer_names(name)} for fields in sent]
     found = []
     for name in names:

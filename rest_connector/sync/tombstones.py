@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.formats.xml_values import TEXT
@@ -17,6 +18,7 @@ from rest_connector.read.marks import parse_value, zoned
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import as_text
 from rest_connector.sync.destinations import StagedRows
+from rest_connector.sync.partial_rows import as_whole
 from rest_connector.sync.state import State
 from rest_connector.table import Batch, Schema
 from rest_connector.table.batch import JSON, as_json, cells_of, value_as_text, values_of
@@ -41,6 +43,7 @@ class Tombstones:
                     self._filled.add(usual_name(key, batch.source))
             self._is_xml, first_row = batch.source == "xml", first_row + batch.rows
         self._live = list(map(pc.invert, self._dead))
+        self._anew = np.array([], np.int64)
         self.count = sum(is_dead.true_count for is_dead in self._dead)
 
     def key_texts(self) -> Iterator[tuple[int, list[pa.Array], pa.Array]]:
@@ -61,12 +64,14 @@ class Tombstones:
         """These records count as neither tombstones nor rows."""
         ordered, first = np.sort(np.array(places, np.int64)), 0
         for number, is_dead in enumerate(self._dead):
-            low, high = np.searchsorted(ordered, [first, first + len(is_dead)])
-            stays = np.ones(len(is_dead), bool)
-            stays[ordered[low:high] - first] = False
+            stays = ~_among(ordered, first, len(is_dead))
             self._dead[number] = pc.and_(is_dead, stays)
             self._live[number] = pc.and_(self._live[number], stays)
             first += len(is_dead)
+
+    def start_anew(self, places: Sequence[int]) -> None:
+        """These partial records follow a tombstone of their key, so the old row is gone."""
+        self._anew = np.sort(np.array(places, np.int64))
 
     def live_rows(self, state: State) -> StagedRows:
         """Their types are chosen anew, so that no tombstone has a say."""
@@ -76,7 +81,11 @@ class Tombstones:
         stored = set(map(job.namer.own_name, [*state.columns, *job.key, job.field or ""]))
 
         def batches() -> Iterator[Batch]:
+            first = 0
             for batch, is_live in zip(staged.batches(), self._live, strict=True):
+                if len(self._anew):
+                    batch = as_whole(batch, pa.array(_among(self._anew, first, batch.rows)))
+                first += batch.rows
                 if is_live.true_count:
                     yield _live_part(job, batch, is_live, stored, self._filled)
 
@@ -90,6 +99,14 @@ class Tombstones:
             check_names=lambda _: staged.check_names(staged.schema),
             check_shaping=lambda _, names: staged.check_shaping(staged.schema, names),
         )
+
+
+def _among(ordered: NDArray[np.int64], first: int, count: int) -> NDArray[np.bool_]:
+    """Which of the `count` places from `first` on are in `ordered`."""
+    low, high = np.searchsorted(ordered, [first, first + count])
+    found = np.zeros(count, np.bool_)
+    found[ordered[low:high] - first] = True
+    return found
 
 
 def column_as_text(job: SyncJob, schema: Schema, batch: Batch, name: str) -> pa.Array:

@@ -355,3 +355,12 @@ def test_a_tombstone_adds_no_column_through_the_pages_after_it(api, target):
     rows = [{"id": 0, "deleted": True, "reason": "spam"}, *ids(1, 29, note=None)]
     api.sync(rows, primary_key="id", deleted_field="deleted")
     assert list(target.table()) == ["id", "note"]
+
+
+def test_a_partial_row_after_its_tombstone_starts_anew(api, target):
+    how = GONE | {"partial_rows": True, "children": "lines"}
+    api.sync(ids(1, 2, a=1, b=1, c=1, lines=[7]), **how)
+    changes = [{"id": 1, "gone": True}, {"id": 2, "a": 2}, {"id": 1, "a": 3}, {"id": 1, "b": 4}]
+    api.sync(changes, **how)
+    assert target.table() == {"id": [1, 2], "a": [3, 2], "b": [4, 1], "c": [None, 1]}
+    assert target.column("_parent_id", "items__lines") == [2]
