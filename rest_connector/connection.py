@@ -246,7 +246,7 @@ class Connection:
         deleted_field: str | None = None,
         missing: str = "keep",
         full_read_every: Any = None,
-        max_delete: float = 0.5,
+        max_delete: float | None = None,
         partial_rows: bool = False,
         loaded_at: bool = False,
         on_type_change: str = "widen",

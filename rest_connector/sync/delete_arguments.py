@@ -28,6 +28,11 @@ class DeleteArguments:
             raise ConfigError(detail, hint=nearest(word, _ACTIONS).strip())
         self.missing = None if word == "keep" else word
         self.max_delete = parse_max_delete(own.get("max_delete"))
+        if given(own.get("max_delete")) is not None and not self.missing:
+            raise ConfigError(
+                "max_delete guards only the rows that missing removes, and those are kept.",
+                hint='Set `missing="delete"` or `missing="flag"`, or leave `max_delete` out.',
+            )
         self.full_read_every = _parse_seconds(given(own.get("full_read_every")))
 
     def is_field(self, name: str) -> bool:

@@ -121,6 +121,7 @@ def test_tombstones_in_text(api, target, text):
         (MIRROR | SINCE, "full_read_every"),
         (MIRROR | SINCE | {"full_read_every": "weekly"}, "full_read_every"),
         (MIRROR | {"max_delete": 50}, "max_delete"),
+        (GONE | {"max_delete": 0.5}, "guards only"),
         (MIRROR | {"for_each": [1], "params": {"of": "{{n}}"}, "select": "id"}, "for_each"),
         (GONE | {"mode": "append"}, "deleted_field"),
         (GONE | {"select": ["id"]}, "deleted_field"),
@@ -261,7 +262,10 @@ def shop(serve, target):
 
         def sync(self, orders_missing="delete", **arguments):
             with server.connection(resource_path="/orders") as orders:
-                how = {"missing": orders_missing, "max_delete": 1}
+                how = {
+                    "missing": orders_missing,
+                    "max_delete": None if orders_missing == "keep" else 1,
+                }
                 orders.sync(target.url, table="orders", **KEYED, **how)
             return self.read_notes(parent="orders", **arguments)
 
