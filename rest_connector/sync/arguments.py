@@ -168,6 +168,12 @@ class SyncJob:
         source = self._source(has_rows=False)
         return Filters(source, self._settings.auth.secret, self._session.redactor)
 
+    @functools.cached_property
+    def feed_filters(self) -> Filters:
+        """Those under which the server's changes are the same, whatever is made of them."""
+        source = self._source(has_rows=bool(self.parent), is_shaped=False)
+        return Filters(source, self._settings.auth.secret, self._session.redactor)
+
     def add_parent_key(self, columns: list[str]) -> None:
         """These columns join the key, if there is one, and no setting changes their names."""
         self.key = list(dict.fromkeys([*columns, *self.key])) if self.key else []
@@ -218,7 +224,7 @@ class SyncJob:
         """Format 1 has no such digest, and goes by the others alone."""
         return stored is None or self.filters.match(stored)
 
-    def _source(self, *, has_rows: bool = True) -> list[Any]:
+    def _source(self, *, has_rows: bool = True, is_shaped: bool = True) -> list[Any]:
         settings, endpoint = self._settings, self._settings.endpoint
         auth = settings.auth
         # With no secret beside it, the username is an API key, and must stay out of the digest.
@@ -233,8 +239,8 @@ class SyncJob:
             *([] if settings.parsing.records_orient == "records" else ["columns"]),
             # A merge fills in the old rows' columns by reading them again. An append would
             # add those rows a second time.
-            *self._shaping(self.mode == "merge"),
-            *self.load.source(),
+            *self._shaping(is_shaped and self.mode == "merge"),
+            *(self.load.source() if is_shaped else []),
         ]
 
     def _shaping(self, is_wanted: bool = True) -> list[Any]:

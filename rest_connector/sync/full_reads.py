@@ -21,14 +21,16 @@ _LONGEST_PAUSE = 3600
 class FullRead:
     """`is_due` says that this run's read must go without the watermark."""
 
-    def __init__(self, job: SyncJob, state: State) -> None:
+    def __init__(self, job: SyncJob, state: State, *, is_wanted: bool) -> None:
         self._job, self._began = job, time.time()
         every, last = job.deletes.full_read_every, state.full_read_at
         # A time in the future is from a wrong clock, and mustn't put off the next full read.
         is_recent = last is not None and 0 <= self._began - last < (every or 0)
-        self.is_due = job.is_incremental and every is not None and not is_recent
+        self.is_due = is_wanted or (job.is_incremental and every is not None and not is_recent)
         self._is_full = self.is_due or job.full_refresh or not job.is_incremental
         self._is_first = not state.columns
+        # A doubt kept rows that may be missing, so the next run must read them all again.
+        self.is_put_off = False
         if (stored := state.progress) and self._began - (stored.staged_at or 0) > _LONGEST_PAUSE:
             stored.is_old = True
 
@@ -50,6 +52,7 @@ class FullRead:
             return False
         if doubt and job.deletes.missing and not (self._is_first or job.replaces):
             log.warning("No row is taken for missing, since %s.", doubt)
+            self.is_put_off = True
             return False
         if job.is_incremental and job.options.limit is None:
             state.full_read_at = self._began

@@ -123,9 +123,10 @@ class _Run:
             state.final_names = state.pivot_keys = state.parents = None
         job.parent_names = fixed_names(state, job.parent_columns) | job.parent_names
         job.continue_shaping(state)
-        self._full = FullRead(job, state)
         self._source = job.source_digest()
+        self._is_reshaped = self._has_only_new_shape()
         self._watermark = self._valid_watermark()
+        self._full = FullRead(job, state, is_wanted=self._is_reshaped and bool(self._watermark))
         since = None if self._full.is_due else self._watermark
         if parents:
             since = parents.choose(destination, state, self._watermark, self._full.is_due)
@@ -188,6 +189,9 @@ class _Run:
         # A full read may leave out the tombstones, and then the next run must still ask for them.
         if not (self._full.is_due and self._watermark and job.deletes.field and not is_whole):
             state.watermark = self._next_watermark(is_sample)
+        elif state.watermark and self._is_reshaped and not is_sample:
+            filters = job.parent_filters.digest()
+            state.watermark = replace(state.watermark, source=self._source, filters=filters)
         if state.watermark and job.is_incremental:
             state.last_run = replace(self._record, mark=state.watermark.text)
         reader = stager.reader
@@ -196,7 +200,7 @@ class _Run:
         )
         if self._parents:
             rows = rows._replace(parents=self._parents.for_load(state, is_sample, reader.refused))
-        else:
+        if not self._parents or self._full.is_put_off:
             state.parents = None
         rows = rows._replace(is_whole=is_whole, span=self._full.span(reader))
         return self._destination.load(job, rows, state)
@@ -250,12 +254,20 @@ class _Run:
         state = replace(self._state, last_run=record, progress=progress)
         self._destination.write_state(state, drop_stage=drop_stage)
 
+    def _has_only_new_shape(self) -> bool:
+        """All rows are then read again, but the watermark must stay to ask for the tombstones."""
+        job, stored = self._job, self._state.watermark
+        if not (job.deletes.field and stored and stored.feed and stored.filters):
+            return False
+        return job.feed_filters.match(stored.feed) and not job.parent_filters.match(stored.filters)
+
     def _valid_watermark(self) -> Watermark | None:
         job, stored = self._job, self._state.watermark
         if stored is None or job.full_refresh or not job.is_incremental:
             return None
         filters = job.parent_filters if stored.per_parent else job.filters
-        if not (filters.match(stored.filters) if stored.filters else stored.source == self._source):
+        is_same = filters.match(stored.filters) if stored.filters else stored.source == self._source
+        if not (is_same or self._is_reshaped):
             log.warning("The settings have changed, so the stored watermark isn't used.")
             return None
         if job.start and stored.start and job.start.is_before(Watermark(stored.start)):
@@ -346,6 +358,7 @@ class _Run:
         given = job.start.text if job.start else None
         start = stored.start if stored and self._watermark else given
         filters = job.parent_filters.digest()
+        feed = job.feed_filters.digest() if job.deletes.field else None
         return StoredWatermark(
-            watermark.text, watermark.is_number, self._source, start, filters, bool(parents)
+            watermark.text, watermark.is_number, self._source, start, filters, bool(parents), feed
         )

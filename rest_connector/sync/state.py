@@ -42,6 +42,8 @@ class StoredWatermark(msgspec.Struct):
     filters: str | None = None
     # Each parent has its own in a side table, and `filters` leaves out the rows of for_each.
     per_parent: bool = False
+    # With deleted_field, the digest of the filters less the shaping and `children`.
+    feed: str | None = None
 
 
 class StoredRecords(msgspec.Struct):

@@ -368,3 +368,15 @@ def test_a_partial_row_after_its_tombstone_starts_anew(api, target):
     api.sync(changes, **how)
     assert target.table() == {"id": [1, 2], "a": [3, 2], "b": [4, 1], "c": [None, 1]}
     assert target.column("_parent_id", "items__lines") == [2]
+
+
+def test_new_children_lose_no_tombstone(api, target):
+    api.keep = lambda row, call: (
+        row["at"] >= call.params["since"] if "since" in call.params else "gone" not in row
+    )
+    api.sync(rows := [row | {"lines": [7]} for row in dated(1, 2)], **GONE, **SINCE)
+    api.rows = [rows[0], {"id": 2, "at": day(3), "gone": True}, *dated(4)]
+    for _ in range(2):
+        result = api.sync(**GONE, **SINCE, children="lines")
+    assert (result.deleted, result.mark, target.column("id")) == (1, day(4), [1, 4])
+    assert target.column("_parent_id", "items__lines") == [1]

@@ -346,3 +346,12 @@ def test_a_parents_own_deleted_at_is_no_flag(store):
     store.orders = [{"id": 1, "_deleted_at": "never"}]
     store.load_orders()
     assert store.load_notes().read == 1
+
+
+def test_unchanged_parents_are_read_again_after_a_doubt(store):
+    how = {"primary_key": "id", "missing": "delete", "parents": "changed"}
+    store.load_orders()
+    store.load_notes(**how)
+    store.lists["/2"] = []
+    assert [store.load_notes(**how, params={"open": 1}).deleted for _ in range(3)] == [0, 1, 0]
+    assert store.paths() == []
