@@ -53,6 +53,8 @@ log = logging.getLogger(__name__)
 
 # Pages are committed one by one at first and while they come slowly, else a few at a time.
 _MOST_PAGES, _MOST_ROWS, _MOST_SECONDS = 4, 10_000, 0.25
+# Among many parents, commits would take most of the time, so they get larger as the read goes on.
+_PARENTS_A_PAGE = 25
 # Some servers respond with 500 to an expired cursor. Only repetition tells that from an outage.
 _MOST_STALLS = 3
 # A read up to this size also stays in memory, since a load goes over it several times.
@@ -255,7 +257,8 @@ class Stager:
         is_new_job = _has_job(step.checkpoint) and not step.rows
         if (
             is_new_job
-            or len(self._pending) >= min(_MOST_PAGES, self._count // 2)
+            or len(self._pending)
+            >= min(max(_MOST_PAGES, parent // _PARENTS_A_PAGE), self._count // 2)
             or sum(step.rows for step in self._pending) >= _MOST_ROWS
             or time.monotonic() - self._committed_at >= _MOST_SECONDS
         ):
