@@ -19,7 +19,7 @@ from rest_connector.pipeline.document import Document, Keys, Mistakes
 from rest_connector.read import ReadArguments
 from rest_connector.read.arguments import ReadOptions
 from rest_connector.saved import connections as saved
-from rest_connector.sync.arguments import SyncJob
+from rest_connector.sync.arguments import SyncJob, checked_job
 from rest_connector.sync.destinations import check_table_name
 
 log = logging.getLogger(__name__)
@@ -166,7 +166,7 @@ def sync_job(connection: Connection, arguments: Keys) -> SyncJob:
     read: Any = {key: arguments[key] for key in arguments.keys() - own.keys() - {"table"}}
     if isinstance(read.get("for_each"), Connection):
         raise ConfigError("for_each can't be a connection here.", hint="Use `parent`.")
-    return SyncJob(settings_of(connection), session_of(connection), read, own)
+    return checked_job(settings_of(connection), session_of(connection), read, own)
 
 
 def _check_arguments(connection: Connection, arguments: Keys, found: Mistakes) -> None:

@@ -1,9 +1,11 @@
 """The arguments of a sync, checked before anything is opened or sent."""
 
+import contextlib
 import functools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -32,6 +34,7 @@ from rest_connector.table.globs import best_match
 from rest_connector.table.transform import describe_code
 from rest_connector.templates import names_in
 
+FILLED_BY_A_READ = frozenset({"mark", *ENDS, "page", "offset", "cursor"})
 _MODES = ("replace", "append", "merge")
 _ONLY_PLACEHOLDER = re.compile(r"\s*\{\{\s*mark(:[^{}]*)?\s*\}\}\s*")
 # These decide whether a read is accepted, not what its pages hold, so they aren't in a digest.
@@ -42,11 +45,17 @@ _ABOUT_ONE_RUN = {"full_refresh", "parents", "max_delete", "on_type_change", "fu
 class SyncJob:
     """`key` is the primary key's columns, and `field` is the incremental field.
 
-    `given` has the arguments that are sync's own, and `arguments` those of its read.
+    `given` has the arguments that are sync's own, and `arguments` those of its read. `in_parent` has
+    the columns of the `parent` table that are named like a placeholder of the read.
     """
 
     def __init__(
-        self, settings: Settings, session: Session, arguments: ReadArguments, own: Mapping[str, Any]
+        self,
+        settings: Settings,
+        session: Session,
+        arguments: ReadArguments,
+        own: Mapping[str, Any],
+        in_parent: Collection[str] = (),
     ) -> None:
         self.given, lookback = own, own.get("lookback")
         self.key = _parse_key(own.get("primary_key"))
@@ -58,8 +67,6 @@ class SyncJob:
         self.parent = _parse_name("parent", own.get("parent"))
         self.only_changed = _parse_parents(own.get("parents"), self.parent, arguments)
         self._parents_digest: str | None = None
-        if self.parent:
-            arguments = {**arguments, "for_each": []}
         self.replaces = self.mode == "replace" or self.full_refresh
         start = given(arguments.get("start"))
         self.mark_path = _parse_name("mark_path", own.get("mark_path"))
@@ -75,13 +82,18 @@ class SyncJob:
         self._range = {
             n: v for n in ("until", "window") if (v := given(arguments.get(n))) is not None
         }
+        # Without any of these, a parent's column named mark fills {{mark}}.
+        wants_mark = any([self.field, self._param, self.mark_path, self.start, self.lookback])
+        if self.parent:
+            self._arguments["for_each"] = self._stand_in(in_parent, wants_mark)
         with_params: ReadArguments = {**self._arguments, "params": arguments.get("params")}
         with_params, placeholders = window_placeholders(settings, with_params)
         self._arguments = {**with_params, "params": None}
         self._has_end = bool(self._range) or any(p.partition(":")[0] in ENDS for p in placeholders)
         # A time in a zone such as Europe/Oslo keeps its rules for daylight saving.
         self._given_start = start
-        self._takes_mark = bool(self._param) or self._has_placeholder(self._params)
+        is_free = wants_mark or any(p.partition(":")[0] == "mark" for p in placeholders)
+        self._takes_mark = bool(self._param) or (is_free and self._has_placeholder(self._params))
         # Whether runs keep a watermark, and so may read only a part of the rows.
         self.is_incremental = self._check_incremental()
         sample = self.start or Watermark("2000-01-01T00:00:00Z")
@@ -92,7 +104,7 @@ class SyncJob:
         self.namer = self.options.shaping.namer()
         self.load, self.parsing = LoadArguments(own), settings.parsing
         self.load.check(self.mode, self.key, self.options.shaping, self.options.explode)
-        self.has_parents = arguments.get("for_each") is not None
+        self.has_parents = self._arguments.get("for_each") is not None
         self.for_each, self.for_each_columns = reader.parents, reader.columns_for
         self.filled = reader.filled
         if self.parent and not self.filled:
@@ -104,7 +116,8 @@ class SyncJob:
         # What the digests say of the parents.
         self._parents_source: Any = self._arguments.get("for_each")
         rows = (["url"] if isinstance(parent, str) else parent for parent in reader.parents)
-        self.parent_columns = list(dict.fromkeys(name for row in rows for name in row))
+        names = () if self.parent else (name for row in rows for name in row)
+        self.parent_columns = list(dict.fromkeys(names))
         # The names that the table has settled for them.
         self.parent_names: dict[str, str] = {}
         self.records_path = settings.parsing.records_path
@@ -115,6 +128,18 @@ class SyncJob:
         self.null_values = frozenset(settings.parsing.null_values)
         until = self._range.get("until", "now")
         self.until = None if until == "now" else parse_end("until", until)
+
+    def _stand_in(self, in_parent: Collection[str], wants_mark: bool) -> list[dict[str, str]]:
+        """A row like the parent's, by which a read tells its columns from its own placeholders."""
+        if "mark" in in_parent and self._param:
+            raise ConfigError(
+                f"{{{{mark}}}} may be the watermark, or the column mark of {self.parent}.",
+                hint="Give that column another name with `rename`.",
+            )
+        theirs = set(in_parent) - ({"mark"} if wants_mark else set())
+        named = _names(self._settings, self._params)
+        columns = [name for name in named if name in theirs or name not in FILLED_BY_A_READ]
+        return [dict.fromkeys(columns, "2000-01-01T00:00:00Z")] if theirs else []
 
     @functools.cached_property
     def row_filters(self) -> Filters:
@@ -304,8 +329,7 @@ class SyncJob:
         return MASK if name and names_credential(name) else redactor.text_for_digest(value)
 
     def _has_placeholder(self, params: Pairs) -> bool:
-        endpoint = self._settings.endpoint
-        return "mark" in names_in([endpoint.resource_path, endpoint.headers, endpoint.body, params])
+        return "mark" in _names(self._settings, params)
 
     def _check_incremental(self) -> bool:
         if self.mark_path:
@@ -343,6 +367,32 @@ class SyncJob:
                 hint='Merge by `primary_key`, or set `mode="append"`.',
             )
         return True
+
+
+def checked_job(
+    settings: Settings, session: Session, arguments: ReadArguments, own: Mapping[str, Any]
+) -> SyncJob:
+    """Before the target is open, so it allows for any columns that the `parent` table may have."""
+    try:
+        return SyncJob(settings, session, arguments, own)
+    except ConfigError:
+        names = names_in_doubt(settings, arguments) if own.get("parent") else []
+        for some in (c for n in range(len(names)) for c in combinations(names, n + 1)):
+            with contextlib.suppress(ConfigError):
+                return SyncJob(settings, session, arguments, own, some)
+        raise
+
+
+def names_in_doubt(settings: Settings, arguments: ReadArguments) -> list[str]:
+    """The placeholders that a read fills itself, unless its parents have such a column."""
+    override = functools.partial(override_params, settings.endpoint.query_params)
+    params = parse_field("params", override, arguments.get("params") or ())
+    return sorted(FILLED_BY_A_READ.intersection(_names(settings, params)))
+
+
+def _names(settings: Settings, params: Pairs) -> list[str]:
+    endpoint = settings.endpoint
+    return names_in([endpoint.resource_path, endpoint.headers, endpoint.body, params])
 
 
 def _sorted_pairs(pairs: Pairs) -> list[dict[str, str | None]]:

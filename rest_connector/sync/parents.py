@@ -185,6 +185,11 @@ class Parents:
                 yield schema.convert(batch).select(names)
 
 
+def columns_of(target: str, name: str) -> set[str]:
+    with open_destination(target, name, writing=False) as table:
+        return set(table.read_state().columns).union(*table.stored_rows(1))
+
+
 def _as_batches(rows: Iterator[Mapping[str, Any]]) -> Iterator[Batch]:
     while some := list(islice(rows, _ROWS_A_BATCH)):
         values = verbatim_values(map(encode, some))

@@ -22,7 +22,7 @@ from rest_connector.messages import counted
 from rest_connector.read import ReadArguments
 from rest_connector.read.mark_path import Token
 from rest_connector.read.marks import Watermark
-from rest_connector.sync.arguments import SyncJob
+from rest_connector.sync.arguments import SyncJob, checked_job, names_in_doubt
 from rest_connector.sync.column_types import NUMBERS, kind_of
 from rest_connector.sync.destinations import Destination, StagedRows, Unavailable, open_destination
 from rest_connector.sync.full_reads import FullRead
@@ -30,7 +30,7 @@ from rest_connector.sync.history import failed
 from rest_connector.sync.keys import Batches
 from rest_connector.sync.parent_columns import fixed_names
 from rest_connector.sync.parent_marks import rows_by_parent, tokens_by_parent
-from rest_connector.sync.parents import Parents
+from rest_connector.sync.parents import Parents, columns_of
 from rest_connector.sync.staging import Stager
 from rest_connector.sync.state import LastRun, State, StoredWatermark, now
 from rest_connector.sync.watermark import NextWatermark, time_of_run
@@ -80,7 +80,7 @@ def sync(
     **own: Any,
 ) -> SyncResult:
     """`own` are the arguments of `SYNC_ARGUMENTS`."""
-    job = SyncJob(settings, session, arguments, own)
+    job = checked_job(settings, session, arguments, own)
     if job.parent == str(table).strip():
         raise ConfigError("parent must be another table than the one that is synced.")
     with open_destination(target, table) as destination, contextlib.ExitStack() as closing:
@@ -90,6 +90,9 @@ def sync(
         try:
             destination.prepare()
             destination.write_run(record)
+            names = names_in_doubt(settings, arguments)
+            if job.parent and names and (columns := columns_of(target, job.parent)):
+                job = SyncJob(settings, session, arguments, own, columns.intersection(names))
             parents = Parents(job, target, closing) if job.has_parents else None
             run = _Run(job, destination, record, parents)
             return run.complete(table)

@@ -355,3 +355,28 @@ def test_unchanged_parents_are_read_again_after_a_doubt(store):
     store.lists["/2"] = []
     assert [store.load_notes(**how, params={"open": 1}).deleted for _ in range(3)] == [0, 1, 0]
     assert store.paths() == []
+
+
+@pytest.mark.parametrize("name", ["mark", "until", "page", "offset", "cursor"])
+def test_a_parents_column_may_be_named_like_a_placeholder(store, name):
+    store.orders = [{"id": 1, name: 2}]
+    store.load_orders()
+    fields, path = {"pagination": "auto"}, f"/{{{{{name}}}}}"
+    for _ in range(2):
+        store.load_notes(path, fields=fields, primary_key="id")
+        assert store.paths() == ["/2"]
+        store.load_notes(fields=fields, primary_key="id", params={"q": path})
+        assert [(call.path, call.params["q"]) for call in store.server.calls] == [("/1", "/2")]
+        store.sync(path, "listed", fields, for_each=store.orders)
+        assert store.paths() == ["/2"]
+
+
+def test_a_parents_column_named_mark_leaves_a_watermark_alone(store):
+    store.orders = [{"id": 1, "mark": "B"}]
+    store.load_orders()
+    how = {"primary_key": "id", "incremental_field": "at", "params": {"since": "{{mark}}"}}
+    for since in (None, day(5)):
+        store.load_notes(**how)
+        assert store.marks() == {"/1": since}
+    with pytest.raises(ConfigError, match="may be the watermark"):
+        store.load_notes("/{{id}}/{{mark}}", primary_key="id", incremental_param="since")
