@@ -12,6 +12,7 @@ from rest_connector.config.validation import DEFAULTS, SECRET_SOURCES, without_r
 from rest_connector.errors import ConfigError
 from rest_connector.params import override_params, parse_params, plain_pairs
 from rest_connector.pipeline.document import Keys
+from rest_connector.sync.arguments import FILLED_BY_A_READ
 from rest_connector.templates import names_in, secrets_in
 from rest_connector.urls import Origin, origin
 
@@ -19,7 +20,7 @@ AUTH_KEYS = {name for name, one in FIELDS.items() if one.group in ("Authenticati
 _CREDENTIALS = AUTH_KEYS | {"client_cert", "client_key"}
 _SENT = {"headers", "query_params", "params", "body"}
 _NAMING = ("dtypes", "explode", "pivot", "select", "exclude", "rename", "children")
-_FILLED_BY_A_READ = {"secret", "mark", "until", "until_inclusive", "page", "offset", "cursor"}
+_NO_COLUMNS = {"secret", *FILLED_BY_A_READ}
 _INCREMENTAL = ("incremental_field", "incremental_param", "mark_path")
 
 
@@ -157,7 +158,7 @@ def _idle_arguments(keys: Keys, own: Set[str]) -> Iterator[str]:
         yield "for_each"
     if "for_each" in keys:
         yield "parent"
-    if _FILLED_BY_A_READ.issuperset(placeholders):
+    if _NO_COLUMNS.issuperset(placeholders):
         yield from ("parent", "for_each")
     if "parent" not in keys:
         yield "parents"

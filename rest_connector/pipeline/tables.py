@@ -12,6 +12,7 @@ from rest_connector.config.fields import TEMPLATE_FIELDS
 from rest_connector.config.secret_fields import env_placeholders
 from rest_connector.config.sync_arguments import SYNC_ARGUMENTS
 from rest_connector.connection import Connection, session_of, settings_of
+from rest_connector.delete_limit import parse_max_delete
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.messages import listed, nearest
 from rest_connector.pipeline import defaults
@@ -184,6 +185,10 @@ def _check_arguments(connection: Connection, arguments: Keys, found: Mistakes) -
     for group in _SEPARATE:
         if added := {key: arguments[key] for key in group if key in arguments}:
             with found.at("", next(iter(added))):
+                if "max_delete" in added and "missing" in arguments.keys() - accepted.keys():
+                    # The mistake in `missing` is reported once.
+                    parse_max_delete(added["max_delete"])
+                    continue
                 sync_job(connection, accepted | added)
                 accepted |= added
 

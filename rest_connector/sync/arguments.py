@@ -45,8 +45,8 @@ _ABOUT_ONE_RUN = {"full_refresh", "parents", "max_delete", "on_type_change", "fu
 class SyncJob:
     """`key` is the primary key's columns, and `field` is the incremental field.
 
-    `given` has the arguments that are sync's own, and `arguments` those of its read. `in_parent` has
-    the columns of the `parent` table that are named like a placeholder of the read.
+    `given` has the arguments that are sync's own, and `arguments` those of its read.
+    `in_parent` has the `parent` table's columns that are named like a placeholder of the read.
     """
 
     def __init__(
