@@ -14,6 +14,8 @@ from rest_connector.files.atomic import describe_os_error, whole_file
 from rest_connector.messages import counted, printable
 from rest_connector.pipeline.init import draft
 from rest_connector.pipeline.init.source import parse
+from rest_connector.sync.destinations import parse_target
+from rest_connector.templates import PLACEHOLDER
 
 
 @connection_command(without=["base_url"])
@@ -41,6 +43,8 @@ def init(
         raise ConfigError(f"{printable(output)} exists.", hint="Pass --overwrite to replace it.")
     if base_url:
         urls.split_url(base_url)
+    if target and not PLACEHOLDER.search(target):
+        parse_target(target)
     with whole_file(output) as file:
         content, url = _load(source, flags)
         drafted = draft(parse(content), url, Path(output).stem, target, base_url)

@@ -305,3 +305,31 @@ def test_a_bad_document_writes_nothing(serve, tmp_path, content, words):
     done = run("init", serve(Reply(content)).url, "-o", tmp_path / "shop.toml")
     assert done.exit_code and words in done.stderr and "hunter22" not in done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_get_that_may_act_is_no_table(init):
+    bare = {"get": {"responses": {"200": {"description": "OK"}}}}
+    paths = dict.fromkeys(["/cache/delete-all", "/sendEmails", "/purge/logs", "/updates"], bare)
+    drafted = init(document(paths | {"/cancel-reasons": get()}))
+    assert set(drafted.tables) == {"updates", "cancel_reasons"}
+    assert drafted.said.count("suggests an action") == 3
+
+
+def test_pages_that_count_from_zero_are_all_read(init, serve):
+    pages = {"0": [{"id": 1}], "1": [{"id": 2}]}
+    api = serve(lambda call: pages.get(call.params["page"], []))
+    paths = {"/items": get(ITEMS, query("page", INTEGER | {"default": 0}))}
+    drafted = init(document(paths, servers=[{"url": api.url}]))
+    assert Pipeline.load(drafted.file).run().results["items"].read == 2
+
+
+def test_a_required_filter_with_other_values_is_pointed_out(init):
+    status = query("status", {"default": "open", "enum": ["open", "closed"]}, required=True)
+    assert "Check status in orders" in init(document({"/orders": get(ITEMS, status)})).said
+
+
+def test_a_target_that_is_no_url_is_refused(tmp_path):
+    source, file = tmp_path / "api.json", tmp_path / "shop.toml"
+    source.write_text(json.dumps(document({"/orders": get()})))
+    done = run("init", source, "-o", file, "--target", "shop.db")
+    assert done.exit_code == 2 and "sqlite:///" in done.stderr and not file.exists()

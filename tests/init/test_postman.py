@@ -108,3 +108,13 @@ def test_a_server_from_postmans_environment(init):
         "pagination": "page",
         "page_param": "page",
     }
+
+
+def test_a_slash_in_the_variable_and_postmans_own_headers(init, serve):
+    api = serve([{"id": 1}])
+    saved = {"Postman-Token": "5c1f0e1e-aaaa-4bbb-8ccc-123456789012", "Cache-Control": "no-cache"}
+    orders = request("{{api}}orders", header=pairs(**saved))
+    drafted = init(collection(orders, variable=pairs(api=f"{api.url}/v1/")))
+    assert list(Pipeline.load(drafted.file).run().results) == ["orders"]
+    (call,) = api.calls
+    assert call.path == "/v1/orders" and "Postman-Token" not in call.headers

@@ -115,6 +115,9 @@ class Parameter:
     required: bool = False
     is_number: bool = False
     maximum: str = ""
+    starts_at_zero: bool = False
+    # `value` is one of several, each of which may give other rows.
+    has_choices: bool = False
 
 
 @dataclass

@@ -143,9 +143,10 @@ class _Reader:
         elif place == "query":
             is_number = self.schemas.shape(schema).kind in ("integer", "number")
             fixed = value if required and value else None
-            endpoint.query.append(
-                Parameter(name, fixed, required, is_number, text(schema.get("maximum")))
-            )
+            parameter = Parameter(name, fixed, required, is_number, text(schema.get("maximum")))
+            parameter.starts_at_zero = value == text(schema.get("minimum", "0")) == "0"
+            parameter.has_choices = bool(fixed and choices[1:])
+            endpoint.query.append(parameter)
         elif required and place == "header" and value:
             endpoint.headers[name] = value
         elif required:

@@ -39,6 +39,8 @@ def paging_fields(endpoint: Endpoint) -> dict[str, Any]:
     elif may_number and positions[0].is_number and (named(_PAGE) or named(_OFFSET)):
         fields["pagination"] = "page" if named(_PAGE) else "offset"
         fields["page_param"] = positions[0].name
+        if named(_PAGE) and positions[0].starts_at_zero:
+            fields["first_page"] = 0
     for size in named(_SIZE)[:1]:
         # Without a known maximum, a size of ours might be refused.
         largest = size.maximum if fields else ""

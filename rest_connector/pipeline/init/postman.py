@@ -31,7 +31,9 @@ _VARIABLE = re.compile(r"\{\{([^{}]*)\}\}")
 _URL = re.compile(r"(?:(https?)://)?([^/?#]*)([^?#]*)(\?[^#]*)?", re.I)
 _RECORD_ID = re.compile(r"\d+|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{24}", re.I)
 # Any other header may be a credential, whatever its name.
-_PLAIN_HEADER = re.compile(r"accept.*|.*version|prefer|x-requested-with", re.I)
+_PLAIN_HEADER = re.compile(r"accept.*|.*version|prefer|x-requested-with|cache-control|pragma", re.I)
+# Postman adds these itself, and older versions saved them with the request.
+_CLIENT_HEADERS = (*OWN_HEADERS, "postman-token", "connection")
 _SECRET_SETTING = re.compile(r"value|.*(token|secret|password|secretkey|accesskey)", re.I)
 _MOST_ITEMS = 100_000
 _LONGEST_VALUE = 10_000
@@ -135,7 +137,11 @@ def _split_url(request: dict[str, Any], scope: _Scope) -> tuple[str, str, list[t
         scheme, port = text(url.get("protocol")), text(url.get("port"))
         raw = f"{scheme and f'{scheme}://'}{joined(url.get('host'), '.')}{port and f':{port}'}"
         raw += "/" + joined(url.get("path"), "/").lstrip("/")
-    scheme, host, path, query = next(_URL.finditer(raw.strip())).groups("")
+    raw = raw.strip()
+    if (first := _VARIABLE.match(raw)) and scope.fill(first[0]).endswith("/"):
+        # As in {{baseUrl}}orders, where the variable has the slash.
+        raw = f"{first[0]}/{raw[first.end() :].lstrip('/')}"
+    scheme, host, path, query = next(_URL.finditer(raw)).groups("")
     pairs = [(unquote(name), unquote(value)) for name, value in _pairs(url.get("query"))]
     if "query" not in url:
         pairs = [(name, value or "") for name, value in urls.params_of(query)]
@@ -175,7 +181,7 @@ def _endpoint(
             endpoint.query.append(Parameter(name, auth.placeholder("query", name, value)))
     for name, written in _pairs(request.get("header")):
         value, lower = scope.fill(written), name.lower()
-        if not value or lower in (*OWN_HEADERS, auth.fields.get("header_name", "").lower()):
+        if not value or lower in (*_CLIENT_HEADERS, auth.fields.get("header_name", "").lower()):
             continue
         if lower == "authorization":
             if "auth" not in auth.fields:

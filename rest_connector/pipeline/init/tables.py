@@ -20,6 +20,11 @@ from rest_connector.pipeline.init.schemas import Shape
 
 _EXTENSION = re.compile(r"\.(json|xml|csv|\{\w*\})$")
 _PLURAL = re.compile(r".*([^sui]s|people|children|data|media|history|inventory|list|all)", re.I)
+# Some APIs act on a GET, and a table would send it on every run.
+_ACTION = re.compile(
+    r"(^|_)(delete|remove|destroy|purge|clear|flush|reset|cancel|revoke|send|resend|create"
+    r"|update|restart|stop|disable|enable|approve|logout|unsubscribe)(_|$)"
+)
 _ID = re.compile(r"(.*?)(uuid|guid|id|pk)\d*")
 _KEYS = ("id", "uuid", "guid", "pk", "gid", "sid")
 # Nothing that a placeholder could take for more than a column.
@@ -110,6 +115,8 @@ def _table(endpoint: Endpoint, by_path: dict[tuple[str, str], Table]) -> Table:
     for one in query:
         if values := [o.value for o in query if o.name == one.name and o.value is not None]:
             sent[one.name] = values if values[1:] else values[0]
+        if one.has_choices:
+            table.to_do.append(f"Check {one.name} in {table.name}: its other values aren't read.")
     headers = auth.fields.get("headers", {}) | endpoint.headers
     more = {"query_params": sent, "headers": headers, "records_path": records_path}
     fields |= {name: value for name, value in more.items() if value} | paging
@@ -126,6 +133,8 @@ def _records(endpoint: Endpoint) -> tuple[str | None, Shape]:
     last = folded("".join(_words(endpoint.path)[-1:]))
     names_one = _EXTENSION.sub("", endpoint.path.rstrip("/")).endswith("}")
     if shape.kind in ("", "object") and not shape.properties:
+        if any(_ACTION.search(_name(word)) for word in _words(endpoint.path)[-2:]):
+            raise LeftOut("its name suggests an action, and nothing shows that it lists records")
         is_paged = "pagination" in paging_fields(endpoint)
         said = re.match(r"(list|get all)\b", endpoint.summary, re.I)
         if names_one or not (_PLURAL.fullmatch(last) or is_paged or said):
