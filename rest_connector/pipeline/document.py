@@ -168,7 +168,7 @@ class Document:
             if key not in keys:
                 self.refused.add(f"{place}.{key}")
         if self._is_file:
-            typed = {key: keys[key] for key in keys if not _variable_in(key, given[key])}
+            typed = {key: keys[key] for key in keys if not variable_in(key, given[key])}
             for key in _keys_with_secrets(typed):
                 hint = _SECRET_HINTS.get(key, "Write {{env:NAME}} in its place.")
                 detail = f"{key} holds what looks like a secret, which mustn't be in the file."
@@ -190,11 +190,14 @@ class Document:
                 hint = "Put it at the top, above the first section."
             elif key in PYTHON_ARGUMENTS:
                 hint = "It takes a function, so give it in Pipeline(mapping)."
+            elif isinstance(value, Mapping) and "resource_path" in value:
+                hint = 'For a name with a dot, set table = "schema.name".'
             raise ConfigError(f"{key} isn't a field, or an argument of sync.", hint=hint)
         if is_blank(key, value):
             return None
-        if variable := _variable_in(key, value):
-            return env_secret(variable, Redactor())
+        if variable_in(key, value):
+            # It is read when its table runs.
+            return value
         if key in ("start", "until") and isinstance(value, datetime.date):
             return value
         parsed = parse_field(key, declared.kind.parse, value)
@@ -204,7 +207,7 @@ class Document:
         return str(self._folder / os.path.expanduser(path))
 
 
-def _variable_in(key: str, value: Any) -> str | None:
+def variable_in(key: str, value: Any) -> str | None:
     found = PLACEHOLDER.fullmatch(str(value).strip()) if key in FROM_ENV else None
     return found[1] if found and found[1].startswith(ENV) else None
 

@@ -47,6 +47,8 @@ def health(source: str, max_age: str | None = None) -> dict[str, dict[str, Any]]
 
 
 def _of_file(path: str) -> dict[str, dict[str, Any]]:
+    if path.lower().endswith((".db", ".sqlite", ".sqlite3", ".duckdb")):
+        raise ConfigError("A target is a URL, such as sqlite:///shop.db or duckdb:///shop.duckdb.")
     document = Document.read(path)
     if not document.target or not document.tables:
         document.mistakes.raise_any()

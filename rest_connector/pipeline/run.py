@@ -15,7 +15,7 @@ from rest_connector.http.group import Group
 from rest_connector.messages import counted, listed, nearest
 from rest_connector.pipeline.document import Document, Mistakes
 from rest_connector.pipeline.schedule import Step, run_steps
-from rest_connector.pipeline.tables import Table, build_tables, check_secrets
+from rest_connector.pipeline.tables import Table, build_tables, check_secrets, with_variables
 from rest_connector.progress_bar import progress_bar
 from rest_connector.sync import SyncResult, record_run
 from rest_connector.sync.history import error_text
@@ -147,12 +147,13 @@ class Pipeline:
                 hint=hint or f"It has {listed(self._tables, 'and')}.",
             )
         chosen = {name: table for name, table in self._tables.items() if name in names}
-        copies = sharing_sessions([table.connection for table in chosen.values()])
+        copies = sharing_sessions([with_variables(table.connection) for table in chosen.values()])
         tables = {
             name: dataclasses.replace(table, connection=copy)
             for (name, table), copy in zip(chosen.items(), copies, strict=True)
         }
         with copies[0]:
+            # On the run's own sessions, since a secret in a pipe can be read only once.
             check_secrets(tables, mistakes := Mistakes(self._source))
             mistakes.raise_any()
             yield tables

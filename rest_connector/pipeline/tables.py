@@ -1,5 +1,6 @@
 """Turns a document's tables into calls of `sync`, and finds their mistakes without a request."""
 
+import contextlib
 import graphlib
 import logging
 import os
@@ -16,7 +17,7 @@ from rest_connector.delete_limit import parse_max_delete
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.messages import listed, nearest
 from rest_connector.pipeline import defaults
-from rest_connector.pipeline.document import Document, Keys, Mistakes
+from rest_connector.pipeline.document import Document, Keys, Mistakes, variable_in
 from rest_connector.read import ReadArguments
 from rest_connector.read.arguments import ReadOptions
 from rest_connector.saved import connections as saved
@@ -83,12 +84,27 @@ def check_secrets(tables: Mapping[str, Table], mistakes: Mistakes) -> None:
                 os.path.expanduser(given[key])
             ):
                 mistakes.add(f"tables.{name}.{key}", f"{key} names a file that doesn't exist.")
-        for key, value in {**given, "params": table.arguments.get("params")}.items():
-            with mistakes.at(f"tables.{name}", key):
-                for placeholder in env_placeholders(
-                    {"query_params" if key == "params" else key: value}
-                ):
-                    session.secret(placeholder)
+        _check_variables(table.connection, table.arguments, mistakes, f"tables.{name}")
+
+
+def with_variables(connection: Connection) -> Connection:
+    """Fills the fields whose whole value is {{env:NAME}}. `check_secrets` tells of unset ones."""
+    values: Any = {}
+    for key, value in settings_of(connection).given.items():
+        if variable := variable_in(key, value):
+            with contextlib.suppress(ConfigError):
+                values[key] = session_of(connection).secret(variable)
+    return connection.replace(**values) if values else connection
+
+
+def _check_variables(
+    connection: Connection, arguments: Keys, mistakes: Mistakes, place: str = ""
+) -> None:
+    for key, value in {**settings_of(connection).given, "params": arguments.get("params")}.items():
+        inside = env_placeholders({"query_params" if key == "params" else key: value})
+        with mistakes.at(place, key):
+            for placeholder in filter(None, [variable_in(key, value), *inside]):
+                session_of(connection).secret(placeholder)
 
 
 def _saved_fields(document: Document, place: str, keys: Keys) -> Keys:
@@ -143,6 +159,7 @@ def _build(document: Document, name: str, keys: Keys, start: Keys) -> Table | No
     places = (one.rpartition(".") for one in document.refused)
     refused = {key for where, _, key in places if where in ("defaults", place)}
     refused |= {"secret"} if refused & {"secret_env", "secret_file"} else set()
+    refused |= defaults.AUTH_KEYS if "auth" in refused else set()
     found, connection = Mistakes(""), None
     with found.at(""):
         if "connection" in keys:
@@ -151,7 +168,11 @@ def _build(document: Document, name: str, keys: Keys, start: Keys) -> Table | No
             connection = Connection.load(keys["connection"], **changes)
         else:
             connection = Connection(**fields)
-    if connection and refused.isdisjoint(_RELIED_ON):
+    # A sync can't be tried without its variables, which are needed only if this table runs.
+    unset = Mistakes("")
+    if connection:
+        _check_variables(connection, arguments, unset)
+    if connection and refused.isdisjoint(_RELIED_ON) and not unset.problems:
         _check_arguments(connection, arguments, found)
     else:
         _check_read_arguments(arguments, found)

@@ -102,5 +102,5 @@ def _missing_columns(table: Table, columns: list[str]) -> Iterator[Check]:
         for name in names:
             if name and name not in (*columns, *job.parent_columns) and name[:8] != "_parent_":
                 detail = f"{argument} names {name}, and the first rows have no such column."
-                hint = f"Check {setting(argument)}."
+                hint = f'Check {setting(argument)}. If it is a default, "" switches it off here.'
                 yield Check("columns", "failed", printable(detail + nearest(name, columns)), hint)

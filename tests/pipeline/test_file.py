@@ -188,3 +188,36 @@ def test_the_schema_and_the_loader_agree(shop, old, new):
     shop.file.write_text(bad := VERSION_1.replace(old, new))
     assert is_valid(VERSION_1) and not is_valid(bad)
     mistakes(shop.file)
+
+
+@pytest.mark.parametrize(
+    ("keys", "header"),
+    [
+        ('headers = { Authorization = "Key {{env:LATE}}" }', "Key late-5521"),
+        ('auth = "bearer"\nsecret = "{{env:LATE}}"', "Bearer late-5521"),
+        ('auth = "bearer"\nsecret_env = "LATE"', "Bearer late-5521"),
+        (
+            'auth = "basic"\nusername = "{{env:LATE}}"\nsecret = "{{env:LATE}}"',
+            "Basic bGF0ZS01NTIxOmxhdGUtNTUyMQ==",
+        ),
+    ],
+)
+def test_a_variable_is_needed_only_when_its_table_runs(shop, monkeypatch, keys, header):
+    tables = '[tables.a]\nresource_path = "/products"\n[tables.b]\nresource_path = "/orders"\n'
+    pipeline = Pipeline.load(shop.write(tables + keys))
+    with pytest.raises(ConfigError, match=r"tables\.b\..*LATE"):
+        pipeline.run()
+    assert shop.paths == [] and pipeline.run(only="a").ok
+    monkeypatch.setenv("LATE", "late-5521")
+    assert pipeline.run().ok and shop.call("/orders").headers["Authorization"] == header
+
+
+def test_a_misspelt_auth_is_one_mistake(shop):
+    keys = f'auth = "openid"\nclient_id = "a"\ntoken_url = "{shop.api.url}/token"'
+    file = shop.write("[tables.a]", f'{keys}\nsecret_env = "SHOP_TOKEN"')
+    assert list(mistakes(file).problems) == ["defaults.auth"]
+
+
+def test_a_section_with_a_dot_points_to_table(shop):
+    file = shop.write('[tables.sales.orders]\nresource_path = "/orders"')
+    assert 'table = "schema.name"' in mistakes(file).problems["tables.sales.orders"]

@@ -151,3 +151,9 @@ def test_ctrl_c_stops_every_table(shop):
             process.kill()
             release.set()
     assert sorted(shop.paths) == ["/orders", "/products"]
+
+
+def test_status_of_a_databases_path_asks_for_its_url(shop):
+    shop.pipeline({"a": {"resource_path": "/products"}}).run()
+    done = run("status", shop.database)
+    assert done.exit_code == 2 and "sqlite:///" in done.stderr
