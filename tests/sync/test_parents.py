@@ -380,3 +380,15 @@ def test_a_parents_column_named_mark_leaves_a_watermark_alone(store):
         assert store.marks() == {"/1": since}
     with pytest.raises(ConfigError, match="may be the watermark"):
         store.load_notes("/{{id}}/{{mark}}", primary_key="id", incremental_param="since")
+
+
+def test_each_parents_watermark_outlasts_new_children(store):
+    how = {"primary_key": "id", "incremental_field": "at", "incremental_param": "since"}
+    how |= {"deleted_field": "gone"}
+    store.load_orders()
+    store.load_notes(**how)
+    store.lists["/2"] = [{"id": 2, "at": day(9), "tags": ["a"]}]
+    store.load_notes(**how, children="tags")
+    assert set(store.marks().values()) == {None}
+    store.load_notes(**how, children="tags")
+    assert store.marks() == {"/1": day(5), "/2": day(3), "/3": None}
