@@ -90,7 +90,10 @@ def dlt_into_duckdb(base: str, params: dict[str, Any], database: Path) -> None:
         dlt.pipeline("bench", state, destination=destination, dataset_name="shop").run(source)
 
 
-def dlt_pipeline(base: str, tables: list[str], params: dict[str, Any], database: Path) -> None:
+def dlt_pipeline(
+    base: str, tables: list[str], params: dict[str, Any], database: Path, *, on_source: bool
+) -> None:
+    """`parallelized` is set on the source or on each resource, where dlt 1.31 ignores it."""
     os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
     import dlt
     from dlt.sources.rest_api import rest_api_source
@@ -103,10 +106,9 @@ def dlt_pipeline(base: str, tables: list[str], params: dict[str, Any], database:
                 "base_url": base,
                 "paginator": {"type": "json_link", "next_url_path": "next"},
             },
-            "resources": [{"name": name, **resource} for name in tables],
+            "resources": [{"name": name, "parallelized": True, **resource} for name in tables],
         },
-        # As a key of these resources it has no effect, and the requests go one at a time.
-        parallelized=True,
+        parallelized=on_source,
     )
     with tempfile.TemporaryDirectory() as state:
         destination = dlt.destinations.duckdb(str(database))

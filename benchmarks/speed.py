@@ -51,7 +51,8 @@ def measure(workload: Workload) -> dict[str, Any]:
 def workloads(base: str, folder: Path) -> Iterator[Workload]:
     yield from _reads(base)
     yield _sync(base, folder)
-    yield _pipeline(base, folder)
+    yield _pipeline(base, folder, on_source=True)
+    yield _pipeline(base, folder, on_source=False)
     yield from _writes(base)
 
 
@@ -193,13 +194,14 @@ def _sync(base: str, folder: Path) -> Workload:
     )
 
 
-def _pipeline(base: str, folder: Path) -> Workload:
+def _pipeline(base: str, folder: Path, *, on_source: bool) -> Workload:
     """Both sides merge by key, and keep their default of 5 requests at once."""
     params, runs = {"rows": 2000, "size": 100, "ms": 50}, count()
+    key = "pipeline" if on_source else "resources"
     tables = [f"carts{number}" for number in range(12)]
 
     def ours() -> Path:
-        file = folder / f"pipeline{next(runs)}.duckdb"
+        file = folder / f"{key}{next(runs)}.duckdb"
         table = {"resource_path": "carts", "primary_key": "id", "children": ["lines"]}
         Pipeline(
             {
@@ -212,7 +214,8 @@ def _pipeline(base: str, folder: Path) -> Workload:
         return file
 
     def theirs() -> Path:
-        rivals.dlt_pipeline(base, tables, params, file := folder / f"pipeline{next(runs)}.duckdb")
+        file = folder / f"{key}{next(runs)}.duckdb"
+        rivals.dlt_pipeline(base, tables, params, file, on_source=on_source)
         return file
 
     def row_counts(schema: str, file: Path) -> dict[str, list[Any]]:
@@ -224,10 +227,10 @@ def _pipeline(base: str, folder: Path) -> Workload:
             }
 
     return Workload(
-        "pipeline",
+        key,
         "12 tables with child tables into DuckDB, 20 linked pages each, 50 ms a page",
-        "dlt, parallelized, with Parquet",
-        4,
+        f"dlt with Parquet, {'source' if on_source else 'resources'} parallelized",
+        1.5 if on_source else 4,
         ours,
         theirs,
         partial(row_counts, "main"),

@@ -20,7 +20,7 @@ FLAGS = [
 
 
 def test_every_argument_that_text_can_give_is_declared():
-    others = {"params", "limit", "for_each", "transform", "progress"}
+    others = {"params", "limit", "for_each", "transform", "progress", "optional_names"}
     assert ARGUMENTS.keys() == ReadArguments.__annotations__.keys() - others
 
 
