@@ -14,7 +14,6 @@ transport  transport.py     makes one attempt
 """
 
 import logging
-import queue
 import sys
 import threading
 from collections.abc import Callable
@@ -27,7 +26,7 @@ from rest_connector.errors import RequestError, RestConnectorError
 from rest_connector.http import redirects
 from rest_connector.http.auth.modes import has_header
 from rest_connector.http.auth.tokens import RENEWAL_SECONDS, Rotation, TokenCache
-from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
+from rest_connector.http.cancel import CancelToken
 from rest_connector.http.csrf import Csrf, CsrfToken
 from rest_connector.http.group import CURRENT_GROUP
 from rest_connector.http.hedge import hedged, may_hedge
@@ -38,6 +37,7 @@ from rest_connector.http.rate_limit import Permit
 from rest_connector.http.retry import Retry, RetryState
 from rest_connector.http.session import Session
 from rest_connector.http.transport import Attempt
+from rest_connector.http.workers import Workers
 from rest_connector.messages import counted
 from rest_connector.secrets.detect import is_sensitive
 from rest_connector.urls import origin, params_of
@@ -95,7 +95,7 @@ class Operation:
         self._cancel_all = CancelToken()
         self._cancel_tasks = CancelToken(self._cancel_all)
         self._retry = Retry(session, enabled=retry)
-        self._workers = _Workers(max(1, concurrency), self._cancel_tasks)
+        self._workers = Workers(max(1, concurrency), self._cancel_tasks)
         self._lock = threading.Lock()
         self.requests = 0
         self._fetching_token = False
@@ -339,91 +339,3 @@ class Operation:
     def _rotation_in_use(self) -> Rotation | None:
         tokens = self._session.auth.tokens
         return tokens.rotation if tokens and tokens.rotation.token else None
-
-
-class _Task(Future[Any]):
-    def __init__(self, call: Callable[[], Any], cancel_token: CancelToken) -> None:
-        super().__init__()
-        self.call, self.cancel_token = call, cancel_token
-        self.result_used = False
-
-    def result(self, timeout: float | None = None) -> Any:
-        try:
-            return super().result(timeout)
-        finally:
-            self.result_used = self.done()
-
-
-class _Workers:
-    """Threads for tasks. Unlike an executor's, they let Python exit with an iterator left open."""
-
-    def __init__(self, size: int, cancel_token: CancelToken) -> None:
-        self._size, self._cancel_token = size, cancel_token
-        self._lock = threading.RLock()
-        self._tasks: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
-        self._threads: list[threading.Thread] = []
-        self._unfinished = 0
-        self._closed = False
-        self._running = threading.local()
-
-    @property
-    def cancel_token(self) -> CancelToken:
-        """The token of the task that this thread runs, else the operation's."""
-        return getattr(self._running, "cancel_token", self._cancel_token)
-
-    def submit(self, function: Callable[..., _Result], *arguments: Any) -> Future[_Result]:
-        task = _Task(partial(function, *arguments), CancelToken(self._cancel_token))
-        with self._lock:
-            if self._closed:
-                task.cancel()
-                task.set_running_or_notify_cancel()
-                return task
-            self._tasks.put(task)
-            self._unfinished += 1
-            if len(self._threads) < min(self._size, self._unfinished):
-                thread = threading.Thread(target=self._work, name="rest-connector", daemon=True)
-                self._threads.append(thread)
-                thread.start()
-        return task
-
-    def abandon(self, future: Future[Any]) -> None:
-        """A task whose result was already used stays as it is, so its failures still count."""
-        if sys.is_finalizing():  # See Operation.__exit__.
-            return
-        future.cancel()
-        if isinstance(future, _Task) and not future.result_used:
-            future.cancel_token.abandon()
-
-    def close(self) -> None:
-        """Drops the tasks that haven't begun, and waits for the others."""
-        with self._lock:
-            self._closed = True
-            threads, self._threads = self._threads, []
-        for _ in threads:
-            self._tasks.put(None)
-        for thread in threads:
-            # The collector can close an iterator from any thread.
-            if thread is not threading.current_thread():
-                while thread.is_alive():
-                    thread.join(10 * POLL_INTERVAL)
-
-    def _work(self) -> None:
-        while task := self._tasks.get():
-            self._run(task)
-            del task
-
-    def _run(self, task: _Task) -> None:
-        if self._closed:
-            task.cancel()
-        settle: Callable[[], None] | None = None
-        if task.set_running_or_notify_cancel():
-            self._running.cancel_token = task.cancel_token
-            try:
-                settle = partial(task.set_result, task.call())
-            except BaseException as error:
-                settle = partial(task.set_exception, error)
-        # Counted first, so that a caller that the result wakes finds this thread free.
-        with self._lock:
-            self._unfinished -= 1
-        if settle is not None:
-            settle()
