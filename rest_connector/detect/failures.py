@@ -16,7 +16,7 @@ write/signs.py adds the signs that only a write's response has.
 
 import enum
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -120,10 +120,14 @@ def result_lists(node: Any) -> Iterator[list[dict[str, Any]]]:
                 yield from result_lists(value)
 
 
-def shows_partial_success(body: Any) -> bool:
+def _reports_failure(result: Members) -> bool:
+    return any(is_failure(name, result) for name in result if sign_of(name))
+
+
+def shows_partial_success(body: Any, fails: Callable[[Members], bool] = _reports_failure) -> bool:
     """Whether a list of results has a success for one row and a failure for another."""
     for results in result_lists(body):
-        failed = [any(is_failure(name, r) for name in r if sign_of(name)) for r in results]
+        failed = list(map(fails, results))
         others = (r for r, is_failed in zip(results, failed, strict=True) if not is_failed)
         if any(failed) and any(map(shows_success, others)):
             return True

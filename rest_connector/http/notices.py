@@ -13,8 +13,7 @@ from rest_connector.detect.failures import (
     is_a_record,
     is_only_a_report,
     names_failures,
-    result_lists,
-    shows_success,
+    shows_partial_success,
 )
 from rest_connector.detect.vocabulary import folded, has_own_id
 from rest_connector.errors import ParseError
@@ -81,13 +80,9 @@ class Notices:
             body = _parse(response, ResponseFields()).value()
         except ParseError:
             return False
-        for results in result_lists(body):
-            others = [
-                r for r in results if not self.in_text("\n".join(_texts(r, "", in_error=True)))
-            ]
-            if len(others) < len(results) and any(map(shows_success, others)):
-                return True
-        return False
+        return shows_partial_success(
+            body, lambda result: bool(self.in_text("\n".join(_texts(result, "", in_error=True))))
+        )
 
     def _may_be_in(self, content: bytes) -> bool:
         """Spares most responses a second parse. No escape or encoding changes ASCII words."""
