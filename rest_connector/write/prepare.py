@@ -299,7 +299,7 @@ class Input:
             if not _has(block.names, name):
                 user = f"{{{{{name}}}}}" if name in self.requests.columns else "result_key"
                 raise Unsendable(f"has no column {name!r} for {user}.{nearest(name, block.names)}")
-            columns[name] = _column_at(cells, name)
+            columns[name] = column_at(cells, name)
         if not columns:
             return [_NO_VALUES] * cells.size
         return list(Cells(cells.size, columns).rows())
@@ -310,9 +310,9 @@ def _has(names: Collection[str], name: str) -> bool:
     return name in names or any(name.startswith(f"{other}.") for other in names)
 
 
-def _column_at(cells: Cells, name: str) -> list[Any]:
+def column_at(cells: Cells, name: str) -> list[Any]:
     """The column, or the key that a dotted name reaches inside a column of objects."""
     if name in cells.names or "." not in name:
         return cells.column(name)
     parent, _, key = name.rpartition(".")
-    return [item.get(key) if isinstance(item, dict) else None for item in _column_at(cells, parent)]
+    return [item.get(key) if isinstance(item, dict) else None for item in column_at(cells, parent)]

@@ -48,6 +48,8 @@ class SqlDestination(Database, Destination):
         with self.translating_errors():
             self.open(location, table, writing)
         self._key = self.fold_case(self.name)
+        # The name that runs are listed under.
+        self.runs_key = self._key
         self._stage_name = f"{OWN_PREFIX}_stage_{digest(self._key)[:16]}"
         self._parents_name = f"{OWN_PREFIX}_parents_{digest(self._key)[:16]}"
         self._stage = self.qualified(self._stage_name)
@@ -70,7 +72,7 @@ class SqlDestination(Database, Destination):
                     f"CREATE TABLE {self._state} "
                     "(table_name TEXT PRIMARY KEY, format INTEGER NOT NULL, state TEXT NOT NULL)"
                 )
-            self._runs = RunsTable(self, self._find_runs_table(), self._key)
+            self._runs = RunsTable(self, self._find_runs_table(), self.runs_key)
             self._runs.create()
 
     def count_rows(self) -> int:
@@ -97,13 +99,18 @@ class SqlDestination(Database, Destination):
             names |= {f"{schema}.{name}" if schema else name for (name,) in self.rows(sql)}
         return sorted(names)
 
+    def own_tables(self) -> list[str]:
+        """The names of the readable tables that rest-connector keeps in this schema."""
+        found, here = self._tables_like(f"{OWN_PREFIX}%"), self.fold_case(self.prefix)
+        return [name for prefix, name, _ in found if self.fold_case(prefix) == here]
+
     def runs(self, count: int, kind: str = "sync", outcome: str | None = None) -> list[LastRun]:
         runs = [
             run
             for prefix, table, _ in self._shared_tables()
             if table.startswith(RUNS_TABLE)
             and self.fold_case(prefix) == self.fold_case(self.prefix)
-            for run in RunsTable(self, table, self._key).latest(count, kind, outcome)
+            for run in RunsTable(self, table, self.runs_key).latest(count, kind, outcome)
         ]
         return sorted(runs, key=lambda run: (run.started, run.number), reverse=True)[:count]
 

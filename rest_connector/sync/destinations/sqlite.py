@@ -47,7 +47,12 @@ class SqliteDestination(SqlDestination):
             self._connect(path, writing)
 
     def _connect(self, path: Path, writing: bool) -> None:
-        self._adopt(sqlite3.connect(path, timeout=_BUSY_TIMEOUT, isolation_level=None))
+        # Threads that share the connection take turns.
+        self._adopt(
+            sqlite3.connect(
+                path, timeout=_BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
+            )
+        )
         self._connection.create_function("float_text", 2, _float_text, deterministic=True)
         if writing and self.rows("PRAGMA page_count") == [(0,)]:
             # WAL lets readers work during a load. A file that the user made keeps its own mode.

@@ -82,6 +82,10 @@ class Block(ABC):
     @abstractmethod
     def names(self) -> list[str]: ...
 
+    def arrow_columns(self) -> dict[str, ColumnValues]:
+        """The columns whose cells follow from an Arrow array alone."""
+        return {}
+
     @abstractmethod
     def cells(self, start: int, stop: int, uploads: bool, only: Names = None) -> Cells:
         """With `only`, other columns aren't looked at."""
@@ -98,6 +102,14 @@ class _TableBlock(Block):
     @property
     def names(self) -> list[str]:
         return list(self._columns)
+
+    def arrow_columns(self) -> dict[str, ColumnValues]:
+        return {
+            name: column
+            for name, column in self._columns.items()
+            if not (isinstance(column, list) or self._origin.from_mappings)
+            and name not in self._origin.mixed_kinds
+        }
 
     def cells(self, start: int, stop: int, uploads: bool, only: Names = None) -> Cells:
         columns = {
@@ -307,6 +319,8 @@ def drawn_before(problem: BaseException) -> Block | None:
 
 
 def _table_block(rows: Any) -> Block | None:
+    if isinstance(rows, Block):
+        return rows
     if isinstance(rows, pd.DataFrame):
         return FrameBlock(rows)
     is_arrow = hasattr(rows, "__arrow_c_stream__") or hasattr(rows, "__arrow_c_array__")

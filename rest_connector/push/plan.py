@@ -1,0 +1,142 @@
+"""Compares a push's rows with its state, on Arrow and one bucket of keys at a time."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rest_connector.push.buckets import Buckets
+from rest_connector.push.digests import TEXT
+from rest_connector.push.rows import KeptRows, Rows
+from rest_connector.push.state import CREATE, DELETE, KEYS_AT_ONCE, UPDATE, Change, Entry, PushState
+from rest_connector.write.row_batch import REJECTED, UNKNOWN
+
+_SAME, _NEW, _CHANGED = range(3)
+_CODES = {CREATE: _NEW, UPDATE: _CHANGED}
+_STORED = pa.schema(dict.fromkeys(("key", "digest", "outcome"), TEXT))
+_IDS = pa.schema({"key": TEXT, "remote_id": TEXT})
+_HOLDERS = pa.schema({"remote_id": TEXT, "key": TEXT, "is_current": pa.bool_()})
+
+
+class Changes(NamedTuple):
+    """`rows` has the row of each change. `write` takes it, and so `rows.pick(offsets)`."""
+
+    changes: list[Change]
+    rows: KeptRows
+
+
+class Plan:
+    """Making a plan changes nothing.
+
+    `creates` counts the rows with no known record, also those whose create is in doubt. `updates`
+    counts those that differ from their record, or whose update or delete is in doubt. `gone` counts
+    the keys without a row that have a record or may have one, and `known` all keys that do.
+    """
+
+    def __init__(self, rows: Rows, state: PushState, closing: contextlib.ExitStack) -> None:
+        self._rows, self._state, self._closing = rows, state, closing
+        self._codes = np.full(rows.size, _NEW, np.uint8)
+        self._gone, self._stale = (Buckets(pa.schema({"key": TEXT}), closing) for _ in range(2))
+        self.gone = self.known = 0
+        with contextlib.ExitStack() as own:
+            stored = Buckets(_STORED, own)
+            for batch in state.scan("key, digest, outcome"):
+                stored.add(*batch.columns)
+            for current, entries in zip(rows.index, stored, strict=True):
+                if len(entries):
+                    self._compare(current, entries)
+        self.unchanged = int(np.count_nonzero(self._codes == _SAME))
+        self.updates = int(np.count_nonzero(self._codes == _CHANGED))
+        self.creates = rows.size - self.unchanged - self.updates
+
+    def changes(self, *actions: str) -> Iterator[Changes]:
+        """The creates and updates, or those of one action, in the rows' order. It can be repeated.
+
+        The actions are as planned. The entries are read as each batch is asked for.
+        """
+        wanted = np.zeros(3, bool)
+        wanted[[_CODES[action] for action in actions or _CODES]] = True
+        for part, offsets in self._rows.parts(wanted[self._codes]):
+            for start in range(0, len(offsets), KEYS_AT_ONCE):
+                some = offsets[start : start + KEYS_AT_ONCE]
+                rows, keys = part.rows.pick(some), part.keys.take(some).to_pylist()
+                changes = []
+                for offset, entry, digest, row in zip(
+                    some,
+                    self._state.get(keys),
+                    part.digests.take(some).to_pylist(),
+                    rows.cells(0, rows.size, False).rows(),
+                    strict=True,
+                ):
+                    position = part.first + offset
+                    action = UPDATE if self._codes[position] == _CHANGED else CREATE
+                    columns = tuple(name for name, value in row.items() if value is not None)
+                    key = self._state.key_values(entry.key)
+                    changes.append(Change(action, entry, key, digest, columns, position, row))
+                yield Changes(changes, rows)
+
+    def deletes(self, *, writing: bool = True) -> Iterator[list[Change]]:
+        """The keys that are gone. Ask after the creates and updates, which may adopt records.
+
+        A key whose remote id a current row holds is left out, and with `writing` it is forgotten.
+        An entry that doesn't `exist` is a create in doubt.
+        """
+        if not self.gone:
+            return
+        state, due = self._state, []
+        for bucket in self._holders():
+            held = bucket["remote_id"].filter(bucket["is_current"])
+            gone = bucket.filter(pc.invert(bucket["is_current"]))
+            is_held = pc.is_in(gone["remote_id"], held)
+            if writing and is_held.true_count:
+                state.put(map(Entry, gone["key"].filter(is_held).to_pylist()))
+            due += gone["key"].filter(pc.invert(is_held)).to_pylist()
+            while len(due) >= KEYS_AT_ONCE:
+                yield self._deleting(due[:KEYS_AT_ONCE])
+                del due[:KEYS_AT_ONCE]
+        if due:
+            yield self._deleting(due)
+
+    def clear_rejections(self) -> None:
+        """Forgets those that no longer matter, as the row is back as it was, or was never made."""
+        for bucket in self._stale:
+            if len(bucket):
+                entries = self._state.get(bucket["key"].to_pylist())
+                self._state.put(Entry(*entry[:4]) for entry in entries)
+
+    def _compare(self, current: pa.RecordBatch, entries: pa.RecordBatch) -> None:
+        rows = current.take(pc.index_in(entries["key"], current["key"]))
+        has_row, exists = _flags(rows["key"].is_valid()), _flags(entries["digest"].is_valid())
+        in_doubt, rejected = (_flags(pc.equal(entries["outcome"], o)) for o in (UNKNOWN, REJECTED))
+        same = _flags(pc.equal(entries["digest"], rows["digest"])) & ~in_doubt
+        codes = np.select([same, exists], [_SAME, _CHANGED], _NEW)
+        self._codes[rows["position"].drop_null().to_numpy()] = codes[has_row]
+        known = exists | in_doubt
+        self.known += int(known.sum())
+        self.gone += int((known & ~has_row).sum())
+        self._gone.add(entries["key"].filter(known & ~has_row))
+        self._stale.add(entries["key"].filter(rejected & (same | ~(known | has_row))))
+
+    def _holders(self) -> Buckets:
+        """The keys that are gone, and the current ones with a remote id, by that id."""
+        ids, holders = Buckets(_IDS, self._closing), Buckets(_HOLDERS, self._closing)
+        for batch in self._state.scan("key, remote_id"):
+            ids.add(*batch.columns)
+        for entries, gone, current in zip(ids, self._gone, self._rows.index, strict=True):
+            # A header gives as text the id that a record has as a number. No id is a key's text.
+            texts = pc.coalesce(pc.utf8_trim(entries["remote_id"], '"'), entries["key"])
+            is_current = pc.is_in(entries["key"], current["key"])
+            counts = pc.or_(is_current, pc.is_in(entries["key"], gone["key"]))
+            holders.add(*(column.filter(counts) for column in (texts, entries["key"], is_current)))
+        return holders
+
+    def _deleting(self, keys: list[str]) -> list[Change]:
+        state = self._state
+        return [Change(DELETE, entry, state.key_values(entry.key)) for entry in state.get(keys)]
+
+
+def _flags(array: pa.Array) -> "np.typing.NDArray[np.bool_]":
+    return np.asarray(array.fill_null(False))
