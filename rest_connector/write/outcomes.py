@@ -23,7 +23,6 @@ attempt. matching.py finds each row's result in a 2xx.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -44,7 +43,7 @@ from rest_connector.http.retry import is_unprocessed
 from rest_connector.messages import printable
 from rest_connector.secrets.redact import Redactor
 from rest_connector.write.matching import Matcher, Result
-from rest_connector.write.response_body import read_body
+from rest_connector.write.response_body import ResponseBody, read_body
 from rest_connector.write.row_batch import (
     ACCEPTED,
     NOT_SENT,
@@ -111,8 +110,7 @@ class ResponseClassifier:
         content, status = response.content, response.status
         content_type = response.headers.get("content-type", "")
         body = read_body(content, content_type, self._parsing, self._sending.request_format)
-        if self._sending.result_error_path:
-            body = replace(body, headers=response.headers)
+        body = ResponseBody(body.data, body.is_xml, body.suspicion, response.headers)
         results: list[tuple[str, RestConnectorError | None, Any]] = [(ACCEPTED, None, body.data)]
         limits: dict[int, str] = {}
         try:
@@ -150,7 +148,7 @@ class ResponseClassifier:
             stored = encode(fields) if fields else None
             rows.append(RowOutcome(outcome, str(error) if error else None, stored))
         said = "\n".join(dict.fromkeys(limits.values()))
-        return BatchOutcome(status, rows, first_error, list(limits), said)
+        return BatchOutcome(status, rows, first_error, list(limits), said, body)
 
     def classify_error(self, error: RestConnectorError, in_doubt: bool) -> BatchOutcome:
         """For a request that got no usable response."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rest_connector.errors import RestConnectorError
+from rest_connector.write.response_body import ResponseBody
 from rest_connector.write.serialize.encoder import Record
 
 ACCEPTED, REJECTED, UNKNOWN, NOT_SENT = OUTCOMES = "accepted", "rejected", "unknown", "not_sent"
@@ -27,6 +28,8 @@ class BatchOutcome(NamedTuple):
     # The indexes in `rows` of those that a rate limit rejected, and what a 2xx said of it.
     throttled: Sequence[int] = ()
     limit_words: str = ""
+    # None if no response came.
+    body: ResponseBody | None = None
 
     def take(self, indexes: Sequence[int]) -> "BatchOutcome":
         """The outcome of some of the request's rows."""

@@ -8,14 +8,14 @@ from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.errors import AuthError, ConfigError, RestConnectorError, WriteError
-from rest_connector.http import Session
+from rest_connector.http import HttpRequest, Session
 from rest_connector.progress import OnProgress, Progress
 from rest_connector.write.journal import Journal, Resume
 from rest_connector.write.outcomes import ResponseClassifier, restate
 from rest_connector.write.prepare import Input, Keys, RowRequests
 from rest_connector.write.result import Preview, WriteResult
 from rest_connector.write.row_batch import NOT_SENT, REJECTED, UNKNOWN, FailedRow, RowBatch, batched
-from rest_connector.write.sender import ConcurrentSender, RowSender
+from rest_connector.write.sender import RowSender
 
 _ENDED_AS = {REJECTED: "was rejected", UNKNOWN: "has an unknown outcome", NOT_SENT: "wasn't sent"}
 
@@ -34,6 +34,19 @@ def check_method(settings: Settings) -> None:
         raise ConfigError("A GET connection can't write.", hint=hint)
 
 
+def raises_on_error(on_error: Any) -> bool:
+    mode = str(on_error).strip().lower()
+    if mode not in ("raise", "continue"):
+        raise ConfigError(f"on_error must be raise or continue, not {on_error!r}.")
+    return mode == "raise"
+
+
+def preview(session: Session, request: HttpRequest) -> Preview:
+    shown = session.preview(request)
+    body = shown.body if isinstance(shown.body, bytes) else b""
+    return Preview(shown.method, shown.url, dict(shown.headers), body)
+
+
 def write(
     settings: Settings,
     session: Session,
@@ -47,16 +60,14 @@ def write(
 ) -> WriteResult:
     """`keys` replaces the random idempotency keys, for a caller whose reruns have no journal."""
     check_method(settings)
-    mode = str(on_error).strip().lower()
-    if mode not in ("raise", "continue"):
-        raise ConfigError(f"on_error must be raise or continue, not {on_error!r}.")
+    raising = raises_on_error(on_error)
     if not isinstance(journal, str | os.PathLike | None) or journal == "":
         raise ConfigError("journal must be the path of a file.")
     source = Input(rows, RowRequests(settings, session, keys), with_digests=bool(journal or keys))
     try:
         with contextlib.ExitStack() as cleanup:
             source.check()
-            run = _Write(settings, session, source, mode == "raise", progress)
+            run = _Write(settings, session, source, raising, progress)
             if journal is not None and (not dry_run or os.path.exists(os.path.expanduser(journal))):
                 opened = cleanup.enter_context(contextlib.closing(Journal(journal)))
                 run.resume = Resume(opened, source, settings, dry_run)
@@ -109,9 +120,7 @@ class _Write:
 
     def _preview(self, batch: RowBatch) -> Preview:
         requests = self.input.requests
-        shown = self.session.preview(requests.request(batch, requests.key(batch)))
-        body = shown.body if isinstance(shown.body, bytes) else b""
-        return Preview(shown.method, shown.url, dict(shown.headers), body)
+        return preview(self.session, requests.request(batch, requests.key(batch)))
 
     def _send(self, batches: Iterable[RowBatch]) -> FailedRow | None:
         concurrency = self.settings.pace.concurrency or 1
@@ -120,14 +129,7 @@ class _Write:
             classifier = ResponseClassifier(http, self.session.redactor, self.settings)
             sender = RowSender(http, self.input, classifier, journal, self.raising)
             self._report()
-            if concurrency > 1:
-                ConcurrentSender(sender, concurrency, self._report).send(batches)
-            else:
-                for batch in batches:
-                    sender.send(batch)
-                    self._report()
-                    if sender.stopped:
-                        break
+            sender.send_all(batches, concurrency, self._report)
         return sender.cause
 
     def _report(self) -> None:

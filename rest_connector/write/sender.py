@@ -3,12 +3,12 @@
 import contextlib
 import queue
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
+from typing import Protocol
 
 from rest_connector.errors import AuthError, ConfigError, RequestError
 from rest_connector.http import HttpResponse, Operation
-from rest_connector.write.journal import Journal
 from rest_connector.write.outcomes import ABOUT_THE_ROWS, ResponseClassifier
 from rest_connector.write.prepare import Input
 from rest_connector.write.row_batch import (
@@ -26,16 +26,31 @@ _MOST_WAITING = 1000
 _TO_BE_HALVED = BatchOutcome(None, [RowOutcome(NOT_SENT)])
 
 
+class Recorder(Protocol):
+    """A write's journal, or a push's state. Several threads may call it."""
+
+    def record_intent(self, batch: RowBatch, key: str | None, url: str | None) -> int:
+        """Gives the request's number, once the intent is on disk."""
+
+    def record_outcome(
+        self, request: int, positions: Sequence[int], outcome: BatchOutcome
+    ) -> None: ...
+
+
 class RowSender:
-    """Several threads may send at once. Once `stopped`, nothing more is begun."""
+    """Several threads may send at once. Once `stopped`, nothing more is begun.
+
+    A batch that is refused with a status in `halve_on` is sent again in halves.
+    """
 
     def __init__(
         self,
         http: Operation,
         rows: Input,
         classifier: ResponseClassifier,
-        journal: Journal | None,
+        journal: Recorder | None,
         stop_at_failure: bool,
+        halve_on: Iterable[int] = (),
     ) -> None:
         self.stopped = False
         # The failure that stopped the write, with its row.
@@ -44,7 +59,19 @@ class RowSender:
         self._classifier, self._journal = classifier, journal
         self._stop_at_failure = stop_at_failure
         split_rejected = self.requests.sending.split_rejected
-        self._halve_on = {_TOO_LARGE, *(ABOUT_THE_ROWS if split_rejected else ())}
+        self._halve_on = {_TOO_LARGE, *halve_on, *(ABOUT_THE_ROWS if split_rejected else ())}
+
+    def send_all(
+        self, batches: Iterable[RowBatch], concurrency: int, report: Callable[[], None]
+    ) -> None:
+        if concurrency > 1:
+            ConcurrentSender(self, concurrency, report).send(batches)
+            return
+        for batch in batches:
+            self.send(batch)
+            report()
+            if self.stopped:
+                break
 
     def send(self, batch: RowBatch) -> None:
         due: RowBatch | None = batch
