@@ -33,12 +33,13 @@ class Buckets:
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         """Every bucket, always in the same order. Its rows are in the order they were added."""
         self._store()
+        empty = pa.RecordBatch.from_pylist([], self._schema)
         for pieces in self._pieces:
-            batches = [pa.RecordBatch.from_pylist([], self._schema)]
+            batches = []
             for start, size in pieces:
                 self._file.seek(start)
                 batches.append(pa.ipc.read_record_batch(self._file.read(size), self._schema))
-            yield pa.concat_batches(batches)
+            yield pa.concat_batches(batches) if batches else empty
 
     def _store(self) -> None:
         held, self._held, self._held_rows = self._held, [], 0

@@ -8,6 +8,7 @@ for each column that has a value, in that order too.
 `canonical` is the rule. `canonical_array` gives the same for a whole column at once.
 """
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
@@ -20,10 +21,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from rest_connector.table.to_text import TEXT, join_rows
 from rest_connector.write.serialize.flat_rows import read_upload
 from rest_connector.write.serialize.values import Unsendable, Upload, plain_values
 
-TEXT = pa.large_string()
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 _JSON = msgspec.json.Decoder(float_hook=Decimal)
 # Beyond this a number keeps its exponent, or 1e999999999 would fill the memory.
@@ -53,10 +54,8 @@ def canonical_list(values: list[Any]) -> pa.Array:
     """For plain data. Nulls stay null."""
     kinds = set(map(type, values)) - {type(None)}
     if len(kinds) == 1 and (kind := _TYPES.get(kinds.pop())):
-        try:
+        with contextlib.suppress(OverflowError):
             return canonical_array("", pa.array(values, kind))
-        except OverflowError:
-            pass
     return _one_by_one(values)
 
 
@@ -66,15 +65,19 @@ def canonical_array(name: str, array: pa.Array) -> pa.Array:
     if types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind):
         return array.cast(TEXT)
     if kind in (pa.string(), TEXT):
-        texts = _joined('"', array.cast(TEXT), '"')
+        texts = join_rows('"', array.cast(TEXT), '"')
         odd = pc.match_substring_regex(array, r'["\\\x00-\x1f]')
     elif types.is_float64(kind) or types.is_decimal(kind):
         texts = array.cast(TEXT)
         if types.is_decimal(kind) and kind.scale > 0:
             texts = pc.replace_substring_regex(texts, r"^([-\d]+)(?:(\.\d*[1-9])0*|\.0*)$", r"\1\2")
         odd = pc.match_substring_regex(texts, "[a-zA-Z]|^-0$")
-    elif isinstance(kind, pa.ListType | pa.LargeListType) and not types.is_nested(kind.value_type):
+    elif isinstance(kind, pa.ListType | pa.LargeListType):
         return _lists(name, array)
+    elif types.is_struct(kind) and kind.num_fields:
+        fields = zip(kind.names, array.flatten(), strict=True)
+        members = _members({field: canonical_array(name, values) for field, values in fields})
+        return pc.if_else(array.is_valid(), join_rows("{", pc.ascii_ltrim(members, ","), "}"), None)
     else:
         return canonical_list(plain_values(name, array, False))
     if not odd.true_count:
@@ -89,14 +92,18 @@ def canonical_array(name: str, array: pa.Array) -> pa.Array:
 
 def key_texts(parts: Sequence[pa.Array]) -> pa.Array:
     """`parts` are canonical. A key that lacks one is null."""
-    return _joined("[", _joined(*parts, separator=","), "]")
+    return join_rows("[", join_rows(*parts, separator=","), "]")
 
 
 def row_digests(columns: Mapping[str, pa.Array]) -> pa.Array:
     """`columns` are canonical."""
-    members = [_joined(f",{_quoted(n)}:", columns[n]).fill_null("") for n in sorted(columns)]
-    texts = _joined(*members).cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+    texts = _members(columns).cast(pa.large_binary()).to_numpy(zero_copy_only=False)
     return pa.array([hashlib.blake2b(text, digest_size=16).hexdigest() for text in texts], TEXT)
+
+
+def _members(columns: Mapping[str, pa.Array]) -> pa.Array:
+    members = (join_rows(f",{_quoted(name)}:", columns[name]) for name in sorted(columns))
+    return join_rows(*(member.fill_null("") for member in members))
 
 
 def _lists(name: str, array: pa.Array) -> pa.Array:
@@ -107,16 +114,11 @@ def _lists(name: str, array: pa.Array) -> pa.Array:
     ends = pc.cumulative_sum(array.value_lengths().fill_null(0).cast(pa.int64()))
     offsets = pa.concat_arrays([pa.array([0]), ends])
     lists = pa.LargeListArray.from_arrays(offsets, items, mask=array.is_null())
-    return _joined("[", pc.binary_join(lists, pa.scalar(",", TEXT)), "]")
+    return join_rows("[", pc.binary_join(lists, pa.scalar(",", TEXT)), "]")
 
 
 def _one_by_one(values: list[Any]) -> pa.Array:
     return pa.array([None if value is None else canonical(value) for value in values], TEXT)
-
-
-def _joined(*parts: Any, separator: str = "") -> pa.Array:
-    texts = (pa.scalar(p, TEXT) if isinstance(p, str) else p for p in (*parts, separator))
-    return pc.binary_join_element_wise(*texts)
 
 
 def _number(number: Decimal) -> str:

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.push.buckets import Buckets
-from rest_connector.push.digests import TEXT
 from rest_connector.push.rows import KeptRows, Rows
 from rest_connector.push.state import CREATE, DELETE, KEYS_AT_ONCE, UPDATE, Change, Entry, PushState
+from rest_connector.table.to_text import TEXT
 from rest_connector.write.row_batch import REJECTED, UNKNOWN
 
 _SAME, _NEW, _CHANGED = range(3)

@@ -15,12 +15,13 @@ from rest_connector.errors import ConfigError, WriteError
 from rest_connector.messages import listed, nearest
 from rest_connector.push import digests
 from rest_connector.push.buckets import Buckets
+from rest_connector.table.to_text import TEXT
 from rest_connector.write.prepare import column_at
 from rest_connector.write.serialize.blocks import Block, Cells, Names, blocks_of
 from rest_connector.write.serialize.mixed_kinds import with_kinds
 from rest_connector.write.serialize.values import Unsendable, plain_values
 
-_INDEX = pa.schema({"key": digests.TEXT, "digest": digests.TEXT, "position": pa.int64()})
+_INDEX = pa.schema({"key": TEXT, "digest": TEXT, "position": pa.int64()})
 _MOST_ROWS, _MOST_CELLS, _MAPPINGS_AT_ONCE = 20_000, 200_000, 2000
 
 
@@ -100,7 +101,8 @@ class Rows:
         self.index = Buckets(_INDEX, closing)
         # Each part, or where it starts in the file, after its positions.
         self._parts: list[tuple[slice, Part | int]] = []
-        blocks = blocks_of(rows, _MAPPINGS_AT_ONCE)
+        # A generator may close a row's file when it is asked for the next row.
+        blocks = blocks_of(rows, 1 if uploads else _MAPPINGS_AT_ONCE)
         is_lazy = not isinstance(blocks, list)
         self._file = closing.enter_context(tempfile.TemporaryFile()) if is_lazy else None  # noqa: SIM115
         for block in _drawn(iter(blocks)):
@@ -187,7 +189,7 @@ def _drawn(blocks: Iterator[Block]) -> Iterator[Block]:
 
 def _copied(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if column.type == pa.string_view():
-        column = column.cast(digests.TEXT)
+        column = column.cast(TEXT)
     return pa.concat_arrays(column.chunks if isinstance(column, pa.ChunkedArray) else [column])
 
 

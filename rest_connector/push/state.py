@@ -269,7 +269,7 @@ class PushState:
 
 @contextlib.contextmanager
 def open_state(target: Any, name: Any, *, writing: bool = True) -> Iterator[PushState]:
-    """With `writing`, holds the push's lock. Without, creates nothing. A push then calls `claim`."""
+    """With `writing`, holds the push's lock. Without, creates nothing. A push must `claim` it."""
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         raise ConfigError("name must be a name for the push, such as contacts.")
     name = name.strip()
@@ -291,6 +291,7 @@ def open_state(target: Any, name: Any, *, writing: bool = True) -> Iterator[Push
         if database:
             database.runs_key = name.lower()
             if writing:
+                database.commit_durably()
                 database.prepare()
         yield state
 

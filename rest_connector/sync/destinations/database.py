@@ -140,6 +140,9 @@ class Database(ABC):
     def analyze(self, table: str) -> None:  # noqa: B027
         """Updates the planner's statistics for a table that was just filled."""
 
+    def commit_durably(self) -> None:  # noqa: B027
+        """From now on a commit outlasts a power cut, as an intent to send must."""
+
     def rows(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         """`values` fill $1, $2 and so on."""
         with self.translating_errors():

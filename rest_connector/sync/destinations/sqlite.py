@@ -61,6 +61,9 @@ class SqliteDestination(SqlDestination):
         if self.rows("PRAGMA journal_mode") == [("wal",)]:
             self.run("PRAGMA synchronous = NORMAL")
 
+    def commit_durably(self) -> None:
+        self.run("PRAGMA synchronous = FULL")
+
     def check(self, job: SyncJob) -> None:
         if job.mode == "merge":
             work, needed = "A merge", (3, 33)  # UPDATE ... FROM
