@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.push.buckets import Buckets
-from rest_connector.push.rows import KeptRows, Rows
+from rest_connector.push.rows import KeptRows, Part, Rows
 from rest_connector.push.state import CREATE, DELETE, KEYS_AT_ONCE, UPDATE, Change, Entry, PushState
 from rest_connector.table.to_text import TEXT
 from rest_connector.write.row_batch import REJECTED, UNKNOWN
@@ -55,28 +55,19 @@ class Plan:
     def changes(self, *actions: str) -> Iterator[Changes]:
         """The creates and updates, or those of one action, in the rows' order. It can be repeated.
 
-        The actions are as planned. The entries are read as each batch is asked for.
+        The actions are as planned. The entries are read as the batches are asked for.
         """
         wanted = np.zeros(3, bool)
         wanted[[_CODES[action] for action in actions or _CODES]] = True
-        for part, offsets in self._rows.parts(wanted[self._codes]):
-            for start in range(0, len(offsets), KEYS_AT_ONCE):
-                some = offsets[start : start + KEYS_AT_ONCE]
-                rows, keys = part.rows.pick(some), part.keys.take(some).to_pylist()
-                changes = []
-                for offset, entry, digest, row in zip(
-                    some,
-                    self._state.get(keys),
-                    part.digests.take(some).to_pylist(),
-                    rows.cells(0, rows.size, False).rows(),
-                    strict=True,
-                ):
-                    position = part.first + offset
-                    action = UPDATE if self._codes[position] == _CHANGED else CREATE
-                    columns = tuple(name for name, value in row.items() if value is not None)
-                    key = self._state.key_values(entry.key)
-                    changes.append(Change(action, entry, key, digest, columns, position, row))
-                yield Changes(changes, rows)
+        parts: list[Part] = []
+        count = 0
+        for part in self._rows.pick(wanted[self._codes], KEYS_AT_ONCE):
+            parts.append(part)
+            # One query for many parts, since DuckDB has no index and reads all keys for each.
+            if (count := count + part.rows.size) >= KEYS_AT_ONCE:
+                yield from self._changing(parts)
+                parts, count = [], 0
+        yield from self._changing(parts)
 
     def deletes(self, *, writing: bool = True) -> Iterator[list[Change]]:
         """The keys that are gone. Ask after the creates and updates, which may adopt records.
@@ -132,6 +123,17 @@ class Plan:
             counts = pc.or_(is_current, pc.is_in(entries["key"], gone["key"]))
             holders.add(*(column.filter(counts) for column in (texts, entries["key"], is_current)))
         return holders
+
+    def _changing(self, parts: list[Part]) -> Iterator[Changes]:
+        entries = iter(self._state.get([key for part in parts for key in part.keys.to_pylist()]))
+        for positions, rows, _, digests in parts:
+            changes, plain = [], rows.cells(0, rows.size, False).rows()
+            for position, digest, row in zip(positions, digests.to_pylist(), plain, strict=True):
+                action = UPDATE if self._codes[position] == _CHANGED else CREATE
+                columns = tuple(name for name, value in row.items() if value is not None)
+                key = self._state.key_values((entry := next(entries)).key)
+                changes.append(Change(action, entry, key, digest, columns, position, row))
+            yield Changes(changes, rows)
 
     def _deleting(self, keys: list[str]) -> list[Change]:
         state = self._state

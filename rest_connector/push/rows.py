@@ -5,7 +5,7 @@ import pickle
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -75,14 +75,15 @@ class KeptRows(Block):
         return list(self.pick(offsets).cells(0, len(offsets), False).rows())
 
 
-@dataclass
-class Part:
-    """Consecutive rows, from the position `first`."""
-
-    first: int
+class Part(NamedTuple):
+    positions: Sequence[int]
     rows: KeptRows
     keys: pa.Array
     digests: pa.Array
+
+    def pick(self, offsets: Sequence[int]) -> "Part":
+        positions, rows = [self.positions[n] for n in offsets], self.rows.pick(offsets)
+        return Part(positions, rows, self.keys.take(offsets), self.digests.take(offsets))
 
 
 class Rows:
@@ -112,14 +113,16 @@ class Rows:
                 self._add(block, start, min(start + step, block.size))
         self._refuse_repeats()
 
-    def parts(self, wanted: "np.ndarray[Any, Any]") -> Iterator[tuple[Part, list[int]]]:
-        """The parts with a position that is true in `wanted`, and those rows' offsets in them."""
-        for positions, kept in self._parts:
-            if offsets := np.flatnonzero(wanted[positions]).tolist():
-                if isinstance(kept, int):
+    def pick(self, wanted: "np.typing.NDArray[np.bool_]", most: int) -> Iterator[Part]:
+        """The rows whose position is true in `wanted`, at most `most` at a time."""
+        for positions, part in self._parts:
+            offsets = np.flatnonzero(wanted[positions]).tolist()
+            for start in range(0, len(offsets), most):
+                if isinstance(part, int):
                     assert self._file is not None
-                    self._file.seek(kept)
-                yield kept if isinstance(kept, Part) else pickle.load(self._file), offsets  # type: ignore[arg-type]
+                    self._file.seek(part)
+                    part = cast(Part, pickle.load(self._file))
+                yield part.pick(offsets[start : start + most])
 
     def _add(self, block: Block, start: int, stop: int) -> None:
         try:
@@ -131,12 +134,10 @@ class Rows:
         except Unsendable as refusal:
             column = "" if refusal.column is None else f", column {refusal.column!r},"
             raise refusal.to_error(f"Row {self.size + refusal.row + 1:,}{column}") from None
-        part = Part(self.size, rows, keys, digests.row_digests(texts))
-        self.size += rows.size
-        self.index.add(keys, part.digests, pa.array(np.arange(part.first, self.size)))
-        self._parts.append(
-            (slice(part.first, self.size), self._file.tell() if self._file else part)
-        )
+        first, self.size = self.size, self.size + rows.size
+        part = Part(range(first, self.size), rows, keys, digests.row_digests(texts))
+        self.index.add(keys, part.digests, pa.array(np.arange(first, self.size)))
+        self._parts.append((slice(first, self.size), self._file.tell() if self._file else part))
         if self._file:
             pickle.dump(part, self._file)
 
