@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rest_connector.connection import Connection
     from rest_connector.diagnose import TestReport
     from rest_connector.pipeline import Pipeline, RunResult
+    from rest_connector.push import PushResult
     from rest_connector.request import Response
     from rest_connector.sync import SyncResult
     from rest_connector.write import WriteResult
@@ -33,6 +34,7 @@ __all__ = [
     "Pipeline",
     "PipelineError",
     "Progress",
+    "PushResult",
     "RequestError",
     "Response",
     "RestConnectorError",
@@ -48,6 +50,7 @@ __all__ = [
 _LAZY = {
     "Connection": "connection",
     "Pipeline": "pipeline",
+    "PushResult": "push",
     "Response": "request",
     "RunResult": "pipeline",
     "SyncResult": "sync",

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from rest_connector.diagnose import TestReport
     from rest_connector.http.auth.tokens import Rotation
     from rest_connector.http.session import Session, Shared
+    from rest_connector.push import PushResult
     from rest_connector.read import ReadArguments, Reader, RecordArguments
     from rest_connector.request import Response
     from rest_connector.saved.connections import SavedAs
@@ -266,6 +267,32 @@ class Connection:
             partial_rows=partial_rows, loaded_at=loaded_at, on_type_change=on_type_change,
             parent=parent, parents=parents,
         )  # fmt: skip
+
+    def push(
+        self,
+        rows: Any,
+        *,
+        key: str | Sequence[str],
+        state: str,
+        name: str,
+        remote_id: str | None = None,
+        update: Mapping[str, Any] | None = None,
+        delete: Mapping[str, Any] | None = None,
+        lookup: Mapping[str, Any] | None = None,
+        max_delete: float | None = None,
+        on_error: str = "raise",
+        dry_run: bool = False,
+        progress: OnProgress | bool | None = None,
+    ) -> PushResult:
+        """Keeps the API in step with the rows, sending only what changed since the last push."""
+        from rest_connector.push import PushArguments, push
+
+        arguments = PushArguments(
+            self._settings, key=key, state=state, name=name, remote_id=remote_id, update=update,
+            delete=delete, lookup=lookup, max_delete=max_delete, on_error=on_error,
+        )  # fmt: skip
+        with Reporter(progress, "Pushing") as report:
+            return push(arguments, self._session, rows, dry_run=dry_run, progress=report)
 
     def login(self, *, timeout: float | None = None) -> None:
         """Asks a person for OAuth consent, and stores the refresh token for unattended runs.

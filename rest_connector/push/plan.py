@@ -1,14 +1,15 @@
 """Compares a push's rows with its state, on Arrow and one bucket of keys at a time."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.push.buckets import Buckets
+from rest_connector.push.digests import canonical
 from rest_connector.push.rows import KeptRows, Part, Rows
 from rest_connector.push.state import CREATE, DELETE, KEYS_AT_ONCE, UPDATE, Change, Entry, PushState
 from rest_connector.table.to_text import TEXT
@@ -90,6 +91,23 @@ class Plan:
                 del due[:KEYS_AT_ONCE]
         if due:
             yield self._deleting(due)
+
+    def current_holders(self, remote_ids: Sequence[Any]) -> dict[str, str]:
+        """The key of the current row that holds each of these ids, by the id as text."""
+        texts = {canonical(one).strip('"'): str(one) for one in remote_ids if one is not None}
+        wanted = pa.array(list(texts), TEXT)
+        holders: dict[str, str] = {}
+        for batch in self._state.scan("key, remote_id") if texts else ():
+            ids = pc.utf8_trim(batch.column(1).cast(TEXT), '"')
+            held = pc.is_in(ids, wanted)
+            keys = batch.column(0).filter(held).to_pylist()
+            holders.update(zip(keys, ids.filter(held).to_pylist(), strict=True))
+        keys = pa.array(list(holders), TEXT)
+        return {
+            texts[holders[key]]: key
+            for bucket in (self._rows.index if holders else ())
+            for key in keys.filter(pc.is_in(keys, bucket["key"])).to_pylist()
+        }
 
     def clear_rejections(self) -> None:
         """Forgets those that no longer matter, as the row is back as it was, or was never made."""

@@ -41,11 +41,18 @@ Keys = Callable[[Sequence[int], Sequence[bytes]], str]
 
 
 class RowRequests:
-    """`columns` are those that placeholders take. Without `keys`, keys are random."""
+    """`columns` are those that placeholders take. Without `keys`, keys are random.
 
-    def __init__(self, settings: Settings, session: Session, keys: Keys | None) -> None:
+    If the connection `reads` too, a POST's fixed body is its query, and isn't sent.
+    """
+
+    def __init__(
+        self, settings: Settings, session: Session, keys: Keys | None, *, reads: bool = True
+    ) -> None:
         fields, sending, parsing = settings.endpoint, settings.sending, settings.parsing
-        self.encoder = encoder = Encoder(sending, fields.method, fields.body, parsing.csv_delimiter)
+        is_query = reads and is_read_query(fields.method, fields.body)
+        body = None if is_query else fields.body
+        self.encoder = encoder = Encoder(sending, fields.method, body, parsing.csv_delimiter)
         self._endpoint = endpoint = Endpoint(fields, parsing.response_format, session.secret)
         self._fields, self.sending = fields, sending
         self._new_key: Keys = keys or (lambda positions, digests: str(uuid.uuid4()))
@@ -61,7 +68,7 @@ class RowRequests:
             )
         if encoder.template:
             self.columns = list(dict.fromkeys(self.columns + encoder.template.columns))
-        elif is_read_query(fields.method, fields.body):
+        elif is_query:
             log.warning(
                 "body is unused: a POST's body with no {{rows}} or {{column}} is the query of a "
                 "read, so each row is sent whole."
@@ -204,11 +211,15 @@ class Input:
             yield batch or self._encode_part(block, first, part)
         if self.total is None:
             for block in self._draw_blocks():
-                first = self.tracker.add(block)
-                if block.size:
-                    self._encoder.expect(block.names)
-                for _, batch in self._encode_block(block, first):
-                    yield batch
+                yield from self.encode(block)
+
+    def encode(self, block: Block) -> Iterator[RowBatch]:
+        """The next rows of lazy input."""
+        first = self.tracker.add(block)
+        if block.size:
+            self._encoder.expect(block.names)
+        for _, batch in self._encode_block(block, first):
+            yield batch
 
     def _draw_blocks(self) -> Iterator[Block]:
         try:
@@ -235,7 +246,7 @@ class Input:
         try:
             given = block.cells(part.start, part.stop, encoder.takes_uploads, self._sent(block))
             cells = with_kinds(given, encoder.kinds)
-            values = self._watched_values(block, cells)
+            values = self._watched_values(block, cells, part)
             records = self._fill(cells, values) if encoder.template else encoder.records(cells)
             batch = RowBatch(positions, records, values)
             if self._with_digests and (encoder.template or given.origin.restores_values):
@@ -271,7 +282,7 @@ class Input:
         omit_nulls = self._encoder.omits_nulls(cells)
         for row, own in zip(cells.rows(), values, strict=True):
             nulls = (name for name, value in own.items() if value is None)
-            omitted = [name for name in nulls if omit_nulls or not _has(row, name)]
+            omitted = [name for name in nulls if omit_nulls or not has_column(row, name)]
             try:
                 records.append(self.requests.from_template(own, omitted))
             except ConfigError as error:
@@ -293,10 +304,12 @@ class Input:
         (row,) = block.cells(part.start, part.stop, uploads, self._sent(block)).rows()
         return [list(row.items())]
 
-    def _watched_values(self, block: Block, cells: Cells) -> list[Mapping[str, Any]]:
-        columns = {}
+    def _watched_values(self, block: Block, cells: Cells, part: range) -> list[Mapping[str, Any]]:
+        columns = {name: values[part.start : part.stop] for name, values in block.unsent.items()}
         for name in self._needed:
-            if not _has(block.names, name):
+            if name in columns:
+                continue
+            if not has_column(block.names, name):
                 user = f"{{{{{name}}}}}" if name in self.requests.columns else "result_key"
                 raise Unsendable(f"has no column {name!r} for {user}.{nearest(name, block.names)}")
             columns[name] = column_at(cells, name)
@@ -305,7 +318,7 @@ class Input:
         return list(Cells(cells.size, columns).rows())
 
 
-def _has(names: Collection[str], name: str) -> bool:
+def has_column(names: Collection[str], name: str) -> bool:
     """Whether `name` is a column, or may be a key inside one."""
     return name in names or any(name.startswith(f"{other}.") for other in names)
 

@@ -258,7 +258,7 @@ def _frame(rows: Rows) -> pd.DataFrame:
     if isinstance(rows, pd.DataFrame):
         return rows.reset_index(drop=True)
     names = dict.fromkeys(chain.from_iterable(rows))
-    columns = {name: _column([_cell(row, name) for row in rows]) for name in names}
+    columns = {name: exact_column([_cell(row, name) for row in rows]) for name in names}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))
 
 
@@ -268,7 +268,7 @@ def _cell(row: Mapping[Any, Any], name: Any) -> Any:
     return None if name in row and pd.api.types.is_scalar(value) and pd.isna(value) else value
 
 
-def _column(values: list[Any]) -> "pd.Series[Any]":
+def exact_column(values: list[Any]) -> "pd.Series[Any]":
     kinds = set(map(type, values)) - {type(pd.NA)}
     fits = kinds != {int} or all(value is pd.NA or abs(value) < 2**63 for value in values)
     kind = _NULLABLE.get(kinds.pop()) if len(kinds) == 1 and fits else None

@@ -17,7 +17,7 @@ from rest_connector.write.result import Preview, WriteResult
 from rest_connector.write.row_batch import NOT_SENT, REJECTED, UNKNOWN, FailedRow, RowBatch, batched
 from rest_connector.write.sender import RowSender
 
-_ENDED_AS = {REJECTED: "was rejected", UNKNOWN: "has an unknown outcome", NOT_SENT: "wasn't sent"}
+ENDED_AS = {REJECTED: "was rejected", UNKNOWN: "has an unknown outcome", NOT_SENT: "wasn't sent"}
 
 
 class ConfigErrorMidway(ConfigError, WriteError):
@@ -111,7 +111,7 @@ class _Write:
             raise
         result, tracker = self._result(), self.input.tracker
         if self.raising and (failure := cause or tracker.first_failure):
-            row = f"{tracker.describe(failure.position)} {_ENDED_AS[failure.outcome]}. "
+            row = f"{tracker.describe(failure.position)} {ENDED_AS[failure.outcome]}. "
             kind = AuthErrorMidway if failure.error.kind == "login" else WriteError
             stopped = restate(failure.error, kind, row, f"\nRows: {result}.")
             stopped.result = result

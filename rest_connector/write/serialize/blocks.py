@@ -77,6 +77,8 @@ class Block(ABC):
     size: int
     # None where rows are known only by their position.
     index: "pd.Index[Any] | None" = None
+    # Columns that only fill placeholders, and are no part of the rows.
+    unsent: Mapping[str, list[Any]] = {}
 
     @property
     @abstractmethod

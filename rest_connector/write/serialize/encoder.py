@@ -24,7 +24,7 @@ from rest_connector.urls import encode_params
 from rest_connector.write.serialize import flat_rows, nested_rows
 from rest_connector.write.serialize.blocks import Cells
 from rest_connector.write.serialize.nested_rows import json_records
-from rest_connector.write.serialize.row_template import RowTemplate, is_read_query
+from rest_connector.write.serialize.row_template import RowTemplate
 from rest_connector.write.serialize.values import Unsendable, Upload
 
 # One encoded row: bytes, or in a form or multipart its fields.
@@ -43,7 +43,7 @@ class Encoder:
         self.takes_uploads = self._format == "multipart"
         self.has_fields = self._format in ("form", "multipart")
         self.envelope = body if "rows" in names_in(body) else None
-        is_template = body is not None and self.envelope is None and not is_read_query(method, body)
+        is_template = body is not None and self.envelope is None
         self.template = RowTemplate(body, sending) if is_template else None
         self._prefixes = nested_rows.declared_in(str(self.envelope))
         self._form_envelope: Pairs = ()
