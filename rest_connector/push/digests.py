@@ -13,6 +13,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ _quoted = json.JSONEncoder(ensure_ascii=False).encode
 _JSON = msgspec.json.Decoder(float_hook=Decimal)
 # Beyond this a number keeps its exponent, or 1e999999999 would fill the memory.
 _MOST_DIGITS = 4000
+# Objects with more names than this between them are too sparse to take as columns.
+_MOST_FIELDS = 50
 _TYPES = {str: TEXT, int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
@@ -53,6 +56,13 @@ def from_canonical(text: str) -> Any:
 def canonical_list(values: list[Any]) -> pa.Array:
     """For plain data. Nulls stay null."""
     kinds = set(map(type, values)) - {type(None)}
+    if kinds == {list}:
+        items = canonical_list(list(chain.from_iterable(filter(None, values))))
+        return _lists(items, pa.array([None if v is None else len(v) for v in values], pa.int64()))
+    names = set(chain.from_iterable(filter(None, values))) if kinds == {dict} else ()
+    if 0 < len(names) <= _MOST_FIELDS:
+        fields = {key: canonical_list([v.get(key) if v else None for v in values]) for key in names}
+        return _objects(fields, pa.array([value is not None for value in values]))
     if len(kinds) == 1 and (kind := _TYPES.get(kinds.pop())):
         with contextlib.suppress(OverflowError):
             return canonical_array("", pa.array(values, kind))
@@ -73,11 +83,14 @@ def canonical_array(name: str, array: pa.Array) -> pa.Array:
             texts = pc.replace_substring_regex(texts, r"^([-\d]+)(?:(\.\d*[1-9])0*|\.0*)$", r"\1\2")
         odd = pc.match_substring_regex(texts, "[a-zA-Z]|^-0$")
     elif isinstance(kind, pa.ListType | pa.LargeListType):
-        return _lists(name, array)
+        try:
+            items = canonical_array(name, array.flatten())
+        except Unsendable as problem:
+            raise problem.at(pc.list_parent_indices(array)[problem.row].as_py()) from None
+        return _lists(items, array.value_lengths().cast(pa.int64()))
     elif types.is_struct(kind) and kind.num_fields:
         fields = zip(kind.names, array.flatten(), strict=True)
-        members = _members({field: canonical_array(name, values) for field, values in fields})
-        return pc.if_else(array.is_valid(), join_rows("{", pc.ascii_ltrim(members, ","), "}"), None)
+        return _objects({key: canonical_array(name, a) for key, a in fields}, array.is_valid())
     else:
         return canonical_list(plain_values(name, array, False))
     if not odd.true_count:
@@ -106,15 +119,15 @@ def _members(columns: Mapping[str, pa.Array]) -> pa.Array:
     return join_rows(*(member.fill_null("") for member in members))
 
 
-def _lists(name: str, array: pa.Array) -> pa.Array:
-    try:
-        items = canonical_array(name, array.flatten()).fill_null("null")
-    except Unsendable as problem:
-        raise problem.at(pc.list_parent_indices(array)[problem.row].as_py()) from None
-    ends = pc.cumulative_sum(array.value_lengths().fill_null(0).cast(pa.int64()))
-    offsets = pa.concat_arrays([pa.array([0]), ends])
-    lists = pa.LargeListArray.from_arrays(offsets, items, mask=array.is_null())
+def _lists(items: pa.Array, lengths: pa.Array) -> pa.Array:
+    """A null length gives a null."""
+    offsets = pa.concat_arrays([pa.array([0]), pc.cumulative_sum(lengths.fill_null(0))])
+    lists = pa.LargeListArray.from_arrays(offsets, items.fill_null("null"), mask=lengths.is_null())
     return join_rows("[", pc.binary_join(lists, pa.scalar(",", TEXT)), "]")
+
+
+def _objects(fields: Mapping[str, pa.Array], is_valid: pa.Array) -> pa.Array:
+    return pc.if_else(is_valid, join_rows("{", pc.ascii_ltrim(_members(fields), ","), "}"), None)
 
 
 def _one_by_one(values: list[Any]) -> pa.Array:

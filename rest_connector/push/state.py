@@ -163,7 +163,7 @@ class PushState:
         """One for each key, in order: `Entry(key)` if nothing is known."""
         found = {
             row[0]: _entry(row)
-            for where, some in _among(keys if self.exists else ())
+            for where, some in self._among(keys if self.exists else ())
             for row in self._db.rows(f"SELECT * FROM {self._table} WHERE {where}", *some)
         }
         return [found.get(key) or Entry(key) for key in keys]
@@ -173,7 +173,7 @@ class PushState:
         latest = {entry.key: entry for entry in entries}
         rows = [_stored(entry) for entry in latest.values() if entry.exists or entry.outcome]
         with self._db.transaction():
-            for where, some in _among(list(latest)):
+            for where, some in self._among(list(latest)):
                 self._db.run(f"DELETE FROM {self._table} WHERE {where}", *some)
             if len(rows) == 1:  # Quicker than in bulk.
                 places = _places(len(Entry._fields))
@@ -253,6 +253,14 @@ class PushState:
     def _table(self) -> str:
         return self._db.qualified(self._keys)
 
+    def _among(self, keys: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:
+        """Conditions that find these keys, each with its values."""
+        # SQLite binds many values slowly. Without an index, each statement reads all keys.
+        step = 100 if keys and self._db.needs_indexes else 2 * KEYS_AT_ONCE
+        for start in range(0, len(keys), step):
+            some = keys[start : start + step]
+            yield f"key IN ({_places(len(some))})", some
+
     def _create(self, address: str) -> None:
         db, head = self._db, self._db.qualified(self._head)
         # PostgreSQL refuses to delete from a published table without a key.
@@ -321,13 +329,6 @@ def _address(base_url: str, path: str) -> str:
 
 def _places(count: int) -> str:
     return ", ".join(f"${place}" for place in range(1, count + 1))
-
-
-def _among(keys: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:
-    """Conditions that find these keys, each with its values."""
-    for start in range(0, len(keys), KEYS_AT_ONCE):
-        some = keys[start : start + KEYS_AT_ONCE]
-        yield f"key IN ({_places(len(some))})", some
 
 
 def _stored(entry: Entry) -> tuple[str | None, ...]:
