@@ -1,8 +1,10 @@
 """How peak memory and time grow with ten times the rows. Each run is a process of its own."""
 
+import contextlib
 import importlib
 import json
 import resource
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -28,6 +30,7 @@ _MODULES = {
     "parquet": ["pyarrow.parquet", "rest_connector.cli.read", "rest_connector.read.export"],
     "duckdb": ["duckdb", "rest_connector.sync"],
     "write": ["rest_connector.write"],
+    "push": ["rest_connector.push.plan"],
 }
 
 
@@ -47,6 +50,7 @@ def run(base: str, keys: list[str]) -> Iterator[dict[str, Any]]:
     cases += [
         ("wide", "read -o x.parquet, 2,000 sparse columns", "parquet", "wide", 10_000, 100),
         ("tiny", "read -o x.parquet, pages of 2 rows", "parquet", "json", 1900, 2),
+        ("push", "push of a SQLite query, then of a 1% change", "push", "query", 100_000, 0),
     ]
     for key, name, job, kind, rows, size in cases:
         if not keys or {key, job, f"from-{kind}"} & set(keys):
@@ -56,7 +60,7 @@ def run(base: str, keys: list[str]) -> Iterator[dict[str, Any]]:
 
 def _measure(base: str, job: str, kind: str, rows: int, size: int) -> dict[str, float]:
     with requests.Session() as session:
-        for page in range(1, -(-rows // size) + 1):
+        for page in range(1, -(-rows // size) + 1) if kind != "query" else ():
             session.get(f"{base}/{kind}?page={page}&size={size}&rows={rows}")
     command = [sys.executable, "-m", "benchmarks.growth", base, job, kind, str(rows), str(size)]
     found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
@@ -81,12 +85,32 @@ def _work(base: str, job: str, kind: str, rows: str, size: str) -> None:
             count = source.sync(f"duckdb:///{folder}/x.duckdb", table="t").inserted
         elif job == "chunks":
             count = sum(map(len, source.read_chunks()))
+        elif job == "push":
+            count = _push(base, f"{folder}/x.db", int(rows))
         else:
             batches = {"method": "POST", "send_mode": "batch", "batch_size": 1000}
             target = Connection(base_url=base, resource_path="sink", **batches)
             count = target.write(source.read_chunks()).accepted
         seconds = time.perf_counter() - start
     print(json.dumps({"rows": count, "seconds": seconds, "mib": _peak_mib()}))
+
+
+def _push(base: str, file: str, rows: int) -> int:
+    from rest_connector.sync.destinations import open_destination
+
+    with contextlib.closing(sqlite3.connect(file)) as database:
+        database.execute(
+            "CREATE TABLE people AS WITH RECURSIVE n(id) AS "
+            f"(SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < {rows}) "
+            "SELECT id, 'user' || id || '@example.com' AS email, id * 0.25 AS spent FROM n"
+        )
+    url, batches = f"sqlite:///{file}", {"method": "PUT", "send_mode": "batch", "batch_size": 1000}
+    sink = Connection(base_url=base, resource_path="sink", **batches)
+    for spent in ("spent", "spent + (id % 100 = 0)"):
+        with open_destination(url, "people", writing=False) as source:
+            found = source.stream(f"SELECT id, email, {spent} AS spent FROM people")
+            result = sink.push(found, key="email", state=url, name="people")
+    return result.unchanged + rows // 100 if result.updated == rows // 100 else 0
 
 
 def _peak_mib() -> float:

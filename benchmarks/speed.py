@@ -54,6 +54,7 @@ def workloads(base: str, folder: Path) -> Iterator[Workload]:
     yield _pipeline(base, folder, on_source=True)
     yield _pipeline(base, folder, on_source=False)
     yield from _writes(base)
+    yield _push(base, folder)
 
 
 def _reads(base: str) -> Iterator[Workload]:
@@ -298,6 +299,38 @@ def _writes(base: str) -> Iterator[Workload]:
         300,
         20,
         concurrency=16,
+    )
+
+
+def _push(base: str, folder: Path) -> Workload:
+    """Each run changes the same 1% of the rows again. The untimed round also fills the state."""
+    rows, runs, inputs = 10**6, count(), {}
+    sink = Connection(
+        base_url=base, resource_path="sink", method="PUT", send_mode="batch", batch_size=1000
+    )
+
+    def push(frame: pd.DataFrame) -> Any:
+        return sink.push(frame, key="id", state=f"sqlite:///{folder}/push.db", name="orders")
+
+    def ours() -> Any:
+        if not inputs:
+            params = {"rows": rows, "size": 1000}
+            frame = Connection(base_url=base, resource_path="json", query_params=params).read()
+            changed = frame["status"].mask(frame["id"] % 100 == 0, "lost")
+            inputs.update({0: frame.assign(status=changed), 1: frame})
+            push(frame)
+        return push(inputs[next(runs) % 2])
+
+    return Workload(
+        "push",
+        "Push of the changed 1% of 1,000,000 rows, state in SQLite",
+        "our own batch write of them all",
+        0.33,
+        ours,
+        lambda: sink.write(inputs[0]),
+        lambda result: {"rows": [result.updated, result.unchanged]},
+        lambda result: {"rows": [result.accepted // 100, result.accepted // 100 * 99]},
+        rounds=3,
     )
 
 

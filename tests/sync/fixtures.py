@@ -29,15 +29,15 @@ def api(serve, target):
     return api
 
 
-def restore(target, version):
+def restore(target, version, kind="sync"):
     if target.engine == "postgresql":
-        target.execute((FIXTURES / f"sync-v{version}.postgresql.sql").read_text())
+        target.execute((FIXTURES / f"{kind}-v{version}.postgresql.sql").read_text())
     else:
-        packed = (FIXTURES / f"sync-v{version}.{target.engine}.gz").read_bytes()
+        packed = (FIXTURES / f"{kind}-v{version}.{target.engine}.gz").read_bytes()
         Path(target.path).write_bytes(gzip.decompress(packed))
 
 
-def save_if_asked(target, version):
+def save_if_asked(target, version, kind="sync"):
     """With SAVE_FIXTURES=1, for a new format. Never for one that has been released."""
     if not os.environ.get("SAVE_FIXTURES"):
         return
@@ -46,7 +46,7 @@ def save_if_asked(target, version):
         lines = subprocess.check_output(command, text=True).splitlines(keepends=True)
         skipped = ("--", "SET ", "SELECT pg_catalog", "\\", "\n")
         sql = "".join(line for line in lines if not line.startswith(skipped))
-        (FIXTURES / f"sync-v{version}.postgresql.sql").write_text(sql)
+        (FIXTURES / f"{kind}-v{version}.postgresql.sql").write_text(sql)
     else:
         packed = gzip.compress(Path(target.path).read_bytes(), mtime=0)
-        (FIXTURES / f"sync-v{version}.{target.engine}.gz").write_bytes(packed)
+        (FIXTURES / f"{kind}-v{version}.{target.engine}.gz").write_bytes(packed)
