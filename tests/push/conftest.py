@@ -1,0 +1,1 @@
+from tests.sync.conftest import target  # noqa: F401
