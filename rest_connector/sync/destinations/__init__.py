@@ -8,7 +8,7 @@ Nothing here assumes SQL. For a SQL database, subclass `sql.SqlDestination`.
 import contextlib
 import pkgutil
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -110,6 +110,9 @@ class Destination(Protocol):
 
     def stored_parents(self) -> Iterator[StoredParent]:
         """What the latest load stored of each parent."""
+
+    def query(self, sql: str) -> Generator[Any, None, None]:
+        """See query.py. After its first chunk, it no longer needs the destination."""
 
     def synced_tables(self) -> list[str]:
         """The names of all tables of the target that have a state or a run."""

@@ -153,9 +153,19 @@ class Database(ABC):
 
         JSON is text. Types may differ between batches, and a column of mixed kinds is text.
         """
-        # Through a file, so that a caller who is slow, or stops early, doesn't keep the turn.
+        return self._through_file(self._batches(sql, *values))
+
+    def query(self, sql: str) -> Generator[Any, None, None]:
+        return self._through_file(self._chunks(sql))
+
+    @abstractmethod
+    def _chunks(self, sql: str) -> Generator[Any, None, None]:
+        """The rows of one SELECT that may change nothing, each value as the kind that it is."""
+
+    def _through_file(self, found: Generator[Any, None, None]) -> Generator[Any, None, None]:
+        """So that a caller who is slow, or stops early, doesn't keep the turn."""
         with contextlib.ExitStack() as closing:
-            found = closing.enter_context(contextlib.closing(self._batches(sql, *values)))
+            closing.enter_context(contextlib.closing(found))
             with self.translating_errors():
                 copy, count = closing.enter_context(tempfile.TemporaryFile()), 0
                 for batch in found:

@@ -1,6 +1,7 @@
 """DuckDB. Rows go in as Arrow."""
 
 import contextlib
+import re
 import string
 from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
@@ -14,7 +15,9 @@ from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import Column, SqlType, kind_declared, kind_of
 from rest_connector.sync.destinations import StagedRows, Unavailable
 from rest_connector.sync.destinations.database import ROWS_A_FETCH, quoted, schema_and_name
+from rest_connector.sync.destinations.query import Chunk, as_chunk
 from rest_connector.sync.destinations.sql import SqlDestination
+from rest_connector.sync.destinations.stored_rows import record_value
 from rest_connector.sync.state import OWN_PREFIX, State
 from rest_connector.table.cast import Numbers
 
@@ -123,6 +126,28 @@ class DuckdbDestination(SqlDestination):
                 # Times come in the session's zone.
                 to = [pa.field(f.name, _in_utc(f.type)) for f in batch.schema]
                 yield batch.cast(pa.schema(to))
+
+    def _chunks(self, sql: str) -> Generator[Chunk, None, None]:
+        with self.translating_errors():
+            statements = self._connection.extract_statements(sql)
+            if [one.type for one in statements] != [duckdb.StatementType.SELECT]:
+                raise ConfigError("query must be one SELECT.")
+            # The connection is this query's own, and closing it ends the transaction.
+            self.run("SET TimeZone = 'UTC'; BEGIN TRANSACTION READ ONLY")
+            found = self._connection.sql(sql)
+            types = dict(zip(found.columns, map(str, found.types), strict=True))
+            for name, declared in types.items():
+                if re.match(r"UHUGEINT|BIT|BIGNUM|VARINT|TIME WITH TIME ZONE|JSON\[", declared):
+                    hint = "Cast it to VARCHAR or JSON."
+                    raise ConfigError(f"Column {name} is {declared}, which can't be sent.", hint=hint)
+            for batch in found.to_arrow_reader(ROWS_A_FETCH):
+                columns = [
+                    [record_value(text, SqlType("json")) for text in cells.to_pylist()]
+                    if types.get(name) == "JSON"
+                    else cells
+                    for name, cells in zip(found.columns, batch.columns, strict=True)
+                ]
+                yield as_chunk(found.columns, columns)
 
     def run(self, sql: str, *values: Any) -> int:
         changed = self.rows(sql, *values)

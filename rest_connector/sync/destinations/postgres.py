@@ -1,8 +1,10 @@
 """PostgreSQL. Rows go in by COPY. Views on a column whose type changes are recreated."""
 
 import contextlib
+import json
 import re
 from collections.abc import Generator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, ClassVar
 
 import psycopg
@@ -10,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.json import set_json_loads
 from psycopg.types.string import TextLoader
 
 from rest_connector.errors import ConfigError
@@ -28,11 +31,14 @@ from rest_connector.sync.destinations.postgres_session import (
     lock_number,
     lock_session,
 )
+from rest_connector.sync.destinations.query import Chunk, as_chunk
 from rest_connector.sync.destinations.runs_table import RUNS_TABLE
 from rest_connector.sync.destinations.sql import STATE_TABLE, SqlDestination
 from rest_connector.sync.state import State, digest
 
 _DEFAULTS = {"connect_timeout": 10, "application_name": "rest-connector"}
+# Python's types for these can't be sent, or would make a month 30 days.
+_AS_TEXT = ("uuid", "interval", "inet", "cidr")
 _CSV = pyarrow.csv.WriteOptions(include_header=False)
 # The views that use these columns, directly or not, each after those that it uses: its name,
 # whether this role can recreate it with nothing lost, and the statements that do so.
@@ -167,6 +173,21 @@ class PostgresDestination(SqlDestination):
             while rows := cursor.execute(f"FETCH {ROWS_A_FETCH} FROM streamed").fetchall():
                 yield as_batch(cursor.description, rows)
             cursor.execute("CLOSE streamed")
+
+    def _chunks(self, sql: str) -> Generator[Chunk, None, None]:
+        with self.transaction(), self.translating_errors(), self._connection.cursor() as cursor:
+            set_json_loads(_exact_json, cursor)
+            for name in _AS_TEXT:
+                cursor.adapters.register_loader(name, TextLoader)
+            cursor.execute(
+                "SET TRANSACTION READ ONLY; SET LOCAL extra_float_digits = 3; SET LOCAL TimeZone = "
+                "'UTC'; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = iso_8601"
+            )
+            # Binary takes the extended protocol, which refuses a second statement.
+            cursor.execute(f"DECLARE streamed NO SCROLL CURSOR FOR {sql}", binary=True)
+            while rows := cursor.execute(f"FETCH {ROWS_A_FETCH} FROM streamed").fetchall():
+                names = [column.name for column in cursor.description]
+                yield as_chunk(names, list(zip(*rows, strict=True)))
 
     def holds(self, cells: pa.Array, column: Column) -> bool:
         if pa.types.is_temporal(cells.type):
@@ -342,6 +363,10 @@ class PostgresDestination(SqlDestination):
     def _is_transient(self, error: Exception) -> bool:
         beyond_limit = (getattr(error, "sqlstate", None) or "").startswith("54")
         return isinstance(error, psycopg.OperationalError) and not beyond_limit
+
+
+def _exact_json(text: str | bytes) -> Any:
+    return json.loads(text, parse_float=Decimal)
 
 
 def _parse_url(location: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 from rest_connector.errors import ConfigError
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import FLOAT, TEXT, TIMES, Column, SqlType, as_text, fitted
-from rest_connector.sync.destinations.database import quoted
+from rest_connector.sync.destinations.database import ROWS_A_FETCH, quoted
+from rest_connector.sync.destinations.query import Chunk, as_chunk
 from rest_connector.sync.destinations.sql import SqlDestination
+from rest_connector.sync.destinations.stored_rows import record_value
 from rest_connector.sync.state import OWN_PREFIX, digest
 from rest_connector.table.to_text import positional
 
@@ -22,6 +24,9 @@ from rest_connector.table.to_text import positional
 _BUSY_TIMEOUT = 120
 _TRANSIENT = ("BUSY", "LOCKED", "FULL", "IOERR", "NOMEM", "INTERRUPT", "CANTOPEN", "READONLY")
 _LOOKS_NUMERIC = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+_QUERY = f"{OWN_PREFIX}_query"
+# An expression has no type, so its name may give one.
+_LABEL = re.compile(r"(.+) \[(boolean|json|decimal)\]", re.I)
 _AFFINITIES = {"INT": SqlType("integer"), "CHAR|CLOB|TEXT": TEXT, "REAL|FLOA|DOUB": FLOAT}
 
 
@@ -135,6 +140,50 @@ class SqliteDestination(SqlDestination):
     def flush(self) -> None:
         self.rows("PRAGMA wal_checkpoint(PASSIVE)")
 
+    def _chunks(self, sql: str) -> Generator[Chunk, None, None]:
+        with self.translating_errors():
+            # Only a SELECT makes a view.
+            self.run(f"CREATE TEMP VIEW {_QUERY} AS {sql}")
+            declared = self._query_types(sql)
+            cursor = self._execute(sql, ())
+            labels = [_LABEL.fullmatch(one[0]) or ("", one[0], "") for one in cursor.description]
+            names = [label[1] for label in labels]
+            types = [label[2] or own for label, own in zip(labels, declared, strict=True)]
+            while rows := cursor.fetchmany(ROWS_A_FETCH):
+                yield as_chunk(names, list(map(_typed, names, types, zip(*rows, strict=True))))
+
+    def _query_types(self, sql: str) -> list[str]:
+        """A sync's JSON, decimals and times are TEXT here, and only its state knows better. So the
+        query is tried on empty tables that declare them, and SQLite follows them to its columns.
+        """
+        kinds = {}
+        for table in self.synced_tables():
+            other = self.for_table(table)
+            other._key = table
+            state = other.read_state()
+            tables = {c.table: c.columns | c.key for c in state.children.values()}
+            for name, columns in (tables | {table: state.columns}).items():
+                for one in columns.values():
+                    if one.kind and one.kind.family in ("json", "decimal", *TIMES):
+                        kinds[self.fold_case(f"{name}.{one.column}")] = one.kind.family
+        listing = "SELECT type, name, sql FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'"
+        with contextlib.closing(sqlite3.connect(":memory:")) as empty:
+            for kind, name, definition in self.rows(listing):
+                if kind == "view":
+                    empty.execute(definition)
+                elif kind == "table":
+                    typed = (
+                        f"{quoted(c.name)} "
+                        + quoted(kinds.get(self.fold_case(f"{name}.{c.name}"), c.declared))
+                        for c in self.columns(name)
+                    )
+                    empty.execute(f"CREATE TABLE {quoted(name)} ({', '.join(typed)})")
+            # These tables lack indexes and modules that a query may name.
+            with contextlib.suppress(sqlite3.OperationalError):
+                empty.execute(f"CREATE VIEW {_QUERY} AS {sql}")
+                return [row[2] for row in empty.execute(f"PRAGMA table_info({_QUERY})")]
+        return [column.declared for column in self.columns(_QUERY)]
+
     def _tables_like(self, pattern: str) -> list[tuple[str, str, str | None]]:
         sql = "SELECT '', name, NULL FROM sqlite_master WHERE type = 'table' AND name LIKE $1"
         return self.rows(sql, pattern)
@@ -163,6 +212,22 @@ class SqliteDestination(SqlDestination):
                 self._closing.callback(_remove, path)
                 return
             lock.close()
+
+
+def _typed(name: str, declared: str, values: Sequence[Any]) -> Sequence[Any]:
+    family = declared.lower().replace("boolean", "bool")
+    try:
+        if family == "bool":
+            return [{0: False, 1: True}.get(value, value) for value in values]
+        if family in ("json", "decimal"):
+            kind = SqlType(family)
+            return [record_value(v, kind) if isinstance(v, str) else v for v in values]
+    except (ValueError, ArithmeticError):
+        raise ConfigError(f"Column {name} has a value that isn't {family}.") from None
+    if family in TIMES:
+        # A sync pads times, so that they sort as text.
+        return [re.sub(r"\.0{6}(?=Z?$)", "", v) if isinstance(v, str) else v for v in values]
+    return values
 
 
 def _inode(path: Path) -> int | None:

@@ -37,10 +37,12 @@ def _values(cells: pa.Array, kind: SqlType) -> list[Any]:
     """SQLite keeps flags as numbers, and decimals and times as text."""
     if kind.family in TIMES and cells.type == pa.string():
         cells = fitted(cells, kind)
-    return [None if value is None else _value(value, kind) for value in cells.to_pylist()]
+    return [record_value(value, kind) for value in cells.to_pylist()]
 
 
-def _value(value: Any, kind: SqlType) -> Any:
+def record_value(value: Any, kind: SqlType) -> Any:
+    if value is None:
+        return None
     if kind.family == "bool":
         return bool(value)
     if kind.family == "json" and isinstance(value, str):
