@@ -16,16 +16,18 @@ from rest_connector.errors import PipelineError
     "--only",
     multiple=True,
     metavar="NAME",
-    help="Run this table, without its parent or children. Repeat the flag for more.",
+    help="Run only this table or push. Repeat the flag for more.",
 )
-@click.option("--full-refresh", is_flag=True, help="Forget the watermarks, and reload.")
+@click.option("--full-refresh", is_flag=True, help="Forget the tables' watermarks, and reload.")
+@click.option("--dry-run", is_flag=True, help="Load and send nothing, and show each push's plan.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @verbose_option
-def run(file: str, only: tuple[str, ...], full_refresh: bool, as_json: bool) -> None:
-    """Loads the tables of the pipeline in FILE, side by side.
+def run(file: str, only: tuple[str, ...], full_refresh: bool, dry_run: bool, as_json: bool) -> None:
+    """Loads the tables of the pipeline in FILE side by side, and then runs its pushes.
 
-    A table that fails skips its children, and the others go on. The exit code is 0 if all
-    loaded, 1 if any failed, and 2 if the file has mistakes, in which case nothing was sent.
+    A table that fails skips its children and all pushes, and the other tables go on. The exit
+    code is 0 if all went well, 1 if not, and 2 if the file has mistakes, in which case nothing
+    was sent.
 
     \b
     rest-connector run shop.toml
@@ -37,15 +39,19 @@ def run(file: str, only: tuple[str, ...], full_refresh: bool, as_json: bool) -> 
         click.echo(json.dumps(result.to_dict()) if as_json else printable_lines(str(result)))
 
     def name_the_table(record: logging.LogRecord) -> bool:
-        if record.threadName in pipeline.tables:
+        if record.threadName in names:
             record.msg, record.args = f"{record.threadName}: {record.getMessage()}", ()
         return True
 
     pipeline = Pipeline.load(file)
+    names = {*pipeline.tables, *pipeline.pushes}
     # The last handler is this command's own.
     logging.getLogger("rest_connector").handlers[-1].addFilter(name_the_table)
     try:
-        show(pipeline.run(only or None, full_refresh, progress=not as_json))
+        result = pipeline.run(only or None, full_refresh, dry_run=dry_run, progress=not as_json)
     except PipelineError as error:
         show(error.result)
         raise
+    show(result)
+    if not result.ok:
+        raise PipelineError("Not every row was accepted.", result=result)

@@ -119,10 +119,13 @@ def _test_pipeline(path: str, in_json: bool) -> None:
 
     from rest_connector.pipeline import Pipeline
 
-    reports = {name: report.to_dict() for name, report in Pipeline.load(path).test().items()}
+    pipeline = Pipeline.load(path)
+    reports = {name: report.to_dict() for name, report in pipeline.test().items()}
+    sections = {"tables": list(pipeline.tables), "pushes": pipeline.pushes}
     failed = [name for name, report in reports.items() if not report["ok"]]
     if in_json:
-        click.echo(json.dumps({"ok": not failed, "tables": reports}, indent=2))
+        parts = {key: {name: reports[name] for name in names} for key, names in sections.items()}
+        click.echo(json.dumps({"ok": not failed, **parts}, indent=2))
     for name, report in () if in_json else reports.items():
         by_status = {check["status"]: check for check in report["checks"]}
         status = next(one for one in ("failed", "warning", "ok", "skipped") if one in by_status)
@@ -132,7 +135,7 @@ def _test_pipeline(path: str, in_json: bool) -> None:
         _show_report({"checks": checks, "preview": {"columns": []}})
         if status != "ok" and (suggested := report["suggested"]):
             keys = {key: "" if value is None else value for key, value in suggested.items()}
-            code = tomlkit.dumps({"tables": {name: keys}})
+            code = tomlkit.dumps({"pushes" if name in pipeline.pushes else "tables": {name: keys}})
             console().print(printable_lines(f"\nSuggested:\n\n{code}"))
     if failed:
         raise RestConnectorError(f"The test failed for {listed(failed, 'and')}.")

@@ -1,24 +1,26 @@
 """What a step inherits from [defaults] and from a saved connection, and what is passed over."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from rest_connector.config import FIELDS, validate
 from rest_connector.config.fields import JOB_PATH_FIELDS, TEMPLATE_FIELDS
 from rest_connector.config.merge import merge_fields
+from rest_connector.config.push_arguments import CHANGES
 from rest_connector.config.secret_fields import hide, slots_in
 from rest_connector.config.validation import DEFAULTS, SECRET_SOURCES, without_replaced_secret
 from rest_connector.errors import ConfigError
 from rest_connector.params import override_params, parse_params, plain_pairs
 from rest_connector.pipeline.document import Keys
+from rest_connector.pipeline.keys import PUSH_KEYS
 from rest_connector.sync.arguments import FILLED_BY_A_READ
 from rest_connector.templates import names_in, secrets_in
 from rest_connector.urls import Origin, origin
 
 AUTH_KEYS = {name for name, one in FIELDS.items() if one.group in ("Authentication", "OAuth 2")}
 _CREDENTIALS = AUTH_KEYS | {"client_cert", "client_key"}
-_SENT = {"headers", "query_params", "params", "body"}
+_SENT = {"headers", "query_params", "params", "body", *CHANGES}
 _NAMING = ("dtypes", "explode", "pivot", "select", "exclude", "rename", "children")
 _NO_COLUMNS = {"secret", *FILLED_BY_A_READ}
 _INCREMENTAL = ("incremental_field", "incremental_param", "mark_path")
@@ -77,9 +79,35 @@ def applicable(keys: Keys, own: Keys, is_parent: bool) -> Keys:
     is_keyless = own.get("explode") or (own.get("mode") in ("replace", "append") and not needs_key)
     if is_keyless and "primary_key" not in own:
         keys = _without(keys, "primary_key")
-    for rules in (_idle_fields, _idle_arguments):
-        while idle := next((k for k in rules(keys, own.keys()) if k in keys and k not in own), ""):
-            keys = _without(keys, idle)
+    return _without_idle(_without_idle(keys, own, _idle_fields), own, _idle_arguments)
+
+
+def for_a_push(shared: Keys, own: Keys, has_tables: bool) -> Keys:
+    """The defaults, less those that only make sense for a read."""
+    idle = {key for key in shared if key not in FIELDS and key not in PUSH_KEYS} - {"progress"}
+    idle |= {"method"} if shared.get("method") == "GET" else set()
+    idle |= {"query", "file"} if own.keys() & {"query", "file"} else set()
+    if has_tables:
+        idle |= {"dtypes"} if "rows" in names_in(shared.get("body")) else {"dtypes", "body"}
+    keys = _without(shared, *idle)
+    if pairs := parse_params(keys.get("query_params") or ()):
+        kept = (pair for pair in pairs if set(names_in(pair[1])).isdisjoint(FILLED_BY_A_READ))
+        keys["query_params"] = plain_pairs(tuple(kept))
+    return keys
+
+
+def applicable_to_push(keys: Keys, own: Keys) -> Keys:
+    def idle(keys: Keys, own: Set[str]) -> Iterator[str]:
+        yield from _idle_fields(keys, own)
+        yield from () if "delete" in keys else ["max_delete"]
+        yield from () if "file" in keys else ["sheet", "dtypes"]
+
+    return _without_idle({"method": "POST"} | keys, own, idle)
+
+
+def _without_idle(keys: Keys, own: Keys, rules: Callable[[Keys, Set[str]], Iterator[str]]) -> Keys:
+    while idle := next((k for k in rules(keys, own.keys()) if k in keys and k not in own), ""):
+        keys = _without(keys, idle)
     return keys
 
 
@@ -110,7 +138,7 @@ def _idle_fields(keys: Keys, own: Set[str]) -> Iterator[str]:
     values = DEFAULTS | keys
     # Validation knows when first_page applies, and warns of it below.
     yield from (n for n, field in FIELDS.items() if n != "first_page" and not field.applies(values))
-    if values["auth"] == "none" and "secret" not in secrets_in(_templates(keys)):
+    if values["auth"] == "none" and "secret" not in secrets_in([*_templates(keys), *map(keys.get, CHANGES)]):
         yield from SECRET_SOURCES
     if values["job_status_path"]:
         yield "page_in"

@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from rest_connector.config import FIELDS
 from rest_connector.config.kinds import FILE, PEM
+from rest_connector.config.push_arguments import CHANGES
 from rest_connector.config.secret_fields import env_secret, hide, shown_reference
 from rest_connector.config.validation import is_blank
 from rest_connector.errors import ConfigError, RestConnectorError
@@ -21,6 +22,7 @@ from rest_connector.params import parse_field
 from rest_connector.pipeline.keys import (
     FORMAT_VERSION,
     FROM_ENV,
+    PUSH_KEYS,
     PYTHON_ARGUMENTS,
     TABLE_ARGUMENTS,
     TOP_KEYS,
@@ -31,6 +33,13 @@ from rest_connector.sync.destinations import parse_target
 from rest_connector.templates import ENV, PLACEHOLDER
 
 Keys = dict[str, Any]
+# What each section takes beside fields, and what a message calls that.
+_TAKEN: dict[str, tuple[Mapping[str, Any], str]] = {
+    "tables": (TABLE_ARGUMENTS, ", or an argument of sync"),
+    "pushes": (PUSH_KEYS, ", or an argument of push"),
+    "defaults": (TABLE_ARGUMENTS | PUSH_KEYS, ", or an argument of sync or push"),
+    "changes": ({}, ""),
+}
 _REFERENCES = ("secret_env", "secret_file", "refresh_token_file")
 _SECRET_HINTS = {
     "secret": "Use `secret_env` or `secret_file`.",
@@ -94,11 +103,13 @@ class Document:
         self.target = ""
         with self.mistakes.at("target"):
             self.target = self._target(content.get("target"))
-        self.defaults = self._keys("defaults", content.get("defaults", {}))
+        self.defaults = self._keys("defaults", "defaults", content.get("defaults", {}))
         self.tables = self._steps("tables")
-        if self.defaults.pop("table", None):
-            self.mistakes.add("defaults.table", "table can't be a default.")
-        if not content.get("tables"):
+        self.pushes = self._steps("pushes")
+        for key in ("table", "name"):
+            if self.defaults.pop(key, None):
+                self.mistakes.add(f"defaults.{key}", f"{key} can't be a default.")
+        if not content.get("tables") and not content.get("pushes"):
             self.mistakes.add("tables", "There are no tables.", "Add one, as [tables.orders].")
 
     @classmethod
@@ -112,6 +123,11 @@ class Document:
     def table_of(self, name: str) -> str:
         """What the target calls this table."""
         return str(self.tables[name].get("table") or name).strip()
+
+    def state_of(self, name: str) -> tuple[str, str]:
+        """The database that has this push's state, and what it calls the push."""
+        keys = self.defaults | self.pushes[name]
+        return keys.get("state") or self.target, keys.get("name") or name
 
     def _check_outline(self) -> None:
         version = self._content.get("format_version", None if self._is_file else FORMAT_VERSION)
@@ -130,16 +146,16 @@ class Document:
                 hint = "Put it under [defaults]." if is_default else nearest(key, TOP_KEYS)
                 self.mistakes.add(key, f"The top level takes {listed(TOP_KEYS, 'and')}.", hint)
 
-    def _target(self, given: Any) -> str:
+    def _target(self, given: Any, key: str = "target") -> str:
         if not isinstance(given, str):
-            raise ConfigError("target must be a database's URL, such as sqlite:///shop.db.")
+            raise ConfigError(f"{key} must be a database's URL, such as sqlite:///shop.db.")
         if self._is_file and has_password(given):
             hint = "Write {{env:NAME}} in its place."
-            raise ConfigError("target holds a password, which mustn't be in the file.", hint=hint)
+            raise ConfigError(f"{key} holds a password, which mustn't be in the file.", hint=hint)
 
         def fill(found: re.Match[str]) -> str:
             if not found[1].startswith(ENV):
-                raise ConfigError("target takes no placeholder but {{env:NAME}}.")
+                raise ConfigError(key + " takes no placeholder but {{env:NAME}}.")
             value, before = env_secret(found[1], Redactor()), given[: found.start()]
             is_password = re.search(r"://[^:/@]*:$", before) and given.startswith("@", found.end())
             return quote(value, safe="") if is_password or before.endswith("password=") else value
@@ -154,9 +170,9 @@ class Document:
         if not isinstance(steps, Mapping):
             self.mistakes.add(section, f"{section} must be sections, as [{section}.orders].")
             return {}
-        return {str(name): self._keys(f"{section}.{name}", keys) for name, keys in steps.items()}
+        return {str(n): self._keys(section, f"{section}.{n}", keys) for n, keys in steps.items()}
 
-    def _keys(self, place: str, given: Any) -> Keys:
+    def _keys(self, section: str, place: str, given: Any) -> Keys:
         """Each usable key in its plain form. None stands for one that is switched off."""
         if not isinstance(given, Mapping):
             self.mistakes.add(place, f"{place} must be a section of keys, as [{place}].")
@@ -164,7 +180,12 @@ class Document:
         keys: Keys = {}
         for key, value in given.items():
             with self.mistakes.at(place, str(key)):
-                keys[key] = self._value(str(key), value)
+                keys[key] = self._value(section, str(key), value)
+            if key in CHANGES and keys.get(key):
+                count = len(self.refused)
+                keys[key] = self._keys("changes", f"{place}.{key}", keys[key])
+                if len(self.refused) > count:
+                    del keys[key]
             if key not in keys:
                 self.refused.add(f"{place}.{key}")
         if self._is_file:
@@ -176,25 +197,33 @@ class Document:
                 self.refused.add(f"{place}.{key}")
                 del keys[key]
         for key, value in keys.items():
-            is_path = key == "for_each" or (key in FIELDS and FIELDS[key].kind in (FILE, PEM))
+            is_path = key in ("for_each", "file") or (key in FIELDS and FIELDS[key].kind in (FILE, PEM))
             if is_path and isinstance(value, str | os.PathLike) and "-----BEGIN" not in str(value):
                 keys[key] = self._path(value)
         return keys
 
-    def _value(self, key: str, value: Any) -> Any:
-        if key in PYTHON_ARGUMENTS and not self._is_file:
+    def _value(self, section: str, key: str, value: Any) -> Any:
+        arguments, called = _TAKEN[section]
+        is_taken = section in ("tables", "defaults") or (section, key) == ("pushes", "progress")
+        if key in PYTHON_ARGUMENTS and is_taken and not self._is_file:
             return value
-        if (declared := FIELDS.get(key) or TABLE_ARGUMENTS.get(key)) is None:
-            hint = nearest(key.lower(), [*FIELDS, *TABLE_ARGUMENTS]).strip()
+        if (declared := FIELDS.get(key) or arguments.get(key)) is None:
+            hint = nearest(key.lower(), [*FIELDS, *arguments]).strip()
             if key in TOP_KEYS:
                 hint = "Put it at the top, above the first section."
-            elif key in PYTHON_ARGUMENTS:
+            elif key == "primary_key" and section == "pushes":
+                hint = "Use `key`."
+            elif key in PYTHON_ARGUMENTS and is_taken:
                 hint = "It takes a function, so give it in Pipeline(mapping)."
             elif isinstance(value, Mapping) and "resource_path" in value:
                 hint = 'For a name with a dot, set table = "schema.name".'
-            raise ConfigError(f"{key} isn't a field, or an argument of sync.", hint=hint)
+            raise ConfigError(f"{key} isn't a field{called}.", hint=hint)
         if is_blank(key, value):
             return None
+        if key == "state":
+            return self._target(value, key)
+        if key == "file" and isinstance(value, os.PathLike):
+            return value
         if variable_in(key, value):
             # It is read when its table runs.
             return value

@@ -1,4 +1,4 @@
-"""Tests a pipeline's tables. A child is tried with a row of its parent's preview."""
+"""Tests a pipeline's tables and pushes. A child is tried with a row of its parent's preview."""
 
 import graphlib
 from collections.abc import Iterator, Mapping
@@ -10,12 +10,15 @@ from rest_connector.config.fields import TEMPLATE_FIELDS
 from rest_connector.config.read_arguments import ARGUMENTS
 from rest_connector.connection import Connection, settings_of
 from rest_connector.diagnose.report import Check, TestReport
-from rest_connector.errors import ConfigError, setting
+from rest_connector.errors import ConfigError, RestConnectorError, setting
 from rest_connector.messages import nearest, printable
 from rest_connector.params import override_params, plain_pairs
 from rest_connector.pipeline.document import Keys
+from rest_connector.pipeline.pushes import Push
 from rest_connector.pipeline.tables import Table, sync_job
+from rest_connector.push.report import counts_text
 from rest_connector.read.arguments import table_rows
+from rest_connector.sync import table_statuses
 from rest_connector.sync.destinations import open_destination
 from rest_connector.templates import PLACEHOLDER, names_in
 
@@ -56,6 +59,27 @@ def try_tables(tables: Mapping[str, Table]) -> dict[str, TestReport]:
             if rows[name] or not is_needed or not report.ok:
                 break
     return {name: reports[name] for name in tables}
+
+
+def try_push(push: Push, tables: list[str]) -> TestReport:
+    """`tables` are the pipeline's. Until they have loaded, a query can't be judged."""
+    report = push.connection.test(mode="write")
+    report.checks[:] = [check for check in report.checks if check.name != "write"]
+    try:
+        check = Check("push", "ok", f"No row was sent. {counts_text(push.run(dry_run=True))}")
+    except RestConnectorError as error:
+        check = Check("push", "failed", error.message(with_hint=False), error.hint)
+        if error.kind in ("absent", "query") and not _all_exist(push.source["target"], tables):
+            check = Check("push", "warning", "The query can't be tried until the tables have loaded.")
+    report.checks.append(check)
+    return report
+
+
+def _all_exist(target: str, tables: list[str]) -> bool:
+    try:
+        return all(one["rows"] is not None for one in table_statuses(target, tables).values())
+    except ConfigError:
+        return False
 
 
 def _usable(rows: list[Keys], table: Table) -> list[Keys]:

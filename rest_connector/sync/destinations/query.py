@@ -19,7 +19,11 @@ def query_rows(target: str, sql: str) -> Iterator[Iterator[Chunk]]:
     """The query can't change the target. It has run to its end before the block starts."""
     with open_destination(target, "any", writing=False) as destination:
         chunks = destination.query(sql)
-        first = list(islice(chunks, 1))
+        try:
+            first = list(islice(chunks, 1))
+        except ConfigError as error:
+            error.kind = "query"
+            raise error.at("The query") from None
     with contextlib.closing(chunks):
         yield chain(first, chunks)
 

@@ -1,0 +1,107 @@
+"""Turns a document's pushes into calls of `push`, and finds their mistakes without a request."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rest_connector.config import FIELDS
+from rest_connector.config.push_arguments import CHANGES
+from rest_connector.connection import Connection, session_of, settings_of
+from rest_connector.errors import ConfigError
+from rest_connector.pipeline import defaults
+from rest_connector.pipeline.document import Document, Keys, Mistakes
+from rest_connector.pipeline.tables import (
+    Table,
+    check_variables,
+    connection_of,
+    filled_variables,
+    refused_keys,
+)
+from rest_connector.push import PushResult
+from rest_connector.push.arguments import checked_job
+
+_SOURCE = ("query", "file", "sheet", "dtypes")
+# Only to report it early. The database itself refuses whatever would change it.
+_CHANGES_DATA = re.compile(r"\s*(insert|update|delete|merge|create|drop|alter|truncate)\b", re.I)
+
+
+@dataclass(frozen=True, repr=False)
+class Push(Table):
+    """`arguments` are the keywords of `connection.push`. `source` says where the rows are."""
+
+    source: Keys
+
+    def run(self, **more: Any) -> PushResult:
+        arguments = self.arguments | more
+        for key in arguments.keys() & CHANGES:
+            arguments[key] = arguments[key] | filled_variables(self.connection, arguments[key])
+        with source_rows(self.connection, **self.source) as rows:
+            return self.connection.push(rows, **arguments)
+
+
+@contextlib.contextmanager
+def source_rows(
+    connection: Connection, target: str, query: str = "", file: Any = "", **options: Any
+) -> Iterator[Any]:
+    from rest_connector.files.read import read_rows
+    from rest_connector.sync.destinations.query import query_rows
+
+    if file:
+        yield read_rows(file, connection, **options)
+    else:
+        with query_rows(target, query) as rows:
+            yield rows
+
+
+def check_source(source: Mapping[str, Any]) -> None:
+    if ("query" in source) == ("file" in source):
+        raise ConfigError("A push takes its rows from a query or from a file: give one of them.")
+    if "query" in source and (idle := sorted(source.keys() & {"sheet", "dtypes"})):
+        raise ConfigError(f"{idle[0]} is for a file, and not for a query.")
+    if _CHANGES_DATA.match(source.get("query", "")):
+        raise ConfigError("query must be one SELECT.")
+
+
+def build_push(document: Document, name: str, keys: Keys, start: Keys) -> Push | None:
+    """`keys` include what it inherits. Its mistakes are noted in the document."""
+    place, found = f"pushes.{name}", Mistakes("")
+    refused = refused_keys(document, place)
+    source = {key: keys[key] for key in _SOURCE if key in keys}
+    arguments = {"name": name, "state": document.target}
+    arguments |= {k: keys[k] for k in keys if k not in (*FIELDS, *_SOURCE, "connection")}
+    connection = None
+    with found.at(""):
+        connection = connection_of(keys, start)
+    if refused.isdisjoint(_SOURCE):
+        with found.at("", "query"):
+            check_source(source)
+    if "key" not in arguments:
+        found.add("key", "key is required.", "Name the column that tells rows apart.")
+    for key in CHANGES:
+        changes = keys.get(key, {})
+        if defaults.server_of(keys, changes) != defaults.server_of(keys):
+            found.add(key, f"{key} names another server, which would get the push's credentials.")
+    unset = Mistakes("")
+    if connection:
+        check_variables(connection, arguments, unset)
+    if connection and document.target and not (refused or unset.problems or "key" not in keys):
+        with found.at(""):
+            _check_arguments(connection, arguments)
+    for key, problem in found.problems.items():
+        if key not in refused:
+            document.mistakes.problems.setdefault(f"{place}.{key}" if key else place, problem)
+    source["target"] = document.target
+    return Push(connection, arguments, (), place, source) if connection else None
+
+
+def _check_arguments(connection: Connection, arguments: Keys) -> None:
+    checked_job(settings_of(connection), session_of(connection), arguments)
+
+
+def check_files(steps: Mapping[str, Table], mistakes: Mistakes) -> None:
+    for step in steps.values():
+        if isinstance(step, Push) and not os.path.exists(step.source.get("file", os.curdir)):
+            mistakes.add(f"{step.place}.file", "file names a file that doesn't exist.")
