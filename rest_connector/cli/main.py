@@ -19,14 +19,18 @@ COMMANDS = {
     "request": "Send one request and print the response.",
     "download": "Save a response as a file.",
     "sync": "Load a database table, and keep it up to date.",
+    "push": "Keep an API in step with a file or a query.",
     "init": "Write a pipeline file from an OpenAPI or Postman document.",
-    "run": "Load all the tables of a pipeline file.",
+    "run": "Run the tables and pushes of a pipeline file.",
     "status": "Show how the last runs of a pipeline or a target went.",
+    "settle": "Tell a push whether the API has a key's record.",
+    "forget": "Start a push afresh.",
     "ui": "Set up and try connections in a web page.",
     "demo": "See it work on a sample API, with no network or account.",
 }
 # The commands that aren't in a module of their own name.
 _MODULES = {"download": "request", "ui": "serve", "demo": "serve"}
+_MODULES |= {"settle": "push", "forget": "push"}
 
 
 class _Commands(click.Group):

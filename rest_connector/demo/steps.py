@@ -79,4 +79,13 @@ STEPS = {
         ''')
         print(Pipeline.load("shop.toml").run())  # or: rest-connector run shop.toml
     """,
+    "A push keeps an API in step with a table: the second run sends only what has changed": """
+        people = pd.DataFrame({"name": ["Di", "Ed", "Fay"], "plan": ["free", "free", "pro"]})
+        one = "/customers/{{remote_id}}"
+        for rows in (people, people[1:].assign(plan="pro")):
+            print(customers.replace(send_mode="row").push(
+                rows, key="name", state="sqlite:///push.db", name="people", remote_id="id",
+                update={"method": "PATCH", "resource_path": one},
+                delete={"method": "DELETE", "resource_path": one}))
+    """,
 }

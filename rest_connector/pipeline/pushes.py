@@ -9,9 +9,8 @@ from typing import Any
 
 from rest_connector.config import FIELDS
 from rest_connector.config.push_arguments import CHANGES
-from rest_connector.connection import Connection, session_of, settings_of
+from rest_connector.connection import Connection, settings_of
 from rest_connector.errors import ConfigError
-from rest_connector.pipeline import defaults
 from rest_connector.pipeline.document import Document, Keys, Mistakes
 from rest_connector.pipeline.tables import (
     Table,
@@ -20,10 +19,10 @@ from rest_connector.pipeline.tables import (
     filled_variables,
     refused_keys,
 )
-from rest_connector.push import PushResult
-from rest_connector.push.arguments import checked_job
+from rest_connector.push.arguments import PushArguments
+from rest_connector.push.result import PushResult
 
-_SOURCE = ("query", "file", "sheet", "dtypes")
+SOURCE_KEYS = ("query", "file", "sheet", "dtypes")
 # Only to report it early. The database itself refuses whatever would change it.
 _CHANGES_DATA = re.compile(r"\s*(insert|update|delete|merge|create|drop|alter|truncate)\b", re.I)
 
@@ -69,21 +68,17 @@ def build_push(document: Document, name: str, keys: Keys, start: Keys) -> Push |
     """`keys` include what it inherits. Its mistakes are noted in the document."""
     place, found = f"pushes.{name}", Mistakes("")
     refused = refused_keys(document, place)
-    source = {key: keys[key] for key in _SOURCE if key in keys}
+    source = {key: keys[key] for key in SOURCE_KEYS if key in keys}
     arguments = {"name": name, "state": document.target}
-    arguments |= {k: keys[k] for k in keys if k not in (*FIELDS, *_SOURCE, "connection")}
+    arguments |= {k: keys[k] for k in keys if k not in (*FIELDS, *SOURCE_KEYS, "connection")}
     connection = None
     with found.at(""):
         connection = connection_of(keys, start)
-    if refused.isdisjoint(_SOURCE):
+    if refused.isdisjoint(SOURCE_KEYS):
         with found.at("", "query"):
             check_source(source)
     if "key" not in arguments:
         found.add("key", "key is required.", "Name the column that tells rows apart.")
-    for key in CHANGES:
-        changes = keys.get(key, {})
-        if defaults.server_of(keys, changes) != defaults.server_of(keys):
-            found.add(key, f"{key} names another server, which would get the push's credentials.")
     unset = Mistakes("")
     if connection:
         check_variables(connection, arguments, unset)
@@ -98,7 +93,8 @@ def build_push(document: Document, name: str, keys: Keys, start: Keys) -> Push |
 
 
 def _check_arguments(connection: Connection, arguments: Keys) -> None:
-    checked_job(settings_of(connection), session_of(connection), arguments)
+    checked = {key: arguments[key] for key in arguments.keys() - {"dry_run", "progress"}}
+    PushArguments(settings_of(connection), **checked)
 
 
 def check_files(steps: Mapping[str, Table], mistakes: Mistakes) -> None:

@@ -19,11 +19,12 @@ from rest_connector.pipeline.schedule import Step, run_steps
 from rest_connector.pipeline.steps import build_steps
 from rest_connector.pipeline.tables import Table, check_secrets, with_variables
 from rest_connector.progress_bar import progress_bar
-from rest_connector.push import PushResult
 from rest_connector.push.report import as_dict, result_lines
+from rest_connector.push.result import PushResult
 from rest_connector.push.status import record_push
 from rest_connector.sync import SyncResult, record_run
 from rest_connector.sync.history import error_text
+from rest_connector.sync.state import now
 
 if TYPE_CHECKING:
     from rest_connector.diagnose import TestReport
@@ -129,6 +130,7 @@ class Pipeline:
         If any fails, raises PipelineError once all have ended. `only` names those to run, and
         adds neither parents nor children. `dry_run` loads nothing, and gives each push's plan.
         """
+        started = now()
         with self._opened(only, dry_run) as steps:
             tables, pushes = _parted(steps)
             group = Group(settings_of(step.connection) for step in steps.values())
@@ -147,11 +149,12 @@ class Pipeline:
             if error:
                 messages[name] = error_text(error, redactor)
             if name in tables:
-                cause = error or "Its parent didn't load."
-                record_run(self._target, arguments["table"], outcome, cause, redactor=redactor)
+                problem = error or "Its parent didn't load."
+                record_run(self._target, arguments["table"], outcome, problem, redactor=redactor)
             elif not dry_run and not arguments.get("dry_run"):
-                cause = error or "A table didn't load."
-                record_push(arguments["state"], arguments["name"], outcome, cause, redactor)
+                # Not the message, which may quote a row: a state holds no values.
+                cause = f"{type(error).__name__}." if error else "A table didn't load."
+                record_push(arguments["state"], arguments["name"], outcome, cause, started)
         result = RunResult(results, errors, skipped, messages, tuple(pushes), dry_run)
         if errors:
             lines = [f"{name}: {message}" for name, message in messages.items()]

@@ -33,6 +33,7 @@ def test_the_demo_prints_its_code_and_results_and_leaves_nothing(serve, tmp_path
         assert words in result.stdout
     for counts in ("2 accepted, 1 rejected, 0 unknown", "1 accepted, 0 rejected, 0 unknown"):
         assert counts in result.stdout
+    assert "0 created, 1 updated, 1 deleted, 1 unchanged" in result.stdout
     assert "2 tables loaded." in result.stdout
     assert (os.listdir(), proxy.calls) == ([], [])
 
