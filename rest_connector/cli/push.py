@@ -7,7 +7,12 @@ from typing import Any
 
 import click
 
-from rest_connector.cli.options import TOO_MANY_ARGUMENTS, Flags, connection_command, connection_from
+from rest_connector.cli.options import (
+    TOO_MANY_ARGUMENTS,
+    Flags,
+    connection_command,
+    connection_from,
+)
 from rest_connector.cli.output import note, printable_lines, showing_progress
 from rest_connector.cli.read_flags import argument_options
 from rest_connector.config.push_arguments import PUSH_ARGUMENTS
@@ -71,9 +76,7 @@ def push(
 @click.argument("key", nargs=-1, required=True, metavar="COLUMN=VALUE...")
 @click.option("--exists/--absent", default=None, help="Whether the API has a record for the key.")
 @click.option("--remote-id", metavar="ID", help="The id of the record that exists.")
-def settle(
-    source: str, name: str, key: Sequence[str], exists: bool | None, remote_id: Any
-) -> None:
+def settle(source: str, name: str, key: Sequence[str], exists: bool | None, remote_id: Any) -> None:
     """Records what you found in the API for a key of the push NAME whose outcome is unknown.
 
     \b

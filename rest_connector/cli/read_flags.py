@@ -24,7 +24,9 @@ def argument_options(declared: Collection[Argument]) -> Callable[[Function], Fun
         @functools.wraps(function)
         def run(**values: Any) -> Any:
             given = {one.name: _joined(one, values.pop(one.name)) for one in declared}
-            return function(arguments=parse_arguments(given, {one.name: one for one in declared}), **values)
+            return function(
+                arguments=parse_arguments(given, {one.name: one for one in declared}), **values
+            )
 
         for argument in reversed(list(declared)):
             _option(argument)(run)

@@ -75,7 +75,9 @@ def _run_lines(runs: Iterable[Mapping[str, Any]], inserted: str) -> Iterator[str
         said = " ".join((run["error"] or "").splitlines())
         if run["outcome"] == "complete":
             counts = ["read", "inserted", "updated", *filter(run.get, ("unchanged", "deleted"))]
-            said = ", ".join(f"{run[count]:,} {count.replace('inserted', inserted)}" for count in counts)
+            said = ", ".join(
+                f"{run[count]:,} {count.replace('inserted', inserted)}" for count in counts
+            )
         started = run["started"][:19].replace("T", " ")
         yield f"  {started} UTC  {run['outcome']:<10}  {said}".rstrip()
         yield from (f"    {change}" for change in run["schema_changes"])

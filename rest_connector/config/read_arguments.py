@@ -128,7 +128,9 @@ WINDOW_ARGUMENTS = (
 ARGUMENTS = {one.name: one for one in (*COLUMN_ARGUMENTS, *WINDOW_ARGUMENTS)}
 
 
-def parse_arguments(given: Mapping[str, Any], declared: Mapping[str, Argument] = ARGUMENTS) -> dict[str, Any]:
+def parse_arguments(
+    given: Mapping[str, Any], declared: Mapping[str, Argument] = ARGUMENTS
+) -> dict[str, Any]:
     """Keywords for `read()`. What is blank or switched off is left out."""
     return {
         name: parse_field(name, declared[name].kind.parse, value)

@@ -138,7 +138,9 @@ def _idle_fields(keys: Keys, own: Set[str]) -> Iterator[str]:
     values = DEFAULTS | keys
     # Validation knows when first_page applies, and warns of it below.
     yield from (n for n, field in FIELDS.items() if n != "first_page" and not field.applies(values))
-    if values["auth"] == "none" and "secret" not in secrets_in([*_templates(keys), *map(keys.get, CHANGES)]):
+    if values["auth"] == "none" and "secret" not in secrets_in(
+        [*_templates(keys), *map(keys.get, CHANGES)]
+    ):
         yield from SECRET_SOURCES
     if values["job_status_path"]:
         yield "page_in"

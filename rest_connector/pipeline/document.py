@@ -197,7 +197,9 @@ class Document:
                 self.refused.add(f"{place}.{key}")
                 del keys[key]
         for key, value in keys.items():
-            is_path = key in ("for_each", "file") or (key in FIELDS and FIELDS[key].kind in (FILE, PEM))
+            is_path = key in ("for_each", "file") or (
+                key in FIELDS and FIELDS[key].kind in (FILE, PEM)
+            )
             if is_path and isinstance(value, str | os.PathLike) and "-----BEGIN" not in str(value):
                 keys[key] = self._path(value)
         return keys

@@ -78,7 +78,9 @@ class RunResult:
 
     def _pushed(self) -> dict[str, PushResult]:
         """Also of the pushes that failed after they had begun to send."""
-        found = {n: self.results.get(n, getattr(self.errors.get(n), "result", 0)) for n in self.pushes}
+        found = {
+            n: self.results.get(n, getattr(self.errors.get(n), "result", 0)) for n in self.pushes
+        }
         return {name: one for name, one in found.items() if isinstance(one, PushResult)}
 
 
@@ -159,7 +161,9 @@ class Pipeline:
         if errors:
             lines = [f"{name}: {message}" for name, message in messages.items()]
             lines += [f"Skipped: {listed(skipped, 'and')}."] if skipped else []
-            heading = f"{len(errors):,} of {counted(len(steps), 'step' if pushes else 'table')} failed:"
+            heading = (
+                f"{len(errors):,} of {counted(len(steps), 'step' if pushes else 'table')} failed:"
+            )
             raise PipelineError("\n  ".join([heading, *lines]), result=result)
         return result
 
@@ -190,7 +194,9 @@ class Pipeline:
                 f"{self._source} has no table {'or push ' * bool(self.pushes)}{listed(unknown)}.",
                 hint=hint or f"It has {listed(self._steps, 'and')}.",
             )
-        chosen = {n: self._steps[n] for n in (self.pushes if dry_run else self._steps) if n in names}
+        chosen = {
+            n: self._steps[n] for n in (self.pushes if dry_run else self._steps) if n in names
+        }
         if not chosen:
             yield {}
             return

@@ -40,7 +40,9 @@ def build_steps(document: Document) -> dict[str, Table]:
         all_keys[place] = keys
         if {f"{place}.connection", "defaults.connection"}.isdisjoint(document.mistakes.problems):
             build = build_push if section == "pushes" else build_table
-            if step := build(document, name, keys, starts[place] if own.get("connection") else base):
+            if step := build(
+                document, name, keys, starts[place] if own.get("connection") else base
+            ):
                 steps[name] = step
     check_tables(document, {name: all_keys[f"tables.{name}"] for name in document.tables})
     _check_push_names(document)
@@ -70,7 +72,9 @@ def _saved_fields(document: Document, place: str, keys: Keys) -> Keys:
     return {}
 
 
-def _check_one_server(document: Document, base: Keys, starts: Mapping[str, Keys], owns: Mapping[str, Keys]) -> None:
+def _check_one_server(
+    document: Document, base: Keys, starts: Mapping[str, Keys], owns: Mapping[str, Keys]
+) -> None:
     servers = {defaults.server_of(starts[place], own) for place, own in owns.items()}
     if len(servers - {None}) > 1 and not defaults.server_of(base, document.defaults):
         for key in defaults.credentials_of(document.defaults)[:1]:

@@ -16,7 +16,7 @@ from rest_connector.params import override_params, plain_pairs
 from rest_connector.pipeline.document import Keys
 from rest_connector.pipeline.pushes import Push
 from rest_connector.pipeline.tables import Table, sync_job
-from rest_connector.push.report import counts_text
+from rest_connector.push.report import plan_text
 from rest_connector.read.arguments import table_rows
 from rest_connector.sync import table_statuses
 from rest_connector.sync.destinations import open_destination
@@ -66,11 +66,13 @@ def try_push(push: Push, tables: list[str]) -> TestReport:
     report = push.connection.test(mode="write")
     report.checks[:] = [check for check in report.checks if check.name != "write"]
     try:
-        check = Check("push", "ok", f"No row was sent. {counts_text(push.run(dry_run=True))}")
+        check = Check("push", "ok", f"{plan_text(push.run(dry_run=True))}. No row was sent.")
     except RestConnectorError as error:
         check = Check("push", "failed", error.message(with_hint=False), error.hint)
         if error.kind in ("absent", "query") and not _all_exist(push.source["target"], tables):
-            check = Check("push", "warning", "The query can't be tried until the tables have loaded.")
+            check = Check(
+                "push", "warning", "The query can't be tried until the tables have loaded."
+            )
     report.checks.append(check)
     return report
 

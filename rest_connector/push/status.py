@@ -25,7 +25,11 @@ def push_status(state: str, name: str, *, limit: int | None = None) -> dict[str,
             | {part: getattr(entry, part) for part in ("action", "outcome", "status", "remote_id")}
             for entry in stored.failed(limit)
         ]
-        return stored.counts() | {"failed": failed, "last_run": next(iter(runs), None), "runs": runs}
+        return stored.counts() | {
+            "failed": failed,
+            "last_run": next(iter(runs), None),
+            "runs": runs,
+        }
 
 
 def settle_push(

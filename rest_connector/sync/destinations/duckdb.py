@@ -139,7 +139,9 @@ class DuckdbDestination(SqlDestination):
             for name, declared in types.items():
                 if re.match(r"UHUGEINT|BIT|BIGNUM|VARINT|TIME WITH TIME ZONE|JSON\[", declared):
                     hint = "Cast it to VARCHAR or JSON."
-                    raise ConfigError(f"Column {name} is {declared}, which can't be sent.", hint=hint)
+                    raise ConfigError(
+                        f"Column {name} is {declared}, which can't be sent.", hint=hint
+                    )
             for batch in found.to_arrow_reader(ROWS_A_FETCH):
                 columns = [
                     [record_value(text, SqlType("json")) for text in cells.to_pylist()]

@@ -29,7 +29,7 @@ def query_rows(target: str, sql: str) -> Iterator[Iterator[Chunk]]:
 
 
 def as_chunk(names: Sequence[str], columns: Sequence[Any]) -> Chunk:
-    """`columns` are Arrow arrays, or Python values. Those that Arrow might alter stay as they are."""
+    """`columns` are Arrow arrays, or Python values, which stay so if Arrow might alter them."""
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise ConfigError(f"The query has two columns named {repeated}.", hint="Rename one.")
     columns = [pa.array(c) if not isinstance(c, pa.Array) and _is_plain(c) else c for c in columns]
