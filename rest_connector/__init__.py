@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rest_connector.diagnose import TestReport
     from rest_connector.pipeline import Pipeline, RunResult
     from rest_connector.push import PushResult
+    from rest_connector.push.status import forget_push, push_status, settle_push
     from rest_connector.request import Response
     from rest_connector.sync import SyncResult
     from rest_connector.write import WriteResult
@@ -44,6 +45,9 @@ __all__ = [
     "WriteError",
     "WriteResult",
     "__version__",
+    "forget_push",
+    "push_status",
+    "settle_push",
 ]
 
 # Imported on first use, so that the command line starts without pandas and pyarrow.
@@ -56,6 +60,7 @@ _LAZY = {
     "SyncResult": "sync",
     "TestReport": "diagnose",
     "WriteResult": "write",
+    **dict.fromkeys(("forget_push", "push_status", "settle_push"), "push.status"),
 }
 
 

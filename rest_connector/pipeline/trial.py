@@ -68,7 +68,7 @@ def try_push(push: Push, tables: list[str]) -> TestReport:
     try:
         check = Check("push", "ok", f"{plan_text(push.run(dry_run=True))}. No row was sent.")
     except RestConnectorError as error:
-        check = Check("push", "failed", error.message(with_hint=False), error.hint)
+        check = Check("push", "failed", error.message(with_hint=False), error.hint or "")
         if error.kind in ("absent", "query") and not _all_exist(push.source["target"], tables):
             check = Check(
                 "push", "warning", "The query can't be tried until the tables have loaded."

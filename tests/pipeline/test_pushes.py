@@ -92,7 +92,7 @@ def test_a_failed_table_skips_the_pushes(site):
     assert caught.value.result.skipped == ["out"] and not site.crm.calls
     assert "out: its last run was skipped" in run("status", site.file).stderr
     assert site.load().run(only="out").results["out"].created == 2
-    assert run("status", site.file).exit_code == 0
+    assert "out (push): ok; 2 keys accepted" in run("status", site.file).stdout
 
 
 def test_a_dry_run_and_a_test_send_no_row_and_a_full_refresh_none_again(site):

@@ -3,15 +3,15 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.sync.destinations import open_destination
 
-Chunk = pa.Table | pd.DataFrame
+Chunk: TypeAlias = pa.Table | pd.DataFrame
 
 
 @contextlib.contextmanager
@@ -21,7 +21,7 @@ def query_rows(target: str, sql: str) -> Iterator[Iterator[Chunk]]:
         chunks = destination.query(sql)
         try:
             first = list(islice(chunks, 1))
-        except ConfigError as error:
+        except RestConnectorError as error:
             error.kind = "query"
             raise error.at("The query") from None
     with contextlib.closing(chunks):

@@ -220,7 +220,7 @@ def _typed(name: str, declared: str, values: Sequence[Any]) -> Sequence[Any]:
         if family == "bool":
             return [{0: False, 1: True}.get(value, value) for value in values]
         if family in ("json", "decimal"):
-            kind = SqlType(family)
+            kind = SqlType("json" if family == "json" else "decimal")
             return [record_value(v, kind) if isinstance(v, str) else v for v in values]
     except (ValueError, ArithmeticError):
         raise ConfigError(f"Column {name} has a value that isn't {family}.") from None
