@@ -10,7 +10,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
 from rest_connector.params import plain_pairs
 from rest_connector.paths import header_name
-from rest_connector.templates import names_in
+from rest_connector.templates import names_in, secrets_in
 from rest_connector.urls import origin
 from rest_connector.write.outcomes import is_idempotent
 from rest_connector.write.run import check_method, raises_on_error
@@ -108,6 +108,7 @@ class PushArguments:
             for name, url in servers.items()
         ):
             dropped += _FOR_ONE_SERVER
+            dropped += ["resource_path"] if secrets_in(create.endpoint.resource_path) else []
         if any(changes[n] != inherited.get(n) for n in {"method", "resource_path"} & {*changes}):
             dropped += ["idempotent"] if create.sending.omit_nulls else ["idempotent", "omit_nulls"]
         if kind == "lookup":

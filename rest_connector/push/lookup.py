@@ -51,10 +51,13 @@ class Lookup:
         if (concurrency := self._settings.pace.concurrency or 1) == 1:
             yield from map(self._try, changes)
             return
-        with ThreadPoolExecutor(concurrency) as pool:
+        pool = ThreadPoolExecutor(concurrency)
+        try:
             # By rounds, so that little is under way when the caller stops.
             for start in range(0, len(changes), concurrency):
                 yield from pool.map(self._try, changes[start : start + concurrency])
+        finally:
+            pool.shutdown(wait=False)  # Ctrl-C doesn't wait for a slow response.
 
     def request(self, change: Change) -> HttpRequest:
         """For a dry run to show."""

@@ -8,7 +8,7 @@ from typing import Any
 from rest_connector.config import Settings
 from rest_connector.delete_limit import check_max_delete
 from rest_connector.errors import ConfigError, RestConnectorError, WriteError
-from rest_connector.http import Session
+from rest_connector.http.session import Session, Shared
 from rest_connector.messages import nearest
 from rest_connector.progress import OnProgress, Progress
 from rest_connector.push.arguments import REMOTE_ID, PushArguments, placeholders
@@ -25,6 +25,8 @@ from rest_connector.write.outcomes import restate
 from rest_connector.write.prepare import has_column
 from rest_connector.write.run import ENDED_AS, AuthErrorMidway, ConfigErrorMidway
 
+_WITHOUT_VALUES = ("max_delete", "state")
+
 
 def push(
     arguments: PushArguments,
@@ -40,9 +42,8 @@ def push(
             opened = open_state(arguments.state, arguments.name, writing=not dry_run)
             state = run.closing.enter_context(opened)
             with contextlib.nullcontext() if dry_run else run.recorded(state):
-                failure = run.finish(state, rows)
-                # The run has failed, whether or not that raises.
-                run.failure = failure
+                # The history has the run as failed, whether or not that raises.
+                run.failure = failure = run.finish(state, rows)
     except RestConnectorError as error:
         run.scrub(error)
         raise
@@ -80,7 +81,9 @@ class _Push:
             if result := self.result:
                 record.inserted, record.updated = result.created, result.updated
                 record.deleted, record.unchanged = result.deleted, result.unchanged
-            if self.failure:
+            if isinstance(self.failure, ConfigError) and self.failure.kind in _WITHOUT_VALUES:
+                record.error = str(self.failure)
+            elif self.failure:
                 # An error's text may quote a row, and the state holds no values.
                 record.error = f"{type(self.failure).__name__}{f': {result}' if result else ''}"
             with contextlib.suppress(*([RestConnectorError] if self.failure else [])):
@@ -174,15 +177,20 @@ class _Push:
 
     def _session_for(self, settings: Settings) -> Session:
         """It shares the connection's token, sockets and rate limit, unless those fields differ."""
-        if _shared_part(settings) == _shared_part(self._arguments.create):
-            session = Session(settings, shared=self._sessions[0].shared)
-        else:
-            session = Session(settings)
-            self.closing.callback(session.close)
-        self._sessions.append(session)
-        return session
+        create, shared = self._arguments.create, self._sessions[0].shared
+        if _shared_part(settings) != _shared_part(create):
+            same_user = _identity(settings) == _identity(create)
+            shared = Shared(settings, signed_in=shared if same_user else None)
+            self.closing.callback(shared.close)
+        self._sessions.append(Session(settings, shared=shared))
+        return self._sessions[-1]
+
+
+def _identity(settings: Settings) -> tuple[object, ...]:
+    server = origin(settings.endpoint.base_url)
+    return server, settings.auth, settings.oauth, settings.network.client_cert
 
 
 def _shared_part(settings: Settings) -> tuple[object, ...]:
     pace = replace(settings.pace, idempotent=None, concurrency=None)
-    return origin(settings.endpoint.base_url), settings.auth, settings.oauth, settings.network, pace
+    return _identity(settings), settings.network, pace

@@ -21,7 +21,7 @@ from rest_connector.push.plan import Plan
 from rest_connector.push.result import Report
 from rest_connector.push.sending import REQUESTS_SHOWN, Route, Sending, stored_key
 from rest_connector.push.state import CREATE, DELETE, UPDATE, Change, Entry, PushState
-from rest_connector.write.outcomes import has_safe_keys, is_idempotent, restate
+from rest_connector.write.outcomes import has_safe_keys, is_idempotent
 from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, REJECTED, UNKNOWN, RowBatch
 from rest_connector.write.run import preview
 from rest_connector.write.serialize.blocks import Block
@@ -75,9 +75,9 @@ class Pusher:
         self, action: str, batches_of: Callable[[Sending], Iterator[RowBatch]]
     ) -> list[tuple[Change, RestConnectorError]]:
         """Gives the updates whose record is missing."""
-        sending = Sending(
-            self._routes.get(action) or self._routes[CREATE], self._state, self._report
-        )
+        # Without a route for updates, each is only refused or reported.
+        route = self._routes.get(action) or self._routes[CREATE]
+        sending = Sending(route, self._state, self._report)
         batches = batches_of(sending)
         if self._dry_run:
             sending.plan(batches, shown=self._shown)
@@ -89,7 +89,7 @@ class Pusher:
         self._unsettled.update(folded_key(change.key_values) for change in sending.unknown)
         if sending.without_id:
             log.warning(
-                "%s were created without an id at remote_id, so only a lookup can find them again.",
+                "%s created without an id at remote_id. Only a lookup can find such a record.",
                 counted(sending.without_id, "row"),
             )
         return sending.missing
@@ -203,8 +203,9 @@ class Pusher:
                 self._state.put([Entry(change.entry.key)])
                 self._to_create.add(UPDATE)
             else:
-                error = restate(error, RestConnectorError)
-                hint = f"If the record was deleted there: {_SETTLE[0].lower()}{_SETTLE[1:]}"
+                hint = (
+                    "Check `update`. If the record is gone, add `lookup` or settle the key by hand."
+                )
                 self._report.add(change, REJECTED, RestConnectorError(error.detail, hint=hint))
 
     def _look_up(self, changes: Sequence[Change]) -> list[Change]:
@@ -238,7 +239,7 @@ class Pusher:
                 self._lookup_failed(change, UnclearLookup("Another row has its record.", hint=hint))
             elif change.action == DELETE or UPDATE in self._routes:
                 adopted.append(change._replace(entry=change.entry.found(remote_id)))
-                self._to_update.add(change.action if change.action != DELETE else UPDATE)
+                self._to_update |= {change.action} - {DELETE}
             else:
                 self._adopt_without_update(change, remote_id)
         self._state.put(change.entry for change in adopted)

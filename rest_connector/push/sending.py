@@ -119,8 +119,9 @@ class Sending:
 
     def encode(self, changes: Sequence[Change], rows: Block | None) -> RowBatch:
         route, whole = self._route, RowBatch()
+        may_patch = (update := route.arguments.update) and update.endpoint.method == "PATCH"
         for change in changes:
-            if change.row and route.omits_new_nulls:
+            if change.row and may_patch:
                 change = change._replace(columns=tuple(_names_with_values(change.row)))
             self._open[next(self._positions)] = change._replace(action=route.action)
         for batch in self._input.encode(_Rows(route, changes, rows)):

@@ -1,6 +1,6 @@
 """Runs syncs in processes that are killed. Each is forked from this one, so it starts at once.
 
-A line of input describes a sync or a pipeline, and the step at which its process gets SIGKILL.
+A line of input describes a sync, pipeline or push, and the step at which it gets SIGKILL.
 A step is a statement sent to the database. The output is `killed`, or else the number of steps.
 """
 
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 
+import rest_connector.push
 import rest_connector.sync
 import rest_connector.sync.destinations.duckdb  # noqa: F401
 from rest_connector import Connection, Pipeline
@@ -32,7 +33,7 @@ def started():
         yield ask
 
 
-def run(step=0, delay=0, pipeline=None, url=None, target=None, arguments=None):
+def run(step=0, delay=0, pipeline=None, push=None, url=None, target=None, arguments=None):
     steps, translating_errors = itertools.count(1), Database.translating_errors
     # From another thread, so that it may also strike in the middle of a statement.
     killer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGKILL))
@@ -47,6 +48,8 @@ def run(step=0, delay=0, pipeline=None, url=None, target=None, arguments=None):
     Database.translating_errors = counting
     if pipeline:
         Pipeline(pipeline).run()
+    elif push:
+        Connection(**push).push(**arguments)
     else:
         Connection(base_url=url, resource_path="/items").sync(target, **arguments)
     if killer.is_alive():
