@@ -50,9 +50,16 @@ def source_rows(
 
     if file:
         yield read_rows(file, connection, **options)
-    else:
-        with query_rows(target, query) as rows:
-            yield rows
+        return
+    with contextlib.ExitStack() as closing:
+        try:
+            rows = closing.enter_context(query_rows(target, query))
+        except ConfigError as error:
+            if error.kind != "absent":
+                raise
+            hint = "Check its path, or load its tables first."
+            raise ConfigError(error.detail, hint=hint, kind=error.kind) from None
+        yield rows
 
 
 def check_source(source: Mapping[str, Any]) -> None:

@@ -84,6 +84,13 @@ def test_a_query_cannot_change_the_target(site, target, query):
     assert target.table("people")["id"] == [1, 2] and not site.crm.calls
 
 
+@pytest.mark.parametrize("target", ["duckdb"], indirect=True)
+def test_in_duckdb_a_query_gets_the_memory_that_it_needs(site):
+    query = "SELECT len(list(md5(i::text))) AS n FROM range(1500000) AS r(i)"
+    site.load(query=query).run()
+    assert site.crm.calls[0].json == {"n": 1500000}
+
+
 def test_a_failed_table_skips_the_pushes(site):
     site.load().run(only="people")
     site.source.script = Reply(status=404)

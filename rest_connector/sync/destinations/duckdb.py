@@ -127,6 +127,23 @@ class DuckdbDestination(SqlDestination):
                 to = [pa.field(f.name, _in_utc(f.type)) for f in batch.schema]
                 yield batch.cast(pa.schema(to))
 
+    def query(self, sql: str) -> Generator[Any, None, None]:
+        """Within a memory limit, like a load. It has run to its end before the first chunk."""
+        memory = _MEMORY_MIB
+        # Settings hold for every connection to the file, and end with the last one.
+        while memory < _MOST_MEMORY_MIB and self._connection_count() == 1:
+            try:
+                self.run(f"SET threads = 1; SET memory_limit = '{memory}MiB'")
+                yield from super().query(sql)
+                return
+            except Unavailable as problem:
+                if problem.kind != "memory":
+                    raise
+            with contextlib.suppress(duckdb.Error):
+                self._execute("ROLLBACK", ())
+            memory *= 4
+        yield from super().query(sql)
+
     def _chunks(self, sql: str) -> Generator[Chunk, None, None]:
         with self.translating_errors():
             statements = self._connection.extract_statements(sql)
