@@ -52,6 +52,7 @@ _COMMON = {
 _COMMON_IN = {
     "read": ("records_path", "pagination", "explode", "parse_dates"),
     "write": ("method", "send_mode", "batch_size"),
+    "push": ("method", "max_delete"),
 }
 # Fields whose value may come from a variable or a file, as `secret` does by its own fields.
 _INDIRECT = {"body": ("file",), "password": ("env", "file"), "refresh_token": ("env",)}
