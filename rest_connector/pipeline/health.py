@@ -6,8 +6,7 @@ from typing import Any
 from rest_connector.errors import ConfigError
 from rest_connector.messages import counted, listed, nearest
 from rest_connector.pipeline.document import Document
-from rest_connector.push.state import push_names
-from rest_connector.push.status import push_status
+from rest_connector.push.status import known_pushes, push_status
 from rest_connector.sync import table_statuses
 from rest_connector.sync.watermark import Lookback
 
@@ -38,7 +37,7 @@ def health(
     except ConfigError:
         raise ConfigError("--max-age must be a span, such as 90m, 26h or 7d.") from None
     if "://" in source:
-        tables, states = table_statuses(source), {n: (source, n) for n in push_names(source)}
+        tables, states = table_statuses(source), {n: (source, n) for n in known_pushes(source)}
     else:
         document = _read(source)
         tables, states = _tables_of(document), {n: document.state_of(n) for n in document.pushes}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rest_connector.config import FIELDS
+from rest_connector.config.fields import TEMPLATE_FIELDS
 from rest_connector.config.push_arguments import CHANGES
 from rest_connector.connection import Connection, settings_of
 from rest_connector.errors import ConfigError
@@ -23,6 +24,8 @@ from rest_connector.push.arguments import PushArguments
 from rest_connector.push.result import PushResult
 
 SOURCE_KEYS = ("query", "file", "sheet", "dtypes")
+# Without one of these, push would find fault with arguments that are right.
+_RELIED_ON = {*TEMPLATE_FIELDS, "method", "send_mode"}
 # Only to report it early. The database itself refuses whatever would change it.
 _CHANGES_DATA = re.compile(r"\s*(insert|update|delete|merge|create|drop|alter|truncate)\b", re.I)
 
@@ -89,9 +92,8 @@ def build_push(document: Document, name: str, keys: Keys, start: Keys) -> Push |
     unset = Mistakes("")
     if connection:
         check_variables(connection, arguments, unset)
-    if connection and document.target and not (refused or unset.problems or "key" not in keys):
-        with found.at(""):
-            _check_arguments(connection, arguments)
+    if connection and refused.isdisjoint(_RELIED_ON) and not unset.problems:
+        _check_arguments(connection, arguments, found)
     for key, problem in found.problems.items():
         if key not in refused:
             document.mistakes.problems.setdefault(f"{place}.{key}" if key else place, problem)
@@ -99,9 +101,18 @@ def build_push(document: Document, name: str, keys: Keys, start: Keys) -> Push |
     return Push(connection, arguments, (), place, source) if connection else None
 
 
-def _check_arguments(connection: Connection, arguments: Keys) -> None:
-    checked = {key: arguments[key] for key in arguments.keys() - {"dry_run", "progress"}}
-    PushArguments(settings_of(connection), **checked)
+def _check_arguments(connection: Connection, arguments: Keys, found: Mistakes) -> None:
+    """One at a time, so that each mistake is reported."""
+    if "key" not in arguments:
+        return
+    accepted = {key: arguments[key] for key in ("key", "name")} | {"state": "any"}
+    with found.at(""):
+        PushArguments(settings_of(connection), **accepted)
+        for key in ("remote_id", *CHANGES, "max_delete"):
+            added = {key: arguments.get(key)}
+            with found.at("", key):
+                PushArguments(settings_of(connection), **accepted | added)
+                accepted |= added
 
 
 def check_files(steps: Mapping[str, Table], mistakes: Mistakes) -> None:

@@ -11,6 +11,7 @@ from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.messages import listed, nearest
 from rest_connector.push.digests import from_canonical
 from rest_connector.push.state import Entry, PushState, open_state, push_names
+from rest_connector.sync.destinations.runs_table import RUNS_TABLE
 from rest_connector.sync.state import LastRun, now
 
 
@@ -30,6 +31,17 @@ def push_status(state: str, name: str, *, limit: int | None = None) -> dict[str,
             "last_run": next(iter(runs), None),
             "runs": runs,
         }
+
+
+def known_pushes(state: str) -> list[str]:
+    """Also those that have only runs, as after a failure before the first row."""
+    names = {}
+    with open_state(state, "any", writing=False) as stored:
+        for table in db.own_tables() if (db := stored.database) else ():
+            if db and table.startswith(RUNS_TABLE):
+                sql = f"SELECT DISTINCT table_name FROM {db.qualified(table)} WHERE kind = 'push'"
+                names |= {name: name for (name,) in db.rows(sql)}
+    return sorted((names | {name.lower(): name for name in push_names(state)}).values())
 
 
 def settle_push(

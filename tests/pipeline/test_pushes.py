@@ -91,13 +91,14 @@ def test_in_duckdb_a_query_gets_the_memory_that_it_needs(site):
     assert site.crm.calls[0].json == {"n": 1500000}
 
 
-def test_a_failed_table_skips_the_pushes(site):
+def test_a_failed_table_skips_the_pushes(site, target):
     site.load().run(only="people")
     site.source.script = Reply(status=404)
     with pytest.raises(PipelineError) as caught:
         site.load().run()
     assert caught.value.result.skipped == ["out"] and not site.crm.calls
-    assert "out: its last run was skipped" in run("status", site.file).stderr
+    for source in (site.file, target.url):
+        assert "out: its last run was skipped" in run("status", source).stderr
     assert site.load().run(only="out").results["out"].created == 2
     assert "out (push): ok; 2 keys accepted" in run("status", site.file).stdout
 
@@ -139,10 +140,11 @@ def test_all_mistakes_come_first_and_quote_no_secret(site):
         state=f"postgresql://me:{secret}@127.0.0.1:1/db",
         file="absent.csv",
         mode="merge",
+        max_delete=7,
     )
     with pytest.raises(ConfigError) as caught:
         Pipeline.load(site.file)
-    places = "update.headers delete.methd lookup.query_params state query file mode"
+    places = "update.headers delete.methd lookup.query_params state query file mode max_delete"
     assert caught.value.problems.keys() == {f"pushes.out.{key}" for key in places.split()}
     assert secret not in str(caught.value)
     assert not jsonschema.Draft7Validator(SCHEMA).is_valid(content)
