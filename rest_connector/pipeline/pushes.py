@@ -105,11 +105,11 @@ def _check_arguments(connection: Connection, arguments: Keys, found: Mistakes) -
     """One at a time, so that each mistake is reported."""
     if "key" not in arguments:
         return
-    accepted = {key: arguments[key] for key in ("key", "name")} | {"state": "any"}
+    accepted: Keys = {key: arguments[key] for key in ("key", "name")} | {"state": "any"}
     with found.at(""):
         PushArguments(settings_of(connection), **accepted)
         for key in ("remote_id", *CHANGES, "max_delete"):
-            added = {key: arguments.get(key)}
+            added: Keys = {key: arguments.get(key)}
             with found.at("", key):
                 PushArguments(settings_of(connection), **accepted | added)
                 accepted |= added

@@ -35,7 +35,7 @@ def push_status(state: str, name: str, *, limit: int | None = None) -> dict[str,
 
 def known_pushes(state: str) -> list[str]:
     """Also those that have only runs, as after a failure before the first row."""
-    names = {}
+    names: dict[str, str] = {}
     with open_state(state, "any", writing=False) as stored:
         for table in db.own_tables() if (db := stored.database) else ():
             if db and table.startswith(RUNS_TABLE):
