@@ -26,6 +26,7 @@ _ABSENT = object()
 
 class Match(NamedTuple):
     remote_id: Any
+    in_other_case: bool
 
 
 class UnclearLookup(RestConnectorError):
@@ -99,12 +100,15 @@ class Lookup:
         if len(matches) > 1:
             hint = "Merge or delete them there."
             raise UnclearLookup(f"{len(matches)} records have this key.", hint=hint)
-        if not matches or self._id_path is None:
-            return Match(None) if matches else None
+        if not matches:
+            return None
+        in_other_case = _key_texts(self._key_of(matches[0])) != _key_texts(change.key_values)
+        if self._id_path is None:
+            return Match(None, in_other_case)
         last = self._id_path.replace("/", ".").rpartition(".")[2] or "id"
         if (found := as_remote_id(_first(matches[0], [last, self._id_path]))) is None:
             raise UnclearLookup(f"The record has no id at {last!r}.", hint="Check `remote_id`.")
-        return Match(found)
+        return Match(found, in_other_case)
 
     def _key_of(self, record: dict[str, Any]) -> dict[str, Any]:
         key = {name: _first(record, paths) for name, paths in self._key_paths.items()}
@@ -116,10 +120,15 @@ class Lookup:
 
 
 def folded_key(key: Mapping[str, Any]) -> tuple[str, ...]:
-    """The same in any letter case, and for 7, 7.0 and "7"."""
+    """The same in any letter case."""
+    return tuple(map(str.casefold, _key_texts(key)))
+
+
+def _key_texts(key: Mapping[str, Any]) -> list[str]:
+    """The same for 7, 7.0 and "7"."""
     values = (key[name] for name in sorted(key))
     whole = (int(v) if isinstance(v, float | Decimal) and v % 1 == 0 else v for v in values)
-    return tuple(text_of(value).casefold() for value in whole)
+    return list(map(text_of, whole))
 
 
 def _first(record: dict[str, Any], paths: Sequence[str]) -> Any:

@@ -56,6 +56,8 @@ class Pusher:
         self._absent: set[str] = set()
         # The current keys that may have a record whose id isn't known, in one letter case.
         self._unsettled: set[tuple[str, ...]] = set()
+        # Those that adopted a record which has the key in another letter case, and no id to tell.
+        self._recased: set[tuple[str, ...]] = set()
         # The actions under which the plan has rows that are now due an update, or a create.
         self._to_update, self._to_create = {UPDATE}, {CREATE}
 
@@ -146,7 +148,9 @@ class Pusher:
             left -= len(changes)
             due, to_find = [], []
             for change in filter(self._is_open, changes):
-                if folded_key(change.key_values) in self._unsettled:
+                if (like := folded_key(change.key_values)) in self._recased:
+                    self._forget(change)
+                elif like in self._unsettled:
                     self._fail(
                         change, NOT_SENT, "A current row with a like key may hold its record."
                     )
@@ -230,10 +234,11 @@ class Pusher:
         adopted = []
         for change, match in found:
             key, remote_id = change.entry.key, match.remote_id
+            if match.in_other_case and remote_id is None:
+                self._recased.add(folded_key(change.key_values))
             holder = key if remote_id is None else holders.setdefault(str(remote_id), key)
             if holder != key and change.action == DELETE:
-                self._state.put([Entry(key)])
-                self._report.due -= 1
+                self._forget(change)
             elif holder != key:
                 hint = "Keep one row for each record."
                 self._lookup_failed(change, UnclearLookup("Another row has its record.", hint=hint))
@@ -244,6 +249,11 @@ class Pusher:
                 self._adopt_without_update(change, remote_id)
         self._state.put(change.entry for change in adopted)
         return adopted
+
+    def _forget(self, change: Change) -> None:
+        """A key that is gone needs no delete if a current row has its record."""
+        self._state.put([Entry(change.entry.key)])
+        self._report.due -= 1
 
     def _note_absent(self, change: Change) -> None:
         entry = change.entry

@@ -18,7 +18,7 @@ from rest_connector.push.digests import canonical, from_canonical
 from rest_connector.sync.destinations import open_destination
 from rest_connector.sync.destinations.sql import SqlDestination
 from rest_connector.sync.state import OWN_PREFIX, digest
-from rest_connector.write.row_batch import ACCEPTED, NOT_SENT, REJECTED, UNKNOWN
+from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
 from rest_connector.write.serialize.values import plain
 
 FORMAT = 1
@@ -181,25 +181,6 @@ class PushState:
             elif rows:
                 columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
                 self._db.insert(self._table, pa.table(columns, Entry._fields))
-
-    def intend(self, changes: Iterable[Change], idempotency_key: str | None = None) -> None:
-        """Call it before their request."""
-        self.put(c.entry.intending(c.action, c.digest, c.columns, idempotency_key) for c in changes)
-
-    def record(self, results: Iterable[tuple[Change, str, Any]], status: int | None = None) -> None:
-        """Takes each change as it was intended, with its outcome and any new remote id."""
-        entries = []
-        for change, outcome, remote_id in results:
-            entry = change.entry
-            if outcome == ACCEPTED and change.digest is not None:
-                entries.append(entry.accepted(change.digest, change.columns, remote_id))
-            elif outcome == ACCEPTED:
-                entries.append(Entry(entry.key))
-            elif outcome == REJECTED:
-                entries.append(entry.rejected(change.action, status))
-            elif outcome == NOT_SENT:
-                entries.append(entry)
-        self.put(entries)
 
     def scan(self, columns: str) -> Iterator[pa.RecordBatch]:
         """These SQL expressions for every key."""

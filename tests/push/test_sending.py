@@ -347,3 +347,20 @@ def test_arguments_that_cannot_work(shop, arguments, said):
     with pytest.raises(ConfigError, match=said):
         shop.push(items(a=1), **arguments)
     assert shop.sent == []
+
+
+def test_a_corrected_key_keeps_its_record_where_urls_take_the_key(shop):
+    by_key = {"resource_path": "/skus/{{sku}}"}
+    arguments = {"remote_id": None, "update": UPDATE | by_key, "delete": DELETE | by_key}
+    shop.push(items(A=1), **arguments)
+    assert shop.push(items(a=1), lookup=LOOKUP, **arguments).ok
+    assert shop.methods == ["GET", "PATCH"]
+
+
+def test_a_404_for_a_batch_of_deletes_is_not_taken_for_all(shop):
+    delete = {"resource_path": "/remove", "body": "{{remote_id}}"}
+    shop.fields = BATCH
+    shop.push(items(a=1, b=1))
+    shop.server.script = lambda call: Reply({}, status=404 if 1 in call.json else 200)
+    assert shop.push([], delete=delete).deleted == 2
+    assert sorted(body for *_, body in shop.sent[1:]) == [[1], [2]]
