@@ -56,7 +56,8 @@ def check_stored(people, target):
         failed = [(state.key_values(entry.key), entry.outcome) for entry in state.failed()]
         assert failed == [({"id": 4}, "unknown"), ({"id": 3}, "rejected")]
         [entry] = state.get([state.key_text({"id": "two"})])
-        assert (entry.remote_id, entry.columns) == ("r2", ("day", "id", "nested"))
+        assert entry.remote_id == "r2"
+        assert entry.columns == ("day", "id", "nested", "nested.a", "nested.b")
     set_address(target, digest(f"{people.server.url.removeprefix('http://')}/people"))
     result = people(STORED)
     assert (result.unchanged, result.rejected, result.unknown) == (2, 1, 1)
