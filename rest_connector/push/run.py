@@ -59,6 +59,7 @@ class _Push:
     ) -> None:
         self._arguments, self._dry_run, self._progress = arguments, dry_run, progress
         self._sessions, self._size = [session], 0
+        self._record = LastRun("push", now(), kind="push")
         self.closing = contextlib.ExitStack()
         self.result: PushResult | None = None
         self.failure: BaseException | None = None
@@ -68,8 +69,7 @@ class _Push:
         """Keeps the run's row in the history."""
         assert state.database is not None
         state.database.mask_with(self._sessions[0].redactor)
-        record = LastRun("push", now(), kind="push")
-        state.database.write_run(record)
+        record = self._record
         try:
             yield
         except BaseException as error:
@@ -87,16 +87,20 @@ class _Push:
                 # An error's text may quote a row, and the state holds no values.
                 record.error = f"{type(self.failure).__name__}{f': {result}' if result else ''}"
             with contextlib.suppress(*([RestConnectorError] if self.failure else [])):
-                state.database.write_run(record)
+                state.write_run(record)
 
     def finish(self, state: PushState, given: Any) -> WriteError | None:
         """Sets `result`, and gives the error for the first row that failed."""
         arguments, create = self._arguments, self._arguments.create
         place = create.endpoint.base_url, create.endpoint.resource_path
-        state.claim(*place, arguments.key, writing=not self._dry_run)
+        state.claim(*place, arguments.key, writing=False)
         uploads = create.sending.request_format == "multipart"
         rows = Rows(given, arguments.key, self.closing, uploads=uploads)
         self._size = rows.size
+        if not self._dry_run:
+            # Only now, since a cursor that gives the rows may block writes to the same SQLite file.
+            state.write_run(self._record)
+            state.claim(*place, arguments.key)
         routes, lookup = self._routes(rows)
         plan = Plan(rows, state, self.closing)
         gone = plan.gone if arguments.delete else 0

@@ -17,7 +17,7 @@ from rest_connector.messages import listed
 from rest_connector.push.digests import canonical, from_canonical
 from rest_connector.sync.destinations import open_destination
 from rest_connector.sync.destinations.sql import SqlDestination
-from rest_connector.sync.state import OWN_PREFIX, digest
+from rest_connector.sync.state import OWN_PREFIX, LastRun, digest
 from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
 from rest_connector.write.serialize.values import plain
 
@@ -96,7 +96,7 @@ class Change(NamedTuple):
 class PushState:
     """Safe for several threads. Each change is committed when its method returns.
 
-    `database` is None if there is none yet. Its `runs` and `write_run` are this push's.
+    `database` is None if there is none yet. Its `runs` are this push's.
     """
 
     def __init__(self, database: SqlDestination | None, name: str) -> None:
@@ -218,6 +218,11 @@ class PushState:
             found = found._replace(digest=entry.sent_digest or "")
         self.put([found if exists else Entry(key)])
 
+    def write_run(self, run: LastRun) -> None:
+        if not run.number:
+            self._db.prepare()
+        self._db.write_run(run)
+
     def forget(self) -> None:
         """Starts afresh: every row is then new. The history of runs stays."""
         with self._db.transaction():
@@ -281,7 +286,6 @@ def open_state(target: Any, name: Any, *, writing: bool = True) -> Iterator[Push
             database.runs_key = name.lower()
             if writing:
                 database.commit_durably()
-                database.prepare()
         yield state
 
 

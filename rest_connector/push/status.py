@@ -73,7 +73,7 @@ def record_push(state: str, name: str, outcome: str, error: str, since: str) -> 
     with contextlib.suppress(RestConnectorError), open_state(state, name) as stored:
         assert stored.database is not None
         if not any(run.started >= since for run in stored.database.runs(1, "push")):
-            stored.database.write_run(LastRun("", now(), outcome, now(), error=error, kind="push"))
+            stored.write_run(LastRun("", now(), outcome, now(), error=error, kind="push"))
 
 
 @contextlib.contextmanager

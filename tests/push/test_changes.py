@@ -1,8 +1,10 @@
 """What counts as a change, and which rows are refused, whatever form they come in."""
 
+import contextlib
 import datetime
 import json
 import random
+import sqlite3
 import struct
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -124,6 +126,12 @@ def test_changes_are_found_among_many_lazy_rows(push):
     push(pa.table({"id": range(0, 40_000, 7), "v": [False] * 5715}))
     assert push(tables(1)).unchanged == 40_000 - 5715
     assert push.sent() == [{"id": n, "v": True} for n in range(0, 40_000, 7)]
+
+
+def test_rows_may_come_from_an_open_cursor_on_the_states_file(push, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "state.db")) as database:
+        pd.DataFrame({"id": range(50)}).to_sql("items", database, index=False)
+        assert push(pd.read_sql("SELECT * FROM items", database, chunksize=10)).created == 50
 
 
 def test_composite_keys_keep_their_parts_apart(push):
