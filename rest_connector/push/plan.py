@@ -109,6 +109,18 @@ class Plan:
             for key in keys.filter(pc.is_in(keys, bucket["key"])).to_pylist()
         }
 
+    def has_retyped_key(self) -> bool:
+        """Whether a new key is one that is gone, with text for a number or the reverse."""
+        if not (self.gone and self.creates):
+            return False
+        with contextlib.ExitStack() as own:
+            gone, new = (Buckets(pa.schema({"key": TEXT}), own) for _ in range(2))
+            for keys, current in zip(self._gone, self._rows.index, strict=True):
+                is_new = self._codes[current["position"].to_numpy()] == _NEW
+                gone.add(_as_numbers(keys["key"]))
+                new.add(_as_numbers(current["key"].filter(is_new)))
+            return any(pc.is_in(a[0], b[0]).true_count for a, b in zip(gone, new, strict=True))
+
     def clear_rejections(self) -> None:
         """Forgets those that no longer matter, as the row is back as it was, or was never made."""
         for bucket in self._stale:
@@ -156,6 +168,10 @@ class Plan:
     def _deleting(self, keys: list[str]) -> list[Change]:
         state = self._state
         return [Change(DELETE, entry, state.key_values(entry.key)) for entry in state.get(keys)]
+
+
+def _as_numbers(keys: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(keys, r'"(-?\d+(?:\.\d+)?)"', r"\1")
 
 
 def _flags(array: pa.Array) -> "np.typing.NDArray[np.bool_]":

@@ -103,6 +103,13 @@ class _Push:
             state.claim(*place, arguments.key)
         routes, lookup = self._routes(rows)
         plan = Plan(rows, state, self.closing)
+        # Its record would be created again, or deleted by the old key just after it was written.
+        if not (lookup and arguments.remote_id) and plan.has_retyped_key():
+            raise ConfigError(
+                "A key that was pushed as a number is now text, or the reverse.",
+                hint="Give the key its earlier type, or set `lookup` and `remote_id`.",
+                kind="state",
+            )
         gone = plan.gone if arguments.delete else 0
         check_max_delete(arguments.max_delete, gone, plan.known, f"the push {state.name}")
 

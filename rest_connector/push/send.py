@@ -144,6 +144,8 @@ class Pusher:
     def _deletes(self, sending: Sending) -> Iterator[RowBatch]:
         route = self._routes[DELETE]
         left = self._plan.gone
+        # Even for a delete by key, only the id shows that a current row holds the record.
+        wants_id = route.needs_id or route.arguments.remote_id is not None
         for changes in self._plan.deletes(writing=not self._dry_run):
             left -= len(changes)
             due, to_find = [], []
@@ -154,7 +156,7 @@ class Pusher:
                     self._fail(
                         change, NOT_SENT, "A current row with a like key may hold its record."
                     )
-                elif self._lookup and route.needs_id and change.entry.remote_id is None:
+                elif self._lookup and wants_id and change.entry.remote_id is None:
                     to_find.append(change)
                 else:
                     due.append(change)

@@ -36,6 +36,8 @@ from rest_connector.write.serialize.mixed_kinds import with_kinds
 
 REQUESTS_SHOWN = 3
 _NO_RECORD = (404, 410)
+# These can't say null or an empty list, so an empty field clears a value.
+_WITHOUT_NULL = ("xml", "form", "multipart")
 _NO_RESPONSE = "The push was stopped before the response came."
 
 
@@ -56,8 +58,7 @@ class Route:
         # A column of that name keeps its meaning.
         own = self.arguments.key if self.action == DELETE else self.names
         self.needs_id = REMOTE_ID in self.requests.columns and REMOTE_ID not in own
-        is_patch = self.settings.endpoint.method == "PATCH" and self.action != DELETE
-        self.omits_new_nulls = is_patch and self.settings.sending.omit_nulls is None
+        self.omits_new_nulls = _omits_new_nulls(self.action, self.settings)
 
 
 class _Rows(Block):
@@ -79,11 +80,13 @@ class _Rows(Block):
             return cells
         cells = with_kinds(cells, self._route.requests.encoder.kinds)
         rows = []
+        is_text = self._route.settings.sending.request_format in _WITHOUT_NULL
+        cleared = "" if is_text else None
         for row, change in zip(cells.rows(), self._changes[start:stop], strict=True):
             sent = set(change.entry.columns)
             # A key that only some mappings have is null in the others.
             lacking = {name: None for name in self.names if name in sent and name not in row}
-            rows.append(_without_new_nulls(row | lacking, sent))
+            rows.append(_without_new_nulls(row | lacking, sent, cleared))
         return replace(cells, columns=None, mappings=rows)
 
     def take(self, offsets: Sequence[int]) -> list[Mapping[Any, Any]]:
@@ -119,7 +122,7 @@ class Sending:
 
     def encode(self, changes: Sequence[Change], rows: Block | None) -> RowBatch:
         route, whole = self._route, RowBatch()
-        may_patch = (update := route.arguments.update) and update.endpoint.method == "PATCH"
+        may_patch = (update := route.arguments.update) and _omits_new_nulls(UPDATE, update)
         for change in changes:
             if change.row and may_patch:
                 change = change._replace(columns=tuple(_names_with_values(change.row)))
@@ -302,6 +305,16 @@ def _has_no_record(row: RowOutcome, outcome: BatchOutcome) -> bool:
     return outcome.status in _NO_RECORD or fields.get("status") in _NO_RECORD
 
 
+def _omits_new_nulls(action: str, settings: Settings) -> bool:
+    """Whether the server may keep what a request leaves out. A PUT replaces the whole record."""
+    method, sending = settings.endpoint.method, settings.sending
+    if action == DELETE or sending.omit_nulls is not None:
+        return False
+    # XML leaves nulls out by any method, and some servers merge a PUT.
+    merges = method == "POST" or sending.request_format == "xml"
+    return method == "PATCH" or (action == UPDATE and merges)
+
+
 def _names_with_values(row: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     for name, value in row.items():
         inner = list(_names_with_values(value, f"{prefix}{name}.")) if type(value) is dict else []
@@ -310,15 +323,20 @@ def _names_with_values(row: Mapping[str, Any], prefix: str = "") -> Iterator[str
 
 
 def _without_new_nulls(
-    row: Mapping[str, Any], sent: Collection[str], prefix: str = ""
+    row: Mapping[str, Any], sent: Collection[str], cleared: str | None, prefix: str = ""
 ) -> dict[str, Any]:
     """Only a value that this push has sent may be erased, at any depth."""
     kept = {}
     for name, value in row.items():
-        if type(value) is dict and value:
-            value = _without_new_nulls(value, sent, f"{prefix}{name}.") or None
-            if value is None:
-                continue
-        if value is not None or f"{prefix}{name}" in sent:
-            kept[name] = value
+        path = f"{prefix}{name}"
+        if type(value) is dict:
+            # A server that merges objects would keep a member that is only left out.
+            earlier = (one.rpartition(".") for one in sorted(sent))
+            members = value | {last: value.get(last) for at, _, last in earlier if at == path}
+            if (inner := _without_new_nulls(members, sent, cleared, f"{path}.")) or not value:
+                kept[name] = inner
+        elif cleared is not None and value == [] and path in sent:
+            kept[name] = cleared
+        elif value is not None or path in sent:
+            kept[name] = cleared if value is None else value
     return kept
