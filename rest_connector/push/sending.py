@@ -326,7 +326,7 @@ def _without_new_nulls(
     row: Mapping[str, Any], sent: Collection[str], cleared: str | None, prefix: str = ""
 ) -> dict[str, Any]:
     """Only a value that this push has sent may be erased, at any depth."""
-    kept = {}
+    kept: dict[str, Any] = {}
     for name, value in row.items():
         path = f"{prefix}{name}"
         if type(value) is dict:
