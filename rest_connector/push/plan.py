@@ -1,7 +1,7 @@
 """Compares a push's rows with its state, on Arrow and one bucket of keys at a time."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,14 +111,21 @@ class Plan:
 
     def has_retyped_key(self) -> bool:
         """Whether a new key is one that is gone, with text for a number or the reverse."""
+        return self._has_like_key(_as_numbers)
+
+    def has_recased_key(self) -> bool:
+        """Whether a new key is one that is gone, in another letter case."""
+        return self._has_like_key(pc.utf8_lower)
+
+    def _has_like_key(self, fold: Callable[[pa.Array], pa.Array]) -> bool:
         if not (self.gone and self.creates):
             return False
         with contextlib.ExitStack() as own:
             gone, new = (Buckets(pa.schema({"key": TEXT}), own) for _ in range(2))
             for keys, current in zip(self._gone, self._rows.index, strict=True):
                 is_new = self._codes[current["position"].to_numpy()] == _NEW
-                gone.add(_as_numbers(keys["key"]))
-                new.add(_as_numbers(current["key"].filter(is_new)))
+                gone.add(fold(keys["key"]))
+                new.add(fold(current["key"].filter(is_new)))
             return any(pc.is_in(a[0], b[0]).true_count for a, b in zip(gone, new, strict=True))
 
     def clear_rejections(self) -> None:

@@ -103,13 +103,7 @@ class _Push:
             state.claim(*place, arguments.key)
         routes, lookup = self._routes(rows)
         plan = Plan(rows, state, self.closing)
-        # Its record would be created again, or deleted by the old key just after it was written.
-        if not (lookup and arguments.remote_id) and plan.has_retyped_key():
-            raise ConfigError(
-                "A key that was pushed as a number is now text, or the reverse.",
-                hint="Give the key its earlier type, or set `lookup` and `remote_id`.",
-                kind="state",
-            )
+        self._check_changed_keys(plan, routes.get(DELETE))
         gone = plan.gone if arguments.delete else 0
         check_max_delete(arguments.max_delete, gone, plan.known, f"the push {state.name}")
 
@@ -165,6 +159,23 @@ class _Push:
     def scrub(self, error: RestConnectorError) -> None:
         for session in self._sessions:
             session.redactor.scrub(error)
+
+    def _check_changed_keys(self, plan: Plan, delete: Route | None) -> None:
+        """Such a record could be created again, or deleted by its old key once it is written."""
+        lookup = self._arguments.lookup
+        if not (lookup and self._arguments.remote_id) and plan.has_retyped_key():
+            raise ConfigError(
+                "A key that was pushed as a number is now text, or the reverse.",
+                hint="Give the key its earlier type, or set `lookup` and `remote_id`.",
+                kind="state",
+            )
+        if delete and not (lookup or delete.needs_id) and plan.has_recased_key():
+            raise ConfigError(
+                "A new key differs only in letter case from one that is gone, so the delete may "
+                "remove the new row's record.",
+                hint="Set `lookup`. If the API tells the two apart, push once without `delete`.",
+                kind="state",
+            )
 
     def _routes(self, rows: Rows) -> tuple[dict[str, Route], Lookup | None]:
         arguments = self._arguments

@@ -45,6 +45,17 @@ def test_xml_clears_a_value_with_an_empty_element(api, method, table):
     assert b"other" not in call.body
 
 
+def test_a_delete_by_key_waits_for_a_key_that_changed_its_case(api):
+    put = {"method": "PUT", "resource_path": "/items/{{sku}}"}
+    how = {"delete": {"method": "DELETE"}, "max_delete": 1}
+    calls = api([{"sku": "A"}], put, **how)
+    with pytest.raises(ConfigError, match="letter case"):
+        api([{"sku": "a"}], put, **how)
+    assert calls == []
+    assert [call.method for call in api([{"sku": "a"}], put)] == ["PUT"]
+    assert [call.path for call in api([{"sku": "a"}], put, **how)] == ["/items/A"]
+
+
 def test_a_form_clears_a_value_with_an_empty_field(api):
     form = {"request_format": "form"}
     api(pd.DataFrame([{"sku": "a", "note": "x", "other": None}]), form, **by("PATCH"))
