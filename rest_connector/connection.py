@@ -16,7 +16,6 @@ import weakref
 from collections import deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from inspect import Parameter, Signature
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, Unpack, cast
 
 from rest_connector.config import FIELDS, Settings, validate
@@ -222,8 +221,11 @@ class Connection:
 
     def download(
         self, path: StrPath, *, overwrite: bool = True, progress: OnProgress | bool | None = None
-    ) -> Path:
-        """Saves the response as the file `path`, or into that folder, and gives the file's path."""
+    ) -> Any:
+        """Saves the response as the file `path`, or into that folder.
+
+        Gives the file's Path, or as text the URL of a file on object storage.
+        """
         from rest_connector.download import download
 
         with Reporter(progress, "Downloading") as report:

@@ -16,6 +16,7 @@ from rest_connector.detect.facts import next_link
 from rest_connector.errors import ConfigError, IncompleteReadError, ParseError, RequestError
 from rest_connector.files import names
 from rest_connector.files.atomic import pending_file
+from rest_connector.files.objects import StoredObject, is_object
 from rest_connector.http import HttpRequest, HttpResponse, Operation, Session
 from rest_connector.http.body import codings_of, decompress
 from rest_connector.http.models import Failure
@@ -42,7 +43,7 @@ def download(
     *,
     overwrite: bool,
     progress: OnProgress,
-) -> Path:
+) -> Path | str:
     endpoint = settings.endpoint
     if endpoint.method not in ("GET", "POST"):
         raise ConfigError(
@@ -109,10 +110,17 @@ def _in_parts(what: str) -> IncompleteReadError:
     )
 
 
-def _split_target(path: str | os.PathLike[str], overwrite: bool) -> tuple[Path, str]:
+def _split_target(path: str | os.PathLike[str], overwrite: bool) -> tuple[Path | str, str]:
     """The folder, and the file's name if `path` gives one."""
     if not isinstance(path, str | os.PathLike):
         raise ConfigError(f"path must name a file or a folder, not be a {type(path).__name__}.")
+    if is_object(path):
+        stored = StoredObject(path)
+        place, mark, query = str(path).partition("?")
+        if stored.kind() == "folder" or place.endswith("/"):
+            return f"{place.rstrip('/')}/{mark}{query}", ""
+        folder, _, name = place.rpartition("/")
+        return f"{folder}/{mark}{query}", name
     text = os.path.expanduser(path)
     if os.path.basename(text) in ("", ".", "..") or os.path.isdir(text):
         return Path(text), ""

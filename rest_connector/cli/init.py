@@ -1,6 +1,5 @@
 """`rest-connector init`."""
 
-import os
 import re
 from pathlib import Path
 
@@ -10,7 +9,8 @@ from rest_connector import urls
 from rest_connector.cli.options import Flags, connection_command, connection_from
 from rest_connector.cli.output import note
 from rest_connector.errors import ConfigError
-from rest_connector.files.atomic import describe_os_error, whole_file
+from rest_connector.files.atomic import describe_os_error, is_file, whole_file
+from rest_connector.files.objects import public
 from rest_connector.messages import counted, printable
 from rest_connector.pipeline.init import draft
 from rest_connector.pipeline.init.source import parse
@@ -39,19 +39,22 @@ def init(
     \b
     rest-connector init openapi.yaml -o shop.toml --target duckdb:///shop.duckdb
     """
-    if not overwrite and os.path.isfile(os.path.expanduser(output)):
-        raise ConfigError(f"{printable(output)} exists.", hint="Pass --overwrite to replace it.")
+    if not overwrite and is_file(output):
+        raise ConfigError(
+            f"{printable(public(output))} exists.", hint="Pass --overwrite to replace it."
+        )
     if base_url:
         urls.split_url(base_url)
     if target and not PLACEHOLDER.search(target):
         parse_target(target)
     with whole_file(output) as file:
         content, url = _load(source, flags)
-        drafted = draft(parse(content), url, Path(output).stem, target, base_url)
+        drafted = draft(parse(content), url, Path(public(output)).stem, target, base_url)
         _list("Left out:", drafted.left_out)
         if not drafted.tables:
             raise ConfigError("The document gives no table, so nothing was written.")
         file.write(drafted.toml.encode())
+    output = public(output)
     note(f"Wrote {counted(len(drafted.tables), 'table')} to {output}: {', '.join(drafted.tables)}")
     _list("Before the first run:", drafted.to_do)
 

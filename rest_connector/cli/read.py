@@ -8,6 +8,7 @@ import click
 from rest_connector.cli.options import Flags, connection_command, connection_from
 from rest_connector.cli.output import MOST_ROWS, note, show_frame, showing_progress
 from rest_connector.cli.read_flags import read_options
+from rest_connector.files.objects import public
 from rest_connector.messages import counted
 
 
@@ -41,7 +42,7 @@ def read(
             with showing_progress("Reading") as progress:
                 report = connection.read_to(target, format=format, progress=progress, **arguments)
             if to_file and sys.stderr.isatty():
-                note(f"Wrote {counted(report['rows'], 'row')} to {output}")
+                note(f"Wrote {counted(report['rows'], 'row')} to {public(str(output))}")
         elif output or format:
             # No progress here: its line would be drawn over the rows.
             connection.read_to(sys.stdout.buffer, format=format, **arguments)

@@ -24,6 +24,7 @@ from rest_connector.cli.output import note, printable_lines, showing_progress
 from rest_connector.config import FIELDS
 from rest_connector.config.secret_fields import as_json
 from rest_connector.errors import ConfigError, ParseError
+from rest_connector.files.objects import require_local
 from rest_connector.messages import counted, printable
 from rest_connector.secrets.detect import Purpose, holds_credential
 from rest_connector.secrets.redact import MASK
@@ -103,6 +104,8 @@ def _build_body(
 ) -> Any:
     if (text is not None) + (file is not None) + bool(parts or uploads) > 1:
         raise ConfigError("Give one of --body, --body-file, and --form with --form-file.")
+    for path in (file, *(upload.partition("=")[2] for upload in uploads)):
+        require_local(path, "A file that is sent as it is")
     if file is not None:
         return sys.stdin.buffer.read() if file == "-" else Path(file)
     if not all("=" in pair for pair in (*parts, *uploads)):

@@ -16,6 +16,7 @@ from rest_connector.config import PagingFields
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError, RestConnectorError, WriteError
 from rest_connector.files.atomic import whole_file
+from rest_connector.files.objects import public
 from rest_connector.messages import counted, listed
 
 if TYPE_CHECKING:
@@ -152,7 +153,7 @@ def _show_saved(rows: FileRows, path: str) -> None:
 
     if not len(rows):
         return
-    note(f"{counted(len(rows), 'row')} to fix and send again: {path}")
+    note(f"{counted(len(rows), 'row')} to fix and send again: {public(path)}")
     if altered := keep_types(rows, path):
         note(
             f"Warning: from that file, {listed(altered, 'and')} would be sent with another "

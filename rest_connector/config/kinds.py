@@ -55,6 +55,12 @@ def _text(value: Any) -> str:
     return str(value).strip()
 
 
+def _local_file(value: Any) -> str:
+    if re.match(r"(s3|gs|az):/", path := _text(value), re.I):
+        raise ValueError("must be a local file, not one on object storage")
+    return path
+
+
 def _flag(value: Any) -> bool:
     word = str(value).strip().lower()
     if word in ("true", "yes", "on", "1"):
@@ -238,8 +244,8 @@ _CODES = "int | str | Sequence[int | str]"
 _CODES_SCHEMA = {"type": ["integer", "string", "array"]}
 
 TEXT = Kind("text", "str", _text)
-FILE = Kind("text", _PATH, _text)
-PEM = Kind("lines", _PATH, _text)
+FILE = Kind("text", _PATH, _local_file)
+PEM = Kind("lines", _PATH, _local_file)
 FLAG = Kind("flag", "bool | str", _flag, {"type": "boolean"})
 BASE_URL = Kind("text", "str", _base_url)
 SERVER_URL = Kind("text", "str", _server_url)

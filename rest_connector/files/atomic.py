@@ -5,14 +5,17 @@ where the name is known from the start, and `pending_file` where it comes later,
 """
 
 import contextlib
+import io
 import itertools
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.files.names import split_extension
+from rest_connector.files.objects import StoredObject, is_object, public, with_ending
 from rest_connector.files.temporary import TemporaryFile
 from rest_connector.messages import printable
 
@@ -64,9 +67,29 @@ class PendingFile:
         return True
 
 
+class PendingObject:
+    """As a `PendingFile`, for the URL of a folder on object storage."""
+
+    def __init__(self, folder: str, file: IO[bytes]) -> None:
+        self._folder, self.file = folder, file
+
+    def keep(self, name: str, *, overwrite: bool) -> str:
+        stem, extension = split_extension(name)
+        numbered = (f"{stem} ({n}){extension}" for n in itertools.count(2))
+        urls = (with_ending(self._folder, each) for each in itertools.chain([name], numbered))
+        free = (None, "file") if overwrite else (None,)
+        url = next(url for url in urls if StoredObject(url).kind() in free)
+        StoredObject(url).upload(self.file)
+        return public(url)
+
+
 @contextlib.contextmanager
-def pending_file(folder: Path) -> Iterator[PendingFile]:
-    """A file that is deleted unless its `keep` is called."""
+def pending_file(folder: Path | str) -> Iterator[PendingFile | PendingObject]:
+    """A file that is deleted unless its `keep` is called. A `folder` that is text is a URL."""
+    if isinstance(folder, str):
+        with _explain_failure(public(folder)), tempfile.TemporaryFile() as file:
+            yield PendingObject(folder, file)
+        return
     with _explain_failure(folder, ValueError):
         pending = PendingFile(folder)
     with _explain_failure(folder), contextlib.closing(pending):
@@ -80,6 +103,10 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     A place that can't be written is refused on entry, before any work is done. The folder must
     exist. A file that is replaced keeps its permissions, and a link stays a link.
     """
+    if is_object(path):
+        with StoredObject(path).writing() as content:
+            yield content
+        return
     given, shown = Path(os.path.expanduser(path)), printable(os.fspath(path))
     with _explain_failure(path, ValueError):
         if given.is_dir() or os.fspath(path).endswith(("/", os.sep)):
@@ -105,12 +132,21 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 def read_text(path: str | os.PathLike[str], *, called: str | None = None) -> str:
     """A small UTF-8 file that the user names. `called` stands for the path in a message."""
     try:
+        if is_object(path):
+            with StoredObject(path).reading() as file, io.TextIOWrapper(file, "utf-8-sig") as text:
+                return text.read()
         return Path(os.path.expanduser(path)).read_text("utf-8-sig")
     except (OSError, ValueError) as error:
         is_binary = isinstance(error, UnicodeError)
         reason = "it isn't UTF-8 text" if is_binary else describe_os_error(error)
-        shown = called or printable(os.fspath(path))
+        shown = called or printable(public(path))
         raise ConfigError(f"{shown} can't be read: {reason}.") from None
+
+
+def is_file(path: str | os.PathLike[str]) -> bool:
+    if is_object(path):
+        return StoredObject(path).kind() == "file"
+    return os.path.isfile(os.path.expanduser(path))
 
 
 def describe_os_error(error: Exception) -> str:

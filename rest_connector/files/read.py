@@ -26,6 +26,7 @@ from rest_connector.errors import ConfigError, ParseError
 from rest_connector.exact_json import encode, exact_values
 from rest_connector.files import csvw, stray_rows, xlsx
 from rest_connector.files.atomic import describe_os_error, read_text
+from rest_connector.files.objects import StoredObject, is_object, public
 from rest_connector.files.parquet_columns import as_exported
 from rest_connector.formats.encoding import read_head
 from rest_connector.messages import listed, nearest, printable
@@ -78,8 +79,8 @@ def rows_from_file(
     `codes` are the columns that go into a URL, where 1.10 isn't 1.1. Messages call the file `name`.
     """
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-    name = printable(name or ("Standard input" if path is None else path))
-    suffix = PurePath((path or "").lower().removesuffix(".gz")).suffix
+    name = printable(name or ("Standard input" if path is None else public(path)))
+    suffix = PurePath(public(path or "").lower().removesuffix(".gz")).suffix
     try:
         with _open_seekable(source, name) as file:
             kind = _detect_kind(file, suffix)
@@ -105,7 +106,7 @@ def parents_from_file(
     path: str | os.PathLike[str], *, name: str | None = None
 ) -> FileRows | list[str]:
     """The rows for `for_each`. A .txt file gives its lines: URLs, or values of a placeholder."""
-    suffix = PurePath(path).suffix.lower()
+    suffix = PurePath(public(path)).suffix.lower()
     if suffix == ".txt":
         lines = read_text(path, called=name and printable(name)).split("\n")
         return [line.strip() for line in lines if line.strip()]
@@ -122,7 +123,9 @@ def _open_seekable(source: Source, name: str) -> Iterator[IO[bytes]]:
     with contextlib.ExitStack() as cleanup:
         try:
             file: Any = source
-            if isinstance(source, str | os.PathLike):
+            if is_object(source):
+                file = cleanup.enter_context(StoredObject(str(source)).reading())
+            elif isinstance(source, str | os.PathLike):
                 file = cleanup.enter_context(open(os.path.expanduser(source), "rb"))
             if file is source or not file.seekable():
                 copy = cleanup.enter_context(tempfile.TemporaryFile())

@@ -17,6 +17,7 @@ from rest_connector.config.secret_fields import env_secret, hide, shown_referenc
 from rest_connector.config.validation import is_blank
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.files.atomic import read_text
+from rest_connector.files.objects import has_credentials, is_object
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import parse_field
 from rest_connector.pipeline.keys import (
@@ -224,6 +225,9 @@ class Document:
             return None
         if key == "state":
             return self._target(value, key)
+        if key in ("for_each", "file") and self._is_file and has_credentials(value):
+            hint = "Keep them in the environment, as in AWS_SECRET_ACCESS_KEY."
+            raise ConfigError(f"{key} holds credentials, which mustn't be in the file.", hint=hint)
         if key == "file" and isinstance(value, os.PathLike):
             return value
         if variable_in(key, value):
@@ -235,7 +239,7 @@ class Document:
         return parsed if key == "for_each" else declared.kind.plain(parsed)
 
     def _path(self, path: str | os.PathLike[str]) -> str:
-        return str(self._folder / os.path.expanduser(path))
+        return str(path if is_object(path) else self._folder / os.path.expanduser(path))
 
 
 def variable_in(key: str, value: Any) -> str | None:

@@ -12,6 +12,8 @@ from rest_connector.config.fields import TEMPLATE_FIELDS
 from rest_connector.config.push_arguments import CHANGES
 from rest_connector.connection import Connection, settings_of
 from rest_connector.errors import ConfigError
+from rest_connector.files.atomic import is_file
+from rest_connector.files.objects import is_object
 from rest_connector.pipeline.document import Document, Keys, Mistakes
 from rest_connector.pipeline.tables import (
     Table,
@@ -117,5 +119,10 @@ def _check_arguments(connection: Connection, arguments: Keys, found: Mistakes) -
 
 def check_files(steps: Mapping[str, Table], mistakes: Mistakes) -> None:
     for step in steps.values():
-        if isinstance(step, Push) and not os.path.exists(step.source.get("file", os.curdir)):
+        file = step.source.get("file", os.curdir) if isinstance(step, Push) else os.curdir
+        if is_object(file):
+            with mistakes.at(step.place, "file"):
+                if not is_file(file):
+                    raise ConfigError("file names an object that doesn't exist.")
+        elif not os.path.exists(file):
             mistakes.add(f"{step.place}.file", "file names a file that doesn't exist.")

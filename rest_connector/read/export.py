@@ -14,6 +14,7 @@ from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.exact_json import encode
 from rest_connector.files import write, xlsx
 from rest_connector.files.atomic import whole_file
+from rest_connector.files.objects import public
 from rest_connector.files.parquet_columns import portable
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.read import Reader, read_spooled
@@ -58,7 +59,7 @@ def _with_origin(reader: Reader, spooled: Spooled) -> pa.Schema:
 
 def _choose_format(target: Target, format: str | None) -> str:
     """Without `format`, a stream gets CSV, unless its name has a known extension."""
-    path = os.fspath(target) if isinstance(target, str | os.PathLike) else None
+    path = public(target) if isinstance(target, str | os.PathLike) else None
     name = str(path or getattr(target, "name", ""))
     word = (str(format).strip() if format else PurePath(name).suffix).lower().removeprefix(".")
     if (word := _ALIASES.get(word, word)) in _WRITERS:

@@ -17,6 +17,8 @@ from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.exact_json import encode, exact_values
 from rest_connector.files import csvw, xlsx
+from rest_connector.files.atomic import is_file
+from rest_connector.files.objects import public
 from rest_connector.files.read import FileRows, rows_from_file
 from rest_connector.files.write import write_parquet
 from rest_connector.messages import listed, printable
@@ -35,7 +37,7 @@ def check_distinct(paths: Mapping[str, str | None]) -> None:
     """Refuses one file for two purposes. The keys are what the user calls each path."""
     purposes: dict[str, str] = {}
     for purpose, path in paths.items():
-        real = path and os.path.realpath(os.path.expanduser(path))
+        real = path and os.path.realpath(os.path.expanduser(public(path)))
         if real and purposes.setdefault(real, purpose) != purpose:
             detail = f"{purposes[real]} and {purpose} name the same file."
             raise ConfigError(detail, hint="Give each its own.")
@@ -47,7 +49,7 @@ def check_formats(rows: FileRows, failed: str | None, outcomes: str | None) -> N
         _format_of(outcomes)
     if failed and _format_of(failed) in ("csv", "xlsx") and _has_nested_values(rows):
         raise ConfigError(
-            f"{printable(failed)} can't hold the lists and objects in these rows.",
+            f"{printable(public(failed))} can't hold the lists and objects in these rows.",
             hint="Name a .jsonl file.",
         )
 
@@ -81,12 +83,12 @@ def keep_types(rows: FileRows, path: str) -> list[str]:
 
     Gives the columns that would still be sent differently from the file at `path`.
     """
-    if not os.path.isfile(path):  # A pipe or a device can't be read back.
+    if not is_file(path):  # A pipe or a device can't be read back.
         return []
     before = _to_cells(rows)
     if _format_of(path) != "csv":
         return _altered_columns(before, path)
-    has_metadata = csvw.path_beside(path).exists()  # Left by an earlier run, so out of date.
+    has_metadata = is_file(csvw.path_beside(path))  # Left by an earlier run, so out of date.
     if has_metadata or _altered_columns(before, path):
         texts = [n for n in before.names if str in set(map(type, before.column(n)))]
         csvw.save_text_columns(path, before.names, texts)
@@ -95,6 +97,7 @@ def keep_types(rows: FileRows, path: str) -> list[str]:
 
 
 def _format_of(path: str) -> str:
+    path = public(path)
     suffix = PurePath(path).suffix.lower().removeprefix(".").replace("ndjson", "jsonl")
     if suffix not in _FORMATS:
         raise ConfigError(f"{printable(path)} must end in {listed(f'.{f}' for f in _FORMATS)}.")

@@ -8,6 +8,7 @@ from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.errors import AuthError, ConfigError, RestConnectorError, WriteError
+from rest_connector.files.objects import require_local
 from rest_connector.http import HttpRequest, Session
 from rest_connector.progress import OnProgress, Progress
 from rest_connector.write.journal import Journal, Resume
@@ -63,6 +64,7 @@ def write(
     raising = raises_on_error(on_error)
     if not isinstance(journal, str | os.PathLike | None) or journal == "":
         raise ConfigError("journal must be the path of a file.")
+    require_local(journal, "The journal")
     source = Input(rows, RowRequests(settings, session, keys), with_digests=bool(journal or keys))
     try:
         with contextlib.ExitStack() as cleanup:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
+from rest_connector.files.objects import require_local
 from rest_connector.http.group import CURRENT_GROUP
 from rest_connector.messages import printable, shortened
 from rest_connector.secrets.redact import Redactor
@@ -267,6 +268,7 @@ class Database(ABC):
             raise ConfigError(
                 f"target must name a file: {scheme}:///relative/path or {scheme}:////absolute/path."
             )
+        require_local(location[1:], f"A {self.product} database")
         if re.search(r"\?\w+=", location):
             raise ConfigError(f"target must end with the file's name: {scheme} takes no ?options.")
         path = Path(location[1:]).expanduser().resolve()

@@ -1,0 +1,131 @@
+"""Files at s3:// URLs, on moto."""
+
+import json
+import shutil
+
+import boto3
+import pytest
+from click.testing import CliRunner
+
+from rest_connector import ConfigError, RestConnectorError
+from rest_connector.cli.main import main
+from rest_connector.files.atomic import whole_file
+from tests.aws import isolate
+from tests.interop.servers import free_port, running
+from tests.loopback import Reply, Server, numbered
+
+
+@pytest.fixture(scope="module")
+def moto(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("moto"), free_port()
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        isolate(monkeypatch, folder, f"http://127.0.0.1:{port}")
+        monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        with running(["-m", "moto.server", "-H", "127.0.0.1", "-p", port], port, folder):
+            yield boto3.resource("s3").create_bucket(Bucket="lake")
+
+
+@pytest.fixture
+def lake(moto, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    moto.objects.delete()
+    yield moto
+    assert not list(tmp_path.glob("s3*"))
+
+
+@pytest.fixture
+def api():
+    server = Server(numbered(1, 3))
+    yield server
+    server.stop()
+
+
+def contents(bucket):
+    return {item.key: item.get()["Body"].read() for item in bucket.objects.all()}
+
+
+def run(*words):
+    return CliRunner().invoke(main, words, catch_exceptions=False)
+
+
+@pytest.mark.parametrize("key", ["a/b c+d%20é#.csv", "x.jsonl", "day=1/x.parquet"])
+def test_an_export_is_written_and_read_back(lake, api, key):
+    url = f"s3://lake/{key}?region=us-east-1"
+    run("read", f"{api.url}/items", "-o", url)
+    assert list(contents(lake)) == [key]
+    api.script = {"id": 1}
+    run("write", url, f"{api.url}/new")
+    assert [call.json for call in api.calls if call.method == "POST"] == numbered(1, 3)
+    run("read", api.url + "/items/{{n}}", "--for-each", url)
+    assert sorted(call.path for call in api.calls[-3:]) == ["/items/1", "/items/2", "/items/3"]
+
+
+def test_a_read_that_fails_halfway_keeps_the_old_object(lake, api):
+    lake.put_object(Key="x.csv", Body=b"old")
+    first = Reply(numbered(1, 3), headers={"Link": f'<{api.url}/next>; rel="next"'})
+    api.script = lambda call: first if call.path == "/items" else Reply({}, status=400)
+    for name in ("x.csv", "new.csv"):
+        with pytest.raises(RestConnectorError, match="400"):
+            api.connection().read_to(f"s3://lake/{name}")
+    assert contents(lake) == {"x.csv": b"old"}
+
+
+@pytest.mark.parametrize("problem", [KeyboardInterrupt, OSError])
+def test_an_upload_that_stops_keeps_the_old_object(lake, monkeypatch, problem):
+    def half(source, target):
+        target.write(source.read(12 << 20))
+        raise problem
+
+    lake.put_object(Key="x.csv", Body=b"old")
+    monkeypatch.setattr(shutil, "copyfileobj", half)
+    expected = pytest.raises((KeyboardInterrupt, RestConnectorError))
+    with expected, whole_file("s3://lake/x.csv") as file:
+        file.write(b"n" * (24 << 20))
+    assert contents(lake) == {"x.csv": b"old"}
+
+
+def test_a_missing_bucket_and_refused_keys_are_found_first(lake, api):
+    with pytest.raises(ConfigError, match="bucket absent doesn't exist"):
+        api.connection().read_to("s3://absent/x.csv")
+    store = Server(Reply("", status=403))
+    with pytest.raises(ConfigError, match="credentials were refused") as caught:
+        api.connection().read_to(f"s3://KEYID:hush/hush@lake/x.csv?endpoint_override={store.url}")
+    store.stop()
+    assert "hush" not in str(caught.value)
+    assert not api.calls
+
+
+def test_failed_rows_outcomes_and_downloads_are_stored(lake, api):
+    saved = [api.connection().download("s3://lake/in/", overwrite=False) for _ in range(2)]
+    assert saved == ["s3://lake/in/items.json", "s3://lake/in/items (2).json"]
+    api.script = lambda call: Reply({}, status=422 if call.json["n"] == 2 else 201)
+    files = ["--failed", "s3://lake/failed.jsonl", "--outcomes", "s3://lake/outcomes.csv"]
+    CliRunner().invoke(main, ["write", saved[0], api.url, "--on-error", "continue", *files])
+    assert json.loads(contents(lake)["failed.jsonl"]) == {"n": 2}
+    assert contents(lake)["outcomes.csv"].count(b"accepted") == 2
+
+
+def test_files_that_need_locks_are_refused(lake, api):
+    with pytest.raises(ConfigError, match="object storage"):
+        api.connection(method="POST").write([{"n": 1}], journal="s3://lake/journal")
+    with pytest.raises(ConfigError, match="object storage"):
+        api.connection().sync("sqlite:///s3://lake/x.db", table="items")
+    with pytest.raises(ConfigError, match="object storage"):
+        api.connection(auth="bearer", secret_file="s3://lake/token")
+
+
+def test_a_pipeline_takes_an_object_but_no_keys(lake, api, tmp_path):
+    lake.put_object(Key="ids.csv", Body=b"n\n7\n")
+    text = f"""target = "sqlite:///x.db"
+[tables.items]
+base_url = "{api.url}"
+resource_path = "/items/{{{{n}}}}"
+for_each = "s3://lake/ids.csv"
+"""
+    (tmp_path / "p.toml").write_text(text)
+    run("run", "p.toml")
+    assert api.calls[-1].path == "/items/7"
+    (tmp_path / "p.toml").write_text(text.replace("s3://", "s3://KEYID:hush@"))
+    refused = CliRunner().invoke(main, ["run", "p.toml"])
+    assert "holds credentials" in refused.output
+    assert "hush" not in refused.output
