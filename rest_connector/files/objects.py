@@ -3,6 +3,7 @@
 A key is taken as it is written, with no %-escapes, and ends at a `?`.
 """
 
+import configparser
 import contextlib
 import os
 import pickle
@@ -177,13 +178,15 @@ class StoredObject:
         if self._user:
             access_key, _, secret_key = self._user.partition(":")
             options |= {"access_key": unquote(access_key), "secret_key": unquote(secret_key)}
-        if endpoint := _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"):
+        endpoint = _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+        if endpoint := endpoint or _aws_profile().get("endpoint_url"):
             options.setdefault("endpoint_override", endpoint)
         region = options.pop("region", None) or _variable("AWS_REGION", "AWS_DEFAULT_REGION")
         if not region:
             # The lookup asks Amazon, which mustn't learn of a bucket that is elsewhere.
             elsewhere = "endpoint_override" in options
-            region = "us-east-1" if elsewhere else fs.resolve_s3_region(self._bucket)
+            usual = _aws_profile().get("region", "us-east-1")
+            region = usual if elsewhere else fs.resolve_s3_region(self._bucket)
         # Writes in the background would queue the whole file in memory.
         return system(region=region, background_writes=False, allow_delayed_open=True, **options)
 
@@ -226,6 +229,15 @@ class StoredObject:
         for secret in filter(None, hidden + (self._user.split(":") if ":" in self._user else [])):
             text = text.replace(secret, "***").replace(unquote(secret), "***")
         return text
+
+
+def _aws_profile() -> dict[str, str]:
+    config = configparser.RawConfigParser(strict=False)
+    with contextlib.suppress(configparser.Error):
+        config.read(os.path.expanduser(_variable("AWS_CONFIG_FILE") or "~/.aws/config"))
+    name = _variable("AWS_PROFILE") or "default"
+    section = name if name in config else f"profile {name}"
+    return dict(config[section]) if section in config else {}
 
 
 def _variable(*names: str) -> str | None:

@@ -6,6 +6,7 @@ import shutil
 import boto3
 import pytest
 from click.testing import CliRunner
+from pyarrow import fs
 
 from rest_connector import ConfigError, RestConnectorError
 from rest_connector.cli.main import main
@@ -45,7 +46,8 @@ def contents(bucket):
 
 
 def run(*words):
-    return CliRunner().invoke(main, words, catch_exceptions=False)
+    result = CliRunner().invoke(main, words, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
 
 
 @pytest.mark.parametrize("key", ["a/b c+d%20é#.csv", "x.jsonl", "day=1/x.parquet"])
@@ -95,6 +97,49 @@ def test_a_missing_bucket_and_refused_keys_are_found_first(lake, api):
     assert not api.calls
 
 
+def test_a_missing_object_and_a_missing_file_system_are_named(lake, api, monkeypatch):
+    assert (
+        "no such object" in CliRunner().invoke(main, ["write", "s3://lake/x.csv", api.url]).output
+    )
+    monkeypatch.delattr(fs, "S3FileSystem")
+    monkeypatch.setattr(fs, "_not_imported", ["S3FileSystem"])
+    with pytest.raises(ConfigError, match="no file system for s3"):
+        api.connection().read_to("s3://lake/x.csv")
+
+
+def test_no_region_is_looked_up_for_an_endpoint(lake, api, monkeypatch, tmp_path):
+    monkeypatch.setattr(fs, "resolve_s3_region", pytest.fail)
+    monkeypatch.delenv("AWS_DEFAULT_REGION")
+    api.connection().read_to("s3://lake/x.csv")
+    (tmp_path / "config").write_text(
+        f"[default]\nendpoint_url = {lake.meta.client.meta.endpoint_url}"
+    )
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    api.connection().read_to("s3://lake/y.csv")
+    assert list(contents(lake)) == ["x.csv", "y.csv"]
+
+
+@pytest.mark.parametrize("refused", ["2", "3"])
+def test_an_upload_with_a_refused_part_is_not_completed(lake, refused):
+    def script(call):
+        if call.method == "POST":
+            started = "<UploadId>u</UploadId>"
+            return Reply(
+                f"<InitiateMultipartUploadResult>{started}</InitiateMultipartUploadResult>"
+            )
+        is_refused = call.params.get("partNumber") == refused
+        return Reply("", status=403 if is_refused else 200, headers={"ETag": '"e"'})
+
+    store = Server(script)
+    url = f"s3://lake/x.csv?endpoint_override={store.url}"
+    with pytest.raises(RestConnectorError, match="wasn't written"), whole_file(url) as file:
+        file.write(b"n" * (24 << 20))
+    store.stop()
+    assert refused in [call.params.get("partNumber") for call in store.calls]
+    assert not [call for call in store.calls if call.method == "POST" and "uploadId" in call.params]
+
+
 def test_failed_rows_outcomes_and_downloads_are_stored(lake, api):
     saved = [api.connection().download("s3://lake/in/", overwrite=False) for _ in range(2)]
     assert saved == ["s3://lake/in/items.json", "s3://lake/in/items (2).json"]
@@ -116,7 +161,8 @@ def test_files_that_need_locks_are_refused(lake, api):
 
 def test_a_pipeline_takes_an_object_but_no_keys(lake, api, tmp_path):
     lake.put_object(Key="ids.csv", Body=b"n\n7\n")
-    text = f"""target = "sqlite:///x.db"
+    text = f"""format_version = 1
+target = "sqlite:///x.db"
 [tables.items]
 base_url = "{api.url}"
 resource_path = "/items/{{{{n}}}}"
