@@ -84,7 +84,7 @@ def write(
             raise ConfigError("Standard input is a terminal.", hint="Pipe rows in, or name a file.")
         source = sys.stdin.buffer if file == "-" else file
         types = parse_pair_flags(dtypes, "--dtype", "COLUMN=TYPE")
-        rows = read_rows(source, connection, parsing, sheet=sheet, dtypes=types)
+        rows = read_rows(source, connection, parsing, sheet=sheet, dtypes=types, stored=True)
         failed_rows.check_formats(rows, failed, outcomes)
         if arguments["dry_run"]:
             _show_requests(connection.write(rows, **arguments))

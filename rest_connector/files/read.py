@@ -23,11 +23,12 @@ import pyarrow.compute as pc
 from rest_connector import formats
 from rest_connector.config import ResponseFields, validate
 from rest_connector.errors import ConfigError, ParseError
-from rest_connector.exact_json import encode, exact_values
+from rest_connector.exact_json import encode
 from rest_connector.files import csvw, stray_rows, xlsx
 from rest_connector.files.atomic import describe_os_error, read_text
 from rest_connector.files.objects import StoredObject, is_object, public
 from rest_connector.files.parquet_columns import as_exported
+from rest_connector.files.stored_rows import StoredRows
 from rest_connector.formats.encoding import read_head
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import format_value
@@ -36,7 +37,7 @@ from rest_connector.table.frame import REPORT, with_named_index
 from rest_connector.templates import names_in
 
 Source: TypeAlias = str | os.PathLike[str] | IO[bytes]
-FileRows: TypeAlias = pa.Table | pd.DataFrame | list[dict[str, Any]]
+FileRows: TypeAlias = pa.Table | pd.DataFrame | list[dict[str, Any]] | StoredRows
 
 # Any other name is taken for CSV, unless the content is plainly something else.
 _CONTENT_TYPES = {
@@ -73,10 +74,12 @@ def rows_from_file(
     dtypes: Mapping[str, str] | None = None,
     codes: Collection[str] = (),
     name: str | None = None,
+    stored: bool = False,
 ) -> FileRows:
     """JSON records stay as they are, absent keys and all, unless `flat` asks for a table.
 
     `codes` are the columns that go into a URL, where 1.10 isn't 1.1. Messages call the file `name`.
+    With `stored`, the rows stay on disk, unless they are a workbook's.
     """
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     name = printable(name or ("Standard input" if path is None else public(path)))
@@ -90,6 +93,8 @@ def rows_from_file(
             if dtypes and kind in ("parquet", "xlsx"):
                 hint = "`dtypes` is for text files."
                 raise ConfigError(f"{name} has types of its own.", hint=hint)
+            if kind == "parquet" and stored and (rows := _store_parquet(file)):
+                return rows
             if kind == "parquet":
                 return as_exported(with_named_index(read_parquet(file)))
             if kind == "xlsx":
@@ -97,7 +102,8 @@ def rows_from_file(
             label = _CONTENT_TYPES.get(suffix, "text/csv")
             texts = csvw.text_columns(path) if path and kind == "csv" else []
             chosen = parse_dtypes(dtypes or {})
-            return _read_text_rows(file, label, parsing, flat, chosen, texts, codes)
+            rows = _read_text_rows(file, label, parsing, flat, chosen, texts, codes)
+            return rows if stored else rows.whole()
     except ParseError as error:
         raise error.at(f"{name} can't be read") from None
 
@@ -160,14 +166,33 @@ def binary_kind(file: IO[bytes]) -> str | None:
 
 def read_parquet(file: IO[bytes], check_size: Callable[[int], None] | None = None) -> pa.Table:
     """`check_size` is told the unpacked bytes before they are read."""
-    import pyarrow.parquet
-
-    try:
-        source = pyarrow.parquet.ParquetFile(file, arrow_extensions_enabled=True)
+    with _open_parquet(file) as source:
         if check_size:
             groups = map(source.metadata.row_group, range(source.num_row_groups))
             check_size(sum(group.total_byte_size for group in groups))
         return source.read()
+
+
+def _store_parquet(file: IO[bytes]) -> StoredRows | None:
+    """None for a file with a column that only the whole table tells: a range, or a filler."""
+    with _open_parquet(file) as source:
+        schema = source.schema_arrow
+        levels = (schema.pandas_metadata or {}).get("index_columns", ())
+        has_range = any(isinstance(level, dict) and level["name"] is not None for level in levels)
+        empty = as_exported(with_named_index(pa.Table.from_batches([], schema)))
+        if has_range or not empty.num_columns:
+            return None
+        batches = source.iter_batches(10_000, use_threads=False)
+        tables = (as_exported(with_named_index(pa.Table.from_batches([b]))) for b in batches)
+        return StoredRows(tables, empty.schema)
+
+
+@contextlib.contextmanager
+def _open_parquet(file: IO[bytes]) -> Iterator[Any]:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        yield ParquetFile(file, arrow_extensions_enabled=True, pre_buffer=False, buffer_size=2**20)
     except MemoryError:
         raise
     except (pa.ArrowException, OSError) as error:
@@ -182,7 +207,7 @@ def _read_text_rows(
     dtypes: Mapping[str, str],
     texts: Collection[str],
     codes: Collection[str],
-) -> FileRows:
+) -> StoredRows:
     document = formats.parse(file, label, parsing)
     if document.format == "csv" and "json" in label and parsing.response_format == "auto":
         # Broken JSON can look like CSV. Parse it as JSON, so that it raises.
@@ -194,17 +219,17 @@ def _read_text_rows(
         if document.format == "json" and not parsing.records_path:
             stray_rows.check_one_list(page.envelope)
         if not (flat or dtypes or parsing.null_values):
-            lines = (b"\n".join(piece.texts()) for piece in page.pieces())
-            records = (item for text in lines for item in exact_values(text))
-            return [item if isinstance(item, dict) else {"value": item} for item in records]
+            return StoredRows(b"\n".join(piece.texts()) for piece in page.pieces())
     table, ambiguous, titles = _read_table(file, label, parsing, dtypes)
-    fractions = [name for name in codes if _has_fractions(table, name) and name not in dtypes]
-    texts = [name for name in texts if name in table.column_names]
+    untyped = [name for name in codes if name not in dtypes]
+    fractions = [n for n in untyped if any(_has_fractions(piece, n) for piece in table.pieces())]
+    texts = [name for name in texts if name in table.names]
     if (texts or fractions) and document.format == "csv":
         as_text = dict.fromkeys([*texts, *fractions], "string")
         typed = _read_table(file, label, parsing, as_text)[0]
-        zeros = {name: pc.match_substring_regex(typed[name], _TRAILING_ZERO) for name in fractions}
-        texts += [name for name, found in zeros.items() if pc.any(found).as_py()]
+        for name in fractions:
+            zeros = (pc.match_substring_regex(p[name], _TRAILING_ZERO) for p in typed.pieces())
+            texts += [name] if any(pc.any(found).as_py() for found in zeros) else []
         dtypes = {**dict.fromkeys(texts, "string"), **dtypes}
         table, ambiguous, titles = _read_table(file, label, parsing, dtypes)
     if unclear := [name for name in ambiguous if name not in dtypes]:
@@ -214,19 +239,23 @@ def _read_text_rows(
             kind="decimal",
         )
     stray_rows.warn_of_titles(titles)
-    if document.format == "csv" and table.num_columns:
+    if document.format == "csv" and table.names:
         # A row of bare delimiters is a gap in a spreadsheet, not a record of nulls.
-        table = table.filter(functools.reduce(pc.or_, map(pc.is_valid, table.columns)))
-        if table.num_rows:
+        filled = (
+            piece.filter(functools.reduce(pc.or_, map(pc.is_valid, piece.columns)))
+            for piece in table.pieces()
+        )
+        table = StoredRows(filled, table.schema)
+        if table:
             _check_layout(table, file, parsing)
         if parsing.infer_types:
-            stray_rows.warn_of_stray_text(table.drop_columns(list(dtypes)))
+            stray_rows.warn_of_stray_text(p.drop_columns(list(dtypes)) for p in table.pieces())
     return table
 
 
 def _read_table(
     file: IO[bytes], label: str, parsing: ResponseFields, dtypes: Mapping[str, str]
-) -> tuple[pa.Table, list[str], Sequence[str]]:
+) -> tuple[StoredRows, list[str], Sequence[str]]:
     """The table, its columns whose numbers read two ways, and the titles above its header."""
     file.seek(0)
     reader, gatherer = formats.PageReader(parsing), Gatherer()
@@ -240,9 +269,9 @@ def _read_table(
             similar = nearest(unseen[0], set(types.arrow.names).difference(unseen))
             detail = f"It has no column {unseen[0]} to give a type."
             raise ParseError(detail, hint=similar.strip(), kind="dtypes")
-        table = pa.Table.from_batches(spooled.batches(), types.arrow)
+        table = StoredRows(spooled.batches(), types.arrow)
     if lost := types.lost_in_table():
-        table = table.replace_schema_metadata({REPORT: encode(lost)})
+        table.schema = types.arrow.with_metadata({REPORT: encode(lost)})
     return table, types.ambiguous, reader.layout.skipped_lines
 
 
@@ -252,19 +281,22 @@ def _has_fractions(table: pa.Table, name: str) -> bool:
     return bool(pc.any(pc.not_equal(table[name], pc.floor(table[name]))).as_py())
 
 
-def _check_layout(table: pa.Table, file: IO[bytes], parsing: ResponseFields) -> None:
+def _check_layout(table: StoredRows, file: IO[bytes], parsing: ResponseFields) -> None:
     if parsing.csv_header and parsing.csv_skip_rows is None:
         file.seek(0)
         head = file.read(65_536).replace(b"\0", b"")
-        for number, name in enumerate(table.column_names, 1):
+        for number, name in enumerate(table.names, 1):
             if name == f"column_{number}" and name.encode() not in head:
                 raise stray_rows.unnamed_column(number)
-    names = table.column_names
-    echoes = (pc.equal(table[name], name) for name in names)
+    first = table.take(range(min(len(table), stray_rows.ROWS_SAMPLED))).to_pylist()
+    (last,) = table.take([len(table) - 1]).to_pylist()
+    stray_rows.check_rows(first, last, any(map(_repeats_header, table.pieces())), parsing)
+
+
+def _repeats_header(table: pa.Table) -> bool:
+    echoes = (pc.equal(table[name], name) for name in table.column_names)
     is_text = all(map(pa.types.is_string, table.schema.types))
-    is_repeated = is_text and pc.any(functools.reduce(pc.and_, echoes)).as_py()
-    first, last = table[: stray_rows.ROWS_SAMPLED].to_pylist(), table[-1:].to_pylist()[0]
-    stray_rows.check_rows(first, last, bool(is_repeated), parsing)
+    return bool(is_text and pc.any(functools.reduce(pc.and_, echoes)).as_py())
 
 
 def _parse_scalars(cells: list[Any]) -> list[Any]:

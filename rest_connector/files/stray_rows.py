@@ -5,6 +5,7 @@ A sum, a row of units or a repeated header would otherwise be sent to the API as
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -90,14 +91,19 @@ def _header_error(detail: str, hint: str) -> ParseError:
     return ParseError(detail, hint=hint, kind="csv_skip_rows")
 
 
-def warn_of_stray_text(table: pa.Table) -> None:
+def warn_of_stray_text(pieces: Iterable[pa.Table]) -> None:
     """One `n/a` makes text of a whole column of numbers, which is easy to miss."""
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if not pa.types.is_string(column.type):
-            continue
-        strays = column.filter(pc.invert(pc.match_substring_regex(column, _PLAIN_NUMBER)))
-        is_mostly_numbers = 0 < 2 * len(strays) < len(column) - column.null_count
-        if is_mostly_numbers and not (stray := strays[0].as_py()).isdecimal():
+    lead = Counter[str]()  # Of a column's numbers over its other texts.
+    first: dict[str, str] = {}
+    for table in pieces:
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if pa.types.is_string(column.type):
+                strays = column.filter(pc.invert(pc.match_substring_regex(column, _PLAIN_NUMBER)))
+                lead[name] += len(column) - column.null_count - 2 * len(strays)
+                if len(strays):
+                    first.setdefault(name, strays[0].as_py())
+    for name, stray in first.items():
+        if lead[name] > 0 and not stray.isdecimal():
             detail = f"The column {name!r} is sent as text, since it holds {stray[:40]!r}."
             log.warning("%s If that means no value, add it to null_values.", detail)
 

@@ -20,6 +20,7 @@ from rest_connector.files import csvw, xlsx
 from rest_connector.files.atomic import is_file
 from rest_connector.files.objects import public
 from rest_connector.files.read import FileRows, rows_from_file
+from rest_connector.files.stored_rows import StoredRows
 from rest_connector.files.write import write_parquet
 from rest_connector.messages import listed, printable
 from rest_connector.table.frame import origin_in
@@ -66,7 +67,7 @@ def save_failed(
     """Saves and gives the rows that are safe to send again. `path` gives the format."""
     failed = _take(rows, result.failed_rows.index.tolist())
     # A PATCH leaves out a table's nulls but sends those of JSON records, which would clear fields.
-    from_table = not isinstance(rows, list)
+    from_table = not isinstance(failed, list)
     omit_nulls = from_table and connection.method == "PATCH" and connection.omit_nulls is None
     format = _format_of(path)
     nests = connection.nest_columns and connection.request_format in ("json", "jsonl")
@@ -105,6 +106,8 @@ def _format_of(path: str) -> str:
 
 
 def _has_nested_values(rows: FileRows) -> bool:
+    if isinstance(rows, StoredRows):
+        return any(map(_has_nested_values, rows.pieces()))
     if isinstance(rows, list):
         return any(isinstance(value, list | dict) for row in rows for value in row.values())
     kinds = rows.schema.types if isinstance(rows, pa.Table) else []
@@ -123,7 +126,7 @@ def _to_nested(rows: pa.Table, omit_nulls: bool) -> list[dict[str, Any]]:
 def _take(rows: FileRows, positions: list[int]) -> FileRows:
     if isinstance(rows, list):
         return [rows[position] for position in positions]
-    if isinstance(rows, pd.DataFrame):
+    if isinstance(rows, pd.DataFrame | StoredRows):
         return rows.take(positions)
     return rows.take(pa.array(positions, pa.int64()))
 

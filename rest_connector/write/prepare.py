@@ -23,7 +23,7 @@ from rest_connector.write.outcomes import has_safe_keys, restate
 from rest_connector.write.result import OutcomeTracker
 from rest_connector.write.row_batch import RowBatch
 from rest_connector.write.serialize import flat_rows
-from rest_connector.write.serialize.blocks import Block, Cells, blocks_of, drawn_before
+from rest_connector.write.serialize.blocks import Block, Cells, StoredBlock, blocks_of, drawn_before
 from rest_connector.write.serialize.encoder import Encoder, Record
 from rest_connector.write.serialize.mixed_kinds import with_kinds
 from rest_connector.write.serialize.row_template import columns_in, is_read_query
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 _CELLS_AT_ONCE = 100_000
 # Beyond this, a checked table is encoded again as it is sent.
 _BYTES_KEPT = 192 << 20
+_STORED_KEPT = 4 << 20
 _NO_VALUES: Mapping[str, Any] = {}
 
 # Makes a request's idempotency key from its rows' positions and the digests of their content.
@@ -202,7 +203,8 @@ class Input:
             for part, batch in self._encode_block(block, first):
                 if not self._encoder.has_fields:  # An open file can be read only once.
                     kept += sum(map(len, filter(None, batch.records))) + 100 * len(batch)
-                self._checked.append((block, first, part, batch if kept < _BYTES_KEPT else None))
+                keeps = kept < (_STORED_KEPT if isinstance(block, StoredBlock) else _BYTES_KEPT)
+                self._checked.append((block, first, part, batch if keeps else None))
 
     def __iter__(self) -> Iterator[RowBatch]:
         self._checked.reverse()

@@ -19,6 +19,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
+from rest_connector.files.stored_rows import StoredRows
 from rest_connector.formats.plain_records import BareRecord, DottedRecord
 from rest_connector.table.frame import REPORT, TableOrigin, origin_in, with_named_index
 from rest_connector.write.serialize.values import (
@@ -224,6 +225,27 @@ class MappingBlock(Block):
         return [self._rows[offset] for offset in offsets]
 
 
+class StoredBlock(Block):
+    """Loads only the rows that are asked for."""
+
+    def __init__(self, rows: StoredRows) -> None:
+        self._rows, self.size = rows, len(rows)
+
+    @cached_property
+    def names(self) -> list[str]:
+        is_table = self._rows.schema is not None
+        return ArrowBlock(self._rows.take([])).names if is_table else self._rows.names
+
+    def cells(self, start: int, stop: int, uploads: bool, only: Names = None) -> Cells:
+        rows = self._rows.take(range(start, stop))
+        block = MappingBlock(rows) if isinstance(rows, list) else ArrowBlock(rows)
+        return block.cells(0, stop - start, uploads, only)
+
+    def take(self, offsets: Sequence[int]) -> pd.DataFrame:
+        """No columns: after an early stop these are most of the file, and its owner has them."""
+        return pd.DataFrame(index=pd.RangeIndex(len(offsets)))
+
+
 def _to_pandas(column: pa.ChunkedArray) -> Any:
     kind = _without_views(column.type)
     return pd.arrays.ArrowExtensionArray(column if kind == column.type else column.cast(kind))
@@ -323,6 +345,8 @@ def drawn_before(problem: BaseException) -> Block | None:
 def _table_block(rows: Any) -> Block | None:
     if isinstance(rows, Block):
         return rows
+    if isinstance(rows, StoredRows):
+        return StoredBlock(rows)
     if isinstance(rows, pd.DataFrame):
         return FrameBlock(rows)
     is_arrow = hasattr(rows, "__arrow_c_stream__") or hasattr(rows, "__arrow_c_array__")
