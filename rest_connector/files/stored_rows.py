@@ -41,6 +41,12 @@ class StoredRows:
     def pieces(self) -> Iterator[Any]:
         return map(self._piece, range(len(self._starts) - 1))
 
+    def lazily(self) -> Iterator[Any]:
+        """Tables or records, as `write` and `push` take them."""
+        for start in range(0, len(self), _PIECE):
+            rows = self.take(range(start, min(start + _PIECE, len(self))))
+            yield from rows if self.schema is None else [rows]
+
     def whole(self) -> Any:
         return self._joined(self.pieces())
 

@@ -51,10 +51,16 @@ def source_rows(
     connection: Connection, target: str, query: str = "", file: Any = "", **options: Any
 ) -> Iterator[Any]:
     from rest_connector.files.read import read_rows
+    from rest_connector.files.stored_rows import StoredRows
     from rest_connector.sync.destinations.query import query_rows
 
     if file:
-        yield read_rows(file, connection, **options)
+        read = read_rows(file, connection, stored=True, **options)
+        if isinstance(read, StoredRows):
+            # Without rows, only the table has the columns.
+            yield read.lazily() if read else read.whole()
+        else:
+            yield read
         return
     with contextlib.ExitStack() as closing:
         try:

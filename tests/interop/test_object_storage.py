@@ -129,7 +129,15 @@ def test_an_upload_with_a_refused_part_is_not_completed(lake, refused):
                 f"<InitiateMultipartUploadResult>{started}</InitiateMultipartUploadResult>"
             )
         is_refused = call.params.get("partNumber") == refused
-        return Reply("", status=403 if is_refused else 200, headers={"ETag": '"e"'})
+
+        def answer(handler):
+            if call.headers.get("Transfer-Encoding") == "chunked":
+                while size := int(handler.rfile.readline(), 16):
+                    handler.rfile.read(size + 2)
+                handler.rfile.readline()
+            Reply("", status=403 if is_refused else 200, headers={"ETag": '"e"'})(handler)
+
+        return answer
 
     store = Server(script)
     url = f"s3://lake/x.csv?endpoint_override={store.url}"
