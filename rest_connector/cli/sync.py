@@ -37,8 +37,8 @@ def sync(
     """Loads the rows at URL, which may be a saved name, into a table of TARGET.
 
     TARGET is sqlite:///file.db, duckdb:///file.duckdb or postgresql://host/database. Readers
-    never see half a load, and a run that was stopped goes on when it is run again. With
-    --status, URL may be left out.
+    never see half a load, and a run that was stopped goes on when it is run again. For a
+    warehouse or a lake, TARGET is dlt://destination/dataset. With --status, URL may be left out.
 
     \b
     rest-connector sync https://api.example.com/orders sqlite:///shop.db -t orders -k id

@@ -24,6 +24,7 @@ from rest_connector.pipeline.tables import (
 )
 from rest_connector.push.arguments import PushArguments
 from rest_connector.push.result import PushResult
+from rest_connector.sync.destinations import check_takes_sql
 
 SOURCE_KEYS = ("query", "file", "sheet", "dtypes")
 # Without one of these, push would find fault with arguments that are right.
@@ -95,6 +96,10 @@ def build_push(document: Document, name: str, keys: Keys, start: Keys) -> Push |
     if refused.isdisjoint(SOURCE_KEYS):
         with found.at("", "query"):
             check_source(source)
+            if "query" in source:
+                check_takes_sql(document.target, "query")
+    with found.at("state"):
+        check_takes_sql(arguments["state"], "state")
     if "key" not in arguments:
         found.add("key", "key is required.", "Name the column that tells rows apart.")
     unset = Mistakes("")

@@ -15,7 +15,7 @@ import pyarrow as pa
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed
 from rest_connector.push.digests import canonical, from_canonical
-from rest_connector.sync.destinations import open_destination
+from rest_connector.sync.destinations import check_takes_sql, open_destination
 from rest_connector.sync.destinations.sql import SqlDestination
 from rest_connector.sync.state import OWN_PREFIX, LastRun, digest
 from rest_connector.write.row_batch import ACCEPTED, REJECTED, UNKNOWN
@@ -267,6 +267,7 @@ def open_state(target: Any, name: Any, *, writing: bool = True) -> Iterator[Push
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         raise ConfigError("name must be a name for the push, such as contacts.")
     name = name.strip()
+    check_takes_sql(target, "state")
     with contextlib.ExitStack() as closing:
         database = None
         try:

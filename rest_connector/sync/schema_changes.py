@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 # Up to here a float holds every integer.
 _EXACT_IN_FLOAT = 2**53
 
+RETYPE_HINT = "Give the column a type with `dtypes`, and pass `full_refresh` once."
+
 ReadBatches = Callable[[], Iterator[pa.RecordBatch]]
 
 
@@ -170,6 +172,8 @@ class SchemaPlan:
         database = self._database
         if name not in self._ranges or not self._ranges[name].has_values:
             return column.kind
+        if not (database.can_retype or self._replaces or column.kind == NULL):
+            return _kept_type(f"{database.name}.{name}", column.kind, new)
         views = database.views_on(column)
         if database.has_rows(f"{quoted(column.name)} IS NOT NULL"):
             # The user may have filled a column that no read did.
@@ -219,6 +223,19 @@ class SchemaPlan:
             return incoming.largest_integer <= _EXACT_IN_FLOAT
         beyond = f"{quoted(column.name)} NOT BETWEEN -{_EXACT_IN_FLOAT} AND {_EXACT_IN_FLOAT}"
         return self._replaces or not self._database.has_rows(beyond)
+
+
+def _kept_type(name: str, old: SqlType, new: SqlType) -> SqlType:
+    """For a column that can't change. Each value is still checked as it is converted."""
+    pair = old.family, new.family
+    if old.family in ("text", new.family) or {*pair} <= {*NUMBERS} or pair == ("timestamp", "date"):
+        return old
+    raise ConfigError(
+        f"Column {printable(name)} would change from {old.family} to {new.family}, and this "
+        "target can't change a column's type. The table is as it was.",
+        hint=RETYPE_HINT,
+        kind="value",
+    )
 
 
 def _value_ranges(rows: ReadBatches, names: list[str]) -> dict[str, _ValueRange]:

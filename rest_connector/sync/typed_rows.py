@@ -12,7 +12,7 @@ from rest_connector.messages import printable
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import TIMES, Column, SqlType, as_text, fitted, kind_of
 from rest_connector.sync.destinations.database import Database
-from rest_connector.sync.schema_changes import SchemaPlan
+from rest_connector.sync.schema_changes import RETYPE_HINT, SchemaPlan
 from rest_connector.sync.state import State
 from rest_connector.table import Schema
 from rest_connector.table.batch import Batch, json_cells
@@ -137,6 +137,8 @@ class TypedRows:
             hint = "No text of this database takes the character NUL."
         elif column.kind.family in TIMES and kind_of(cells.type) == column.kind:
             hint = _AS_TEXT
+        elif not self._database.can_retype:
+            hint = RETYPE_HINT
         else:
             hint = "Give the table's column a wider type, or convert the values with `dtypes`."
         raise self._value_error(name, value, first_row + place, column.declared, hint)

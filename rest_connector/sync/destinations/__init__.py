@@ -26,6 +26,7 @@ _TARGETS = {
     "sqlite": ("sqlite:SqliteDestination", "sqlite3", None, "/file.db"),
     "duckdb": ("duckdb:DuckdbDestination", "duckdb", "duckdb", "/file.duckdb"),
     "postgresql": ("postgres:PostgresDestination", "psycopg", "postgres", "host/database"),
+    "dlt": ("dlt:DltDestination", "dlt", "dlt", "destination/dataset"),
 }
 _ALIASES = {"postgres": "postgresql"}
 
@@ -172,6 +173,15 @@ def parse_target(target: Any) -> tuple[str, str]:
         examples = listed(f"{known}://{location}" for known, (*_, location) in _TARGETS.items())
         raise ConfigError(f"target must be {examples}.")
     return scheme, found[2]
+
+
+def check_takes_sql(target: Any, argument: str) -> None:
+    """A push needs transactions for its state, and SQL of its own for a query."""
+    if isinstance(target, str) and target.strip().lower().startswith("dlt://"):
+        raise ConfigError(
+            f"{argument} can't use a dlt:// target.",
+            hint="A push keeps its `state`, and runs its `query`, in SQLite, DuckDB or PostgreSQL.",
+        )
 
 
 def check_table_name(table: Any) -> None:

@@ -52,6 +52,8 @@ class Database(ABC):
     most_digits: ClassVar[int | None] = None
     # Whether a merge is quicker by deleting and inserting than by updating.
     rewrites_rows: ClassVar[bool] = False
+    # Whether a column that keeps its rows can take another type.
+    can_retype: ClassVar[bool] = True
     needs_indexes: ClassVar[bool] = True
     # Equality by which null equals null.
     is_same: ClassVar[str] = "IS NOT DISTINCT FROM"

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError, RestConnectorError
-from rest_connector.sync.destinations import open_destination
+from rest_connector.sync.destinations import check_takes_sql, open_destination
 
 Chunk: TypeAlias = pa.Table | pd.DataFrame
 
@@ -17,6 +17,7 @@ Chunk: TypeAlias = pa.Table | pd.DataFrame
 @contextlib.contextmanager
 def query_rows(target: str, sql: str) -> Iterator[Iterator[Chunk]]:
     """The query can't change the target. It has run to its end before the block starts."""
+    check_takes_sql(target, "query")
     with open_destination(target, "any", writing=False) as destination:
         chunks = destination.query(sql)
         try:

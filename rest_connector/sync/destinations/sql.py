@@ -42,6 +42,15 @@ _SIZE = struct.Struct("<Q")
 _CODEC = pa.Codec("lz4")
 
 
+def newer_format(table: str, version: object) -> ConfigError:
+    return ConfigError(
+        f"The sync state of {table} has format {version}, from a newer version of "
+        f"rest-connector; this one reads format {FORMAT}.",
+        hint="Upgrade rest-connector.",
+        kind="state",
+    )
+
+
 class SqlDestination(Database, Destination):
     def __init__(self, location: str, table: str, writing: bool, closing: ExitStack) -> None:
         super().__init__(closing)
@@ -124,12 +133,7 @@ class SqlDestination(Database, Destination):
             return State()
         [(version, state)] = found
         if not isinstance(version, int) or version > FORMAT:
-            raise ConfigError(
-                f"The sync state of {self.name} has format {version}, from a newer version of "
-                f"rest-connector; this one reads format {FORMAT}.",
-                hint="Upgrade rest-connector.",
-                kind="state",
-            )
+            raise newer_format(self.name, version)
         try:
             return migrated(msgspec.convert(json.loads(state), State), version)
         except (ValueError, TypeError, msgspec.ValidationError):

@@ -1,0 +1,315 @@
+"""Reads and loads the tables of one dataset through dlt.
+
+Each load is a new dlt pipeline in a temporary folder, with a schema of its own. So dlt remembers
+nothing, and never finishes a load that an earlier run left half done.
+"""
+
+import contextlib
+import logging
+import re
+import tempfile
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain, count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dlt
+import filelock
+import platformdirs
+import pyarrow as pa
+import pyarrow.compute as pc
+from dlt.common.configuration.container import Container
+from dlt.common.configuration.exceptions import ConfigFieldMissingException
+from dlt.common.destination import Destination
+from dlt.common.destination.exceptions import DestinationUndefinedEntity, UnknownDestinationModule
+from dlt.common.exceptions import MissingDependencyException
+from dlt.common.pipeline import PipelineContext
+from dlt.common.runtime.anon_tracker import disable_anon_tracker
+from dlt.common.schema.utils import new_table
+
+from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.messages import listed, printable, shortened
+from rest_connector.secrets.redact import Redactor
+from rest_connector.sync.destinations import Unavailable
+from rest_connector.sync.destinations.database import ROWS_A_FETCH
+from rest_connector.sync.destinations.interrupts import raise_lost_interrupt
+from rest_connector.sync.destinations.shared_file import shared_file
+from rest_connector.sync.state import digest
+
+# Every table has these: the key that dlt merges by, and the flag of its hard deletes.
+ID, DELETED = "_dlt_id", "_dlt_deleted"
+_LOCATION = re.compile(r"([\w.]+)/(\w[\w-]*)/?(?:\?table_format=(delta|iceberg))?", re.A)
+_SECRET_FIELD = re.compile("password|secret|token|key|passphrase")
+_VALUES_A_QUERY = 1000
+# Of the pipeline and the schema. Settings in dlt's section of that name apply too.
+_NAME = "rest_connector"
+# dlt's settings are the process's, so all threads take turns, whatever their dataset.
+_TURNS = shared_file(Path(__file__))
+
+
+class Change(NamedTuple):
+    """Rows for a table, merged by `ID` unless `disposition` is replace or append."""
+
+    table: str
+    rows: Iterable[pa.Table]
+    disposition: str = "merge"
+
+
+class Dataset:
+    def __init__(self, location: str, closing: contextlib.ExitStack) -> None:
+        if not (found := _LOCATION.fullmatch(location)):
+            raise ConfigError(
+                "target must be dlt://DESTINATION/DATASET. Only ?table_format=delta or "
+                "?table_format=iceberg may follow.",
+                hint="Credentials go in dlt's own configuration, such as .dlt/secrets.toml.",
+            )
+        self._kind, self._name = found[1], found[2]
+        self._format: Any = found[3]
+        self.redactor = Redactor()
+        self._folder = closing.enter_context(tempfile.TemporaryDirectory())
+        self._config: Any = None
+        with self._turn():
+            if not dlt.config.get("runtime.dlthub_telemetry", bool):
+                dlt.config["runtime.dlthub_telemetry"] = False
+                dlt.current.run_context().runtime_config.dlthub_telemetry = False
+                disable_anon_tracker()
+            self._open()
+
+    def _open(self) -> None:
+        with self._pipeline() as pipeline:
+            self._client: Any = pipeline.destination_client()
+        self._config = config = self._client.config
+        for name, value in dict(config.credentials or {}).items():
+            if isinstance(value, str) and _SECRET_FIELD.search(name):
+                self.redactor.add(value)
+        self._is_lake = config.destination_type == "filesystem"
+        if self._is_lake:
+            # Plain files can't be merged, nor replaced in one step.
+            self._format = self._format or "delta"
+        elif not hasattr(self._client, "get_storage_table"):
+            raise ConfigError(f"target names {self._kind}, which has no tables to keep a mark in.")
+        elif self._format not in (None, *(self._client.capabilities.supported_table_formats or ())):
+            raise ConfigError(f"dlt's {self._kind} takes no table_format={self._format}.")
+        # The same for all runs into this dataset, and free of secrets.
+        place = config.bucket_url if self._is_lake else config.credentials
+        self._identity = self.redactor.text(f"{place} {self._name.lower()}")
+        self._locks = platformdirs.user_cache_path("rest-connector")
+
+    def lock(self, table: str = "") -> filelock.BaseFileLock:
+        """For a table or the whole dataset, among the processes of this user and machine."""
+        with self._turn():
+            self._locks.mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(self._locks / f"{digest(f'{self._identity} {table}')[:24]}.lock")
+
+    def name_for(self, wanted: str, taken: Collection[str] = ()) -> str:
+        """A name that dlt leaves as it is, and that differs from those `taken` in any case."""
+        naming, used = self._client.schema.naming, {name.lower() for name in taken}
+        plain = re.sub(r"^_dlt", "dlt", wanted.replace(".", "__"), flags=re.I)
+        suffixes = (f"_{digest(wanted + ' ' * n)[:8]}" for n in count())
+        name = naming.normalize_path(plain) if plain.strip("_ \t\r\n") else ""
+        stem = name[:40].rstrip("_")
+        while not name or name.lower() in used or naming.normalize_path(name) != name:
+            name = naming.normalize_path(stem + next(suffixes))
+        return str(name)
+
+    def has(self, table: str) -> bool:
+        with self._turn():
+            if self._is_lake:
+                return self._lake_table(table) is not None
+            # Connecting would create the file.
+            is_file = self._config.destination_type == "duckdb"
+            if is_file and not Path(self._config.credentials.database).exists():
+                return False
+            with self._client:
+                return bool(self._client.get_storage_table(table)[0])
+
+    def count(self, table: str) -> int:
+        with self._turn():
+            if self._is_lake:
+                return sum(batch.num_rows for batch in self._lake_batches(table, None, [ID]))
+            with self._client:
+                sql = self._client.sql_client
+                name = sql.make_qualified_table_name(table)
+                return int(sql.execute_sql(f"SELECT count(*) FROM {name}")[0][0])
+
+    def read(
+        self,
+        table: str,
+        take: Callable[[dict[str, Sequence[Any]]], object],
+        among: tuple[str, Sequence[Any]] | None = None,
+        limit: int | None = None,
+    ) -> None:
+        """Passes the rows to `take` in chunks, by column names in lower case.
+
+        `among` is a column and the values that it must have. `limit` may be exceeded.
+        """
+        if not self.has(table):
+            return
+        with self._turn(), contextlib.closing(self._chunks(table, among, limit)) as chunks:
+            for names, columns in chunks:
+                raise_lost_interrupt()
+                take(dict(zip(map(str.lower, names), columns, strict=True)))
+                if limit:
+                    break
+
+    def _chunks(
+        self, table: str, among: tuple[str, Sequence[Any]] | None, limit: int | None
+    ) -> Any:
+        if self._is_lake:
+            for batch in self._lake_batches(table, among):
+                if batch.num_rows:
+                    yield batch.schema.names, batch.to_pydict().values()
+            return
+        with self._client:
+            sql = self._client.sql_client
+            top, end = sql._limit_clause_sql(limit) if limit else ("", "")
+            select = f"SELECT {top} * FROM {sql.make_qualified_table_name(table)}"
+            queries: list[tuple[str, Sequence[Any]]] = [(f"{select} {end}", ())]
+            if among:
+                select += f" WHERE {sql.escape_column_name(among[0])} IN"
+                starts = range(0, len(among[1]), _VALUES_A_QUERY)
+                parts = (among[1][at : at + _VALUES_A_QUERY] for at in starts)
+                queries = [(f"{select} ({','.join(['%s'] * len(some))})", some) for some in parts]
+            for query, values in queries:
+                with self._cursor(query, values) as cursor:
+                    while rows := cursor.fetchmany(ROWS_A_FETCH):
+                        yield [one[0] for one in cursor.description], zip(*rows, strict=True)
+
+    @contextlib.contextmanager
+    def _cursor(self, query: str, values: Sequence[Any]) -> Iterator[Any]:
+        sql = self._client.sql_client
+        if self._config.destination_type == "postgres":
+            # Any other cursor holds all its rows in memory.
+            with sql.native_connection.cursor(_NAME, withhold=True) as cursor:
+                cursor.execute(query, values or None)
+                yield cursor
+        else:
+            with sql.execute_query(query, *values) as cursor:
+                yield cursor
+
+    def _lake_table(self, table: str) -> Any:
+        # dlt opens only the tables that its schema has.
+        self._client.schema.update_table(new_table(table, table_format=self._format))
+        try:
+            return self._client.load_open_table(self._format, table)
+        except DestinationUndefinedEntity:
+            return None
+
+    def _lake_batches(
+        self, table: str, among: tuple[str, Sequence[Any]] | None, names: list[str] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        found = self._lake_table(table)
+        if self._format == "delta":
+            batches = found.to_pyarrow_dataset().to_batches(names, batch_size=ROWS_A_FETCH)
+        else:
+            batches = found.scan().to_arrow_batch_reader()
+        for batch in batches:
+            if among:
+                cells = batch[among[0]]
+                batch = batch.filter(pc.is_in(cells, pa.array(among[1], cells.type)))
+            yield batch
+
+    def drop(self, tables: Iterable[str]) -> None:
+        for table in tables:
+            with self._turn():
+                if self._is_lake:
+                    self._client.drop_tables(table, delete_schema=False)
+                    continue
+                for is_staging in (False, True) if self.has(table) else ():
+                    with self._client, contextlib.ExitStack() as within:
+                        if is_staging:
+                            within.enter_context(self._client.with_staging_dataset())
+                        if self._client.get_storage_table(table)[0]:
+                            self._client.sql_client.drop_tables(table)
+
+    def load(self, changes: Iterable[Change]) -> None:
+        # Loads share the dataset's own tables, which the first one creates.
+        with self._turn(), self.lock(), self._pipeline() as pipeline:
+            resources = list(map(self._resource, changes))
+            if resources:
+                pipeline.run(resources, schema=pipeline.default_schema)
+
+    def _resource(self, change: Change) -> Any:
+        is_merge = change.disposition == "merge"
+        columns: Any = {ID: {"data_type": "text", "precision": 64, "nullable": False}}
+        if change.disposition != "append":
+            columns[DELETED] = {"data_type": "bool", "hard_delete": is_merge}
+        first = next(rows := iter(change.rows))
+        for field in first.schema:
+            if field.type == pa.timestamp("us"):
+                columns[field.name] = {"data_type": "timestamp", "timezone": False}
+        # dlt's CSV for PostgreSQL turns an empty text into null.
+        is_postgres = self._config.destination_type == "postgres"
+        file_format: Any = "insert_values" if is_postgres else None
+        how: Any = {"disposition": change.disposition}
+        if is_merge and self._format:
+            how["strategy"] = "upsert"
+        resource = dlt.resource(
+            (table for table in chain([first], rows)),
+            name=change.table,
+            write_disposition=how,
+            primary_key=ID if is_merge else (),
+            columns=columns,
+            file_format=file_format,
+            table_format=self._format,
+        )
+        # dlt skips its check of the tables for a schema that it has seen, though one may be gone.
+        return resource.apply_hints(additional_table_hints={"x-load": uuid.uuid4().hex})
+
+    @contextlib.contextmanager
+    def _pipeline(self) -> Iterator[Any]:
+        # The default way to replace empties the table before the new rows are there.
+        destination = Destination.from_reference(self._kind, replace_strategy="insert-from-staging")
+        context = Container()[PipelineContext]
+        theirs: Any = context.pipeline() if context.is_active() else None
+        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+            pipeline = dlt.pipeline(_NAME, folder, destination=destination, dataset_name=self._name)
+            try:
+                pipeline.config.restore_from_destination = False
+                pipeline._inject_schema(dlt.Schema(_NAME))
+                yield pipeline
+            finally:
+                theirs.activate() if theirs else pipeline.deactivate()
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Also translates dlt's errors, and keeps them out of its log, which masks nothing."""
+        log = logging.getLogger("dlt")
+        with _TURNS.turn():
+            was_disabled, log.disabled = log.disabled, True
+            try:
+                yield
+            except RestConnectorError:
+                raise
+            except Exception as error:
+                raise_lost_interrupt()
+                raise self._translated(error) from None
+            finally:
+                log.disabled = was_disabled
+
+    def _translated(self, error: BaseException) -> RestConnectorError:
+        causes = [error]
+        while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+            causes.append(cause)
+        where = "Set them in .dlt/secrets.toml or in dlt's environment variables."
+        for cause in causes:
+            if isinstance(cause, RestConnectorError):
+                return cause
+            if isinstance(cause, UnknownDestinationModule):
+                hint = "Name one of dlt's, such as snowflake, bigquery, postgres or filesystem."
+                return ConfigError(f"dlt has no destination {self._kind}.", hint=hint)
+            if isinstance(cause, MissingDependencyException | ModuleNotFoundError):
+                needed = getattr(cause, "dependencies", None) or [getattr(cause, "name", "")]
+                detail = f"dlt's {self._kind} needs {listed(needed, 'and')}."
+                return ConfigError(detail, hint="Install dlt's extra for this destination.")
+            if isinstance(cause, ConfigFieldMissingException):
+                fields = listed(cause.fields, "and")
+                return ConfigError(f"dlt's {self._kind} lacks the settings {fields}.", hint=where)
+        if self._config is None:
+            # The message may quote credentials, and they aren't known yet.
+            detail = f"dlt can't use its settings for {self._kind} ({type(error).__name__})."
+            return ConfigError(detail, hint=where)
+        text = re.split(r"\n(?:LINE |DETAIL:|CONTEXT:|Traceback )", str(causes[-1]))[0]
+        text = printable(shortened(" ".join(self.redactor.text(text).split()), 600))
+        return Unavailable(f"dlt's {self._kind} failed: {text}")

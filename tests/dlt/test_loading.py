@@ -1,0 +1,215 @@
+"""What is particular to dlt: names, types, stopped loads, and its errors."""
+
+import datetime
+import os
+import socket
+import subprocess
+import sys
+from decimal import Decimal
+
+import pytest
+from dlt.pipeline.pipeline import Pipeline as DltPipeline
+
+from rest_connector import ConfigError, Pipeline, RestConnectorError
+from rest_connector.sync import status, table_statuses
+from tests.postgres.conftest import PASSWORD
+from tests.sync.targets import ids
+
+on_duckdb = pytest.mark.parametrize("target", ["duckdb"], indirect=True)
+on_postgres = pytest.mark.parametrize("target", ["postgres"], indirect=True)
+INCREMENTAL = {"incremental_field": "v", "incremental_param": "since"}
+
+
+def test_values_stay_exact_and_columns_distinct(api, target):
+    long = "n" * 300
+    row = (
+        '{"id": 1, "a": {"b": 1}, "a_b": 2, "a__b": 3, "Name": "x", "name": "", "_dlt_id": 4, '
+        f'"{long}1": 5, "{long}2": 6, "big": 123456789012345678901234567890, "f": 0.1e-6, '
+        '"price": 0.12345678901234567890123, "list": [{"z": 1.10, "a": 1e400}], "none": null, '
+        '"text": "a\\"b\\\\N\\r\\n\'é", "at": "2021-03-04T05:06:07.123456+02:00", '
+        '"local": "2021-03-04T05:06:07", "day": "2021-03-04", "flag": true}'
+    )
+    how = {"primary_key": "id", "dtypes": {"at": "datetime", "local": "datetime", "day": "date"}}
+    api.sync([row], **how)
+    names = status(target.url, "items")["renamed"]
+    wanted = {
+        "id": 1,
+        "a.b": 1,
+        "a_b": 2,
+        "a__b": 3,
+        "Name": "x",
+        "name": "",
+        "_dlt_id": 4,
+        f"{long}1": 5,
+        f"{long}2": 6,
+        "big": 123456789012345678901234567890,
+        "f": 1e-7,
+        "price": Decimal("0.12345678901234567890123"),
+        "list": '[{"z":1.10,"a":1e400}]',
+        "text": "a\"b\\N\r\n'é",
+        "at": datetime.datetime(2021, 3, 4, 3, 6, 7, 123456, datetime.UTC),
+        "local": datetime.datetime(2021, 3, 4, 5, 6, 7),
+        "day": datetime.date(2021, 3, 4),
+        "flag": True,
+    }
+    found = target.table()
+    found["list"] = [text.replace(" ", "") for text in found["list"]]
+    assert found == {names.get(name, name): [value] for name, value in wanted.items()}
+    assert api.sync([row], **how).unchanged == 1
+    api.sync([{"id": 2, "Name": "y", "none": 7}], **how)
+    found = target.table()
+    assert (found[names["Name"]], found["name"]) == (["x", "y"], ["", None])
+    assert found["none"] == [None, 7]
+
+
+@on_postgres
+def test_a_type_that_drifts_raises_until_a_full_refresh(api, target):
+    api.sync(ids(1, 1, n=1, text="a"), primary_key="id")
+    for value in (1.5, True, "1", 2**63):
+        with pytest.raises(ConfigError, match=r"Column (items.)?n .*full_refresh"):
+            api.sync(ids(2, 2, n=value), primary_key="id")
+    with pytest.raises(ConfigError, match="NUL"):
+        api.sync(ids(2, 2, text="a\0"), primary_key="id")
+    api.sync(['{"id": 2, "n": 2, "text": 1.50}'], primary_key="id")
+    assert target.table() == {"id": [1, 2], "n": [1, 2], "text": ["a", "1.50"]}
+
+
+def test_a_full_refresh_takes_new_types_and_empties_child_tables(api, target):
+    how = {"primary_key": "id", "children": "lines"}
+    api.sync(ids(1, 2, n=1, lines=[{"q": 1}]), **how)
+    api.sync(ids(1, 1, n=1, lines=[]), full_refresh=True, **how)
+    assert target.column("q", "items__lines") == []
+    api.sync(ids(3, 3, n=1.5, lines=[{"q": "x"}]), full_refresh=True, **how)
+    assert target.table() == {"id": [3], "n": [1.5]}
+    assert target.table("items__lines") == {"_parent_id": [3], "_index": [0], "q": ["x"]}
+
+
+@pytest.mark.parametrize(
+    ("target", "how"),
+    [
+        ("filesystem", {"mode": "append"}),
+        ("duckdb", {"mode": "append", **INCREMENTAL}),
+        ("postgres", {"primary_key": "id", **INCREMENTAL}),
+    ],
+    indirect=["target"],
+)
+def test_a_load_left_half_done_doubles_no_row_and_moves_no_mark(api, target, monkeypatch, how):
+    mark = api.sync(ids(1, 1, v=1), **how).mark
+    run, loaded = DltPipeline.run, []
+
+    def dies_after_the_rows(self, resources, **named):
+        if loaded:
+            raise OSError("The network is gone.")
+        loaded.extend(one for one in resources if one.name == "items")
+        return run(self, resources, **named)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(DltPipeline, "run", dies_after_the_rows)
+        with pytest.raises(RestConnectorError, match="The network is gone"):
+            api.sync(ids(2, 3, v=2, new="x"), **how)
+    assert target.column("id") == [1, 2, 3]
+    assert status(target.url, "items")["mark"] == mark
+    api.sync(ids(2, 4, v=2, new="x"), **how)
+    assert target.column("id") == [1, 2, 3, 4]
+
+
+@on_duckdb
+def test_a_failed_read_loads_nothing_and_the_mark_needs_no_folder(api, target, tmp_path):
+    assert table_statuses(target.url) == {}
+    assert not target.place.exists()
+    api.sync(ids(1, 1, v=5), primary_key="id", **INCREMENTAL)
+    api.fail_page(2)
+    with pytest.raises(RestConnectorError):
+        api.sync(ids(1, 4, v=6), primary_key="id", **INCREMENTAL)
+    assert "since=5" in api.server.calls[0].target
+    [facts] = table_statuses(target.url).values()
+    assert (facts["mark"], facts["rows"]) == ("5", 1)
+    assert [run["outcome"] for run in facts["runs"]] == ["failed", "complete"]
+    assert not list(tmp_path.glob("dlt/pipelines/*"))
+
+
+@on_postgres
+def test_a_pipeline_gives_the_same_rows_as_postgresql(serve, target, database):
+    orders = ids(1, 4, v=1, gone=False, lines=[{"sku": "a"}, {"sku": "b"}])
+    refunds = {n: ids(n * 10, n * 10 + 1, amount=0.5) for n in range(1, 6)}
+    server = serve(lambda c: orders if c.path == "/orders" else refunds[int(c.path.split("/")[2])])
+    tables = {
+        "orders": {"resource_path": "/orders", "primary_key": "id", "children": ["lines"]}
+        | {"deleted_field": "gone", **INCREMENTAL},
+        "refunds": {"parent": "orders", "resource_path": "/orders/{{id}}/r", "primary_key": "id"},
+        "notes": {"parent": "orders", "resource_path": "/orders/{{id}}/notes"},
+    }
+    for _ in range(2):
+        ours, theirs = (
+            Pipeline({"target": url, "defaults": {"base_url": server.url}, "tables": tables}).run()
+            for url in (database.url, target.url)
+        )
+        assert ours.results == theirs.results
+        for name in (*tables, "orders__lines"):
+            columns = ", ".join(database.table(name))
+            sql = f"SELECT {columns} FROM {name} ORDER BY {columns}"
+            assert target.select(sql) == database.select(sql)
+            assert list(target.table(name)) == list(database.table(name))
+        orders[:] = [{"id": 1, "v": 2, "gone": True}, {"id": 2, "v": 2, "lines": []}]
+        orders += ids(5, 5, v=3, lines=[{"sku": "c"}])
+        refunds[3] = ids(31, 32, amount=1.5)
+    assert target.column("_parent_id", "orders__lines") == [3, 3, 4, 4, 5]
+
+
+@on_duckdb
+def test_refusals_come_before_any_request(api, target):
+    target.execute("CREATE TABLE mine (id INTEGER)")
+    for url, table, message in [
+        (target.url, "mine", "didn't make"),
+        (target.url, "a.b", "table takes no schema"),
+        ("dlt://duckdb", "items", "dlt://DESTINATION/DATASET"),
+        ("dlt://me:hunter2@postgres/shop", "items", "dlt://DESTINATION/DATASET"),
+        ("dlt://filesystem/shop?table_format=csv", "items", "table_format"),
+        ("dlt://nowhere/shop", "items", "no destination nowhere"),
+        ("dlt://postgres/shop", "items", "lacks the settings credentials"),
+    ]:
+        target.url = url
+        with pytest.raises(ConfigError, match=message) as caught:
+            api.sync(table=table)
+        assert "hunter2" not in str(caught.value)
+        assert not api.server.calls
+    with api.server.connection() as connection, pytest.raises(ConfigError, match="state can't"):
+        connection.replace(method="POST").push(ids(1, 1), key="id", state=url, name="n")
+    push = {"base_url": api.server.url, "key": "id", "query": "SELECT 1", "state": "sqlite:///s.db"}
+    with pytest.raises(ConfigError, match="query can't"):
+        Pipeline({"target": url, "pushes": {"p": push}})
+
+
+@on_postgres
+def test_bad_credentials_are_told_without_the_secret(api, target, monkeypatch, capfd):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        for credentials, message in [
+            (target.place.replace(PASSWORD, "wr0ng-s3cret"), "password authentication failed"),
+            (f"postgresql://me:wr0ng-s3cret@127.0.0.1:{closed.getsockname()[1]}/x", "refused"),
+            ("me wr0ng-s3cret", "can't use its settings"),
+        ]:
+            monkeypatch.setenv("DESTINATION__POSTGRES__CREDENTIALS", credentials)
+            with pytest.raises(RestConnectorError, match=message) as caught:
+                api.sync()
+            assert "wr0ng-s3cret" not in str(caught.value) + "".join(capfd.readouterr())
+            assert not api.server.calls
+
+
+@on_duckdb
+@pytest.mark.parametrize("is_on", [False, True])
+def test_telemetry_is_off_unless_it_is_turned_on(api, target, serve, is_on):
+    listener = serve(lambda call: {})
+    settings = os.environ | {"RUNTIME__DLTHUB_TELEMETRY_ENDPOINT": listener.url}
+    del settings["RUNTIME__DLTHUB_TELEMETRY"]
+    settings |= {"RUNTIME__DLTHUB_TELEMETRY": "true"} if is_on else {}
+    command = [sys.executable, "-m", "rest_connector", "sync", api.server.url, target.url, "-tx"]
+    subprocess.run(command, env=settings, check=True)
+    assert bool(listener.calls) == is_on
+
+
+def test_a_missing_extra_is_named():
+    code = "import sys; sys.modules['dlt'] = None; import rest_connector.sync as s; "
+    code += "s.status('dlt://duckdb/shop', 'items')"
+    errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert 'pip install ".[dlt]"' in errors
