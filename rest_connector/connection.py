@@ -28,6 +28,8 @@ from rest_connector.progress_bar import Reporter
 from rest_connector.urls import Origin, origin
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pandas as pd
     import pyarrow as pa
 
@@ -221,7 +223,7 @@ class Connection:
 
     def download(
         self, path: StrPath, *, overwrite: bool = True, progress: OnProgress | bool | None = None
-    ) -> Any:
+    ) -> Path | str:
         """Saves the response as the file `path`, or into that folder.
 
         Gives the file's Path, or as text the URL of a file on object storage.

@@ -7,6 +7,7 @@ response, and then through the checks in stray_rows.py, since these rows are abo
 import contextlib
 import dataclasses
 import functools
+import io
 import os
 import shutil
 import tempfile
@@ -25,9 +26,10 @@ from rest_connector.config import ResponseFields, validate
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.exact_json import encode
 from rest_connector.files import csvw, stray_rows, xlsx
-from rest_connector.files.atomic import describe_os_error, read_text
+from rest_connector.files.atomic import describe_os_error
 from rest_connector.files.objects import StoredObject, is_object, public
 from rest_connector.files.parquet_columns import as_exported
+from rest_connector.files.stored_list import StoredList
 from rest_connector.files.stored_rows import StoredRows
 from rest_connector.formats.encoding import read_head
 from rest_connector.messages import listed, nearest, printable
@@ -110,17 +112,38 @@ def rows_from_file(
 
 def parents_from_file(
     path: str | os.PathLike[str], *, name: str | None = None
-) -> FileRows | list[str]:
+) -> FileRows | StoredList:
     """The rows for `for_each`. A .txt file gives its lines: URLs, or values of a placeholder."""
     suffix = PurePath(public(path)).suffix.lower()
     if suffix == ".txt":
-        lines = read_text(path, called=name and printable(name)).split("\n")
-        return [line.strip() for line in lines if line.strip()]
-    rows = rows_from_file(path, ResponseFields(infer_types=False), flat=True, name=name)
-    if suffix not in (".csv", ".tsv") or not isinstance(rows, pa.Table):
+        return StoredList(_lines(path, printable(name or public(path))))
+    parsing = ResponseFields(infer_types=False)
+    rows = rows_from_file(path, parsing, flat=True, name=name, stored=True)
+    if not isinstance(rows, StoredRows):
         return rows
-    columns = {key: _parse_scalars(cells) for key, cells in rows.to_pydict().items()}
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return StoredList(_records(rows, has_scalars=suffix in (".csv", ".tsv")))
+
+
+def _lines(path: str | os.PathLike[str], name: str) -> Iterator[str]:
+    with _open_seekable(path, name) as file, io.TextIOWrapper(file, "utf-8-sig") as text:
+        try:
+            yield from filter(None, map(str.strip, text))
+        except UnicodeError:
+            raise ConfigError(f"{name} can't be read: it isn't UTF-8 text.") from None
+
+
+def _records(table: StoredRows, *, has_scalars: bool) -> Iterator[dict[str, Any]]:
+    """If it `has_scalars`, a column whose every cell is a number or a boolean gives those."""
+    scalars = table.names if has_scalars else []
+    for piece in table.pieces():
+        scalars = [n for n in scalars if _parse_scalars(piece[n].to_pylist()) is not None]
+    for piece in table.pieces():
+        records = pa.chunked_array(piece).to_pylist()
+        for name in scalars:
+            values = _parse_scalars(piece[name].to_pylist()) or []
+            for record, value in zip(records, values, strict=True):
+                record[name] = value
+        yield from records
 
 
 @contextlib.contextmanager
@@ -299,14 +322,14 @@ def _repeats_header(table: pa.Table) -> bool:
     return bool(is_text and pc.any(functools.reduce(pc.and_, echoes)).as_py())
 
 
-def _parse_scalars(cells: list[Any]) -> list[Any]:
+def _parse_scalars(cells: list[Any]) -> list[Any] | None:
     """Gives numbers only if they keep their digits: version 1.10 isn't version 1.1."""
     if not all(isinstance(cell, str | None) for cell in cells):
-        return cells
+        return None
     texts = [cell.strip() if cell else None for cell in cells]
     try:
         values = [_SCALAR.decode(text) if text else None for text in texts]
     except msgspec.DecodeError:
-        return cells
+        return None
     pairs = zip(values, texts, strict=True)
-    return cells if any(text and format_value(value) != text for value, text in pairs) else values
+    return None if any(text and format_value(value) != text for value, text in pairs) else values

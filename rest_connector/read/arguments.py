@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from rest_connector.detect.facts import whole_number
 from rest_connector.errors import ConfigError, setting
+from rest_connector.files.stored_list import StoredList
 from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, format_value
 from rest_connector.progress import OnProgress
@@ -115,7 +116,8 @@ class ParentRows(Sequence[Any]):
 
 def kept_rows(for_each: Any, columns: Sequence[str]) -> Sequence[Any]:
     """for_each may be an iterator, which can be looked at only once."""
-    return for_each if isinstance(for_each, ParentRows) else list(table_rows(for_each, columns))
+    is_kept = isinstance(for_each, ParentRows | StoredList)
+    return for_each if is_kept else list(table_rows(for_each, columns))
 
 
 def parent_rows(for_each: Any, columns: Sequence[str]) -> Sequence[Mapping[str, Any] | str]:
@@ -123,7 +125,8 @@ def parent_rows(for_each: Any, columns: Sequence[str]) -> Sequence[Mapping[str, 
     if isinstance(for_each, ParentRows):
         return for_each
     if for_each is not None:
-        return [_parent(row, columns, n) for n, row in enumerate(table_rows(for_each, columns), 1)]
+        rows = (_parent(row, columns, n) for n, row in enumerate(table_rows(for_each, columns), 1))
+        return StoredList(rows) if isinstance(for_each, StoredList) else list(rows)
     if columns:
         detail = f"Nothing fills {{{{{columns[0]}}}}}."
         hint = _WINDOW_HINTS.get(columns[0], "Pass `for_each`, with that column.")
@@ -161,6 +164,8 @@ def table_rows(table: Any, columns: Sequence[str]) -> Iterator[Any]:
         values = {name: column.tolist() for name, column in table.items()}
         for row in zip(*values.values(), strict=True):
             yield dict(zip(values, row, strict=True))
+    elif isinstance(table, StoredList):
+        yield from table
     elif isinstance(table, np.ndarray | pd.Series | pd.Index) and table.ndim == 1:
         yield from pd.Series(table).tolist()
     elif hasattr(table, "__arrow_c_stream__") or isinstance(table, pa.Array):

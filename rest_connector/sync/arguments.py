@@ -24,9 +24,9 @@ from rest_connector.secrets.format_1 import names_credential
 from rest_connector.secrets.redact import MASK
 from rest_connector.sync.column_types import NULL
 from rest_connector.sync.delete_arguments import DeleteArguments
-from rest_connector.sync.filters import Filters
+from rest_connector.sync.filters import Filters, facts_digest
 from rest_connector.sync.load_arguments import LoadArguments
-from rest_connector.sync.state import State, digest
+from rest_connector.sync.state import State
 from rest_connector.sync.watermark import Lookback
 from rest_connector.table import Schema
 from rest_connector.table.columns import AS_NAMED
@@ -314,7 +314,7 @@ class SyncJob:
         return {name: value for name, value in settings.plain().items() if name in names}
 
     def _digest(self, *facts: Any) -> str:
-        return digest(json.dumps(self._without_secrets(facts), default=str))
+        return facts_digest(facts, self._without_secrets)
 
     def _without_secrets(self, value: Any, name: str = "") -> Any:
         if isinstance(value, Mapping):

@@ -8,13 +8,13 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from rest_connector.files.stored_list import StoredList
 from rest_connector.secrets.detect import is_sensitive
 from rest_connector.secrets.format_1 import pairs_in
 from rest_connector.secrets.redact import MASK, Redactor
-from rest_connector.sync.state import digest
 
 _PLAIN_CREDENTIAL = re.compile(
     r"(x|proxy)?authori[sz]ation|secret|pwd|.*(pass(word|wd|phrase)|(api|subscription)key|"
@@ -33,8 +33,14 @@ class Filters:
 
     def __init__(self, facts: Any, secret: str | None, redactor: Redactor) -> None:
         self._secret = secret or ""
-        text = self._text = json.dumps(self._without_credentials(facts), default=str)
-        self._is_sensitive = is_sensitive(text) or redactor.text(text) != text
+        self._is_sensitive = False
+
+        def inspect(text: str) -> None:
+            self._is_sensitive = (
+                self._is_sensitive or is_sensitive(text) or redactor.text(text) != text
+            )
+
+        self._plain = facts_digest(facts, self._without_credentials, inspect)
         self._digests: dict[str, str] = {}
 
     def digest(self) -> str:
@@ -51,7 +57,7 @@ class Filters:
 
     def _with_salt(self, salt: str) -> str:
         if salt not in self._digests:
-            hashed = digest(self._text)
+            hashed = self._plain
             if salt:
                 slow = hashlib.scrypt(hashed.encode(), salt=salt.encode(), n=2**14, r=8, p=1)
                 hashed = slow[:32].hex()
@@ -75,6 +81,39 @@ class Filters:
             if len(credential) >= _DISTINCT:
                 value = value.replace(credential, MASK)
         return _PASSWORD_IN_URL.sub(r"\1@", value)
+
+
+def facts_digest(
+    facts: Any, mask: Callable[[Any], Any], inspect: Callable[[str], object] = len
+) -> str:
+    """The digest of `mask(facts)` as JSON. `inspect` sees each piece of that text."""
+    whole = hashlib.sha256()
+    for text in _json_pieces(facts, mask):
+        inspect(text)
+        whole.update(text.encode())
+    return whole.hexdigest()
+
+
+def _json_pieces(value: Any, mask: Callable[[Any], Any]) -> Iterator[str]:
+    """One piece, unless there is a stored list, whose text may not fit in memory."""
+    if not _has_stored_list(value):
+        yield json.dumps(mask(value), default=str)
+        return
+    parts: Iterable[Iterable[str]]
+    if isinstance(value, StoredList):
+        parts = ([json.dumps(mask(piece), default=str)[1:-1]] for piece in value.pieces())
+    else:
+        parts = (_json_pieces(item, mask) for item in value)
+    yield "["
+    for number, part in enumerate(parts):
+        yield ", " if number else ""
+        yield from part
+    yield "]"
+
+
+def _has_stored_list(value: Any) -> bool:
+    is_list = isinstance(value, list | tuple)
+    return any(map(_has_stored_list, value)) if is_list else isinstance(value, StoredList)
 
 
 def _is_plain_credential(name: str) -> bool:
