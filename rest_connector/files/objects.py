@@ -141,6 +141,7 @@ class StoredObject:
         try:
             assert child.stdin is not None
             with contextlib.suppress(BrokenPipeError):
+                pickle.dump(list(map(str, sys.path)), child.stdin)
                 pickle.dump((self._system, path, size), child.stdin)
                 shutil.copyfileobj(file, child.stdin)
             said = child.communicate()[0].decode(errors="replace").strip()

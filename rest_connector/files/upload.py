@@ -10,6 +10,8 @@ import sys
 
 if __name__ == "__main__":
     try:
+        # A notebook or a cluster may have added the folder of pyarrow while it ran.
+        sys.path[:] = pickle.load(sys.stdin.buffer)
         system, path, size = pickle.load(sys.stdin.buffer)
         stream = system.open_output_stream(path, compression=None)
         while size:

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sys
+import venv
 
 import boto3
 import pytest
@@ -183,3 +185,11 @@ for_each = "s3://lake/ids.csv"
     refused = CliRunner().invoke(main, ["run", "p.toml"])
     assert "holds credentials" in refused.output
     assert "hush" not in refused.output
+
+
+def test_an_upload_finds_packages_that_only_sys_path_has(lake, monkeypatch, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "bare/bin/python"))
+    with whole_file("s3://lake/x.csv") as file:
+        file.write(b"new")
+    assert contents(lake) == {"x.csv": b"new"}
