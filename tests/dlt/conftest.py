@@ -1,5 +1,7 @@
 """Three of dlt's destinations, each read back without dlt."""
 
+import os
+
 import duckdb
 import pytest
 from deltalake import DeltaTable
@@ -9,6 +11,59 @@ from tests.postgres.conftest import postgres  # noqa: F401
 from tests.postgres.conftest import target as database  # noqa: F401
 from tests.sync.fixtures import api  # noqa: F401
 from tests.sync.targets import Target
+
+# These tests of the sync suite expect what docs/sync.md lists as different with dlt.
+NOT_FOR_DLT = {
+    # The names of columns and of sync's own tables.
+    "test_replace_is_the_default_without_a_key",
+    "test_for_each_explode_and_dtypes",
+    "test_scalars_nested_lists_and_composite_keys",
+    "test_rows_are_missing_only_for_the_parents_that_were_read",
+    "test_a_link_starts_the_next_run_and_is_stored_without_credentials",
+    # Columns with only nulls.
+    "test_an_empty_first_read_makes_the_columns_that_are_known",
+    "test_a_tombstone_adds_no_column_through_the_pages_after_it",
+    # Types that widen.
+    "test_child_tables_change_with_their_items_and_their_key",
+    "test_a_type_change_fails_or_warns",
+    "test_a_flag_stays_while_its_row_is_away",
+    # Resuming.
+    "test_a_resumed_read_finds_missing_rows_unless_it_is_old",
+    "test_a_row_changed_during_the_run_arrives",
+    "test_a_resumed_run_keeps_the_time_of_its_first_attempt",
+    "test_the_token_survives_a_read_that_had_ended",
+    "test_each_parent_has_its_own_token",
+    "test_each_parents_token_outlasts_a_failed_run",
+    "test_a_checkpoint_is_only_for_the_same_parents",
+}
+# A run through dlt takes a second or more, so the others need DLT_SUITE=all.
+ALWAYS = {
+    "test_append_keeps_equal_rows",
+    "test_merge_replaces_whole_rows_and_the_later_one_wins",
+    "test_a_list_as_the_key",
+    "test_an_empty_read_empties_the_table_only_when_told_to",
+    "test_a_merged_rows_children_are_replaced",
+    "test_partial_rows_tell_absent_from_null",
+    "test_a_read_of_only_tombstones_moves_the_watermark",
+    "test_only_a_full_read_finds_missing_rows",
+    "test_a_deleted_parent_takes_the_children_of_its_rows",
+    "test_parents_fill_with_exact_values",
+    "test_each_row_of_for_each_has_its_own_mark",
+    "test_an_incremental_append_doesnt_repeat_the_rows_at_the_watermark",
+}
+
+
+def pytest_collection_modifyitems(config, items):
+    def runs(item):
+        if item.module.__name__ != "tests.dlt.test_sync":
+            return True
+        engine = item.callspec.params.get("target") if hasattr(item, "callspec") else None
+        if engine in (None, "sqlite") or item.originalname in NOT_FOR_DLT:
+            return False
+        return item.originalname in ALWAYS or os.environ.get("DLT_SUITE") == "all"
+
+    config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
+    items[:] = filter(runs, items)
 
 
 class DltTarget(Target):

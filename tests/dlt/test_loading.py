@@ -2,12 +2,14 @@
 
 import datetime
 import os
+import signal
 import socket
 import subprocess
 import sys
 from decimal import Decimal
 
 import pytest
+from dlt.load import Load
 from dlt.pipeline.pipeline import Pipeline as DltPipeline
 
 from rest_connector import ConfigError, Pipeline, RestConnectorError
@@ -74,6 +76,22 @@ def test_a_type_that_drifts_raises_until_a_full_refresh(api, target):
     assert target.table() == {"id": [1, 2], "n": [1, 2], "text": ["a", "1.50"]}
 
 
+@on_postgres
+def test_a_time_column_without_values_takes_a_zone_later(api, target):
+    for row in ({"id": 1, "at": None}, {"id": 2, "at": "2021-03-04T05:06:07Z"}):
+        api.sync([row], primary_key="id", dtypes={"at": "datetime"})
+    moment = datetime.datetime(2021, 3, 4, 5, 6, 7, tzinfo=datetime.UTC)
+    assert target.column("at") == [None, moment]
+
+
+@on_postgres
+def test_a_decimal_has_room_for_more_digits(api, target):
+    numbers = ["99999999999999.99", "1e21", "0.001"]
+    for key, number in enumerate(numbers):
+        api.sync([f'{{"id": {key}, "v": {number}}}'], primary_key="id")
+    assert target.column("v") == list(map(Decimal, numbers))
+
+
 def test_a_full_refresh_takes_new_types_and_empties_child_tables(api, target):
     how = {"primary_key": "id", "children": "lines"}
     api.sync(ids(1, 2, n=1, lines=[{"q": 1}]), **how)
@@ -111,6 +129,23 @@ def test_a_load_left_half_done_doubles_no_row_and_moves_no_mark(api, target, mon
     assert status(target.url, "items")["mark"] == mark
     api.sync(ids(2, 4, v=2, new="x"), **how)
     assert target.column("id") == [1, 2, 3, 4]
+
+
+@on_postgres
+def test_ctrl_c_ends_a_load_and_the_next_run_adds_each_row_once(api, target, monkeypatch):
+    complete = Load.complete_package
+
+    def interrupted(self, *arguments, **named):
+        if "items" in target.tables():
+            monkeypatch.setattr(Load, "complete_package", complete)
+            signal.raise_signal(signal.SIGINT)
+        return complete(self, *arguments, **named)
+
+    monkeypatch.setattr(Load, "complete_package", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        api.sync(ids(1, 2), mode="append")
+    api.sync(mode="append")
+    assert target.column("id") == [1, 2]
 
 
 @on_duckdb

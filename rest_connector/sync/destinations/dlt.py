@@ -18,13 +18,11 @@ import uuid
 import zlib
 from collections.abc import Generator, Iterator, Sequence
 from itertools import islice
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import filelock
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from rest_connector.errors import ConfigError
@@ -32,17 +30,16 @@ from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.added_columns import DELETED_AT, LOADED_AT, parent_key_column
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.children import delete_orphans
-from rest_connector.sync.column_types import NULL, TEXT, Column, SqlType, fitted, kind_of
+from rest_connector.sync.column_types import NULL, TEXT, SqlType, fitted, kind_of
 from rest_connector.sync.destinations import Destination, StagedRows
-from rest_connector.sync.destinations.database import quoted
+from rest_connector.sync.destinations.dlt_copy import Copy, Table
 from rest_connector.sync.destinations.dlt_dataset import DELETED, ID, Change, Dataset
 from rest_connector.sync.destinations.runs_table import RUNS_TABLE
 from rest_connector.sync.destinations.sql import STATE_TABLE, newer_format
-from rest_connector.sync.destinations.sqlite import SqliteDestination
 from rest_connector.sync.destinations.stored_rows import record_value
+from rest_connector.sync.schema_changes import RETYPE_HINT
 from rest_connector.sync.state import (
     FORMAT,
-    OWN_PREFIX,
     LastRun,
     State,
     StoredChild,
@@ -51,11 +48,8 @@ from rest_connector.sync.state import (
     digest,
 )
 from rest_connector.sync.tombstones import column_as_text
-from rest_connector.sync.typed_rows import joined
 from rest_connector.table import Batch
 
-# For each copied row: its table, its place there (null once removed), its id, and if it changed.
-_COPIED = f"{OWN_PREFIX}_copied"
 # With more keys than this, one pass over the table is quicker than asking for them.
 _MOST_KEYS = 20_000
 # Redshift's text holds 64 KB.
@@ -63,13 +57,6 @@ _PIECE = 60_000
 _INTEGER, _INSTANT = SqlType("integer"), SqlType("instant")
 # The part of the state that describes the tables, and not how far the reads have come.
 _SHAPE = ("columns", "children", "made_by_sync", "final_names", "parent_columns", "has_flags")
-
-
-class _Table(msgspec.Struct):
-    """`columns` maps the copy's names to the destination's. One without values isn't there yet."""
-
-    name: str
-    columns: dict[str, tuple[str, SqlType]]
 
 
 class _Stored(msgspec.Struct):
@@ -81,34 +68,8 @@ class _Stored(msgspec.Struct):
     # A load has begun, so some of `tables`, or some rows of a plain append, may be there or not.
     is_unfinished: bool = False
     state: State = msgspec.field(default_factory=State)
-    tables: dict[str, _Table] = msgspec.field(default_factory=dict)
+    tables: dict[str, Table] = msgspec.field(default_factory=dict)
     parents: list[StoredParent] = msgspec.field(default_factory=list)
-
-
-class _Copy(SqliteDestination):
-    product = "the destination"
-    types: ClassVar = SqliteDestination.types | {"decimal": "DECIMAL_TEXT"}
-    reserved_names = ("_rowid_",)
-    most_digits = 38
-    can_retype = False
-
-    def open(self, location: str, table: str, writing: bool) -> None:
-        super().open(location, table, writing)
-        self._connection.create_function("row_id", -1, lambda *key: digest(json.dumps(key))[:32])
-
-    def _file_path(self, location: str, writing: bool) -> Path:
-        return Path(location)
-
-    def holds(self, cells: pa.Array, column: Column) -> bool:
-        """dlt drops the character NUL on the way to some destinations."""
-        return cells.type != pa.string() or not pc.match_substring(cells, "\0").true_count
-
-    def storable(self, kind: SqlType) -> SqlType:
-        """A decimal can't widen later, so it gets room on both sides."""
-        if kind.family != "decimal" or kind.size > self.most_digits:
-            return super().storable(kind)
-        room = self.most_digits - (kind.size - kind.scale)
-        return SqlType("decimal", self.most_digits, max(kind.scale, 9 if room >= 9 else 0))
 
 
 class DltDestination(Destination):
@@ -125,7 +86,7 @@ class DltDestination(Destination):
         if self.name.lower() != table.lower():
             raise ConfigError(f"dlt would load both {table} and {self.name} into {self._table}.")
         folder = closing.enter_context(tempfile.TemporaryDirectory())
-        self._copy = copy = _Copy(f"{folder}/copy.db", self.name, True, closing)
+        self._copy = copy = Copy(f"{folder}/copy.db", self.name, True, closing)
         copy.prepare()
         self._has_runs = False
         self._recorded: set[int] = set()
@@ -175,7 +136,7 @@ class DltDestination(Destination):
         self, name: str, known: dict[str, StoredColumn], limit: int | None = None
     ) -> Iterator[dict[str, Any]]:
         """Through a file, so that a slow caller doesn't keep dlt's turn."""
-        table = self._stored.tables.get(name) or _Table(self._table, {})
+        table = self._stored.tables.get(name) or Table(self._table, {})
         names = {stored.column: own for own, stored in known.items()}
         with tempfile.TemporaryFile() as file:
             self._dataset.read(table.name, lambda chunk: pickle.dump(chunk, file), limit=limit)
@@ -186,6 +147,10 @@ class DltDestination(Destination):
                 columns = table.columns or {
                     n: (n, kind_of(pa.array(chunk[n]).type)) for n in chunk.keys() - {ID, DELETED}
                 }
+                zoned = {theirs.lower() for theirs, kind in columns.values() if kind == _INSTANT}
+                for theirs in zoned & chunk.keys():
+                    # A session may give times in its own zone.
+                    chunk[theirs] = pa.array(chunk[theirs], pa.timestamp("us", "UTC")).to_pylist()
                 for values in zip(*chunk.values(), strict=True):
                     row = dict(zip(chunk, values, strict=True))
                     yield {
@@ -296,16 +261,18 @@ class DltDestination(Destination):
         replaces = not exists or bool(job.replaces and rows.schema.rows)
         prefix, is_append = f"{old.loads + 1}-", bool(state.unreported)
         with copy.transaction():
-            copy.run(f"CREATE TABLE {_COPIED} (name, place, id, changed, UNIQUE (name, place))")
             among = self._keys_to_copy(job, rows, state)
             for name, table in old.tables.items() if exists else ():
-                self._fetch(name, table, among.get(name), prefix)
+                copy.fetch(self._dataset, name, table, among.get(name), prefix)
         loaded = copy.load(job, rows, state)
         delete_orphans(copy, loaded)
         tables = self._tables_after(loaded, old.tables if exists else {})
         if (now := self._fetch_stored()) and now.loads != old.loads:
             raise ConfigError(f"Another sync has loaded {self.name} meanwhile.", kind="busy")
         is_kept = exists and not _retypes(old.tables, tables)
+        if not (is_kept or replaces):
+            detail = f"A column of {self.name} would change its type, which this target forbids."
+            raise ConfigError(detail, hint=RETYPE_HINT, kind="value")
         if not is_kept:
             self._dataset.drop(table.name for table in old.tables.values())
         if tables != old.tables or not is_kept or is_append:
@@ -319,9 +286,9 @@ class DltDestination(Destination):
             keys[self.name] = [loaded.columns[n].column for n in job.key if n in loaded.columns]
         how = "replace" if replaces else "merge"
         self._dataset.load(
-            Change(t.name, self._rows(n, t, keys.get(n), prefix * is_append, replaces), how)
+            Change(t.name, copy.changes(n, t, keys.get(n), prefix * is_append, replaces), how)
             for n, t in tables.items()
-            if replaces or self._has_changes(n) or not self._dataset.has(t.name)
+            if replaces or copy.has_changes(n) or not self._dataset.has(t.name)
         )
         parents = old.parents
         if rows.parents and rows.parents.to_store:
@@ -368,48 +335,19 @@ class DltDestination(Destination):
             columns[child.table] = child.key[name].column
         return {n: (tables[n].columns[column][0], list(values)) for n, column in columns.items()}
 
-    def _fetch(
-        self, name: str, table: _Table, among: tuple[str, list[Any]] | None, undone: str
-    ) -> None:
-        """Copies stored rows, and marks as removed those whose id starts with `undone`."""
-        copy, count = self._copy, 0
-        types = (f"{quoted(n)} {copy.declared(kind)}" for n, (_, kind) in table.columns.items())
-        copy.run(f"CREATE TABLE {quoted(name)} ({', '.join(types)})")
-
-        def take(chunk: dict[str, Sequence[Any]]) -> None:
-            nonlocal count
-            ids = chunk[ID]
-            stays = [not one.startswith(undone) for one in ids]
-            cells = {
-                ours: _as_copied(chunk.get(theirs.lower(), [None] * len(ids)), kind)
-                for ours, (theirs, kind) in table.columns.items()
-            }
-            copy.insert(quoted(name), pa.table(cells).filter(stays))
-            places = [(count := count + 1) if one else None for one in stays]
-            copy.insert(_COPIED, pa.table({"name": [name] * len(ids), "place": places, "id": ids}))
-
-        if not among or among[1]:
-            self._dataset.read(table.name, take, among)
-        literal = "'" + name.replace("'", "''") + "'"
-        for event, change in (("UPDATE", "changed = 1"), ("DELETE", "place = NULL")):
-            copy.run(
-                f"CREATE TRIGGER {OWN_PREFIX}_{uuid.uuid4().hex} AFTER {event} ON {quoted(name)} "
-                f"BEGIN UPDATE {_COPIED} SET {change} "
-                f"WHERE name = {literal} AND place = old._rowid_; END"
-            )
-
-    def _tables_after(self, state: State, old: dict[str, _Table]) -> dict[str, _Table]:
+    def _tables_after(self, state: State, old: dict[str, Table]) -> dict[str, Table]:
         """Names that were given once stay."""
         known = {self.name: [*state.columns.items()]}
         for child in state.children.values():
             key = [(column.column, column) for column in child.key.values()]
             known[child.table] = [*key, *child.columns.items()]
-        tables: dict[str, _Table] = {}
+        tables: dict[str, Table] = {}
         name_for = self._dataset.name_for
         for name, stored in known.items():
-            if not (found := [column.name for column in self._copy.columns(name)]):
+            table = self._copy.for_table(name)
+            if not (found := [column.name for column in table.columns(name)]):
                 continue
-            taken = [table.name for table in (*old.values(), *tables.values())]
+            taken = [other.name for other in (*old.values(), *tables.values())]
             theirs = old[name].name if name in old else name_for(name, taken)
             self._check_is_ours(name, theirs)
             given = old[name].columns if name in old else {}
@@ -419,67 +357,18 @@ class DltDestination(Destination):
             for new, own in sorted(wanted.items(), key=lambda n: name_for(n[1]) != n[1]):
                 if new not in names:
                     names[new] = name_for(own, [ID, DELETED, *names.values()])
+            for own, column in stored:
+                if column.kind and column.kind != given.get(column.column, ("", NULL))[1]:
+                    is_key = own in (*state.key, *map(parent_key_column, state.key))
+                    column.kind = table.lasting_kind(column.column, column.kind, is_key)
             kinds = {"_index": _INTEGER} | {column.column: column.kind for _, column in stored}
-            tables[name] = _Table(theirs, {n: (names[n], kinds.get(n) or _INSTANT) for n in found})
+            tables[name] = Table(theirs, {n: (names[n], kinds.get(n) or _INSTANT) for n in found})
         return tables
 
-    def _changed(self, name: str) -> str:
-        return (
-            f"FROM {quoted(name)} AS t LEFT JOIN {_COPIED} AS c ON c.name = $1 "
-            "AND c.place = t._rowid_ WHERE (c.id IS NULL OR c.changed OR $2)"
-        )
 
-    def _has_changes(self, name: str) -> bool:
-        removed = f"SELECT 1 FROM {_COPIED} WHERE name = $1 AND place IS NULL"
-        sql = f"SELECT 1 {self._changed(name)} UNION ALL {removed} LIMIT 1"
-        return bool(self._copy.rows(sql, name, False))
-
-    def _rows(
-        self, name: str, table: _Table, key: list[str] | None, prefix: str, is_all: bool
-    ) -> Iterator[pa.Table]:
-        """The new and changed rows, and then a hard delete for each that was removed."""
-        copy = self._copy
-        columns = {n: column for n, column in table.columns.items() if column[1] != NULL}
-        schema = pa.schema((theirs, _arrow(kind)) for theirs, kind in columns.values())
-        schema = schema.append(pa.field(ID, pa.string(), False))
-        schema = schema.append(pa.field(DELETED, pa.bool_()))
-        # An id that follows from the key makes a load safe to repeat.
-        new_id = f"'{prefix}' || lower(hex(randomblob(16)))"
-        if key:
-            parts = ", ".join(f"t.{quoted(column)}" for column in key)
-            new_id = f"row_id('{digest(str(key))}', {parts})"
-        values = "".join(f"t.{quoted(n)}, " for n in columns)
-        select = f"SELECT {values}coalesce(c.id, {new_id}) {self._changed(name)}"
-        removed = f"SELECT id FROM {_COPIED} WHERE name = $1 AND place IS NULL AND NOT $2"
-        if key:
-            removed += f" EXCEPT SELECT coalesce(c.id, {new_id}) {self._changed(name)}"
-
-        def tables() -> Iterator[pa.Table]:
-            yield schema.empty_table()
-            for batch in copy.stream(select, name, is_all):
-                yield pa.table([*batch.columns, pa.nulls(len(batch))], schema.names).cast(schema)
-            for batch in copy.stream(removed, name, is_all):
-                cells = [pa.nulls(len(batch), field.type) for field in schema][:-2]
-                yield pa.table([*cells, batch[0], pa.repeat(True, len(batch))], schema=schema)
-
-        return joined(tables())
-
-
-def _retypes(old: dict[str, _Table], new: dict[str, _Table]) -> bool:
+def _retypes(old: dict[str, Table], new: dict[str, Table]) -> bool:
     return any(
         kind not in (NULL, new[name].columns[column][1])
         for name in old.keys() & new.keys()
         for column, (_, kind) in old[name].columns.items()
     )
-
-
-def _arrow(kind: SqlType) -> pa.DataType:
-    """JSON is text, since the destinations' own types reorder keys and round numbers."""
-    if kind.family == "decimal":
-        return pa.decimal128(kind.size, kind.scale)
-    return fitted(pa.nulls(0), kind).type
-
-
-def _as_copied(values: Sequence[Any], kind: SqlType) -> pa.Array:
-    cells = pa.array(values, _arrow(kind))
-    return cells if kind.family == "json" else fitted(cells, kind)

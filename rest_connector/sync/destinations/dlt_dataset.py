@@ -267,6 +267,8 @@ class Dataset:
             pipeline = dlt.pipeline(_NAME, folder, destination=destination, dataset_name=self._name)
             try:
                 pipeline.config.restore_from_destination = False
+                # dlt would turn Ctrl-C into an error, or drop it.
+                pipeline.runtime_config.intercept_signals = False
                 pipeline._inject_schema(dlt.Schema(_NAME))
                 yield pipeline
             finally:
