@@ -141,7 +141,8 @@ class TypedRows:
             hint = RETYPE_HINT
         else:
             hint = "Give the table's column a wider type, or convert the values with `dtypes`."
-        raise self._value_error(name, value, first_row + place, column.declared, hint)
+        sql_type = self._database.shown_type(column)
+        raise self._value_error(name, value, first_row + place, sql_type, hint)
 
     def _try_fit(self, cells: pa.Array, column: Column) -> pa.Array | None:
         try:

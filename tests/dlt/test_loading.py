@@ -92,6 +92,18 @@ def test_a_decimal_has_room_for_more_digits(api, target):
     assert target.column("v") == list(map(Decimal, numbers))
 
 
+@on_duckdb
+def test_a_value_that_would_be_rounded_raises_with_the_columns_type(api, target):
+    api.sync(['{"id": 1, "d": 1234567890123456789.12, "f": 0.5}'], primary_key="id")
+    for cell, message in [
+        ('"d": 0.1234567890123456789012', r"destination's decimal\(38,9\) can't"),
+        ('"f": 9007199254740993', "destination's float column can't"),
+    ]:
+        with pytest.raises(ConfigError, match=message):
+            api.sync([f'{{"id": 2, {cell}}}'], primary_key="id")
+    assert target.table() == {"id": [1], "d": [Decimal("1234567890123456789.12")], "f": [0.5]}
+
+
 def test_a_full_refresh_takes_new_types_and_empties_child_tables(api, target):
     how = {"primary_key": "id", "children": "lines"}
     api.sync(ids(1, 2, n=1, lines=[{"q": 1}]), **how)

@@ -118,6 +118,10 @@ class Database(ABC):
     def declared(self, kind: SqlType) -> str:
         return self.types[kind.family].format(scale=kind.scale)
 
+    def shown_type(self, column: Column) -> str:
+        """The column's type, for a message."""
+        return column.declared
+
     def storable(self, kind: SqlType) -> SqlType:
         if kind.family != "decimal":
             return kind

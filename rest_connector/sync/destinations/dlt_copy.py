@@ -46,6 +46,11 @@ class Copy(SqliteDestination):
     def _file_path(self, location: str, writing: bool) -> Path:
         return Path(location)
 
+    def shown_type(self, column: Column) -> str:
+        """The copy's own types would mean nothing to the user."""
+        family, size, scale = column.kind
+        return f"decimal({size},{scale})" if family == "decimal" else f"{family} column"
+
     def holds(self, cells: pa.Array, column: Column) -> bool:
         """dlt drops the character NUL on the way to some destinations."""
         return cells.type != pa.string() or not pc.match_substring(cells, "\0").true_count

@@ -163,7 +163,11 @@ class Dataset:
             return
         with self._client:
             sql = self._client.sql_client
-            top, end = sql._limit_clause_sql(limit) if limit else ("", "")
+            top = end = ""
+            if limit and self._client.capabilities.sqlglot_dialect in ("tsql", "fabric"):
+                top = f"TOP ({limit})"
+            elif limit:
+                end = f"LIMIT {limit}"
             select = f"SELECT {top} * FROM {sql.make_qualified_table_name(table)}"
             queries: list[tuple[str, Sequence[Any]]] = [(f"{select} {end}", ())]
             if among:
@@ -228,7 +232,7 @@ class Dataset:
         with self._turn(), self.lock(), self._pipeline() as pipeline:
             resources = list(map(self._resource, changes))
             if resources:
-                pipeline.run(resources, schema=pipeline.default_schema)
+                pipeline.run(resources, schema=dlt.Schema(_NAME))
 
     def _resource(self, change: Change) -> Any:
         is_merge = change.disposition == "merge"
@@ -269,7 +273,6 @@ class Dataset:
                 pipeline.config.restore_from_destination = False
                 # dlt would turn Ctrl-C into an error, or drop it.
                 pipeline.runtime_config.intercept_signals = False
-                pipeline._inject_schema(dlt.Schema(_NAME))
                 yield pipeline
             finally:
                 theirs.activate() if theirs else pipeline.deactivate()
