@@ -64,6 +64,17 @@ def test_values_stay_exact_and_columns_distinct(api, target):
     assert found["none"] == [None, 7]
 
 
+@on_duckdb
+@pytest.mark.parametrize(("table", "column"), [("Items", "n"), ("items", "firstName")])
+def test_another_naming_convention_is_refused(api, target, monkeypatch, table, column):
+    monkeypatch.setenv("SCHEMA__NAMING", "direct")
+    api.sync([{column: 1}], table=table, mode="append")
+    monkeypatch.delenv("SCHEMA__NAMING")
+    with pytest.raises(ConfigError, match="another naming convention"):
+        api.sync([{column: 2}], table=table, mode="append")
+    assert target.table(table) == {column: [1]}
+
+
 @on_postgres
 def test_a_type_that_drifts_raises_until_a_full_refresh(api, target):
     api.sync(ids(1, 1, n=1, text="a"), primary_key="id")
@@ -141,6 +152,19 @@ def test_a_load_left_half_done_doubles_no_row_and_moves_no_mark(api, target, mon
     assert status(target.url, "items")["mark"] == mark
     api.sync(ids(2, 4, v=2, new="x"), **how)
     assert target.column("id") == [1, 2, 3, 4]
+
+
+@on_duckdb
+@pytest.mark.parametrize("aborts", ["false", "true"])
+def test_a_failed_job_moves_no_mark_though_dlt_is_told_to_go_on(api, target, monkeypatch, aborts):
+    monkeypatch.setenv("LOAD__AUTO_ABORT_ON_TERMINAL_ERROR", aborts)
+    monkeypatch.setenv("LOAD__RAISE_ON_FAILED_JOBS", "false")
+    how = {"primary_key": "id", **INCREMENTAL}
+    api.sync(ids(1, 1, v=1, n=1), **how)
+    target.execute("ALTER TABLE items ALTER n SET NOT NULL")
+    with pytest.raises(RestConnectorError, match="NOT NULL"):
+        api.sync(ids(2, 2, v=2, n=None), **how)
+    assert status(target.url, "items")["mark"] == "1"
 
 
 @on_postgres

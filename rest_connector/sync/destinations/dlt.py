@@ -105,6 +105,18 @@ class DltDestination(Destination):
     def check(self, job: SyncJob) -> None:
         self._copy.check(job)
         self._check_is_ours(self.name, self._table)
+        self._check_naming()
+
+    def _check_naming(self) -> None:
+        """Under another convention, a table would seem gone, or two columns become one."""
+        for own, table in self._stored.tables.items():
+            names = [table.name, *(name for name, _ in table.columns.values())]
+            has_moved = own == self.name and self._dataset.name_for(own) != table.name
+            if has_moved or not all(map(self._dataset.keeps, names)):
+                raise ConfigError(
+                    f"The table {table.name} was loaded under another naming convention of dlt.",
+                    hint="Set dlt's schema.naming as it was, or choose another `table`.",
+                )
 
     def _check_is_ours(self, name: str, table: str) -> None:
         if name not in self._stored.tables and self._dataset.has(table):

@@ -109,9 +109,13 @@ class Dataset:
         suffixes = (f"_{digest(wanted + ' ' * n)[:8]}" for n in count())
         name = naming.normalize_path(plain) if plain.strip("_ \t\r\n") else ""
         stem = name[:40].rstrip("_")
-        while not name or name.lower() in used or naming.normalize_path(name) != name:
+        while not name or name.lower() in used or not self.keeps(name):
             name = naming.normalize_path(stem + next(suffixes))
         return str(name)
+
+    def keeps(self, name: str) -> bool:
+        """Whether dlt's naming convention leaves the name as it is."""
+        return bool(self._client.schema.naming.normalize_path(name) == name)
 
     def has(self, table: str) -> bool:
         with self._turn():
@@ -231,8 +235,15 @@ class Dataset:
         # Loads share the dataset's own tables, which the first one creates.
         with self._turn(), self.lock(), self._pipeline() as pipeline:
             resources = list(map(self._resource, changes))
-            if resources:
-                pipeline.run(resources, schema=dlt.Schema(_NAME))
+            if not resources:
+                return
+            # dlt's settings may tell it to pass over a failed job, and so over its rows.
+            for package in pipeline.run(resources, schema=dlt.Schema(_NAME)).load_packages:
+                for job in package.jobs["failed_jobs"]:
+                    first_traceback = job.failed_message.split("\n\n")[0]
+                    raise RuntimeError(re.sub(r"(?m)^(Traceback | ).*\n", "", first_traceback))
+                if package.state != "loaded":
+                    raise RuntimeError(f"The load is {package.state}.")
 
     def _resource(self, change: Change) -> Any:
         is_merge = change.disposition == "merge"
