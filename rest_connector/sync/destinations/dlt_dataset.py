@@ -327,5 +327,7 @@ class Dataset:
             detail = f"dlt can't use its settings for {self._kind} ({type(error).__name__})."
             return ConfigError(detail, hint=where)
         text = re.split(r"\n(?:LINE |DETAIL:|CONTEXT:|Traceback )", str(causes[-1]))[0]
+        # Delta's messages have colour codes.
+        text = re.sub(r"\x1b\[\d+m", "", text)
         text = printable(shortened(" ".join(self.redactor.text(text).split()), 600))
         return Unavailable(f"dlt's {self._kind} failed: {text}")
