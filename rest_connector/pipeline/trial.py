@@ -19,6 +19,7 @@ from rest_connector.pipeline.tables import Table, sync_job
 from rest_connector.push.report import plan_text
 from rest_connector.read.arguments import table_rows
 from rest_connector.sync import table_statuses
+from rest_connector.sync.added_columns import parent_key_column
 from rest_connector.sync.destinations import open_destination
 from rest_connector.templates import PLACEHOLDER, names_in
 
@@ -54,7 +55,7 @@ def try_tables(tables: Mapping[str, Table]) -> dict[str, TestReport]:
         is_needed = any(name in other.needs for other in tables.values())
         for row in _usable(rows[parent], table)[:_MOST_TRIES]:
             report = reports[name] = _try(table, [row])
-            added = {f"_parent_{column}": row.get(column) for column in key}
+            added = {parent_key_column(column): row.get(column) for column in key}
             rows[name] = [own | added for own in table_rows(report.preview, ())]
             if rows[name] or not is_needed or not report.ok:
                 break
@@ -126,7 +127,8 @@ def _missing_columns(table: Table, columns: list[str]) -> Iterator[Check]:
     job = sync_job(table.connection, table.arguments)
     for argument, names in (("primary_key", job.key), ("incremental_field", [job.field or ""])):
         for name in names:
-            if name and name not in (*columns, *job.parent_columns) and name[:8] != "_parent_":
+            is_added = name in job.parent_columns or name.startswith(parent_key_column(""))
+            if name and name not in columns and not is_added:
                 detail = f"{argument} names {name}, and the first rows have no such column."
                 hint = f'Check {setting(argument)}. If it is a default, "" switches it off here.'
                 yield Check("columns", "failed", printable(detail + nearest(name, columns)), hint)

@@ -17,6 +17,7 @@ from rest_connector.messages import listed
 from rest_connector.pipeline.init.api import PATH_PARAMETER, Api, Endpoint, LeftOut, Template
 from rest_connector.pipeline.init.paging import paging_fields
 from rest_connector.pipeline.init.schemas import Shape
+from rest_connector.sync.added_columns import parent_key_column
 
 _EXTENSION = re.compile(r"\.(json|xml|csv|\{\w*\})$")
 _PLURAL = re.compile(r".*([^sui]s|people|children|data|media|history|inventory|list|all)", re.I)
@@ -225,7 +226,7 @@ def _add_path(table: Table, by_path: dict[tuple[str, str], Table]) -> None:
     table.fields["resource_path"] = Template(PATH_PARAMETER.sub(fill, path))
     # A child's rows keep only the parent's key. An empty name marks a value that is lost.
     kept = [*parent.columns, parent.fields["primary_key"]] if parent else []
-    table.columns = [one and (f"_parent_{one}" if one in kept else "") for one in columns]
+    table.columns = [one and (parent_key_column(one) if one in kept else "") for one in columns]
 
 
 def _parent_column(parent: Table, parameter: str) -> str:
