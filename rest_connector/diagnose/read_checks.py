@@ -2,9 +2,7 @@
 
 import codecs
 import contextlib
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -12,8 +10,10 @@ import pandas as pd
 from rest_connector.config import Settings
 from rest_connector.diagnose.checklist import Checklist, format_fields
 from rest_connector.diagnose.paging_checks import changes, check_paging, without_secrets
+from rest_connector.diagnose.record_lists import lists_in
 from rest_connector.diagnose.report import (
     TYPED_ROWS,
+    Encoding,
     FirstResponse,
     RecordList,
     TestReport,
@@ -24,9 +24,9 @@ from rest_connector.errors import ParseError, RequestError, RestConnectorError, 
 from rest_connector.formats import Document
 from rest_connector.formats.csv_dialect import DELIMITERS
 from rest_connector.formats.encoding import size_of
+from rest_connector.formats.encoding_error import EncodingError
 from rest_connector.http import Headers
 from rest_connector.messages import counted, listed, printable
-from rest_connector.paths.xml_path import local_name
 from rest_connector.read import read_frame
 from rest_connector.read.discovery.cache import OutOfRequests
 from rest_connector.read.discovery.prober import MOST_ROWS, Prober, ProbeResult
@@ -49,7 +49,6 @@ _USUAL_HINTS = {
 _REFUSALS = (200, 400, 404, 422)
 _LONGEST_TEXT = 32_768
 _MOST_LISTS = 50
-_DEEPEST = 12
 
 
 def check_read(checks: Checklist, prober: Prober, given: Settings, report: TestReport) -> None:
@@ -60,6 +59,9 @@ def check_read(checks: Checklist, prober: Prober, given: Settings, report: TestR
     if probe.responses:
         report.response = _first_response(prober, readable or probe)
     if not readable:
+        if isinstance(probe.error, EncodingError):
+            probe.error.redact(redactor.text)
+            report.encodings = [Encoding(*pair) for pair in probe.error.lines.items()]
         return
     fixed = given.replace(**{name: readable.settings.given.get(name) for name in _FIXABLE})
     prober.cache.budget -= 1  # Keeps one request for _with_layout.
@@ -70,20 +72,26 @@ def check_read(checks: Checklist, prober: Prober, given: Settings, report: TestR
     found = changes(given, fixed if is_unpaged else _with_layout(prober, best))
     report.suggested = without_secrets(found, redactor)
     if best.rows:
-        report.preview = masked_preview(_first_rows(checks, prober, best), redactor)
+        frame, names = _first_rows(checks, prober, best)
+        report.preview = masked_preview(frame, redactor)
+        mask = redactor.text
+        report.own_names = {mask(final): mask(own) for own, final in names.items() if own != final}
 
 
-def _first_rows(checks: Checklist, prober: Prober, probe: ProbeResult) -> pd.DataFrame:
+def _first_rows(
+    checks: Checklist, prober: Prober, probe: ProbeResult
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Also gives each column's final name, by its own."""
     rows = probe.filled[0].count if probe.filled else probe.rows
     try:
-        frame = read_frame(prober.reader(probe.settings, min(rows, TYPED_ROWS)))
+        frame = read_frame(reader := prober.reader(probe.settings, min(rows, TYPED_ROWS)))
     except RestConnectorError as error:
         checks.fail("records", error, "Check `records_path`.")
-        return pd.DataFrame()
+        return pd.DataFrame(), {}
     if ambiguous := frame.attrs["rest_connector"]["ambiguous_columns"]:
         said = f"The numbers in {listed(ambiguous, 'and')} read two ways, and are left as text."
         checks.warn("format", said, 'Set `decimal` to "point" or "comma".')
-    return frame
+    return frame, reader.final_names
 
 
 def _first_probe(prober: Prober, given: Settings) -> ProbeResult:
@@ -150,9 +158,8 @@ def _first_response(prober: Prober, probe: ProbeResult) -> FirstResponse:
         readable = replace(response, file=document.file, size=size, headers=Headers())
     is_binary = isinstance(document, Document) and document.format in _BINARY_FORMATS
     text = "" if is_binary else prober.session.masked_body(readable, _LONGEST_TEXT + 1)
-    if isinstance(document, Document) and not document.large:
-        with contextlib.suppress(ParseError):
-            found = sorted(islice(_lists_in(document), 1000), key=lambda entry: -entry.length)
+    if isinstance(document, Document):
+        found = lists_in(document)
     by_path = {entry.path: entry for entry in used + found}
     lists = [entry for path, entry in by_path.items() if redactor.text(path) == path]
     return FirstResponse(
@@ -162,40 +169,6 @@ def _first_response(prober: Prober, probe: ProbeResult) -> FirstResponse:
         len(text) > _LONGEST_TEXT or readable.size > 4 * _LONGEST_TEXT,
         lists[:_MOST_LISTS],
     )
-
-
-def _lists_in(document: Document) -> Iterator[RecordList]:
-    if document.format == "xml":
-        yield from _repeated_elements([document.value()], ".")
-    elif document.format == "json":
-        yield from _arrays(document.value(), ())
-
-
-def _arrays(node: Any, keys: tuple[str, ...]) -> Iterator[RecordList]:
-    inner: list[tuple[Any, Any]] = list(node.items()) if isinstance(node, dict) else []
-    if isinstance(node, list):
-        yield RecordList(".".join(keys), len(node))
-        # A list of one or two is often a wrapper, as in [{paging facts}, [records]].
-        inner = list(enumerate(node)) if len(node) <= 2 else []
-    for key, value in inner if len(keys) < _DEEPEST else []:
-        yield from _arrays(value, (*keys, str(key)))
-
-
-def _repeated_elements(elements: list[Any], path: str) -> Iterator[RecordList]:
-    children: dict[str, list[Any]] = {}
-    repeated = set()
-    for element in elements:
-        for key, value in element.items() if isinstance(element, dict) else ():
-            if not key.startswith(("@", "#")):
-                members = children.setdefault(local_name(key), [])
-                members += value if isinstance(value, list) else [value]
-                if isinstance(value, list):
-                    repeated.add(local_name(key))
-    for name, members in children.items():
-        if name in repeated:
-            yield RecordList(f"{path}/{name}", len(members))
-        if path.count("/") < _DEEPEST:
-            yield from _repeated_elements(members, f"{path}/{name}")
 
 
 def _check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> ProbeResult | None:

@@ -57,6 +57,14 @@ class RecordList:
 
 
 @dataclass(frozen=True)
+class Encoding:
+    """One that may fit a response, with a line as it reads. It is empty if it may hold a secret."""
+
+    name: str
+    line: str
+
+
+@dataclass(frozen=True)
 class FirstResponse:
     """`text` is the start of the body, and `truncated` says that there was more."""
 
@@ -77,6 +85,9 @@ class TestReport:
     preview: pd.DataFrame = field(default_factory=pd.DataFrame)
     suggested: dict[str, Any] = field(default_factory=dict)
     response: FirstResponse | None = None
+    encodings: list[Encoding] = field(default_factory=list)
+    # For each renamed column of the preview, the name that `exclude` and `dtypes` know it by.
+    own_names: dict[str, str] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -91,6 +102,7 @@ class TestReport:
             "preview": plain_preview(self.preview),
             "suggested": dict(self.suggested),
             "response": asdict(self.response) if self.response else None,
+            "encodings": list(map(asdict, self.encodings)),
         }
 
     def __repr__(self) -> str:

@@ -117,6 +117,8 @@ class Reader:
     ) -> None:
         self._is_stored, self._may_skip_rows = is_stored, may_skip_rows
         self.options = ReadOptions(arguments)
+        # Once the read has finished: each column's own name, and the one that it came out with.
+        self.final_names: dict[str, str] = {}
         self.sink_dtype: SinkDtype | None = None
         # Tells the objects that stay one column, beyond those in `dtypes`.
         self.keeps_whole: Callable[[str], bool] | None = None
@@ -380,6 +382,7 @@ class Reader:
         layout, proved, redactor = self.layout, self.proved, self._session.redactor
         skipped = [redactor.text(line) for line in layout.skipped_lines]
         log_warnings(schema, skipped)
+        self.final_names = schema.final_names
         state = None if self._runs.has_parents else self.state
         return {
             "rows": self.rows,

@@ -45,6 +45,7 @@ _ALIASES = {
     "date": "date32",
     "json": "dict",
 }
+TYPE_NAMES = tuple(_ALIASES)
 _FIXED_TYPES = {"string": pa.string(), "json": JSON, "boolean": pa.bool_(), "date": pa.date32()}
 _MAIL_DATE = r"(\w{3}, )?\d{1,2} [A-Za-z]{3} \d{4} [\d:]+ ([-+]\d{4}|GMT|UTC?|Z|[ECMP][SD]T)"
 _ZONE = r"[T ].*(?:[Zz]|[-+]\d\d(?::?\d\d)?)$"

@@ -4,7 +4,6 @@ The results are plain data that holds no secret.
 """
 
 import contextlib
-import json
 import logging
 import re
 import shlex
@@ -15,8 +14,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 
-import pandas as pd
-
 from rest_connector.config import Settings, snippets
 from rest_connector.config.curl import from_curl
 from rest_connector.config.fields import TEMPLATE_FIELDS
@@ -24,9 +21,8 @@ from rest_connector.config.read_arguments import ARGUMENTS, as_flags, parse_argu
 from rest_connector.config.secret_fields import hide, normalised
 from rest_connector.connection import Connection
 from rest_connector.diagnose import is_read
-from rest_connector.diagnose.report import masked_preview, plain_preview, verdict
+from rest_connector.diagnose.report import verdict
 from rest_connector.errors import ConfigError, ParseError, RestConnectorError
-from rest_connector.exact_json import encode
 from rest_connector.files.read import parents_from_file, read_rows
 from rest_connector.http import rate_limit
 from rest_connector.http.endpoint import RESERVED
@@ -37,6 +33,7 @@ from rest_connector.secrets.redact import Redactor
 from rest_connector.templates import names_in
 from rest_connector.web import form
 from rest_connector.web.form import as_label, from_form, to_form
+from rest_connector.web.preview import preview_of
 
 _LOG = logging.getLogger("rest_connector")
 _SUFFIX = re.compile(r"\.[a-z]{1,8}(\.gz)?\Z", re.I | re.A)
@@ -163,6 +160,8 @@ def run_test(editor: Editor) -> dict[str, Any]:
     if response := data["response"]:
         response.update(text=mask(response["text"]), content_type=mask(response["content_type"]))
         response["lists"] = [one for one in response["lists"] if mask(one["path"]) == one["path"]]
+    for encoding in data["encodings"]:
+        encoding["line"] = mask(encoding["line"])
     suggested = {
         name: value
         for name, value in report.suggested.items()
@@ -170,7 +169,7 @@ def run_test(editor: Editor) -> dict[str, Any]:
     }
     return data | {
         "verdict": verdict(data),
-        "preview": _preview(masked_preview(report.preview, editor.redactor)),
+        "preview": preview_of(report, editor.redactor),
         "suggested": to_form(suggested),
     }
 
@@ -220,18 +219,3 @@ def _has_columns(settings: Settings) -> bool:
 
 def _literal(value: Any) -> str:
     return str(value) if isinstance(value, Decimal) else repr(value)
-
-
-def _preview(frame: pd.DataFrame) -> dict[str, Any]:
-    """Every cell as text, since a browser would round numbers."""
-
-    def format_cell(value: Any, place: tuple[int, int]) -> str | None:
-        if isinstance(value, list | dict):
-            return encode(frame.iat[place]).decode()
-        return value if value is None or isinstance(value, str) else json.dumps(value)
-
-    plain = plain_preview(frame)
-    rows = enumerate(plain["rows"])
-    return plain | {
-        "rows": [[format_cell(v, (y, x)) for x, v in enumerate(row)] for y, row in rows]
-    }

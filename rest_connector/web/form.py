@@ -8,10 +8,11 @@ import msgspec
 
 from rest_connector.config import FIELDS, Field
 from rest_connector.config.fields import PAIR_FIELDS
-from rest_connector.config.read_arguments import ARGUMENTS, Argument
+from rest_connector.config.read_arguments import ARGUMENTS, WINDOW_ARGUMENTS, Argument
 from rest_connector.config.secret_fields import as_json, from_json
 from rest_connector.errors import ConfigError, RestConnectorError, as_keyword
 from rest_connector.params import parse_params
+from rest_connector.read.window_bounds import PLACEHOLDERS
 
 _ACRONYMS = {"url", "uri", "aws", "api", "id", "ca", "tls", "csv", "xml", "csrf"}
 # Labels that aren't just the name's words, and those of the settings that aren't fields.
@@ -133,6 +134,7 @@ def describe_argument(argument: Argument) -> dict[str, Any]:
         "help": argument.help + (" One on each line." if kind.name == "names" else ""),
         "default": {"flag": False, "choice": ""}.get(kind.name),
         "when": {},
+        "fills": PLACEHOLDERS if argument in WINDOW_ARGUMENTS else (),
     }
 
 

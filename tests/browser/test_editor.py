@@ -93,7 +93,7 @@ def test_a_pasted_private_key_keeps_its_lines(screen, home):
 @pytest.mark.parametrize(
     ("response", "path"),
     [
-        (Reply({"cats": numbered(1, 2), "a": [{"dogs": numbered(5, 7)}]}), "a.0.dogs"),
+        (Reply({"cats": numbered(1, 2), "a": [{"dogs": numbered(5, 7)}]}), "a.*.dogs"),
         (Reply(f"<r>{'<c><n>1</n></c>' * 2}<a>{'<d><n>5</n></d>' * 3}</a></r>", XML), "./a/d"),
     ],
     ids=["json", "xml"],

@@ -58,6 +58,11 @@ export function placeholder(title, text, ...actions) {
   return el("div.placeholder", {}, el("h2", {}, title), el("p", {}, text), actions);
 }
 
+export function section(title, facts, ...content) {
+  const header = el("header", {}, el("h2", {}, title), el("span.help", {}, facts));
+  return el("section", { "aria-label": title }, header, content);
+}
+
 export const counted = (number, noun) =>
   `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 

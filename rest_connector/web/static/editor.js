@@ -23,10 +23,8 @@ export class Editor {
     this.results = new Results(this.model, this.rows, edited);
     this.banner = el("div.banner");
     const curl = button("Paste a curl line", () => this.pasteCurl(), ".small.curl");
-    this.readOptions = new ReadOptions(declaration, () => {
-      this.model.arguments = this.readOptions.values;
-      this.edited();
-    });
+    this.readOptions = new ReadOptions(this.model, edited);
+    this.results.chooseColumnsIn(this.readOptions, () => this.testButton.click());
     const sheet = el("div.sheet", {}, curl, this.form.node, this.readOptions.node);
     this.settings = el("div.settings", {}, this.banner, sheet);
     const panes = el("div.panes", {}, this.settings, this.results.node);
@@ -69,6 +67,8 @@ export class Editor {
     if (name) delete this.problems[SECRET_SOURCES.includes(name) ? "secret" : name];
     delete this.problems[name];
     this.form.mark(this.problems, this.warnings);
+    model.arguments = this.readOptions.values;
+    this.readOptions.refresh();
     this.rows.forget();
     this.results.refresh();
     fill(this.title, model.name || "New connection");
@@ -78,7 +78,6 @@ export class Editor {
     this.status.title = model.saved?.file ?? "";
     for (const control of this.whenSaved) control.hidden = !model.saved;
     this.downloadButton.hidden = !model.mayRead;
-    this.readOptions.node.hidden = !model.mayRead;
   }
 
   /** While the form is being filled, only the fields that were touched show their problems. */

@@ -5,34 +5,61 @@ import { el, fill, icon } from "./dom.js";
 import { Row } from "./form.js";
 import { Model } from "./model.js";
 
+const ABOUT_WINDOWS = " To read in windows, put {{mark}} in the path, a parameter or the body.";
+
 export class ReadOptions {
-  constructor(declaration, onEdit) {
-    this.model = new Model({ fields: declaration.arguments });
-    this.onEdit = onEdit;
+  /** `connection` is the model of the form. */
+  constructor(connection, onEdit) {
+    this.model = new Model({ fields: connection.declaration.arguments });
+    Object.assign(this, { connection, onEdit, rows: new Map() });
     this.count = el("span.count");
     this.content = el("div.fields");
+    this.aboutWindows = el("span", {}, ABOUT_WINDOWS);
     const summary = el("summary", {}, icon("fold"), el("h2", {}, "Columns and windows"), this.count);
-    this.node = el("details.group", { ontoggle: () => this.draw() }, summary, this.content);
+    const ontoggle = () => this.rows.size || this.draw();
+    this.node = el("details.group", { ontoggle }, summary, this.content);
   }
 
   draw() {
-    if (this.content.hasChildNodes()) return;
-    const help = el("p.help", {}, "These are arguments of one read, and aren't saved.");
-    const rows = [...this.model.fields.values()].map((field) => this.row(field));
-    fill(this.content, help, rows);
+    const about = "These are arguments of one read, and aren't saved.";
+    const fields = [...this.model.fields.values()];
+    this.rows = new Map(fields.map((field) => [field.name, this.row(field)]));
+    fill(this.content, el("p.help", {}, about, this.aboutWindows), [...this.rows.values()]);
+    this.refresh();
   }
 
   row(field) {
     const control = controlFor(field, this.model, (value) => {
       this.model.set(field.name, value);
-      const set = Object.keys(this.values).length;
-      fill(this.count, set > 0 && `${set} set`);
       this.onEdit();
     });
     return new Row(field.label, control, field.help).node;
   }
 
+  /** For a change that is made elsewhere on the page. */
+  set(name, value) {
+    this.model.set(name, value);
+    if (this.rows.size) this.draw();
+    this.onEdit();
+  }
+
+  /** An argument that fills placeholders applies only where the request has one of them. */
+  applies(name) {
+    const { fills } = this.model.fields.get(name);
+    const used = this.connection.placeholders.map((text) => text.split(":")[0]);
+    return !fills.length || fills.some((placeholder) => used.includes(placeholder));
+  }
+
+  refresh() {
+    for (const [name, row] of this.rows) row.hidden = !this.applies(name);
+    this.aboutWindows.hidden = this.applies("window");
+    const set = Object.keys(this.values).length;
+    fill(this.count, set > 0 && `${set} set`);
+    this.node.hidden = !this.connection.mayRead;
+  }
+
   get values() {
-    return this.model.given;
+    const given = Object.entries(this.model.given);
+    return Object.fromEntries(given.filter(([name]) => this.applies(name)));
   }
 }

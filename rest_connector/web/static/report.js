@@ -1,13 +1,14 @@
 // A test's report: the checks, the suggested settings, the preview and the raw response.
 
-import { button, counted, el, icon, notice } from "./dom.js";
+import { button, counted, el, icon, notice, section } from "./dom.js";
+import { encodingsView } from "./encodings.js";
+import { previewView } from "./preview.js";
 import { responseView } from "./response.js";
 
 const CHECK_NAMES = { dns: "DNS", tls: "TLS" };
-const NUMERIC = ["integer", "float", "decimal"];
 
 /** `apply(fields)` puts fields into the form. */
-export function reportView(report, recordsPath, apply) {
+export function reportView(report, recordsPath, apply, columns) {
   const warned = report.checks.some((check) => check.status === "warning");
   const tone = report.ok ? (warned ? "warning" : "ok") : "failed";
   const seconds = report.checks.reduce((sum, check) => sum + check.seconds, 0);
@@ -22,11 +23,12 @@ export function reportView(report, recordsPath, apply) {
     verdict,
     Object.keys(report.suggested).length > 0 &&
       suggestions("These settings were seen to work", report.suggested, apply),
-    el("ol.checks", { "aria-label": "Checks" }, report.checks.map(checkView)),
+    report.encodings.length > 0 && encodingsView(report.encodings, apply),
+    checksView(report),
     el(
       "div.findings",
       {},
-      report.preview.columns.length > 0 && previewView(report.preview),
+      previewView(report.preview, columns),
       report.response &&
         section(
           "Response",
@@ -41,9 +43,26 @@ function took(seconds) {
   return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
 }
 
-function section(title, facts, ...content) {
-  const header = el("header", {}, el("h2", {}, title), el("span.help", {}, facts));
-  return el("section", { "aria-label": title }, header, content);
+/** Where there are rows to see, the checks that ask for nothing fold into one line. */
+function checksView({ checks, preview }) {
+  const list = (some, label) => el("ol.checks", { "aria-label": label }, some.map(checkView));
+  if (!preview.columns.length) return list(checks, "Checks");
+  const isQuiet = ({ status, hint }) => ["ok", "skipped"].includes(status) && !hint;
+  const [quiet, others] = [checks.filter(isQuiet), checks.filter((check) => !isQuiet(check))];
+  const passed = quiet.filter(({ status }) => status === "ok");
+  const paging = passed.find(({ name }) => name === "paging");
+  const skipped = quiet.length - passed.length;
+  const summary = el(
+    "summary",
+    {},
+    icon("fold"),
+    el("strong", {}, `${counted(passed.length, "check")} passed`, skipped > 0 && `, ${skipped} skipped`),
+    paging && el("span.help", {}, paging.detail),
+  );
+  return [
+    others.length > 0 && list(others, "Checks"),
+    el("details.passed", {}, summary, list(quiet, "Other checks")),
+  ];
 }
 
 function checkView({ name, status, detail, hint, seconds }) {
@@ -79,26 +98,4 @@ export function suggestions(title, suggested, apply) {
     el("div", {}, el("h2", {}, title), el("ul", {}, items)),
     button("Apply suggestions", () => apply(suggested), ".primary"),
   );
-}
-
-function previewView({ columns, rows }) {
-  const align = (place) => (NUMERIC.includes(columns[place].type) ? ".number" : "");
-  const heads = columns.map(({ name, type }, place) =>
-    el(`th${align(place)}`, { scope: "col" }, name, " ", el("small", {}, type)),
-  );
-  const cell = (text, place) =>
-    el(`td${align(place)}`, {}, text === null ? el("i", {}, "null") : el("div", {}, text));
-  const table = el(
-    "table",
-    {},
-    el("thead", {}, el("tr", {}, heads)),
-    el(
-      "tbody",
-      {},
-      rows.map((row) => el("tr", {}, row.map(cell))),
-    ),
-  );
-  const facts = `${counted(rows.length, "row")} shown · ${counted(columns.length, "column")}`;
-  const attributes = { tabindex: 0, role: "group", "aria-label": "First rows" };
-  return section("Preview", facts, el("div.preview", attributes, table));
 }

@@ -20,8 +20,12 @@ export function responseView({ text, lists, truncated }, current, choose) {
     };
     return el("button.list", attributes, label, el("small", {}, counted(length, "item")));
   };
-  const byPath = new Map(lists.map((list) => [list.path, list]));
-  const marked = (path, token) => (byPath.has(path) ? pick(byPath.get(path), token) : token);
+  const unmarked = new Map(lists.map((list) => [list, patternOf(list.path)]));
+  // A path may fit many places, and has its button at the first.
+  const marked = (path, token) => {
+    const [list] = [...unmarked].find(([, pattern]) => pattern.test(path)) ?? [];
+    return unmarked.delete(list) ? pick(list, token) : token;
+  };
   const layout = /^\s*[{[]/.test(text) ? json : /^\s*</.test(text) && lists.length ? xml : null;
   const parts = layout ? layout(text, marked) : [text || "The body is empty."];
   const body = el("pre.raw", { tabindex: 0, role: "group", "aria-label": "Raw response" });
@@ -29,10 +33,17 @@ export function responseView({ text, lists, truncated }, current, choose) {
   body.normalize();
   const choices = lists.map((list) => pick(list, list.path || "the whole response"));
   return [
+    lists.length > 0 && el("div.lists", {}, el("span.help", {}, "Take the records from"), choices),
     body,
     truncated && el("p.help", {}, "Only the start of the response is shown."),
-    lists.length > 0 && el("div.lists", {}, el("span.help", {}, "Take the records from"), choices),
   ];
+}
+
+/** A `*` stands for any position in a list. */
+function patternOf(path) {
+  const literal = (step) => step.replace(/[\\^$*+?()[\]{}|]/g, "\\$&");
+  const steps = path.split(".").map((step) => (step === "*" ? "\\d+" : literal(step)));
+  return new RegExp(`^${steps.join("\\.")}$`);
 }
 
 function* json(text, marked) {
@@ -73,7 +84,6 @@ function keyOf(token) {
 
 function* xml(text, marked) {
   const open = [];
-  const seen = new Set();
   let last = "start";
   for (const token of text.match(XML_TOKEN)) {
     const [, closes, name] = /^<(\/?)(?:[^\s>/:!?]+:)?([^\s>/!?]+)/.exec(token) ?? [];
@@ -88,8 +98,7 @@ function* xml(text, marked) {
     const tag = el("span.key", {}, token);
     const path = [".", ...open.slice(1), name].join("/");
     const opens = name && !closes;
-    yield opens && open.length && !seen.has(path) ? marked(path, tag) : tag;
-    if (opens && open.length) seen.add(path);
+    yield opens && open.length ? marked(path, tag) : tag;
     last = opens && !token.endsWith("/>") ? "opened" : "closed";
     if (last === "opened") open.push(name);
   }

@@ -1,5 +1,6 @@
 // What stands beside the form: the test's report, and the rows of a dry run.
 
+import { Columns } from "./columns.js";
 import { select } from "./controls.js";
 import { el, fill, notice, placeholder, tabs } from "./dom.js";
 import { reportView } from "./report.js";
@@ -88,9 +89,33 @@ export class Results {
   }
 
   showReport(report, testedAs, apply) {
-    this.put(testedAs, reportView(report, this.model.values.records_path ?? "", apply));
+    this.put(testedAs, reportView(report, this.model.values.records_path ?? "", apply, this.columns));
+    this.refocus();
     this.report.querySelector(".verdict").setAttribute("role", "alert");
     this.reveal();
+  }
+
+  /** Lets the preview set the read's arguments. `test()` tests again. */
+  chooseColumnsIn(readOptions, test) {
+    this.columns = new Columns(readOptions, (change, retest) => {
+      const wasCurrent = this.testedAs === this.state;
+      change();
+      if (retest) {
+        this.chosenIn = document.activeElement.ariaLabel;
+        test();
+      } else if (wasCurrent) {
+        this.testedAs = this.state;
+        this.refresh();
+      }
+    });
+  }
+
+  /** Goes back to the control of the preview whose change started the test. */
+  refocus() {
+    const controls = [...this.report.querySelectorAll("th :is(input, select)")];
+    const control = controls.find((one) => one.ariaLabel === this.chosenIn);
+    if (this.report.contains(document.activeElement)) control?.focus();
+    this.chosenIn = null;
   }
 
   /** On a narrow screen the results are below the form. */
