@@ -128,12 +128,25 @@ def copy(name: str, new_name: str) -> None:
     _report_saved(saved.duplicate(name, new_name))
 
 
+@connections.command("rename")
+@click.argument("name")
+@click.argument("new_name")
+@verbose_option
+def rename(name: str, new_name: str) -> None:
+    """Gives a connection another name. Its secrets, comments and place in the file stay."""
+    old = saved.rename(name, new_name)
+    note(f"Renamed {old.name} to {new_name.strip()} in {old.file}.")
+    _warn(old.warnings)
+
+
 @connections.command("remove")
 @click.argument("name")
 @verbose_option
 def remove(name: str) -> None:
     """Removes a connection, and its secrets from the keyring."""
-    note(f"Removed {name} from {saved.remove(name)}.")
+    removed = saved.remove(name)
+    note(f"Removed {removed.name} from {removed.file}.")
+    _warn(removed.warnings)
 
 
 connections.add_command(add)
@@ -142,8 +155,7 @@ connections.add_command(edit)
 
 def _import_curl(curl: str, flags: Flags) -> dict[str, Any]:
     imported = from_curl(sys.stdin.read() if curl == "-" else curl)
-    for sentence in imported.notes:
-        note(f"Warning: {sentence}")
+    _warn(imported.notes)
     changed = [*flags.fields, "secret"] if flags.ask_secret else flags.fields
     return drop_replaced_auth(imported.fields, changed)
 
@@ -154,6 +166,11 @@ def _ask_missing(found: saved.Saved) -> dict[str, str]:
     if slots:
         note(f"{found.name} needs {listed(slots, 'and')} for {listed(servers, 'and')}.")
     return {slot: ask_for(slot, found.fields) for slot in slots}
+
+
+def _warn(sentences: Sequence[str]) -> None:
+    for sentence in sentences:
+        note(f"Warning: {sentence}")
 
 
 def _report_saved(where: saved.SavedAs) -> None:

@@ -28,8 +28,9 @@ from rest_connector.config.secret_fields import (
 from rest_connector.config.validation import DEFAULTS, SECRET_SOURCES, without_replaced_secret
 from rest_connector.errors import ConfigError, setting
 from rest_connector.messages import listed
-from rest_connector.saved.keyring_store import KeyringStore, servers_of
+from rest_connector.saved.keyring_store import KeyringStore, has_keyring, servers_of
 from rest_connector.saved.refresh_token import KeyringToken, keyring_slots
+from rest_connector.saved.removed import Removed, clear_name
 from rest_connector.saved.toml_file import ConnectionsFile, file_with, files, working_file
 from rest_connector.secrets.detect import has_credential_shape, looks_like_token
 from rest_connector.templates import names_in
@@ -189,28 +190,43 @@ def duplicate(name: str, new_name: str) -> SavedAs:
     name, new_name = _check_name(name), _check_name(new_name)
     with file_with(name).locked() as file:
         _refuse_taken(new_name, files())
-        entry, store = _read_entry(file, name), KeyringStore(file.path, name)
-        stored = {slot: store.get(store.account(slot, entry)) for slot in slots_in(entry)}
-        stored = store.secrets(entry, keyring_slots(entry)) | stored
-        return _write(file, new_name, entry, {}, {s: v for s, v in stored.items() if v})
+        entry = _read_entry(file, name)
+        return _write(file, new_name, entry, {}, _stored_secrets(file, name, entry))
 
 
-def rename(name: str, new_name: str) -> SavedAs:
-    """Keyring entries are bound to the name, so the secrets are copied and the old ones removed."""
-    renamed = duplicate(name, new_name)
-    remove(name)
-    return renamed
+def rename(name: str, new_name: str) -> Removed:
+    """Changes only the name in the file, and tells what is left under the old one.
+
+    Keyring entries are bound to the name, so the secrets are copied and the old ones removed.
+    """
+    name, new_name = _check_name(name), _check_name(new_name)
+    with file_with(name).locked() as file:
+        _refuse_taken(new_name, files())
+        entry, store = _old_entry(file, name), KeyringStore(file.path, new_name)
+        secrets = _stored_secrets(file, name, entry)
+        accounts = {slot: store.account(slot, entry) for slot in keyring_slots(entry)}
+        with store.storing(secrets, accounts):
+            file.rename(name, new_name)
+        if secrets:
+            store.keep_only(list(accounts.values()))
+        return clear_name(file.path, name, entry)
 
 
-def remove(name: str) -> Path:
-    """Removes the connection and its secrets, and gives the file that held it."""
+def remove(name: str) -> Removed:
+    """Removes the connection and its secrets, and tells what is left."""
     name = _check_name(name)
     with file_with(name).locked() as file:
-        if (old := file.entries().get(name)) is not None:
-            file.put(name, None)
-            if keyring_slots(old):
-                KeyringStore(file.path, name).keep_only([])
-    return file.path
+        entry = _old_entry(file, name)
+        file.remove(name)
+        return clear_name(file.path, name, entry)
+
+
+def _stored_secrets(file: ConnectionsFile, name: str, entry: Entry) -> dict[str, str]:
+    """Raises if the keyring is locked, since a copy would then lack them."""
+    store = KeyringStore(file.path, name)
+    slots = keyring_slots(entry) if has_keyring() else slots_in(entry)
+    stored = {slot: store.get(store.account(slot, entry)) for slot in slots}
+    return {slot: secret for slot, secret in stored.items() if secret}
 
 
 def _find(name: str) -> tuple[Saved, dict[str, str]]:

@@ -75,9 +75,9 @@ class KeyringStore:
             if secret is None:
                 if keyring.get_password(SERVICE, account) is not None:
                     keyring.delete_password(SERVICE, account)
-                return
-            keyring.set_password(SERVICE, account, secret)
-            # A disabled keyring accepts a secret without storing it.
+            else:
+                keyring.set_password(SERVICE, account, secret)
+            # A disabled keyring accepts a change without making it.
             if keyring.get_password(SERVICE, account) != secret:
                 raise LookupError
 
@@ -102,16 +102,29 @@ class KeyringStore:
             raise
 
     def keep_only(self, accounts: list[str]) -> None:
-        """A keyring can't list its entries, so one more entry lists this connection's."""
         try:
-            for account in (self.get(self._index) or "").splitlines():
-                if account not in accounts:
-                    self.put(account, None)
-            self.put(self._index, "\n".join(accounts) or None)
+            self._keep_only(accounts)
         except ConfigError:
             log.warning(
                 "No keyring could be opened, so any old secrets of %s stay in it.", self.name
             )
+
+    def clear(self, accounts: list[str]) -> list[str]:
+        """Removes `accounts` and all its other entries. Gives those that may still be there."""
+        left = list(accounts)
+        with contextlib.suppress(ConfigError):
+            for account in accounts:
+                self.put(account, None)
+                left.remove(account)
+            self._keep_only([])
+        return left
+
+    def _keep_only(self, accounts: list[str]) -> None:
+        """A keyring can't list its entries, so one more entry lists this connection's."""
+        for account in (self.get(self._index) or "").splitlines():
+            if account not in accounts:
+                self.put(account, None)
+        self.put(self._index, "\n".join(accounts) or None)
 
     @property
     def _index(self) -> str:

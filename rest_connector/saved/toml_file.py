@@ -1,23 +1,24 @@
 """Finds, reads, locks and edits connections.toml, keeping the comments and layout in it."""
 
+import codecs
 import contextlib
 import hashlib
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import platformdirs
-import tomlkit
-from tomlkit.items import InlineTable
 
 from rest_connector.config import FIELDS
 from rest_connector.config.secret_fields import as_json, from_json
+from rest_connector.config.validation import DEFAULTS
 from rest_connector.errors import ConfigError
 from rest_connector.files.atomic import whole_file
 from rest_connector.messages import nearest, printable
+from rest_connector.saved.toml_edit import TomlText
 
 FILE_NAME = "connections.toml"
 FORMAT_VERSION = 1
@@ -25,9 +26,6 @@ FORMAT_VERSION = 1
 _BODY_AS_DATA = "body_json"
 _LOCK_SECONDS = 60
 _INTRODUCTION = "# Saved connections of rest-connector. No secret is written here.\n"
-_HEADER = r"[ \t]*\[[ \t]*connections\b.*\]"
-_COMMENTS_ABOVE = re.compile(rf"(?<=\n)((?:[ \t]*(?:#.*)?\n)+)(?=({_HEADER})|\Z)")
-_CONTROL = r"[\x00-\x1f\x7f]"
 
 
 @dataclass(frozen=True)
@@ -48,26 +46,53 @@ class ConnectionsFile:
                 raise ConfigError(f"{_BODY_AS_DATA} of {name} in {self.path} isn't JSON.") from None
         return found
 
-    def put(self, name: str, fields: Mapping[str, Any] | None) -> None:
-        """Sets a connection, or removes it if None. Call it while `locked`."""
-        text = self._text()
-        others = {key: value for key, value in self._parse(text).items() if key != name}
-        entry = None if fields is None else dict(map(_as_stored, fields, fields.values()))
+    def put(self, name: str, fields: Mapping[str, Any]) -> None:
+        """Sets a connection. Call this, `rename` and `remove` while `locked`."""
+        entries, path = self.entries(), ("connections", name)
+        old = entries.get(name)
+        entry = _as_written(fields, old or {})
+        if repr(entry) == repr(old):
+            return
+
+        def change(toml: TomlText) -> None:
+            if not toml.text.strip():
+                toml.text = f"{_INTRODUCTION}format_version = {FORMAT_VERSION}\n"
+            if "format_version" not in tomllib.loads(toml.text):
+                toml.add_first("format_version", FORMAT_VERSION)
+            if old is None:
+                toml.add_table(path, entry)
+            else:
+                toml.update(path, old, entry)
+
+        self._edit(name, change, entries | {name: entry})
+
+    def rename(self, name: str, new_name: str) -> None:
+        renamed = {new_name if key == name else key: e for key, e in self.entries().items()}
+        self._edit(name, lambda toml: toml.rename(("connections", name), new_name), renamed)
+
+    def remove(self, name: str) -> None:
+        others = {key: entry for key, entry in self.entries().items() if key != name}
+        self._edit(name, lambda toml: toml.remove_table(("connections", name)), others)
+
+    def _edit(self, name: str, change: Callable[[TomlText], None], wanted: dict[str, Any]) -> None:
+        """Writes the changed text only if it reads back as the `wanted` connections."""
+        toml = TomlText(self._text())
         try:
-            changed = _with_entry(text.replace("\r\n", "\n"), name, entry)
-            written = tomllib.loads(changed).get("connections", {})
-            content = (changed.replace("\n", "\r\n") if "\r\n" in text else changed).encode()
+            change(toml)
+            content = toml.text.encode()
+            written = tomllib.loads(toml.text).get("connections", {})
         except UnicodeError:
             raise ConfigError(f"{name} holds text that isn't valid Unicode.") from None
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError):
             written = None
-        if written is None or not _all_same(written.pop(name, None), entry) or written != others:
+        if written != wanted:
             raise ConfigError(
                 f"{self.path} can't be changed as it is laid out.",
                 hint="Give each connection a table of its own, such as [connections.orders].",
             )
+        mark = codecs.BOM_UTF8 if self._bytes().startswith(codecs.BOM_UTF8) else b""
         with whole_file(self.path) as file:
-            file.write(content)
+            file.write(mark + content)
 
     def lock_folder(self) -> Path:
         """Lock files are in the user's folder, so that a project gains no stray file."""
@@ -93,15 +118,19 @@ class ConnectionsFile:
                 raise ConfigError(f"{self.path} can't be locked: {problem.strerror}.") from None
             yield self
 
-    def _text(self) -> str:
+    def _bytes(self) -> bytes:
         try:
-            return self.path.read_bytes().decode("utf-8-sig")
+            return self.path.read_bytes()
         except (FileNotFoundError, NotADirectoryError):
-            return ""
-        except UnicodeDecodeError:
-            raise ConfigError(f"{self.path} isn't UTF-8.", hint="Save it as UTF-8.") from None
+            return b""
         except OSError as problem:
             raise ConfigError(f"{self.path} can't be read: {problem.strerror}.") from None
+
+    def _text(self) -> str:
+        try:
+            return self._bytes().decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise ConfigError(f"{self.path} isn't UTF-8.", hint="Save it as UTF-8.") from None
 
     def _parse(self, text: str) -> dict[str, Any]:
         try:
@@ -159,114 +188,31 @@ def _user_folder() -> Path:
     return platformdirs.user_config_path("rest-connector", appauthor=False)
 
 
+def _as_written(fields: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields as the file is to hold them. What still means the same stays as it was typed."""
+    kept = {}
+    for key, written in old.items():
+        name = "body" if key == _BODY_AS_DATA else key
+        if name in FIELDS and _means(key, written, fields.get(name, DEFAULTS[name])):
+            kept[name] = key, written
+    changed = {name: _as_stored(name, value) for name, value in fields.items() if name not in kept}
+    return dict([*kept.values(), *changed.values()])
+
+
 def _as_stored(name: str, value: Any) -> tuple[str, Any]:
     is_data = name == "body" and not isinstance(value, str)
     return (_BODY_AS_DATA, as_json(value)) if is_data else (name, value)
 
 
-def _same(name: str, written: Any, value: Any) -> bool:
+def _means(key: str, written: Any, value: Any) -> bool:
     """Whether what a person wrote, such as "10/s", means this value."""
-    if name not in FIELDS or written == value:
-        return bool(written == value)
-    kind = FIELDS[name].kind
     try:
-        return bool(kind.plain(kind.parse(written)) == value)
-    except ValueError:
-        return False
-
-
-def _all_same(written: Mapping[str, Any] | None, entry: Mapping[str, Any] | None) -> bool:
-    if written is None or entry is None:
-        return written is entry
-    return written.keys() == entry.keys() and all(_same(k, written[k], entry[k]) for k in entry)
-
-
-def _with_entry(text: str, name: str, entry: Mapping[str, Any] | None) -> str:
-    """The text with this connection set, or removed if None. Equal values stay as written."""
-    before = tomllib.loads(text)
-    if "format_version" not in before:
-        text = f"format_version = {FORMAT_VERSION}\n{text}" if text.strip() else ""
-        text = text or f"{_INTRODUCTION}format_version = {FORMAT_VERSION}\n"
-    bare, comments = _take_out_comments(text if text.endswith("\n") else f"{text}\n")
-    document = tomlkit.parse(bare)
-    connections = document.setdefault("connections", tomlkit.table(is_super_table=True))
-    old = before.get("connections", {}).get(name)
-    if entry is None:
-        del connections[name]
-    elif old is None:
-        table = tomlkit.inline_table() if isinstance(connections, InlineTable) else tomlkit.table()
-        _update_table(table, {}, entry)
-        connections[name] = table
-    else:
-        _update_table(connections[name], old, entry)
-    return _restore_comments(tomlkit.dumps(document), comments)
-
-
-def _update_table(
-    table: Any, old: Mapping[str, Any], new: Mapping[str, Any], nested: bool = False
-) -> None:
-    """The keys of a `nested` table, such as the headers, aren't fields."""
-    for key in old.keys() - new.keys():
-        del table[key]
-    for key, value in new.items():
-        same = key in old and (old[key] == value if nested else _same(key, old[key], value))
-        if isinstance(old.get(key), dict) and isinstance(value, dict):
-            if isinstance(table[key], InlineTable) and list(old[key]) != list(value):
-                table[key] = _toml_value(value)  # Replaced whole, to take the new order.
-            elif not same:
-                _update_table(table[key], old[key], value, nested=True)
-        elif not same:
-            table[key] = _toml_value(value)
-
-
-def _toml_value(value: Any) -> Any:
-    if isinstance(value, dict):
-        table = tomlkit.inline_table()
-        table.update({key: _toml_value(item) for key, item in value.items()})
-        return table
-    if isinstance(value, list):
-        return [_toml_value(item) for item in value]
-    if not isinstance(value, str):
-        return value
-    if "\n" in value and not re.search(r"'''|'\Z|[\x00-\x08\x0b-\x1f\x7f]|^\n", value):
-        return tomlkit.value(f"'''\n{value}'''")
-    # tomlkit writes escapes that only TOML 1.1 has.
-    escaped = re.sub(r'["\\]', r"\\\g<0>", value)
-    return tomlkit.value(f'"{re.sub(_CONTROL, _escape_control, escaped)}"')
-
-
-def _escape_control(found: re.Match[str]) -> str:
-    return {"\n": r"\n", "\t": r"\t", "\r": r"\r"}.get(found[0], f"\\u{ord(found[0]):04x}")
-
-
-def _take_out_comments(text: str) -> tuple[str, list[tuple[str, str]]]:
-    """Sets aside the comments above each table: tomlkit would remove them with the one before."""
-    comments: list[tuple[str, str]] = []
-
-    def take_out(found: re.Match[str]) -> str:
-        try:
-            tomllib.loads(text[: found.start()])
-        except tomllib.TOMLDecodeError:
-            return found[0]  # Inside a string of several lines.
-        if not found[2] and found[1].partition("\n")[0].strip():
-            return found[0]  # A comment that ends the last table belongs to it.
-        comments.append((found[2] or "", found[1]))
-        return ""
-
-    return _COMMENTS_ABOVE.sub(take_out, text), comments
-
-
-def _restore_comments(text: str, comments: list[tuple[str, str]]) -> str:
-    carried = ""
-    for header, block in comments:
-        place = re.search(rf"(?<=\n)\n*(?={re.escape(header)})", text) if header else None
-        if place:
-            text = text[: place.start()] + carried + block + text[place.end() :]
-            carried = ""
-        elif header:
-            # A comment directly above a removed table was about it, so it goes too.
-            apart = re.match(r"(?s).*\S[^\n]*\n(?=[ \t]*\n)", block)
-            carried += apart[0] if apart else ""
+        if key == _BODY_AS_DATA:
+            meant = from_json(str(written))
         else:
-            carried += block
-    return text + carried
+            meant = FIELDS[key].kind.plain(FIELDS[key].kind.parse(written))
+        if key in ("body", _BODY_AS_DATA):
+            return as_json(meant) == as_json(value)  # To Python, 1, 1.0 and true are equal.
+    except (ValueError, ConfigError):
+        return False
+    return bool(meant == value) and (not isinstance(value, dict) or list(meant) == list(value))

@@ -122,9 +122,16 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
     def duplicate(name: str) -> Json:
         return _show(saved.duplicate(name, _payload(form.Named).name).name)
 
+    @app.post("/api/connections/<name>/rename")
+    def rename(name: str) -> Json:
+        new_name = _payload(form.Named).name
+        warnings = saved.rename(name, new_name).warnings
+        return _show(new_name) | {"warnings": warnings}
+
     @app.delete("/api/connections/<path:name>")
     def remove(name: str) -> Json:
-        return {"file": str(saved.remove(name))}
+        removed = saved.remove(name)
+        return {"file": str(removed.file), "warnings": removed.warnings}
 
     @app.post("/api/downloads")
     def start() -> Json:
