@@ -1,10 +1,11 @@
 // One connection's screen: joins the form, the results and the actions.
 
-import { call, connectionPath } from "./api.js";
+import { call } from "./api.js";
 import { askCurl, askName, confirmDanger, showCode } from "./dialogs.js";
 import { button, el, fill, icon, notice, toast, whileBusy } from "./dom.js";
 import { askDownload } from "./download.js";
 import { Form } from "./form.js";
+import { askDelete, askDuplicate, askRename, removedNotice, wasRemoved } from "./manage.js";
 import { Model, SECRET_SOURCES } from "./model.js";
 import { ReadOptions } from "./read_options.js";
 import { Results } from "./results.js";
@@ -22,11 +23,12 @@ export class Editor {
     this.rows = new RowsPanel(declaration, dryRun);
     this.results = new Results(this.model, this.rows, edited);
     this.banner = el("div.banner");
+    this.removal = el("div.banner");
     const curl = button("Paste a curl line", () => this.pasteCurl(), ".small.curl");
     this.readOptions = new ReadOptions(this.model, edited);
     this.results.chooseColumnsIn(this.readOptions, () => this.testButton.click());
     const sheet = el("div.sheet", {}, curl, this.form.node, this.readOptions.node);
-    this.settings = el("div.settings", {}, this.banner, sheet);
+    this.settings = el("div.settings", {}, this.removal, this.banner, sheet);
     const panes = el("div.panes", {}, this.settings, this.results.node);
     this.node = el("div.editor", {}, this.header(), panes);
     this.edited();
@@ -45,11 +47,14 @@ export class Editor {
     this.saveButton = action("Save", () => this.save(), "", key("S"));
     this.testButton = action("Test", () => this.test(), ".primary", key("Enter"));
     this.downloadButton = action("Download", () => this.download(), ".quiet");
-    this.whenSaved = [
-      button("Rename", () => this.rename(), ".quiet"),
-      button("Duplicate", () => this.duplicate(), ".quiet"),
-      button("Delete", () => askDelete(this.model.name, this.page), ".quiet"),
-    ];
+    const ifSaved = (ask) => async () => {
+      if (await this.isSaved()) ask(this.model.name);
+    };
+    this.whenSaved = Object.entries({
+      Rename: (name) => askRename(name, (saved) => this.renamed(saved)),
+      Duplicate: (name) => askDuplicate(name, this.page),
+      Delete: (name) => askDelete(name, this.page),
+    }).map(([label, ask]) => action(label, ifSaved(ask), ".quiet"));
     const code = action("Copy as code", () => this.copy(), ".quiet");
     const back = el("a.button.quiet.square.back", { href: "#/", "aria-label": "All connections" });
     back.append(icon("back"));
@@ -118,6 +123,7 @@ export class Editor {
 
   /** Calls with the form as it stands. A response means that nothing is wrong with it. */
   async send(path, more = {}) {
+    await this.isSaved();
     const result = await call("POST", path, { ...this.model.form, ...more });
     fill(this.banner);
     this.showProblems({});
@@ -167,7 +173,9 @@ export class Editor {
       const offered = /([\p{L}][\p{L}\d_-]*)[^/]*$/u.exec(this.model.values.resource_path ?? "");
       const { file } = this.model.declaration;
       const help = `Commands take this name in the place of a URL. It is kept in ${file}.`;
-      askName("Save connection", "Save", offered?.[1], help, (name) => this.store(name)).then(
+      const former = this.model.name;
+      const title = former ? `Save ${former} anew?` : "Save connection";
+      askName(title, "Save", former || offered?.[1], help, (name) => this.store(name)).then(
         // The control that had the focus may have been redrawn.
         (done) => done && this.saveButton.focus(),
       );
@@ -197,6 +205,7 @@ export class Editor {
       throw error;
     }
     this.settings.inert = false;
+    fill(this.removal);
     if (wasCurrent) this.results.testedAs = this.results.state;
     this.form.draw();
     this.edited();
@@ -205,22 +214,35 @@ export class Editor {
     this.page.saved(this);
   }
 
-  rename() {
-    const { saved, dirty } = this.model;
-    const help = ["Scripts will need the new name.", dirty && " Your changes are saved too."];
-    const submit = (name) => this.store(name, saved.revision);
-    askName("Rename connection", "Rename", saved.name, help, submit);
+  /** A connection that was removed elsewhere goes on as a new one, so that no edit is lost. */
+  async isSaved() {
+    const { saved } = this.model;
+    if (saved && (await wasRemoved(saved)) && saved === this.model.saved) {
+      this.model.detach();
+      fill(this.removal, removedNotice(saved));
+      this.form.draw();
+      this.edited();
+      this.removal.scrollIntoView({ block: "nearest" });
+      if (document.activeElement === document.body) this.saveButton.focus();
+      this.page.saved(this);
+    }
+    return Boolean(this.model.saved);
   }
 
-  async duplicate() {
-    if (!(await this.page.mayLeave())) return;
-    const { name } = this.model;
-    const help = "The copy has the saved fields, and its own copy of the secrets.";
-    askName("Duplicate connection", "Duplicate", `${name} copy`, help, async (copy) => {
-      const made = await call("POST", `${connectionPath(name)}/duplicate`, { name: copy });
-      toast(`Saved ${made.name}.`);
-      this.page.open(made.name);
-    });
+  renamed({ name }) {
+    this.model.rename(name);
+    this.edited();
+    this.page.saved(this);
+  }
+
+  /** What leaving this screen would lose, as sentences. */
+  get atRisk() {
+    const { model, rows } = this;
+    return [
+      model.dirty && "This connection has changes that aren't saved.",
+      rows.given && "The rows that you gave aren't kept.",
+      Object.keys(model.arguments).length > 0 && "The choices of columns and windows aren't kept.",
+    ].filter(Boolean);
   }
 
   pasteCurl() {
@@ -247,14 +269,4 @@ export class Editor {
     const warn = (warnings) => this.announce(warnings.map((text) => notice("warning", text)));
     askDownload(form, this.model.name || "rows", warn, (fields) => this.apply(fields));
   }
-}
-
-export function askDelete(name, page) {
-  const submit = async () => {
-    await call("DELETE", connectionPath(name));
-    toast(`Deleted ${name}.`);
-    page.open(null);
-  };
-  const text = "Its secrets are removed from the keyring too. This can't be undone.";
-  return confirmDanger(`Delete ${name}?`, text, "Delete", { submit });
 }

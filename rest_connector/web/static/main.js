@@ -3,7 +3,8 @@
 import { call, connectionPath, takeToken } from "./api.js";
 import { confirmDanger } from "./dialogs.js";
 import { button, el, fill, notice, placeholder } from "./dom.js";
-import { askDelete, Editor } from "./editor.js";
+import { Editor } from "./editor.js";
+import { askDelete } from "./manage.js";
 import { drawSidebar, routeOf } from "./sidebar.js";
 
 const main = document.getElementById("main");
@@ -13,13 +14,13 @@ let visits = 0;
 
 const page = {
   mayLeave() {
-    const text = "This connection has changes that aren't saved.";
+    const text = editor?.atRisk.join(" ");
     const more = { cancel: "Keep editing" };
-    return !editor?.model.dirty || confirmDanger("Discard changes?", text, "Discard", more);
+    return !text || confirmDanger("Discard changes?", text, "Discard", more);
   },
   open: (name) => show(routeOf(name)),
   saved(from) {
-    if (from === editor) setRoute(routeOf(editor.model.name));
+    if (from === editor) setRoute(editor.model.saved ? routeOf(editor.model.name) : "#/new");
     refreshSidebar();
   },
 };
@@ -35,8 +36,8 @@ function nameIn(hash) {
 
 async function refreshSidebar() {
   const found = await call("GET", "connections").catch((error) => error);
-  drawSidebar(found, editor?.model.name);
-  return found.connections ?? [];
+  drawSidebar(found, editor?.model.saved?.name);
+  return found;
 }
 
 async function show(hash, { withCurl = false, first = false } = {}) {
@@ -60,8 +61,9 @@ async function show(hash, { withCurl = false, first = false } = {}) {
   }
   if (visit !== visits) return;
   editor = opened;
-  const connections = screen === "locked" ? [] : await refreshSidebar();
+  const { connections = [], message } = screen === "locked" ? {} : await refreshSidebar();
   if (visit !== visits) return;
+  if (message && !editor) [screen, content] = ["error", unreadable(message)];
   if (!editor) document.title = "rest-connector";
   document.body.dataset.screen = screen ?? (connections.length ? "list" : "welcome");
   fill(main, content ?? welcome(connections.length));
@@ -92,6 +94,12 @@ function locked() {
     el("code", {}, "rest-connector ui"),
     " printed in your terminal. It holds a token, which is new on each start.",
   ]);
+}
+
+function unreadable(message) {
+  const again = button("Try again", () => show(route), ".primary");
+  const title = "The saved connections can't be read";
+  return placeholder(title, "", notice("failed", message), el("div.actions", {}, again));
 }
 
 function failed(error, name) {
@@ -132,7 +140,7 @@ addEventListener("click", async (event) => {
 });
 
 addEventListener("beforeunload", (event) => {
-  if (editor?.model.dirty) event.preventDefault();
+  if (editor?.atRisk.length) event.preventDefault();
 });
 
 addEventListener("keydown", (event) => {

@@ -21,6 +21,17 @@ export class Model {
     this.clean = this.snapshot();
   }
 
+  /** The revision stays, so that a change made elsewhere is still noticed. */
+  rename(name) {
+    this.name = name;
+    this.saved = { ...this.saved, name };
+  }
+
+  /** The saved connection is gone. Its name stays, to be offered again. */
+  detach() {
+    this.saved = this.clean = null;
+  }
+
   /** `curl` is the line that the values came from. It holds their secrets until they are saved. */
   replace(values, curl) {
     this.values = structuredClone(values);
@@ -95,7 +106,7 @@ export class Model {
   }
 
   snapshot() {
-    return JSON.stringify([this.name, this.given, this.curl]);
+    return JSON.stringify([this.given, this.curl]);
   }
 
   get dirty() {

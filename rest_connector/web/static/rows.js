@@ -58,9 +58,13 @@ export class RowsPanel {
     this.forget();
   }
 
+  get given() {
+    return Boolean(this.file || this.text.value.trim());
+  }
+
   /** The bytes as they are, for the library's own readers. */
   async rows() {
-    if (!this.file && !this.text.value.trim()) return null;
+    if (!this.given) return null;
     const blob = this.file ?? new Blob([this.text.value]);
     const name = this.file?.name ?? "The pasted text";
     if (blob.size > this.mostBytes) {
