@@ -82,7 +82,7 @@ def _first_rows(
     checks: Checklist, prober: Prober, probe: ProbeResult
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """Also gives each column's final name, by its own."""
-    rows = probe.filled[0].count if probe.filled else probe.rows
+    rows = max(probe.filled[0].row_count, 1) if probe.filled else probe.rows
     try:
         frame = read_frame(reader := prober.reader(probe.settings, min(rows, TYPED_ROWS)))
     except RestConnectorError as error:
@@ -301,7 +301,8 @@ def _check_records(checks: Checklist, prober: Prober, probe: ProbeResult) -> Pro
     elif path == ".":
         checks.note("records", "ok", "The whole response is one row.", hint)
     else:
-        rows = f"Over {MOST_ROWS:,} rows" if probe.cut else counted(probe.rows, "row")
+        count = sum(page.row_count for page in probe.pages)
+        rows = f"Over {MOST_ROWS:,} rows" if probe.cut else counted(count, "row")
         where = f", at {path}" if path else ""
         checks.note("records", "ok", f"{rows} in the first response{where}.", hint)
     return probe

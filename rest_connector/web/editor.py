@@ -162,6 +162,9 @@ def run_test(editor: Editor) -> dict[str, Any]:
         response["lists"] = [one for one in response["lists"] if mask(one["path"]) == one["path"]]
     for encoding in data["encodings"]:
         encoding["line"] = mask(encoding["line"])
+    for check in data["checks"] if data["encodings"] else ():
+        if check["name"] == "format":
+            check["hint"] = "Choose the encoding that reads right, above."
     suggested = {
         name: value
         for name, value in report.suggested.items()

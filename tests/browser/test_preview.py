@@ -119,3 +119,20 @@ def test_windows_are_offered_where_a_placeholder_takes_them(screen, serve):
     screen.field("Resource path").fill("/all")
     expect(screen.field("Start")).to_be_hidden()
     assert len(downloaded(screen)) == 31
+
+
+def test_fields_are_offered_where_they_have_a_use(screen):
+    def group(title):
+        return screen.page.get_by_role("heading", name=title, exact=True)
+
+    screen.new("http://127.0.0.1")
+    screen.unfold("Export jobs")
+    expect(screen.field("Job status path")).to_be_visible()
+    expect(screen.field("Job result path")).to_be_hidden()
+    screen.unfold("Paging")
+    screen.field("Page size").fill("5")
+    screen.field("Method").select_option("PUT")
+    expect(group("Export jobs")).to_be_hidden()
+    expect(screen.field("Pagination")).to_be_hidden()
+    expect(screen.field("Page size")).to_be_visible()
+    expect(group("Sending")).to_be_visible()

@@ -43,6 +43,14 @@ class Sample(PageResponse):
         return [record for piece in self.pieces for record in _values(piece)]
 
     @cached_property
+    def row_count(self) -> int:
+        """Differs from `count` at a path with a `*`, where a server counts the groups of rows."""
+        try:
+            return sum(len(piece.rows()) for piece in self.pieces)
+        except RestConnectorError:  # A group is faulty, which the read of its rows reports.
+            return self.count
+
+    @cached_property
     def key(self) -> str | None:
         """The field that tells these records apart, if one has a usual name."""
         fields = {vocabulary.folded(name): name for name in self._fields}

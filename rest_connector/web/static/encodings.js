@@ -4,8 +4,9 @@ import { button, el } from "./dom.js";
 
 export function encodingsView(encodings, apply) {
   const card = ({ name, line }) => {
-    // The odd parts are the letters that tell encodings apart.
-    const parts = line.split(/([^\0-\x7f]+)/).map((part, at) => (at % 2 ? el("mark", {}, part) : part));
+    // The letters beyond ASCII are those that tell encodings apart.
+    const mark = (part, at) => (at % 2 ? el("mark", {}, part) : part);
+    const parts = line.split(/([^\0-\x7f]+)/).map(mark);
     return el(
       "li",
       {},

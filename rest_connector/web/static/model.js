@@ -60,7 +60,17 @@ export class Model {
 
   applies(name) {
     if (SECRET_SOURCES.includes(name)) return this.needsSecret && name === this.secretSource;
-    return this.holds(this.fields.get(name).when) || this.inactive.includes(name);
+    const field = this.fields.get(name);
+    const isOffered = name in this.values || this.isOfUse(field);
+    return (this.holds(field.when) && isOffered) || this.inactive.includes(name);
+  }
+
+  /** What `when` can't say: whether the connection reads or writes, and whether it runs a job. */
+  isOfUse({ name, group }) {
+    if (group === "Sending") return this.mayWrite || name === "request_format";
+    if (group === "Paging") return this.mayRead;
+    if (group !== "Export jobs") return true;
+    return this.mayRead && (name === "job_status_path" || "job_status_path" in this.values);
   }
 
   get placeholders() {

@@ -47,16 +47,22 @@ function took(seconds) {
 function checksView({ checks, preview }) {
   const list = (some, label) => el("ol.checks", { "aria-label": label }, some.map(checkView));
   if (!preview.columns.length) return list(checks, "Checks");
-  const isQuiet = ({ status, hint }) => ["ok", "skipped"].includes(status) && !hint;
+  const isQuiet = ({ status }) => ["ok", "skipped"].includes(status);
   const [quiet, others] = [checks.filter(isQuiet), checks.filter((check) => !isQuiet(check))];
   const passed = quiet.filter(({ status }) => status === "ok");
   const paging = passed.find(({ name }) => name === "paging");
   const skipped = quiet.length - passed.length;
+  const hints = quiet.filter(({ hint }) => hint).length;
+  const counts = [
+    `${counted(passed.length, "check")} passed`,
+    skipped > 0 && `, ${skipped} skipped`,
+    hints > 0 && `, ${counted(hints, "hint")}`,
+  ];
   const summary = el(
     "summary",
     {},
     icon("fold"),
-    el("strong", {}, `${counted(passed.length, "check")} passed`, skipped > 0 && `, ${skipped} skipped`),
+    el("strong", {}, counts),
     paging && el("span.help", {}, paging.detail),
   );
   return [
