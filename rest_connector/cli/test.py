@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shlex
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ from rest_connector.cli.output import console, flag_style, note, printable_lines
 from rest_connector.cli.read_flags import argument_options
 from rest_connector.config import snippets, validate
 from rest_connector.config.read_arguments import ARGUMENTS
-from rest_connector.connection import Connection
+from rest_connector.connection import Connection, settings_of
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.messages import listed, printable
@@ -31,6 +32,7 @@ from rest_connector.templates import names_in
 if TYPE_CHECKING:
     from rest_connector.diagnose import TestReport
 
+_POST_FOR = {"read": "reading", "write": "writing"}
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
 
@@ -38,8 +40,8 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": 
 @click.argument("url")
 @click.option(
     "--mode",
-    type=click.Choice(["read", "write"], case_sensitive=False),
-    help="What to test.  [default: by the method and the body]",
+    type=click.Choice(["read", "write", "once"], case_sensitive=False),
+    help="What to test. once reads with a single request.  [default: by the connection]",
 )
 @click.option("--rows", "file", metavar="FILE", help="Rows for a write, or to fill {{column}}.")
 @click.option("--json", "in_json", is_flag=True, help="Print the report as JSON.")
@@ -79,6 +81,7 @@ def test(
     with connection_from(url, flags) if fields is None else Connection(**fields) as connection:
         if name is not None and name != url:
             saved.check_same_url(name, connection.base_url, connection.resource_path)
+        mode = mode or _ask_about_post(connection, file)
 
         def run_test(one: Connection) -> TestReport:
             rows = None if file is None else read_rows(file, one)
@@ -96,16 +99,32 @@ def test(
             if name is not None:
                 # Only a connection that passes is saved.
                 tested = fixed if report.suggested else connection
-                report = run_test(fixed) if report.suggested else report
+                report = run_test(fixed) if report.suggested and mode != "once" else report
                 if report.ok:
+                    if tested.method == "POST" and mode in _POST_FOR:
+                        tested = tested.replace(post_for=_POST_FOR[mode])
                     tested.save(name)
-                    note(f"Saved {name} in {saved.show(name).file}. It passes the test.")
+                    passes = "" if report.untested else " It passes the test."
+                    note(f"Saved {name} in {saved.show(name).file}.{passes}")
                 else:
                     note(f"{name} wasn't saved, since it doesn't pass the test.")
     if failed := [check.name for check in report.checks if check.status == "failed"]:
         raise RestConnectorError(f"The test failed at {listed(failed, 'and')}.")
     if not in_json:
         click.echo(verdict(report.to_dict()))
+
+
+def _ask_about_post(connection: Connection, file: str | None) -> str | None:
+    """The mode. Where nobody can answer, a POST that may create records isn't sent."""
+    from rest_connector.diagnose import is_read
+    from rest_connector.diagnose.posts import may_create
+
+    settings = settings_of(connection)
+    if not (sys.stdin.isatty() and is_read(settings, None, file) and may_create(settings, None)):
+        return None
+    return (
+        "once" if click.confirm("This POST may create records. Send it once?", err=True) else None
+    )
 
 
 def _is_pipeline(word: str) -> bool:
@@ -129,7 +148,11 @@ def _test_pipeline(path: str, in_json: bool) -> None:
     for name, report in () if in_json else reports.items():
         by_status = {check["status"]: check for check in report["checks"]}
         status = next(one for one in ("failed", "warning", "ok", "skipped") if one in by_status)
-        console().print(printable(f"{name}: {status}"), style=_STYLES[status])
+        said, style = status, _STYLES[status]
+        if status == "ok" and report["untested"]:
+            said = f"no check failed; not tested: {listed(report['untested'], 'and')}"
+            style = _STYLES["skipped"]
+        console().print(printable(f"{name}: {said}"), style=style)
         shown = ("skipped",) if status == "skipped" else ("failed", "warning")
         checks = [check for check in report["checks"] if check["status"] in shown]
         _show_report({"checks": checks, "preview": {"columns": []}})

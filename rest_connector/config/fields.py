@@ -112,6 +112,11 @@ class EndpointFields:
     method: str = one_of(
         ["GET", "POST", "PUT", "PATCH", "DELETE"], "GET and POST can read; all but GET can write."
     )
+    post_for: str = one_of(
+        ["auto", "reading", "writing"],
+        "What a test takes a POST for. It sends one for reading, and never one for writing.",
+        needs={"method": ("POST",)},
+    )
     query_params: Pairs = setting(
         (), PARAMS, "Parameters, as a mapping or name=value lines. A list repeats the name."
     )

@@ -9,6 +9,7 @@ class Fields(TypedDict, total=False):
     base_url: str | None
     resource_path: str | None
     method: str | None
+    post_for: str | None
     query_params: str | Mapping[str, Any] | Sequence[Any] | None
     headers: str | Mapping[str, Any] | Sequence[Any] | None
     body: str | Mapping[str, Any] | Sequence[Any] | None

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from rest_connector.config import AuthFields
@@ -57,13 +58,22 @@ class Checklist:
         for name in names:
             self._checks.setdefault(name, Check(name, "skipped", reason))
 
+    def note_untested(self, reason: str, *names: str, hint: str = "") -> None:
+        """For checks that apply, where `skip` is for those that don't."""
+        for name in names:
+            self._checks[name] = Check(name, "skipped", reason, hint, untested=True)
+
     def note_auth(self, response: HttpResponse) -> None:
         """For a response that is no refusal of the credentials."""
         if self._auth == "none":
             detail = "auth isn't set, and the server didn't ask for credentials."
         else:
             what = "the auth object" if callable(self._auth) else _CREDENTIALS[self._auth]
-            detail = f"The server {'took' if response.status < 300 else 'did not refuse'} {what}."
+            if response.status >= 300:
+                reason = f"A {response.status} doesn't show whether the server takes {what}."
+                self.note_untested(reason, "auth")
+                return
+            detail = f"The server took {what}."
         self.note_instant("auth", "ok", detail)
 
     def note_failure(self, error: RestConnectorError, response: HttpResponse | None) -> None:
@@ -95,7 +105,7 @@ class Checklist:
     def _masked(self, check: Check) -> Check:
         mask = self._redactor.text
         detail = "\n".join(map(printable, mask(check.detail).split("\n")))
-        return Check(check.name, check.status, detail, mask(check.hint_template), check.seconds)
+        return replace(check, detail=detail, hint_template=mask(check.hint_template))
 
 
 def format_fields(fields: Mapping[str, Any]) -> str:

@@ -31,7 +31,7 @@ def check_paging(
     if first.cut or (first.ended and first.pages[0].page.streamed):
         rows = f"over {MOST_ROWS:,}" if first.cut else f"{first.rows:,}"
         said = f"The first response has {rows} rows, so no second one was asked for."
-        checks.skip(said, "paging")
+        checks.note_untested(said, "paging")
         return first
     if first.ended and first.is_single:
         checks.note("paging", "ok", "There is one response, and no sign of more.")

@@ -10,6 +10,7 @@ import pandas as pd
 from rest_connector.config import Settings
 from rest_connector.diagnose.checklist import Checklist, format_fields
 from rest_connector.diagnose.paging_checks import changes, check_paging, without_secrets
+from rest_connector.diagnose.posts import SingleResponse
 from rest_connector.diagnose.record_lists import lists_in
 from rest_connector.diagnose.report import (
     TYPED_ROWS,
@@ -64,6 +65,13 @@ def check_read(checks: Checklist, prober: Prober, given: Settings, report: TestR
             report.encodings = [Encoding(*pair) for pair in probe.error.lines.items()]
         return
     fixed = given.replace(**{name: readable.settings.given.get(name) for name in _FIXABLE})
+    if isinstance(prober.cache, SingleResponse):
+        hint = 'If it only reads, set `post_for="reading"`.'
+        checks.note_untested("The POST was sent once.", "paging", hint=hint)
+        report.suggested = without_secrets(changes(given, fixed), redactor)
+        if readable.rows:
+            report.preview = masked_preview(_first_rows(checks, prober, readable), redactor)
+        return
     prober.cache.budget -= 1  # Keeps one request for _with_layout.
     best = check_paging(checks, prober, fixed, readable)
     prober.cache.budget += 1
@@ -118,7 +126,7 @@ def _check_response(checks: Checklist, prober: Prober, probe: ProbeResult) -> bo
     if response.status >= 300:
         hint = "If there should be rows, check `resource_path` and `success_codes`."
         checks.note("response", "warning", f"{said}, which success_codes takes for no rows.", hint)
-        checks.skip("There is no data to look at.", "format", "records", "paging")
+        checks.note_untested("There is no data to look at.", "format", "records", "paging")
         return False
     checks.note("response", "ok", f"{said}: {response.size:,} bytes, {label}.")
     return True

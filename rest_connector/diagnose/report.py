@@ -30,13 +30,17 @@ _COLOURS = {"ok": "#1a7f37", "warning": "#b36b00", "failed": "#d1242f", "skipped
 
 @dataclass(frozen=True)
 class Check:
-    """One stage. `hint` says what would fix it; its template marks settings as an error's does."""
+    """One stage. `hint` says what would fix it; its template marks settings as an error's does.
+
+    An `untested` check is one that applies to the connection, and that the test couldn't prove.
+    """
 
     name: str
     status: Status
     detail: str
     hint_template: str = ""
     seconds: float = 0.0
+    untested: bool = False
 
     @property
     def hint(self) -> str:
@@ -94,10 +98,16 @@ class TestReport:
         """Whether no check failed."""
         return all(check.status != "failed" for check in self.checks)
 
+    @property
+    def untested(self) -> list[str]:
+        """The checks that apply, and that were neither passed nor failed."""
+        return [check.name for check in self.checks if check.untested]
+
     def to_dict(self, style: SettingStyle = as_keyword) -> dict[str, Any]:
         """The whole report as data that `json.dumps` takes. `style` formats settings in hints."""
         return {
             "ok": self.ok,
+            "untested": self.untested,
             "checks": [check.to_dict(style) for check in self.checks],
             "preview": plain_preview(self.preview),
             "suggested": dict(self.suggested),
@@ -162,6 +172,9 @@ def verdict(report: Data) -> str:
     if failed := [check["name"] for check in report["checks"] if check["status"] == "failed"]:
         return f"Failed: {listed(failed, 'and')}."
     warnings = statuses.count("warning")
+    if untested := report["untested"]:
+        warned = f", with {counted(warnings, 'warning')}" if warnings else ""
+        return f"Not tested: {listed(untested, 'and')}. No check failed{warned}."
     return f"Passed, with {counted(warnings, 'warning')}." if warnings else "Passed."
 
 

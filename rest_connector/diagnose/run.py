@@ -9,6 +9,7 @@ from typing import Any, cast
 from rest_connector.config import FIELDS, Settings
 from rest_connector.config.read_arguments import ARGUMENTS, COLUMN_ARGUMENTS
 from rest_connector.diagnose.checklist import Checklist
+from rest_connector.diagnose.posts import SingleResponse, is_undecided_post, may_create
 from rest_connector.diagnose.read_checks import check_read
 from rest_connector.diagnose.report import TestReport
 from rest_connector.diagnose.write_checks import check_by_head, check_write
@@ -30,6 +31,8 @@ from rest_connector.read.window_bounds import PLACEHOLDERS, Window
 from rest_connector.templates import names_in
 from rest_connector.urls import Origin, origin
 
+_WRITING = "This is a test of writing."
+_IF_IT_READS = 'If this POST only reads, set `post_for="reading"`.'
 _READ_CHECKS = ("format", "records", "paging")
 # Certificates that renew themselves do so about a month ahead.
 _DAYS_OF_NOTICE = 21
@@ -63,11 +66,19 @@ def diagnose(
             checks.note(
                 "response", "warning", said, "Pass `rows`: the first one fills the request."
             )
-            checks.skip("No request was made.", "auth", *_READ_CHECKS)
+            checks.skip("No request was made.", "auth")
+            checks.note_untested("No request was made.", *_READ_CHECKS)
+        elif reads and may_create(settings, mode):
+            check_by_head(checks, session, endpoint)
+            said = "The POST wasn't sent, since it may create records."
+            hint = f'{_IF_IT_READS} To send it once, set `mode="once"`.'
+            checks.note_untested(said, *_READ_CHECKS)
+            checks.note_untested(said, _READ_CHECKS[0], hint=hint)
         elif reads:
+            cache_type = SingleResponse if _mode(mode) == "once" else ResponseCache
             with (
                 session.operation(retry=False) as operation,
-                contextlib.closing(ResponseCache(operation)) as cache,
+                contextlib.closing(cache_type(operation)) as cache,
             ):
                 paged = find_position(settings, arguments).settings
                 prober = Prober(session, cache, arguments, window)
@@ -82,9 +93,9 @@ def diagnose(
     if reads:
         checks.skip("This is a test of reading.", "write")
     else:
-        to_read = ' If this POST only reads, pass mode="read".' if endpoint.method == "POST" else ""
-        checks.skip("This is a test of writing." + to_read, _READ_CHECKS[0])
-        checks.skip("This is a test of writing.", *_READ_CHECKS)
+        if is_undecided_post(settings, mode):
+            checks.note_instant(_READ_CHECKS[0], "skipped", _WRITING, _IF_IT_READS)
+        checks.skip(_WRITING, *_READ_CHECKS)
         check_write(checks, settings, session, rows)
     report.checks = checks.finish()
     return report
@@ -93,10 +104,10 @@ def diagnose(
 def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
     """Whether the connection is taken for one that reads."""
     if mode is not None:
-        if (chosen := str(mode).strip().lower()) not in ("read", "write"):
-            raise ConfigError(f"mode must be read or write, not {mode!r}.")
-        return chosen == "read"
+        return _mode(mode) != "write"
     endpoint = settings.endpoint
+    if endpoint.method == "POST" and endpoint.post_for != "auto":
+        return endpoint.post_for == "reading"
     if settings.job.job_status_path:
         return True
     if overrides_method(settings):
@@ -108,6 +119,13 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
     body = endpoint.body
     is_query = not (body is None or "rows" in names_in(body) or MUTATION.search(str(body)))
     return endpoint.method == "POST" and is_query and rows is None and not for_writing
+
+
+def _mode(mode: str | None) -> str | None:
+    chosen = None if mode is None else str(mode).strip().lower()
+    if chosen not in (None, "read", "write", "once"):
+        raise ConfigError(f"mode must be read, write or once, not {mode!r}.")
+    return chosen
 
 
 def _shaping(given: ReadArguments) -> ReadArguments:
@@ -126,7 +144,7 @@ def _check_job(checks: Checklist, job: Reader, prober: Prober, report: TestRepor
         return
     if not results:
         checks.note("response", "warning", "The job is done, with no files.", "Check `body`.")
-        checks.skip("There is no data to look at.", *_READ_CHECKS)
+        checks.note_untested("There is no data to look at.", *_READ_CHECKS)
         return
     check_read(checks, prober, results[0], report)
     # The result's parameters would take the place of those that create the job.

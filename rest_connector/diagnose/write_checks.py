@@ -43,7 +43,7 @@ def check_by_head(checks: Checklist, session: Session, endpoint: EndpointFields)
             hint = "A write-only account gets this too. Else check `secret` and its rights."
             hint = CSRF_HINT if demands_csrf_token(response) else hint
             checks.note("auth", "warning", error.message(with_hint=False), hint)
-            checks.skip("The probe was refused.", "response")
+            checks.note_untested("The probe was refused.", "response")
         elif error.kind == "redirect":
             hint = (
                 "A write isn't taken through this redirect. Check `base_url` and `resource_path`."
@@ -55,9 +55,12 @@ def check_by_head(checks: Checklist, session: Session, endpoint: EndpointFields)
     checks.note_auth(response)
     if is_throttled or (status >= 500 and status != 501):
         checks.note("response", "warning", said, "The server may be in trouble. Try again later.")
+    elif status >= 300:
+        said += " A URL that only takes rows may do so, and so does a wrong one."
+        hint = "Check `base_url` and `resource_path` against the API's documentation."
+        checks.note_untested(said, "response", hint=hint)
     else:
-        usual = " That is usual where a URL only takes rows." if status >= 400 else ""
-        checks.note("response", "ok", said + usual)
+        checks.note("response", "ok", said)
 
 
 def check_write(checks: Checklist, settings: Settings, session: Session, rows: Any) -> None:
@@ -69,12 +72,13 @@ def check_write(checks: Checklist, settings: Settings, session: Session, rows: A
         return
     if not requests:
         detail = f"Rows would go by {settings.endpoint.method}. {_UNTESTED}"
-        checks.note("write", "ok", detail, "Pass `rows` to see the request that they would make.")
+        hint = "Pass `rows` to see the request that they would make."
+        checks.note_untested(detail, "write", hint=hint)
         return
     shown = str(requests[0]).replace("\r\n", "\n")
     shown = shown if len(shown) <= _LONGEST_REQUEST else f"{shown[:_LONGEST_REQUEST]}..."
     said = f"{_UNTESTED} The rows that were checked make {counted(len(requests), 'request')}"
-    checks.note("write", "ok", f"{said}, beginning with:\n{shown}")
+    checks.note_untested(f"{said}, beginning with:\n{shown}", "write")
 
 
 def _bounded(rows: Any) -> Any:

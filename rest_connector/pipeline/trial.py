@@ -67,7 +67,8 @@ def try_push(push: Push, tables: list[str]) -> TestReport:
     report = push.connection.test(mode="write")
     report.checks[:] = [check for check in report.checks if check.name != "write"]
     try:
-        check = Check("push", "ok", f"{plan_text(push.run(dry_run=True))}. No row was sent.")
+        detail = f"{plan_text(push.run(dry_run=True))}. No row was sent."
+        check = Check("push", "ok", detail, untested=True)
     except RestConnectorError as error:
         check = Check("push", "failed", error.message(with_hint=False), error.hint or "")
         if error.kind in ("absent", "query") and not _all_exist(push.source["target"], tables):
@@ -99,7 +100,7 @@ def _try(table: Table, rows: Any) -> TestReport:
     if "mark" not in _placeholders(connection):
         arguments.pop("start", None)
     if rows is not None and not _placeholders(connection):
-        return TestReport([Check("response", "skipped", "for_each gives the URLs.")])
+        return TestReport([Check("response", "skipped", "for_each gives the URLs.", untested=True)])
     report = connection.test(mode="read", rows=rows, **arguments)
     if len(report.preview) and "transform" not in table.arguments:
         report.checks += _missing_columns(table, list(map(str, report.preview.columns)))

@@ -8,6 +8,7 @@ from rest_connector.config.secret_fields import WHOLE, hide, normalised, reveal,
 from rest_connector.errors import ConfigError
 from rest_connector.saved import connections as saved
 from rest_connector.saved.connections import Entry, problem_with, readable_fields, with_old_secrets
+from rest_connector.saved.credentials import Credential, credentials_of
 from rest_connector.saved.keyring_store import servers_of
 
 
@@ -26,6 +27,7 @@ class Draft:
     ) -> None:
         self.saved = saved.show(opened_from) if opened_from else None
         imported_fields, self._imported_secrets = hide(normalised(imported or {}))
+        self._imported_fields = imported_fields
         # A secret field's marker is dropped, and put back only if the secret is still of use.
         entry = {
             name: value
@@ -52,6 +54,21 @@ class Draft:
     def hidden_secrets(self) -> list[str]:
         """The secrets that the editor has only markers for."""
         return [*self._imported_secrets.values(), *self._saved_secrets().values()]
+
+    def credentials(self) -> list[Credential]:
+        """Those that the draft would send. A stored secret never goes to a changed server."""
+        old = self.saved.fields if self.saved else {}
+        kept = {
+            slot: secret
+            for slot, secret in self._saved_secrets().items()
+            if servers_of(slot, old) == servers_of(slot, self.fields)
+        }
+        return credentials_of(self.fields, kept | self._imported_secrets)
+
+    def earlier_credentials(self) -> list[Credential]:
+        """Those of the saved connection and of the curl line, with the servers named there."""
+        old = credentials_of(self.saved.fields, self._saved_secrets()) if self.saved else []
+        return old + credentials_of(self._imported_fields, self._imported_secrets)
 
     def save(self, name: str, revision: str | None = None) -> str:
         """Saves the draft and gives its name. A saved connection with another name is renamed.

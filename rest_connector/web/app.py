@@ -18,8 +18,10 @@ from rest_connector.saved import connections as saved
 from rest_connector.saved.keyring_store import has_keyring
 from rest_connector.saved.toml_file import files
 from rest_connector.web import editor, form
+from rest_connector.web.consent import Consent
 from rest_connector.web.downloads import Downloads
 from rest_connector.web.editor import Editor
+from rest_connector.web.questions import Questions, Unanswered
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +75,8 @@ def _asset(name: str = "index.html") -> Response:
 
 
 def _add_routes(app: Flask, downloads: Downloads) -> None:
+    questions, consent = Questions(), Consent()
+
     @app.get("/api/fields")
     def fields() -> Json:
         return {
@@ -95,7 +99,9 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
 
     @app.post("/api/test")
     def test() -> Json:
-        return editor.run_test(Editor(_payload(form.Form)))
+        return editor.run_test(
+            questions.before_requests(Editor(_payload(form.Form)), may_send_once=True)
+        )
 
     @app.post("/api/dry-run")
     def dry_run() -> Json:
@@ -112,7 +118,7 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
     @app.post("/api/connections")
     def save() -> Json:
         call = _payload(form.Save)
-        return _show(Editor(call).draft.save(call.name, call.revision))
+        return _show(questions.about_servers(Editor(call)).draft.save(call.name, call.revision))
 
     @app.get("/api/connections/<path:name>")
     def show(name: str) -> Json:
@@ -133,10 +139,24 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
         removed = saved.remove(name)
         return {"file": str(removed.file), "warnings": removed.warnings}
 
+    @app.post("/api/consent")
+    def ask_consent() -> Json:
+        consent.start(questions.about_servers(Editor(_payload(form.Form))))
+        return {}
+
+    @app.get("/api/consent")
+    def consent_state() -> Json:
+        return consent.state
+
+    @app.delete("/api/consent")
+    def cancel_consent() -> Json:
+        consent.cancel()
+        return {}
+
     @app.post("/api/downloads")
     def start() -> Json:
         call = _payload(form.DownloadForm)
-        return {"id": downloads.start(Editor(call), call.format)}
+        return {"id": downloads.start(questions.before_requests(Editor(call)), call.format)}
 
     @app.get("/api/downloads/<key>")
     def state(key: str) -> Json:
@@ -174,6 +194,8 @@ def _payload(kind: type[Posted]) -> Posted:
 def _error_response(error: Exception) -> tuple[Json, int]:
     if isinstance(error, RestConnectorError):
         return form.describe_error(error), 409 if error.kind == "conflict" else 422
+    if isinstance(error, Unanswered):
+        return {"error": error.text, "question": error.question}, 428
     if isinstance(error, RequestEntityTooLarge):
         return {"error": form.TOO_MANY_ROWS}, 413
     if isinstance(error, HTTPException):

@@ -97,7 +97,7 @@ class Downloads:
         if not editor.reads:
             raise ConfigError(
                 "This connection writes, so there is nothing to download.",
-                hint="If its POST is a query, set `mode` to reading.",
+                hint="If its POST is a query, set `post_for` to reading.",
             )
         for key, download in self._downloads.copy().items():
             if download.cancelled:

@@ -45,6 +45,7 @@ _ABOUT_ROWS = "# rows is a DataFrame, or a list of mappings.\n"
 class Editor:
     def __init__(self, sent: form.Form) -> None:
         self.mode, self._rows = sent.mode, sent.rows
+        self.allowed = set(sent.allowed)
         imported = from_curl(sent.curl).fields if sent.curl else None
         self.draft = Draft(from_form(sent.fields), sent.saved, imported)
         self.redactor = Redactor()

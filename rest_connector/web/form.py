@@ -31,7 +31,7 @@ _LABELS = {
     "page_in": "Paging parameters in",
     "split_rejected": "Split rejected batches",
     "sheet": "Sheet",
-    "mode": "POST is for",
+    "post_for": "POST is for",
 } | {name: argument.label for name, argument in ARGUMENTS.items()}
 MOST_ROW_BYTES = 2 * 1024**2
 TOO_MANY_ROWS = "The page takes up to 2 MiB of rows. For more, use rest-connector write --dry-run."
@@ -60,7 +60,9 @@ class Form(msgspec.Struct, kw_only=True):
     fields: dict[str, object]
     saved: str | None = None
     curl: str | None = None
-    mode: Literal["read", "write"] | None = None
+    mode: Literal["read", "write", "once"] | None = None
+    # The changed servers that the user has agreed to send the credentials to.
+    allowed: list[str] = []
     rows: RowsForm | None = None
     arguments: dict[str, str | bool | list[tuple[str, str]]] = {}
 

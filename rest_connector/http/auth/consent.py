@@ -2,8 +2,10 @@
 
 import logging
 import sys
+import threading
 import time
 import webbrowser
+from collections.abc import Callable
 from typing import Any
 
 from authlib.common.security import generate_token
@@ -31,8 +33,22 @@ _INTERVAL = 5
 _AGAIN = "Log in again, and give consent before the time is up."
 
 
-def log_in(oauth: OAuthFields, session: Session, timeout: float | None) -> None:
-    """Whatever can be checked is checked before a person is asked for anything."""
+# Takes the URL of the consent's page, and the code to enter there, if any.
+Show = Callable[[str, str | None], None]
+
+
+def log_in(
+    oauth: OAuthFields,
+    session: Session,
+    timeout: float | None,
+    *,
+    show: Show | None = None,
+    cancelled: threading.Event | None = None,
+) -> None:
+    """Whatever can be checked is checked before a person is asked for anything.
+
+    With `show`, the terminal isn't used and no browser is opened.
+    """
     mode, tokens = session.auth, session.auth.tokens
     if not (tokens and isinstance(mode, OAuth2) and oauth.oauth_grant in CONSENT_GRANTS):
         raise ConfigError(
@@ -52,7 +68,8 @@ def log_in(oauth: OAuthFields, session: Session, timeout: float | None) -> None:
         session.secret()
     # A retry would take slow_down for a rate limit, and poll sooner than the server allows.
     with session.operation(retry=oauth.oauth_grant != "device_code") as operation:
-        consent = _Consent(mode, oauth, session.shared.redactor, operation.send_token_request)
+        redactor, exchange = session.shared.redactor, operation.send_token_request
+        consent = _Consent(mode, oauth, redactor, exchange, show, cancelled or threading.Event())
         refresh_token = consent.ask(timeout).get("refresh_token")
         if not isinstance(refresh_token, str) or not refresh_token.strip():
             raise _no_consent(
@@ -68,9 +85,16 @@ def log_in(oauth: OAuthFields, session: Session, timeout: float | None) -> None:
 
 class _Consent:
     def __init__(
-        self, mode: OAuth2, oauth: OAuthFields, redactor: Redactor, exchange: SendTokenRequest
+        self,
+        mode: OAuth2,
+        oauth: OAuthFields,
+        redactor: Redactor,
+        exchange: SendTokenRequest,
+        show: Show | None,
+        cancelled: threading.Event,
     ) -> None:
         self._mode, self._oauth, self._redactor, self._exchange = mode, oauth, redactor, exchange
+        self._show, self._cancelled = show, cancelled
 
     def ask(self, timeout: float | None) -> dict[str, Any]:
         if self._oauth.oauth_grant == "device_code":
@@ -86,11 +110,8 @@ class _Consent:
                 listener.uri, oauth.scope, state,
                 code_challenge=create_s256_code_challenge(verifier), code_challenge_method="S256",
             )  # fmt: skip
-            _say(f"Give consent in a browser, at:\n\n  {url}\n")
-            if not _open_browser(url) or not listener.is_listening:
-                _say("Then paste the URL that the browser ends at, even if its page doesn't load:")
-                listener.accept_pasted(_say)
-            params = listener.wait(timeout)
+            self._send_to(url, listener)
+            params = listener.wait(timeout, self._cancelled)
         if params is None:
             hint = (
                 f"{_AGAIN} If the provider showed an error, check `client_id` and `redirect_uri`."
@@ -107,6 +128,24 @@ class _Consent:
         )
         return self._mode.redeem(self._exchange, form)
 
+    def _send_to(self, url: str, listener: RedirectListener) -> None:
+        if self._show is None:
+            _say(f"Give consent in a browser, at:\n\n  {url}\n")
+            if not _open_browser(url) or not listener.is_listening:
+                _say("Then paste the URL that the browser ends at, even if its page doesn't load:")
+                listener.accept_pasted(_say)
+        elif listener.is_listening:
+            self._show(url, None)
+        else:
+            hint = "Run rest-connector login in a terminal, where the redirect can be pasted."
+            raise ConfigError.of_field("redirect_uri", "can't be listened for here", hint)
+
+    def _sleep(self, seconds: float) -> None:
+        if self._show is None:
+            time.sleep(seconds)
+        elif self._cancelled.wait(seconds):
+            raise _no_consent("The consent was cancelled.", _AGAIN)
+
     def _by_device_code(self, timeout: float | None) -> dict[str, Any]:
         client = [("client_id", self._oauth.client_id or "")]
         form = encode_params([*client, ("scope", self._oauth.scope or "")])
@@ -117,16 +156,20 @@ class _Consent:
         # Google says verification_url.
         page = issued.get("verification_uri") or issued.get("verification_url")
         code = printable(str(issued["user_code"]))
-        _say(f"In a browser on any device, open {printable(str(page))} and enter the code {code}")
-        if direct := issued.get("verification_uri_complete"):
-            _say(f"Or open {printable(str(direct))}")
+        page, direct = printable(str(page)), issued.get("verification_uri_complete")
+        if self._show:
+            self._show(page, code)
+        else:
+            _say(f"In a browser on any device, open {page} and enter the code {code}")
+            if direct:
+                _say(f"Or open {printable(str(direct))}")
         usual = 1 if issued.get("interval") in (0, "0") else _INTERVAL
         interval = positive_seconds(issued.get("interval")) or usual
         form = prepare_token_request(
             DEVICE_CODE_GRANT_TYPE, device_code=issued["device_code"], **dict(client)
         )
         while (left := deadline - time.monotonic()) > interval:
-            time.sleep(interval)
+            self._sleep(interval)
             try:
                 fields = self._mode.redeem(self._exchange, form, _PENDING)
             except AuthError as error:
@@ -140,7 +183,7 @@ class _Consent:
                 return fields
             if fields["error"] == "slow_down":
                 interval = max(interval + _INTERVAL, positive_seconds(fields.get("interval")) or 0)
-        time.sleep(max(left, 0))
+        self._sleep(max(left, 0))
         raise _no_consent(f"The device code expired: no consent came within {life:g} s.", _AGAIN)
 
 

@@ -81,10 +81,10 @@ class RedirectListener:
     def accept_pasted(self, say: Callable[[str], None]) -> None:
         threading.Thread(target=self._read_pasted, args=(say,), daemon=True).start()
 
-    def wait(self, seconds: float) -> dict[str, str] | None:
+    def wait(self, seconds: float, cancelled: threading.Event) -> dict[str, str] | None:
         """The redirect's parameters. None if none came in time, or none can come any more."""
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline and not cancelled.is_set():
             # In short waits, since Ctrl-C doesn't end one on Windows.
             with contextlib.suppress(queue.Empty):
                 return self._received.get(timeout=POLL_INTERVAL) or None

@@ -17,6 +17,13 @@ export function takeToken() {
   return true;
 }
 
+let answer;
+
+/** `ask(refusal, body)` gives the body with the user's answer to the refusal's question, or null. */
+export function onQuestion(ask) {
+  answer = ask;
+}
+
 async function send(method, path, body, read) {
   try {
     const response = await fetch(`/api/${path}`, {
@@ -33,6 +40,11 @@ async function send(method, path, body, read) {
     });
     if (response.ok) return await read(response);
     const failure = await response.json();
+    if (failure.question) {
+      const answered = await answer(failure, body);
+      if (answered) return await send(method, path, answered, read);
+      throw new ApiError("You cancelled, so nothing was sent or saved.", response.status);
+    }
     throw new ApiError(failure.error, response.status, failure);
   } catch (error) {
     if (error instanceof ApiError) throw error;

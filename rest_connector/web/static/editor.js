@@ -1,12 +1,14 @@
 // One connection's screen: joins the form, the results and the actions.
 
-import { call } from "./api.js";
+import { call, onQuestion } from "./api.js";
+import { ConsentButton } from "./consent.js";
 import { askCurl, askName, confirmDanger, showCode } from "./dialogs.js";
 import { button, el, fill, icon, notice, toast, whileBusy } from "./dom.js";
 import { askDownload } from "./download.js";
 import { Form } from "./form.js";
 import { askDelete, askDuplicate, askRename, removedNotice, wasRemoved } from "./manage.js";
 import { Model, SECRET_SOURCES } from "./model.js";
+import { answer } from "./questions.js";
 import { ReadOptions } from "./read_options.js";
 import { Results } from "./results.js";
 import { RowsPanel } from "./rows.js";
@@ -21,7 +23,10 @@ export class Editor {
     this.form = new Form(this.model, edited, (name) => this.check(name));
     const dryRun = () => this.dryRun();
     this.rows = new RowsPanel(declaration, dryRun);
-    this.results = new Results(this.model, this.rows, edited);
+    this.results = new Results(this.model, this.rows);
+    const showError = (error) => this.showError(error);
+    this.consent = new ConsentButton(this.model, () => this.send("consent"), showError);
+    onQuestion((refusal, body) => answer(refusal, body, (fields) => this.answered(fields)));
     this.banner = el("div.banner");
     this.removal = el("div.banner");
     const curl = button("Paste a curl line", () => this.pasteCurl(), ".small.curl");
@@ -75,6 +80,7 @@ export class Editor {
     model.arguments = this.readOptions.values;
     this.readOptions.refresh();
     this.rows.forget();
+    this.consent.refresh(this.form);
     this.results.refresh();
     fill(this.title, model.name || "New connection");
     document.title = `${this.title.textContent} · rest-connector`;
@@ -141,12 +147,21 @@ export class Editor {
     results.showWaiting();
     try {
       const rows = await this.withRows();
-      const testedAs = results.state;
-      results.showReport(await this.send("test", rows), testedAs, apply);
+      this.sentAs = results.state;
+      results.showReport(await this.send("test", rows), this.sentAs, apply);
     } catch (error) {
       if (this.showProblems(error)) results.showInvalid();
+      else if (error.status === 428) results.clear();
       else results.showFailure(error.message);
     }
+  }
+
+  /** An answer changes the form and the call that asked for it alike. */
+  answered(fields) {
+    for (const [name, value] of Object.entries(fields)) this.model.set(name, value);
+    this.form.draw();
+    this.edited();
+    this.sentAs = this.results.state;
   }
 
   apply(fields) {

@@ -2,6 +2,7 @@
 
 export const MARKER = /^<<keyring(?::([\w.-]+))?>>$/;
 export const SECRET_SOURCES = ["secret", "secret_env", "secret_file"];
+const PURPOSES = { reading: "read", writing: "write" };
 const TEMPLATES = ["resource_path", "query_params", "headers", "body", "login_body"];
 
 export class Model {
@@ -9,7 +10,6 @@ export class Model {
   constructor(declaration, saved) {
     this.declaration = declaration;
     this.fields = new Map(declaration.fields.map((field) => [field.name, field]));
-    this.mode = null;
     this.arguments = {};
     this.open(saved);
   }
@@ -88,7 +88,7 @@ export class Model {
 
   /** What a POST is for, if the user has said. */
   get purpose() {
-    return this.inForce("method") === "POST" ? this.mode : null;
+    return this.inForce("method") === "POST" ? PURPOSES[this.values.post_for] : undefined;
   }
 
   get mayRead() {
@@ -112,7 +112,7 @@ export class Model {
   get form() {
     const saved = this.saved?.name ?? null;
     const read = this.mayRead ? this.arguments : {};
-    return { fields: this.given, saved, curl: this.curl, mode: this.purpose, arguments: read };
+    return { fields: this.given, saved, curl: this.curl, arguments: read };
   }
 
   snapshot() {

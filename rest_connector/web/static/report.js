@@ -10,7 +10,8 @@ const CHECK_NAMES = { dns: "DNS", tls: "TLS" };
 /** `apply(fields)` puts fields into the form. */
 export function reportView(report, recordsPath, apply, columns) {
   const warned = report.checks.some((check) => check.status === "warning");
-  const tone = report.ok ? (warned ? "warning" : "ok") : "failed";
+  const unfailed = warned ? "warning" : report.untested.length ? "info" : "ok";
+  const tone = report.ok ? unfailed : "failed";
   const seconds = report.checks.reduce((sum, check) => sum + check.seconds, 0);
   const verdict = notice(
     tone,

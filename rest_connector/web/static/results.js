@@ -1,36 +1,19 @@
 // What stands beside the form: the test's report, and the rows of a dry run.
 
 import { Columns } from "./columns.js";
-import { select } from "./controls.js";
 import { el, fill, notice, placeholder, tabs } from "./dom.js";
 import { reportView } from "./report.js";
 
-const MODES = [
-  [null, "auto"],
-  ["read", "reading"],
-  ["write", "writing"],
-];
-
 export class Results {
-  constructor(model, rows, onEdit) {
+  constructor(model, rows) {
     Object.assign(this, { model, rows, testedAs: null });
     this.report = el("div.stack", { tabindex: -1 });
     this.stale = notice("info", "The form has changed since this test.");
-    this.aboutPost = notice(
-      "warning",
-      "Test and Download may send this body, as a query. ",
-      "If it changes data, set “POST is for” to writing first.",
-    );
     this.tabs = tabs("Results", {
-      Test: (this.testPanel = el("div.stack", {}, this.aboutPost, this.stale, this.report)),
+      Test: (this.testPanel = el("div.stack", {}, this.stale, this.report)),
       Rows: rows.node,
     });
-    const onMode = (mode) => {
-      model.mode = mode;
-      onEdit();
-    };
-    this.mode = el("label.mode", {}, "POST is for", select(MODES, model.mode, onMode));
-    const header = el("header", {}, this.tabs.list, this.mode);
+    const header = el("header", {}, this.tabs.list);
     this.node = el(
       "section.results",
       { "aria-label": "Results" },
@@ -42,13 +25,11 @@ export class Results {
   }
 
   get state() {
-    return JSON.stringify([this.model.given, this.model.purpose, this.model.arguments]);
+    return JSON.stringify([this.model.given, this.model.arguments]);
   }
 
   refresh() {
     const { model } = this;
-    this.mode.hidden = model.inForce("method") !== "POST";
-    this.aboutPost.hidden = this.mode.hidden || model.mode !== null || !model.given.body;
     this.tabs.buttons.Rows.hidden = !model.takesRows;
     fill(this.tabs.buttons.Rows, model.mayWrite ? "Dry run" : "Rows");
     if (!model.takesRows) this.tabs.select("Test");

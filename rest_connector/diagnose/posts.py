@@ -1,0 +1,61 @@
+"""Whether a POST can be sent again and again, and how a test sends one that can't."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from rest_connector.config import FIELDS, Settings
+from rest_connector.config.secret_fields import from_json
+from rest_connector.detect.vocabulary import folded
+from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.http import HttpRequest, HttpResponse
+from rest_connector.read.discovery.cache import ResponseCache
+
+_QUERY_KEY = re.compile(
+    r"q|query|variables|operationname|search|jql|filters?|where|sorts?|orderby|fields|select"
+    r"|limit|offset|page|pagesize|perpage|maxresults|startat|(start)?cursor"
+)
+_QUERY_PATH = re.compile(r"(^|[/:.])_?(search|query|list|graphql)(\.\w+)?/?$", re.I)
+
+
+def is_undecided_post(settings: Settings, mode: str | None) -> bool:
+    """Whether nobody has said what it is for. An export job's POST is sent once in any case."""
+    endpoint = settings.endpoint
+    is_said = mode is not None or endpoint.post_for != "auto" or settings.job.job_status_path
+    return endpoint.method == "POST" and not is_said
+
+
+def may_create(settings: Settings, mode: str | None) -> bool:
+    """Whether it is a POST that nothing shows to be a query."""
+    if not is_undecided_post(settings, mode):
+        return False
+    endpoint = settings.endpoint
+    is_paged = any(FIELDS[name].group == "Paging" for name in settings.given)
+    is_query = _QUERY_PATH.search(endpoint.resource_path or endpoint.base_url)
+    return not (is_paged or settings.pace.idempotent or is_query or _only_asks(endpoint.body))
+
+
+def _only_asks(body: object) -> bool:
+    try:
+        data = from_json(body) if isinstance(body, str) else body
+    except ConfigError:
+        return False
+    keys = list(data) if isinstance(data, Mapping) else []
+    return bool(keys) and all(_QUERY_KEY.fullmatch(folded(str(key))) for key in keys)
+
+
+class SingleResponse(ResponseCache):
+    """Sends one request. Every later probe gets its response, or its error."""
+
+    _outcome: HttpRequest | RestConnectorError | None = None
+
+    def get(self, request: HttpRequest, repeat: int) -> HttpResponse:
+        if self._outcome is None:
+            try:
+                self.add(request, self.sender.send(replace(request, idempotent=False)))
+                self._outcome = request
+            except RestConnectorError as error:
+                self._outcome = error
+        if isinstance(self._outcome, RestConnectorError):
+            raise self._outcome
+        return super().get(self._outcome, 0)
