@@ -194,6 +194,7 @@ class Connection:
     ) -> TestReport:
         """Checks each stage and suggests settings. Changes nothing on the server.
 
+        A POST that may create records is sent only with `mode` "read" or "once".
         Of a read's arguments it takes those for windows, and those that shape the preview.
         """
         from rest_connector.diagnose import diagnose

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from rest_connector.config import FIELDS, Settings
 from rest_connector.config.secret_fields import from_json
@@ -11,11 +12,14 @@ from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.http import HttpRequest, HttpResponse
 from rest_connector.read.discovery.cache import ResponseCache
 
-_QUERY_KEY = re.compile(
-    r"q|query|variables|operationname|search|jql|filters?|where|sorts?|orderby|fields|select"
-    r"|limit|offset|page|pagesize|perpage|maxresults|startat|(start)?cursor"
+IF_IT_READS = 'If this POST only reads, set `post_for="reading"`.'
+_ASKS = re.compile(
+    r"q|query|search|jql|filters?|where|limit|offset|page|pagesize|perpage|maxresults|startat"
+    r"|(start)?cursor|paging|pagination|page(number|token)"
 )
-_QUERY_PATH = re.compile(r"(^|[/:.])_?(search|query|list|graphql)(\.\w+)?/?$", re.I)
+# These prove nothing alone: {"fields": ...} is also how some APIs take a new record.
+_BESIDE_A_QUERY = re.compile(r"variables|operationname|sorts?|orderby|fields|select")
+_QUERY_PATH = re.compile(r"([/:.]_?(search|query|graphql)|[:.]list)(\.json)?/?$", re.I)
 
 
 def is_undecided_post(settings: Settings, mode: str | None) -> bool:
@@ -31,7 +35,7 @@ def may_create(settings: Settings, mode: str | None) -> bool:
         return False
     endpoint = settings.endpoint
     is_paged = any(FIELDS[name].group == "Paging" for name in settings.given)
-    is_query = _QUERY_PATH.search(endpoint.resource_path or endpoint.base_url)
+    is_query = _QUERY_PATH.search(f"/{endpoint.resource_path or urlsplit(endpoint.base_url).path}")
     return not (is_paged or settings.pace.idempotent or is_query or _only_asks(endpoint.body))
 
 
@@ -40,8 +44,12 @@ def _only_asks(body: object) -> bool:
         data = from_json(body) if isinstance(body, str) else body
     except ConfigError:
         return False
-    keys = list(data) if isinstance(data, Mapping) else []
-    return bool(keys) and all(_QUERY_KEY.fullmatch(folded(str(key))) for key in keys)
+    # {"page": {...}} is a new page, and no page number.
+    if not isinstance(data, Mapping) or isinstance(data.get("page"), Mapping):
+        return False
+    keys = [folded(str(key)) for key in data]
+    deciding = [key for key in keys if not _BESIDE_A_QUERY.fullmatch(key)]
+    return bool(deciding) and all(map(_ASKS.fullmatch, deciding))
 
 
 class SingleResponse(ResponseCache):

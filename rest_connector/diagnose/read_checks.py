@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from rest_connector.config import Settings
 from rest_connector.diagnose.checklist import Checklist, format_fields
 from rest_connector.diagnose.paging_checks import changes, check_paging, without_secrets
-from rest_connector.diagnose.posts import SingleResponse
+from rest_connector.diagnose.posts import IF_IT_READS, SingleResponse
 from rest_connector.diagnose.record_lists import lists_in
 from rest_connector.diagnose.report import (
     TYPED_ROWS,
@@ -21,6 +22,7 @@ from rest_connector.diagnose.report import (
     masked_preview,
 )
 from rest_connector.diagnose.shape_hints import column_fields, shape_hint
+from rest_connector.diagnose.write_checks import check_by_head
 from rest_connector.errors import ParseError, RequestError, RestConnectorError, setting
 from rest_connector.formats import Document
 from rest_connector.formats.csv_dialect import DELIMITERS
@@ -34,6 +36,8 @@ from rest_connector.read.discovery.prober import MOST_ROWS, Prober, ProbeResult
 from rest_connector.read.discovery.search import unpaged
 from rest_connector.read.page_iterator import parse_response
 from rest_connector.read.paginators import paginator_for
+
+log = logging.getLogger(__name__)
 
 _FIXABLE = (
     "response_format", "response_encoding", "records_path", "csv_delimiter", "csv_skip_rows",
@@ -66,24 +70,37 @@ def check_read(checks: Checklist, prober: Prober, given: Settings, report: TestR
         return
     fixed = given.replace(**{name: readable.settings.given.get(name) for name in _FIXABLE})
     if isinstance(prober.cache, SingleResponse):
-        hint = 'If it only reads, set `post_for="reading"`.'
-        checks.note_untested("The POST was sent once.", "paging", hint=hint)
-        report.suggested = without_secrets(changes(given, fixed), redactor)
-        if readable.rows:
-            report.preview = masked_preview(_first_rows(checks, prober, readable), redactor)
-        return
-    prober.cache.budget -= 1  # Keeps one request for _with_layout.
-    best = check_paging(checks, prober, fixed, readable)
-    prober.cache.budget += 1
-    # Settings for one response don't read everything, so they are never suggested.
-    is_unpaged = not best.paginator.paged and paginator_for(given).paged
-    found = changes(given, fixed if is_unpaged else _with_layout(prober, best))
+        hint = IF_IT_READS if given.endpoint.method == "POST" else ""
+        checks.note_untested("The request was sent only once.", "paging", hint=hint)
+        best, found = readable, changes(given, fixed)
+    else:
+        prober.cache.budget -= 1  # Keeps one request for _with_layout.
+        best = check_paging(checks, prober, fixed, readable)
+        prober.cache.budget += 1
+        # Settings for one response don't read everything, so they are never suggested.
+        is_unpaged = not best.paginator.paged and paginator_for(given).paged
+        found = changes(given, fixed if is_unpaged else _with_layout(prober, best))
     report.suggested = without_secrets(found, redactor)
     if best.rows:
         frame, names = _first_rows(checks, prober, best)
         report.preview = masked_preview(frame, redactor)
         mask = redactor.text
         report.own_names = {mask(final): mask(own) for own, final in names.items() if own != final}
+
+
+def check_unsent(checks: Checklist, prober: Prober, given: Settings) -> None:
+    """For a POST that may create records: builds its request, and doesn't send it."""
+    prober.cache.budget = 0
+    with contextlib.suppress(OutOfRequests):
+        if error := prober.run(given).error:
+            checks.note_failure(error, None)
+            return
+    check_by_head(checks, prober.session, given.endpoint)
+    said = "The POST wasn't sent, since it may create records."
+    # A program that takes `suggested` unseen would otherwise never learn why it is empty.
+    log.warning("%s No settings can be suggested.", said)
+    checks.note_untested(said, "format", hint=f'{IF_IT_READS} To send it once, set `mode="once"`.')
+    checks.note_untested(said, "records", "paging")
 
 
 def _first_rows(

@@ -9,8 +9,8 @@ from typing import Any, cast
 from rest_connector.config import FIELDS, Settings
 from rest_connector.config.read_arguments import ARGUMENTS, COLUMN_ARGUMENTS
 from rest_connector.diagnose.checklist import Checklist
-from rest_connector.diagnose.posts import SingleResponse, is_undecided_post, may_create
-from rest_connector.diagnose.read_checks import check_read
+from rest_connector.diagnose.posts import IF_IT_READS, SingleResponse, is_undecided_post, may_create
+from rest_connector.diagnose.read_checks import check_read, check_unsent
 from rest_connector.diagnose.report import TestReport
 from rest_connector.diagnose.write_checks import check_by_head, check_write
 from rest_connector.errors import ConfigError, RestConnectorError, setting
@@ -32,7 +32,6 @@ from rest_connector.templates import names_in
 from rest_connector.urls import Origin, origin
 
 _WRITING = "This is a test of writing."
-_IF_IT_READS = 'If this POST only reads, set `post_for="reading"`.'
 _READ_CHECKS = ("format", "records", "paging")
 # Certificates that renew themselves do so about a month ahead.
 _DAYS_OF_NOTICE = 21
@@ -68,12 +67,6 @@ def diagnose(
             )
             checks.skip("No request was made.", "auth")
             checks.note_untested("No request was made.", *_READ_CHECKS)
-        elif reads and may_create(settings, mode):
-            check_by_head(checks, session, endpoint)
-            said = "The POST wasn't sent, since it may create records."
-            hint = f'{_IF_IT_READS} To send it once, set `mode="once"`.'
-            checks.note_untested(said, *_READ_CHECKS)
-            checks.note_untested(said, _READ_CHECKS[0], hint=hint)
         elif reads:
             cache_type = SingleResponse if _mode(mode) == "once" else ResponseCache
             with (
@@ -86,6 +79,8 @@ def diagnose(
                 if settings.job.job_status_path:
                     job = Reader(settings, session, arguments, mark=window, sender=operation)
                     _check_job(checks, job, prober, report)
+                elif may_create(settings, mode):
+                    check_unsent(checks, prober, paged)
                 else:
                     check_read(checks, prober, paged, report)
         else:
@@ -94,7 +89,7 @@ def diagnose(
         checks.skip("This is a test of reading.", "write")
     else:
         if is_undecided_post(settings, mode):
-            checks.note_instant(_READ_CHECKS[0], "skipped", _WRITING, _IF_IT_READS)
+            checks.note_instant(_READ_CHECKS[0], "skipped", _WRITING, IF_IT_READS)
         checks.skip(_WRITING, *_READ_CHECKS)
         check_write(checks, settings, session, rows)
     report.checks = checks.finish()
@@ -124,7 +119,7 @@ def is_read(settings: Settings, mode: str | None, rows: Any = None) -> bool:
 def _mode(mode: str | None) -> str | None:
     chosen = None if mode is None else str(mode).strip().lower()
     if chosen not in (None, "read", "write", "once"):
-        raise ConfigError(f"mode must be read, write or once, not {mode!r}.")
+        raise ConfigError(f"mode must be once, read or write, not {mode!r}.")
     return chosen
 
 

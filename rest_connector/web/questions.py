@@ -26,9 +26,8 @@ class Questions:
 
     def before_requests(self, editor: Editor, *, may_send_once: bool = False) -> Editor:
         self.about_servers(editor)
-        is_once = editor.mode == "once"
-        mode = None if is_once and not may_send_once else editor.mode
-        if editor.reads and is_undecided_post(editor.draft.settings, mode):
+        is_guess = editor.reads and is_undecided_post(editor.draft.settings, editor.mode)
+        if is_guess or (editor.mode == "once" and not may_send_once):
             text = "This POST may create or change records, so it hasn't been sent."
             raise Unanswered(text, about="post", once=may_send_once)
         return editor

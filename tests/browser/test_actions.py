@@ -108,13 +108,10 @@ def test_requests_that_arrive_after_an_edit_are_dropped(screen):
 
 
 def test_a_post_offers_only_what_it_is_for(screen):
-    warning = screen.page.get_by_text("may send this body")
     dry_run = screen.page.get_by_role("tab", name="Dry run")
     screen.new("https://crm.example", "/people")
     screen.field("Method").select_option("POST")
-    expect(warning).to_be_hidden()
     screen.field("Body").fill('{"name": "Ada"}')
-    expect(warning).to_be_visible()
     screen.page.get_by_label("POST is for").select_option("writing")
     expect(dry_run).to_be_visible()
     expect(screen.button("Download")).to_be_hidden()

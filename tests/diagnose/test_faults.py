@@ -108,7 +108,7 @@ FAULTS = {
     ),
     "a body that isn't JSON": Fault(
         ROWS,
-        {"method": "POST", "body": "<q/>"},
+        {"method": "POST", "body": "<q/>", "post_for": "reading"},
         "settings",
         "request_format",
         {"request_format": "xml"},

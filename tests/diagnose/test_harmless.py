@@ -68,14 +68,14 @@ def test_a_post_reads_when_it_has_a_body_or_is_told_to(serve, fields, mode):
 @pytest.mark.parametrize("response", [{"id": 7}, Reply(things(2), status=201)])
 def test_a_post_that_seems_to_have_made_something_isnt_repeated(serve, response):
     api = serve(response)
-    api.connection(method="POST", body={"name": "x"}).test()
-    assert len(api.calls) == 1
+    api.connection(method="POST", body={"name": "x"}).test(mode="read")
+    assert [call.method for call in api.calls] == ["POST"]
 
 
 def test_a_post_that_starts_a_job_isnt_repeated(serve):
     accepted = Reply(status=202, headers={"Location": "/job"})
     api = serve(lambda call: things(10) if call.path == "/job" else accepted)
-    report = api.connection(method="POST", body={"report": "sales"}).test()
+    report = api.connection(method="POST", body={"report": "sales"}).test(mode="read")
     assert (report.ok, len(report.preview)) == (True, 10)
     assert [call.method for call in api.calls] == ["POST", "GET"]
 

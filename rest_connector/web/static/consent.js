@@ -22,7 +22,8 @@ export class ConsentButton {
     const { model } = this;
     const fields = form.groups.get("OAuth 2").querySelector(".fields");
     if (this.node.parentNode !== fields) fields.append(this.node);
-    this.node.hidden = !model.applies("oauth_grant") || !GRANTS.includes(model.inForce("oauth_grant"));
+    const grant = model.applies("oauth_grant") && model.inForce("oauth_grant");
+    this.node.hidden = !GRANTS.includes(grant);
   }
 }
 

@@ -45,10 +45,11 @@ function took(seconds) {
 }
 
 /** Where there are rows to see, the checks that ask for nothing fold into one line. */
-function checksView({ checks, preview }) {
+function checksView({ checks, preview, untested }) {
   const list = (some, label) => el("ol.checks", { "aria-label": label }, some.map(checkView));
   if (!preview.columns.length) return list(checks, "Checks");
-  const isQuiet = ({ status }) => ["ok", "skipped"].includes(status);
+  const isQuiet = ({ name, status }) =>
+    ["ok", "skipped"].includes(status) && !untested.includes(name);
   const [quiet, others] = [checks.filter(isQuiet), checks.filter((check) => !isQuiet(check))];
   const passed = quiet.filter(({ status }) => status === "ok");
   const paging = passed.find(({ name }) => name === "paging");
