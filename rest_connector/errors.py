@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
@@ -40,12 +40,19 @@ def setting(name: str, value: Any = None) -> str:
     return f"`{as_keyword(name, value)}`"
 
 
-def render_hint(template: str, style: SettingStyle = as_keyword) -> str:
-    def render(found: re.Match[str]) -> str:
+def hint_parts(template: str) -> Iterator[str | tuple[str, Any]]:
+    """The hint's texts, and between them each setting's name and value."""
+    end = 0
+    for found in _SETTING.finditer(template):
         text = found[2] or "null"
-        return style(found[1], json.loads(text if text[0] == '"' else text.lower(), strict=False))
+        yield template[end : found.start()]
+        yield found[1], json.loads(text if text[0] == '"' else text.lower(), strict=False)
+        end = found.end()
+    yield template[end:]
 
-    return _SETTING.sub(render, template)
+
+def render_hint(template: str, style: SettingStyle = as_keyword) -> str:
+    return "".join(p if isinstance(p, str) else style(*p) for p in hint_parts(template))
 
 
 class RestConnectorError(Exception):
@@ -104,6 +111,8 @@ class ConfigError(RestConnectorError):
     ) -> None:
         super().__init__(detail, **parts)
         self.problems = dict(problems or {})
+        # Where this error gathers several: each field's own, with its hint still marked.
+        self.by_field: dict[str, ConfigError] = {}
 
     @classmethod
     def of_field(cls, name: str, problem: str, hint: str | None = None) -> Self:
@@ -115,6 +124,8 @@ class ConfigError(RestConnectorError):
     def redact(self, mask: Callable[[str], str]) -> None:
         super().redact(mask)
         self.problems = {name: mask(problem) for name, problem in self.problems.items()}
+        for error in self.by_field.values():
+            error.redact(mask)
 
 
 class RequestError(RestConnectorError):

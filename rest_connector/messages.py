@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 def nearest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or nothing when none is close."""
-    matches = difflib.get_close_matches(name, list(known), n=1)
+    # The names may be a server's, and in a hint a backtick would mark a setting.
+    matches = difflib.get_close_matches(name, [one for one in known if "`" not in one], n=1)
     return f" Did you mean {matches[0]}?" if matches else ""
 
 

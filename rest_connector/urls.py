@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
-from urllib.parse import quote, unquote_plus, urljoin, urlsplit
+from urllib.parse import quote, unquote, unquote_plus, urljoin, urlsplit
 
 from rest_connector.errors import ConfigError
 from rest_connector.params import Pairs
@@ -94,6 +94,16 @@ def split_url(url: str) -> dict[str, Any]:
     params = [name if value is None else [name, value] for name, value in params_of(found[3] or "")]
     fields = {"base_url": found[1], "resource_path": found[2], "query_params": params}
     return {name: value for name, value in fields.items() if value}
+
+
+def split_user(base_url: str) -> dict[str, str]:
+    """The fields for Basic auth and base_url without its user part, if it has one."""
+    found = re.fullmatch(r"(\w+://)([^/:]*)(?::([^/]*))?@(.*)", base_url)
+    if not found:
+        return {}
+    scheme, user, password, rest = found.groups()
+    fields = {"base_url": scheme + rest, "auth": "basic", "username": unquote(user)}
+    return fields | ({"secret": unquote(password)} if password else {})
 
 
 def _decode_pair(part: str) -> tuple[str, str | None]:

@@ -13,7 +13,6 @@ import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
 
 import click
 from click import Option
@@ -27,7 +26,7 @@ from rest_connector.config.validation import SECRET_SOURCES
 from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
 from rest_connector.files.atomic import read_text
-from rest_connector.urls import split_url
+from rest_connector.urls import split_url, split_user
 
 _SHORT_FORMS = {
     "method": ["-X"],
@@ -226,13 +225,9 @@ def is_url(url: str) -> bool:
 
 
 def _basic_auth_in(base_url: str, flags: Flags) -> dict[str, str]:
-    found = re.fullmatch(r"(\w+://)([^/:]*)(?::([^/]*))?@(.*)", base_url)
-    if not found:
-        return {}
-    scheme, user, password, rest = found.groups()
-    fields = {"base_url": scheme + rest, "auth": "basic", "username": unquote(user)}
-    if password and not flags.fields.keys() & set(SECRET_SOURCES):
-        fields["secret"] = unquote(password)
+    fields = split_user(base_url)
+    if flags.fields.keys() & set(SECRET_SOURCES):
+        fields.pop("secret", None)
     return fields
 
 

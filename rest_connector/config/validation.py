@@ -184,7 +184,9 @@ def validate(given: Mapping[str, Any]) -> Settings:
         # Each hint stays on the line of its own field.
         problems = {name: error.problems[name] for name, error in errors.items()}
         heading = f"{len(problems)} settings can't be used:"
-        raise ConfigError("\n  ".join([heading, *problems.values()]), problems=problems)
+        gathered = ConfigError("\n  ".join([heading, *problems.values()]), problems=problems)
+        gathered.by_field = errors
+        raise gathered
     groups: list[Any] = [
         group(**{field.name: values[field.name] for field in dataclasses.fields(group)})
         for group in GROUPS.values()

@@ -18,6 +18,7 @@ from rest_connector.http import Session
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.connect import PROXY_HINT, Connector, connect_tcp, look_up
 from rest_connector.http.endpoint import RESERVED
+from rest_connector.http.group import group_cancel_token
 from rest_connector.http.models import Failure
 from rest_connector.messages import counted, listed
 from rest_connector.read import ReadArguments, Reader
@@ -191,8 +192,9 @@ def _check_settings(
 
 def _check_access(checks: Checklist, settings: Settings, session: Session) -> bool:
     """Whether the server can be reached, and the credentials are at hand."""
-    if not _check_network(checks, settings, session):
-        return False
+    with group_cancel_token() as cancel:
+        if not _check_network(checks, settings, session, cancel):
+            return False
     try:
         session.authenticate()
     except RestConnectorError as error:
@@ -205,11 +207,13 @@ def _check_access(checks: Checklist, settings: Settings, session: Session) -> bo
     return True
 
 
-def _check_network(checks: Checklist, settings: Settings, session: Session) -> bool:
+def _check_network(
+    checks: Checklist, settings: Settings, session: Session, cancel: CancelToken
+) -> bool:
     """Whether requests can go. Through a proxy, the name and the socket are the proxy's."""
     server, network = origin(settings.endpoint.base_url), settings.network
     has_secret = settings.auth.auth != "none" or settings.given.keys() & {"secret", "secret_env"}
-    connector, cancel = Connector(network, server, None, session.redactor), CancelToken()
+    connector = Connector(network, server, None, session.redactor)
     timeout = network.connect_timeout or math.inf
     stage, proxy = "connect", None
     try:
@@ -226,7 +230,7 @@ def _check_network(checks: Checklist, settings: Settings, session: Session) -> b
         checks.note("connect", "ok", f"{called} listens on port {port}.")
         stage = "tls"
         if server[0] == "https":
-            _check_certificate(checks, connector, server, network.verify_tls)
+            _check_certificate(checks, connector, server, network.verify_tls, cancel)
         elif has_secret and not _is_this_machine(server[1]):
             said = "The credentials travel unencrypted."
             checks.note("tls", "warning", said, "Start `base_url` with https://.")
@@ -248,12 +252,12 @@ def _check_network(checks: Checklist, settings: Settings, session: Session) -> b
 
 
 def _check_certificate(
-    checks: Checklist, connector: Connector, server: Origin, verified: bool
+    checks: Checklist, connector: Connector, server: Origin, verified: bool, cancel: CancelToken
 ) -> None:
     # The ssl module describes only certificates that it has verified.
     from cryptography import x509
 
-    with connector.connect(server, CancelToken()) as secured:
+    with connector.connect(server, cancel) as secured:
         version, encoded = secured.version(), secured.getpeercert(binary_form=True)
     try:
         certificate = x509.load_der_x509_certificate(encoded)

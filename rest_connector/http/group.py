@@ -68,6 +68,14 @@ class Group:
         return limit.admit(cancel) if limit else None
 
 
+@contextlib.contextmanager
+def group_cancel_token() -> Iterator[CancelToken]:
+    """For socket calls outside an operation. Stopping this thread's group cancels it."""
+    cancel, group = CancelToken(), CURRENT_GROUP.get()
+    with group.on_stop(cancel.cancel) if group else contextlib.nullcontext():
+        yield cancel
+
+
 class _ServerLimit:
     """Requests go in the order in which they came, so that no member is starved."""
 

@@ -18,9 +18,11 @@ from rest_connector.saved import connections as saved
 from rest_connector.saved.keyring_store import has_keyring
 from rest_connector.saved.toml_file import files
 from rest_connector.web import editor, form
+from rest_connector.web.cancelling import RunningTests
 from rest_connector.web.consent import Consent
 from rest_connector.web.downloads import Downloads
 from rest_connector.web.editor import Editor
+from rest_connector.web.pasted import import_url
 from rest_connector.web.questions import Questions, Unanswered
 
 log = logging.getLogger(__name__)
@@ -58,7 +60,7 @@ _HEADERS = {
 }
 
 
-def create_app(port: int, token: str, downloads: Downloads) -> Flask:
+def create_app(port: int, token: str, downloads: Downloads, tests: RunningTests) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = _LARGEST_REQUEST
     app.json.sort_keys = False  # type: ignore[attr-defined]
@@ -66,7 +68,7 @@ def create_app(port: int, token: str, downloads: Downloads) -> Flask:
     app.add_url_rule("/static/<name>", "asset", _asset)
     _guard(app, port, token)
     app.register_error_handler(Exception, _error_response)
-    _add_routes(app, downloads)
+    _add_routes(app, downloads, tests)
     return app
 
 
@@ -74,7 +76,7 @@ def _asset(name: str = "index.html") -> Response:
     return send_from_directory(_ASSETS, name, mimetype=_TYPES.get(Path(name).suffix))
 
 
-def _add_routes(app: Flask, downloads: Downloads) -> None:
+def _add_routes(app: Flask, downloads: Downloads, tests: RunningTests) -> None:
     questions, consent = Questions(), Consent()
 
     @app.get("/api/fields")
@@ -93,15 +95,24 @@ def _add_routes(app: Flask, downloads: Downloads) -> None:
     def curl() -> Json:
         return editor.import_curl(_payload(form.Curl).line)
 
+    @app.post("/api/url")
+    def url() -> Json:
+        return import_url(_payload(form.Url).url)
+
     @app.post("/api/check")
     def check() -> Json:
         return {"warnings": dict(Editor(_payload(form.Form)).draft.settings.warnings)}
 
     @app.post("/api/test")
     def test() -> Json:
-        return editor.run_test(
-            questions.before_requests(Editor(_payload(form.Form)), may_send_once=True)
-        )
+        asked = questions.before_requests(Editor(_payload(form.Form)), may_send_once=True)
+        with tests.running(request.args.get("key")):
+            return editor.run_test(asked)
+
+    @app.delete("/api/tests/<key>")
+    def cancel_test(key: str) -> Json:
+        tests.cancel(key)
+        return {}
 
     @app.post("/api/dry-run")
     def dry_run() -> Json:

@@ -12,12 +12,14 @@ from flask import Response, send_file
 from werkzeug.exceptions import Conflict, NotFound
 
 from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.http.group import Group
 from rest_connector.progress import Progress
 from rest_connector.web.editor import Editor, WarningLog
 from rest_connector.web.form import describe_error
 
 # A tab in the background may poll only once a minute.
 _ABANDONED_AFTER_SECONDS = 600
+_WATCH_SECONDS = 5
 
 
 class Download:
@@ -30,8 +32,10 @@ class Download:
         self._state: dict[str, Any] = {"state": "running", "rows": 0, "total": None}
         self._file: IO[bytes] | None = None
         self._log = WarningLog(editor.redactor)
+        self._group = Group([])
         self.thread = threading.Thread(target=self._run, args=(editor,), daemon=True)
         self.thread.start()
+        threading.Thread(target=self._stop_if_abandoned, daemon=True).start()
 
     @property
     def cancelled(self) -> bool:
@@ -55,6 +59,14 @@ class Download:
             self._discarded = True
             if self._file is not None:
                 self._file.close()
+        self._group.stop()
+
+    def _stop_if_abandoned(self) -> None:
+        """For a read that gets no rows, and so reports no progress."""
+        while self.thread.is_alive():
+            self.thread.join(_WATCH_SECONDS)
+            if self.cancelled:
+                self._group.stop()
 
     def _run(self, editor: Editor) -> None:
         try:
@@ -69,7 +81,7 @@ class Download:
     def _read(self, editor: Editor) -> int:
         with contextlib.ExitStack() as cleanup:
             file = cleanup.enter_context(tempfile.TemporaryFile())
-            with editor.connection() as connection, self._log:
+            with self._group.joined(), editor.connection() as connection, self._log:
                 report = connection.read_to(
                     file,
                     format=self.format,

@@ -33,6 +33,7 @@ from rest_connector.secrets.redact import Redactor
 from rest_connector.templates import names_in
 from rest_connector.web import form
 from rest_connector.web.form import as_label, from_form, to_form
+from rest_connector.web.pasted import pasted_fields
 from rest_connector.web.preview import preview_of
 
 _LOG = logging.getLogger("rest_connector")
@@ -46,7 +47,7 @@ class Editor:
     def __init__(self, sent: form.Form) -> None:
         self.mode, self._rows = sent.mode, sent.rows
         self.allowed = set(sent.allowed)
-        imported = from_curl(sent.curl).fields if sent.curl else None
+        imported = pasted_fields(sent.curl) if sent.curl else None
         self.draft = Draft(from_form(sent.fields), sent.saved, imported)
         self.redactor = Redactor()
         for name in sent.arguments.keys() - ARGUMENTS.keys():
@@ -138,11 +139,10 @@ def _as_file(rows: form.RowsForm) -> Iterator[Path]:
         try:
             yield path
         except (ConfigError, ParseError) as error:
-            # These are about the file, and the page would apply them to the connection's fields.
-            error.suggested = {}
-            if isinstance(error, ConfigError):
-                error.problems = {}
-            raise
+            # Without its problems and suggestions, which the page would apply to the connection.
+            about_rows = form.RowsError(error.detail, hint=error.hint_template)
+            about_rows.places, about_rows.excerpt = error.places, error.excerpt
+            raise about_rows from None
 
 
 def import_curl(line: str) -> dict[str, Any]:
@@ -156,7 +156,8 @@ def run_test(editor: Editor) -> dict[str, Any]:
         rows = editor.rows(connection)
         report = connection.test(mode=editor.mode, rows=rows, **editor.arguments)
     data, mask = report.to_dict(style=as_label), editor.redactor.text
-    for check in data["checks"]:
+    for check, found in zip(data["checks"], report.checks, strict=True):
+        check["hint_parts"] = form.describe_hint(found.hint_template, mask)
         check.update(detail=mask(check["detail"]), hint=mask(check["hint"]))
     if response := data["response"]:
         response.update(text=mask(response["text"]), content_type=mask(response["content_type"]))

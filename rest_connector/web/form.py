@@ -1,7 +1,7 @@
 """The JSON that the page sends and shows: with labels, numbers as text and pairs as rows."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -10,7 +10,8 @@ from rest_connector.config import FIELDS, Field
 from rest_connector.config.fields import PAIR_FIELDS
 from rest_connector.config.read_arguments import ARGUMENTS, WINDOW_ARGUMENTS, Argument
 from rest_connector.config.secret_fields import as_json, from_json
-from rest_connector.errors import ConfigError, RestConnectorError, as_keyword
+from rest_connector.errors import ConfigError, RestConnectorError, as_keyword, hint_parts
+from rest_connector.messages import printable
 from rest_connector.params import parse_params
 from rest_connector.read.window_bounds import PLACEHOLDERS
 
@@ -32,7 +33,11 @@ _LABELS = {
     "split_rejected": "Split rejected batches",
     "sheet": "Sheet",
     "post_for": "POST is for",
+    "rows": "Rows",
+    "for_each": "Rows",
 } | {name: argument.label for name, argument in ARGUMENTS.items()}
+# A text, or a setting that the page shows as a link to its control.
+Part = str | dict[str, Any]
 MOST_ROW_BYTES = 2 * 1024**2
 TOO_MANY_ROWS = "The page takes up to 2 MiB of rows. For more, use rest-connector write --dry-run."
 
@@ -82,6 +87,14 @@ class Curl(msgspec.Struct):
     line: str
 
 
+class Url(msgspec.Struct):
+    url: str
+
+
+class RowsError(ConfigError):
+    """About the rows' file. The settings that it names are the Rows tab's, not the connection's."""
+
+
 class Named(msgspec.Struct):
     name: str
 
@@ -102,13 +115,46 @@ def from_form(form: Mapping[str, Any]) -> dict[str, Any]:
 
 def describe_error(error: RestConnectorError) -> dict[str, Any]:
     problems = error.problems if isinstance(error, ConfigError) else {}
-    suggested = to_form(error.suggested)
-    return {"error": error.message(as_label), "problems": problems, "suggested": suggested}
+    by_field = error.by_field if isinstance(error, ConfigError) else {}
+    own = dict.fromkeys(problems, error) if len(problems) == 1 else by_field
+    return {
+        "error": error.message(as_label),
+        "parts": _error_parts(error),
+        "problems": problems,
+        "problem_parts": {name: _error_parts(own[name]) for name in problems if name in own},
+        "suggested": to_form(error.suggested),
+    }
+
+
+def _error_parts(error: RestConnectorError) -> list[Part]:
+    """Only the hint is searched for settings, since the rest may hold a server's words."""
+    if isinstance(error, ConfigError) and error.by_field:
+        return [part for one in error.by_field.values() for part in (*_error_parts(one), " ")]
+    parts: list[Part] = [": ".join([*error.places, error.detail])]
+    if error.hint_template:
+        parts += [" ", *describe_hint(error.hint_template, of_rows=isinstance(error, RowsError))]
+    return [*parts, f"\nThe response began: {error.excerpt}"] if error.excerpt else parts
+
+
+def describe_hint(
+    template: str, mask: Callable[[str], str] = str, *, of_rows: bool = False
+) -> list[Part]:
+    def describe(part: str | tuple[str, Any]) -> Part:
+        text = printable(mask(part if isinstance(part, str) else as_label(*part)))
+        if isinstance(part, str) or not _has_control(part[0]):
+            return text
+        return {"name": part[0], "text": text, "of_rows": of_rows}
+
+    return [describe(part) for part in hint_parts(mask(template)) if part]
+
+
+def _has_control(name: str) -> bool:
+    return name in FIELDS or name in _LABELS
 
 
 def as_label(name: str, value: Any) -> str:
     """A setting by its label. One that the page has no control for stays a keyword."""
-    if name not in FIELDS and name not in _LABELS:
+    if not _has_control(name):
         return as_keyword(name, value)
     text = str(value).lower() if isinstance(value, bool) else value
     return f"“{_label(name)}”" if value is None else f"“{_label(name)}: {text}”"

@@ -11,6 +11,7 @@ from waitress import wasyncore
 
 from rest_connector.errors import ConfigError
 from rest_connector.web.app import create_app
+from rest_connector.web.cancelling import RunningTests
 from rest_connector.web.downloads import Downloads
 
 _HOST = "127.0.0.1"
@@ -35,13 +36,13 @@ class PageServer:
         self.url = f"http://{_HOST}:{self.port}"
         # A browser doesn't send what follows #, so no log or Referer can hold the token.
         self.link = f"{self.url}/#token={self.token}"
-        self._downloads = Downloads()
+        self._downloads, self._tests = Downloads(), RunningTests()
         self._stopping = threading.Event()
         self._channels: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         self._server: Any = waitress.server.create_server(
-            create_app(self.port, self.token, self._downloads),
+            create_app(self.port, self.token, self._downloads, self._tests),
             map=self._channels,
             sockets=[self._socket],
             threads=_THREADS,
@@ -59,6 +60,7 @@ class PageServer:
 
     def __exit__(self, *exception: object) -> None:
         self._downloads.close()
+        self._tests.close()
         self._stopping.set()
         self._server.pull_trigger()
         self._loop.join()

@@ -6,12 +6,13 @@ import pytest
 import rest_connector.web
 from rest_connector.config import FIELDS
 from rest_connector.web.app import create_app
+from rest_connector.web.cancelling import RunningTests
 from rest_connector.web.downloads import Downloads
 
 ASSETS = sorted((Path(rest_connector.web.__file__).parent / "static").iterdir())
 CALLS = [
     (method, re.sub("<.*?>", "x", rule.rule))
-    for rule in create_app(1, "", Downloads()).url_map.iter_rules()
+    for rule in create_app(1, "", Downloads(), RunningTests()).url_map.iter_rules()
     if rule.rule.startswith("/api/")
     for method in sorted(rule.methods - {"HEAD"})
 ]

@@ -2,9 +2,12 @@
 
 export class ApiError extends Error {
   /** `problems` maps a field's name to what is wrong with it, and `suggested` has a fix. */
-  constructor(message, status = 0, { problems = {}, suggested = {} } = {}) {
+  constructor(message, status = 0, { problems = {}, suggested = {}, parts, problem_parts } = {}) {
     super(message);
-    Object.assign(this, { status, problems, suggested });
+    Object.assign(this, { status, suggested, parts });
+    // Each as the parts that hints.js shows.
+    const inParts = ([name, text]) => [name, problem_parts?.[name] ?? [text]];
+    this.problems = Object.fromEntries(Object.entries(problems).map(inParts));
   }
 }
 

@@ -3,6 +3,7 @@
 import { call } from "./api.js";
 import { openDialog } from "./dialogs.js";
 import { button, el, fill, notice, toast, whileBusy } from "./dom.js";
+import { messageOf } from "./hints.js";
 
 const GRANTS = ["authorization_code", "device_code"];
 const POLL_MILLISECONDS = 250;
@@ -47,7 +48,7 @@ async function waitForConsent() {
     }
     await cancel();
   } catch (error) {
-    fill(place, notice("failed", error.message));
+    fill(place, notice("failed", messageOf(error)));
   } finally {
     removeEventListener("pagehide", cancel);
   }

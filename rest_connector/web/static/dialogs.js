@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { LITERAL } from "./controls.js";
 import { button, el, fill, newId, notice, tabs, whileBusy } from "./dom.js";
 import { Row } from "./form.js";
+import { messageOf } from "./hints.js";
 
 /**
  * Resolves to whether `submit` went through. An error from it shows inside the dialog.
@@ -22,7 +23,7 @@ export function openDialog({ title, content, action, submit, danger, wide, cance
         await submit?.(dialog);
         dialog.close("done");
       } catch (error) {
-        fill(problem, notice("failed", error.message));
+        fill(problem, notice("failed", messageOf(error)));
       }
     });
   };

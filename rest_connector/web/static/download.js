@@ -57,7 +57,8 @@ export function askDownload(form, name, warn, apply) {
       if (Object.keys(error.suggested ?? {}).length) {
         fill(fix, suggestions("Suggested settings", error.suggested, accept));
       }
-      throw new Error(`No file was made. ${error.message}`);
+      const parts = ["No file was made. ", ...(error.parts ?? [error.message])];
+      throw new ApiError(error.message, 0, { parts });
     } finally {
       [formats.disabled, progress.hidden] = [false, true];
     }

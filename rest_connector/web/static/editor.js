@@ -6,17 +6,21 @@ import { askCurl, askName, confirmDanger, showCode } from "./dialogs.js";
 import { button, el, fill, icon, notice, toast, whileBusy } from "./dom.js";
 import { askDownload } from "./download.js";
 import { Form } from "./form.js";
+import { splitFullUrl } from "./full_url.js";
+import { linkHintsTo, messageOf } from "./hints.js";
 import { askDelete, askDuplicate, askRename, removedNotice, wasRemoved } from "./manage.js";
 import { Model, SECRET_SOURCES } from "./model.js";
 import { answer } from "./questions.js";
 import { ReadOptions } from "./read_options.js";
 import { Results } from "./results.js";
 import { RowsPanel } from "./rows.js";
+import { TestRun } from "./test_run.js";
 
 export class Editor {
   /** `page` has `saved(editor)`, `open(name)` and `mayLeave()`. */
   constructor(declaration, saved, page) {
     this.page = page;
+    linkHintsTo(this);
     this.model = new Model(declaration, saved);
     Object.assign(this, { touched: new Set(), problems: {}, warnings: {} });
     const edited = (name) => this.edited(name);
@@ -50,7 +54,7 @@ export class Editor {
     this.title = el("h1");
     this.status = el("span.status");
     this.saveButton = action("Save", () => this.save(), "", key("S"));
-    this.testButton = action("Test", () => this.test(), ".primary", key("Enter"));
+    this.testButton = button("Test", () => this.test(), ".primary", key("Enter"));
     this.downloadButton = action("Download", () => this.download(), ".quiet");
     const ifSaved = (ask) => async () => {
       if (await this.isSaved()) ask(this.model.name);
@@ -95,6 +99,7 @@ export class Editor {
   async check(touched) {
     const { model } = this;
     this.touched.add(touched);
+    if (touched === "base_url") await this.splitUrl();
     const asked = model.snapshot();
     const found = await call("POST", "check", model.form).catch((error) => error);
     // An action's own response knows more, such as that a stored secret is for another server.
@@ -103,6 +108,14 @@ export class Editor {
     this.problems = Object.fromEntries(problems.filter(([name]) => this.touched.has(name)));
     this.warnings = found.warnings ?? {};
     this.form.mark(this.problems, this.warnings);
+  }
+
+  async splitUrl() {
+    const names = await splitFullUrl(this.model);
+    if (!names.length) return;
+    this.form.redraw();
+    this.edited("base_url");
+    toast(`Split the URL into ${names.map((name) => this.model.fields.get(name).label).join(", ")}.`);
   }
 
   /** Puts an error's problems beside their fields. Gives whether each one has a place there. */
@@ -119,7 +132,7 @@ export class Editor {
   }
 
   showError(error) {
-    if (!this.showProblems(error)) this.announce(notice("failed", error.message));
+    if (!this.showProblems(error)) this.announce(notice("failed", messageOf(error)));
   }
 
   announce(...notices) {
@@ -128,9 +141,11 @@ export class Editor {
   }
 
   /** Calls with the form as it stands. A response means that nothing is wrong with it. */
-  async send(path, more = {}) {
+  async send(path, more = {}, isWanted = () => true) {
+    await this.splitUrl();
     await this.isSaved();
     const result = await call("POST", path, { ...this.model.form, ...more });
+    if (!isWanted()) return null;
     fill(this.banner);
     this.showProblems({});
     return result;
@@ -141,18 +156,29 @@ export class Editor {
     return { rows: this.model.takesRows ? await this.rows.rows() : null };
   }
 
+  /** Takes the place of a test that is running. */
   async test() {
     const { results } = this;
     const apply = (fields) => this.apply(fields);
-    results.showWaiting();
+    this.testRun?.cancel();
+    const run = (this.testRun = new TestRun());
+    results.showWaiting(() => {
+      run.cancel();
+      results.showCancelled();
+    });
     try {
+      await this.splitUrl();
       const rows = await this.withRows();
       this.sentAs = results.state;
-      results.showReport(await this.send("test", rows), this.sentAs, apply);
+      const report = await this.send(`test?key=${run.key}`, rows, () => !run.isOver);
+      if (report) results.showReport(report, this.sentAs, apply);
     } catch (error) {
+      if (run.isOver) return;
       if (this.showProblems(error)) results.showInvalid();
       else if (error.status === 428) results.clear();
-      else results.showFailure(error.message);
+      else results.showFailure(messageOf(error));
+    } finally {
+      run.end();
     }
   }
 
@@ -268,6 +294,7 @@ export class Editor {
       // Else --insecure would switch off verify_tls unseen.
       this.form.unfold(Object.keys(fields));
       this.edited();
+      this.testRun?.cancel();
       this.results.clear();
       this.announce(notes.map((note) => notice("warning", note)));
       this.check();

@@ -2,6 +2,7 @@
 
 import { controlFor } from "./controls.js";
 import { el, fill, icon, newId, notice } from "./dom.js";
+import { linked } from "./hints.js";
 import { MARKER, SECRET_SOURCES } from "./model.js";
 
 const ALWAYS_OPEN = ["Endpoint", "Authentication", "OAuth 2"];
@@ -31,14 +32,17 @@ export class Row {
     this.node = el("div.field", {}, parts, this.message, el("p.help", { id: helpId }, help));
   }
 
+  /** Each is a message's parts, if there is one. */
   showProblem(problem, warning) {
-    const text = problem ?? warning ?? "";
-    if (this.message.textContent !== text) fill(this.message, text);
+    const parts = problem ?? warning ?? [];
+    const text = parts.map((part) => part.text ?? part).join("");
+    if (this.message.textContent !== text) fill(this.message, linked(parts));
     this.message.classList.toggle("mild", !problem);
     this.control.ariaInvalid = problem ? "true" : null;
   }
 
   focus() {
+    this.node.closest("details")?.setAttribute("open", "");
     (this.control.querySelector("input, button") ?? this.control).focus({ preventScroll: true });
     this.node.scrollIntoView({ block: "center" });
   }
@@ -99,10 +103,33 @@ export class Form {
     for (const [name, row] of this.rows) {
       // A problem is a sentence that starts with its field's name. Here the field has a label.
       const { label } = this.model.fields.get(name);
-      const labelled = (text) =>
-        text?.startsWith(`${name} `) ? label + text.slice(name.length) : text;
-      row.showProblem(labelled(wrong.get(row)), labelled(warnings[name]));
+      const labelled = ([first, ...rest]) => [
+        first.startsWith(`${name} `) ? label + first.slice(name.length) : first,
+        ...rest,
+      ];
+      const [problem, warning] = [wrong.get(row), warnings[name]];
+      row.showProblem(problem && labelled(problem), warning && labelled([warning]));
     }
+  }
+
+  /** Shows a field and focuses it, also one that the other fields have switched off. */
+  reveal(name) {
+    const { model } = this;
+    if (!SECRET_SOURCES.includes(name)) {
+      if (!model.applies(name)) model.inactive.push(name);
+    } else if (model.needsSecret && name !== "secret") {
+      this.sources.querySelectorAll("input")[SECRET_SOURCES.indexOf(name)].click();
+    }
+    this.refresh();
+    // A secret has no box until there is a kind of authentication.
+    (this.rowFor(name) ?? this.rowFor("auth")).focus();
+  }
+
+  /** Draws the form again, and leaves the focus in the field that has it. */
+  redraw() {
+    const [name] = [...this.rows].find(([, row]) => row.node.contains(document.activeElement)) ?? [];
+    this.draw();
+    this.rowFor(name)?.focus();
   }
 
   unfold(names) {
@@ -117,6 +144,11 @@ export class Form {
       this.onEdit(field.name);
     });
     control.addEventListener("change", () => this.onLeave(field.name));
+    if (field.name === "base_url") {
+      // A pasted URL is whole, so a secret in it needn't stay in view until the box is left.
+      const onInput = (event) => event.inputType === "insertFromPaste" && this.onLeave(field.name);
+      control.addEventListener("input", onInput);
+    }
     const isKept = field.secret && MARKER.test(model.values[field.name] ?? "");
     const usual = field.default ?? field.unset;
     const help = [

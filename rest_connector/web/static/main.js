@@ -47,6 +47,7 @@ async function show(hash, { withCurl = false, first = false } = {}) {
   setRoute(hash);
   // Until the next screen is there, nothing more can be typed into the one that is left.
   main.inert = true;
+  editor?.testRun?.cancel();
   editor = null;
   try {
     const declaration = await call("GET", "fields");

@@ -125,7 +125,7 @@ export class Model {
 
   /** What an empty box says in the place of the secret that `marker` stands for. */
   placeholderFor(field, marker) {
-    if (this.curl) return "From the curl line";
+    if (this.curl) return /^https?:/i.test(this.curl) ? "From the URL" : "From the curl line";
     const slot = [field, MARKER.exec(marker)[1]].filter(Boolean).join(".");
     return this.saved?.secrets[slot] ? "Stored in the keyring" : "Not in this keyring";
   }

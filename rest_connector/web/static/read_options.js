@@ -24,7 +24,8 @@ export class ReadOptions {
     const about = "These are arguments of one read, and aren't saved.";
     const fields = [...this.model.fields.values()];
     this.rows = new Map(fields.map((field) => [field.name, this.row(field)]));
-    fill(this.content, el("p.help", {}, about, this.aboutWindows), [...this.rows.values()]);
+    const nodes = [...this.rows.values()].map((row) => row.node);
+    fill(this.content, el("p.help", {}, about, this.aboutWindows), nodes);
     this.refresh();
   }
 
@@ -33,7 +34,7 @@ export class ReadOptions {
       this.model.set(field.name, value);
       this.onEdit();
     });
-    return new Row(field.label, control, field.help).node;
+    return new Row(field.label, control, field.help);
   }
 
   /** For a change that is made elsewhere on the page. */
@@ -50,8 +51,15 @@ export class ReadOptions {
     return !fills.length || fills.some((placeholder) => used.includes(placeholder));
   }
 
+  reveal(name) {
+    if (!this.rows.size) this.draw();
+    const row = this.rows.get(name);
+    row.node.hidden = false;
+    row.focus();
+  }
+
   refresh() {
-    for (const [name, row] of this.rows) row.hidden = !this.applies(name);
+    for (const [name, row] of this.rows) row.node.hidden = !this.applies(name);
     this.aboutWindows.hidden = this.applies("window");
     const set = Object.keys(this.values).length;
     fill(this.count, set > 0 && `${set} set`);

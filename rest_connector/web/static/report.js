@@ -2,6 +2,7 @@
 
 import { button, counted, el, icon, notice, section } from "./dom.js";
 import { encodingsView } from "./encodings.js";
+import { labelOf, linked } from "./hints.js";
 import { previewView } from "./preview.js";
 import { responseView } from "./response.js";
 
@@ -73,13 +74,13 @@ function checksView({ checks, preview, untested }) {
   ];
 }
 
-function checkView({ name, status, detail, hint, seconds }) {
+function checkView({ name, status, detail, hint, hint_parts: parts, seconds }) {
   return el(
     `li.${status}`,
     {},
     el("span.badge", { role: "img", "aria-label": status }, icon(status)),
     el("span.name", {}, CHECK_NAMES[name] ?? name),
-    el("div.detail", {}, el("p", {}, detail), hint && el("p.hint", {}, hint)),
+    el("div.detail", {}, el("p", {}, detail), hint && el("p.hint", {}, linked(parts))),
     el("span.time", {}, status !== "skipped" && took(seconds)),
   );
 }
@@ -98,7 +99,7 @@ export function suggestions(title, suggested, apply) {
       .join(", ");
   };
   const items = Object.entries(suggested).map(([name, value]) =>
-    el("li", {}, el("span", {}, name), " ", format(value)),
+    el("li", {}, el("span", {}, labelOf(name)), " ", format(value)),
   );
   return el(
     "section.suggested",

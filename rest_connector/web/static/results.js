@@ -1,7 +1,7 @@
 // What stands beside the form: the test's report, and the rows of a dry run.
 
 import { Columns } from "./columns.js";
-import { el, fill, notice, placeholder, tabs } from "./dom.js";
+import { button, el, fill, notice, placeholder, tabs, toast } from "./dom.js";
 import { reportView } from "./report.js";
 
 export class Results {
@@ -35,6 +35,10 @@ export class Results {
     if (!model.takesRows) this.tabs.select("Test");
     this.rows.describe(model.mayWrite);
     this.stale.hidden = this.testedAs === null || this.testedAs === this.state;
+    // What a test found for another form may be wrong for this one.
+    for (const apply of this.report.querySelectorAll(".suggested button")) {
+      apply.disabled = !this.stale.hidden;
+    }
   }
 
   put(testedAs, content) {
@@ -52,9 +56,14 @@ export class Results {
     this.put(null, placeholder("Not tested yet", text));
   }
 
-  showWaiting() {
+  showWaiting(cancel) {
     this.tabs.select("Test");
-    this.put(null, el("div.waiting", { role: "status" }, "Testing…"));
+    const status = el("span", { role: "status" }, "Testing…");
+    this.put(null, el("div.waiting", {}, status, button("Cancel", cancel, ".small")));
+  }
+
+  showCancelled() {
+    this.put(null, placeholder("Test cancelled", "No more requests are sent."));
   }
 
   showInvalid() {
@@ -69,7 +78,9 @@ export class Results {
     this.reveal();
   }
 
-  showReport(report, testedAs, apply) {
+  showReport(report, testedAs, applyFields) {
+    const apply = (fields) =>
+      this.stale.hidden ? applyFields(fields) : toast("The form has changed. Test it again first.");
     this.put(testedAs, reportView(report, this.model.values.records_path ?? "", apply, this.columns));
     this.refocus();
     this.report.querySelector(".verdict").setAttribute("role", "alert");

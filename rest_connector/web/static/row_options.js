@@ -31,7 +31,7 @@ export class RowOptions {
     if (this.rows) return;
     const help = el("p.help", {}, "These are about the rows above, and aren't saved.");
     this.rows = new Map([...this.model.fields].map(([name, field]) => [name, this.row(field)]));
-    fill(this.content, help, [...this.rows.values()]);
+    fill(this.content, help, [...this.rows.values()].map((row) => row.node));
     this.refresh();
   }
 
@@ -41,11 +41,18 @@ export class RowOptions {
       this.refresh();
       this.onEdit();
     });
-    return new Row(field.label, control, field.help).node;
+    return new Row(field.label, control, field.help);
+  }
+
+  reveal(name) {
+    this.draw();
+    if (!this.model.applies(name)) this.model.inactive.push(name);
+    this.refresh();
+    this.rows.get(name).focus();
   }
 
   refresh() {
-    for (const [name, row] of this.rows) row.hidden = !this.model.applies(name);
+    for (const [name, row] of this.rows) row.node.hidden = !this.model.applies(name);
     const set = Object.keys(this.model.given).length;
     fill(this.count, set > 0 && `${set} set`);
   }

@@ -3,6 +3,7 @@
 import { LITERAL } from "./controls.js";
 import { button, counted, el, fill, icon, notice, whileBusy } from "./dom.js";
 import { Row } from "./form.js";
+import { messageOf } from "./hints.js";
 import { RowOptions } from "./row_options.js";
 
 const EXAMPLE = 'name,email\nAda,ada@example.com\n\nor [{"name": "Ada"}]';
@@ -86,7 +87,7 @@ export class RowsPanel {
     const { edits } = this;
     const view = await dryRun().then(
       (result) => result && requestsView(result),
-      (error) => notice("failed", error.message),
+      (error) => notice("failed", messageOf(error)),
     );
     if (edits !== this.edits) return;
     fill(this.output, view);
