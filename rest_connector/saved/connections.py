@@ -202,7 +202,7 @@ def rename(name: str, new_name: str) -> Removed:
     name, new_name = _check_name(name), _check_name(new_name)
     with file_with(name).locked() as file:
         _refuse_taken(new_name, files())
-        entry, store = _old_entry(file, name), KeyringStore(file.path, new_name)
+        entry, store = _read_entry(file, name), KeyringStore(file.path, new_name)
         secrets = _stored_secrets(file, name, entry)
         accounts = {slot: store.account(slot, entry) for slot in keyring_slots(entry)}
         with store.storing(secrets, accounts):
@@ -216,9 +216,9 @@ def remove(name: str) -> Removed:
     """Removes the connection and its secrets, and tells what is left."""
     name = _check_name(name)
     with file_with(name).locked() as file:
-        entry = _old_entry(file, name)
+        entry, written = _old_entry(file, name), file.entries().get(name, {})
         file.remove(name)
-        return clear_name(file.path, name, entry)
+        return clear_name(file.path, name, entry, incomplete=len(entry) < len(written))
 
 
 def _stored_secrets(file: ConnectionsFile, name: str, entry: Entry) -> dict[str, str]:

@@ -43,11 +43,16 @@ class Removed:
         return found
 
 
-def clear_name(file: Path, name: str, fields: Mapping[str, Any]) -> Removed:
-    """Removes the secrets of a name that has just left `file`, where it had `fields`."""
+def clear_name(
+    file: Path, name: str, fields: Mapping[str, Any], *, incomplete: bool = False
+) -> Removed:
+    """Removes the secrets of a name that has just left `file`, where it had `fields`.
+
+    `incomplete` fields may lack a marker, so the keyring is asked even if they show none.
+    """
     store = KeyringStore(file, name)
     accounts = [store.account(slot, fields) for slot in keyring_slots(fields)]
     still_in = None
     with contextlib.suppress(ConfigError):
         still_in = file_with(name).path
-    return Removed(name, file, store.clear(accounts) if accounts else [], still_in)
+    return Removed(name, file, store.clear(accounts) if accounts or incomplete else [], still_in)

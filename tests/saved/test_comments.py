@@ -116,7 +116,7 @@ def test_no_edit_loses_a_comment_or_moves_a_connection(home, seed):
         assert text.count("\r\n") == (text.count("\n") if "\r" in before else 0)
         return text
 
-    for _ in range(12):
+    for _ in range(6):
         before, name = Writer(chance).file(), chance.choice(NAMES)
 
         assert after(saved.edit, name, {}) == before

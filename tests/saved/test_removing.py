@@ -59,3 +59,12 @@ def test_the_same_name_in_the_other_file_is_told(home, command):
     said = run(f"connections {command}").stderr
     assert f"Another connection named shop is saved in {users}" in said
     assert Connection.load("shop") == Connection(**BEARER)
+
+
+def test_a_broken_entry_keeps_its_secret_until_it_is_removed(home):
+    saved.save("shop", {"base_url": SHOP, "headers": {"X-Api-Key": SECRET}})
+    home.file.write_text(home.text.replace("headers =", "haeders ="))
+    run("connections rename shop store", code=2)
+    assert home.secrets == [SECRET]
+    run("connections remove shop")
+    assert home.keyring.entries == {}

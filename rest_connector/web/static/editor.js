@@ -261,6 +261,7 @@ export class Editor {
     if (saved && (await wasRemoved(saved)) && saved === this.model.saved) {
       this.model.detach();
       fill(this.removal, removedNotice(saved));
+      toast(`${saved.name} was removed elsewhere. Your edits are still here.`);
       this.form.draw();
       this.edited();
       this.removal.scrollIntoView({ block: "nearest" });

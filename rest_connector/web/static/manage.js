@@ -2,7 +2,7 @@
 
 import { call, connectionPath } from "./api.js";
 import { askName, confirmDanger, openDialog } from "./dialogs.js";
-import { el, notice, toast } from "./dom.js";
+import { notice, toast } from "./dom.js";
 
 /** A connection of the same name in the other file isn't this one. */
 export async function wasRemoved({ name, file }) {
@@ -12,13 +12,11 @@ export async function wasRemoved({ name, file }) {
 
 export function removedNotice({ name, file, secrets }) {
   const hadSecrets = Object.keys(secrets).length > 0;
-  const node = notice(
+  return notice(
     "warning",
     `${name} is no longer in ${file}. The form is as you left it, and Save saves it anew.`,
     hadSecrets && " Type its secrets again first.",
   );
-  node.setAttribute("role", "alert");
-  return node;
 }
 
 /** `take(saved)` gets the connection under its new name. */
@@ -48,7 +46,7 @@ export function askDelete(name, page) {
     const { file, warnings } = await call("DELETE", connectionPath(name));
     dialog.close();
     await page.open(null);
-    tell(warnings.length ? `${name} is partly deleted` : `Deleted ${name}`, warnings, file);
+    tell(warnings.length ? `${name} isn't entirely gone` : `Deleted ${name}`, warnings, file);
   };
   const text = "Its secrets are removed from the keyring too. This can't be undone.";
   return confirmDanger(`Delete ${name}?`, text, "Delete", { submit });
@@ -58,7 +56,7 @@ export function askDelete(name, page) {
 function tell(title, warnings, removedFrom) {
   if (!warnings.length) return toast(`${title}.`);
   const content = [
-    removedFrom && el("p", {}, `It was removed from ${removedFrom}.`),
+    removedFrom && notice("ok", `It was removed from ${removedFrom}.`),
     warnings.map((text) => notice("warning", text)),
   ];
   return openDialog({ title, content, cancel: "Close" });

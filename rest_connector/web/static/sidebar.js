@@ -1,6 +1,6 @@
 // The list of saved connections.
 
-import { el, fill, icon, notice } from "./dom.js";
+import { el, fill, icon } from "./dom.js";
 
 export const routeOf = (name) => (name ? `#/saved/${encodeURIComponent(name)}` : "#/");
 
@@ -13,7 +13,7 @@ export function drawSidebar({ connections = [], message }, current) {
     el("a.brand", { href: "#/" }, logo, "rest-connector"),
     el("a.button", { href: "#/new" }, icon("plus"), "New connection"),
     el("h2", {}, "Saved connections"),
-    message && notice("failed", message),
+    message && el("p.help", { title: message }, "Can't be read."),
     !message && !connections.length && el("p.help", {}, "None yet."),
     el(
       "ul",
