@@ -19,6 +19,8 @@ from rest_connector.version import VERSION as __version__
 if TYPE_CHECKING:
     from rest_connector.connection import Connection
     from rest_connector.diagnose import TestReport
+    from rest_connector.files.parents import read_parents
+    from rest_connector.files.read import read_rows
     from rest_connector.pipeline import Pipeline, RunResult
     from rest_connector.push import PushResult
     from rest_connector.push.status import forget_push, push_status, settle_push
@@ -47,6 +49,8 @@ __all__ = [
     "__version__",
     "forget_push",
     "push_status",
+    "read_parents",
+    "read_rows",
     "settle_push",
 ]
 
@@ -60,6 +64,8 @@ _LAZY = {
     "SyncResult": "sync",
     "TestReport": "diagnose",
     "WriteResult": "write",
+    "read_parents": "files.parents",
+    "read_rows": "files.read",
     **dict.fromkeys(("forget_push", "push_status", "settle_push"), "push.status"),
 }
 

@@ -15,6 +15,7 @@ a front end can show it as a keyword, a flag or a label. `setting` marks one who
 from __future__ import annotations
 
 import json
+import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
@@ -101,6 +102,12 @@ class RestConnectorError(Exception):
         if any(mask(str(value)) != str(value) for value in self.suggested.values()):
             self.suggested = {}
         self.args = (self.message(),)
+
+
+def logged_message(record: logging.LogRecord, style: SettingStyle) -> str:
+    """A warning with a hint is logged as an error object, so that its settings can be styled."""
+    error = record.msg
+    return error.message(style) if isinstance(error, RestConnectorError) else record.getMessage()
 
 
 class ConfigError(RestConnectorError):

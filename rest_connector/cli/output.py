@@ -71,16 +71,21 @@ def note(text: str) -> None:
 
 
 class _StderrHandler(logging.Handler):
+    def __init__(self, style: errors.SettingStyle) -> None:
+        super().__init__()
+        self._style = style
+
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         with contextlib.suppress(OSError):
-            note(prefix + record.getMessage())
+            note(prefix + errors.logged_message(record, self._style))
 
 
 @contextlib.contextmanager
 def showing_log(verbose: bool) -> Iterator[None]:
     """Warnings, such as long waits, always show. `verbose` adds each request and decision."""
-    logger, handler = logging.getLogger("rest_connector"), _StderrHandler()
+    logger = logging.getLogger("rest_connector")
+    handler = _StderrHandler(flag_style(click.get_current_context()))
     level = logger.level
     logger.setLevel(logging.DEBUG if verbose else logging.WARNING)
     logger.addHandler(handler)

@@ -7,7 +7,7 @@ import click
 
 from rest_connector.cli.options import Flags, connection_command, connection_from
 from rest_connector.cli.output import MOST_ROWS, note, show_frame, showing_progress
-from rest_connector.cli.read_flags import read_options
+from rest_connector.cli.read_flags import read_options, with_parents
 from rest_connector.files.objects import public
 from rest_connector.messages import counted
 
@@ -37,6 +37,7 @@ def read(
     """
     to_file = output not in (None, "-", "/dev/stdout")
     with connection_from(url, flags) as connection:
+        arguments = with_parents(arguments, connection)
         if to_file or not sys.stdout.isatty():
             target: Any = output if to_file else sys.stdout.buffer
             with showing_progress("Reading") as progress:

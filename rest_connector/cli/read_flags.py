@@ -1,6 +1,7 @@
 """The flags that are arguments of a read, which `read`, `sync` and `test` share, or of a sync."""
 
 import functools
+import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -10,6 +11,7 @@ from rest_connector.cli.options import parse_pair_flags, without_none
 from rest_connector.cli.output import flag_of
 from rest_connector.config.read_arguments import ARGUMENTS, Argument, parse_arguments
 from rest_connector.config.sync_arguments import SYNC_ARGUMENTS
+from rest_connector.connection import Connection
 from rest_connector.errors import ConfigError
 
 Function = Callable[..., Any]
@@ -36,27 +38,35 @@ def argument_options(declared: Collection[Argument]) -> Callable[[Function], Fun
 
 
 def read_options(function: Function) -> Function:
-    """`argument_options` for every argument, with --limit and --for-each."""
+    """`argument_options` for every argument, with --limit, and --for-each for `with_parents`."""
 
     @click.option("-n", "--limit", type=click.IntRange(0), metavar="N", help="Stop after N rows.")
     @click.option(
         "--for-each",
         metavar="FILE",
         help="Read once for each row of FILE, filling {{column}} in the path, parameters and "
-        "body. A .txt file has a URL or a value on each line.",
+        "body. A plain list of ids will do, a .txt file has a URL or a value on each line, and - "
+        "is standard input.",
     )
     @argument_options(ARGUMENTS.values())
     @functools.wraps(function)
     def run(
         limit: int | None, for_each: str | None, arguments: dict[str, Any], **values: Any
     ) -> Any:
-        if for_each is not None:
-            from rest_connector.files.read import parents_from_file
-
-            arguments["for_each"] = parents_from_file(for_each)
-        return function(arguments=without_none(arguments | {"limit": limit}), **values)
+        own = {"limit": limit, "for_each": for_each}
+        return function(arguments=without_none(arguments | own), **values)
 
     return run
+
+
+def with_parents(arguments: dict[str, Any], connection: Connection) -> dict[str, Any]:
+    """Reads the file of --for-each. It takes the placeholders to tell a header from a value."""
+    if (file := arguments.get("for_each")) is None:
+        return arguments
+    from rest_connector.files.parents import read_parents
+
+    source = sys.stdin.buffer if file == "-" else file
+    return arguments | {"for_each": read_parents(source, connection)}
 
 
 def sync_options(function: Function) -> Function:

@@ -13,7 +13,7 @@ from rest_connector.cli.options import (
     connection_from,
 )
 from rest_connector.cli.output import showing_progress
-from rest_connector.cli.read_flags import read_options, sync_options
+from rest_connector.cli.read_flags import read_options, sync_options, with_parents
 from rest_connector.errors import ConfigError
 from rest_connector.messages import counted, printable
 
@@ -54,6 +54,7 @@ def sync(
     if len(urls) < 2:
         raise ConfigError("A sync takes a URL, and then a target such as sqlite:///file.db.")
     with connection_from(urls[0], flags) as connection, showing_progress("Reading") as progress:
+        arguments = with_parents(arguments, connection)
         result = connection.sync(urls[1], table=table, progress=progress, **options, **arguments)
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(result)))

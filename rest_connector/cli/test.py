@@ -19,7 +19,7 @@ from rest_connector.cli.options import (
     is_url,
 )
 from rest_connector.cli.output import console, flag_style, note, printable_lines
-from rest_connector.cli.read_flags import argument_options
+from rest_connector.cli.read_flags import argument_options, with_parents
 from rest_connector.config import snippets, validate
 from rest_connector.config.read_arguments import ARGUMENTS
 from rest_connector.connection import Connection, settings_of
@@ -79,6 +79,7 @@ def test(
     defaults = {"method": "POST"} if writes else {}
     fields = fields_from(url, flags, **defaults) if is_url(url) else None
     with connection_from(url, flags) if fields is None else Connection(**fields) as connection:
+        arguments = with_parents(arguments, connection)
         if name is not None and name != url:
             saved.check_same_url(name, connection.base_url, connection.resource_path)
         mode = mode or _ask_about_post(connection, file)

@@ -7,7 +7,6 @@ response, and then through the checks in stray_rows.py, since these rows are abo
 import contextlib
 import dataclasses
 import functools
-import io
 import os
 import shutil
 import tempfile
@@ -16,7 +15,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import IO, Any, TypeAlias
 
-import msgspec
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,11 +27,9 @@ from rest_connector.files import csvw, stray_rows, xlsx
 from rest_connector.files.atomic import describe_os_error
 from rest_connector.files.objects import StoredObject, is_object, public
 from rest_connector.files.parquet_columns import as_exported
-from rest_connector.files.stored_list import StoredList
 from rest_connector.files.stored_rows import StoredRows
 from rest_connector.formats.encoding import read_head
 from rest_connector.messages import listed, nearest, printable
-from rest_connector.params import format_value
 from rest_connector.table import Gatherer, Schema, Spooled, parse_dtypes
 from rest_connector.table.frame import REPORT, with_named_index
 from rest_connector.templates import names_in
@@ -51,7 +47,6 @@ _CONTENT_TYPES = {
 }
 _TRAILING_ZERO = r"^\d+\.\d*0$"
 _OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
-_SCALAR = msgspec.json.Decoder(int | float | bool)
 PARSING_FIELDS = [field.name for field in dataclasses.fields(ResponseFields)]
 
 
@@ -77,17 +72,20 @@ def rows_from_file(
     codes: Collection[str] = (),
     name: str | None = None,
     stored: bool = False,
+    opened: IO[bytes] | None = None,
 ) -> FileRows:
     """JSON records stay as they are, absent keys and all, unless `flat` asks for a table.
 
     `codes` are the columns that go into a URL, where 1.10 isn't 1.1. Messages call the file `name`.
-    With `stored`, the rows stay on disk, unless they are a workbook's.
+    With `stored`, the rows stay on disk, unless they are a workbook's. `opened` is `source`, if it
+    is open already: a pipe can be opened only once.
     """
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     name = printable(name or ("Standard input" if path is None else public(path)))
     suffix = PurePath(public(path or "").lower().removesuffix(".gz")).suffix
     try:
-        with _open_seekable(source, name) as file:
+        with contextlib.nullcontext(opened) if opened else open_seekable(source, name) as file:
+            file.seek(0)
             kind = _detect_kind(file, suffix)
             file.seek(0)
             if sheet is not None and kind != "xlsx":
@@ -110,44 +108,8 @@ def rows_from_file(
         raise error.at(f"{name} can't be read") from None
 
 
-def parents_from_file(
-    path: str | os.PathLike[str], *, name: str | None = None
-) -> FileRows | StoredList:
-    """The rows for `for_each`. A .txt file gives its lines: URLs, or values of a placeholder."""
-    suffix = PurePath(public(path)).suffix.lower()
-    if suffix == ".txt":
-        return StoredList(_lines(path, printable(name or public(path))))
-    parsing = ResponseFields(infer_types=False)
-    rows = rows_from_file(path, parsing, flat=True, name=name, stored=True)
-    if not isinstance(rows, StoredRows):
-        return rows
-    return StoredList(_records(rows, has_scalars=suffix in (".csv", ".tsv")))
-
-
-def _lines(path: str | os.PathLike[str], name: str) -> Iterator[str]:
-    with _open_seekable(path, name) as file, io.TextIOWrapper(file, "utf-8-sig") as text:
-        try:
-            yield from filter(None, map(str.strip, text))
-        except UnicodeError:
-            raise ConfigError(f"{name} can't be read: it isn't UTF-8 text.") from None
-
-
-def _records(table: StoredRows, *, has_scalars: bool) -> Iterator[dict[str, Any]]:
-    """If it `has_scalars`, a column whose every cell is a number or a boolean gives those."""
-    scalars = table.names if has_scalars else []
-    for piece in table.pieces():
-        scalars = [n for n in scalars if _parse_scalars(piece[n].to_pylist()) is not None]
-    for piece in table.pieces():
-        records = pa.chunked_array(piece).to_pylist()
-        for name in scalars:
-            values = _parse_scalars(piece[name].to_pylist()) or []
-            for record, value in zip(records, values, strict=True):
-                record[name] = value
-        yield from records
-
-
 @contextlib.contextmanager
-def _open_seekable(source: Source, name: str) -> Iterator[IO[bytes]]:
+def open_seekable(source: Source, name: str) -> Iterator[IO[bytes]]:
     """The content as a seekable file, also when it comes from a pipe."""
     with contextlib.ExitStack() as cleanup:
         try:
@@ -320,16 +282,3 @@ def _repeats_header(table: pa.Table) -> bool:
     echoes = (pc.equal(table[name], name) for name in table.column_names)
     is_text = all(map(pa.types.is_string, table.schema.types))
     return bool(is_text and pc.any(functools.reduce(pc.and_, echoes)).as_py())
-
-
-def _parse_scalars(cells: list[Any]) -> list[Any] | None:
-    """Gives numbers only if they keep their digits: version 1.10 isn't version 1.1."""
-    if not all(isinstance(cell, str | None) for cell in cells):
-        return None
-    texts = [cell.strip() if cell else None for cell in cells]
-    try:
-        values = [_SCALAR.decode(text) if text else None for text in texts]
-    except msgspec.DecodeError:
-        return None
-    pairs = zip(values, texts, strict=True)
-    return None if any(text and format_value(value) != text for value, text in pairs) else values

@@ -105,7 +105,7 @@ def warn_of_stray_text(pieces: Iterable[pa.Table]) -> None:
     for name, stray in first.items():
         if lead[name] > 0 and not stray.isdecimal():
             detail = f"The column {name!r} is sent as text, since it holds {stray[:40]!r}."
-            log.warning("%s If that means no value, add it to null_values.", detail)
+            log.warning(ParseError(detail, hint="If that means no value, add it to `null_values`."))
 
 
 def warn_of_text_cells(name: str, cells: Sequence[Any]) -> None:

@@ -18,7 +18,7 @@ from rest_connector.templates import (
 )
 from rest_connector.version import VERSION
 
-_ACCEPT = {
+ACCEPT = {
     "auto": "application/json, application/xml;q=0.9, text/csv;q=0.9, */*;q=0.8",
     "json": "application/json",
     "xml": "application/xml, text/xml;q=0.9, */*;q=0.8",
@@ -42,7 +42,7 @@ class Endpoint:
         own_params: Pairs | None = None,
     ) -> None:
         self.fields = fields
-        self._accept = _ACCEPT[response_format]
+        self._accept = ACCEPT[response_format]
         outside_body = [fields.resource_path, fields.query_params, fields.headers]
         own = {text for _, text in (fields.query_params if own_params is None else own_params)}
         self._of_call = {text for _, text in fields.query_params} - own

@@ -119,19 +119,19 @@ def build_table(document: Document, name: str, keys: Keys, start: Keys) -> Table
     parent = str(arguments.get("parent", ""))
     if parent in document.tables:
         arguments["parent"] = document.table_of(parent)
-    if isinstance(file := arguments.get("for_each"), str):
-        from rest_connector.files.read import parents_from_file
-
-        arguments["for_each"] = []
-        with mistakes.at(place, "for_each"):
-            arguments["for_each"] = parents_from_file(file)
-    elif hasattr(file, "__next__"):
-        # It is read once here, and again by each run.
-        arguments["for_each"] = list(cast("Iterable[Any]", file))
     refused = refused_keys(document, place)
     found, connection = Mistakes(""), None
     with found.at(""):
         connection = connection_of(keys, start)
+    if isinstance(file := arguments.get("for_each"), str):
+        from rest_connector.files.parents import read_parents
+
+        arguments["for_each"] = []
+        with mistakes.at(place, "for_each"):
+            arguments["for_each"] = read_parents(file, connection)
+    elif hasattr(file, "__next__"):
+        # It is read once here, and again by each run.
+        arguments["for_each"] = list(cast("Iterable[Any]", file))
     # A sync can't be tried without its variables, which are needed only if this table runs.
     unset = Mistakes("")
     if connection:

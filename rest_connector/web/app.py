@@ -19,6 +19,7 @@ from rest_connector.saved.keyring_store import has_keyring
 from rest_connector.saved.toml_file import files
 from rest_connector.web import editor, form
 from rest_connector.web.cancelling import RunningTests
+from rest_connector.web.code import Code
 from rest_connector.web.consent import Consent
 from rest_connector.web.downloads import Downloads
 from rest_connector.web.editor import Editor
@@ -120,7 +121,7 @@ def _add_routes(app: Flask, downloads: Downloads, tests: RunningTests) -> None:
 
     @app.post("/api/snippets")
     def snippets() -> Json:
-        return editor.to_code(Editor(_payload(form.Form)))
+        return Code(_payload(form.CodeForm)).to_dict()
 
     @app.get("/api/connections")
     def listing() -> Json:

@@ -6,7 +6,6 @@ The results are plain data that holds no secret.
 import contextlib
 import logging
 import re
-import shlex
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -14,23 +13,18 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 
-from rest_connector.config import Settings, snippets
 from rest_connector.config.curl import from_curl
-from rest_connector.config.fields import TEMPLATE_FIELDS
-from rest_connector.config.read_arguments import ARGUMENTS, as_flags, parse_arguments
+from rest_connector.config.read_arguments import ARGUMENTS, parse_arguments
 from rest_connector.config.secret_fields import hide, normalised
 from rest_connector.connection import Connection
 from rest_connector.diagnose import is_read
 from rest_connector.diagnose.report import verdict
-from rest_connector.errors import ConfigError, ParseError, RestConnectorError
-from rest_connector.files.read import parents_from_file, read_rows
+from rest_connector.errors import ConfigError, ParseError, RestConnectorError, logged_message
+from rest_connector.files.parents import read_parents
+from rest_connector.files.read import read_rows
 from rest_connector.http import rate_limit
-from rest_connector.http.endpoint import RESERVED
-from rest_connector.read.positions import position_placeholder
-from rest_connector.read.window_bounds import PLACEHOLDERS
 from rest_connector.saved.draft import Draft
 from rest_connector.secrets.redact import Redactor
-from rest_connector.templates import names_in
 from rest_connector.web import form
 from rest_connector.web.form import as_label, from_form, to_form
 from rest_connector.web.pasted import pasted_fields
@@ -40,7 +34,6 @@ _LOG = logging.getLogger("rest_connector")
 _SUFFIX = re.compile(r"\.[a-z]{1,8}(\.gz)?\Z", re.I | re.A)
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[\[{\"\d-])")
 _MOST_REQUESTS_SHOWN = 50
-_ABOUT_ROWS = "# rows is a DataFrame, or a list of mappings.\n"
 
 
 class Editor:
@@ -88,7 +81,10 @@ class Editor:
         fills_placeholders = self.reads and not to_write
         with _as_file(rows) as path:
             if fills_placeholders:
-                return parents_from_file(path, name=rows.name)
+                if not len(parents := read_parents(path, connection, name=rows.name)):
+                    hint = "Give at least one value, such as an id, for the placeholders."
+                    raise ConfigError(f"{rows.name} has no rows to read for.", hint=hint)
+                return parents
             parsing, dtypes = from_form(rows.parsing), dict(rows.dtypes)
             return read_rows(
                 path, connection, parsing, sheet=rows.sheet, dtypes=dtypes, name=rows.name
@@ -113,7 +109,7 @@ class WarningLog(logging.Handler):
         if record.name == rate_limit.log.name:
             self.wait = {"text": record.getMessage(), "at": record.created}
         elif threading.get_ident() == self._thread:
-            self.warnings.append(self._redactor.text(record.getMessage()))
+            self.warnings.append(self._redactor.text(logged_message(record, as_label)))
 
     def __enter__(self) -> Self:
         self._thread = threading.get_ident()
@@ -196,30 +192,6 @@ def dry_run(editor: Editor) -> dict[str, Any]:
     ]
     counts = {"rows": result.not_sent, "count": len(result.requests)}
     return counts | {"requests": shown, "warnings": log.warnings}
-
-
-def to_code(editor: Editor) -> dict[str, str]:
-    fields = hide(editor.draft.fields, editor.draft.hidden_secrets())[0]
-    keywords = [f"{name}={_literal(value)}" for name, value in editor.arguments.items()]
-    flags = [flag for item in editor.arguments.items() for flag in as_flags(*item)]
-    if not editor.reads:
-        then, command = f"{_ABOUT_ROWS}result = connection.write(rows)", "write rows.csv"
-    elif _has_columns(editor.draft.settings):
-        then = f"{_ABOUT_ROWS}frame = connection.read({', '.join(['for_each=rows', *keywords])})"
-        command = shlex.join(["read", "--for-each", "rows.csv", *flags])
-    else:
-        then = f"frame = connection.read({', '.join(keywords)})"
-        command = shlex.join(["read", *flags])
-    return {
-        "python": snippets.python_snippet(fields, then),
-        "command": snippets.command_line(fields, command),
-    }
-
-
-def _has_columns(settings: Settings) -> bool:
-    """Whether a placeholder is left for for_each to fill."""
-    named = names_in([getattr(settings.endpoint, name) for name in TEMPLATE_FIELDS])
-    return bool(set(named).difference(RESERVED, PLACEHOLDERS, [position_placeholder(settings)]))
 
 
 def _literal(value: Any) -> str:

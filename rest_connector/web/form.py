@@ -50,6 +50,7 @@ class RowsForm(msgspec.Struct):
 
     name: str
     content: bytes
+    pasted: bool = False
     sheet: str | None = None
     dtypes: list[tuple[str, str]] = []
     parsing: dict[str, object] = {}
@@ -81,6 +82,12 @@ class Save(Form, kw_only=True):
 
 class DownloadForm(Form, kw_only=True):
     format: Literal["csv", "parquet", "xlsx"]
+
+
+class CodeForm(Form, kw_only=True):
+    """`table` has what was chosen for a pipeline's table."""
+
+    table: dict[Literal["primary_key", "incremental_field", "incremental_param"], str] = {}
 
 
 class Curl(msgspec.Struct):

@@ -90,11 +90,12 @@ def test_a_line_that_is_no_curl_is_refused(ui):
     assert "start with the word curl" in ui.refusal("curl", line="wget shop.example")["error"]
 
 
-def test_the_code_of_a_read_with_placeholders_reads_for_each_row(ui, serve):
+def test_the_code_of_a_read_with_placeholders_reads_for_each_row(ui, serve, tmp_path, monkeypatch):
     server = serve([{"n": 1}])
     code = ui.post("snippets", fields={"base_url": server.url, "resource_path": "/orders/{{id}}"})
-    variables = {"rows": [{"id": 7}]}
-    exec(code["python"], variables)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rows.csv").write_text("id\n7\n")
+    exec(code["python"], variables := {})
     assert (len(variables["frame"]), server.calls[0].path) == (1, "/orders/7")
     assert code["command"].startswith("rest-connector read --for-each rows.csv ")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import tomlkit
+from tomlkit.items import Item
 
 from rest_connector.config import FIELDS, AuthFields, OAuthFields
 from rest_connector.detect.vocabulary import folded
@@ -28,21 +29,21 @@ def as_toml(
         '# keeps rows that the API has deleted unless it has `missing = "delete"`.',
         *_listing("Before the first run:", to_do),
         "",
-        *_settings({"format_version": 1, "target": target}),
+        *settings_lines({"format_version": 1, "target": target}),
         "",
         "[defaults]",
     ]
     defaults = _defaults(tables)
     if not all("base_url" in table.fields for table in tables):
         lines.append('# base_url = "https://..."')
-    lines += _settings(defaults)
+    lines += settings_lines(defaults)
     for table in tables:
         own = {name: value for name, value in table.fields.items() if name not in defaults}
         if "auth" in defaults and "auth" not in table.fields:
             own["auth"] = "none"
         comments = filter(None, map(api.comment, [table.endpoint.summary, *table.notes]))
         lines += ["", *(f"# {line}" for line in comments), f"[tables.{table.name}]"]
-        lines += [*_settings(own), *_incremental(table)]
+        lines += [*settings_lines(own), *_incremental(table)]
     return "\n".join([*lines, *_listing("Left out:", left_out)]) + "\n"
 
 
@@ -50,13 +51,22 @@ def _listing(heading: str, lines: list[str]) -> list[str]:
     return ["", f"# {heading}", *(f"# - {line}" for line in lines)] if lines else []
 
 
-def _settings(fields: dict[str, Any]) -> Iterator[str]:
+def settings_lines(fields: dict[str, Any]) -> Iterator[str]:
     for name, value in fields.items():
-        if isinstance(value, dict):
-            inline = tomlkit.inline_table()
-            inline.update(value)
-            value = inline
-        yield f"{name} = {tomlkit.item(value).as_string()}"
+        yield f"{name} = {_inline(value).as_string()}"
+
+
+def _inline(value: Any) -> Item:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(item) for key, item in value.items()})
+        return table
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    item: Item = tomlkit.item(value)
+    return item
 
 
 def _defaults(tables: list[Table]) -> dict[str, Any]:
@@ -79,7 +89,7 @@ def _incremental(table: Table) -> Iterator[str]:
     if columns and params and "primary_key" in table.fields:
         yield "# To read only what has changed:"
         fields = {"incremental_field": columns[0], "incremental_param": params[0]}
-        yield from (f"# {line}" for line in _settings(fields))
+        yield from (f"# {line}" for line in settings_lines(fields))
 
 
 def _is_named(name: str, pattern: str) -> bool:

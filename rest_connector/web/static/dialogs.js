@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { LITERAL } from "./controls.js";
-import { button, el, fill, newId, notice, tabs, whileBusy } from "./dom.js";
+import { button, el, fill, newId, notice, whileBusy } from "./dom.js";
 import { Row } from "./form.js";
 import { messageOf } from "./hints.js";
 
@@ -72,29 +72,4 @@ export function askCurl(replaces, take) {
       if (dialog.open) take(line, found);
     },
   });
-}
-
-export function showCode({ python, command }) {
-  const panels = { Python: codePanel(python), "Command line": codePanel(command) };
-  const help = "A secret is never shown: the code reads it from an environment variable or a file.";
-  return openDialog({
-    title: "Copy as code",
-    content: [tabs("Language", panels).list, Object.values(panels), el("p.help", {}, help)],
-    cancel: "Close",
-    wide: true,
-  });
-}
-
-function codePanel(code) {
-  const text = el("pre", { tabindex: 0 }, code);
-  const copy = async ({ currentTarget: control }) => {
-    try {
-      await navigator.clipboard.writeText(code);
-      fill(control, "Copied");
-    } catch {
-      getSelection().selectAllChildren(text);
-      fill(control, "Selected: copy it by hand");
-    }
-  };
-  return el("div.code", {}, button("Copy", copy, ".small", { "aria-live": "polite" }), text);
 }

@@ -2,7 +2,8 @@
 
 import { call, onQuestion } from "./api.js";
 import { ConsentButton } from "./consent.js";
-import { askCurl, askName, confirmDanger, showCode } from "./dialogs.js";
+import { showCode } from "./code.js";
+import { askCurl, askName, confirmDanger } from "./dialogs.js";
 import { button, el, fill, icon, notice, toast, whileBusy } from "./dom.js";
 import { askDownload } from "./download.js";
 import { Form } from "./form.js";
@@ -303,7 +304,9 @@ export class Editor {
   }
 
   async copy() {
-    showCode(await this.send("snippets", await this.withRows()));
+    const rows = await this.withRows();
+    const ask = (table) => this.send("snippets", { ...rows, table });
+    await showCode(ask, this.results.columnNames);
   }
 
   async download() {

@@ -28,6 +28,12 @@ export class Results {
     return JSON.stringify([this.model.given, this.model.arguments]);
   }
 
+  /** Those of the preview, unless the form has changed since. */
+  get columnNames() {
+    const shown = this.testedAs === this.state ? (this.preview?.columns ?? []) : [];
+    return shown.filter((column) => column.kept !== false).map((column) => column.name);
+  }
+
   refresh() {
     const { model } = this;
     this.tabs.buttons.Rows.hidden = !model.takesRows;
@@ -81,6 +87,7 @@ export class Results {
   showReport(report, testedAs, applyFields) {
     const apply = (fields) =>
       this.stale.hidden ? applyFields(fields) : toast("The form has changed. Test it again first.");
+    this.preview = report.preview;
     this.put(testedAs, reportView(report, this.model.values.records_path ?? "", apply, this.columns));
     this.refocus();
     this.report.querySelector(".verdict").setAttribute("role", "alert");

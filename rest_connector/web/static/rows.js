@@ -80,7 +80,7 @@ export class RowsPanel {
       reader.readAsDataURL(blob);
     });
     const options = this.options.node.hidden ? {} : this.options.values;
-    return { name, content: dataUrl.split(";base64,")[1] ?? "", ...options };
+    return { name, pasted: !this.file, content: dataUrl.split(";base64,")[1] ?? "", ...options };
   }
 
   async show(dryRun) {
