@@ -1,10 +1,8 @@
 """A connection as a pipeline file of one table, ready to paste. It holds no secret."""
 
 import re
-import tempfile
 from collections.abc import Mapping
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 from rest_connector.config import snippets
@@ -16,6 +14,7 @@ from rest_connector.pipeline.keys import FORMAT_VERSION, FROM_ENV
 from rest_connector.pipeline.run import Pipeline
 from rest_connector.secrets.detect import MARKER
 
+_TARGET = "sqlite:///data.db"
 _TAKE_VARIABLES = (*TEMPLATE_FIELDS, *JOB_PATH_FIELDS, *FROM_ENV, "token_params")
 
 
@@ -35,15 +34,19 @@ def pipeline_snippet(
         # TOML has no null, and would round a long number.
         public["body"] = snippets.body_text(body, public.get("request_format"))
     keys = snippets.map_texts(public, lambda text: MARKER.sub(r"{{env:\1}}", text))
-    keys |= {key: _plain(value) for key, value in arguments.items()}
+    keys |= {key: str(v) if isinstance(v, Decimal) else v for key, v in arguments.items()}
     if isinstance(pivot := arguments.get("pivot"), Mapping):
         keys["pivot"] = "\n".join(f"{path}={key or ''}" for path, key in pivot.items())
     table = _table_name(name or str(fields.get("resource_path", "")))
-    text = _as_toml(table, keys)
-    # The file of for_each isn't here, and a row of its own would only be a guess.
-    if not isinstance(keys.get("for_each"), str):
-        _check(text)
-    return text
+    _check(table, keys)
+    return _as_toml(table, keys)
+
+
+def fits_toml(value: Any) -> bool:
+    """TOML has no null, and keeps no more of a number than a float does."""
+    if isinstance(value, Mapping | list):
+        return all(map(fits_toml, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, str | int | float)
 
 
 def _takes_variables(field: str, value: Any) -> bool:
@@ -56,25 +59,17 @@ def _table_name(text: str) -> str:
     return re.sub("[ -]", "_", words[-1].strip().lower())[:60] if words else "rows"
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    return str(value) if isinstance(value, Decimal) else value
-
-
 def _as_toml(table: str, keys: dict[str, Any]) -> str:
-    top = settings_lines({"format_version": FORMAT_VERSION, "target": "sqlite:///data.db"})
+    top = settings_lines({"format_version": FORMAT_VERSION, "target": _TARGET})
     return "\n".join([*top, "", f"[tables.{table}]", *settings_lines(keys), ""])
 
 
-def _check(text: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "pipeline.toml")).write_text(text, "utf-8")
-        try:
-            Pipeline.load(path)
-        except ConfigError as error:
-            # The variables are set where it runs.
-            problems = (p for at, p in error.problems.items() if not at.endswith("secret_env"))
-            raise ConfigError(next(problems, error.detail)) from None
+def _check(table: str, keys: dict[str, Any]) -> None:
+    """With stand-ins for the variables and the file of for_each, which are where it runs."""
+    keys = snippets.map_texts(keys, lambda text: re.sub(r"\{\{env:API_\w+\}\}", "x", text))
+    if isinstance(keys.get("for_each"), str):
+        keys["for_each"] = []
+    try:
+        Pipeline({"target": _TARGET, "tables": {table: keys}})
+    except ConfigError as error:
+        raise ConfigError(next(iter(error.problems.values()), error.detail)) from None

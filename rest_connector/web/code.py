@@ -16,7 +16,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.files.read import PARSING_FIELDS
 from rest_connector.http.endpoint import ACCEPT, RESERVED
 from rest_connector.messages import listed
-from rest_connector.pipeline.snippet import pipeline_snippet
+from rest_connector.pipeline.snippet import fits_toml, pipeline_snippet
 from rest_connector.read.arguments import table_rows
 from rest_connector.read.positions import position_placeholder
 from rest_connector.read.window_bounds import PLACEHOLDERS
@@ -73,6 +73,9 @@ class Code:
             before = "".join(["rows = [\n", *(f"    {to_python(p)},\n" for p in parents), "]\n"])
         then = f"{before}frame = connection.read({', '.join(keywords)})"
         self._note_commas(self._fields)
+        if not fits_toml(parents):
+            self._notes.append(f"For the pipeline, save the pasted rows as {self._file}.")
+            parents = []
         for_each = {"for_each": parents or self._file} if has_rows else {}
         return {
             "python": snippets.python_snippet(self._fields, then),

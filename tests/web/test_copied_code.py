@@ -6,6 +6,7 @@ import random
 import shutil
 import sqlite3
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -165,12 +166,14 @@ def test_a_read_sends_what_the_download_sent(ui, serve, monkeypatch, seed):
     assert taken(server) == sent
     run_command(code["command"])
     assert taken(server) == sent
+    if "save the pasted rows as rows.csv" in str(code["notes"]):
+        Path("rows.csv").write_text(PARENTS[seed % 6])
     run_pipeline(code["pipeline"])
     assert taken(server) == sent
 
 
 def test_the_table_has_the_chosen_key_and_incremental_field(ui, serve, monkeypatch):
-    server = serve([{"orderId": 1, "changed": "2031-01-01T00:00:00Z"}])
+    server = serve([{"orderId": 1, "changed": "2021-01-01T00:00:00Z"}])
     fields = {"base_url": server.url, "resource_path": "/orders", "pagination": "none"}
     fields |= {"auth": "bearer", "secret": SECRETS["secret"]}
     form = {"fields": fields, "arguments": {"rename": [["orderId", "id"]]}}
@@ -179,7 +182,7 @@ def test_the_table_has_the_chosen_key_and_incremental_field(ui, serve, monkeypat
     code = copied(ui, monkeypatch, **form, table=table | {"incremental_param": "since"})
     run_pipeline(code["pipeline"])
     run_pipeline(code["pipeline"])
-    assert server.calls[-1].params == {"since": "2031-01-01T00:00:00Z"}
+    assert server.calls[-1].params == {"since": "2021-01-01T00:00:00Z"}
     with contextlib.closing(sqlite3.connect("data.db")) as database:
         assert database.execute("select id from orders").fetchall() == [(1,)]
 

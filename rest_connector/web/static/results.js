@@ -31,7 +31,7 @@ export class Results {
   /** Those of the preview, unless the form has changed since. */
   get columnNames() {
     const shown = this.testedAs === this.state ? (this.preview?.columns ?? []) : [];
-    return shown.filter((column) => column.kept !== false).map((column) => column.name);
+    return shown.filter(({ own }) => !this.columns.excluded.includes(own)).map(({ name }) => name);
   }
 
   refresh() {
