@@ -176,7 +176,8 @@ def describe_field(field: Field) -> dict[str, Any]:
     return {
         "name": field.name,
         "label": _label(field.name),
-        "group": field.group,
+        # A login has a token URL too, and is no OAuth.
+        "group": "Authentication" if field.name == "token_url" else field.group,
         "kind": field.kind.name,
         "choices": field.kind.choices,
         "help": field.help,

@@ -65,8 +65,10 @@ export class Model {
     return (this.holds(field.when) && isOffered) || this.inactive.includes(name);
   }
 
-  /** What `when` can't say: whether the connection reads or writes, and whether it runs a job. */
+  /** What `when` can't say: whether the connection reads or writes, or another field is set. */
   isOfUse({ name, group }) {
+    if (name === "csrf_header") return this.inForce("method") !== "GET";
+    if (name === "breaker_pause") return "breaker_failures" in this.values;
     if (group === "Sending") return this.mayWrite || name === "request_format";
     if (group === "Paging") return this.mayRead;
     if (group !== "Export jobs") return true;
