@@ -37,9 +37,7 @@ def values_in(lines: Iterable[str], column: str, *, by_line: bool = False) -> It
     rows = [_split(line) for line in body]
     if not has_header and _is_table(body, rows, column):
         return None
-    # A comma in one column of CSV may be a decimal sign, so only "1, 2" is a list there.
-    has_lists = any(re.search(r"[,;](\s|$)", line) and '"' not in line for line in body)
-    if has_header and (not rows or (len(rows) > 1 and first == column and not has_lists)):
+    if has_header and not (rows and (first != column or _has_lists(body, column))):
         return None
     # Under another name, "SW1A 1AA" is one value.
     at_spaces = not has_header or bool(_ID_NAME.fullmatch(column))
@@ -67,9 +65,18 @@ def _names_ids(text: str, column: str) -> bool:
     return bool(are_ids) and not {folded(text), folded(column)}.isdisjoint(("id", "ids"))
 
 
+def _has_lists(lines: list[str], column: str) -> bool:
+    """Below its own name, a line is a cell of CSV, such as 1,5 or "a; b", unless it lists ids."""
+    if len(lines) == 1 and _ID_NAME.fullmatch(column):
+        return True
+    values = (value for line in lines for value in _split(line))
+    return any(re.search(r"[,;](\s|$)", line) for line in lines) and all(map(_ID.fullmatch, values))
+
+
 def _is_table(lines: list[str], rows: list[list[str]], column: str) -> bool:
     """A doubtful one counts, so that no name or other column is requested as a value."""
-    if any(column in row for row in rows) or any(map(_ID_NAME.fullmatch, rows[0])):
+    cells = (cell.strip('" ') for row in rows for value in row for cell in value.split("|"))
+    if column in cells or any(map(_ID_NAME.fullmatch, rows[0])):
         return True
     if len(rows) == 1:
         return False

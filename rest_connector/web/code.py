@@ -1,6 +1,5 @@
 """Copy as code: a script, a command and a pipeline that send what the page would send."""
 
-import contextlib
 import dataclasses
 import shlex
 from collections.abc import Mapping
@@ -95,7 +94,7 @@ class Code:
     def _pipeline(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         saved = self._editor.draft.saved
         is_saved = saved and normalised(saved.fields) == normalised(self._fields)
-        chosen = {name: value for name, value in self._table.items() if value.strip()}
+        chosen = {str(name): value for name, value in self._table.items() if value.strip()}
         keys = {**arguments, **chosen}
         try:
             name = saved.name if saved else None
@@ -124,11 +123,11 @@ class Code:
 
     def _sending_fields(self) -> dict[str, Any]:
         """`write` has no paging flags, and its Response flags are about its file."""
-        fields = {"method": self._editor.draft.settings.endpoint.method} | self._fields
-        with contextlib.suppress(KeyError):
-            accept, headers = ACCEPT[fields["response_format"]], fields.get("headers", {})
-            if "accept" not in map(str.lower, headers):
-                fields["headers"] = {"Accept": accept} | headers
+        method = self._editor.draft.settings.endpoint.method
+        fields: dict[str, Any] = {"method": method, **self._fields}
+        headers = fields.get("headers", {})
+        if "response_format" in fields and "accept" not in map(str.lower, headers):
+            fields["headers"] = {"Accept": ACCEPT[fields["response_format"]]} | headers
         if lost := [n for n in PARSING_FIELDS if n in fields and n != "csv_delimiter"]:
             self._notes.append(
                 f"The command has no flag for {_labels(lost)} of a response. It sends the same "

@@ -46,6 +46,8 @@ def test_the_page_takes_any_usual_form(ui, serve):
         ("a.csv", "New York, Rome", "city", ["New%20York", "Rome"]),
         ("a.csv", "zip\nSW1A 1AA", "zip", ["SW1A%201AA"]),
         ("a.csv", "name,id\nAda,1\nBob,2", "id", ["1", "2"]),
+        ("a.csv", "id|name\na|Ada\nb|Bob", "id", ["a", "b"]),
+        ("a.csv", "q\na; b\nc", "q", ["a%3B%20b", "c"]),
         ("a.json", "[1.10, 1.2]", "id", ["1.10", "1.2"]),
         ("a.txt", "101, 102\n", "id", ["101", "102"]),
         ("a.txt", "id\n101\n102\n", "id", ["101", "102"]),

@@ -40,7 +40,8 @@ export class RowsPanel {
       this.about,
       canWrite
         ? "See the exact requests that some rows would make. Nothing is sent."
-        : "These rows fill the {{placeholders}}. Test uses the first, and a download reads each.",
+        : "These rows fill the {{placeholders}}. Test uses the first, and a download reads each. " +
+            "For one placeholder, a list such as 101, 102, 103 will do.",
     );
   }
 
