@@ -4,7 +4,7 @@ import json
 import shlex
 
 from rest_connector import Connection
-from tests.cli.running import run
+from tests.cli.running import Terminal, run
 from tests.diagnose.apis import by_offset, things, with_total
 from tests.loopback import Reply
 from tests.saved.conftest import home  # noqa: F401  (keeps the user's own connections out)
@@ -92,3 +92,23 @@ def test_a_hint_shows_flags_and_json_keeps_keywords(serve):
     shown = run("test", url).stdout
     assert "--resource-path" in shown
     assert "resource_path" not in shown
+
+
+def test_a_post_that_may_create_is_sent_once_after_a_question(serve):
+    api = serve(PAGED)
+    words = ["test", api.url, "--method", "POST", "--body", '{"name": "Ada"}']
+    done = run(*words)
+    assert (done.exit_code, "--mode once" in done.stdout) == (0, True)
+    assert done.stdout.endswith("Not tested: format, records and paging. No check failed.\n")
+    with Terminal(*words) as terminal:
+        terminal.wait_for("Send it once?")
+        terminal.type("y")
+        assert terminal.finish() == 0
+    assert [call.method for call in api.calls] == ["HEAD", "POST"]
+
+
+def test_the_mode_of_a_post_is_saved(serve):
+    url = serve(things(3)).url
+    assert run("test", url, "--method", "POST", "--mode", "read", "--save", "a").exit_code == 0
+    assert Connection.load("a").post_for == "reading"
+    assert run("test", "a").stdout.endswith("Passed.\n")
