@@ -134,6 +134,7 @@ def _add_routes(app: Flask, downloads: Downloads, tests: RunningTests) -> None:
 
     @app.get("/api/connections/<path:name>")
     def show(name: str) -> Json:
+        questions.remember(saved.show(name))
         return _show(name)
 
     @app.post("/api/connections/<name>/duplicate")

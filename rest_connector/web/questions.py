@@ -6,6 +6,8 @@ from typing import Any
 
 from rest_connector.diagnose.posts import is_undecided_post
 from rest_connector.messages import listed
+from rest_connector.saved.connections import Saved
+from rest_connector.saved.credentials import credentials_of
 from rest_connector.web.editor import Editor
 from rest_connector.web.form import as_label
 
@@ -23,6 +25,12 @@ class Questions:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._servers: dict[str, set[str]] = defaultdict(set)
+
+    def remember(self, opened: Saved) -> None:
+        """Its variables and files stay guarded if it is removed while its form is open."""
+        with self._lock:
+            for one in credentials_of(opened.fields, {}):
+                self._servers[one.identity] |= one.servers
 
     def before_requests(self, editor: Editor, *, may_send_once: bool = False) -> Editor:
         self.about_servers(editor)

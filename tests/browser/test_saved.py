@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from rest_connector import Connection
 from rest_connector.saved import connections as saved
+from tests.loopback import Reply
 from tests.saved.test_removing import BEARER, SECRET, SHOP, locked
 
 BY_HAND = f"""\
@@ -74,6 +75,18 @@ def test_the_other_files_connection_is_not_taken_for_the_removed_one(screen, hom
     screen.save_as("mine")
     screen.sees("Saved mine.")
     assert [saved.show(name).url for name in ("mine", "shop")] == [f"{SHOP}/mine", SHOP]
+
+
+def test_a_removed_connections_variable_still_asks_about_its_server(screen, serve, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", SECRET)
+    first, second = serve(Reply([])), serve(Reply([]))
+    saved.save("shop", {"base_url": first.url, "auth": "bearer", "secret_env": "SHOP_TOKEN"})
+    screen.open("shop")
+    saved.remove("shop")
+    screen.field("Base URL").fill(second.url)
+    screen.press("Test")
+    screen.sees("Use the credentials for another server?")
+    assert second.calls == []
 
 
 def test_pasted_rows_are_asked_about(screen):

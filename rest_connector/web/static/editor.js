@@ -145,6 +145,7 @@ export class Editor {
   async send(path, more = {}, isWanted = () => true) {
     await this.splitUrl();
     await this.isSaved();
+    if (!isWanted()) return null;
     const result = await call("POST", path, { ...this.model.form, ...more });
     if (!isWanted()) return null;
     fill(this.banner);
