@@ -34,6 +34,7 @@ _LOG = logging.getLogger("rest_connector")
 _SUFFIX = re.compile(r"\.[a-z]{1,8}(\.gz)?\Z", re.I | re.A)
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[\[{\"\d-])")
 _MOST_REQUESTS_SHOWN = 50
+_CHOOSE = "Choose the encoding that reads right above, or set `response_encoding`."
 
 
 class Editor:
@@ -153,16 +154,15 @@ def run_test(editor: Editor) -> dict[str, Any]:
         report = connection.test(mode=editor.mode, rows=rows, **editor.arguments)
     data, mask = report.to_dict(style=as_label), editor.redactor.text
     for check, found in zip(data["checks"], report.checks, strict=True):
-        check["hint_parts"] = form.describe_hint(found.hint_template, mask)
+        # The page shows the encodings side by side, so the hint needn't list them.
+        hint = _CHOOSE if report.encodings and found.name == "format" else found.hint_template
+        check["hint_parts"] = form.describe_hint(hint, mask)
         check.update(detail=mask(check["detail"]), hint=mask(check["hint"]))
     if response := data["response"]:
         response.update(text=mask(response["text"]), content_type=mask(response["content_type"]))
         response["lists"] = [one for one in response["lists"] if mask(one["path"]) == one["path"]]
     for encoding in data["encodings"]:
         encoding["line"] = mask(encoding["line"])
-    for check in data["checks"] if data["encodings"] else ():
-        if check["name"] == "format":
-            check["hint"] = "Choose the encoding that reads right, above."
     suggested = {
         name: value
         for name, value in report.suggested.items()

@@ -31,6 +31,7 @@ def test_an_encoding_is_set_only_when_it_is_picked(screen, serve):
     assert lines[0] == "2,Søren Muñoz à Besançon"
     assert len(set(lines)) > 1
     assert all(line.startswith("2,S") for line in lines)
+    screen.sees("Choose the encoding that reads right")
     screen.press("Use windows-1252")
     expect(screen.preview.get_by_role("cell", name="Zoë")).to_be_visible()
     expect(screen.field("Response encoding")).to_have_value("windows-1252")

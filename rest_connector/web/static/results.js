@@ -88,7 +88,8 @@ export class Results {
     const apply = (fields) =>
       this.stale.hidden ? applyFields(fields) : toast("The form has changed. Test it again first.");
     this.preview = report.preview;
-    this.put(testedAs, reportView(report, this.model.values.records_path ?? "", apply, this.columns));
+    const path = this.model.values.records_path ?? "";
+    this.put(testedAs, reportView(report, path, apply, this.columns));
     this.refocus();
     this.report.querySelector(".verdict").setAttribute("role", "alert");
     this.reveal();
