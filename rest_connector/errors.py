@@ -120,6 +120,8 @@ class ConfigError(RestConnectorError):
         self.problems = dict(problems or {})
         # Where this error gathers several: each field's own, with its hint still marked.
         self.by_field: dict[str, ConfigError] = {}
+        # `detail` with its settings marked, where it is all our own words.
+        self.detail_template: str | None = None
 
     @classmethod
     def of_field(cls, name: str, problem: str, hint: str | None = None) -> Self:

@@ -8,7 +8,7 @@ from typing import Any
 
 from rest_connector.config import fields
 from rest_connector.config.fields import FIELDS, GROUPS, JOB_PATH_FIELDS, TEMPLATE_FIELDS
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, render_hint
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import parse_field
 
@@ -22,6 +22,7 @@ _GRANT_FIELDS = {
 DEFAULTS = {name: field.default for name, field in FIELDS.items()}
 
 # A field's name, and the end of a sentence that starts with it.
+# A field, and what is wrong with it, with other fields marked as in a hint.
 Problem = tuple[str, str]
 
 
@@ -35,9 +36,9 @@ def _conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Problem]:
         yield "send_mode", f"must be row, since {values['request_format']} can't hold a batch"
     for name in ("job_result_path", "job_state_path", "job_done", "job_failed"):
         if values[name] and not values["job_status_path"]:
-            yield "job_status_path", f"is required beside {name}"
+            yield "job_status_path", f"is required beside `{name}`"
     if values["client_key"] and not values["client_cert"]:
-        yield "client_cert", "is required beside client_key"
+        yield "client_cert", "is required beside `client_key`"
     for name, switch, problem in _switched_off(values, given):
         if FIELDS[name].decisive and switch not in given:
             yield name, problem
@@ -50,10 +51,10 @@ def _without_effect(values: Mapping[str, Any], given: Set[str]) -> Iterator[Prob
         if not (name == "first_page" and is_numbered and values["pagination"] == "auto"):
             yield name, problem
     if "breaker_pause" in given and not values["breaker_failures"]:
-        yield "breaker_pause", "has no effect without breaker_failures"
+        yield "breaker_pause", "has no effect without `breaker_failures`"
     uses_size = values["size_param"] or values["pagination"] in ("page", "offset")
     if "page_size" in given and not uses_size:
-        yield "page_size", "has no effect without size_param"
+        yield "page_size", "has no effect without `size_param`"
 
 
 def _switched_off(values: Mapping[str, Any], given: Set[str]) -> Iterator[tuple[str, str, str]]:
@@ -61,7 +62,7 @@ def _switched_off(values: Mapping[str, Any], given: Set[str]) -> Iterator[tuple[
     for name in given:
         for switch, allowed in FIELDS[name].when.items():
             if values[name] != FIELDS[name].default and values[switch] not in allowed:
-                yield name, switch, f"has no effect unless {switch} is {listed(map(str, allowed))}"
+                yield name, switch, f"has no effect unless `{switch}` is {listed(map(str, allowed))}"
                 break
 
 
@@ -75,16 +76,16 @@ def _auth_conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Prob
     sources = [name for name in SECRET_SOURCES if name in given and values[name] != ""]
     in_template = _stands_in_template("secret", values)
     if len(sources) > 1:
-        yield sources[1], f"can't be given beside {sources[0]}"
+        yield sources[1], f"can't be given beside `{sources[0]}`"
     elif sources and "auth" not in given and not in_template:
-        yield sources[0], "has no effect unless auth is set, or {{secret}} stands somewhere"
+        yield sources[0], "has no effect unless `auth` is set, or {{secret}} stands somewhere"
     needs_secret = auth in ("bearer", "api_key")
     if auth == "basic" and not sources and not values["username"]:
-        yield "username", "is required when auth is basic"
+        yield "username", "is required when `auth` is basic"
     if auth == "login":
         for name in ("token_url", "login_body"):
             if not values[name]:
-                yield name, "is required when auth is login"
+                yield name, "is required when `auth` is login"
         needs_secret = bool(re.search(r"\{\{\s*secret\s*\}\}", values["login_body"] or ""))
     if not re.fullmatch(r"[\w.-]*", values["csrf_header"] or "", re.ASCII):
         yield "csrf_header", "must be a header's name, such as X-CSRF-Token"
@@ -96,20 +97,20 @@ def _auth_conflicts(values: Mapping[str, Any], given: Set[str]) -> Iterator[Prob
             if not values[name] and not (name == "refresh_token" and values["refresh_token_file"]):
                 yield name, f"is required for OAuth's {grant} grant"
         if values["refresh_token"] and values["refresh_token_file"]:
-            yield "refresh_token_file", "can't be given beside refresh_token"
+            yield "refresh_token_file", "can't be given beside `refresh_token`"
         if client_auth == "tls" and not values["client_cert"]:
-            yield "client_cert", "is required when client_auth is tls"
+            yield "client_cert", "is required when `client_auth` is tls"
     if auth == "aws":
         needs_secret = bool(values["username"])
         if sources and not values["username"] and not in_template:
-            yield "username", f"(the access key id) is required beside {sources[0]}"
+            yield "username", f"(the access key id) is required beside `{sources[0]}`"
         if not values["aws_service"]:
-            yield "aws_service", "is required when auth is aws"
+            yield "aws_service", "is required when `auth` is aws"
         for name in ("aws_service", "aws_region"):
             if not re.fullmatch(r"[\w.-]*", values[name] or "", re.ASCII):
                 yield name, "must be a name of letters, digits and hyphens"
     if needs_secret and not sources and "secret" not in given:
-        yield "secret", f"(or secret_env or secret_file) is required when auth is {auth}"
+        yield "secret", f"(or `secret_env` or `secret_file`) is required when `auth` is {auth}"
 
 
 def _paging_conflicts(values: Mapping[str, Any]) -> Iterator[Problem]:
@@ -117,14 +118,14 @@ def _paging_conflicts(values: Mapping[str, Any]) -> Iterator[Problem]:
         in_template = _stands_in_template("cursor", values)
         for name in ("cursor_path",) if in_template else ("cursor_path", "cursor_param"):
             if not values[name]:
-                yield name, f"is required when pagination is {values['pagination']}"
+                yield name, f"is required when `pagination` is {values['pagination']}"
     if values["page_in"] == "body":
         if values["method"] != "POST":
-            yield "page_in", "can be body only when method is POST"
+            yield "page_in", "can be body only when `method` is POST"
         elif values["job_status_path"]:
-            yield "page_in", "can't be body beside job_status_path, since a result is read by GET"
+            yield "page_in", "can't be body beside `job_status_path`, since a result is read by GET"
         elif values["request_format"] not in ("json", "xml", "form"):
-            yield "page_in", "can be body only when request_format is json, xml or form"
+            yield "page_in", "can be body only when `request_format` is json, xml or form"
 
 
 @dataclass(frozen=True, repr=False)
@@ -177,7 +178,7 @@ def validate(given: Mapping[str, Any]) -> Settings:
     parsed, errors = _parse(given)
     values = DEFAULTS | parsed
     for name, problem in _conflicts(values, parsed.keys() | (errors.keys() & FIELDS.keys())):
-        errors.setdefault(name, ConfigError.of_field(name, problem))
+        errors.setdefault(name, _conflict_error(name, problem))
     if len(errors) == 1:
         raise errors.popitem()[1]
     if errors:
@@ -191,8 +192,20 @@ def validate(given: Mapping[str, Any]) -> Settings:
         group(**{field.name: values[field.name] for field in dataclasses.fields(group)})
         for group in GROUPS.values()
     ]
-    warnings = {n: f"{n} {problem}." for n, problem in _without_effect(values, parsed.keys())}
+    warnings = {name: render_hint(text) for name, text in marked_warnings(parsed).items()}
     return Settings(*groups, given=parsed, warnings=warnings)  # type: ignore[misc]
+
+
+def marked_warnings(given: Mapping[str, Any]) -> dict[str, str]:
+    """The warnings about parsed fields, with the other fields marked as in a hint."""
+    found = _without_effect(DEFAULTS | dict(given), given.keys())
+    return {name: f"{name} {problem}." for name, problem in found}
+
+
+def _conflict_error(name: str, problem: str) -> ConfigError:
+    error = ConfigError.of_field(name, render_hint(problem))
+    error.detail_template = f"{name} {problem}."
+    return error
 
 
 def without_replaced_secret(given: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

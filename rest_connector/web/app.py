@@ -12,6 +12,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from rest_connector.config import FIELDS, GROUPS
 from rest_connector.config.read_arguments import ARGUMENTS
+from rest_connector.config.validation import marked_warnings
 from rest_connector.errors import RestConnectorError
 from rest_connector.files.read import PARSING_FIELDS
 from rest_connector.saved import connections as saved
@@ -102,7 +103,8 @@ def _add_routes(app: Flask, downloads: Downloads, tests: RunningTests) -> None:
 
     @app.post("/api/check")
     def check() -> Json:
-        return {"warnings": dict(Editor(_payload(form.Form)).draft.settings.warnings)}
+        marked = marked_warnings(Editor(_payload(form.Form)).draft.settings.given)
+        return {"warnings": {name: form.describe_hint(text) for name, text in marked.items()}}
 
     @app.post("/api/test")
     def test() -> Json:

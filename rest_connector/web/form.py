@@ -134,10 +134,12 @@ def describe_error(error: RestConnectorError) -> dict[str, Any]:
 
 
 def _error_parts(error: RestConnectorError) -> list[Part]:
-    """Only the hint is searched for settings, since the rest may hold a server's words."""
+    """Only templates are searched for settings, since the rest may hold a server's words."""
     if isinstance(error, ConfigError) and error.by_field:
         return [part for one in error.by_field.values() for part in (*_error_parts(one), " ")]
     parts: list[Part] = [": ".join([*error.places, error.detail])]
+    if isinstance(error, ConfigError) and error.detail_template and not error.places:
+        parts = describe_hint(error.detail_template)
     if error.hint_template:
         parts += [" ", *describe_hint(error.hint_template, of_rows=isinstance(error, RowsError))]
     return [*parts, f"\nThe response began: {error.excerpt}"] if error.excerpt else parts

@@ -108,7 +108,7 @@ export class Form {
         ...rest,
       ];
       const [problem, warning] = [wrong.get(row), warnings[name]];
-      row.showProblem(problem && labelled(problem), warning && labelled([warning]));
+      row.showProblem(problem && labelled(problem), warning && labelled(warning));
     }
   }
 
