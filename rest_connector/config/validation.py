@@ -62,7 +62,8 @@ def _switched_off(values: Mapping[str, Any], given: Set[str]) -> Iterator[tuple[
     for name in given:
         for switch, allowed in FIELDS[name].when.items():
             if values[name] != FIELDS[name].default and values[switch] not in allowed:
-                yield name, switch, f"has no effect unless `{switch}` is {listed(map(str, allowed))}"
+                wanted = listed(map(str, allowed))
+                yield name, switch, f"has no effect unless `{switch}` is {wanted}"
                 break
 
 

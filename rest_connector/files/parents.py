@@ -5,20 +5,26 @@ import io
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import IO, Any
 
 import msgspec
 import pyarrow as pa
 
-from rest_connector.config import ResponseFields
 from rest_connector.config.fields import TEMPLATE_FIELDS
 from rest_connector.config.secret_fields import from_json
 from rest_connector.errors import ConfigError
 from rest_connector.files import value_list
 from rest_connector.files.objects import public
-from rest_connector.files.read import FileRows, Source, binary_kind, open_seekable, rows_from_file
+from rest_connector.files.read import (
+    FileRows,
+    Source,
+    binary_kind,
+    file_parsing,
+    open_seekable,
+    rows_from_file,
+)
 from rest_connector.files.stored_list import StoredList
 from rest_connector.files.stored_rows import StoredRows
 from rest_connector.messages import printable
@@ -35,25 +41,36 @@ _NOT_COLUMNS = ("secret", "mark", "until", "until_inclusive", "page", "offset", 
 
 
 def read_parents(
-    source: Source, connection: Any, *, name: str | None = None
+    source: Source,
+    connection: Any,
+    parsing: Mapping[str, Any] | None = None,
+    *,
+    sheet: str | None = None,
+    name: str | None = None,
 ) -> FileRows | StoredList:
-    """The rows that fill the placeholders of `connection`. Messages call the file `name`."""
+    """The rows that fill the placeholders of `connection`. Messages call the file `name`.
+
+    With `parsing`, which has Response fields, or `sheet`, the file is read as a table.
+    """
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     name = printable(name or ("Standard input" if path is None else public(path)))
     suffix = PurePath(public(path or "")).suffix.lower()
     named = names_in([getattr(connection, field, None) for field in TEMPLATE_FIELDS])
     columns = [one for one in named if one not in _NOT_COLUMNS] or named
+    is_table = bool(parsing) or sheet is not None
     with open_seekable(source, name) as file:
         is_json = bool(_JSON_START.match(file.read(1024)))
         file.seek(0)
         rows: FileRows | StoredList | None = None
-        if len(columns) == 1 and not binary_kind(file):
+        if len(columns) == 1 and not is_table and not binary_kind(file):
             rows = _plain_list(file, columns[0], suffix)
-        if rows is None and suffix == ".txt":
+        if rows is None and not is_table and suffix == ".txt":
             rows = StoredList(_lines(file, name))
         if rows is None:
-            parsing = ResponseFields(infer_types=False)
-            rows = rows_from_file(source, parsing, flat=True, name=name, stored=True, opened=file)
+            fields = file_parsing({"infer_types": False, **(parsing or {})}, connection)
+            rows = rows_from_file(
+                source, fields, flat=True, sheet=sheet, name=name, stored=True, opened=file
+            )
     if isinstance(rows, StoredRows):
         has_scalars = suffix in (".csv", ".tsv", "") and not is_json
         rows = StoredList(_records(rows, has_scalars=has_scalars))

@@ -54,12 +54,16 @@ def read_rows(
     source: Source, connection: Any, parsing: Mapping[str, Any] | None = None, **options: Any
 ) -> FileRows:
     """The rows as `connection` will send them. `parsing` has Response fields for the file."""
-    if set(parsing or ()).difference(PARSING_FIELDS):
-        raise ConfigError("Only the Response fields say how rows are read.")
-    fields = validate({"base_url": connection.base_url, **(parsing or {})}).parsing
+    fields = file_parsing(parsing or {}, connection)
     flat = connection.request_format in ("csv", "form")
     codes = names_in([connection.resource_path, connection.query_params, connection.headers])
     return rows_from_file(source, fields, flat=flat, codes=codes, **options)
+
+
+def file_parsing(parsing: Mapping[str, Any], connection: Any) -> ResponseFields:
+    if set(parsing).difference(PARSING_FIELDS):
+        raise ConfigError("Only the Response fields say how rows are read.")
+    return validate({"base_url": connection.base_url, **parsing}).parsing
 
 
 def rows_from_file(

@@ -67,7 +67,13 @@ class Code:
         if has_rows:
             keywords.insert(0, "for_each=rows")
             flags = ["--for-each", self._source(), *flags]
-            before = f"rows = read_parents({to_python(self._file)}, connection)\n"
+            options = self._file_keywords()
+            before = f"rows = read_parents({to_python(self._file)}, connection{options})\n"
+            if options:
+                self._notes.append(
+                    "The command has no flags for “How the rows are read”, and a pipeline no keys. "
+                    "Use the Python, or save the rows as plain CSV."
+                )
         if parents:
             before = "".join(["rows = [\n", *(f"    {to_python(p)},\n" for p in parents), "]\n"])
         then = f"{before}frame = connection.read({', '.join(keywords)})"
@@ -108,8 +114,7 @@ class Code:
         source = to_python(self._file)
         if self._pasted is not None:
             source = f"io.BytesIO({to_python(self._pasted)}.encode())"
-        given = {"parsing": parsing, "sheet": rows.sheet, "dtypes": dtypes}
-        keywords = "".join(f", {name}={to_python(v)}" for name, v in given.items() if v)
+        keywords = self._file_keywords()
         then = f"rows = read_rows({source}, connection{keywords})\nresult = connection.write(rows)"
         words = ["write", self._source(), *(["--sheet", rows.sheet] if rows.sheet else [])]
         words += [word for pair in dtypes.items() for word in ("--dtype", "=".join(pair))]
@@ -120,6 +125,13 @@ class Code:
             "python": snippets.python_snippet(self._fields, then),
             "command": snippets.command_line(fields, shlex.join(words)),
         }
+
+    def _file_keywords(self) -> str:
+        """How the rows are read, as the last arguments of a call."""
+        rows = self._rows or form.RowsForm("", b"")
+        parsing = normalised(form.from_form(rows.parsing))
+        given = {"parsing": parsing, "sheet": rows.sheet, "dtypes": dict(rows.dtypes)}
+        return "".join(f", {name}={to_python(v)}" for name, v in given.items() if v)
 
     def _sending_fields(self) -> dict[str, Any]:
         """`write` has no paging flags, and its Response flags are about its file."""

@@ -19,7 +19,7 @@ from rest_connector.config.secret_fields import hide, normalised
 from rest_connector.connection import Connection
 from rest_connector.diagnose import is_read
 from rest_connector.diagnose.report import verdict
-from rest_connector.errors import ConfigError, ParseError, RestConnectorError, logged_message
+from rest_connector.errors import ConfigError, ParseError, RestConnectorError
 from rest_connector.files.parents import read_parents
 from rest_connector.files.read import read_rows
 from rest_connector.http import rate_limit
@@ -81,12 +81,13 @@ class Editor:
             return None
         fills_placeholders = self.reads and not to_write
         with _as_file(rows) as path:
+            parsing, dtypes = from_form(rows.parsing), dict(rows.dtypes)
             if fills_placeholders:
-                if not len(parents := read_parents(path, connection, name=rows.name)):
+                parents = read_parents(path, connection, parsing, sheet=rows.sheet, name=rows.name)
+                if not len(parents):
                     hint = "Give at least one value, such as an id, for the placeholders."
                     raise ConfigError(f"{rows.name} has no rows to read for.", hint=hint)
                 return parents
-            parsing, dtypes = from_form(rows.parsing), dict(rows.dtypes)
             return read_rows(
                 path, connection, parsing, sheet=rows.sheet, dtypes=dtypes, name=rows.name
             )
@@ -103,14 +104,14 @@ class WarningLog(logging.Handler):
         super().__init__(logging.WARNING)
         self._redactor = redactor
         self._thread: int | None = None
-        self.warnings: list[str] = []
+        self.warnings: list[list[form.Part]] = []
         self.wait: dict[str, Any] | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == rate_limit.log.name:
             self.wait = {"text": record.getMessage(), "at": record.created}
         elif threading.get_ident() == self._thread:
-            self.warnings.append(self._redactor.text(logged_message(record, as_label)))
+            self.warnings.append(form.describe_warning(record, self._redactor.text))
 
     def __enter__(self) -> Self:
         self._thread = threading.get_ident()

@@ -1,6 +1,7 @@
 """The JSON that the page sends and shows: with labels, numbers as text and pairs as rows."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -143,6 +144,14 @@ def _error_parts(error: RestConnectorError) -> list[Part]:
     if error.hint_template:
         parts += [" ", *describe_hint(error.hint_template, of_rows=isinstance(error, RowsError))]
     return [*parts, f"\nThe response began: {error.excerpt}"] if error.excerpt else parts
+
+
+def describe_warning(record: logging.LogRecord, mask: Callable[[str], str]) -> list[Part]:
+    """One with a hint is logged as an error object. Those are about the rows' file."""
+    if not isinstance(error := record.msg, RestConnectorError):
+        return [mask(record.getMessage())]
+    hint = describe_hint(error.hint_template or "", mask, of_rows=True)
+    return [mask(error.message(with_hint=False)), " ", *hint]
 
 
 def describe_hint(

@@ -131,7 +131,7 @@ def test_hints_lead_to_their_fields(screen, remote):
     expect(screen.field("Resource path")).to_be_focused()
 
 
-@pytest.mark.parametrize("method", ["PUT"])
+@pytest.mark.parametrize("method", ["PUT", "GET"])
 def test_an_error_about_the_rows_leads_to_the_rows_tab(screen, remote, method):
     book, content = openpyxl.Workbook(), io.BytesIO()
     for sheet, number in ((book.active, 1), (book.create_sheet("Second"), 2)):
@@ -152,3 +152,18 @@ def test_an_error_about_the_rows_leads_to_the_rows_tab(screen, remote, method):
     else:
         screen.press("Show requests")
         screen.sees("/items/2")
+
+
+def test_a_conflict_and_a_warning_link_their_fields(screen, remote):
+    screen.new(remote.url, "/items")
+    screen.field("Authentication type").select_option("bearer")
+    screen.press("Test")
+    link(screen, "Secret variable").click()
+    expect(screen.field("Secret variable")).to_be_focused()
+    screen.field("Authentication type").select_option("none")
+    screen.field("Method").select_option("PUT")
+    screen.page.get_by_role("tab", name="Dry run").click()
+    screen.page.get_by_role("textbox", name="Rows").fill("n,m\n1,a\n2,b\n3,c\nn/a,d")
+    screen.press("Show requests")
+    link(screen, "Null values").click()
+    expect(screen.page.locator(".row-options").get_by_label("Null values")).to_be_focused()

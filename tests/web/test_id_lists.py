@@ -82,4 +82,4 @@ def test_a_warning_names_a_setting_as_its_user_knows_it(ui):
     text, url = "id,n\n1,1\n2,2\n3,n/a\n", "http://127.0.0.1"
     assert "add it to --null-values." in run("write", "-", url, "--dry-run", input=text).stderr
     shown = ui.post("dry-run", fields={"base_url": url, "method": "POST"}, rows=rows(text))
-    assert "Null values" in shown["warnings"][0]
+    assert {"name": "null_values", "text": "“Null values”", "of_rows": True} in shown["warnings"][0]

@@ -12,7 +12,7 @@ const FORMATS = {
 };
 const POLL_MILLISECONDS = 250;
 
-/** `warn(texts)` gets a complete read's warnings, and `apply(fields)` a failed read's fix. */
+/** `warn(messages)` gets a complete read's warnings, and `apply(fields)` a failed read's fix. */
 export function askDownload(form, name, warn, apply) {
   const options = Object.entries(FORMATS).map(([value, [label, help]]) => {
     const radio = el("input", { type: "radio", name: "format", value, checked: value === "csv" });

@@ -8,7 +8,7 @@ import { button, el, fill, icon, notice, toast, whileBusy } from "./dom.js";
 import { askDownload } from "./download.js";
 import { Form } from "./form.js";
 import { splitFullUrl } from "./full_url.js";
-import { linkHintsTo, messageOf } from "./hints.js";
+import { linked, linkHintsTo, messageOf } from "./hints.js";
 import { askDelete, askDuplicate, askRename, removedNotice, wasRemoved } from "./manage.js";
 import { Model, SECRET_SOURCES } from "./model.js";
 import { answer } from "./questions.js";
@@ -313,7 +313,7 @@ export class Editor {
   async download() {
     await this.send("check");
     const form = { ...this.model.form, ...(await this.withRows()) };
-    const warn = (warnings) => this.announce(warnings.map((text) => notice("warning", text)));
+    const warn = (found) => this.announce(found.map((parts) => notice("warning", linked(parts))));
     askDownload(form, this.model.name || "rows", warn, (fields) => this.apply(fields));
   }
 }

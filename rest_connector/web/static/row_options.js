@@ -1,4 +1,4 @@
-// How the rows of a write are read: the flags of `rest-connector write` about its file.
+// How the rows are read: the flags of `rest-connector write` about its file.
 
 import { controlFor } from "./controls.js";
 import { el, fill, icon } from "./dom.js";
@@ -10,6 +10,9 @@ const FILE_OPTIONS = [
   { name: "dtypes", label: "Column types", kind: "mapping", help: "Such as zip and string." },
 ].map((field) => ({ ...field, default: null, when: {} }));
 
+// Rows that fill placeholders keep their text.
+const ABOUT_TYPES = ["dtypes", "infer_types", "decimal"];
+
 const aboutFile = (help) =>
   help.replaceAll("response", "file").replace("Content-Type", "its extension");
 
@@ -19,7 +22,7 @@ export class RowOptions {
       .filter(({ name }) => names.includes(name))
       .map((field) => ({ ...field, help: aboutFile(field.help) }));
     this.model = new Model({ fields: [...FILE_OPTIONS, ...declared] });
-    this.onEdit = onEdit;
+    Object.assign(this, { onEdit, unused: [] });
     this.count = el("span.count");
     this.content = el("div.fields");
     const summary = el("summary", {}, icon("fold"), "How the rows are read", this.count);
@@ -51,14 +54,26 @@ export class RowOptions {
     this.rows.get(name).focus();
   }
 
+  describe(canWrite) {
+    this.unused = canWrite ? [] : ABOUT_TYPES;
+    if (this.rows) this.refresh();
+  }
+
+  get given() {
+    const given = Object.entries(this.model.given);
+    return Object.fromEntries(given.filter(([name]) => !this.unused.includes(name)));
+  }
+
   refresh() {
-    for (const [name, row] of this.rows) row.node.hidden = !this.model.applies(name);
-    const set = Object.keys(this.model.given).length;
+    for (const [name, row] of this.rows) {
+      row.node.hidden = !this.model.applies(name) || this.unused.includes(name);
+    }
+    const set = Object.keys(this.given).length;
     fill(this.count, set > 0 && `${set} set`);
   }
 
   get values() {
-    const { sheet, dtypes, ...parsing } = this.model.given;
+    const { sheet, dtypes, ...parsing } = this.given;
     return { sheet, dtypes, parsing };
   }
 }

@@ -3,7 +3,7 @@
 import { LITERAL } from "./controls.js";
 import { button, counted, el, fill, icon, notice, whileBusy } from "./dom.js";
 import { Row } from "./form.js";
-import { messageOf } from "./hints.js";
+import { linked, messageOf } from "./hints.js";
 import { RowOptions } from "./row_options.js";
 
 const EXAMPLE = 'name,email\nAda,ada@example.com\n\nor [{"name": "Ada"}]';
@@ -35,7 +35,8 @@ export class RowsPanel {
 
   /** A connection that only reads takes rows for its placeholders. */
   describe(canWrite) {
-    this.run.hidden = this.options.node.hidden = !canWrite;
+    this.run.hidden = !canWrite;
+    this.options.describe(canWrite);
     fill(
       this.about,
       canWrite
@@ -80,7 +81,7 @@ export class RowsPanel {
       reader.onerror = () => reject(new Error(`${name} can't be read. Choose it again.`));
       reader.readAsDataURL(blob);
     });
-    const options = this.options.node.hidden ? {} : this.options.values;
+    const options = this.options.values;
     return { name, pasted: !this.file, content: dataUrl.split(";base64,")[1] ?? "", ...options };
   }
 
@@ -107,7 +108,7 @@ function requestsView({ rows, count, requests, warnings }) {
   const cut = count > requests.length && ` The first ${requests.length} are shown.`;
   const status = notice("ok", el("strong", {}, summary), " Nothing was sent.", cut);
   status.setAttribute("role", "status");
-  return [status, warnings.map((text) => notice("warning", text)), requests.map(requestView)];
+  return [status, warnings.map((parts) => notice("warning", linked(parts))), requests.map(requestView)];
 }
 
 function requestView({ method, url, headers, body }) {
