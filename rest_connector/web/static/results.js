@@ -66,6 +66,7 @@ export class Results {
     this.tabs.select("Test");
     const status = el("span", { role: "status" }, "Testing…");
     this.put(null, el("div.waiting", {}, status, button("Cancel", cancel, ".small")));
+    this.reveal();
   }
 
   showCancelled() {
