@@ -71,23 +71,22 @@ class Draft:
         return old + credentials_of(self._imported_fields, self._imported_secrets)
 
     def save(self, name: str, revision: str | None = None) -> str:
-        """Saves the draft and gives its name. A saved connection with another name is renamed.
+        """Saves the draft and gives its name. A saved connection must keep its name.
 
         With a `revision`, raises an error of kind "conflict" if it was changed since then.
         """
         old = self.saved
-        name = old.name if old and name.strip() == old.name else saved.check_free(name)
         if old is None:
-            self._add(name)
+            self._add(name := saved.check_free(name))
             return name
+        if name != old.name:
+            raise problem_with("name", f"Saving can't rename {old.name}.", "Rename it first.")
         if revision not in (None, old.revision):
             raise ConfigError(
                 f"{old.name} was changed elsewhere after you opened it.", kind="conflict"
             )
         secrets = self._kept_secrets(old) | self._imported_secrets
         saved.edit(old.name, self._reset_saved() | self.fields, secrets)
-        if name != old.name:
-            saved.rename(old.name, name)
         return name
 
     def _add(self, name: str) -> None:

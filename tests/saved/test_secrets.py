@@ -361,8 +361,8 @@ def test_a_draft_keeps_the_secret_and_notices_a_change_made_elsewhere():
     with pytest.raises(ConfigError) as refused:
         Draft(edited, "shop").save("shop", opened.revision)
     assert refused.value.kind == "conflict"
-    Draft(edited, "shop").save("store")
-    assert saved.load("store", {})[0] == BEARER | {"resource_path": "/orders"}
+    Draft(edited, "shop").save("shop")
+    assert saved.load("shop", {})[0] == BEARER | {"resource_path": "/orders"}
 
 
 def test_a_secret_for_another_server_has_a_hint_and_no_suggestion():

@@ -36,7 +36,7 @@ def test_save_list_rename_duplicate_and_delete(ui, home):
             "file": str(saved.show("orders").file),
         }
     ]
-    ui.post("connections", name="all orders", saved="orders", fields=opened["fields"])
+    ui.post("connections/orders/rename", name="all orders")
     ui.post("connections/all%20orders/duplicate", name="copy")
     assert ui.call("DELETE", "/api/connections/all%20orders").status == 200
     assert saved.names() == ["copy"]
