@@ -60,7 +60,8 @@ class SingleResponse(ResponseCache):
     def get(self, request: HttpRequest, repeat: int) -> HttpResponse:
         if self._outcome is None:
             try:
-                self.add(request, self.sender.send(replace(request, idempotent=False)))
+                single = replace(request, idempotent=False, once=True)
+                self.add(request, self.sender.send(single))
                 self._outcome = request
             except RestConnectorError as error:
                 self._outcome = error

@@ -20,6 +20,7 @@ class HttpRequest:
     `idempotent` overrides the setting of that name. A successful body goes to `sink`, if there is
     one, with no limit on its size. `on_bytes` gets the bytes so far, and the total if known.
     If it `has_rows`, a 2xx may have stored some of them, so the caller decides what goes again.
+    A read that may create records is sent `once`: again only where a write would be.
 
     NTLM authenticates a connection, not a request. So requests with the same `pool_key` have one
     connection to themselves, and `in_handshake` marks one that needs that of the request before.
@@ -38,6 +39,7 @@ class HttpRequest:
     in_handshake: bool = False
     has_rows: bool = False
     hedge: bool = True
+    once: bool = False
 
 
 class Headers(Mapping[str, str]):

@@ -127,6 +127,9 @@ def _next_hop(hop: HttpRequest, response: HttpResponse, session: Session) -> Htt
     if not hop.read and status in (301, 302):
         why_not = "where a write would lose its body"
         hint = "Put that URL in `base_url` and `resource_path`."
+    elif hop.once and hop.method == "POST" and status in (301, 302):
+        why_not = "where the POST would be sent a second time"
+        hint = "If the API has moved there, put that URL in `base_url` and `resource_path`."
     elif not hop.read and elsewhere and not why_not:
         why_not, hint = "and a write never goes to another server", "Change `base_url`."
     if why_not:

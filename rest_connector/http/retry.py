@@ -79,7 +79,9 @@ def _may_resend(response: HttpResponse, state: "RetryState") -> bool:
     if 400 <= response.status < 500 or is_unprocessed(response):
         return True
     request = state.request
-    return request.read or (state.repeatable and not (request.has_rows and response.status < 300))
+    if request.read and not request.once:
+        return True
+    return state.repeatable and not (request.has_rows and response.status < 300)
 
 
 def backoff(pace: PaceFields, retry: int, *, throttled: bool = False) -> float:

@@ -31,6 +31,8 @@ def test_a_post_that_may_create_isnt_sent(serve, body):
         Reply(status=400),
         Reply(status=429),
         Reply(status=503),
+        Reply(status=301, headers={"Location": "/moved"}),
+        Reply(status=302, headers={"Location": "/items/7"}),
         hang_up,
     ],
 )
@@ -42,6 +44,18 @@ def test_once_is_one_request(serve, fields, response):
     assert "Passed" not in repr(report)
     if isinstance(response, dict) and not fields:
         assert (report.ok, len(report.preview)) == (True, 10)
+
+
+@pytest.mark.parametrize(("status", "posts"), [(401, 2), (200, 1), (500, 1)])
+def test_once_goes_again_with_a_new_token_only_if_it_was_refused(serve, status, posts):
+    issuer = serve(lambda call: {"access_token": f"token-{call.number}", "token_type": "Bearer"})
+    expired = Reply({"error": "expired"}, status=status)
+    api = serve(lambda call: expired if call.number == 2 else things(2))
+    oauth = {"auth": "oauth2", "token_url": issuer.url, "client_id": "c", "secret": "blue-heron"}
+    connection = api.connection(method="POST", body={"name": "x"}, renew_when="expired", **oauth)
+    connection.request("GET")
+    assert connection.test(mode="once").ok is (status == 401)
+    assert [call.method for call in api.calls] == ["GET"] + ["POST"] * posts
 
 
 def test_a_wrong_path_and_key_dont_pass(serve):
