@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 _SCALAR = msgspec.json.Decoder(int | float | bool)
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
-_ARRAY_OF_VALUES = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[^\s\[{]")
+_ARRAY_OF_VALUES = re.compile(rb"(\xef\xbb\xbf)?\s*[\[(]\s*[^\s\[{]")
 # The read itself can fill these.
 _NOT_COLUMNS = ("secret", "mark", "until", "until_inclusive", "page", "offset", "cursor")
 

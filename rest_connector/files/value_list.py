@@ -49,8 +49,10 @@ def values_in(lines: Iterable[str], column: str, *, by_line: bool = False) -> It
 
 
 def bracketed_values(text: str) -> list[str] | None:
-    """Those of a list that isn't JSON, as [007, 008] and ['a', 'b'] aren't."""
+    """Those of a list that isn't JSON, as [007, 008], ['a', 'b'] and (1, 2) aren't."""
     found = re.fullmatch(r"\[([^\[\]{}]*)\]", text.strip())
+    # Without a comma, parentheses may be part of a value.
+    found = found or re.fullmatch(r"\((?=[^()]*,)([^()]*)\)", text.strip())
     return [v for line in found[1].splitlines() for v in _split(line, True)] if found else None
 
 

@@ -40,6 +40,9 @@ def test_the_page_takes_any_usual_form(ui, serve):
     ("name", "text", "column", "values"),
     [
         ("a.csv", "101, 102", "id", ["101", "102"]),
+        ("a.csv", "(007, 101)", "id", ["007", "101"]),
+        ("a.csv", "('a1',\n 'b2')\n", "id", ["a1", "b2"]),
+        ("a.txt", "(none)\n", "id", ["%28none%29"]),
         ("a.csv", "101", "id", ["101"]),
         ("a.csv", "ada bob", "id", ["ada", "bob"]),
         ("a.csv", "ada\nbob", "name", ["ada", "bob"]),
