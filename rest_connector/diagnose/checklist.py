@@ -22,7 +22,7 @@ _CREDENTIALS = {
     "bearer": "the token",
     "api_key": "the API key",
     "login": "what the login gave",
-    "oauth2": "the token that token_url issued",
+    "oauth2": "the token that was issued",
 }
 
 
@@ -66,7 +66,7 @@ class Checklist:
     def note_auth(self, response: HttpResponse) -> None:
         """For a response that is no refusal of the credentials."""
         if self._auth == "none":
-            detail = "auth isn't set, and the server didn't ask for credentials."
+            detail = "No authentication is set, and the server didn't ask for credentials."
         else:
             what = "the auth object" if callable(self._auth) else _CREDENTIALS[self._auth]
             if response.status >= 300:

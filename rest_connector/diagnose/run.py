@@ -201,9 +201,9 @@ def _check_access(checks: Checklist, settings: Settings, session: Session) -> bo
         checks.fail("auth", error, "Check `secret`, `secret_env` or `secret_file`.")
         return False
     if settings.auth.auth == "oauth2":
-        checks.note("auth", "ok", "token_url issued a token.")
+        checks.note("auth", "ok", "The token URL issued a token.")
     elif settings.auth.auth == "login":
-        checks.note("auth", "ok", "The login at token_url succeeded.")
+        checks.note("auth", "ok", "The login succeeded.")
     return True
 
 

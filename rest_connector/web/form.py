@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
@@ -183,6 +184,15 @@ def _label(name: str) -> str:
     return _LABELS.get(name, text[0].upper() + text[1:])
 
 
+def _with_labels(help_text: str) -> str:
+    """A field's help names other fields as Python does. A name of one word reads as it is."""
+    return re.sub(
+        r"\w+_\w+",
+        lambda word: as_label(word[0], None) if word[0] in FIELDS else word[0],
+        help_text,
+    )
+
+
 def describe_field(field: Field) -> dict[str, Any]:
     return {
         "name": field.name,
@@ -191,7 +201,7 @@ def describe_field(field: Field) -> dict[str, Any]:
         "group": "Authentication" if field.name == "token_url" else field.group,
         "kind": field.kind.name,
         "choices": field.kind.choices,
-        "help": field.help,
+        "help": _with_labels(field.help),
         "default": _control_value(field.name, field.plain_default),
         "unset": field.unset,
         "secret": field.secret,

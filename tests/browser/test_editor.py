@@ -29,6 +29,13 @@ def test_a_field_shows_only_when_it_applies(screen):
     assert saved.show("a").fields == {"base_url": SHOP}
 
 
+def test_help_names_fields_by_their_labels(screen):
+    screen.new(SHOP)
+    expect(screen.field("Resource path")).to_have_accessible_description(re.compile("“Base URL”"))
+    words = set(re.findall(r"\w+_\w+", " ".join(screen.page.locator(".help").all_text_contents())))
+    assert words.isdisjoint(FIELDS)
+
+
 def test_a_saved_field_without_effect_stays_in_sight(screen):
     Connection(base_url=SHOP, send_mode="batch").save("a")
     screen.open("a")

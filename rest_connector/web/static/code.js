@@ -47,7 +47,7 @@ function pipelinePanel(code, ask, columns) {
   const rows = [
     column("Key", "primary_key", "Without one, each run replaces the table."),
     column("Incremental field", "incremental_field", "When a row last changed."),
-    new Row("Incremental parameter", parameter, "Such as updated_since."),
+    new Row("Incremental parameter", parameter, "Takes the watermark, such as updated_since."),
   ];
   show(code);
   return el(

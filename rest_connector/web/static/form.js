@@ -177,8 +177,8 @@ export class Form {
     const withoutKeyring = notice(
       "info",
       "This machine has no keyring, so a typed secret can be tested but not saved. ",
-      "To save, choose Variable (secret_env) and give the name of an environment variable, ",
-      "or File (secret_file) and give a path.",
+      "To save, choose Variable and give the name of an environment variable, ",
+      "or File and give a path.",
     );
     return el(
       "fieldset.field",

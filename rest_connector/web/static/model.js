@@ -68,6 +68,7 @@ export class Model {
   /** What `when` can't say: whether the connection reads or writes, or another field is set. */
   isOfUse({ name, group }) {
     if (name === "csrf_header") return this.inForce("method") !== "GET";
+    if (name === "renew_when") return this.inForce("auth") !== "none";
     if (name === "breaker_pause") return "breaker_failures" in this.values;
     if (group === "Sending") return this.mayWrite || name === "request_format";
     if (group === "Paging") return this.mayRead;
@@ -84,8 +85,10 @@ export class Model {
     return this.inForce("auth") !== "none" || this.placeholders.includes("secret");
   }
 
+  /** Whether a placeholder is left for rows to fill. */
   get hasColumns() {
-    return this.placeholders.some((name) => name !== "secret" && !name.startsWith("env:"));
+    const filled = ["secret", "env", ...this.declaration.arguments.flatMap(({ fills }) => fills)];
+    return this.placeholders.some((text) => !filled.includes(text.split(":")[0]));
   }
 
   /** What a POST is for, if the user has said. */
