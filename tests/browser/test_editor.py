@@ -13,7 +13,7 @@ SHOP = "https://shop.example"
 
 def test_a_field_shows_only_when_it_applies(screen):
     screen.new(SHOP)
-    expect(screen.page.locator(".groups div.field")).to_have_count(len(FIELDS))
+    expect(screen.page.locator(".groups div.field:has(> .message)")).to_have_count(len(FIELDS))
     for label in ("Header name", "Secret", "Token URL", "Body", "Timeout"):
         expect(screen.field(label)).to_be_hidden()
     screen.field("Authentication type").select_option("api_key")
