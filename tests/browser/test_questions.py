@@ -27,6 +27,22 @@ def test_a_variable_goes_to_a_changed_server_only_when_allowed(screen, serve, mo
     assert other.calls[0].headers["Authorization"] == f"Bearer {SECRET}"
 
 
+def test_a_curl_lines_key_goes_to_a_changed_server_only_when_allowed(screen, serve):
+    own, other = serve(numbered(1, 2)), serve(numbered(1, 2))
+    screen.new("")
+    screen.press("Paste a curl line")
+    screen.field("curl line").fill(f"curl {own.url}/people -H 'X-Api-Key: {SECRET}'")
+    screen.confirm("Fill the form")
+    expect(screen.dialog).to_have_count(0)
+    screen.field("Base URL").fill(other.url)
+    screen.press("Test")
+    expect(screen.dialog).to_contain_text(f"would now go to {other.url}")
+    assert other.calls == []
+    screen.confirm("Use them")
+    expect(screen.verdict).to_have_text("Passed.")
+    assert other.calls[0].headers["X-Api-Key"] == SECRET
+
+
 def test_a_curl_line_that_creates_is_sent_once_after_a_question(screen, serve):
     api = serve({"data": numbered(1, 10)})
     screen.new("")

@@ -45,6 +45,16 @@ def test_comments_outlive_rename_save_and_delete(screen, home):
     assert "# [connections.retired]" in home.text
 
 
+def test_a_changed_list_keeps_its_comments(screen, home):
+    home.file.write_text(BY_HAND)
+    screen.open("shop")
+    screen.unfold("Response")
+    screen.field("Null values").fill("NA, nil")
+    screen.press("Save")
+    screen.sees("Saved shop.")
+    assert home.text == BY_HAND.replace("# from R\n", '# from R\n  "nil",\n')
+
+
 def test_a_connection_removed_elsewhere_is_saved_anew(screen):
     saved.save("shop", BEARER)
     screen.open("shop")
