@@ -2,11 +2,12 @@
 
 import itertools
 import pickle
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+from rest_connector.formats.encoding import spool
 
 _PIECE = 1_000
 
@@ -15,7 +16,7 @@ class StoredList(Sequence[Any]):
     """It never changes, and threads may share it."""
 
     def __init__(self, items: Iterable[Any]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = spool()
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
         self._count, self._offsets = 0, list[int]()

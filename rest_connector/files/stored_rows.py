@@ -2,7 +2,6 @@
 
 import bisect
 import itertools
-import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from rest_connector.exact_json import exact_values
+from rest_connector.formats.encoding import spool
 
 _PIECE = 10_000
 
@@ -19,7 +19,7 @@ class StoredRows:
 
     def __init__(self, pieces: Iterable[Any], schema: pa.Schema | None = None) -> None:
         self.schema = schema
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = spool()
         weakref.finalize(self, self._file.close)
         self._starts, self._offsets = [0], [0]
         self._cached: tuple[int, Any] = (-1, None)

@@ -1,10 +1,15 @@
 """`write` with a file that is longer than the pieces it is read in."""
 
+import os
+import resource
+import subprocess
+
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 from rest_connector.cli.main import main
+from tests.cli.running import PROGRAM
 from tests.loopback import Reply, Server, numbered
 
 ROWS = numbered(1, 120_000)
@@ -41,3 +46,16 @@ def test_a_bad_last_row_is_refused_before_the_first_request(api, tmp_path):
     result = CliRunner().invoke(main, ["write", file, api.url + "/items/{{n}}"])
     assert "Row 120,001" in result.output
     assert not api.calls
+
+
+def test_a_short_file_needs_no_room_on_disk(api, tmp_path):
+    saved(ROWS[:2000], path := tmp_path / "rows.jsonl")
+    done = subprocess.run(
+        [*PROGRAM, "write", path, api.url, "--send-mode", "batch"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+    )
+    assert done.returncode == 0, done.stderr
+    assert "2,000 rows accepted" in done.stderr
