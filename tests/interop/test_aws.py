@@ -5,8 +5,7 @@ import json
 import pytest
 
 from rest_connector import AuthError, Connection
-from tests.aws import isolate
-from tests.interop.servers import free_port, running
+from tests.interop.servers import moto
 
 POLICY = {
     "Version": "2012-10-17",
@@ -21,19 +20,15 @@ def call(connection, action, **params):
 @pytest.fixture(scope="module")
 def iam(tmp_path_factory):
     """A connection with the keys of a user who may do anything."""
-    folder, port = tmp_path_factory.mktemp("moto"), free_port()
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        isolate(monkeypatch, folder, f"http://127.0.0.1:{port}")
-        monkeypatch.setenv("INITIAL_NO_AUTH_ACTION_COUNT", "3")
-        with running(["-m", "moto.server", "-H", "127.0.0.1", "-p", port], port, folder) as url:
-            first = Connection(base_url=url, auth="aws", aws_service="iam", aws_region="us-east-1")
-            call(first, "CreateUser", UserName="ada")
-            policy = {"PolicyName": "all", "PolicyDocument": json.dumps(POLICY)}
-            call(first, "PutUserPolicy", UserName="ada", **policy)
-            key = call(first, "CreateAccessKey", UserName="ada")
-            yield first.replace(
-                username=key.get(".//AccessKeyId"), secret=key.get(".//SecretAccessKey")
-            )
+    with moto.start(tmp_path_factory.mktemp("moto"), INITIAL_NO_AUTH_ACTION_COUNT="3") as url:
+        first = Connection(base_url=url, auth="aws", aws_service="iam", aws_region="us-east-1")
+        call(first, "CreateUser", UserName="ada")
+        policy = {"PolicyName": "all", "PolicyDocument": json.dumps(POLICY)}
+        call(first, "PutUserPolicy", UserName="ada", **policy)
+        key = call(first, "CreateAccessKey", UserName="ada")
+        yield first.replace(
+            username=key.get(".//AccessKeyId"), secret=key.get(".//SecretAccessKey")
+        )
 
 
 def test_a_form_is_signed_and_a_wrong_secret_fails(iam):

@@ -13,26 +13,21 @@ from pyarrow import fs
 from rest_connector import ConfigError, RestConnectorError
 from rest_connector.cli.main import main
 from rest_connector.files.atomic import whole_file
-from tests.aws import isolate
-from tests.interop.servers import free_port, running
+from tests.interop.servers import moto
 from tests.loopback import Reply, Server, numbered
 
 
 @pytest.fixture(scope="module")
-def moto(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("moto"), free_port()
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        isolate(monkeypatch, folder, f"http://127.0.0.1:{port}")
-        monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        with running(["-m", "moto.server", "-H", "127.0.0.1", "-p", port], port, folder):
-            yield boto3.resource("s3").create_bucket(Bucket="lake")
+def bucket(tmp_path_factory):
+    with moto.start(tmp_path_factory.mktemp("moto"), AWS_DEFAULT_REGION="us-east-1"):
+        yield boto3.resource("s3").create_bucket(Bucket="lake")
 
 
 @pytest.fixture
-def lake(moto, tmp_path, monkeypatch):
+def lake(bucket, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    moto.objects.delete()
-    yield moto
+    bucket.objects.delete()
+    yield bucket
     assert not list(tmp_path.glob("s3*"))
 
 
