@@ -96,6 +96,19 @@ def test_a_time_column_without_values_takes_a_zone_later(api, target):
 
 
 @on_postgres
+def test_the_last_day_of_9999_is_read_back_in_any_zone_of_the_server(api, target):
+    how = {"primary_key": "id", "dtypes": {"at": "datetime"}}
+    api.sync(ids(1, 1, at="9999-12-31T23:59:59Z"), **how)
+    assert api.sync(**how).unchanged == 1
+
+
+@pytest.mark.parametrize("target", ["filesystem"], indirect=True)
+def test_a_table_may_be_named_like_dlts_own_file(api, target):
+    api.sync(ids(1, 2), table="init")
+    assert status(target.url, "init")["rows"] == 2
+
+
+@on_postgres
 def test_a_decimal_has_room_for_more_digits(api, target):
     numbers = ["99999999999999.99", "1e21", "0.001"]
     for key, number in enumerate(numbers):

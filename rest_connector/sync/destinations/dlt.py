@@ -77,7 +77,7 @@ class DltDestination(Destination):
         if "." in table:
             raise ConfigError("table takes no schema with dlt: the target names the dataset.")
         self._dataset = dataset = Dataset(location, closing)
-        self._table, self._is_writing = dataset.name_for(table), writing
+        self._table, self._is_writing = dataset.table_name_for(table), writing
         self._state_table = f"{STATE_TABLE}_{digest(self._table.lower())[:16]}"
         if writing:
             self._lock(table, closing)
@@ -111,7 +111,7 @@ class DltDestination(Destination):
         """Under another convention, a table would seem gone, or two columns become one."""
         for own, table in self._stored.tables.items():
             names = [table.name, *(name for name, _ in table.columns.values())]
-            has_moved = own == self.name and self._dataset.name_for(own) != table.name
+            has_moved = own == self.name and self._dataset.table_name_for(own) != table.name
             if has_moved or not all(map(self._dataset.keeps, names)):
                 raise ConfigError(
                     f"The table {table.name} was loaded under another naming convention of dlt.",
@@ -360,7 +360,7 @@ class DltDestination(Destination):
             if not (found := [column.name for column in table.columns(name)]):
                 continue
             taken = [other.name for other in (*old.values(), *tables.values())]
-            theirs = old[name].name if name in old else name_for(name, taken)
+            theirs = old[name].name if name in old else self._dataset.table_name_for(name, taken)
             self._check_is_ours(name, theirs)
             given = old[name].columns if name in old else {}
             names = {n: column for n, (column, _) in given.items()}

@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dlt.common.configuration.container import Container
 from dlt.common.configuration.exceptions import ConfigFieldMissingException
+from dlt.common.configuration.specs import AwsCredentials
 from dlt.common.destination import Destination
 from dlt.common.destination.exceptions import DestinationUndefinedEntity, UnknownDestinationModule
 from dlt.common.exceptions import MissingDependencyException
@@ -29,6 +30,7 @@ from dlt.common.runtime.anon_tracker import disable_anon_tracker
 from dlt.common.schema.utils import new_table
 
 from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.files.objects import public
 from rest_connector.messages import listed, printable, shortened
 from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.destinations import Unavailable
@@ -41,6 +43,9 @@ from rest_connector.sync.state import digest
 ID, DELETED = "_dlt_id", "_dlt_deleted"
 _LOCATION = re.compile(r"([\w.]+)/(\w[\w-]*)/?(?:\?table_format=(delta|iceberg))?", re.A)
 _SECRET_FIELD = re.compile("password|secret|token|key|passphrase")
+# As object stores say it.
+_NO_BUCKET = re.compile("NoSuchBucket|ContainerNotFound|bucket does not exist")
+_REFUSED = re.compile("401 Unauthorized|403 Forbidden|ExpiredToken|InvalidToken")
 _VALUES_A_QUERY = 1000
 # Of the pipeline and the schema. Settings in dlt's section of that name apply too.
 _NAME = "rest_connector"
@@ -80,10 +85,16 @@ class Dataset:
         with self._pipeline() as pipeline:
             self._client: Any = pipeline.destination_client()
         self._config = config = self._client.config
-        for name, value in dict(config.credentials or {}).items():
-            if isinstance(value, str) and _SECRET_FIELD.search(name):
-                self.redactor.add(value)
         self._is_lake = config.destination_type == "filesystem"
+        settings = [*dict(config.credentials or {}).items()]
+        if self._is_lake:
+            settings += (config.deltalake_storage_options or {}).items()
+        if isinstance(config.credentials, AwsCredentials):
+            # Keys from AWS's own variables and files aren't among dlt's settings.
+            settings += config.credentials.to_session_credentials().items()
+        for name, value in settings:
+            if isinstance(value, str) and _SECRET_FIELD.search(name.lower()):
+                self.redactor.add(value)
         if self._is_lake:
             # Plain files can't be merged, nor replaced in one step.
             self._format = self._format or "delta"
@@ -112,6 +123,10 @@ class Dataset:
         while not name or name.lower() in used or not self.keeps(name):
             name = naming.normalize_path(stem + next(suffixes))
         return str(name)
+
+    def table_name_for(self, wanted: str, taken: Collection[str] = ()) -> str:
+        """In a lake, dlt has a file named init beside the tables' folders."""
+        return self.name_for(wanted, [*taken, "init"] if self._is_lake else taken)
 
     def keeps(self, name: str) -> bool:
         """Whether dlt's naming convention leaves the name as it is."""
@@ -189,7 +204,9 @@ class Dataset:
         sql = self._client.sql_client
         if self._config.destination_type == "postgres":
             # Any other cursor holds all its rows in memory.
-            with sql.native_connection.cursor(_NAME, withhold=True) as cursor:
+            with sql.begin_transaction(), sql.native_connection.cursor(_NAME) as cursor:
+                # East of UTC, the end of the year 9999 is a time that Python doesn't have.
+                sql.execute_sql("SET LOCAL TIME ZONE 'UTC'")
                 cursor.execute(query, values or None)
                 yield cursor
         else:
@@ -329,5 +346,15 @@ class Dataset:
         text = re.split(r"\n(?:LINE |DETAIL:|CONTEXT:|Traceback )", str(causes[-1]))[0]
         # Delta's messages have colour codes.
         text = re.sub(r"\x1b\[\d+m", "", text)
-        text = printable(shortened(" ".join(self.redactor.text(text).split()), 600))
-        return Unavailable(f"dlt's {self._kind} failed: {text}")
+        text = " ".join(self.redactor.text(text).split())
+        if self._is_lake:
+            place = printable(self.redactor.text(public(self._config.bucket_url)))
+            if _NO_BUCKET.search(text):
+                detail = f"{place} can't be reached: its bucket doesn't exist."
+                return ConfigError(detail, hint="Check dlt's bucket_url, or create the bucket.")
+            if refusal := _REFUSED.search(text):
+                code = re.search(r"<Code>(\w+)<", text)
+                reason = code[1] if code else refusal[0]
+                detail = f"{place} can't be reached: the credentials were refused ({reason})."
+                return ConfigError(detail, hint=f"{where} They must list, read and write there.")
+        return Unavailable(f"dlt's {self._kind} failed: {printable(shortened(text, 600))}")
