@@ -29,7 +29,7 @@ def test_values_stay_exact_and_columns_distinct(api, target):
         f'"{long}1": 5, "{long}2": 6, "big": 123456789012345678901234567890, "f": 0.1e-6, '
         '"price": 0.12345678901234567890123, "list": [{"z": 1.10, "a": 1e400}], "none": null, '
         '"text": "a\\"b\\\\N\\r\\n\'é", "at": "2021-03-04T05:06:07.123456+02:00", '
-        '"local": "2021-03-04T05:06:07", "day": "2021-03-04", "flag": true}'
+        '"local": "2021-03-04T05:06:07", "day": "2021-03-04", "flag": true, "xmin": 7}'
     )
     how = {"primary_key": "id", "dtypes": {"at": "datetime", "local": "datetime", "day": "date"}}
     api.sync([row], **how)
@@ -53,6 +53,7 @@ def test_values_stay_exact_and_columns_distinct(api, target):
         "local": datetime.datetime(2021, 3, 4, 5, 6, 7),
         "day": datetime.date(2021, 3, 4),
         "flag": True,
+        "xmin": 7,
     }
     found = target.table()
     found["list"] = [text.replace(" ", "") for text in found["list"]]
@@ -73,6 +74,14 @@ def test_another_naming_convention_is_refused(api, target, monkeypatch, table, c
     with pytest.raises(ConfigError, match="another naming convention"):
         api.sync([{column: 2}], table=table, mode="append")
     assert target.table(table) == {column: [1]}
+
+
+@on_duckdb
+def test_two_tables_that_dlt_would_name_alike_are_not_mixed(api, target):
+    api.sync(ids(1, 1), table="Été")
+    with pytest.raises(ConfigError, match="would load both été and Été"):
+        api.sync(ids(2, 3), table="été")
+    assert table_statuses(target.url, ["Été"])["Été"]["rows"] == 1
 
 
 @on_postgres
@@ -105,7 +114,7 @@ def test_the_last_day_of_9999_is_read_back_in_any_zone_of_the_server(api, target
 @pytest.mark.parametrize("target", ["filesystem"], indirect=True)
 def test_a_table_may_be_named_like_dlts_own_file(api, target):
     api.sync(ids(1, 2), table="init")
-    assert status(target.url, "init")["rows"] == 2
+    assert table_statuses(target.url)["init"]["rows"] == 2
 
 
 @on_postgres

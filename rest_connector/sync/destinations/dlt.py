@@ -83,10 +83,11 @@ class DltDestination(Destination):
             self._lock(table, closing)
         self._stored = self._fetch_stored() or _Stored(table)
         self.name = self._stored.name
-        if self.name.lower() != table.lower():
-            raise ConfigError(f"dlt would load both {table} and {self.name} into {self._table}.")
         folder = closing.enter_context(tempfile.TemporaryDirectory())
         self._copy = copy = Copy(f"{folder}/copy.db", self.name, True, closing)
+        if copy.fold_case(self.name) != copy.fold_case(table):
+            detail = f"dlt would load both {table} and {self.name} into {self._table}."
+            raise ConfigError(detail, hint="Choose another `table`.")
         copy.prepare()
         self._has_runs = False
         self._recorded: set[int] = set()

@@ -46,6 +46,8 @@ _SECRET_FIELD = re.compile("password|secret|token|key|passphrase")
 # As object stores say it.
 _NO_BUCKET = re.compile("NoSuchBucket|ContainerNotFound|bucket does not exist")
 _REFUSED = re.compile("401 Unauthorized|403 Forbidden|ExpiredToken|InvalidToken")
+# PostgreSQL's and Redshift's tables have these already, and dlt doesn't rename them.
+_SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 _VALUES_A_QUERY = 1000
 # Of the pipeline and the schema. Settings in dlt's section of that name apply too.
 _NAME = "rest_connector"
@@ -116,6 +118,8 @@ class Dataset:
     def name_for(self, wanted: str, taken: Collection[str] = ()) -> str:
         """A name that dlt leaves as it is, and that differs from those `taken` in any case."""
         naming, used = self._client.schema.naming, {name.lower() for name in taken}
+        if self._config.destination_type in ("postgres", "redshift"):
+            used |= _SYSTEM_COLUMNS
         plain = re.sub(r"^_dlt", "dlt", wanted.replace(".", "__"), flags=re.I)
         suffixes = (f"_{digest(wanted + ' ' * n)[:8]}" for n in count())
         name = naming.normalize_path(plain) if plain.strip("_ \t\r\n") else ""
