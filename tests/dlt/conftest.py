@@ -1,6 +1,10 @@
 """Three of dlt's destinations, each read back without dlt."""
 
+import base64
+import json
 import os
+import shutil
+import zlib
 
 import duckdb
 import pytest
@@ -14,7 +18,9 @@ from tests.sync.targets import Target
 
 # These tests of the sync suite expect what docs/sync.md lists as different with dlt.
 NOT_FOR_DLT = {
-    # The names of columns and of sync's own tables.
+    # The names of columns and tables.
+    "test_an_awkward_table_name",
+    "test_names_that_differ_in_the_case_of_an_accented_letter_are_two",
     "test_replace_is_the_default_without_a_key",
     "test_for_each_explode_and_dtypes",
     "test_scalars_nested_lists_and_composite_keys",
@@ -27,7 +33,32 @@ NOT_FOR_DLT = {
     "test_child_tables_change_with_their_items_and_their_key",
     "test_a_type_change_fails_or_warns",
     "test_a_flag_stays_while_its_row_is_away",
+    "test_numbers_widen_across_runs_without_loss",
+    "test_a_column_of_whole_numbers_and_fractions_stays_a_number",
+    "test_mixed_kinds_across_runs_become_text_in_their_json_format",
+    "test_times_widen_across_runs",
+    "test_a_time_column_without_values_takes_a_zone_later",
+    "test_keys_still_match_as_their_type_widens",
+    "test_any_numbers_survive_any_order_of_runs",
+    "test_a_key_keeps_its_spelling",
+    "test_a_view_of_a_column_that_widens_goes_on_working",
+    "test_replace_and_widening_keep_views_and_indexes",
+    # Text with NUL raises.
+    "test_nul_in_text",
+    # A table that the sync didn't make is refused.
+    "test_a_table_that_the_user_made",
+    "test_the_users_column_alters_no_value",
+    "test_a_database_error_is_masked_before_it_is_cut",
+    # A table with a schema is refused.
+    "test_a_schema_is_made_where_the_database_has_schemas",
+    "test_tables_that_start_together_are_all_listed",
     # Resuming.
+    "test_a_resumed_run_sends_no_probe",
+    "test_a_resumed_read_checks_its_last_page",
+    "test_edited_rows_with_the_same_ids_resume",
+    "test_stored_pages_last_a_week",
+    "test_a_sync_resumes_at_its_window",
+    "test_a_resumed_sync_creates_no_job_again",
     "test_a_resumed_read_finds_missing_rows_unless_it_is_old",
     "test_a_row_changed_during_the_run_arrives",
     "test_a_resumed_run_keeps_the_time_of_its_first_attempt",
@@ -57,8 +88,11 @@ def pytest_collection_modifyitems(config, items):
     def runs(item):
         if item.module.__name__ != "tests.dlt.test_sync":
             return True
-        engine = item.callspec.params.get("target") if hasattr(item, "callspec") else None
-        if engine in (None, "sqlite") or item.originalname in NOT_FOR_DLT:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if params.get("target") in (None, "sqlite") or item.originalname in NOT_FOR_DLT:
+            return False
+        # These cases edit _rest_connector_state, which a dataset doesn't have.
+        if params.get("is_older"):
             return False
         return item.originalname in ALWAYS or os.environ.get("DLT_SUITE") == "all"
 
@@ -68,6 +102,8 @@ def pytest_collection_modifyitems(config, items):
 
 class DltTarget(Target):
     """`select` leaves out dlt's own columns."""
+
+    is_dlt = True
 
     def __init__(self, engine, place):
         self.engine, self.place, self.url = engine, place, f"dlt://{engine}/shop"
@@ -86,6 +122,12 @@ class DltTarget(Target):
                 connection.from_arrow(rows).create(log.parent.name)
         return connection
 
+    def drop(self, table):
+        if self.engine == "filesystem":
+            shutil.rmtree(self.place / "shop" / table)
+        else:
+            super().drop(table)
+
     def select(self, sql):
         reader = Target("postgresql" if self.engine == "postgres" else "duckdb", "")
         reader.connect = self.connect
@@ -95,6 +137,13 @@ class DltTarget(Target):
     def table(self, name="items"):
         first = next(iter(self.select(f"SELECT * FROM {name}")), 1)
         return self.select(f"SELECT * FROM {name} ORDER BY {first}")
+
+    def state(self):
+        """None until a load has begun."""
+        if not (names := [name for name in self.tables() if "rest_connector_state" in name]):
+            return None
+        [piece] = self.select(f"SELECT content FROM {names[0]}")["content"]
+        return json.loads(zlib.decompress(base64.b64decode(piece)))["state"]
 
 
 @pytest.fixture(autouse=True)

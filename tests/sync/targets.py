@@ -9,6 +9,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from rest_connector.sync import status
 from tests.loopback import Reply
 
 # For what is decided before any database has a say.
@@ -16,6 +17,8 @@ on_one_target = pytest.mark.parametrize("target", ["sqlite"], indirect=True)
 
 
 class Target:
+    is_dlt = False
+
     def __init__(self, engine, url):
         self.engine, self.url = engine, url
         self.path = url.partition(":///")[2]
@@ -36,6 +39,9 @@ class Target:
             for sql in statements:
                 connection.execute(sql)
 
+    def drop(self, table):
+        self.execute(f"DROP TABLE {table}")
+
     def select(self, sql):
         """The response as {column: values}."""
         with contextlib.closing(self.connect()) as connection:
@@ -48,6 +54,14 @@ class Target:
 
     def table(self, name="items"):
         return self.select(f"SELECT * FROM {name} ORDER BY 1")
+
+    def as_read(self):
+        """The table `items`, with its columns named as the read names them."""
+        own = {stored: name for name, stored in status(self.url, "items")["renamed"].items()}
+        return {own.get(name, name): values for name, values in self.table().items()}
+
+    def state(self):
+        return json.loads(self.select("SELECT state FROM _rest_connector_state")["state"][0])
 
     def column(self, name, table="items"):
         return self.table(table)[name]

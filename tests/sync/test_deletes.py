@@ -323,7 +323,7 @@ def test_a_childs_tombstone_removes_only_its_parents_row(shop):
 
 
 @pytest.mark.parametrize("partial_rows", [False, True])
-def test_children_go_with_their_row(api, target, partial_rows):
+def test_a_tombstone_takes_its_children_and_brings_none(api, target, partial_rows):
     how = GONE | {"children": "*", "partial_rows": partial_rows}
     api.sync(ids(1, 3, lines=[{"n": 1}]), **how)
     api.sync([{"id": 1, "gone": {}, "lines": [{"n": "x"}], "tags": [{"t": 1}]}], **how)

@@ -20,12 +20,8 @@ def respond(api, body, **arguments):
     return api.sync(**arguments)
 
 
-def state_of(target):
-    return json.loads(target.select("SELECT state FROM _rest_connector_state")["state"][0])
-
-
 def edit_state(target, edit):
-    edit(state := state_of(target))
+    edit(state := target.state())
     text = json.dumps(state).replace("'", "''")
     target.execute(f"UPDATE _rest_connector_state SET state = '{text}'")
 
@@ -99,7 +95,7 @@ def test_a_for_each_column_keeps_its_name(api, target, clashes_first, is_older):
         edit_state(target, lambda state: state.pop("parent_columns"))
     api.sync([rows[not clashes_first]], **how)
     ours, theirs = ("for_each.no", "parent.no") if clashes_first else ("parent.no", "parent.no_2")
-    assert target.table() == {"id": [1, 2], ours: [9, 9], theirs: [None, 4]}
+    assert target.as_read() == {"id": [1, 2], ours: [9, 9], theirs: [None, 4]}
 
 
 @pytest.mark.parametrize(
@@ -147,17 +143,17 @@ def test_only_a_plain_credential_may_change_under_a_watermark(api, target, field
     for value, is_sent in (("north-0001", False), ("north-0001", True), ("south-02", not resets)):
         api.sync(ids(1, 1, at=DAY(1)), fields(value), **INCREMENTAL)
         assert ("after" in api.server.calls[0].params) == is_sent
-        assert value not in json.dumps(state_of(target))
+        assert value not in json.dumps(target.state())
 
 
 @on_one_target
 def test_a_digest_that_may_hold_a_credential_is_salted(api, target):
     api.sync(ids(1, 1, at=DAY(1)), params={"token": "north-0001"}, **INCREMENTAL)
-    first = state_of(target)["mark"]["filters"]
+    first = target.state()["mark"]["filters"]
     edit_state(target, lambda state: state["mark"].pop("filters"))
     api.sync(params={"token": "north-0001"}, **INCREMENTAL)
     assert api.server.calls[0].params["after"] == DAY(1)
-    assert state_of(target)["mark"]["filters"] not in (None, first)
+    assert target.state()["mark"]["filters"] not in (None, first)
 
 
 def stop_at_page_3(api, rows, **how):
@@ -212,7 +208,7 @@ def test_a_quoted_value_is_masked_before_it_is_cut(api, target, how, before):
         api.sync(
             ids(1, 1, at=f"{'.' * before} {secret}"), {"auth": "bearer", "secret": secret}, **how
         )
-    assert secret[:9] not in f"{caught.value} {state_of(target)}"
+    assert secret[:9] not in f"{caught.value} {target.state()}"
 
 
 @pytest.mark.parametrize("target", ["duckdb"], indirect=True)
@@ -221,4 +217,4 @@ def test_a_database_error_is_masked_before_it_is_cut(api, target):
     target.execute("CREATE TABLE items (word TEXT UNIQUE)")
     with pytest.raises(ConfigError) as caught:
         api.sync([{"word": f"{'.' * 450} {secret}"}] * 2, {"auth": "bearer", "secret": secret})
-    assert secret[:9] not in f"{caught.value} {state_of(target)}"
+    assert secret[:9] not in f"{caught.value} {target.state()}"

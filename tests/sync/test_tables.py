@@ -24,7 +24,7 @@ def test_awkward_names_stay_distinct_and_keep_their_columns(api, target):
     for name in NAMES:
         later = None if name == "Name" else f"{name!r} 2"
         assert table[renamed.get(name, name)] == [f"{name!r} 1", later]
-    assert renamed.keys().isdisjoint(NAMES[:9])
+    assert target.is_dlt or renamed.keys().isdisjoint(NAMES[:9])
 
 
 def test_an_awkward_table_name(api, target):
@@ -124,7 +124,7 @@ def test_the_users_column_alters_no_value(api, target, declared, good, bad, engi
 def test_a_dropped_table_is_read_again_in_full(api, target):
     how = {"primary_key": "id", "incremental_field": "id", "incremental_param": "since"}
     api.sync(ids(1, 2), **how)
-    target.execute("DROP TABLE items")
+    target.drop("items")
     api.sync(**how)
     assert api.server.calls[0].params == {}
     assert target.column("id") == [1, 2]

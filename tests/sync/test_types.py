@@ -12,7 +12,7 @@ from tests.sync.targets import exact, ids, like
 
 def assert_equals_read(api, target, **arguments):
     wanted = columns(api.server.connection().read(**arguments))
-    stored = target.table()
+    stored = target.as_read()
     assert list(stored) == list(wanted)
     for name, values in wanted.items():
         assert [like(a, b) for a, b in zip(stored[name], values, strict=True)] == values, name
@@ -147,11 +147,12 @@ def test_replace_takes_the_types_of_the_new_read(api, target):
 def test_a_number_longer_than_the_databases_decimals(api, target):
     api.sync(ids(1, 1, v=1))
     rows = [*ids(1, 2, v=2), {"id": 3, "v": 10**45 + 1}]
-    if target.engine == "duckdb":
+    is_limited = target.engine == "duckdb" or target.is_dlt
+    if is_limited:
         with pytest.raises(ConfigError, match=r"Column v has '10+1' in row 3.*dtypes"):
             api.sync(rows)
         assert target.table() == {"id": [1], "v": [1]}
-    api.sync(rows, dtypes={"v": "string"} if target.engine == "duckdb" else None)
+    api.sync(rows, dtypes={"v": "string"} if is_limited else None)
     assert exact(target.column("v")) == [2, 2, 10**45 + 1]
     api.sync(ids(1, 1, v=10**90), table="longer")
     assert exact(target.column("v", "longer")) == [10**90]
