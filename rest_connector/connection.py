@@ -6,15 +6,10 @@ Operations are imported where they are called, so that making a connection costs
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import logging
 import os
-import sys
-import threading
-import weakref
-from collections import deque
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from inspect import Parameter, Signature
 from typing import IO, TYPE_CHECKING, Any, Self, Unpack, cast
 
@@ -25,6 +20,7 @@ from rest_connector.config.secret_fields import hide, own_secrets, with_copied_s
 from rest_connector.errors import ConfigError, IncompleteReadError, RestConnectorError
 from rest_connector.progress import OnProgress
 from rest_connector.progress_bar import Reporter
+from rest_connector.session_pool import SessionPool
 from rest_connector.urls import Origin, origin
 
 if TYPE_CHECKING:
@@ -35,7 +31,7 @@ if TYPE_CHECKING:
 
     from rest_connector.diagnose import TestReport
     from rest_connector.http.auth.tokens import Rotation
-    from rest_connector.http.session import Session, Shared
+    from rest_connector.http.session import Session
     from rest_connector.push import PushResult
     from rest_connector.read import ReadArguments, Reader, RecordArguments
     from rest_connector.request import Response
@@ -48,51 +44,6 @@ log = logging.getLogger(__name__)
 StrPath = str | os.PathLike[str]
 
 
-class _SessionPool:
-    """What a connection and its copies share: one state for each server, auth, network and pace.
-
-    With `one_token`, states that differ only in such as a timeout still share their token.
-    """
-
-    def __init__(self, *, one_token: bool = False) -> None:
-        self._signed_in: dict[Hashable, Shared] | None = {} if one_token else None
-        self._lock = threading.Lock()
-        self._states = weakref.WeakValueDictionary[Hashable, "Shared"]()
-        # Copies that a loop makes and drops still share, but many states don't pile up sockets.
-        self._recent: deque[Shared] = deque(maxlen=8)
-
-    def session_for(self, settings: Settings) -> Session:
-        from rest_connector.http.session import Session, Shared
-
-        auth = settings.auth
-        # An auth object may be unhashable, and requests' Basic and Digest ones compare equal.
-        if callable(auth.auth):
-            auth = dataclasses.replace(auth, auth=str(id(auth.auth)))
-        server = origin(settings.endpoint.base_url)
-        # For a token, header_name at its default isn't the same as none.
-        header = settings.given.get("header_name")
-        key = server, auth, header, settings.oauth, settings.network, settings.pace
-        # A token may be bound to the client's certificate.
-        identity = *key[:4], settings.network.client_cert
-        with self._lock:
-            if not (shared := self._states.get(key)):
-                signed_in = {} if self._signed_in is None else self._signed_in
-                shared = self._states[key] = Shared(settings, signed_in=signed_in.get(identity))
-                signed_in.setdefault(identity, shared)
-                self._recent.append(shared)
-        return Session(settings, shared=shared)
-
-    def close(self) -> None:
-        """Closes every state, since `_recent` keeps those of copies that are gone."""
-        # While Python shuts down, a frozen thread may hold a pool's lock.
-        if sys.is_finalizing():
-            return
-        with self._lock:
-            states = list(self._states.values())
-        for shared in states:
-            shared.close()
-
-
 class Connection:
     """One API resource and how to reach it: validated at once, immutable and thread-safe.
 
@@ -103,7 +54,7 @@ class Connection:
     _saved_as: SavedAs | None
     # Whether its secrets came from the keyring.
     _loaded: bool
-    _pool: _SessionPool
+    _pool: SessionPool
 
     def __init__(self, **fields: Unpack[Fields]) -> None:
         self._start(validate(fields))
@@ -371,7 +322,7 @@ class Connection:
         self._set_saved_as(state["saved_as"])
 
     def _start(self, settings: Settings, *, loaded: bool = False) -> None:
-        vars(self).update(_settings=settings, _saved_as=None, _loaded=loaded, _pool=_SessionPool())
+        vars(self).update(_settings=settings, _saved_as=None, _loaded=loaded, _pool=SessionPool())
 
     def _note_secrets(self, secrets: Sequence[str]) -> None:
         """For a new connection, before it has a session."""
@@ -424,7 +375,7 @@ def session_of(connection: Connection) -> Session:
 
 def sharing_sessions(connections: Sequence[Connection]) -> list[Connection]:
     """Copies that share tokens, sockets and limits as those of `replace()` do, and start anew."""
-    pool, copies = _SessionPool(one_token=True), [object.__new__(type(one)) for one in connections]
+    pool, copies = SessionPool(one_token=True), [object.__new__(type(one)) for one in connections]
     for copy, one in zip(copies, connections, strict=True):
         copy._start(one._settings, loaded=one._loaded)
         vars(copy)["_pool"] = pool

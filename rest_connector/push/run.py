@@ -2,13 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.delete_limit import check_max_delete
 from rest_connector.errors import ConfigError, RestConnectorError, WriteError
-from rest_connector.http.session import Session, Shared
+from rest_connector.http.session import Session
 from rest_connector.messages import nearest
 from rest_connector.progress import OnProgress, Progress
 from rest_connector.push.arguments import REMOTE_ID, PushArguments, placeholders
@@ -19,8 +18,8 @@ from rest_connector.push.rows import Rows
 from rest_connector.push.send import Pusher
 from rest_connector.push.sending import Route
 from rest_connector.push.state import CREATE, DELETE, UPDATE, PushState, open_state
+from rest_connector.session_pool import session_beside
 from rest_connector.sync.state import LastRun, now
-from rest_connector.urls import origin
 from rest_connector.write.outcomes import restate
 from rest_connector.write.prepare import has_column
 from rest_connector.write.run import ENDED_AS, AuthErrorMidway, ConfigErrorMidway
@@ -198,21 +197,6 @@ class _Push:
         return routes, Lookup(arguments, found, self._session_for(found)) if found else None
 
     def _session_for(self, settings: Settings) -> Session:
-        """It shares the connection's token, sockets and rate limit, unless those fields differ."""
-        create, shared = self._arguments.create, self._sessions[0].shared
-        if _shared_part(settings) != _shared_part(create):
-            same_user = _identity(settings) == _identity(create)
-            shared = Shared(settings, signed_in=shared if same_user else None)
-            self.closing.callback(shared.close)
-        self._sessions.append(Session(settings, shared=shared))
-        return self._sessions[-1]
-
-
-def _identity(settings: Settings) -> tuple[object, ...]:
-    server = origin(settings.endpoint.base_url)
-    return server, settings.auth, settings.oauth, settings.network.client_cert
-
-
-def _shared_part(settings: Settings) -> tuple[object, ...]:
-    pace = replace(settings.pace, idempotent=None, concurrency=None)
-    return _identity(settings), settings.network, pace
+        session = session_beside(self._sessions[0], self._arguments.create, settings, self.closing)
+        self._sessions.append(session)
+        return session

@@ -19,6 +19,7 @@ from rest_connector.detect.vocabulary import folded
 from rest_connector.errors import IncompleteReadError, setting
 from rest_connector.exact_json import encode, exact_values
 from rest_connector.formats import Records
+from rest_connector.messages import counted
 from rest_connector.paths import header_name
 from rest_connector.read.state import ABSENT, PageResponse, PaginationState, Position, is_no_cursor
 
@@ -102,7 +103,7 @@ class Paginator(ABC):
         if not paging.check_total or state.skipped != 0:
             return ""
         if any_sign and state.missing:
-            return f"its total is {state.smallest_total:,}, and {state.rows:,} rows came"
+            return f"its total is {state.smallest_total:,}, and {counted(state.rows, 'row')} came"
         pages = signs.page_count
         # Some servers count an empty result as one page, and some mean rows by pageCount.
         if pages and pages.value > state.pages and not state.total_confirms and state.rows:

@@ -2,12 +2,10 @@
 
 import contextlib
 import functools
-import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from typing import Any
-from urllib.parse import urlsplit
 
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError
@@ -20,26 +18,20 @@ from rest_connector.read.mark_path import MarkPath, Token
 from rest_connector.read.marks import Watermark, is_time
 from rest_connector.read.window_arguments import given, window_placeholders
 from rest_connector.read.window_bounds import ENDS, in_zone_of, parse_end
-from rest_connector.secrets.format_1 import names_credential
-from rest_connector.secrets.redact import MASK
 from rest_connector.sync.column_types import NULL
 from rest_connector.sync.delete_arguments import DeleteArguments
-from rest_connector.sync.filters import Filters, facts_digest
+from rest_connector.sync.digests import Digests
 from rest_connector.sync.load_arguments import LoadArguments
 from rest_connector.sync.state import State
 from rest_connector.sync.watermark import Lookback
 from rest_connector.table import Schema
 from rest_connector.table.columns import AS_NAMED
 from rest_connector.table.globs import best_match
-from rest_connector.table.transform import describe_code
 from rest_connector.templates import names_in
 
 FILLED_BY_A_READ = frozenset({"mark", *ENDS, "page", "offset", "cursor"})
 _MODES = ("replace", "append", "merge")
 _ONLY_PLACEHOLDER = re.compile(r"\s*\{\{\s*mark(:[^{}]*)?\s*\}\}\s*")
-# These decide whether a read is accepted, not what its pages hold, so they aren't in a digest.
-_COMPLETENESS_FIELDS = {"max_pages", "check_total"}
-_ABOUT_ONE_RUN = {"full_refresh", "parents", "max_delete", "on_type_change", "full_read_every"}
 
 
 class SyncJob:
@@ -66,7 +58,6 @@ class SyncJob:
         self.full_refresh = bool(own.get("full_refresh"))
         self.parent = _parse_name("parent", own.get("parent"))
         self.only_changed = _parse_parents(own.get("parents"), self.parent, arguments)
-        self._parents_digest: str | None = None
         self.replaces = self.mode == "replace" or self.full_refresh
         start = given(arguments.get("start"))
         self.mark_path = _parse_name("mark_path", own.get("mark_path"))
@@ -75,30 +66,30 @@ class SyncJob:
         self.lookback = None if lookback in (None, "") else Lookback.given(lookback)
         self._session, self._settings = session, settings
         self._arguments: ReadArguments = {**arguments, "params": None, "start": None}
-        self._param = _parse_name("incremental_param", own.get("incremental_param"))
+        self.param = _parse_name("incremental_param", own.get("incremental_param"))
         override = functools.partial(override_params, settings.endpoint.query_params)
-        self._params = parse_field("params", override, arguments.get("params") or ())
+        self.params = parse_field("params", override, arguments.get("params") or ())
         self._mark_placeholder = "{{mark}}"
-        self._range = {
+        self.range = {
             n: v for n in ("until", "window") if (v := given(arguments.get(n))) is not None
         }
         # Without any of these, a parent's column named mark fills {{mark}}.
-        wants_mark = any([self.field, self._param, self.mark_path, self.start, self.lookback])
+        wants_mark = any([self.field, self.param, self.mark_path, self.start, self.lookback])
         if self.parent:
             self._arguments["for_each"] = self._stand_in(in_parent, wants_mark)
         with_params: ReadArguments = {**self._arguments, "params": arguments.get("params")}
         with_params, placeholders = window_placeholders(settings, with_params)
         self._arguments = {**with_params, "params": None}
-        self._has_end = bool(self._range) or any(p.partition(":")[0] in ENDS for p in placeholders)
+        self._has_end = bool(self.range) or any(p.partition(":")[0] in ENDS for p in placeholders)
         # A time in a zone such as Europe/Oslo keeps its rules for daylight saving.
         self._given_start = start
         is_free = wants_mark or any(p.partition(":")[0] == "mark" for p in placeholders)
-        self._takes_mark = bool(self._param) or (is_free and self._has_placeholder(self._params))
+        self._takes_mark = bool(self.param) or (is_free and self._has_placeholder(self.params))
         # Whether runs keep a watermark, and so may read only a part of the rows.
         self.is_incremental = self._check_incremental()
         sample = self.start or Watermark("2000-01-01T00:00:00Z")
-        if self._has_end and not self.start and "until" in self._range:
-            sample = parse_end("until", "2000-01-01" if (u := self._range["until"]) == "now" else u)
+        if self._has_end and not self.start and "until" in self.range:
+            sample = parse_end("until", "2000-01-01" if (u := self.range["until"]) == "now" else u)
         reader = self.reader(sample if self.is_incremental and not self.mark_path else self.start)
         self.options = reader.options
         self.namer = self.options.shaping.namer()
@@ -113,8 +104,6 @@ class SyncJob:
         if self.has_parents:
             # It may be an iterator, and a read may have to start over.
             self._arguments["for_each"] = reader.parents
-        # What the digests say of the parents.
-        self._parents_source: Any = self._arguments.get("for_each")
         rows = (["url"] if isinstance(parent, str) else parent for parent in reader.parents)
         names = () if self.parent else (name for row in rows for name in row)
         self.parent_columns = list(dict.fromkeys(names))
@@ -122,40 +111,31 @@ class SyncJob:
         self.parent_names: dict[str, str] = {}
         self.records_path = settings.parsing.records_path
         self.mask = session.redactor.text
-        self.filters = Filters(self._source(), settings.auth.secret, session.redactor)
+        self.digests = Digests(self, settings, session.redactor, self._arguments.get("for_each"))
         self.deletes = DeleteArguments(own, self.options.shaping)
         self.deletes.check(self.mode, self.is_incremental, self.parent_columns)
         self.null_values = frozenset(settings.parsing.null_values)
-        until = self._range.get("until", "now")
+        until = self.range.get("until", "now")
         self.until = None if until == "now" else parse_end("until", until)
 
     def _stand_in(self, in_parent: Collection[str], wants_mark: bool) -> list[dict[str, str]]:
         """A row like the parent's, by which a read tells its columns from its own placeholders."""
-        if "mark" in in_parent and self._param:
+        if "mark" in in_parent and self.param:
             raise ConfigError(
                 f"{{{{mark}}}} may be the watermark, or the column mark of {self.parent}.",
                 hint="Give that column another name with `rename`.",
             )
         theirs = set(in_parent) - ({"mark"} if wants_mark else set())
-        named = _names(self._settings, self._params)
+        named = _names(self._settings, self.params)
         columns = [name for name in named if name in theirs or name not in FILLED_BY_A_READ]
         return [dict.fromkeys(columns, "2000-01-01T00:00:00Z")] if theirs else []
 
-    @functools.cached_property
-    def row_filters(self) -> Filters:
-        """What selects the rows, but for the server's address, the parents and the span."""
-        settings, endpoint = self._settings, self._settings.endpoint
-        url = urlsplit(endpoint.base_url or "")
-        facts = [url.path, url.query, endpoint.resource_path, endpoint.body]
-        pairs = [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)]
-        return Filters([facts, pairs], settings.auth.secret, self._session.redactor)
-
     def query_for(self, watermark: Watermark | None) -> tuple[Pairs, Watermark | None]:
         """The parameters of a read from this watermark, and what fills {{mark}} in it."""
-        params = self._params
+        params = self.params
         is_link = isinstance(watermark, Token) and watermark.is_link
-        if watermark is not None and self._param and not is_link:
-            params = override_params(params, {self._param: self._mark_placeholder})
+        if watermark is not None and self.param and not is_link:
+            params = override_params(params, {self.param: self._mark_placeholder})
         elif (watermark is None or is_link) and self.is_incremental:
             params = tuple(p for p in params if not _ONLY_PLACEHOLDER.fullmatch(p[1] or ""))
             if self.mark_path:
@@ -177,7 +157,7 @@ class SyncJob:
         if not self._has_end:
             return new_reader(settings, self._session, self._arguments, mark=watermark, **how)
         start = self._given_start if watermark is self.start else watermark
-        until = self._range.get("until", "now")
+        until = self.range.get("until", "now")
         arguments: ReadArguments = {**self._arguments, "start": start, "until": until}
         return new_reader(settings, self._session, arguments, **how)
 
@@ -185,32 +165,16 @@ class SyncJob:
         field = self.namer.own_name(self.field or "time")
         return self.lookback.before(watermark, field) if self.lookback else watermark
 
-    @functools.cached_property
-    def parent_filters(self) -> Filters:
-        """Those under which each parent's watermark is valid, whichever the others are."""
-        if self.parent or not self.has_parents:
-            return self.filters
-        source = self._source(has_rows=False)
-        return Filters(source, self._settings.auth.secret, self._session.redactor)
-
-    @functools.cached_property
-    def feed_filters(self) -> Filters:
-        """Those under which the server's changes are the same, whatever is made of them."""
-        source = self._source(has_rows=bool(self.parent), is_shaped=False)
-        return Filters(source, self._settings.auth.secret, self._session.redactor)
-
     def add_parent_key(self, columns: list[str]) -> None:
         """These columns join the key, if there is one, and no setting changes their names."""
         self.key = list(dict.fromkeys([*columns, *self.key])) if self.key else []
         self.parent_names = {AS_NAMED + name: name for name in columns}
         if self.namer.changes_names:
             self.namer.pinned |= {name: name for name in columns}
-        self._parents_source = {"parent": self.parent, "columns": columns}
-        self.filters = Filters(self._source(), self._settings.auth.secret, self._session.redactor)
+        self.digests.describe_parents({"parent": self.parent, "columns": columns})
 
     def read_for(self, parents: ParentRows, digest: str | None) -> None:
-        """A checkpoint counts parents, so it is valid only for those with this `digest`."""
-        self._arguments["for_each"], self._parents_digest = parents, digest
+        self._arguments["for_each"], self.digests.parents_read = parents, digest
 
     def continue_shaping(self, state: State) -> None:
         """A small run mustn't choose other names than the table has."""
@@ -240,93 +204,6 @@ class SyncJob:
     def schema(self, dtypes: Mapping[str, str]) -> Schema:
         """For a look at some columns, by their own names."""
         return Schema(self._settings.parsing, dtypes, "json", self.parent_names)
-
-    def source_digest(self) -> str:
-        """A digest of the settings that select rows, less all that might be a credential."""
-        return self._digest(*self._source())
-
-    def has_filters(self, stored: str | None) -> bool:
-        """Format 1 has no such digest, and goes by the others alone."""
-        return stored is None or self.filters.match(stored)
-
-    def _source(self, *, has_rows: bool = True, is_shaped: bool = True) -> list[Any]:
-        settings, endpoint = self._settings, self._settings.endpoint
-        auth = settings.auth
-        # With no secret beside it, the username is an API key, and must stay out of the digest.
-        has_secret = auth.secret or auth.secret_env or auth.secret_file
-        parents = self._parents_source if has_rows else "for_each"
-        return [
-            [endpoint.base_url, endpoint.resource_path, endpoint.method, endpoint.body],
-            [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
-            [auth.username if has_secret else None, settings.parsing.records_path],
-            [parents, self.options.explode, self.field, self._param],
-            *([{"mark_path": self.mark_path}] if self.mark_path else []),
-            *([] if settings.parsing.records_orient == "records" else ["columns"]),
-            # A merge fills in the old rows' columns by reading them again. An append would
-            # add those rows a second time.
-            *self._shaping(is_shaped and self.mode == "merge"),
-            *(self.load.source() if is_shaped else []),
-        ]
-
-    def _shaping(self, is_wanted: bool = True) -> list[Any]:
-        """Nothing if none was given, so that digests from before these arguments still match."""
-        given = self.options.shaping.given()
-        return [json.dumps(given, sort_keys=True)] if given and is_wanted else []
-
-    def paging_digest(self) -> str:
-        """A digest of the settings for which paging that a run found is valid."""
-        endpoint = self._settings.endpoint
-        return self._digest(
-            [endpoint.base_url, endpoint.resource_path, endpoint.method, endpoint.body],
-            [_sorted_pairs(self._params), _sorted_pairs(endpoint.headers)],
-            [self._param, self._page_settings()],
-        )
-
-    def checkpoint_digest(self, watermark: Watermark | None) -> str:
-        """A digest of all that the stage and its checkpoint depend on."""
-        return self._digest(
-            [self.source_digest(), watermark and watermark.text, self._page_settings()],
-            [self.options.dtypes, self.options.limit],
-            [self.mode, self.key, self.full_refresh],
-            *self._shaping(),
-            *(describe_code(code) for code in [self.options.shaping.transform] if code),
-            *([self._range] if self._range else []),
-            *["partial_rows"] * self.load.partial_rows,
-            *([self._parents_digest] if self._parents_digest else []),
-            *([{"deleted_field": self.deletes.field}] if self.deletes.field else []),
-        )
-
-    def rows_digest(self) -> str:
-        """A digest of the settings that decide which rows an unchanged parent has in the table."""
-        shaping = self.options.shaping
-        own = {n: v for n, v in self.given.items() if v and n not in _ABOUT_ONE_RUN}
-        return self._digest(
-            [self.source_digest(), self._page_settings(), self.options.dtypes, self._shaping()],
-            [own, self._range, self.start, shaping.transform and describe_code(shaping.transform)],
-        )
-
-    def _page_settings(self) -> dict[str, Any]:
-        settings = self._settings
-        names = {*vars(settings.paging), *vars(settings.parsing), "request_format"}
-        names |= {"job_status_path", "job_result_path"}
-        names -= _COMPLETENESS_FIELDS
-        # Only what was given, so that a field that a later version adds changes nothing.
-        return {name: value for name, value in settings.plain().items() if name in names}
-
-    def _digest(self, *facts: Any) -> str:
-        return facts_digest(facts, self._without_secrets)
-
-    def _without_secrets(self, value: Any, name: str = "") -> Any:
-        if isinstance(value, Mapping):
-            items = sorted(value.items(), key=lambda pair: str(pair[0]))
-            return {str(key): self._without_secrets(item, str(key)) for key, item in items}
-        if isinstance(value, list | tuple):
-            return [self._without_secrets(item) for item in value]
-        redactor = self._session.redactor
-        # The name alone isn't enough: a short `key=ABC` is more likely a filter than a credential.
-        if not isinstance(value, str) or not redactor.holds_secret(value):
-            return value
-        return MASK if name and names_credential(name) else redactor.text_for_digest(value)
 
     def _has_placeholder(self, params: Pairs) -> bool:
         return "mark" in _names(self._settings, params)
@@ -393,10 +270,6 @@ def names_in_doubt(settings: Settings, arguments: ReadArguments) -> list[str]:
 def _names(settings: Settings, params: Pairs) -> list[str]:
     endpoint = settings.endpoint
     return names_in([endpoint.resource_path, endpoint.headers, endpoint.body, params])
-
-
-def _sorted_pairs(pairs: Pairs) -> list[dict[str, str | None]]:
-    return [{name: value} for name, value in sorted(pairs, key=lambda pair: pair[0])]
 
 
 def _parse_name(argument: str, value: Any) -> str | None:

@@ -40,9 +40,9 @@ class FullRead:
         doubt = self._doubt(reader, report, is_old)
         is_narrower = self._note_span(state)
         if job.deletes.missing:
-            if state.row_filters and not job.row_filters.match(state.row_filters):
+            if state.row_filters and not job.digests.row_filters.match(state.row_filters):
                 doubt = doubt or "the filters have changed (the next run with these will do so)"
-            state.row_filters = job.row_filters.digest()
+            state.row_filters = job.digests.row_filters.digest()
         if is_narrower:
             doubt = doubt or (
                 "earlier runs read beyond this start or until, and without incremental_field "

@@ -57,8 +57,8 @@ class Parents:
         self._sends_marks = not is_full
         has_marks = bool(valid and state.watermark and state.watermark.per_parent)
         only_changed = job.only_changed and not (job.full_refresh or is_full)
-        if only_changed and stored and stored.settings == job.rows_digest():
-            self._is_whole = not job.has_filters(stored.filters)
+        if only_changed and stored and stored.settings == job.digests.rows():
+            self._is_whole = not job.digests.has_filters(stored.filters)
             # The other parents' rows stay.
             job.replaces &= self._is_whole
         if has_marks or not self._is_whole:
@@ -68,7 +68,7 @@ class Parents:
             parents.choose(not self._is_whole)
         else:
             listed = (Found(row, {}, {}) for row in job.for_each)
-            parents.choose_listed(listed, job.filters.without_secret)
+            parents.choose_listed(listed, job.digests.filters.without_secret)
         if valid and not has_marks:
             # Format 1 had one watermark for all the rows of for_each.
             parents.fill_marks(as_stored(valid))
@@ -97,7 +97,7 @@ class Parents:
         """Also notes in `state` for which settings the stored parents are valid."""
         job, parents = self._job, self._list
         if job.parent and not is_sample:
-            state.parents = StoredParents(job.rows_digest(), job.filters.digest())
+            state.parents = StoredParents(job.digests.rows(), job.digests.filters.digest())
         elif job.replaces or not job.parent:
             state.parents = None
         if refused and (job.deletes.missing or (job.parent and not job.full_refresh)):

@@ -126,7 +126,7 @@ class _Run:
             state.final_names = state.pivot_keys = state.parents = None
         job.parent_names = fixed_names(state, job.parent_columns) | job.parent_names
         job.continue_shaping(state)
-        self._source = job.source_digest()
+        self._source = job.digests.source()
         self._is_reshaped = self._has_only_new_shape()
         self._watermark = self._valid_watermark()
         self._full = FullRead(job, state, is_wanted=self._is_reshaped and bool(self._watermark))
@@ -148,7 +148,7 @@ class _Run:
     def complete(self, table: str) -> SyncResult:
         state = self._state
         was_loaded = state.unreported == self._stager.digest
-        was_loaded = was_loaded and self._job.has_filters(state.unreported_filters)
+        was_loaded = was_loaded and self._job.digests.has_filters(state.unreported_filters)
         if was_loaded:
             log.warning("The last run was stopped after its load, so its rows aren't added again.")
             self._destination.write_run(replace(self._record, outcome="complete", ended=now()))
@@ -183,7 +183,7 @@ class _Run:
         # The same read, loaded twice, would be in the table twice.
         is_plain_append = job.mode == "append" and not job.is_incremental and not job.replaces
         state.unreported = stager.digest if is_plain_append else None
-        state.unreported_filters = job.filters.digest() if is_plain_append else None
+        state.unreported_filters = job.digests.filters.digest() if is_plain_append else None
         state.records = stager.records()
         if stager.schema.rows or not state.columns:
             state.parent_columns = job.parent_names = job.parent_names | stager.schema.parent_names
@@ -193,7 +193,7 @@ class _Run:
         if not (self._full.is_due and self._watermark and job.deletes.field and not is_whole):
             state.watermark = self._next_watermark(is_sample)
         elif state.watermark and self._is_reshaped and not is_sample:
-            filters = job.parent_filters.digest()
+            filters = job.digests.parent_filters.digest()
             state.watermark = replace(state.watermark, source=self._source, filters=filters)
         if state.watermark and job.is_incremental:
             state.last_run = replace(self._record, mark=state.watermark.text)
@@ -262,13 +262,15 @@ class _Run:
         job, stored = self._job, self._state.watermark
         if not (job.deletes.field and stored and stored.feed and stored.filters):
             return False
-        return job.feed_filters.match(stored.feed) and not job.parent_filters.match(stored.filters)
+        return job.digests.feed_filters.match(stored.feed) and not job.digests.parent_filters.match(
+            stored.filters
+        )
 
     def _valid_watermark(self) -> Watermark | None:
         job, stored = self._job, self._state.watermark
         if stored is None or job.full_refresh or not job.is_incremental:
             return None
-        filters = job.parent_filters if stored.per_parent else job.filters
+        filters = job.digests.parent_filters if stored.per_parent else job.digests.filters
         is_same = filters.match(stored.filters) if stored.filters else stored.source == self._source
         if not (is_same or self._is_reshaped):
             log.warning("The settings have changed, so the stored watermark isn't used.")
@@ -360,8 +362,8 @@ class _Run:
             return None
         given = job.start.text if job.start else None
         start = stored.start if stored and self._watermark else given
-        filters = job.parent_filters.digest()
-        feed = job.feed_filters.digest() if job.deletes.field else None
+        filters = job.digests.parent_filters.digest()
+        feed = job.digests.feed_filters.digest() if job.deletes.field else None
         return StoredWatermark(
             watermark.text, watermark.is_number, self._source, start, filters, bool(parents), feed
         )

@@ -78,8 +78,8 @@ class Stager:
     ) -> None:
         self._job, self._destination = job, destination
         self._state, self._watermark = state, watermark
-        self.digest = job.checkpoint_digest(watermark)
-        self._source = job.source_digest()
+        self.digest = job.digests.checkpoint(watermark)
+        self._source = job.digests.source()
         self.resumed = False
         # Whether the staged rows themselves caused an error.
         self.has_bad_rows = False
@@ -100,7 +100,9 @@ class Stager:
             stored = self._state.progress = None
             self._destination.write_state(self._state, drop_stage=True)
         is_same = (
-            stored and stored.settings == self.digest and self._job.has_filters(stored.filters)
+            stored
+            and stored.settings == self.digest
+            and self._job.digests.has_filters(stored.filters)
         )
         if stored and stored.checkpoint and is_same:
             try:
@@ -112,7 +114,7 @@ class Stager:
             what = "parents or the settings" if self._job.parent else "settings"
             log.warning("The %s have changed since the last run, so the read starts over.", what)
         paging = self._state.paging
-        if paging and paging.settings == self._job.paging_digest():
+        if paging and paging.settings == self._job.digests.paging():
             try:
                 self._start_over(ProvedPaging(paging.fields, paging.start))
                 return
@@ -222,7 +224,7 @@ class Stager:
 
     def _keep_paging(self, proved: ProvedPaging | None) -> None:
         """It is written with the next pages."""
-        digest = self._job.paging_digest()
+        digest = self._job.digests.paging()
         # If stored paging fails, the read starts over, and that would create a second job.
         proved = None if self.reader.has_jobs else proved
         self._state.paging = StoredPaging(digest, proved.fields, proved.start) if proved else None
@@ -281,7 +283,7 @@ class Stager:
         if checkpoint := steps[-1].checkpoint:
             rows = self.schema.rows
             progress = replace(progress, batches=count, rows=rows, checkpoint=checkpoint)
-        progress.filters, progress.staged_at = self._job.filters.digest(), time.time()
+        progress.filters, progress.staged_at = self._job.digests.filters.digest(), time.time()
         known, progress.records = self._known, None
         if known.format and known.path is not None:
             progress.records = StoredRecords(

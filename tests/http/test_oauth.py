@@ -9,8 +9,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import keyring.core
-import platformdirs
 import pytest
 from joserfc import jwt
 from joserfc.jwk import ECKey, RSAKey
@@ -32,19 +30,14 @@ from tests.http.support import (
     stall,
 )
 from tests.loopback import Reply
-from tests.saved.home import Home, MemoryKeyring
+from tests.saved.home import new_home
 
 RSA, EC = RSAKey.generate_key(2048), ECKey.generate_key("P-256")
 
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    made = Home(tmp_path.resolve(), MemoryKeyring())
-    monkeypatch.setattr(keyring.core, "_keyring_backend", made.keyring)
-    monkeypatch.setattr(platformdirs, "user_config_path", lambda *_, **__: made.root / "config")
-    monkeypatch.chdir(tmp_path)
-    made.move_to("project")
-    return made
+    return new_home(tmp_path, monkeypatch)
 
 
 def pem(key):

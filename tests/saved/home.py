@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import keyring.backend
+import keyring.core
 import keyring.errors
+import platformdirs
 
 
 class MemoryKeyring(keyring.backend.KeyringBackend):
@@ -59,3 +61,12 @@ class Home:
             (folder / "connections.toml").touch()
         os.chdir(folder)
         return folder
+
+
+def new_home(folder, monkeypatch):
+    made = Home(folder.resolve(), MemoryKeyring())
+    monkeypatch.setattr(keyring.core, "_keyring_backend", made.keyring)
+    monkeypatch.setattr(platformdirs, "user_config_path", lambda *_, **__: made.root / "config")
+    monkeypatch.chdir(folder)
+    made.move_to("project")
+    return made
