@@ -2,7 +2,7 @@
 
 from rest_connector.read.arguments import ReadArguments, RecordArguments
 from rest_connector.read.discovery.auto_paging import new_reader
-from rest_connector.read.reader import Reader, RecordStep
+from rest_connector.read.reader import Reader
 from rest_connector.read.results import (
     read_chunks,
     read_frame,
@@ -15,7 +15,6 @@ __all__ = [
     "ReadArguments",
     "Reader",
     "RecordArguments",
-    "RecordStep",
     "new_reader",
     "read_chunks",
     "read_frame",

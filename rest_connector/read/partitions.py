@@ -22,6 +22,7 @@ from rest_connector.read.paginators import paginator_for
 from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
+from rest_connector.read.steps import Steps
 from rest_connector.read.windows import Windows, to_text
 from rest_connector.templates import secrets_in
 
@@ -153,7 +154,7 @@ def _finish_jobs(reader: Reader, has_secret: bool) -> None:
     with reader:
         if reader.options.limit is not None:
             # Only reading shows how many jobs a sample takes.
-            deque(reader.steps(), maxlen=0)
+            deque(Steps(reader), maxlen=0)
             return
         for parent in range(len(reader.parents)):
             for window in reader.windows.span.windows() if reader.windows else [None]:
@@ -204,7 +205,7 @@ def _first_checkpoints(
 
 
 def _checkpoints(reader: Reader) -> Iterator[Checkpoint]:
-    return (step.checkpoint for step in reader.steps(most_pages=1) if step.checkpoint)
+    return (step.checkpoint for step in Steps(reader, most_pages=1) if step.checkpoint)
 
 
 def _fingerprint(checkpoint: Checkpoint) -> str | None:

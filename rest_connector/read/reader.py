@@ -1,11 +1,10 @@
-"""One read: its runs of pages, turned into batches, with a checkpoint after each step."""
+"""One read: its runs of pages, their shaped records, and its checkpoint and report."""
 
 import contextlib
 import copy
-from collections import deque
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from dataclasses import asdict
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Protocol, Self
 
 from rest_connector.config import Settings
 from rest_connector.errors import IncompleteReadError, ParseError
@@ -36,35 +35,12 @@ from rest_connector.read.state import PageResponse, PaginationState, Position
 from rest_connector.read.window_arguments import find_span
 from rest_connector.read.window_bounds import Span, Window
 from rest_connector.read.windows import Windows
-from rest_connector.table import Batch, Exploder, Gatherer, Lists, Schema
-from rest_connector.table.dtypes import SinkDtype, WholeObjects
-from rest_connector.table.flatten import Gathered
+from rest_connector.table import Exploder, Lists, Schema
+from rest_connector.table.dtypes import SinkDtype
 from rest_connector.table.shaping import Shaper
 
-
-class ReadStep(NamedTuple):
-    """`checkpoint` resumes the read after these batches. It is None in the middle of a page."""
-
-    batches: list[Batch]
-    checkpoint: dict[str, Any] | None
-
-
-class RecordStep(NamedTuple):
-    """A step that isn't flattened yet. Several small ones flatten far quicker together."""
-
-    gathered: list[Gathered]
-    checkpoint: dict[str, Any] | None
-
-    @property
-    def rows(self) -> int:
-        return sum(len(records) for records, _ in self.gathered)
-
-
-class _Pieces(deque[Records]):
-    """Stands in for a gatherer where the records aren't flattened."""
-
-    def add(self, records: Records, parent: Mapping[str, Any]) -> None:
-        self.append(records)
+# Takes records, and the for_each values that they were read with.
+Add = Callable[[Records, Mapping[str, Any]], None]
 
 
 class PagingFinder(Protocol):
@@ -81,7 +57,7 @@ class PagingFinder(Protocol):
 
 
 class Reader:
-    """Checks its arguments at once. Inside `with reader:`, which masks errors, iterate `steps()`
+    """Checks its arguments at once. Inside `with reader:`, which masks errors, iterate `Steps`
     for batches, or `pages()` for the records as they came.
 
     `mark` fills {{mark}}, `resume` is a step's checkpoint, and `on_page` gets each page's response.
@@ -313,47 +289,34 @@ class Reader:
         """Creates the job and waits for it. Gives the settings of each result."""
         return self.start_job(parent, window)[0].results(self._runs.sender)
 
-    def steps(self, most_pages: int | None = None) -> Iterator[ReadStep]:
-        """A step comes when enough rows are gathered, or after `most_pages` pages."""
-        for step in self.record_steps(most_pages):
-            yield ReadStep(self.batches_of([step]), step.checkpoint)
+    def gather(self, add: Add) -> Iterator[bool]:
+        """Passes the shaped records to `add`. Yields after each piece, and True after each page."""
+        return self._stack.enter_context(contextlib.closing(self._gather(add)))
 
-    def record_steps(self, most_pages: int | None = None) -> Iterator[RecordStep]:
-        """As `steps`, for a caller that passes them all, in order, to `batches_of`."""
-        whole = WholeObjects(self.options.dtypes, self.sink_dtype, self.keeps_whole)
-        self._gatherer = gatherer = Gatherer(whole)
-        self._header: list[str] | None = None
-        pages = 0
-        pieces = self._stack.enter_context(contextlib.closing(self._gather(gatherer)))
-        try:
-            for page_ended in pieces:
-                pages += page_ended
-                if gatherer.full or pages == most_pages:
-                    checkpoint = self._checkpoint() if page_ended else None
-                    yield RecordStep(gatherer.take_records(), checkpoint)
-                    pages = 0
-        except IncompleteReadError:
-            yield RecordStep(gatherer.take_records(), None)
-            raise
-        self._header = None if self.rows else self.shaper.header(self.layout.header or [])
-        yield RecordStep(gatherer.take_records(), None)
-
-    def batches_of(self, steps: Sequence[RecordStep]) -> list[Batch]:
-        if self._header and steps[-1].checkpoint is None:
-            return [Batch.without_rows(self._header)]
-        return self._gatherer.batches_of([part for step in steps for part in step.gathered])
-
-    def pieces(self) -> Iterator[Records]:
-        """The records that `steps` would flatten."""
-        ready = _Pieces()
-        try:
-            for _ in self._stack.enter_context(contextlib.closing(self._gather(ready))):
-                while ready:
-                    yield ready.popleft()
-        except IncompleteReadError:
-            yield from ready
-            raise
-        yield from ready
+    def checkpoint(self) -> dict[str, Any] | None:
+        """None where it would hold a credential, or a value that is left out."""
+        kept = run_checkpoint(
+            self._runs, self.shaper, self._session.redactor, is_stored=self._is_stored
+        )
+        if self.windows:
+            paging = {"paging": asdict(self.proved)} if self.proved else {}
+            kept = (place := self.windows.checkpoint()) and {"window": place, **paging}
+        if kept is None or (job := job_checkpoint(self._runs)) is None:
+            return None
+        shaping = {"shaping": progress} if (progress := self.shaper.progress()) else {}
+        return {
+            "parent": self._runs.parent,
+            "pages": self._pages,
+            "rows": self.rows,
+            "has_skipped_rows": self.has_skipped_rows,
+            "unproved_full_page": self.unproved_full_page,
+            "refused": sorted(self.refused),
+            "unexploded": sorted(self._exploder.unseen),
+            "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
+            **shaping,
+            **kept,
+            **job,
+        }
 
     def check_names(self, schema: Schema) -> None:
         """A column that an argument names and no record has is a mistake."""
@@ -411,8 +374,7 @@ class Reader:
             yield from run.events(self.rows_wanted)
         self._runs.ended = self._runs.current.state.ended
 
-    def _gather(self, gatherer: Gatherer | _Pieces) -> Generator[bool, None, None]:
-        """Adds the records to `gatherer`; yields after each piece, and True after each page."""
+    def _gather(self, add: Add) -> Generator[bool, None, None]:
         is_new_page = True
         with contextlib.closing(self.pages()) as events:
             for event in events:
@@ -429,7 +391,7 @@ class Reader:
                     yield False
                 is_new_page = False
                 if len(records):
-                    gatherer.add(records, self._parent_columns())
+                    add(records, self._parent_columns())
                 self._count(len(records))
                 if self.rows_wanted() == 0:
                     self._runs.ended = "limit"
@@ -472,28 +434,3 @@ class Reader:
             total = self._runs.current.state.latest_total if has_total else None
             known = [n for n in (total, self.options.limit) if n is not None]
             self.options.progress(Progress(self.rows, min(known, default=None)))
-
-    def _checkpoint(self) -> dict[str, Any] | None:
-        """None where it would hold a credential, or a value that is left out."""
-        kept = run_checkpoint(
-            self._runs, self.shaper, self._session.redactor, is_stored=self._is_stored
-        )
-        if self.windows:
-            paging = {"paging": asdict(self.proved)} if self.proved else {}
-            kept = (place := self.windows.checkpoint()) and {"window": place, **paging}
-        if kept is None or (job := job_checkpoint(self._runs)) is None:
-            return None
-        shaping = {"shaping": progress} if (progress := self.shaper.progress()) else {}
-        return {
-            "parent": self._runs.parent,
-            "pages": self._pages,
-            "rows": self.rows,
-            "has_skipped_rows": self.has_skipped_rows,
-            "unproved_full_page": self.unproved_full_page,
-            "refused": sorted(self.refused),
-            "unexploded": sorted(self._exploder.unseen),
-            "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
-            **shaping,
-            **kept,
-            **job,
-        }

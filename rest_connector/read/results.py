@@ -12,6 +12,7 @@ from rest_connector.errors import IncompleteReadError
 from rest_connector.exact_json import encode
 from rest_connector.formats.plain_records import as_dicts
 from rest_connector.read.reader import Reader
+from rest_connector.read.steps import Steps, pieces_of
 from rest_connector.table import Batch, Lists, Spooled
 from rest_connector.table.frame import to_frame
 
@@ -35,7 +36,7 @@ def read_chunks(reader: Reader) -> Iterator[pd.DataFrame]:
     """A chunk for each page, or for each few MiB of a large one. The index runs on."""
     schema = reader.schema("python")
     with reader, _empty_partial():
-        for step in reader.steps(most_pages=1):
+        for step in Steps(reader, most_pages=1):
             first_row = schema.rows
             for batch in step.batches:
                 schema.observe(batch)
@@ -49,7 +50,7 @@ def read_chunks(reader: Reader) -> Iterator[pd.DataFrame]:
 
 def read_records(reader: Reader) -> Iterator[dict[str, Any]]:
     with reader, _empty_partial():
-        for piece in reader.pieces():
+        for piece in pieces_of(reader):
             yield from as_dicts(piece)
         reader.report(reader.schema("python"))
 
@@ -59,7 +60,7 @@ def read_spooled(reader: Reader, *, lists: Lists) -> Iterator[Spooled]:
     """The whole read, with its final types, in flat memory."""
     with contextlib.closing(Spooled(reader.schema(lists))) as spooled:
         with reader, _empty_partial():
-            for step in reader.steps():
+            for step in Steps(reader):
                 for batch in step.batches:
                     spooled.add(batch)
             reader.check_names(spooled.types)
@@ -77,7 +78,7 @@ def _read_whole(reader: Reader, lists: Lists) -> tuple[pa.Table, dict[str, Any]]
 
     with reader:
         try:
-            for step in reader.steps():
+            for step in Steps(reader):
                 for batch in step.batches:
                     schema.observe(batch)
                     batches.append(batch)

@@ -16,6 +16,7 @@ from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.read.proved_paging import ProvedPaging
+from rest_connector.read.steps import Steps
 from rest_connector.spark.cast import (
     NestedBuilder,
     TypeMismatch,
@@ -61,7 +62,7 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> Sampled:
         limit = Reader(job.settings, session, arguments).options.limit
         reader = new_reader(job.settings, session, {**arguments, "limit": min(rows, limit or rows)})
         with reader:
-            batches = [batch for step in reader.steps() for batch in step.batches]
+            batches = [batch for step in Steps(reader) for batch in step.batches]
             types = _observe_all(reader.schema("arrow"), batches)
             reader.check_names(types)
             report = reader.report(types)

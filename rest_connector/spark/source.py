@@ -23,6 +23,7 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 from rest_connector.errors import ConfigError, WriteError, setting
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments, partitions
+from rest_connector.read.steps import Steps
 from rest_connector.spark import columns
 from rest_connector.spark.cast import dtype_for, spark_type
 from rest_connector.spark.columns import ColumnMetadata
@@ -125,7 +126,7 @@ class RestReader(DataSourceReader):
                 is_sampled=self._sampled is not None,
                 ignore_others=self._job.own.get("other_columns") == "ignore",
             )
-            for step in reader.steps(most_pages=_PAGES_IN_A_BATCH):
+            for step in Steps(reader, most_pages=_PAGES_IN_A_BATCH):
                 yield from (converter.convert(batch) for batch in step.batches if batch.rows)
 
 

@@ -36,12 +36,12 @@ from rest_connector.errors import (
 )
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpResponse
-from rest_connector.read import RecordStep
 from rest_connector.read.mark_path import Token
 from rest_connector.read.marks import Watermark, zoned
 from rest_connector.read.paginators import Keyset
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
+from rest_connector.read.steps import RecordStep, Steps
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination
 from rest_connector.sync.parent_marks import records_in, token_batch
@@ -206,9 +206,10 @@ class Stager:
             # Flattened, an empty object would leave no trace.
             self.reader.keeps_whole = self._job.deletes.is_field
         self.reader.shaper.selection.keeps_nulls = self._job.load.partial_rows
+        self._steps = Steps(self.reader, most_pages=1)
         with self.reader:
             try:
-                for step in self.reader.record_steps(most_pages=1):
+                for step in self._steps.unflattened():
                     if checkpoint and "ledger" in checkpoint and not self._got_page:
                         self._check_first_page(checkpoint, step)
                     if not self._got_page or self.reader.proved is not proved:
@@ -270,7 +271,7 @@ class Stager:
         steps, self._pending = self._pending, []
         if not steps:
             return
-        batches = self.reader.batches_of(steps)
+        batches = self._steps.batches_of(steps)
         if self._job.load.partial_rows:
             batches = with_sent_fields(batches, [page for s in steps for page, _ in s.gathered])
         batches = list(_join_batches(batches))

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from rest_connector import ConfigError, IncompleteReadError, RequestError
 from rest_connector.connection import session_of
 from rest_connector.read import partitions
+from rest_connector.read.steps import Steps
 from tests.loopback import Reply, Server, columns
 
 ENDS = {"from": "{{mark}}", "to": "{{until}}"}
@@ -280,7 +281,7 @@ def test_partitions_hold_each_row_once(serve, most):
     for part in parts:
         with partitions.open_reader(*read, part) as reader:
             schema = reader.schema("arrow")
-            for batch in (batch for step in reader.steps() for batch in step.batches):
+            for batch in (batch for step in Steps(reader) for batch in step.batches):
                 schema.observe(batch)
                 ids += schema.convert(batch)["id"].to_pylist()
     assert (len(parts), ids) == (min(most, 10), [*range(31)] * 2)

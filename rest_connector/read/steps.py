@@ -1,0 +1,78 @@
+"""Turns a reader's records into batches, in steps that each end with a checkpoint."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from rest_connector.errors import IncompleteReadError
+from rest_connector.formats import Records
+from rest_connector.read.reader import Reader
+from rest_connector.table import Batch, Gatherer
+from rest_connector.table.dtypes import WholeObjects
+from rest_connector.table.flatten import Gathered
+
+
+class ReadStep(NamedTuple):
+    """`checkpoint` resumes the read after these batches. It is None in the middle of a page."""
+
+    batches: list[Batch]
+    checkpoint: dict[str, Any] | None
+
+
+class RecordStep(NamedTuple):
+    """A step that isn't flattened yet. Several small ones flatten far quicker together."""
+
+    gathered: list[Gathered]
+    checkpoint: dict[str, Any] | None
+
+    @property
+    def rows(self) -> int:
+        return sum(len(records) for records, _ in self.gathered)
+
+
+class Steps:
+    """A step comes when enough rows are gathered, or after `most_pages` pages."""
+
+    def __init__(self, reader: Reader, most_pages: int | None = None) -> None:
+        self._reader, self._most_pages = reader, most_pages
+        whole = WholeObjects(reader.options.dtypes, reader.sink_dtype, reader.keeps_whole)
+        self._gatherer = Gatherer(whole)
+        self._header: list[str] | None = None
+
+    def __iter__(self) -> Iterator[ReadStep]:
+        for step in self.unflattened():
+            yield ReadStep(self.batches_of([step]), step.checkpoint)
+
+    def unflattened(self) -> Iterator[RecordStep]:
+        """For a caller that passes them all, in order, to `batches_of`."""
+        reader, gatherer, pages = self._reader, self._gatherer, 0
+        try:
+            for page_ended in reader.gather(gatherer.add):
+                pages += page_ended
+                if gatherer.full or pages == self._most_pages:
+                    checkpoint = reader.checkpoint() if page_ended else None
+                    yield RecordStep(gatherer.take_records(), checkpoint)
+                    pages = 0
+        except IncompleteReadError:
+            yield RecordStep(gatherer.take_records(), None)
+            raise
+        self._header = None if reader.rows else reader.shaper.header(reader.layout.header or [])
+        yield RecordStep(gatherer.take_records(), None)
+
+    def batches_of(self, steps: Sequence[RecordStep]) -> list[Batch]:
+        if self._header and steps[-1].checkpoint is None:
+            return [Batch.without_rows(self._header)]
+        return self._gatherer.batches_of([part for step in steps for part in step.gathered])
+
+
+def pieces_of(reader: Reader) -> Iterator[Records]:
+    """The records that `Steps` would flatten."""
+    ready: deque[Records] = deque()
+    try:
+        for _ in reader.gather(lambda records, parent: ready.append(records)):
+            while ready:
+                yield ready.popleft()
+    except IncompleteReadError:
+        yield from ready
+        raise
+    yield from ready
