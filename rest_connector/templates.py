@@ -13,7 +13,7 @@ from xml.sax.saxutils import escape
 
 import msgspec
 
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, marked
 from rest_connector.exact_json import encode
 from rest_connector.messages import nearest
 from rest_connector.params import format_value, override_params, parse_params
@@ -206,7 +206,7 @@ def _render_form(body: Any, values: Values, settings: Mapping[str, Any]) -> byte
 
 def _render_xml(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:
     if not isinstance(body, str):
-        raise ConfigError("body must be XML text when request_format is xml.")
+        raise ConfigError(marked("body must be XML text when `request_format` is xml."))
 
     def escape_value(found: re.Match[str]) -> str:
         if isinstance(value := value_of(found[1], values), Markup):

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from rest_connector import exact_json
+from rest_connector.errors import marked
 from rest_connector.messages import listed, nearest
 from rest_connector.params import InvalidValue, parse_headers, parse_params, plain_pairs
 
@@ -143,11 +144,11 @@ def _base_url(value: Any) -> str:
 def _resource_path(value: Any) -> str:
     path = _text(value)
     if re.match(r"[a-z][a-z0-9+.-]*://", path, re.I):
-        raise ValueError("must be relative to base_url, not a full URL")
+        raise ValueError(marked("must be relative to `base_url`, not a full URL"))
     if re.search(r"[?#]", re.sub(r"\{\{.*?\}\}", "", path)):
         raise InvalidValue("must not hold a query or fragment", "Put parameters in `query_params`.")
     if ".." in path.split("/"):
-        raise ValueError("must not climb out of base_url with '..'")
+        raise ValueError(marked("must not climb out of `base_url` with '..'"))
     return path
 
 

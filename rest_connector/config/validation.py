@@ -8,7 +8,7 @@ from typing import Any
 
 from rest_connector.config import fields
 from rest_connector.config.fields import FIELDS, GROUPS, JOB_PATH_FIELDS, TEMPLATE_FIELDS
-from rest_connector.errors import ConfigError, render_hint
+from rest_connector.errors import ConfigError, marked, render_hint
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.params import parse_field
 
@@ -204,9 +204,7 @@ def marked_warnings(given: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _conflict_error(name: str, problem: str) -> ConfigError:
-    error = ConfigError.of_field(name, render_hint(problem))
-    error.detail_template = f"{name} {problem}."
-    return error
+    return ConfigError.of_field(name, marked(problem))
 
 
 def without_replaced_secret(given: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

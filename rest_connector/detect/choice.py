@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rest_connector.detect.vocabulary import LIKELY_LISTS, folded, words
+from rest_connector.errors import marked
 from rest_connector.messages import listed
 
 log = logging.getLogger(__name__)
@@ -57,9 +58,11 @@ def much_the_largest(cells: Mapping[str, float]) -> str | None:
 def warn_of_guess(chosen: str, paths: Iterable[str]) -> None:
     others = listed([path for path in paths if path != chosen], "and")
     log.warning(
-        "Took %s as the records, since it is larger than %s. Set records_path to be sure.",
-        chosen,
-        others,
+        marked(
+            "Took {} as the records, since it is larger than {}. Set `records_path` to be sure.",
+            chosen,
+            others,
+        )
     )
 
 

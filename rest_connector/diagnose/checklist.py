@@ -7,7 +7,7 @@ from typing import Any
 
 from rest_connector.config import AuthFields
 from rest_connector.diagnose.report import Check, Status
-from rest_connector.errors import AuthError, RequestError, RestConnectorError, setting
+from rest_connector.errors import AuthError, RequestError, RestConnectorError, masked, setting
 from rest_connector.http import HttpResponse
 from rest_connector.http.connect import PROXY_HINT
 from rest_connector.messages import listed, printable
@@ -47,7 +47,9 @@ class Checklist:
         self._checks[name] = Check(name, status, detail, hint, earlier.seconds if earlier else 0.0)
 
     def fail(self, name: str, error: RestConnectorError, usual_hint: str) -> None:
-        self.note(name, "failed", error.message(with_hint=False), error.hint_template or usual_hint)
+        self.note(
+            name, "failed", error.marked_message(with_hint=False), error.hint_template or usual_hint
+        )
 
     def warn(self, name: str, detail: str, hint: str) -> None:
         """Adds to a check that has passed."""
@@ -89,7 +91,7 @@ class Checklist:
         else:
             if response is not None:
                 self.note_auth(response)
-            detail, hint = error.message(with_hint=False), error.hint_template or ""
+            detail, hint = error.marked_message(with_hint=False), error.hint_template or ""
             if response is not None and response.status < 300:
                 first = "Check `query_params`, `body` and `auth` against what the response says."
                 hint = f"{first} {hint}"
@@ -104,8 +106,9 @@ class Checklist:
 
     def _masked(self, check: Check) -> Check:
         mask = self._redactor.text
-        detail = "\n".join(map(printable, mask(check.detail).split("\n")))
-        return replace(check, detail=detail, hint_template=mask(check.hint_template))
+        shown = masked(check.detail, lambda text: "\n".join(map(printable, mask(text).split("\n"))))
+        hint = mask(check.hint_template)
+        return replace(check, detail=str(shown), marked_detail=shown, hint_template=hint)
 
 
 def format_fields(fields: Mapping[str, Any]) -> str:

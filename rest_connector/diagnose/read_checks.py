@@ -23,7 +23,7 @@ from rest_connector.diagnose.report import (
 )
 from rest_connector.diagnose.shape_hints import column_fields, shape_hint
 from rest_connector.diagnose.write_checks import check_by_head
-from rest_connector.errors import ParseError, RequestError, RestConnectorError, setting
+from rest_connector.errors import ParseError, RequestError, RestConnectorError, marked, setting
 from rest_connector.formats import Document
 from rest_connector.formats.csv_dialect import DELIMITERS
 from rest_connector.formats.encoding import size_of
@@ -142,7 +142,12 @@ def _check_response(checks: Checklist, prober: Prober, probe: ProbeResult) -> bo
     said = f"{prober.cache.sender.describe(response)} returned {response.status}"
     if response.status >= 300:
         hint = "If there should be rows, check `resource_path` and `success_codes`."
-        checks.note("response", "warning", f"{said}, which success_codes takes for no rows.", hint)
+        checks.note(
+            "response",
+            "warning",
+            marked("{}, which `success_codes` takes for no rows.", said),
+            hint,
+        )
         checks.note_untested("There is no data to look at.", "format", "records", "paging")
         return False
     checks.note("response", "ok", f"{said}: {response.size:,} bytes, {label}.")
@@ -210,7 +215,7 @@ def _check_content(checks: Checklist, prober: Prober, probe: ProbeResult) -> Pro
     for stage, fault in faults.items():
         error = fault.error or ParseError("The response holds no page.")
         error.redact(prober.session.redactor.text)
-        detail, hint = error.message(with_hint=False), error.hint_template
+        detail, hint = error.marked_message(with_hint=False), error.hint_template
         fixes = {
             name: value
             for name, value in _layout_fields(probe).items()

@@ -41,6 +41,7 @@ class Check:
     hint_template: str = ""
     seconds: float = 0.0
     untested: bool = False
+    marked_detail: str = field(default="", repr=False, compare=False)
 
     @property
     def hint(self) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
-from rest_connector.errors import ParseError
+from rest_connector.errors import ParseError, marked
 from rest_connector.exact_json import Infinite, Text, encode, exact_values
 from rest_connector.files import xlsx
 from rest_connector.files.parquet_columns import as_exported
@@ -51,7 +51,7 @@ class _Table(Document):
     def page(self, layout: Layout) -> Page:
         if self.parsing.records_path not in (None, "."):
             raise ParseError(
-                f"The content is {self.format}, which has no records_path.",
+                marked("The content is {}, which has no `records_path`.", self.format),
                 hint="Leave `records_path` out.",
                 suggested={"records_path": None},
                 kind="records_path",
@@ -105,7 +105,7 @@ class _Workbook(_Table):
 
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
-        detail = f"The content unpacks to more than max_response_bytes ({limit:,})."
+        detail = marked("The content unpacks to more than `max_response_bytes` ({:,}).", limit)
         raise ParseError(detail, hint="Raise `max_response_bytes`.", kind="max_response_bytes")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rest_connector.detect.records import misplaced_records
 from rest_connector.detect.vocabulary import NEVER_RECORDS, folded
-from rest_connector.errors import ParseError
+from rest_connector.errors import ParseError, marked
 from rest_connector.exact_json import MAX_DEPTH, too_deep
 from rest_connector.messages import listed, printable
 from rest_connector.paths.json_path import child, opener_of, plain
@@ -45,7 +45,7 @@ def beside_columns(node: dict[str, Any]) -> dict[str, Any]:
 
 
 def needs_json(found: str) -> ParseError:
-    detail = f"The content is {found}, and records_orient is for JSON."
+    detail = marked("The content is {}, and `records_orient` is for JSON.", found)
     hint = "Leave `records_orient` out."
     return ParseError(detail, hint=hint, suggested={"records_orient": None}, kind="records_orient")
 

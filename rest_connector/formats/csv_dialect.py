@@ -17,7 +17,7 @@ from typing import IO, NamedTuple
 
 from rest_connector.config import ResponseFields
 from rest_connector.detect.vocabulary import YEAR
-from rest_connector.errors import ParseError, setting
+from rest_connector.errors import ParseError, marked, setting
 from rest_connector.formats.document import Layout
 from rest_connector.formats.encoding import BLOCK, size_of
 
@@ -102,7 +102,9 @@ def find_dialect(file: IO[bytes], parsing: ResponseFields, layout: Layout, tabs:
     skipped = parsing.csv_skip_rows or 0
     head = _first_lines(read_lines(file, 0, end, 65_536), skipped)
     if not layout.decided and 0 < len(head) < skipped:
-        detail = f"csv_skip_rows is {skipped:,}, and there are only {len(head):,} lines."
+        detail = marked(
+            "`csv_skip_rows` is {:,}, and there are only {:,} lines.", skipped, len(head)
+        )
         raise ParseError(detail, hint="Lower `csv_skip_rows`.", kind="csv_skip_rows")
     delimiter = DELIMITERS.get(parsing.csv_delimiter, layout.delimiter)
     if declared := _SEP_LINE.fullmatch(b"".join(head[skipped : skipped + 1])):

@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
-from rest_connector.errors import ParseError
+from rest_connector.errors import ParseError, marked
 from rest_connector.formats.array_rows import distinct_names
 from rest_connector.formats.column_lists import needs_json
 from rest_connector.formats.csv_dialect import (
@@ -67,7 +67,7 @@ class CsvDocument(Document):
     def _check_is_table(self, dialect: Dialect) -> None:
         if self.parsing.records_path not in (None, "."):
             raise ParseError(
-                "The content is CSV, which has no records_path.",
+                marked("The content is CSV, which has no `records_path`."),
                 hint="Leave `records_path` out.",
                 suggested={"records_path": None},
                 kind="records_path",

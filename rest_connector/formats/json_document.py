@@ -23,7 +23,7 @@ from rest_connector.detect.vocabulary import (
     is_envelope_name,
     is_paged,
 )
-from rest_connector.errors import ParseError
+from rest_connector.errors import ParseError, marked
 from rest_connector.exact_json import Text, check_depth, encode, exact_values, too_deep
 from rest_connector.formats import column_lists
 from rest_connector.formats.array_rows import name_arrays
@@ -125,7 +125,9 @@ class JsonDocument(Document):
         if rest is not None and (rest or as_columns) and found and isinstance(found, dict | list):
             groups = groups_in(found, rest, as_columns)
             if not layout.decided and not groups.has_path():
-                raise misplaced_records(f"The content has no records at records_path {given!r}.")
+                raise misplaced_records(
+                    marked("The content has no records at `records_path` {!r}.", given)
+                )
             layout.check_status(envelope, True)
             return Page(self, [groups], lambda: envelope)
         items = _items_at(found, path or "", rest is not None)
@@ -196,7 +198,9 @@ class JsonDocument(Document):
         if top in (None, {}, []):
             return
         if not layout.decided and path and (starred := shapes.with_wildcards(top, path)):
-            detail = f"The content has no records at records_path {path!r}, but has at {starred}."
+            detail = marked(
+                "The content has no records at `records_path` {!r}, but has at {}.", path, starred
+            )
             hint = "In `records_path`, * stands for every item of a list or value of an object."
             raise misplaced_records(detail, [starred], hint)
         if layout.decided and isinstance(top, dict):
@@ -211,7 +215,7 @@ class JsonDocument(Document):
             instead = f"It has {listed(top, 'and')}"
         else:
             instead = f"It is {'an array' if isinstance(top, list) else 'a single value'}"
-        detail = f"The content has no records at records_path {path!r}. {instead}."
+        detail = marked("The content has no records at `records_path` {!r}. {}.", path, instead)
         raise misplaced_records(detail, others)
 
 
@@ -283,7 +287,9 @@ def _items_at(found: Any, path: str, is_keyed: bool = False) -> list[Text]:
         return [encode(item) for item in found] if visited else found
     if found is None or isinstance(found, dict):
         return [encode(found)] if found else []
-    raise misplaced_records(f"records_path {path!r} leads to a single value, not to records.")
+    raise misplaced_records(
+        marked("`records_path` {!r} leads to a single value, not to records.", path)
+    )
 
 
 class JsonLinesDocument(Document):
@@ -379,7 +385,7 @@ def _items_in_line(line: Text, path: str, as_columns: bool) -> list[Text]:
     head, rest = _split_path(top, path)
     keys = json_path.locate(top, head)
     if keys is None:
-        raise misplaced_records(f"A line has nothing at records_path {path!r}.")
+        raise misplaced_records(marked("A line has nothing at `records_path` {!r}.", path))
     found = json_path.descend(top, keys)
     for level in Envelope(json_path.plain(top, without=found), keys).levels():
         failures.check_success(level)
@@ -388,6 +394,6 @@ def _items_in_line(line: Text, path: str, as_columns: bool) -> list[Text]:
     if rest is not None and (rest or as_columns) and isinstance(found, dict | list):
         groups = groups_in(found, rest, as_columns)
         if found and not groups.has_path():
-            raise misplaced_records(f"A line has nothing at records_path {path!r}.")
+            raise misplaced_records(marked("A line has nothing at `records_path` {!r}.", path))
         return groups.rows().items
     return _items_at(found, path, rest is not None)

@@ -11,7 +11,7 @@ from typing import IO
 
 from rest_connector.config import NetworkFields, ResponseFields
 from rest_connector.detect.jobs import check_not_a_job
-from rest_connector.errors import ParseError
+from rest_connector.errors import ParseError, marked
 from rest_connector.formats.csv_document import CsvDocument
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
 from rest_connector.formats.embedded import JsonWithStrings, XmlWithStrings
@@ -71,7 +71,7 @@ def parse(
         return _sniff(content)(content, parsing)
     # CSV would parse the other formats too, into nonsense.
     if chosen is CsvDocument and (found := _sniff(content._replace(label="csv"))) is not chosen:
-        detail = f"The content is {found.format.upper()}, and response_format is csv."
+        detail = marked("The content is {}, and `response_format` is csv.", found.format.upper())
         raise ParseError(detail, hint="Check `response_format`.", kind="response_format")
     try:
         return chosen(content, parsing)
@@ -168,7 +168,7 @@ def _copy_up_to(source: IO[bytes] | gzip.GzipFile, limit: int) -> IO[bytes]:
     while block := source.read(BLOCK):
         if copy.tell() + len(block) > limit:
             copy.close()
-            detail = f"The archive unpacks to more than max_response_bytes ({limit:,})."
+            detail = marked("The archive unpacks to more than `max_response_bytes` ({:,}).", limit)
             raise ParseError(detail, hint="Raise `max_response_bytes`.", kind="max_response_bytes")
         copy.write(block)
     return copy

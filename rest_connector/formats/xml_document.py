@@ -13,7 +13,7 @@ from rest_connector.detect.failures import ReportedFailure, check_success, expla
 from rest_connector.detect.records import ambiguous_records, misplaced_records
 from rest_connector.detect.vocabulary import XML_ERROR_ROOTS, folded
 from rest_connector.detect.xml_records import find_xml_records, is_one_xml_record
-from rest_connector.errors import ParseError
+from rest_connector.errors import ParseError, marked
 from rest_connector.exact_json import encode, too_deep
 from rest_connector.formats.column_lists import needs_json
 from rest_connector.formats.document import Content, Document, Layout, Page
@@ -202,10 +202,14 @@ class XmlDocument(Document):
             is_beside = layout.decided and (other or "").split("/")[1:2] != path.split("/")[1:2]
             is_elsewhere = other is not None and not is_beside
         if is_elsewhere:
-            detail = f"The content has no records at records_path {path!r}. It has them at {other}."
+            detail = marked(
+                "The content has no records at `records_path` {!r}. It has them at {}.", path, other
+            )
             raise misplaced_records(detail, [str(other)] if other != "." else [])
         if not layout.decided and any(map(explains_absence, envelope.levels())):
-            raise misplaced_records(f"It has a message, and no records at records_path {path!r}.")
+            raise misplaced_records(
+                marked("It has a message, and no records at `records_path` {!r}.", path)
+            )
 
     def _wrappers(self) -> tuple[str, ...]:
         """For a response without records: the chain of only children, such as SOAP's Body."""

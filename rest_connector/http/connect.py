@@ -26,7 +26,7 @@ from urllib3.util import ssl_wrap_socket, wait_for_write
 
 from rest_connector.config import NetworkFields
 from rest_connector.config.secret_fields import proxy_authorization
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, marked
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.models import Failure
 from rest_connector.http.tls import make_context, tls_failure
@@ -134,7 +134,7 @@ class Connector:
         with self._lock:
             if (key := (public, identify)) not in self._contexts:
                 if not network.verify_tls and not self._contexts:
-                    log.warning("verify_tls is off: the server's identity isn't checked.")
+                    log.warning(marked("`verify_tls` is off: the server's identity isn't checked."))
                 self._contexts[key] = make_context(network, public=public, identify=identify)
             return self._contexts[key]
 

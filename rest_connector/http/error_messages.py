@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rest_connector.config import PaceFields
-from rest_connector.errors import AuthError, RequestError
+from rest_connector.errors import AuthError, RequestError, marked
 from rest_connector.http.models import HttpRequest, HttpResponse, Notice
 from rest_connector.http.rate_limit import come_back_hint
 from rest_connector.messages import printable
@@ -133,12 +133,14 @@ class ErrorMessages:
         detail, status, body = self.summary(response), response.status, self.body(response)
         if response.notice is Notice.RENEW:
             sign = (
-                "points to the login page" if 300 <= status < 400 else "holds a text of renew_when"
+                "points to the login page"
+                if 300 <= status < 400
+                else marked("holds a text of `renew_when`")
             )
-            detail += f" It {sign}, so the credentials weren't accepted."
+            detail = marked("{} It {}, so the credentials weren't accepted.", detail, sign)
             return AuthError(detail, hint=self._auth_hint(response), status=status, body=body)
         hint = self.long_wait_hint(response) or LIMIT_HINT
-        detail += " It holds a text of retry_when."
+        detail = marked("{} It holds a text of `retry_when`.", detail)
         return RequestError(detail, hint=hint, status=status, body=body)
 
     def ignored_credentials_error(self, response: HttpResponse) -> AuthError | None:

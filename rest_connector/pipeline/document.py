@@ -72,8 +72,8 @@ class Mistakes:
         try:
             yield
         except RestConnectorError as error:
-            by_key = error.problems if isinstance(error, ConfigError) and not key else {}
-            for name, problem in (by_key or {key: str(error)}).items():
+            by_key = error.marked_problems() if isinstance(error, ConfigError) and not key else {}
+            for name, problem in (by_key or {key: error.marked_message()}).items():
                 self.problems.setdefault(".".join(filter(None, [place, name])), problem)
 
     def raise_any(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from rest_connector.config import snippets
 from rest_connector.config.fields import JOB_PATH_FIELDS, TEMPLATE_FIELDS
 from rest_connector.config.secret_fields import slots_in
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, marked
 from rest_connector.pipeline.init.toml_text import settings_lines
 from rest_connector.pipeline.keys import FORMAT_VERSION, FROM_ENV
 from rest_connector.pipeline.run import Pipeline
@@ -26,7 +26,7 @@ def pipeline_snippet(
     if unfit := [field for field in public if not _takes_variables(field, public[field])]:
         if not is_saved:
             raise ConfigError(
-                f"A pipeline's file has no place for the secret in {unfit[0]}.",
+                marked(f"A pipeline's file has no place for the secret in `{unfit[0]}`."),
                 hint="Save the connection, and the table will refer to it by its name.",
             )
         public = {"connection": name}
@@ -72,4 +72,4 @@ def _check(table: str, keys: dict[str, Any]) -> None:
     try:
         Pipeline({"target": _TARGET, "tables": {table: keys}})
     except ConfigError as error:
-        raise ConfigError(next(iter(error.problems.values()), error.detail)) from None
+        raise ConfigError(next(iter(error.marked_problems().values()), error.detail)) from None

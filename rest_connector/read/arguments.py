@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rest_connector.detect.facts import whole_number
-from rest_connector.errors import ConfigError, setting
+from rest_connector.errors import ConfigError, marked, setting
 from rest_connector.files.stored_list import StoredList
 from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, format_value
@@ -143,13 +143,15 @@ def _parent(row: Any, columns: Sequence[str], number: int) -> Mapping[str, Any] 
         if isinstance(row, str) and not columns:
             return row
         wanted = f"a mapping of {listed(columns, 'and')}" if columns else "a URL"
-        raise ConfigError(f"for_each row {number:,} must be {wanted}.")
+        raise ConfigError(marked("`for_each` row {:,} must be {}.", number, wanted))
     if not columns:
         hint = "Put {{column}} in `resource_path`, `query_params` or `body`."
-        raise ConfigError("for_each has nothing to fill.", hint=hint)
+        raise ConfigError(marked("`for_each` has nothing to fill."), hint=hint)
     if missing := [name for name in columns if name not in row]:
         hint = nearest(missing[0], map(str, row)).strip()
-        raise ConfigError(f"for_each row {number:,} has no column {missing[0]}.", hint=hint)
+        raise ConfigError(
+            marked("`for_each` row {:,} has no column {}.", number, missing[0]), hint=hint
+        )
     return {name: _plain(row[name]) for name in columns}
 
 
@@ -159,7 +161,7 @@ def table_rows(table: Any, columns: Sequence[str]) -> Iterator[Any]:
         named = [name for name in table.index.names if name in columns and name not in table]
         table = table.reset_index(named) if named else table
         if repeated := [name for name in columns if list(table.columns).count(name) > 1]:
-            raise ConfigError(f"for_each has two columns named {repeated[0]}.")
+            raise ConfigError(marked("`for_each` has two columns named {}.", repeated[0]))
         # Column by column, since a row of mixed types would round large integers.
         values = {name: column.tolist() for name, column in table.items()}
         for row in zip(*values.values(), strict=True):

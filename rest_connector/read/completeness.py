@@ -39,7 +39,7 @@ from rest_connector.config import PagingFields
 from rest_connector.detect.facts import whole_number
 from rest_connector.detect.paging import PAGE_COUNTS
 from rest_connector.detect.vocabulary import folded
-from rest_connector.errors import IncompleteReadError, ParseError
+from rest_connector.errors import IncompleteReadError, ParseError, marked
 from rest_connector.formats import Page, Records
 from rest_connector.messages import counted
 from rest_connector.read.paginators import End, Paginator
@@ -154,8 +154,10 @@ class CompletenessCheck:
         self._check_total()
         if state.rows == ROUND_LIMITS[-1] and self.paginator.paged and not state.total_confirms:
             log.warning(
-                "The read ended at exactly 10,000 rows, where many searches stop. If there may "
-                "be more, page by keyset or split the read with window."
+                marked(
+                    "The read ended at exactly 10,000 rows, where many searches stop. If there "
+                    "may be more, page by keyset or split the read with `window`."
+                )
             )
 
     def _note_scroll(self, following: Position | End, count: int, doubtful: bool) -> None:
@@ -197,7 +199,7 @@ class CompletenessCheck:
         if not (path := self.paging.total_path):
             return response.total if self.paginator.paged else None
         if folded(re.split("[./@]", path)[-1]) in PAGE_COUNTS:
-            detail = f"total_path {path!r} counts pages."
+            detail = marked("`total_path` {!r} counts pages.", path)
             raise ParseError(detail, hint="It must count rows.", kind="total_path")
         value: Any = response.get(path)
         if isinstance(value, str) and "/" in value:  # Content-Range: 0-24/3573
@@ -205,7 +207,9 @@ class CompletenessCheck:
         total = whole_number(value)
         if total is None and response.count and not self.state.pages:
             found = "nothing" if value is ABSENT else "no count"
-            raise ParseError(f"The response has {found} at total_path {path!r}.", kind="total_path")
+            raise ParseError(
+                marked("The response has {} at `total_path` {!r}.", found, path), kind="total_path"
+            )
         return total
 
     def _check_is_new(self, following: Position, response: PageResponse) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection
 
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, marked
 from rest_connector.formats import Layout
 from rest_connector.messages import listed, nearest
 from rest_connector.table import Schema
@@ -36,6 +36,9 @@ def log_warnings(schema: Schema, skipped: list[str]) -> None:
         log.warning("Skipped above the CSV header: %s", listed(map(repr, skipped), "and"))
     if schema.ambiguous:
         log.warning(
-            "Left as text, since the numbers read two ways: %s. Set decimal to point or comma.",
-            listed(map(repr, schema.ambiguous), "and"),
+            marked(
+                "Left as text, since the numbers read two ways: {}. "
+                "Set `decimal` to point or comma.",
+                listed(map(repr, schema.ambiguous), "and"),
+            )
         )

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from rest_connector import urls
 from rest_connector.config import Settings
 from rest_connector.detect.conventions import is_position, is_token
-from rest_connector.errors import ConfigError, ParseError
+from rest_connector.errors import ConfigError, ParseError, marked
 from rest_connector.exact_json import encode
 from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import RESERVED, Endpoint
@@ -233,7 +233,7 @@ class _FilledRequest:
         base_url = self._template.fields.base_url
         url = urls.resolve(base_url.rstrip("/") + "/", given)
         if urls.origin(url) != urls.origin(base_url):
-            raise ConfigError("Its URL isn't on the server of base_url.")
+            raise ConfigError(marked("Its URL isn't on the server of `base_url`."))
         self._take_url(url)
 
     def _take_url(self, url: str) -> None:

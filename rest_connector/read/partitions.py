@@ -14,7 +14,7 @@ from typing import Any
 
 from rest_connector.config import Settings
 from rest_connector.config.fields import JOB_PATH_FIELDS, TEMPLATE_FIELDS
-from rest_connector.errors import ConfigError, IncompleteReadError
+from rest_connector.errors import ConfigError, IncompleteReadError, marked
 from rest_connector.http import Session
 from rest_connector.read import ReadArguments, Reader, new_reader
 from rest_connector.read.page_iterator import Bound, PageEnd
@@ -230,7 +230,12 @@ def _split_by_pages(checkpoints: list[Checkpoint], most: int, max_pages: int) ->
     pages = -((skipped - total) // size)
     if pages > max_pages:
         raise IncompleteReadError(
-            f"The server's {total:,} rows take {pages:,} pages, and max_pages is {max_pages:,}.",
+            marked(
+                "The server's {:,} rows take {:,} pages, and `max_pages` is {:,}.",
+                total,
+                pages,
+                max_pages,
+            ),
             hint="Raise `max_pages`, or set `limit` for a sample.",
         )
     if (count := min(most, pages // _FEWEST_PAGES)) < 2:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any, Protocol, Self
 
 from rest_connector.config import Settings
-from rest_connector.errors import IncompleteReadError, ParseError
+from rest_connector.errors import IncompleteReadError, ParseError, marked
 from rest_connector.formats import Records
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpRequest, HttpResponse, Session
@@ -407,8 +407,12 @@ class Reader:
         is_whole = paging.check_total and self.options.limit is None
         if is_whole and state.rows and needed > paging.max_pages:
             raise IncompleteReadError(
-                f"The server's {counted(state.smallest_total or 0, 'row')} take {needed:,} pages, "
-                f"and max_pages is {paging.max_pages:,}.",
+                marked(
+                    "The server's {} take {:,} pages, and `max_pages` is {:,}.",
+                    counted(state.smallest_total or 0, "row"),
+                    needed,
+                    paging.max_pages,
+                ),
                 hint="Raise `max_pages`, or pass `limit` for a sample.",
                 kind="max_pages",
             )

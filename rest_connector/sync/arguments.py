@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import Any
 
 from rest_connector.config import Settings
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, marked
 from rest_connector.http import Session
 from rest_connector.messages import listed, nearest
 from rest_connector.params import Pairs, override_params, parse_field, plain_pairs
@@ -227,14 +227,14 @@ class SyncJob:
         if not self._takes_mark:
             for name in filter(needing.get, needing):
                 raise ConfigError(
-                    f"{name} needs a place for the watermark to go.",
+                    marked(f"`{name}` needs a place for the watermark to go."),
                     hint="Set `incremental_param`, or put {{mark}} in a parameter or the body.",
                 )
             if not self.mark_path:
                 return False
         if is_count and not self.field:
             raise ConfigError(
-                "start is no time, and without incremental_field the watermark is one.",
+                marked("start is no time, and without `incremental_field` the watermark is one."),
                 hint="Set `incremental_field` or `mark_path`, or give `start` as a time. "
                 "{{mark:%s}} sends a time in Unix seconds.",
             )

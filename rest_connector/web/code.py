@@ -11,7 +11,7 @@ from rest_connector.config.fields import TEMPLATE_FIELDS
 from rest_connector.config.read_arguments import as_flags
 from rest_connector.config.secret_fields import hide, normalised
 from rest_connector.config.snippets import to_python
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, marked, setting
 from rest_connector.files.read import PARSING_FIELDS
 from rest_connector.http.endpoint import ACCEPT, RESERVED
 from rest_connector.messages import listed
@@ -57,7 +57,8 @@ class Code:
             rows = snippets.shell_quote(self._pasted)
             code["command"] = f"printf %s {rows} |\n{code['command']}"
         variables = snippets.with_variables(self._fields)[1]
-        return code | {"variables": variables, "notes": self._notes}
+        notes = [form.describe_text(note) for note in self._notes]
+        return code | {"variables": variables, "notes": notes}
 
     def _read(self, has_rows: bool) -> dict[str, Any]:
         arguments, parents = self._editor.arguments, self._parents()
@@ -106,7 +107,11 @@ class Code:
             name = saved.name if saved else None
             return {"pipeline": pipeline_snippet(self._fields, keys, name, bool(is_saved))}
         except ConfigError as error:
-            return {"pipeline_problem": self._editor.redactor.text(error.message(form.as_label))}
+            return {
+                "pipeline_problem": form.describe_text(
+                    error.marked_message(), self._editor.redactor.text
+                )
+            }
 
     def _write(self) -> dict[str, Any]:
         rows = self._rows or form.RowsForm("", b"")
@@ -142,23 +147,22 @@ class Code:
             fields["headers"] = {"Accept": ACCEPT[fields["response_format"]]} | headers
         if lost := [n for n in PARSING_FIELDS if n in fields and n != "csv_delimiter"]:
             self._notes.append(
-                f"The command has no flag for {_labels(lost)} of a response. It sends the same "
-                "requests, and finds by itself how to read their responses."
+                marked(
+                    f"The command has no flag for {listed(map(setting, lost), 'and')} "
+                    "of a response. It sends the same requests, and finds by itself how to read "
+                    "their responses."
+                )
             )
         return {n: v for n, v in fields.items() if n not in (*PARSING_FIELDS, *_PAGING_FIELDS)}
 
     def _note_commas(self, fields: Mapping[str, Any]) -> None:
         if any("," in value for value in fields.get("null_values", ())):
             self._notes.append(
-                f"The command splits {_labels(['null_values'])} at each comma. Use the Python."
+                marked("The command splits `null_values` at each comma. Use the Python.")
             )
 
     def _source(self) -> str:
         return self._file if self._pasted is None else "-"
-
-
-def _labels(names: list[str]) -> str:
-    return listed([form.as_label(name, None) for name in names], "and")
 
 
 def _placeholders(settings: Settings) -> list[str]:

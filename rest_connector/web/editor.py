@@ -138,7 +138,7 @@ def _as_file(rows: form.RowsForm) -> Iterator[Path]:
             yield path
         except (ConfigError, ParseError) as error:
             # Without its problems and suggestions, which the page would apply to the connection.
-            about_rows = form.RowsError(error.detail, hint=error.hint_template)
+            about_rows = form.RowsError(error.marked_detail, hint=error.hint_template)
             about_rows.places, about_rows.excerpt = error.places, error.excerpt
             raise about_rows from None
 
@@ -158,6 +158,7 @@ def run_test(editor: Editor) -> dict[str, Any]:
         # The page shows the encodings side by side, so the hint needn't list them.
         hint = _CHOOSE if report.encodings and found.name == "format" else found.hint_template
         check["hint_parts"] = form.describe_hint(hint, mask)
+        check["detail_parts"] = form.describe_text(found.marked_detail, mask)
         check.update(detail=mask(check["detail"]), hint=mask(check["hint"]))
     if response := data["response"]:
         response.update(text=mask(response["text"]), content_type=mask(response["content_type"]))

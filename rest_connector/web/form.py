@@ -4,7 +4,7 @@ import contextlib
 import logging
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -12,11 +12,22 @@ from rest_connector.config import FIELDS, Field
 from rest_connector.config.fields import PAIR_FIELDS
 from rest_connector.config.read_arguments import ARGUMENTS, WINDOW_ARGUMENTS, Argument
 from rest_connector.config.secret_fields import as_json, from_json
-from rest_connector.errors import ConfigError, RestConnectorError, as_keyword, hint_parts
+from rest_connector.config.sync_arguments import SYNC_ARGUMENTS
+from rest_connector.errors import (
+    ConfigError,
+    Marked,
+    RestConnectorError,
+    as_keyword,
+    marked,
+    masked,
+    parts_of,
+)
 from rest_connector.messages import printable
 from rest_connector.params import parse_params
 from rest_connector.read.window_bounds import PLACEHOLDERS
 
+# What the Pipeline tab has controls for.
+TableKey = Literal["primary_key", "incremental_field", "incremental_param"]
 _ACRONYMS = {"url", "uri", "aws", "api", "id", "ca", "tls", "csv", "xml", "csrf"}
 # Labels that aren't just the name's words, and those of the settings that aren't fields.
 _LABELS = {
@@ -37,7 +48,9 @@ _LABELS = {
     "post_for": "POST is for",
     "rows": "Rows",
     "for_each": "Rows",
-} | {name: argument.label for name, argument in ARGUMENTS.items()}
+    **{name: argument.label for name, argument in ARGUMENTS.items()},
+    **{name: SYNC_ARGUMENTS[name].label for name in get_args(TableKey)},
+}
 # A text, or a setting that the page shows as a link to its control.
 Part = str | dict[str, Any]
 MOST_ROW_BYTES = 2 * 1024**2
@@ -89,7 +102,7 @@ class DownloadForm(Form, kw_only=True):
 class CodeForm(Form, kw_only=True):
     """`table` has what was chosen for a pipeline's table."""
 
-    table: dict[Literal["primary_key", "incremental_field", "incremental_param"], str] = {}
+    table: dict[TableKey, str] = {}
 
 
 class Curl(msgspec.Struct):
@@ -123,48 +136,46 @@ def from_form(form: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def describe_error(error: RestConnectorError) -> dict[str, Any]:
-    problems = error.problems if isinstance(error, ConfigError) else {}
-    by_field = error.by_field if isinstance(error, ConfigError) else {}
-    own = dict.fromkeys(problems, error) if len(problems) == 1 else by_field
+    problems = error.marked_problems() if isinstance(error, ConfigError) else {}
     return {
         "error": error.message(as_label),
         "parts": _error_parts(error),
         "problems": problems,
-        "problem_parts": {name: _error_parts(own[name]) for name in problems if name in own},
+        "problem_parts": {name: describe_text(text) for name, text in problems.items()},
         "suggested": to_form(error.suggested),
     }
 
 
 def _error_parts(error: RestConnectorError) -> list[Part]:
-    """Only templates are searched for settings, since the rest may hold a server's words."""
     if isinstance(error, ConfigError) and error.by_field:
         return [part for one in error.by_field.values() for part in (*_error_parts(one), " ")]
-    parts: list[Part] = [": ".join([*error.places, error.detail])]
-    if isinstance(error, ConfigError) and error.detail_template and not error.places:
-        parts = describe_hint(error.detail_template)
-    if error.hint_template:
-        parts += [" ", *describe_hint(error.hint_template, of_rows=isinstance(error, RowsError))]
-    return [*parts, f"\nThe response began: {error.excerpt}"] if error.excerpt else parts
+    return describe_text(error.marked_message(), of_rows=isinstance(error, RowsError))
 
 
 def describe_warning(record: logging.LogRecord, mask: Callable[[str], str]) -> list[Part]:
-    """One with a hint is logged as an error object. Those are about the rows' file."""
-    if not isinstance(error := record.msg, RestConnectorError):
-        return [mask(record.getMessage())]
-    hint = describe_hint(error.hint_template or "", mask, of_rows=True)
-    return [mask(error.message(with_hint=False)), " ", *hint]
+    """One that is logged as an error object is about the rows' file."""
+    if isinstance(said := record.msg, RestConnectorError):
+        return describe_text(said.marked_message(), mask, of_rows=True)
+    return describe_text(said if isinstance(said, Marked) else record.getMessage(), mask)
 
 
-def describe_hint(
-    template: str, mask: Callable[[str], str] = str, *, of_rows: bool = False
+def describe_hint(template: str, mask: Callable[[str], str] = str) -> list[Part]:
+    return describe_text(marked(mask(template)), lambda text: printable(mask(text)))
+
+
+def describe_text(
+    text: str, mask: Callable[[str], str] = str, *, of_rows: bool = False
 ) -> list[Part]:
-    def describe(part: str | tuple[str, Any]) -> Part:
-        text = printable(mask(part if isinstance(part, str) else as_label(*part)))
-        if isinstance(part, str) or not _has_control(part[0]):
-            return text
-        return {"name": part[0], "text": text, "of_rows": of_rows}
+    """Only what our own code marked is a setting. The rest may hold a server's words."""
 
-    return [describe(part) for part in hint_parts(mask(template)) if part]
+    def describe(part: str | tuple[str, Any]) -> Part:
+        if isinstance(part, str):
+            return part
+        label = printable(mask(as_label(*part)))
+        is_link = _has_control(part[0])
+        return {"name": part[0], "text": label, "of_rows": of_rows} if is_link else label
+
+    return [describe(part) for part in parts_of(masked(text, mask))]
 
 
 def _has_control(name: str) -> bool:

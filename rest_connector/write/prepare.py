@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from rest_connector.config import Settings
-from rest_connector.errors import ConfigError, WriteError
+from rest_connector.errors import ConfigError, WriteError, marked
 from rest_connector.http import HttpRequest, Session
 from rest_connector.http.endpoint import Endpoint
 from rest_connector.messages import listed, nearest
@@ -71,8 +71,10 @@ class RowRequests:
             self.columns = list(dict.fromkeys(self.columns + encoder.template.columns))
         elif is_query:
             log.warning(
-                "body is unused: a POST's body with no {{rows}} or {{column}} is the query of a "
-                "read, so each row is sent whole."
+                marked(
+                    "`body` is unused: a POST's body with no {{rows}} or {{column}} is the query "
+                    "of a read, so each row is sent whole."
+                )
             )
         self._envelope_varies = bool(in_envelope)
         self._in_url = columns_in([fields.resource_path, fields.query_params])

@@ -1,5 +1,7 @@
 """A pasted list of ids, and the code that is copied."""
 
+import re
+
 from playwright.sync_api import expect
 
 from rest_connector import Pipeline
@@ -49,3 +51,28 @@ def test_the_command_reads_a_chosen_file_as_the_dry_run_did(screen, tmp_path):
     expect(screen.dialog.get_by_role("tabpanel")).to_contain_text(
         "write sums.csv https://crm.example/people --method PUT --decimal comma"
     )
+
+
+def test_the_delimiter_is_copied_as_the_one_to_send(screen, serve):
+    api = serve({})
+    api.connection(method="PUT", request_format="csv", csv_delimiter="semicolon").save("sums")
+    screen.open("sums")
+    screen.press("Copy as code")
+    screen.dialog.get_by_role("tab", name="Command line").click()
+    command = screen.dialog.get_by_role("tabpanel")
+    expect(command).to_contain_text("--send-delimiter semicolon")
+    expect(command).not_to_contain_text("--csv-delimiter")
+
+
+def test_two_secrets_get_two_variables(screen, serve, monkeypatch):
+    api = serve([{"n": 1}])
+    secrets = {"X-Api-Key": "blue7heron7standing7still", "X_Api_Key": "grey5wagtail5on5a5wall"}
+    api.connection(headers=secrets).save("shop")
+    screen.open("shop")
+    screen.press("Copy as code")
+    code = screen.dialog.get_by_role("tabpanel").locator("pre").text_content()
+    names = list(dict.fromkeys(re.findall(r"\bAPI_\w+", code)))
+    for name, secret in zip(names, secrets.values(), strict=True):
+        monkeypatch.setenv(name, secret)
+    exec(code, {})
+    assert {name: api.calls[0].headers[name] for name in secrets} == secrets

@@ -178,7 +178,9 @@ def test_the_table_has_the_chosen_key_and_incremental_field(ui, serve, monkeypat
     fields |= {"auth": "bearer", "secret": SECRETS["secret"]}
     form = {"fields": fields, "arguments": {"rename": [["orderId", "id"]]}}
     table = {"primary_key": "id", "incremental_field": "changed"}
-    assert "incremental_param" in ui.post("snippets", **form, table=table)["pipeline_problem"]
+    assert "“Incremental parameter”" in str(
+        ui.post("snippets", **form, table=table)["pipeline_problem"]
+    )
     code = copied(ui, monkeypatch, **form, table=table | {"incremental_param": "since"})
     run_pipeline(code["pipeline"])
     run_pipeline(code["pipeline"])
@@ -191,7 +193,7 @@ def test_a_secret_that_no_variable_can_hold_stays_in_the_saved_connection(ui, se
     server = serve([{"n": 1}])
     proxy = server.url.replace("//", f"//ada:{SECRETS['secret']}@")
     fields = {"base_url": server.url, "proxy": proxy}
-    assert "Save the connection" in ui.post("snippets", fields=fields)["pipeline_problem"]
+    assert "Save the connection" in ui.post("snippets", fields=fields)["pipeline_problem"][-1]
     saved = ui.post("connections", fields=fields, name="shop")
     run_pipeline(ui.post("snippets", fields=saved["fields"], saved="shop")["pipeline"])
     assert server.calls

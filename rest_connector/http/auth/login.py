@@ -15,7 +15,7 @@ import msgspec
 from rest_connector.config import Settings
 from rest_connector.config.secret_fields import login_data
 from rest_connector.detect.vocabulary import SIGN_IN_URL
-from rest_connector.errors import AuthError, ConfigError, RequestError
+from rest_connector.errors import AuthError, ConfigError, RequestError, marked
 from rest_connector.http.auth.modes import Auth, hint_for_server, with_header
 from rest_connector.http.auth.tokens import (
     Rotation,
@@ -45,7 +45,7 @@ from rest_connector.templates import CONTENT_TYPES, render_body, secrets_in
 from rest_connector.urls import add_params, drop_params, origin, resolve
 from rest_connector.version import VERSION
 
-_FAILED = "The login at token_url failed."
+_FAILED = marked("The login at `token_url` failed.")
 _CREDENTIALS_HINT = "Check `login_body`, `login_format` and `secret`."
 _USUAL_PATHS = ("access_token", "accessToken", "token")
 _PASSWORD_INPUT = re.compile(rb"<input[^<>]{0,500}type=[\"']?password", re.I)
@@ -140,7 +140,7 @@ class Login(Auth):
                 hint = "Check `token_url` and `timeout`."
             elif error.kind != "token":
                 hint = hint_for_server(error, "token_url")
-            detail = f"{_FAILED} {error.detail}"
+            detail = marked("{} {}", _FAILED, error.marked_detail)
             failure = partial(token_error, detail, hint, error.status, error.body)
             self._failed = exchange, failure
             raise failure() from None

@@ -15,7 +15,7 @@ import msgspec
 
 from rest_connector.config import Settings
 from rest_connector.config.fields import CONSENT_GRANTS, REFRESH_GRANTS
-from rest_connector.errors import AuthError, ConfigError, RequestError
+from rest_connector.errors import AuthError, ConfigError, RequestError, marked
 from rest_connector.http.auth.modes import Auth, hint_for_server, with_header
 from rest_connector.http.auth.tokens import (
     Secret,
@@ -40,8 +40,8 @@ from rest_connector.version import VERSION
 
 log = logging.getLogger(__name__)
 
-_NO_TOKEN = "No token came from token_url."
-_NO_DEVICE_CODE = "No device code came from device_url."
+_NO_TOKEN = marked("No token came from `token_url`.")
+_NO_DEVICE_CODE = marked("No device code came from `device_url`.")
 # By the error codes of RFC 6749, 5.2.
 _HINTS = {
     "invalid_scope": "Check `scope`.",
@@ -109,7 +109,7 @@ class OAuth2(Auth):
             page = fields.get("verification_uri") or fields.get("verification_url")
             if page and fields.get("device_code") and fields.get("user_code"):
                 return fields
-            detail = f"{_NO_DEVICE_CODE} {self._messages.summary(response)}"
+            detail = marked("{} {}", _NO_DEVICE_CODE, self._messages.summary(response))
             hint = _HINTS.get(str(fields.get("error")), "Check `device_url` and `client_id`.")
             raise token_error(detail, hint, response.status, self._messages.body(response))
 
@@ -158,7 +158,7 @@ class OAuth2(Auth):
 
     def _refusal(self, response: HttpResponse, code: str) -> AuthError:
         messages, status = self._messages, response.status
-        detail = f"{_NO_TOKEN} {messages.summary(response)}"
+        detail = marked("{} {}", _NO_TOKEN, messages.summary(response))
         if 300 <= status < 400:
             target = messages.url(response.url_in("location"))
             detail += f" It points to {target}, where credentials aren't sent."
@@ -311,7 +311,9 @@ def _send(
         if error.kind == "cancelled":
             raise
         hint = hint_for_server(error, field)
-        detail = f"{_NO_TOKEN if field == 'token_url' else _NO_DEVICE_CODE} {error.detail}"
+        detail = marked(
+            "{} {}", _NO_TOKEN if field == "token_url" else _NO_DEVICE_CODE, error.marked_detail
+        )
         raise token_error(detail, hint, error.status, error.body) from None
 
 

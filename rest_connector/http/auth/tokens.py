@@ -315,7 +315,7 @@ class TokenCache:
                 new.number, new.previous_worked = old.number + 1, old.worked
             self.current, self._secret_used = new, secret
         except AuthError as error:
-            parts = error.detail, error.hint_template, error.status, error.body
+            parts = error.marked_detail, error.hint_template, error.status, error.body
             self._refusal = partial(token_error, *parts)
             raise
         finally:

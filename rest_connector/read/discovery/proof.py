@@ -62,7 +62,9 @@ def _faults(prober: Prober, probe: ProbeResult) -> Iterator[Fault]:
     """Lazy, since only the first fault is wanted, and each check may cost requests."""
     if error := probe.error:
         fix = error.suggested if error.kind == "page_zero" else {}
-        yield Fault(error.message(with_hint=False), error.hint_template or "", fix, kind=error.kind)
+        yield Fault(
+            error.marked_message(with_hint=False), error.hint_template or "", fix, kind=error.kind
+        )
     for (number, page), (later_number, later) in combinations(enumerate(probe.filled, 1), 2):
         if shared := page.shared(later):
             yield Fault(

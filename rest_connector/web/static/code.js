@@ -4,6 +4,7 @@ import { LITERAL, select } from "./controls.js";
 import { openDialog } from "./dialogs.js";
 import { button, el, fill, notice, tabs } from "./dom.js";
 import { Row } from "./form.js";
+import { linked } from "./hints.js";
 
 /** `ask(table)` gives the code for a table's sync arguments. `columns` are the preview's. */
 export async function showCode(ask, columns) {
@@ -20,7 +21,7 @@ export async function showCode(ask, columns) {
     content: [
       tabs("Language", panels).list,
       Object.values(panels),
-      code.notes.map((text) => notice("info", text)),
+      code.notes.map((parts) => notice("info", linked(parts))),
       el("p.help", {}, help),
     ],
     cancel: "Close",
@@ -31,12 +32,14 @@ export async function showCode(ask, columns) {
 function pipelinePanel(code, ask, columns) {
   const [table, output] = [{}, el("div")];
   const show = ({ pipeline, pipeline_problem: problem }) =>
-    fill(output, pipeline ? codePanel(pipeline) : notice("warning", problem));
+    fill(output, pipeline ? codePanel(pipeline) : notice("warning", linked(problem, rows)));
   let latest = 0;
   const choose = (name) => async (value) => {
     table[name] = value;
     const turn = ++latest;
-    const found = await ask(table).catch((error) => ({ pipeline_problem: error.message }));
+    const found = await ask(table).catch((error) => ({
+      pipeline_problem: error.parts ?? [error.message],
+    }));
     if (turn === latest) show(found);
   };
   const options = [["", "none"], ...columns.map((name) => [name, name])];
@@ -44,17 +47,21 @@ function pipelinePanel(code, ask, columns) {
   const oninput = ({ target }) => choose("incremental_param")(target.value);
   const onkeydown = (event) => event.key === "Enter" && event.preventDefault();
   const parameter = el("input", { type: "text", oninput, onkeydown, ...LITERAL });
-  const rows = [
-    column("Key", "primary_key", "Without one, each run replaces the table."),
-    column("Incremental field", "incremental_field", "When a row last changed."),
-    new Row("Incremental parameter", parameter, "Takes the watermark, such as updated_since."),
-  ];
+  const rows = {
+    primary_key: column("Key", "primary_key", "Without one, each run replaces the table."),
+    incremental_field: column("Incremental field", "incremental_field", "When a row last changed."),
+    incremental_param: new Row(
+      "Incremental parameter",
+      parameter,
+      "Takes the watermark, such as updated_since.",
+    ),
+  };
   show(code);
   return el(
     "div.stack",
     {},
     columns.length > 0
-      ? el("div.table-keys", {}, rows.map((row) => row.node))
+      ? el("div.table-keys", {}, Object.values(rows).map((row) => row.node))
       : notice("info", "Test first, to choose the key and the incremental field from the columns."),
     output,
     el("p.help", {}, "Save it as pipeline.toml, and load it with rest-connector run pipeline.toml."),

@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { openDialog } from "./dialogs.js";
 import { button, el, fill, notice, toast, whileBusy } from "./dom.js";
-import { messageOf } from "./hints.js";
+import { linked, messageOf } from "./hints.js";
 
 const GRANTS = ["authorization_code", "device_code"];
 const POLL_MILLISECONDS = 250;
@@ -37,7 +37,7 @@ async function waitForConsent() {
   try {
     for (let shown; dialog.open; ) {
       const now = await call("GET", "consent");
-      if (now.state === "failed") return fill(place, notice("failed", now.error));
+      if (now.state === "failed") return fill(place, notice("failed", linked(now.parts ?? [now.error])));
       if (now.state === "done") {
         dialog.close();
         return toast("Consent was given. The refresh token is stored.");

@@ -103,10 +103,10 @@ export class Form {
     for (const [name, row] of this.rows) {
       // A problem is a sentence that starts with its field's name. Here the field has a label.
       const { label } = this.model.fields.get(name);
-      const labelled = ([first, ...rest]) => [
-        first.startsWith(`${name} `) ? label + first.slice(name.length) : first,
-        ...rest,
-      ];
+      const labelled = ([first, ...rest]) => {
+        if (first.name) return [first.name === name ? label : first, ...rest];
+        return [first.startsWith(`${name} `) ? label + first.slice(name.length) : first, ...rest];
+      };
       const [problem, warning] = [wrong.get(row), warnings[name]];
       row.showProblem(problem && labelled(problem), warning && labelled(warning));
     }

@@ -2,6 +2,9 @@
 
 import { el } from "./dom.js";
 
+// Only the Pipeline tab has controls for these.
+const TABLE_KEYS = ["primary_key", "incremental_field", "incremental_param"];
+
 let current = null;
 
 /** The editor whose fields the links lead to. */
@@ -13,20 +16,24 @@ export function labelOf(name) {
   return current?.model.fields.get(name)?.label ?? name;
 }
 
-/** Each part is text, or a setting with its `name`, its `text`, and whether it is `of_rows`. */
-export function linked(parts) {
-  return parts.map((part) => (typeof part === "string" ? part : link(part)));
+/**
+ * Each part is text, or a setting with its `name`, its `text`, and whether it is `of_rows`.
+ * `nearby` has, by name, the rows of a dialog's own settings.
+ */
+export function linked(parts, nearby = {}) {
+  return parts.map((part) => (typeof part === "string" ? part : link(part, nearby[part.name])));
 }
 
 export function messageOf(error) {
   return error.parts ? linked(error.parts) : error.message;
 }
 
-function link(part) {
-  if (!current) return part.text;
+function link(part, row) {
+  if (!current || (!row && TABLE_KEYS.includes(part.name))) return part.text;
   const editor = current;
   const onclick = (event) => {
     event.preventDefault();
+    if (row) return row.focus();
     event.currentTarget.closest("dialog")?.close();
     reveal(editor, part);
   };

@@ -74,13 +74,13 @@ function checksView({ checks, preview, untested }) {
   ];
 }
 
-function checkView({ name, status, detail, hint, hint_parts: parts, seconds }) {
+function checkView({ name, status, detail_parts: detail, hint, hint_parts: parts, seconds }) {
   return el(
     `li.${status}`,
     {},
     el("span.badge", { role: "img", "aria-label": status }, icon(status)),
     el("span.name", {}, CHECK_NAMES[name] ?? name),
-    el("div.detail", {}, el("p", {}, detail), hint && el("p.hint", {}, linked(parts))),
+    el("div.detail", {}, el("p", {}, linked(detail)), hint && el("p.hint", {}, linked(parts))),
     el("span.time", {}, status !== "skipped" && took(seconds)),
   );
 }

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from rest_connector.config import SendingFields
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, marked
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.params import Pairs, parse_params
 from rest_connector.templates import (
@@ -48,7 +48,9 @@ class RowTemplate:
             except ValueError as error:
                 raise ConfigError(f"body, as a form, {error}.") from None
         elif not isinstance(body, str):
-            raise ConfigError(f"body must be text when request_format is {self._format}.")
+            raise ConfigError(
+                marked("body must be text when `request_format` is {}.", self._format)
+            )
 
     def record(self, values: Values, omitted: Collection[str]) -> bytes | flat_rows.FormFields:
         """A key or a field is left out if its whole value is one of the `omitted` columns."""
@@ -71,7 +73,10 @@ class RowTemplate:
     def _check_settings(self, sending: SendingFields) -> None:
         if sending.row_key:
             raise ConfigError(
-                "A body without {{rows}} is all that a row sends, so row_key has nothing to wrap.",
+                marked(
+                    "A body without {{rows}} is all that a row sends, so `row_key` has nothing to"
+                    " wrap."
+                ),
                 hint="Put that key in `body`, and remove `row_key`.",
             )
         if sending.send_mode != "batch":
