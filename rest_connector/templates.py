@@ -167,7 +167,7 @@ def _render_json(body: Any, values: Values, settings: Mapping[str, Any]) -> byte
     try:
         return encode(document)
     except (TypeError, ValueError) as problem:
-        raise ConfigError(f"body can't be sent: {problem}.") from None
+        raise ConfigError(marked("`body` can't be sent: {}.", problem)) from None
 
 
 def _fill_json(node: Any, values: Values) -> Any:
@@ -186,7 +186,9 @@ def _put_json(node: Any, path: str, value: Any) -> None:
     if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
         key = int(step)
     elif not isinstance(node, dict):
-        raise ConfigError(f"body has no object where the paging parameter {path} could go.")
+        raise ConfigError(
+            marked("`body` has no object where the paging parameter {} could go.", path)
+        )
     elif rest and node.get(key) is None:
         node[key] = {}
     if rest:
@@ -199,14 +201,14 @@ def _render_form(body: Any, values: Values, settings: Mapping[str, Any]) -> byte
     try:
         pairs = parse_params(body or ())
     except ValueError as problem:
-        raise ConfigError(f"body, as a form, {problem}.") from None
+        raise ConfigError(marked("`body`, as a form, {}.", problem)) from None
     filled = tuple((name, value and fill(value, values)) for name, value in pairs)
     return encode_params(override_params(filled, settings)).encode()
 
 
 def _render_xml(body: Any, values: Values, settings: Mapping[str, Any]) -> bytes:
     if not isinstance(body, str):
-        raise ConfigError(marked("body must be XML text when `request_format` is xml."))
+        raise ConfigError(marked("`body` must be XML text when `request_format` is xml."))
 
     def escape_value(found: re.Match[str]) -> str:
         if isinstance(value := value_of(found[1], values), Markup):
@@ -235,5 +237,7 @@ def _put_xml(document: bytes, settings: Mapping[str, Any]) -> bytes:
         for path, value in settings.items():
             xml_path.set_value(root, path, format_value(value))
     except (SyntaxError, ValueError) as problem:
-        raise ConfigError(f"body isn't XML that the paging parameters fit: {problem}") from None
+        raise ConfigError(
+            marked("`body` isn't XML that the paging parameters fit: {}", problem)
+        ) from None
     return bytes(etree.tostring(root, encoding="utf-8"))

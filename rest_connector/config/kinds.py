@@ -144,11 +144,11 @@ def _base_url(value: Any) -> str:
 def _resource_path(value: Any) -> str:
     path = _text(value)
     if re.match(r"[a-z][a-z0-9+.-]*://", path, re.I):
-        raise ValueError(marked("must be relative to `base_url`, not a full URL"))
+        raise InvalidValue(marked("must be relative to `base_url`, not a full URL"))
     if re.search(r"[?#]", re.sub(r"\{\{.*?\}\}", "", path)):
         raise InvalidValue("must not hold a query or fragment", "Put parameters in `query_params`.")
     if ".." in path.split("/"):
-        raise ValueError(marked("must not climb out of `base_url` with '..'"))
+        raise InvalidValue(marked("must not climb out of `base_url` with '..'"))
     return path
 
 

@@ -24,7 +24,7 @@ from rest_connector import exact_json
 from rest_connector.config import AuthFields, EndpointFields, NetworkFields, OAuthFields
 from rest_connector.config.fields import FIELDS, JOB_PATH_FIELDS, PAIR_FIELDS, TEMPLATE_FIELDS
 from rest_connector.config.validation import Settings, is_blank, validate
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, marked
 from rest_connector.params import parse_params
 from rest_connector.secrets.detect import (
     MARKER,
@@ -180,7 +180,7 @@ def from_json(text: str) -> Any:
         return json.loads(text, parse_float=number)
     except (ValueError, RecursionError):
         hint = "A secret in it must be escaped as JSON is."
-        raise ConfigError("body isn't JSON.", hint=hint) from None
+        raise ConfigError(marked("`body` isn't JSON."), hint=hint) from None
 
 
 def _is_secret(name: str, fields: Mapping[str, Any]) -> bool:

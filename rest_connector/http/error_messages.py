@@ -95,7 +95,8 @@ class ErrorMessages:
         self, kind: str, response: HttpResponse, problem: str = "", **parts: Any
     ) -> RequestError:
         """An error about a response that can't be taken further. Closes the response."""
-        detail, body = f"{self.summary(response)} {problem}".rstrip(), self.body(response)
+        summary, body = self.summary(response), self.body(response)
+        detail = marked("{} {}", summary, problem) if problem else summary
         response.close()
         return RequestError(detail, kind=kind, status=response.status, body=body, **parts)
 

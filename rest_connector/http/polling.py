@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from rest_connector.detect.jobs import DONE, DONE_FLAGS, FAILED, RUNNING
+from rest_connector.errors import marked
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.limit_headers import retry_after
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
@@ -55,7 +56,9 @@ class PollTimer:
             self._interval = min(self._interval * 1.5, max(self._interval, _LONGEST_INTERVAL))
         waited = time.monotonic() - self._started
         if waited + wait > limit:
-            problem = f"The result won't be there within max_retry_wait ({limit:g} s).{said}"
+            problem = marked(
+                "The result won't be there within `max_retry_wait` ({:g} s).{}", limit, said
+            )
             hint = f"Raise `max_retry_wait`.{advice}"
             raise self._messages.response_error("job", response, problem, hint=hint)
         is_long = not self._warned and waited + wait >= LONG_WAIT

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from rest_connector.detect.vocabulary import SIGN_IN_URL
-from rest_connector.errors import AuthError, RequestError
+from rest_connector.errors import AuthError, RequestError, marked
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
 from rest_connector.http.session import Session
 from rest_connector.urls import drop_params, origin, resolve
@@ -151,8 +151,8 @@ def _strip_for_other_server(request: HttpRequest, session: Session) -> HttpReque
     body = request.body
     private_body = isinstance(body, Path) or (body and holds_secret(body.decode(errors="replace")))
     if private_body or holds_secret(url):
-        why = "it would carry a secret to a server other than base_url's"
-        detail = f"{session.messages.request(request)} wasn't sent: {why}."
+        why = marked("it would carry a secret to a server other than `base_url`'s")
+        detail = marked("{} wasn't sent: {}.", session.messages.request(request), why)
         hint = "If the API has moved there, change `base_url`."
         raise RequestError(detail, hint=hint, kind="redirect", sent=False)
     public = (pair for pair in request.headers.items() if pair[0].lower() in _PUBLIC_HEADERS)

@@ -37,7 +37,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rest_connector.config import PaceFields
-from rest_connector.errors import AuthError, RequestError
+from rest_connector.errors import AuthError, RequestError, marked, masked
 from rest_connector.http.auth.tokens import Token
 from rest_connector.http.cancel import CancelToken
 from rest_connector.http.limit_headers import retry_after
@@ -316,7 +316,10 @@ class Retry:
             what += " It wasn't sent again, since the server may have processed it."
             hint += " Set `idempotency_header` or `idempotent` if a repeat is harmless."
         elif not failure.lasting and self.enabled:
-            what += f" Gave up after {counted(state.retries + 1, 'attempt')} (see max_retries)."
-        detail = f"{self._messages.request(state.request)} {self._messages.text(what)}"
+            tries = counted(state.retries + 1, "attempt")
+            what = marked("{} Gave up after {} (see `max_retries`).", what, tries)
+        detail = marked(
+            "{} {}", self._messages.request(state.request), masked(what, self._messages.text)
+        )
         sent = state.doubtful or failure.sent
         return RequestError(detail, hint=hint.strip(), kind=failure.kind, status=status, sent=sent)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rest_connector.config import NetworkFields
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, marked
 from rest_connector.http.models import Failure
 
 _PEM_START = "-----BEGIN"
@@ -97,7 +97,7 @@ def _load_client_certificate(context: ssl.SSLContext, certificate: str, key: str
         try:
             context.load_cert_chain(certificate_file, key_file, no_prompt)
         except OSError:
-            problem = "and client_key must be a certificate and its own key, in PEM form"
+            problem = marked("and `client_key` must be a certificate and its own key, in PEM form")
             raise ConfigError.of_field("client_cert", problem) from None
 
 

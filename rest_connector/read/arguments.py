@@ -82,7 +82,7 @@ class ReadOptions:
         explode = arguments.get("explode") or []
         names = [explode] if isinstance(explode, str) else explode
         if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
-            raise ConfigError("explode must be a column's name, or a list of them.")
+            raise ConfigError(marked("`explode` must be a column's name, or a list of them."))
         self.limit, self.explode = limit, list(names)
         self.progress = Reporter(arguments.get("progress"), "Reading")
         self.dtypes = parse_dtypes(arguments.get("dtypes") or {})

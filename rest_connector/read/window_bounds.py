@@ -14,7 +14,7 @@ from decimal import ROUND_FLOOR, Decimal
 from itertools import count
 from typing import Any, NamedTuple
 
-from rest_connector.errors import ConfigError
+from rest_connector.errors import ConfigError, marked
 from rest_connector.read.marks import Value, Watermark, comparable, epoch_unit
 
 ENDS = ("until", "until_inclusive")
@@ -62,7 +62,7 @@ class Size(NamedTuple):
             )
         size = cls(Decimal(found[1]), "".join(found.groups("")[1:]))
         if size.unit in _MONTHS and size.amount % 1:
-            raise ConfigError("window must be a whole number of months or years.")
+            raise ConfigError(marked("`window` must be a whole number of months or years."))
         return size
 
 
@@ -243,7 +243,7 @@ class Span:
             raise ConfigError(f"{needing} needs start.", hint="Pass `start`.")
         if start is not None and "mark" not in self.names:
             hint = "Put {{mark}} in a parameter, the path or the body."
-            raise ConfigError("start needs a place to go.", hint=hint)
+            raise ConfigError(marked("`start` needs a place to go."), hint=hint)
         has_end = not self.names.isdisjoint(ENDS) or self._mark_names_a_window()
         if (self._size or until is not None) and not has_end:
             needing = "A window's end" if self._size else "until"
@@ -261,7 +261,7 @@ class Span:
             if is_open:
                 detail = f"{self._model} is a number and no time, so until can't be now."
                 raise ConfigError(detail, hint="Pass `until`, as a number.")
-            raise ConfigError("start and until must both be times, or both be numbers.")
+            raise ConfigError(marked("`start` and `until` must both be times, or both be numbers."))
         size = self._size
         if size and size.unit and not (self._is_time or self._epoch):
             raise ConfigError(
@@ -269,7 +269,7 @@ class Span:
                 hint="Give `window` as a number with no unit.",
             )
         if size and self._is_time and not size.unit and size.amount % 1:
-            raise ConfigError("window must be a whole number of windows, or a duration.")
+            raise ConfigError(marked("`window` must be a whole number of windows, or a duration."))
         if self.start > self.end and not self._stored:
             raise ConfigError(f"start is after {'now' if is_open else 'until'}.")
 

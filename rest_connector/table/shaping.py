@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from rest_connector.config import ResponseFields
-from rest_connector.errors import ConfigError, setting
+from rest_connector.errors import ConfigError, marked, setting
 from rest_connector.exact_json import encode, verbatim_values
 from rest_connector.formats import CellRecords, JsonRecords, Records
 from rest_connector.messages import listed, nearest, printable
@@ -42,7 +42,9 @@ class Shaping:
         self.pivot: dict[str, str | None] = dict.fromkeys(parse_names("pivot", pivot))
         if isinstance(pivot, Mapping):
             if not all(isinstance(key, str | None) for key in pivot.values()):
-                raise ConfigError("pivot must give each list the key that holds its names.")
+                raise ConfigError(
+                    marked("`pivot` must give each list the key that holds its names.")
+                )
             self.pivot = dict(pivot)
         if arguments.get("parse_dates") not in (None, True, False):
             hint = "To name the columns, use `dtypes`."
@@ -50,7 +52,9 @@ class Shaping:
         self.parse_dates = bool(arguments.get("parse_dates"))
         self.select = parse_names("select", arguments.get("select"))
         if arguments.get("select") is not None and not self.select:
-            raise ConfigError("select names no column.", hint="Leave `select` out to get them all.")
+            raise ConfigError(
+                marked("`select` names no column."), hint="Leave `select` out to get them all."
+            )
         self.exclude = parse_names("exclude", arguments.get("exclude"))
         rename = arguments.get("rename") or {}
         if not isinstance(rename, Mapping) or not all(
@@ -206,12 +210,14 @@ class Shaper:
                 inner = sorted(c for c in {*known, *columns} if c.endswith(f".{name}"))
                 meant = f" Did you mean {listed(inner, 'or')}?" if inner else nearest(name, known)
                 others = meant or f" They have {listed(known, 'and')}."
-                detail = f"{argument} names {name}, and no record has that column."
+                detail = marked(
+                    "{} names {}, and no record has that column.", marked(setting(argument)), name
+                )
                 is_fatal = argument != "exclude" and not is_sample
                 if is_fatal or (is_none and argument == "select"):
                     hint = f"Check {setting(argument)}."
-                    raise ConfigError(detail + printable(others), hint=hint)
-                log.warning("%s", detail + printable(meant))
+                    raise ConfigError(marked("{}{}", detail, printable(others)), hint=hint)
+                log.warning(marked("{}{}", detail, printable(meant)))
 
     def _warn_of_final_names(self, schema: Schema) -> set[str]:
         """Gives the names in `exclude` that fit a column only after it is renamed."""
@@ -221,11 +227,12 @@ class Shaper:
                 if name not in self.selection.matched and fnmatchcase(final, name):
                     found.add(name)
                     log.warning(
-                        "%s",
-                        printable(
-                            f"The column {final} was kept: exclude goes by the names from before "
-                            f"rename and column_names. To leave it out, exclude {own}."
-                        ),
+                        marked(
+                            "The column {} was kept: `exclude` goes by the names from before "
+                            "`rename` and `column_names`. To leave it out, exclude {}.",
+                            printable(final),
+                            printable(own),
+                        )
                     )
         return found
 

@@ -60,6 +60,13 @@ def test_a_downloads_warning_links_its_setting(screen, serve):
     expect(screen.field("Decimal").first).to_be_focused()
 
 
+def test_a_problem_beside_a_field_links_the_other_field(screen):
+    screen.new("https://crm.example", "../people")
+    screen.press("Test")
+    link(screen.page.locator(".message", has_text="Resource path must not"), "Base URL").click()
+    expect(screen.field("Base URL")).to_be_focused()
+
+
 def test_a_note_on_the_code_links_its_setting(screen, serve):
     serve([]).connection(null_values=["no, none"]).save("shop")
     screen.open("shop")

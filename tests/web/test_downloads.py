@@ -124,7 +124,8 @@ def test_rows_are_not_posted_on_a_guess(ui, serve):
 
 def test_a_read_tells_what_it_warned_of(ui, serve):
     state = ui.wait(start(ui, serve(Reply("id;price\n1;1.250\n2;2.500\n", CSV))))
-    assert ["read two ways: 'price'" in str(warning) for warning in state["warnings"]] == [True]
+    ((_, columns, _, setting, _),) = state["warnings"]
+    assert (columns, setting["name"]) == ("'price'", "decimal")
 
 
 def test_a_failed_read_names_labels_and_suggests_fields(ui, serve):

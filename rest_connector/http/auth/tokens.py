@@ -16,7 +16,7 @@ from pathlib import Path
 from rest_connector.config import AuthFields, OAuthFields
 from rest_connector.config.fields import REFRESH_GRANTS
 from rest_connector.config.secret_fields import env_secret, shown_reference
-from rest_connector.errors import AuthError, ConfigError
+from rest_connector.errors import AuthError, ConfigError, marked
 from rest_connector.http.auth.token_stores import TokenFile, TokenStore
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.error_messages import token_error
@@ -89,7 +89,7 @@ class Secret:
             state = "is empty" if variable in os.environ else "isn't set"
             raise ConfigError.of_field("secret_env", f"names the variable {shown}, which {state}")
         if not file:
-            problem = "(or secret_env or secret_file) is needed, but none is set"
+            problem = marked("(or `secret_env` or `secret_file`) is needed, but none is set")
             raise ConfigError.of_field("secret", problem)
         shown = shown_reference("secret_file", file)
         try:

@@ -6,6 +6,8 @@ import { button, el, fill, notice, tabs } from "./dom.js";
 import { Row } from "./form.js";
 import { linked } from "./hints.js";
 
+const USAGE = "Save it as pipeline.toml, and load it with rest-connector run pipeline.toml.";
+
 /** `ask(table)` gives the code for a table's sync arguments. `columns` are the preview's. */
 export async function showCode(ask, columns) {
   const code = await ask({});
@@ -30,9 +32,13 @@ export async function showCode(ask, columns) {
 }
 
 function pipelinePanel(code, ask, columns) {
-  const [table, output] = [{}, el("div")];
+  const [table, output] = [{}, el("div.stack")];
+  const usage = el("p.help", {}, USAGE);
   const show = ({ pipeline, pipeline_problem: problem }) =>
-    fill(output, pipeline ? codePanel(pipeline) : notice("warning", linked(problem, rows)));
+    fill(
+      output,
+      pipeline ? [codePanel(pipeline), usage] : notice("warning", linked(problem, rows)),
+    );
   let latest = 0;
   const choose = (name) => async (value) => {
     table[name] = value;
@@ -64,7 +70,6 @@ function pipelinePanel(code, ask, columns) {
       ? el("div.table-keys", {}, Object.values(rows).map((row) => row.node))
       : notice("info", "Test first, to choose the key and the incremental field from the columns."),
     output,
-    el("p.help", {}, "Save it as pipeline.toml, and load it with rest-connector run pipeline.toml."),
   );
 }
 

@@ -49,7 +49,7 @@ class RowTemplate:
                 raise ConfigError(f"body, as a form, {error}.") from None
         elif not isinstance(body, str):
             raise ConfigError(
-                marked("body must be text when `request_format` is {}.", self._format)
+                marked("`body` must be text when `request_format` is {}.", self._format)
             )
 
     def record(self, values: Values, omitted: Collection[str]) -> bytes | flat_rows.FormFields:
