@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from rest_connector.config import PaceFields
 from rest_connector.config.kinds import Rate
+from rest_connector.errors import marked
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.models import Failure, HttpResponse
 
@@ -254,7 +255,7 @@ class Throttle:
         if wait >= 1 and self._rate_wait_logged < self._last_start:
             self._rate_wait_logged = self._clock()
             level = logging.WARNING if wait >= LONG_WAIT else logging.INFO
-            log.log(level, "Waiting %s to stay within rate_limit.", format_seconds(wait))
+            log.log(level, marked("Waiting {} to stay within `rate_limit`.", format_seconds(wait)))
 
 
 def come_back_hint(seconds: float, pace: PaceFields) -> str:

@@ -109,7 +109,7 @@ class WarningLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == rate_limit.log.name:
-            self.wait = {"text": record.getMessage(), "at": record.created}
+            self.wait = {"parts": form.describe_warning(record, str), "at": record.created}
         elif threading.get_ident() == self._thread:
             self.warnings.append(form.describe_warning(record, self._redactor.text))
 

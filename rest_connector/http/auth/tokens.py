@@ -174,7 +174,7 @@ class Rotation:
                 else:
                     # The token in hand still works, so the operation goes on.
                     said = redactor.text(str(error))
-                    log.warning("The next run will need a new refresh_token. %s", said)
+                    log.warning(marked("The next run will need a new `refresh_token`. {}", said))
 
     def _use(self, token: str) -> None:
         self.token = token

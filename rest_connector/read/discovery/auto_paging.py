@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from rest_connector.config import Settings
-from rest_connector.errors import IncompleteReadError, setting
+from rest_connector.errors import IncompleteReadError, marked, setting
 from rest_connector.formats.encoding import spool
 from rest_connector.http import HttpResponse, Session
 from rest_connector.messages import counted
@@ -41,7 +41,13 @@ def new_reader(
     settings, arguments, placeholder = find_position(settings, arguments)
     param = "cursor_param" if placeholder == "cursor" else "page_param"
     if placeholder and param in settings.given:
-        log.warning("%s has no effect, since {{%s}} takes the position.", param, placeholder)
+        log.warning(
+            marked(
+                "{} has no effect, since {} takes the position.",
+                marked(f"`{param}`"),
+                f"{{{{{placeholder}}}}}",
+            )
+        )
     is_auto = settings.paging.pagination == "auto"
     finder = AutoPaging(result_settings(settings), session) if is_auto else None
     return Reader(settings, session, arguments, finder=finder, **how)

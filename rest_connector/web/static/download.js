@@ -25,7 +25,9 @@ export function askDownload(form, name, warn, apply) {
   const fix = el("div");
 
   function show({ rows, total, wait }) {
-    const text = wait ? `${new Date(wait.at * 1000).toLocaleTimeString()} · ${wait.text}` : "";
+    // No links here, since following one would cancel the download.
+    const why = wait?.parts.map((part) => part.text ?? part).join("");
+    const text = wait ? `${new Date(wait.at * 1000).toLocaleTimeString()} · ${why}` : "";
     if (pause.textContent !== text) fill(pause, text);
     const known = total > 0 && rows < total;
     if (known) bar.value = rows / total;
