@@ -5,6 +5,8 @@
     GET  /json?page=N&size=S&rows=R&ms=L    {"data": [...], "total": R, "next": URL or null}
     GET  /xml   (same parameters)           <orders><order id=..>...</order></orders>
     GET  /csv, /jsonl (same parameters)
+    GET  /array (same parameters)           [...], the orders without an envelope
+    GET  /sparse (same parameters)          as /json, with `id` and a key of its own in each record
     GET  /wide  (same parameters)           as /json, with 10 of 2,000 keys in each record
     GET  /carts (same parameters)           as /json, with 1 to 3 `lines` in place of `tags`
     GET  /days?from=D&page=N&ms=L           as /json, with 3 pages of 100 for the date D
@@ -25,6 +27,8 @@ CITIES = ["Zürich", "Oslo", "São Paulo", "Kraków", "Austin", "Москва", 
 STATUSES = ["new", "paid", "shipped", "refunded"]
 TYPES = {
     "json": "application/json",
+    "array": "application/json",
+    "sparse": "application/json",
     "wide": "application/json",
     "carts": "application/json",
     "jsonl": "application/x-ndjson",
@@ -57,6 +61,10 @@ def wide(i: int) -> dict:
     return {"id": i} | {f"field_{(i * 7 + j * 199) % 2000}": i + j for j in range(10)}
 
 
+def sparse(i: int) -> dict:
+    return {"id": i, f"k{i}": i}
+
+
 def cart(i: int) -> dict:
     lines = [{"sku": f"SKU-{(i + j) % 500}", "quantity": j + 1} for j in range(i % 3 + 1)]
     return {name: value for name, value in order(i).items() if name != "tags"} | {"lines": lines}
@@ -85,8 +93,10 @@ def as_csv(o: dict) -> str:
 @functools.cache
 def render(kind: str, page: int, size: int, rows: int, ms: int) -> bytes:
     ids = range((page - 1) * size + 1, min(page * size, rows) + 1)
-    orders = map({"wide": wide, "carts": cart}.get(kind, order), ids)
-    if kind in ("json", "wide", "carts"):
+    orders = map({"wide": wide, "sparse": sparse, "carts": cart}.get(kind, order), ids)
+    if kind == "array":
+        return f"[{', '.join(json.dumps(o, ensure_ascii=False) for o in orders)}]".encode()
+    if kind in ("json", "wide", "sparse", "carts"):
         more = f"/{kind}?page={page + 1}&size={size}&rows={rows}&ms={ms}"
         body = {"data": list(orders), "total": rows, "next": more if page * size < rows else None}
         return json.dumps(body, ensure_ascii=False).encode()
