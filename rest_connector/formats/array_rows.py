@@ -1,6 +1,7 @@
 """Column names for records that come as arrays."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -32,8 +33,26 @@ def distinct_names(header: list[str]) -> list[str]:
     return list(names)
 
 
+def name_in_pieces(
+    pieces: Iterable[list[Text]], envelope: Any, layout: Layout, has_header: bool
+) -> Iterator[list[Text]]:
+    """As `name_arrays`, for one list of arrays that comes in pieces."""
+    row = 1
+    for number, items in enumerate(pieces):
+        named = name_arrays(
+            items, None if number else envelope, layout, has_header, not number, row
+        )
+        row += len(named)
+        yield named
+
+
 def name_arrays(
-    items: list[Text], envelope: Any, layout: Layout, has_header: bool, at_start: bool
+    items: list[Text],
+    envelope: Any,
+    layout: Layout,
+    has_header: bool,
+    at_start: bool,
+    first_row: int = 1,
 ) -> list[Text]:
     """Turns records that are arrays into objects. Other records stay as they are."""
     if not items or any(json_path.opener(item) != b"[" for item in items):
@@ -45,7 +64,7 @@ def name_arrays(
         layout.header = rows.pop(0)
     width = max(map(len, rows), default=0)
     if layout.header and width > len(layout.header):
-        row = next(n for n, cells in enumerate(rows, 1) if len(cells) == width)
+        row = next(n for n, cells in enumerate(rows, first_row) if len(cells) == width)
         detail = f"Row {row:,} has {width} values for {len(layout.header)} names."
         hint = "If the first array isn't a header, set `csv_header=False`."
         raise ParseError(detail, hint=hint, kind="csv_header")

@@ -71,17 +71,20 @@ class Layout:
 class Page:
     """The records of one response.
 
-    A `streamed` page is too large to hold: its `count`, `last` and `envelope` are final only
-    once `pieces` has run out.
+    A `streamed` page is too large to hold: its `count` and `last` are final only once `pieces`
+    has run out. So is its `envelope`, if a function gives it.
     """
 
     def __init__(
-        self, document: "Document", pieces: Iterable[Records], envelope: Callable[[], Envelope]
+        self,
+        document: "Document",
+        pieces: Iterable[Records],
+        envelope: Envelope | Callable[[], Envelope],
     ) -> None:
         self.get, self.format, self.streamed = document.get, document.format, document.large
         self.count = 0
         self.last: Records | None = None
-        self.envelope = Envelope()
+        self.envelope = envelope if isinstance(envelope, Envelope) else Envelope()
         self._rest = self._count_pieces(pieces, envelope)
         self.first = next(self._rest, None)
         if not self.streamed:
@@ -94,13 +97,14 @@ class Page:
         yield from self._rest
 
     def _count_pieces(
-        self, pieces: Iterable[Records], envelope: Callable[[], Envelope]
+        self, pieces: Iterable[Records], envelope: Envelope | Callable[[], Envelope]
     ) -> Iterator[Records]:
         for piece in filter(len, pieces):
             self.count += len(piece)
             self.last = piece
             yield piece
-        self.envelope = envelope()
+        if callable(envelope):
+            self.envelope = envelope()
 
 
 class Document(ABC):

@@ -71,7 +71,7 @@ class _ThroughStrings(Document):
         inner = pages[0].envelope
         data = _with_value(outer.data, outer.trail, inner.data)
         envelope = Envelope(data, (*outer.trail, *inner.trail), inner.is_record)
-        return Page(self, (piece for page in pages for piece in page.pieces()), lambda: envelope)
+        return Page(self, (piece for page in pages for piece in page.pieces()), envelope)
 
     def _check_is_blank(self, layout: Layout) -> None:
         """A message in the string that held earlier pages' records is no empty page."""

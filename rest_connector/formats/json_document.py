@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 import numpy as np
@@ -26,9 +26,10 @@ from rest_connector.detect.vocabulary import (
 from rest_connector.errors import ParseError, marked
 from rest_connector.exact_json import Text, check_depth, encode, exact_values, too_deep
 from rest_connector.formats import column_lists
-from rest_connector.formats.array_rows import name_arrays
+from rest_connector.formats.array_rows import name_arrays, name_in_pieces
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
-from rest_connector.formats.encoding import BLOCK, IN_MEMORY, read_head, size_of
+from rest_connector.formats.encoding import BLOCK, HEAD_SIZE, IN_MEMORY, read_head, size_of
+from rest_connector.formats.large_array import LargeArray, open_large
 from rest_connector.formats.loose_json import with_valid_numbers
 from rest_connector.formats.records import JsonRecords, LineRecords
 from rest_connector.formats.unfold import unfolded
@@ -47,7 +48,15 @@ class JsonDocument(Document):
 
     def __init__(self, content: Content, parsing: ResponseFields) -> None:
         super().__init__(content, parsing)
-        self._text = self.file.read()
+        self._array: LargeArray | None = None
+        if self.large and (opened := open_large(self.file)):
+            self.top, self._array = opened
+        else:
+            self._parse_whole()
+
+    def _parse_whole(self) -> None:
+        self.file.seek(0)
+        self._text, self._array = self.file.read(), None
         try:
             self.top = _parse_top(self._text)
         except ParseError:
@@ -86,11 +95,13 @@ class JsonDocument(Document):
         return keys is not None and isinstance(json_path.descend(self.top, keys), dict | list)
 
     def value(self) -> Any:
+        if self._array:
+            self._parse_whole()
         check_depth(value := exact_values(self._text)[0])
         return value
 
     def page(self, layout: Layout) -> Page:
-        top, given = self.top, self.parsing.records_path
+        given = self.parsing.records_path
         as_columns = self.parsing.records_orient == "columns"
         if not layout.decided:
             layout.records_path = (
@@ -98,6 +109,9 @@ class JsonDocument(Document):
             )
             layout.top_names = self.top_names()
         path = layout.records_path
+        if self._array and (as_columns or not self._leads_to_array(path)):
+            self._parse_whole()
+        top = self.top
         if as_columns and (page := self._page_of_columns(layout)):
             return page
         if path == "." and (given or (not isinstance(top, list) and top not in (None, {}))):
@@ -129,11 +143,25 @@ class JsonDocument(Document):
                     marked("The content has no records at `records_path` {!r}.", given)
                 )
             layout.check_status(envelope, True)
-            return Page(self, [groups], lambda: envelope)
+            return Page(self, [groups], envelope)
+        if self._array:
+            layout.check_status(envelope, True)
+            pieces = self._array.pieces()
+            if self._array.has_only_arrays:
+                pieces = name_in_pieces(pieces, envelope.data, layout, self.parsing.csv_header)
+            return Page(self, map(JsonRecords, pieces), envelope)
         items = _items_at(found, path or "", rest is not None)
         layout.check_status(envelope, bool(items))
         items = name_arrays(items, envelope.data, layout, self.parsing.csv_header, True)
-        return Page(self, _in_pieces(items), lambda: envelope)
+        return Page(self, _in_pieces(items), envelope)
+
+    def _leads_to_array(self, path: str | None) -> bool:
+        """Whether the records are just the items of the array that was left in the file."""
+        if path is None or (path == "." and self.parsing.records_path):
+            return False
+        head, rest = _split_path(self.top, path)
+        keys = None if rest else json_path.locate(self.top, head)
+        return keys is not None and json_path.descend(self.top, keys) is self._array
 
     def _find_records(self) -> str | None:
         try:
@@ -170,7 +198,7 @@ class JsonDocument(Document):
             found = None
         items: list[Text] = list(map(encode, column_lists.rows_of(found, path)))
         layout.check_status(envelope, bool(items))
-        return Page(self, _in_pieces(items), lambda: envelope)
+        return Page(self, _in_pieces(items), envelope)
 
     def _page_of_one_row(self, layout: Layout, checked: bool) -> Page:
         value = self.value()
@@ -184,7 +212,7 @@ class JsonDocument(Document):
                 raise misplaced_records(detail, found, hint="Set `records_path`.")
         is_envelope = isinstance(value, dict) and not has_own_id(value)
         envelope = Envelope(value if is_envelope else None, is_record=True)
-        return Page(self, [JsonRecords([self._text.strip()])], lambda: envelope)
+        return Page(self, [JsonRecords([self._text.strip()])], envelope)
 
     def _nearest_trail(self, path: str | None) -> tuple[json_path.PathKey, ...]:
         """The keys of the longest start of the path that exists."""
@@ -230,6 +258,14 @@ def _is_empty_page(top: dict[str, Any], path: str, levels: list[dict[str, Any]])
     others = {name: value for name, value in levels[0].items() if name not in path.split(".")}
     is_bare = find_json_records(top) != "." or failures.is_only_a_report(others)
     return is_bare and not any(map(failures.explains_absence, levels))
+
+
+def _end_of_first_line(file: IO[bytes], head: bytes) -> int:
+    """Of the first that isn't blank, which `head` starts."""
+    at = file.seek(min(size_of(file), HEAD_SIZE) - len(head))
+    while (block := file.read(HEAD_SIZE)) and b"\n" not in block:
+        at += len(block)
+    return at + max(0, block.find(b"\n"))
 
 
 def _is_json(text: bytes) -> bool:
@@ -304,13 +340,14 @@ class JsonLinesDocument(Document):
         file, is_labelled = content.file, content.label == "jsonl"
         if not content.head.startswith((b"{", b"[")):
             return is_labelled
-        file.seek(0)
-        first = next((line for line in file if line.strip()), b"")
+        # The first line may be all of a large document, so it is read only if it must be.
+        end = _end_of_first_line(file, content.head)
+        file.seek(end)
         has_more = any(block.strip() for block in iter(lambda: file.read(4096), b""))
         file.seek(0)
         # A lone array of objects is JSON, whatever the label says.
-        is_one_line = is_labelled and not re.match(rb"\[\s*(\{|\]\s*$)", first)
-        return (has_more or is_one_line) and _is_json(first)
+        is_one_line = is_labelled and not re.match(rb"\[\s*(\{|\]\s*$)", content.head)
+        return (has_more or is_one_line) and _is_json(read_head(file, end))
 
     @classmethod
     def adopt(cls, document: Document, layout: Layout) -> Document | None:

@@ -53,7 +53,7 @@ class KnownRecords:
                 raise self._error(listed(new, "and", 5))
             if page.count and self._lies_in_its_place(found.records_path or "."):
                 raise self._error(f"records at {found.records_path}")
-        return Page(document, [], lambda: envelope)
+        return Page(document, [], envelope)
 
     def learn(self, document: Document, layout: Layout) -> None:
         """From the page that decided `layout`."""
