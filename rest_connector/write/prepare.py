@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -31,7 +31,10 @@ from rest_connector.write.serialize.values import Unsendable, Upload
 
 log = logging.getLogger(__name__)
 
+DIGEST_SIZE = 16
 _CELLS_AT_ONCE = 100_000
+# A part costs time for each of its columns, so parts can't keep shrinking as columns are added.
+_FEWEST_ROWS_AT_ONCE = 200
 # Beyond this, a checked table is encoded again as it is sent.
 _BYTES_KEPT = 192 << 20
 _STORED_KEPT = 4 << 20
@@ -114,7 +117,7 @@ class RowRequests:
         return self.encoder.template.record(self._endpoint.values(values), omitted)
 
     def digest(self, record: Record) -> bytes:
-        digest = hashlib.blake2b(self.encoder.heading, digest_size=16)
+        digest = hashlib.blake2b(self.encoder.heading, digest_size=DIGEST_SIZE)
         if isinstance(record, bytes):
             digest.update(record)
             return digest.digest()
@@ -178,6 +181,16 @@ class RowRequests:
             self.encoder.body([blank], self._endpoint.values(values))
 
 
+class _ColumnUse(NamedTuple):
+    """Worked out once for a block, whose mappings may have far more names than any part has."""
+
+    # The columns that a template leaves in use. None for all.
+    sent: set[str] | None
+    # Those that placeholders or `result_key` name, and the block lacks.
+    missing: set[str]
+    needs_body: bool
+
+
 class Input:
     """Gives the rows as batches of any size. `total` is None if the rows are lazy."""
 
@@ -189,7 +202,7 @@ class Input:
         self.requests, self._encoder, self.tracker = requests, requests.encoder, OutcomeTracker()
         self._needed = [*requests.columns, *filter(None, [sending.result_key])]
         self._with_digests = with_digests
-        self._checked: list[tuple[Block, int, range, RowBatch | None]] = []
+        self._checked: list[tuple[Block, _ColumnUse, int, range, RowBatch | None]] = []
         # Of the rows that have been checked so far.
         self.fingerprint = hashlib.sha256()
 
@@ -201,18 +214,18 @@ class Input:
         self._encoder.expect(list(dict.fromkeys(name for block in blocks for name in block.names)))
         kept = 0
         for block in blocks:
-            first = self.tracker.add(block)
-            for part, batch in self._encode_block(block, first):
+            first, use = self.tracker.add(block), self._column_use(block)
+            for part, batch in self._encode_block(block, use, first):
                 if not self._encoder.has_fields:  # An open file can be read only once.
                     kept += sum(map(len, filter(None, batch.records))) + 100 * len(batch)
                 keeps = kept < (_STORED_KEPT if isinstance(block, StoredBlock) else _BYTES_KEPT)
-                self._checked.append((block, first, part, batch if keeps else None))
+                self._checked.append((block, use, first, part, batch if keeps else None))
 
     def __iter__(self) -> Iterator[RowBatch]:
         self._checked.reverse()
         while self._checked:
-            block, first, part, batch = self._checked.pop()
-            yield batch or self._encode_part(block, first, part)
+            block, use, first, part, batch = self._checked.pop()
+            yield batch or self._encode_part(block, use, first, part)
         if self.total is None:
             for block in self._draw_blocks():
                 yield from self.encode(block)
@@ -222,7 +235,7 @@ class Input:
         first = self.tracker.add(block)
         if block.size:
             self._encoder.expect(block.names)
-        for _, batch in self._encode_block(block, first):
+        for _, batch in self._encode_block(block, self._column_use(block), first):
             yield batch
 
     def _draw_blocks(self) -> Iterator[Block]:
@@ -236,25 +249,27 @@ class Input:
             said = f"{type(problem).__name__}: {problem}"
             raise WriteError(f"The source of the rows failed with {said}") from problem
 
-    def _encode_block(self, block: Block, first: int) -> Iterator[tuple[range, RowBatch]]:
-        step = max(1, _CELLS_AT_ONCE // max(1, len(block.names)))
+    def _encode_block(
+        self, block: Block, use: _ColumnUse, first: int
+    ) -> Iterator[tuple[range, RowBatch]]:
+        step = max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // max(1, len(block.names)))
         for start in range(0, block.size, step):
             part = range(start, min(start + step, block.size))
-            batch = self._encode_part(block, first, part)
+            batch = self._encode_part(block, use, first, part)
             self.fingerprint.update(b"".join(batch.digests))
             yield part, batch
 
-    def _encode_part(self, block: Block, first: int, part: range) -> RowBatch:
+    def _encode_part(self, block: Block, use: _ColumnUse, first: int, part: range) -> RowBatch:
         positions = list(range(first + part.start, first + part.stop))
         encoder = self._encoder
         try:
-            given = block.cells(part.start, part.stop, encoder.takes_uploads, self._sent(block))
+            given = block.cells(part.start, part.stop, encoder.takes_uploads, use.sent)
             cells = with_kinds(given, encoder.kinds)
-            values = self._watched_values(block, cells, part)
+            values = self._watched_values(block, use, cells, part)
             records = self._fill(cells, values) if encoder.template else encoder.records(cells)
             batch = RowBatch(positions, records, values)
             if self._with_digests and (encoder.template or given.origin.restores_values):
-                records = self._whole_rows(block, part)
+                records = self._whole_rows(block, use, part)
             if encoder.takes_uploads:
                 flat_rows.check_uploads(batch.records)
         except Unsendable as refusal:
@@ -270,16 +285,17 @@ class Input:
                     raise restate(error, ConfigError, f"{row} can't be sent. ") from None
         if self._with_digests:
             batch.digests = list(map(self.requests.digest, records))
-        if not self.requests.needs_body(block.names):
+        if not use.needs_body:
             batch.records = [None] * len(batch)
         return batch
 
-    def _sent(self, block: Block) -> list[str] | None:
-        """The columns that a template leaves in use. None for all."""
-        if self._encoder.template is None:
-            return None
-        needed = [f"{name}." for name in self._needed]
-        return [name for name in block.names if any(n.startswith(f"{name}.") for n in needed)]
+    def _column_use(self, block: Block) -> _ColumnUse:
+        names, sent = block.names, None
+        if self._encoder.template is not None:
+            needed = [f"{name}." for name in self._needed]
+            sent = {name for name in names if any(n.startswith(f"{name}.") for n in needed)}
+        missing = {name for name in self._needed if not has_column(names, name)}
+        return _ColumnUse(sent, missing, self.requests.needs_body(names))
 
     def _fill(self, cells: Cells, values: list[Mapping[str, Any]]) -> list[Record]:
         records: list[Record] = []
@@ -294,7 +310,7 @@ class Input:
                 raise Unsendable(detail, len(records), hint=error.hint_template or "") from None
         return records
 
-    def _whole_rows(self, block: Block, part: range) -> list[Record]:
+    def _whole_rows(self, block: Block, use: _ColumnUse, part: range) -> list[Record]:
         """What a stored digest is of: every column as the table has it, in the request's format."""
         uploads = self._encoder.takes_uploads
         try:
@@ -303,17 +319,19 @@ class Input:
             return self._encoder.records(replace(cells, origin=origin))
         except Unsendable:
             if len(part) > 1:
-                return [self._whole_rows(block, range(n, n + 1))[0] for n in part]
+                return [self._whole_rows(block, use, range(n, n + 1))[0] for n in part]
         # The format can't hold a column that isn't sent, so those that are sent stand for the row.
-        (row,) = block.cells(part.start, part.stop, uploads, self._sent(block)).rows()
+        (row,) = block.cells(part.start, part.stop, uploads, use.sent).rows()
         return [list(row.items())]
 
-    def _watched_values(self, block: Block, cells: Cells, part: range) -> list[Mapping[str, Any]]:
+    def _watched_values(
+        self, block: Block, use: _ColumnUse, cells: Cells, part: range
+    ) -> list[Mapping[str, Any]]:
         columns = {name: values[part.start : part.stop] for name, values in block.unsent.items()}
         for name in self._needed:
             if name in columns:
                 continue
-            if not has_column(block.names, name):
+            if name in use.missing:
                 user = f"{{{{{name}}}}}" if name in self.requests.columns else "result_key"
                 raise Unsendable(f"has no column {name!r} for {user}.{nearest(name, block.names)}")
             columns[name] = column_at(cells, name)

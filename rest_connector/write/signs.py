@@ -6,7 +6,7 @@ A sign makes a row `rejected` only if nothing suggests that it was stored all th
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
@@ -84,6 +84,12 @@ def names_failures(name: str) -> bool:
     return write_sign(name) in (Sign.ERROR, Sign.CODE, Sign.COUNT)
 
 
+@lru_cache(maxsize=32)
+def _names_where(test: Callable[[str], Any], names: tuple[str, ...]) -> tuple[str, ...]:
+    """Cached by all of an object's names at once, since a wide one overruns a cache of names."""
+    return tuple(filter(test, names))
+
+
 class Search:
     """In the result of one row, or with `row` None in a response to several.
 
@@ -122,7 +128,7 @@ class Search:
             return
         if not isinstance(node, dict):
             return
-        for name in filter(write_sign, node):
+        for name in _names_where(write_sign, tuple(node)):
             if (finding := self._finding(name, node, strict)) is not None:
                 found.append(finding._replace(is_proof=False) if aside else finding)
         inner = [name for name, value in node.items() if isinstance(value, dict | list)]
@@ -267,7 +273,7 @@ def is_null_result(data: Any) -> bool:
                 return True
     # An object that holds only a wrapper is no record.
     inner = next(_wrapped(data), None) if len(data) == 1 else None
-    return isinstance(inner, dict) and len(inner) == 1 and is_null_result(inner)
+    return inner is not None and len(inner) == 1 and is_null_result(inner)
 
 
 def failing_message(data: Any) -> str | None:
@@ -282,12 +288,12 @@ def stored_count(node: Any) -> int | None:
     """How many rows the response says that it stored, if it says."""
     if not isinstance(node, dict) or is_a_record(node):
         return None
-    states = (v for name, v in node.items() if type(v) is str and write_sign(name) is Sign.STATUS)
-    if any(_FOUND_STORED.fullmatch(folded(state)) for state in states):
+    names = tuple(node)
+    states = (node[n] for n in _names_where(write_sign, names) if write_sign(n) is Sign.STATUS)
+    if any(type(state) is str and _FOUND_STORED.fullmatch(folded(state)) for state in states):
         return None
-    counts = [v for name, v in node.items() if type(v) is int and _counts_stored(name)]
-    lists = (v for name, v in node.items() if type(v) is list and _counts_stored(name))
-    counts += map(len, lists)
+    stored = (node[name] for name in _names_where(_counts_stored, names))
+    counts = [len(v) if type(v) is list else v for v in stored if type(v) in (int, list)]
     if not counts and type(node.get("success")) is int and node["success"] > 1 and "total" in node:
         counts = [node["success"]]
     if counts:
@@ -295,9 +301,9 @@ def stored_count(node: Any) -> int | None:
     return next((n for n in map(stored_count, _wrapped(node)) if n is not None), None)
 
 
-def _wrapped(node: Members) -> Iterator[Any]:
+def _wrapped(node: Members) -> Iterator[Members]:
     names = vocabulary.REPORT_HOLDERS | {"stats", "counts"}
-    return (value for name, value in node.items() if folded(name) in names)
+    return (v for name, v in node.items() if isinstance(v, dict) and folded(name) in names)
 
 
 @lru_cache(maxsize=4096)

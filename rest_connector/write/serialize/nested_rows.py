@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -30,6 +30,7 @@ _START = (
 _LOCAL = f"[{_START}][{_START}.0-9\xb7\u0300-\u036f\u203f\u2040-]*"
 _IN_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 _IN_ATTRIBUTE = _IN_TEXT | str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
+_KEYS_AT_ONCE = 250
 
 NamePath = tuple[str, ...]
 Prefixes = frozenset[str]
@@ -145,7 +146,8 @@ def json_records(cells: Cells, nest: bool, omit_nulls: bool, row_key: str | None
     names, known = tuple(cells.names), cells.origin.paths
     nullable = cells.origin.null_objects
     if cells.columns and _is_regular(shape := shape_of(names, nest, known, nullable)):
-        objects = _build_structs(shape, cells.columns, omit_nulls)
+        build = _build_in_groups if len(shape.children) > _KEYS_AT_ONCE else _build_structs
+        objects = build(shape, cells.columns, omit_nulls)
     elif not omit_nulls and not (nest and "." in "".join(names)):
         objects = cells.rows()
     else:
@@ -200,6 +202,18 @@ def _build_structs(
     return map(_struct_type(tuple(shape.children), omit_nulls), *fields)
 
 
+def _build_in_groups(
+    shape: NestedKey, columns: dict[str, list[Any]], omit_nulls: bool
+) -> Iterable[Any]:
+    """Encodes a group of keys at a time, since thousands of columns overrun the CPU's cache."""
+    keys, groups = list(shape.children.items()), []
+    for start in range(0, len(keys), _KEYS_AT_ONCE):
+        group = NestedKey(children=dict(keys[start : start + _KEYS_AT_ONCE]))
+        groups.append([encode(row)[1:-1] for row in _build_structs(group, columns, omit_nulls)])
+    rows = zip(*groups, strict=True)
+    return (msgspec.Raw(b"{%b}" % b",".join(filter(None, members))) for members in rows)
+
+
 @lru_cache(maxsize=256)
 def _struct_type(keys: tuple[str, ...], omit_nulls: bool) -> Any:
     names = {f"field{n}": key for n, key in enumerate(keys)}
@@ -211,10 +225,15 @@ def declared_in(envelope: str) -> Prefixes:
     return frozenset(["xml", *re.findall(r"xmlns:([^\s=]+)\s*=", envelope)])
 
 
-@lru_cache(maxsize=4096)
+@cache
+def _xml_name() -> re.Pattern[str]:
+    """Compiled on first use, since its ranges make that slow."""
+    return re.compile(f"(?:({_LOCAL}):)?{_LOCAL}")
+
+
 def check_name(name: str, prefixes: Prefixes | None, column: str = "") -> None:
     """With `prefixes` of None, any prefix passes."""
-    found = re.fullmatch(f"(?:({_LOCAL}):)?{_LOCAL}", name)
+    found = _xml_name().fullmatch(name)
     if not found:
         detail, hint = f"needs the name {name!r}, which XML can't hold", "Rename it."
     elif found[1] and prefixes is not None and found[1] not in prefixes:
