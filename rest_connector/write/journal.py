@@ -16,9 +16,10 @@ from typing import NamedTuple
 
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, RestConnectorError
+from rest_connector.exact_json import encode
 from rest_connector.messages import counted, printable
 from rest_connector.write.outcomes import has_safe_keys, is_idempotent
-from rest_connector.write.prepare import Input
+from rest_connector.write.prepare import DIGEST_SIZE, Input
 from rest_connector.write.row_batch import ACCEPTED, UNKNOWN, BatchOutcome, RowBatch, RowOutcome
 
 FORMAT_VERSION = 1
@@ -40,6 +41,11 @@ CREATE TABLE rows (
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
+"""
+# One statement for a batch takes less than half the time of one for each row.
+_ADD_ROWS = f"""
+REPLACE INTO rows (position, digest, request)
+SELECT value, substr(?, key * {DIGEST_SIZE} + 1, {DIGEST_SIZE}), ? FROM json_each(?)
 """
 _ROWS_AT_ONCE = 10_000
 _KILLED = "An earlier run stopped before the response came."
@@ -121,6 +127,7 @@ class Journal:
     def record_intent(self, batch: RowBatch, key: str | None, url: str | None) -> int:
         """Gives the request's number, once the intent is on disk."""
         url_digest = None if url is None else hashlib.sha256(url.encode()).digest()[:16]
+        positions = encode(batch.positions).decode()
         with self._transaction() as db:
             request = db.execute(
                 "INSERT INTO requests (first, size, key, address, outcome) "
@@ -128,10 +135,7 @@ class Journal:
                 (batch.positions[0], len(batch), key, url_digest),
             ).lastrowid
             assert request is not None
-            db.executemany(
-                f"REPLACE INTO rows (position, digest, request) VALUES (?, ?, {request})",
-                zip(batch.positions, batch.digests, strict=True),
-            )
+            db.execute(_ADD_ROWS, (b"".join(batch.digests), request, positions))
         return request
 
     def record_outcome(self, request: int, positions: Sequence[int], outcome: BatchOutcome) -> None:
