@@ -1,98 +1,186 @@
-"""How peak memory and time grow with ten times the rows. Each run is a process of its own."""
+"""How peak memory and time grow with ten times the input. Each run is a process of its own."""
 
 import contextlib
+import functools
 import importlib
+import io
 import json
 import resource
+import shutil
 import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import requests
 
+from benchmarks.workload_server import sparse
 from rest_connector import Connection
 from rest_connector.cli.main import main
 
-SMALL, LARGE = 200_000, 2_000_000
-SOURCES = {"json": "paged JSON", "csv": "one CSV", "jsonl": "one JSON Lines", "xml": "one XML"}
+# At these sizes each single body is above the 8 MiB that a read keeps in memory.
+ROWS = {"json": 100_000, "csv": 100_000, "jsonl": 100_000, "xml": 100_000, "array": 100_000}
+SOURCES = {
+    "json": "paged JSON",
+    "csv": "one CSV",
+    "jsonl": "one JSON Lines",
+    "xml": "one XML",
+    "array": "one JSON array",
+}
 JOBS = {
     "parquet": "read -o x.parquet",
     "duckdb": "sync to DuckDB",
     "chunks": "read_chunks",
     "write": "lazy write",
 }
-
+_FILES = {"jsonl": "rows.jsonl", "array": "rows.json"}
 _MODULES = {
     "parquet": ["pyarrow.parquet", "rest_connector.cli.read", "rest_connector.read.export"],
     "duckdb": ["duckdb", "rest_connector.sync"],
-    "write": ["rest_connector.write"],
+    "chunks": [],
+    "file": ["rest_connector.write", "rest_connector.cli.write", "rest_connector.files.read"],
     "push": ["rest_connector.push.plan"],
 }
 
 
+class Case(NamedTuple):
+    key: str
+    name: str
+    job: str
+    # A workload of the server, or rows that the job makes.
+    kind: str
+    rows: int
+    # The rows of a page, or 0 for all.
+    size: int = 0
+    # If set, the columns grow and the rows don't.
+    columns: int = 0
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the caller has the whole input in memory, so that memory grows with it."""
+        return self.job in ("list", "frame")
+
+
+def _cases() -> Iterator[Case]:
+    for kind, source in SOURCES.items():
+        size = 1000 if kind == "json" else 0
+        for job, name in JOBS.items():
+            yield Case(f"{job}-{kind}", f"{name}, {source}", job, kind, ROWS[kind], size)
+    yield Case("wide", "read -o x.parquet, 2,000 sparse columns", "parquet", "wide", 10_000, 100)
+    yield Case("tiny", "read -o x.parquet, pages of 2 rows", "parquet", "json", 1900, 2)
+    for job in ("chunks", "parquet"):
+        yield Case(f"{job}-sparse", f"{JOBS[job]}, a new key in each row", job, "sparse", 2000, 100)
+    for kind in _FILES:
+        yield Case(f"file-{kind}", f"write FILE, {SOURCES[kind]}", "file", kind, ROWS[kind])
+    name = "lazy write with a journal, paged JSON"
+    yield Case("journal", name, "journal", "json", ROWS["json"], 1000)
+    for job, name in (("lazy", "lazy write"), ("list", "write of a list")):
+        yield Case(f"{job}-keys", f"{name}, a new key in each row", job, "keys", 20_000)
+    for job, name in (
+        ("lazy", "lazy write"),
+        ("list", "write of a list"),
+        ("frame", "write of a DataFrame"),
+    ):
+        yield Case(f"{job}-dense", f"{name}, 500 to 5,000 columns", job, "dense", 500, 0, 500)
+    yield Case("push", "push of a SQLite query, then of a 1% change", "push", "query", 100_000)
+
+
 def run(base: str, keys: list[str]) -> Iterator[dict[str, Any]]:
-    cases = [
-        (
-            f"{job}-{kind}",
-            f"{JOBS[job]}, {SOURCES[kind]}",
-            job,
-            kind,
-            SMALL,
-            1000 if kind == "json" else 0,
-        )
-        for kind in SOURCES
-        for job in JOBS
-    ]
-    cases += [
-        ("wide", "read -o x.parquet, 2,000 sparse columns", "parquet", "wide", 10_000, 100),
-        ("tiny", "read -o x.parquet, pages of 2 rows", "parquet", "json", 1900, 2),
-        ("push", "push of a SQLite query, then of a 1% change", "push", "query", 100_000, 0),
-    ]
-    for key, name, job, kind, rows, size in cases:
-        if not keys or {key, job, f"from-{kind}"} & set(keys):
-            small, large = (_measure(base, job, kind, n, size or n) for n in (rows, 10 * rows))
-            yield {"name": name, "rows": rows, "small": small, "large": large}
+    for case in _cases():
+        if not keys or {case.key, case.job, f"from-{case.kind}"} & set(keys):
+            grown = {"columns": 10 * case.columns} if case.columns else {"rows": 10 * case.rows}
+            small, large = _measure(base, case), _measure(base, case._replace(**grown))
+            facts = {"name": case.name, "rows": case.rows, "held": case.is_held}
+            yield facts | {"small": small, "large": large}
 
 
-def _measure(base: str, job: str, kind: str, rows: int, size: int) -> dict[str, float]:
-    with requests.Session() as session:
-        for page in range(1, -(-rows // size) + 1) if kind != "query" else ():
-            session.get(f"{base}/{kind}?page={page}&size={size}&rows={rows}")
-    command = [sys.executable, "-m", "benchmarks.growth", base, job, kind, str(rows), str(size)]
-    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    if found.pop("rows") != rows:
-        raise SystemExit(f"{job} from {kind} didn't get {rows:,} rows")
+def _measure(base: str, case: Case) -> dict[str, float]:
+    case = case._replace(size=case.size or case.rows)
+    with tempfile.TemporaryDirectory() as folder:
+        if case.job == "file":
+            with (
+                requests.get(_address(base, case), stream=True) as response,
+                open(f"{folder}/{_FILES[case.kind]}", "wb") as file,
+            ):
+                shutil.copyfileobj(response.raw, file)
+        elif case.kind not in ("keys", "dense", "query"):
+            _render(_address(base, case), -(-case.rows // case.size))
+        command = [sys.executable, "-m", "benchmarks.growth", base, folder, json.dumps(case)]
+        found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    if found.pop("rows") != case.rows:
+        raise SystemExit(f"{case.name} didn't get {case.rows:,} rows")
     return dict(found)
 
 
-def _work(base: str, job: str, kind: str, rows: str, size: str) -> None:
+def _address(base: str, case: Case) -> str:
+    return f"{base}/{case.kind}?rows={case.rows}&size={case.size}"
+
+
+@functools.cache
+def _render(address: str, pages: int) -> None:
+    """The server keeps each page, so that no job waits for it to be made."""
+    with requests.Session() as session:
+        for page in range(1, pages + 1):
+            session.get(f"{address}&page={page}")
+
+
+def _work(base: str, folder: str, case: Case) -> None:
     # Each job loads only what it needs, and before the clock starts.
-    for module in ["rest_connector.read", *_MODULES.get(job, ())]:
+    for module in ["rest_connector.read", *_MODULES.get(case.job, ["rest_connector.write"])]:
         importlib.import_module(module)
-    params = {"rows": rows, "size": size}
-    source = Connection(base_url=base, resource_path=kind, query_params=params)
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        if job == "parquet":
-            file, address = f"{folder}/x.parquet", f"{base}/{kind}?rows={rows}&size={size}"
-            main(["read", address, "-o", file], standalone_mode=False)
-            count = sys.modules["pyarrow.parquet"].read_metadata(file).num_rows
-        elif job == "duckdb":
-            count = source.sync(f"duckdb:///{folder}/x.duckdb", table="t").inserted
-        elif job == "chunks":
-            count = sum(map(len, source.read_chunks()))
-        elif job == "push":
-            count = _push(base, f"{folder}/x.db", int(rows))
-        else:
-            batches = {"method": "POST", "send_mode": "batch", "batch_size": 1000}
-            target = Connection(base_url=base, resource_path="sink", **batches)
-            count = target.write(source.read_chunks()).accepted
-        seconds = time.perf_counter() - start
+    params = {"rows": case.rows, "size": case.size}
+    source = Connection(base_url=base, resource_path=case.kind, query_params=params)
+    rows = _made_rows(case) if case.kind in ("keys", "dense") else None
+    start = time.perf_counter()
+    if case.job == "parquet":
+        file = f"{folder}/x.parquet"
+        main(["read", _address(base, case), "-o", file], standalone_mode=False)
+        count = sys.modules["pyarrow.parquet"].read_metadata(file).num_rows
+    elif case.job == "duckdb":
+        count = source.sync(f"duckdb:///{folder}/x.duckdb", table="t").inserted
+    elif case.job == "chunks":
+        count = sum(map(len, source.read_chunks()))
+    elif case.job == "push":
+        count = _push(base, f"{folder}/x.db", case.rows)
+    elif case.job == "file":
+        count = _write_file(base, f"{folder}/{_FILES[case.kind]}")
+    else:
+        # Memory holds a request's rows, however wide they are.
+        batches = {"send_mode": "batch", "batch_size": 10 if case.columns else 1000}
+        target = Connection(base_url=base, resource_path="sink", method="POST", **batches)
+        journal = f"{folder}/x.journal" if case.job == "journal" else None
+        count = target.write(
+            source.read_chunks() if rows is None else rows, journal=journal
+        ).accepted
+    seconds = time.perf_counter() - start
     print(json.dumps({"rows": count, "seconds": seconds, "mib": _peak_mib()}))
+
+
+def _made_rows(case: Case) -> Any:
+    names = [f"c{column}" for column in range(case.columns)]
+
+    def dense(n: int) -> dict[str, int]:
+        return dict(zip(names, range(n, n + len(names)), strict=True))
+
+    if case.job == "frame":
+        import numpy as np
+        import pandas as pd
+
+        return pd.DataFrame(np.add.outer(range(case.rows), range(case.columns)), columns=names)
+    rows = map(dense if case.columns else sparse, range(case.rows))
+    return list(rows) if case.job == "list" else rows
+
+
+def _write_file(base: str, file: str) -> int:
+    """Gives the rows by the requests that the server counted."""
+    requests.get(f"{base}/stats")
+    batches = ["--send-mode", "batch", "--batch-size", "1000"]
+    with contextlib.redirect_stderr(io.StringIO()):
+        main(["write", file, f"{base}/sink", *batches], standalone_mode=False)
+    return int(requests.get(f"{base}/stats").json()["requests"]) * 1000
 
 
 def _push(base: str, file: str, rows: int) -> int:
@@ -122,4 +210,4 @@ def _peak_mib() -> float:
 
 
 if __name__ == "__main__":
-    _work(*sys.argv[1:])
+    _work(sys.argv[1], sys.argv[2], Case(*json.loads(sys.argv[3])))
