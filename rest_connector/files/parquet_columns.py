@@ -18,12 +18,15 @@ _OWN_NAME, _FILLER = b"rest_connector.name", b"rest_connector.filler"
 def portable(
     schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    fields = [_portable_field(field, schema.names) for field in schema]
+    names = set(schema.names)
+    fields = [_portable_field(field, names) for field in schema]
     # DuckDB opens no file without a column.
     filler = pa.field("value", pa.string(), metadata={_FILLER: b"true"})
     target = pa.schema(fields or [filler], schema.metadata)
 
     def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
+        if batch.schema == target:
+            return batch
         columns = batch.columns or [pa.nulls(batch.num_rows)]
         return pa.record_batch(list(map(_convert, columns, target.types)), schema=target)
 
@@ -42,7 +45,7 @@ def as_exported(table: pa.Table) -> pa.Table:
     return table.rename_columns(names).replace_schema_metadata(table.schema.metadata)
 
 
-def _portable_field(field: pa.Field, taken: list[str]) -> pa.Field:
+def _portable_field(field: pa.Field, taken: set[str]) -> pa.Field:
     kind = _portable_type(field.type)
     field = field.with_type(JSON if kind is None else kind)
     if field.name not in _RESERVED:

@@ -68,8 +68,9 @@ def write_parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Recor
 
     try:
         with pq.ParquetWriter(file, _add_pandas_metadata(schema), compression="zstd") as writer:
-            for batch in rebatch(batches, rows=131_072, size=32 << 20):
-                writer.write_batch(batch)
+            # Empty columns share one buffer. Counted apart, they would make many small row groups.
+            for group in _groups(batches, 131_072, 32 << 20, pa.RecordBatch.get_total_buffer_size):
+                writer.write_table(pa.Table.from_batches(group))
     except MemoryError:
         raise
     except pa.ArrowException as error:
@@ -82,18 +83,27 @@ def rebatch(
     batches: Iterable[pa.RecordBatch], *, rows: int = 32_768, size: int = 8 << 20
 ) -> Iterator[pa.RecordBatch]:
     """Batches of about this many rows or bytes, however the pages were cut."""
+    return map(pa.concat_batches, _groups(batches, rows, size, lambda batch: batch.nbytes))
+
+
+def _groups(
+    batches: Iterable[pa.RecordBatch],
+    rows: int,
+    size: int,
+    size_of: Callable[[pa.RecordBatch], int],
+) -> Iterator[list[pa.RecordBatch]]:
     held: list[pa.RecordBatch] = []
     held_rows = held_size = 0
     for batch in batches:
         for start in range(0, batch.num_rows, rows):
             held.append(batch.slice(start, min(rows, batch.num_rows - start)))
             held_rows += held[-1].num_rows
-            held_size += held[-1].nbytes
+            held_size += size_of(held[-1])
             if held_rows >= rows or held_size >= size:
-                yield pa.concat_batches(held)
+                yield held
                 held, held_rows, held_size = [], 0, 0
     if held:
-        yield pa.concat_batches(held)
+        yield held
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:
@@ -129,7 +139,15 @@ def _printable_json(line: str) -> str:
 
 def _add_pandas_metadata(schema: pa.Schema) -> pa.Schema:
     """Without it, pandas reads integers beside a null as floats, and rounds large ones."""
-    columns = {f.name: pd.Series(dtype=_NULLABLE[f.type]) for f in schema if f.type in _NULLABLE}
-    metadata = pa.Schema.from_pandas(pd.DataFrame(columns), False).metadata
+    # pyarrow is slow to describe a column, so it describes one of each type.
+    samples = pd.DataFrame({dtype: pd.Series(dtype=dtype) for dtype in _NULLABLE.values()})
+    notes = pa.Schema.from_pandas(samples, False).pandas_metadata
+    by_type = dict(zip(_NULLABLE, notes["columns"], strict=True))
+    notes["columns"] = [
+        by_type[f.type] | {"name": f.name, "field_name": f.name}
+        for f in schema
+        if f.type in by_type
+    ]
+    metadata = {"pandas": json.dumps(notes)}
     origin = (schema.metadata or {}).get(REPORT.encode())
     return schema.with_metadata(metadata | ({REPORT: origin} if origin else {}))

@@ -253,12 +253,15 @@ def column_names(
     for column in (columns := list(columns)):
         by_name[usual_name(column, source)].append(column)
     names = {column: pinned[column] for column in columns if column in pinned}
-    taken = set(pinned.values()) | by_name.keys()
+    given_out = set(pinned.values())
+    taken = given_out | by_name.keys()
     for usual, group in by_name.items():
+        if len(group) == 1 and group[0] in names:
+            continue
         own = [c for c in group if not is_inherited(c, source)] or group
         own.sort(key=lambda column: _precedence(column, source))
         fresh = [column for column in own if column not in names]
-        if fresh and usual not in pinned.values():
+        if fresh and usual not in given_out:
             names[fresh.pop(0)] = usual
         for column in fresh:
             names[column] = first_free(_qualified(column), taken)

@@ -31,8 +31,20 @@ REPORT = "rest_connector"
 def to_frame(table: pa.Table, first_row: int = 0) -> pd.DataFrame:
     """Nullable dtypes throughout. Lists and integers beyond 64 bits are Python objects."""
     index = pd.RangeIndex(first_row, first_row + table.num_rows)
-    named = zip(table.column_names, table.columns, strict=True)
-    columns = {name: _convert_column(column, index) for name, column in named}
+    named = dict(zip(table.column_names, table.columns, strict=True))
+    empty = {name: c.type for name, c in named.items() if c.null_count == table.num_rows}
+    if len(empty) <= len(named) / 2:
+        return _frame(named, index)
+    # Sparse records leave most columns empty, and copying one is quicker than converting it.
+    models = {kind: name for name, kind in empty.items()}
+    sources = [models[empty[name]] if name in empty else name for name in named]
+    frame = _frame({name: named[name] for name in sources}, index)[sources].copy()
+    frame.columns = pd.Index(list(named))
+    return frame
+
+
+def _frame(named: Mapping[str, pa.ChunkedArray], index: pd.Index) -> pd.DataFrame:
+    columns = {name: _convert_column(column, index) for name, column in named.items()}
     return pd.DataFrame(columns, index, copy=False)
 
 

@@ -178,9 +178,9 @@ class Schema:
         """The keys of the columns whose dotted name doesn't show where they nest."""
         if self._source not in ("json", "xml"):
             return {}
-        unusual = {}
+        unusual, final = {}, self.final_names
         for key, own in self._lay_out().names.items():
-            name = self.final_names[own]
+            name = final[own]
             if isinstance(key, tuple) and "." in name and not is_inherited(key, self._source):
                 steps = list(map(local_name, key) if self._source == "xml" else key)
                 if ".".join(steps) == name and not all(map(str.isidentifier, steps)):
@@ -191,10 +191,10 @@ class Schema:
         """What the converted rows no longer show of the JSON records, for `TableOrigin`."""
         if self._source != "json":
             return {}
-        names, seen = self._lay_out().names, self._objects
+        names, final, seen = self._lay_out().names, self.final_names, self._objects
         own = [key for key in names if isinstance(key, tuple)]
         paths = dict.fromkeys(key[:end] for key in own for end in range(1, len(key)))
-        columns = {self.final_names[names[key]]: self._own.type_at(key) for key in own}
+        columns = {final[names[key]]: self._own.type_at(key) for key in own}
         notes = {
             "null_objects": [list(p) for p in paths if not seen[p] or seen[p] < seen[p[:-1]]],
             "mixed_kinds": {
