@@ -68,10 +68,12 @@ class JsonDocument(Document):
         file = content.file
         if not content.head.startswith((b"{", b"[")):
             return content.label == "json" and _is_json(read_head(file, BLOCK))
+        if content.label != "csv":
+            return True
         # A first cell of CSV may start with a bracket too.
-        return content.label != "csv" or (
-            size_of(file) <= IN_MEMORY and _is_json(read_head(file, IN_MEMORY))
-        )
+        if size_of(file) > IN_MEMORY:
+            return open_large(file) is not None
+        return _is_json(read_head(file, IN_MEMORY))
 
     @classmethod
     def adopt(cls, document: Document, layout: Layout) -> Document | None:

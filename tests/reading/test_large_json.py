@@ -9,7 +9,7 @@ import pytest
 from rest_connector import ParseError, RestConnectorError
 from rest_connector.formats import document, large_array
 from tests.cli.running import run
-from tests.loopback import JSON, Reply, columns, numbered
+from tests.loopback import CSV, JSON, Reply, columns, numbered
 
 SCALARS = [
     *["1", "-0", "2.50", "1e3", "0.1000000000000000055", "9007199254740993", "null", "true"],
@@ -153,6 +153,12 @@ def test_memory_stays_far_below_the_size(serve, monkeypatch, is_wrapped, indent)
             assert tracemalloc.get_traced_memory()[1] < len(body) / 2
         finally:
             tracemalloc.stop()
+
+
+def test_a_large_array_labelled_as_csv_is_json(responding):
+    rows = [{"id": n, "text": "x" * 1_000} for n in range(9_000)]
+    with responding(rows, CSV) as connection:
+        assert list(connection.records()) == rows
 
 
 def test_a_large_file_that_may_be_one_record_is_not_sent(serve, monkeypatch, tmp_path):
