@@ -21,8 +21,9 @@ from benchmarks.workload_server import sparse
 from rest_connector import Connection
 from rest_connector.cli.main import main
 
-# At these sizes each single body is above the 8 MiB that a read keeps in memory.
-ROWS = {"json": 100_000, "csv": 100_000, "jsonl": 100_000, "xml": 100_000, "array": 100_000}
+# At these sizes each single body is above the 8 MiB that a read keeps in memory, and the buffers
+# of an export have filled.
+ROWS = {"json": 50_000, "csv": 150_000, "jsonl": 50_000, "xml": 40_000, "array": 60_000}
 SOURCES = {
     "json": "paged JSON",
     "csv": "one CSV",
@@ -132,12 +133,19 @@ def _work(base: str, folder: str, case: Case) -> None:
     for module in ["rest_connector.read", *_MODULES.get(case.job, ["rest_connector.write"])]:
         importlib.import_module(module)
     params = {"rows": case.rows, "size": case.size}
-    source = Connection(base_url=base, resource_path=case.kind, query_params=params)
+    # One body of a small round size would be probed for more pages, and a large one not.
+    paging = "none" if case.size == case.rows else "auto"
+    source = Connection(
+        base_url=base, resource_path=case.kind, query_params=params, pagination=paging
+    )
     rows = _made_rows(case) if case.kind in ("keys", "dense") else None
     start = time.perf_counter()
     if case.job == "parquet":
         file = f"{folder}/x.parquet"
-        main(["read", _address(base, case), "-o", file], standalone_mode=False)
+        main(
+            ["read", _address(base, case), "--pagination", paging, "-o", file],
+            standalone_mode=False,
+        )
         count = sys.modules["pyarrow.parquet"].read_metadata(file).num_rows
     elif case.job == "duckdb":
         count = source.sync(f"duckdb:///{folder}/x.duckdb", table="t").inserted
