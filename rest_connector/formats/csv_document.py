@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from rest_connector.background import map_ahead
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.errors import ParseError, marked
@@ -92,17 +93,28 @@ class CsvDocument(Document):
             yield CellRecords(table.select(range(width)), source)
 
     def _tables(self, dialect: Dialect, names: list[str]) -> Iterator[pa.Table]:
+        def read(block: bytes) -> tuple[int, pa.Table | None]:
+            return len(block), _read_regular(block, dialect.delimiter, names)
+
         at = dialect.start
-        while at < dialect.end and not dialect.spaced and len(names) > 1:
-            block = next(blocks(self.file, at, dialect.end, 2 * BLOCK))
-            if at + len(block) < dialect.end:
-                block = _up_to_open_quote(block)
-            if (table := _read_regular(block, dialect.delimiter, names)) is None:
+        whole = self._whole_rows(dialect) if not dialect.spaced and len(names) > 1 else ()
+        for size, table in map_ahead(read, whole, 2) if self.large else map(read, whole):
+            if table is None:
                 break
-            at += len(block)
+            at += size
             yield table
         if at < dialect.end:
             yield from self._read_irregular(dialect, names, at)
+
+    def _whole_rows(self, dialect: Dialect) -> Iterator[bytes]:
+        """Blocks that end outside quotes."""
+        at = dialect.start
+        while at < dialect.end:
+            block = next(blocks(self.file, at, dialect.end, 2 * BLOCK))
+            if at + len(block) < dialect.end and not (block := _up_to_open_quote(block)):
+                return
+            at += len(block)
+            yield block
 
     def _read_irregular(self, dialect: Dialect, names: list[str], at: int) -> Iterator[pa.Table]:
         line = dialect.first_line + sum(1 for _ in read_lines(self.file, dialect.start, at))
@@ -159,12 +171,12 @@ def _read_regular(block: bytes, delimiter: str, names: list[str]) -> pa.Table | 
         if not pc.match_substring_regex(whole, rf"\A{cell}(?:[{escaped}\r\n]{cell})*\z")[0].as_py():
             return None
     # Arrow would take these bytes for a byte-order mark.
-    if not block or block.startswith(b"\xef\xbb\xbf"):
+    if block.startswith(b"\xef\xbb\xbf"):
         return None
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=len(block) > BLOCK),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block)),
             pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), check_utf8=False

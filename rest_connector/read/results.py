@@ -60,9 +60,8 @@ def read_spooled(reader: Reader, *, lists: Lists) -> Iterator[Spooled]:
     """The whole read, with its final types, in flat memory."""
     with contextlib.closing(Spooled(reader.schema(lists))) as spooled:
         with reader, _empty_partial():
-            for step in Steps(reader):
-                for batch in step.batches:
-                    spooled.add(batch)
+            for batch in Steps(reader).batches():
+                spooled.add(batch)
             reader.check_names(spooled.types)
             spooled.report = reader.report(spooled.types)
         yield spooled
@@ -78,10 +77,9 @@ def _read_whole(reader: Reader, lists: Lists) -> tuple[pa.Table, dict[str, Any]]
 
     with reader:
         try:
-            for step in Steps(reader):
-                for batch in step.batches:
-                    schema.observe(batch)
-                    batches.append(batch)
+            for batch in Steps(reader).batches():
+                schema.observe(batch)
+                batches.append(batch)
         except IncompleteReadError as problem:
             problem.partial = to_frame(table())
             raise

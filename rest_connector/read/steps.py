@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from rest_connector.errors import IncompleteReadError
@@ -43,6 +44,19 @@ class Steps:
         for step in self.unflattened():
             yield ReadStep(self.batches_of([step]), step.checkpoint)
 
+    def batches(self) -> Iterator[Batch]:
+        """For a caller that needn't have each step at once: it is flattened beside the next."""
+        begun: deque[Iterator[Batch]] = deque()
+        try:
+            for step in self.unflattened():
+                begun.append(self._begin([step]))
+                if len(begun) > 1:
+                    yield from begun.popleft()
+        except IncompleteReadError:
+            yield from chain(*begun)
+            raise
+        yield from chain(*begun)
+
     def unflattened(self) -> Iterator[RecordStep]:
         """For a caller that passes them all, in order, to `batches_of`."""
         reader, gatherer, pages = self._reader, self._gatherer, 0
@@ -60,9 +74,12 @@ class Steps:
         yield RecordStep(gatherer.take_records(), None)
 
     def batches_of(self, steps: Sequence[RecordStep]) -> list[Batch]:
+        return list(self._begin(steps))
+
+    def _begin(self, steps: Sequence[RecordStep]) -> Iterator[Batch]:
         if self._header and steps[-1].checkpoint is None:
-            return [Batch.without_rows(self._header)]
-        return self._gatherer.batches_of([part for step in steps for part in step.gathered])
+            return iter([Batch.without_rows(self._header)])
+        return self._gatherer.begin([part for step in steps for part in step.gathered])
 
 
 def pieces_of(reader: Reader) -> Iterator[Records]:

@@ -10,8 +10,8 @@ so it gives only strings, integers and booleans, and the structs get the rest as
 """
 
 import contextlib
-from collections.abc import Container, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from rest_connector.background import started
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import (
     MAX_DEPTH,
@@ -41,8 +42,8 @@ _MOST_STRUCT_FIELDS = 600
 # A batch has a cell for every row and column, however sparse the records.
 _MOST_CELLS = 6_000_000
 _MOST_NESTED_KEYS = 5_000
-_BATCH_ROWS = 10_000
-_BATCH_BYTES = 2 * 1024 * 1024
+_BATCH_ROWS = 20_000
+_BATCH_BYTES = 4 * 1024 * 1024
 _PYTHON_TYPES: dict[pa.DataType, Any] = {pa.string(): str, pa.int64(): int, pa.bool_(): bool}
 _NULL = msgspec.Raw(b"null")
 _PARALLEL_BYTES = 512 * 1024
@@ -109,11 +110,18 @@ class Gatherer:
         return gathered
 
     def batches_of(self, gathered: Sequence[Gathered]) -> list[Batch]:
+        return list(self.begin(gathered))
+
+    def begin(self, gathered: Sequence[Gathered]) -> Iterator[Batch]:
+        """Another core starts on the records at once. Take the batches of each call in turn."""
         if not gathered:
-            return []
+            return iter(())
         pages, parents = [page for page, _ in gathered], [parent for _, parent in gathered]
-        batches = self._flatten(pages[0] if len(pages) == 1 else _join_records(pages))
-        return list(_with_parents(batches, pages, parents) if any(parents) else batches)
+        records = pages[0] if len(pages) == 1 else _join_records(pages)
+        if self._fast and isinstance(records, JsonRecords):
+            self._fast.begin(records)
+        batches = self._flatten(records)
+        return _with_parents(batches, pages, parents) if any(parents) else batches
 
     def _flatten(self, records: Records) -> Iterator[Batch]:
         if isinstance(records, CellRecords):
@@ -297,13 +305,23 @@ class FastReader:
         self._text_structs = _StructReader(root, text_only=True)
         self._types: pa.Schema | None = None
         self._tries = _ARROW_TRIES if pa.cpu_count() > 1 else 0
+        self._begun: dict[JsonRecords, Future[pa.Table]] = {}
+
+    def begin(self, records: JsonRecords) -> None:
+        if self._types is not None and records.size >= _PARALLEL_BYTES:
+            blocks = pyarrow.json.ReadOptions(use_threads=False, block_size=records.size + 1)
+            types = pyarrow.json.ParseOptions(self._types, unexpected_field_behavior="error")
+            text = pa.BufferReader(records.text)
+            self._begun[records] = started(pyarrow.json.read_json, text, blocks, types)
 
     def columns(self, records: JsonRecords) -> dict[Key, pa.Array]:
         if records.size < _PARALLEL_BYTES:
             return self._structs.columns(records)
-        if self._types is not None:
+        if records not in self._begun:
+            self.begin(records)
+        if read := self._begun.pop(records, None):
             with contextlib.suppress(pa.ArrowException):
-                return self._read_in_parallel(records)
+                return self._beside_arrow(records, read)
         # Arrow infers only from text that msgspec has found to be valid, and not too deep.
         columns, self._types = self._structs.columns(records), None
         if self._tries:
@@ -314,14 +332,9 @@ class FastReader:
                 self._types = pa.schema(_fields(self._root, pa.struct(sample.schema)))
         return columns
 
-    def _read_in_parallel(self, records: JsonRecords) -> dict[Key, pa.Array]:
-        blocks = pyarrow.json.ReadOptions(block_size=max(records.size // 4, 1024))
-        types = pyarrow.json.ParseOptions(self._types, unexpected_field_behavior="error")
-        with ThreadPoolExecutor(1) as thread:
-            text = pa.BufferReader(records.text)
-            read = thread.submit(pyarrow.json.read_json, text, blocks, types)
-            texts = self._text_structs.columns(records)
-            table = read.result()
+    def _beside_arrow(self, records: JsonRecords, read: Future[pa.Table]) -> dict[Key, pa.Array]:
+        texts = self._text_structs.columns(records)
+        table = read.result()
         if table.num_rows != len(records):
             raise ShapeChanged
         return dict(_plain_columns(self._root, table.columns)) | texts

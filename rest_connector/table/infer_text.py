@@ -108,7 +108,8 @@ class TextColumn:
         return self._notations[self._readings[0]].type
 
     def observe(self, cells: pa.Array, first_row: RowNumber = None) -> None:
-        if cells.null_count == len(cells):
+        is_text = self._has_value and not (self._notations or self._boolean)
+        if is_text or cells.null_count == len(cells):
             return
         self.is_empty = False
         # The first few cells rule out numbers in most text columns, which saves a full pass.
