@@ -66,7 +66,7 @@ class Batch:
     def from_bytes(cls, content: bytes) -> "Batch":
         table = pa.ipc.open_stream(content).read_all()
         keys = map(json.loads, table.column_names)
-        named = list(zip(keys, (cells.combine_chunks() for cells in table.columns), strict=True))
+        named = list(zip(keys, map(as_array, table.columns), strict=True))
         facts = table.schema.metadata
         return cls(
             int(facts[b"rows"]),
@@ -74,6 +74,11 @@ class Batch:
             {tuple(key): cells for key, cells in named if isinstance(key, list)},
             {key: cells for key, cells in named if isinstance(key, str)},
         )
+
+
+def as_array(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` copies even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def cells_of(values: list[Any]) -> pa.Array:
@@ -125,8 +130,8 @@ def null_where(cells: pa.Array, mask: pa.Array) -> pa.Array:
     return pc.if_else(mask, pa.scalar(None, cells.type), cells) if mask.true_count else cells
 
 
-def json_lines(cells: pa.Array) -> pa.Buffer:
+def json_lines(cells: pa.Array, separator: str = "\n") -> pa.Buffer:
     """A column of JSON text as JSON Lines, with `null` for what is missing."""
     texts = cells.storage.fill_null("null")
     whole = pa.ListArray.from_arrays(pa.array([0, len(texts)], pa.int32()), texts)
-    return pc.binary_join(whole, "\n")[0].as_buffer()
+    return pc.binary_join(whole, separator)[0].as_buffer()

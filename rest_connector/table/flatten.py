@@ -33,7 +33,7 @@ from rest_connector.exact_json import (
 )
 from rest_connector.formats import CellRecords, JsonRecords, Records
 from rest_connector.formats.records import LineRecords
-from rest_connector.table.batch import Batch, Key, cells_of, json_cells
+from rest_connector.table.batch import Batch, Key, as_array, cells_of, json_cells
 
 # The records that the shape is first learned from.
 _SAMPLE_ROWS = 32
@@ -126,7 +126,7 @@ class Gatherer:
     def _flatten(self, records: Records) -> Iterator[Batch]:
         if isinstance(records, CellRecords):
             named = zip(records.table.column_names, records.table.columns, strict=True)
-            yield Batch(len(records), records.source, {(n,): c.combine_chunks() for n, c in named})
+            yield Batch(len(records), records.source, {(n,): as_array(c) for n, c in named})
             return
         sample = _SAMPLE_ROWS
         while len(records):
@@ -220,7 +220,8 @@ def _join_records(pages: list[Any]) -> Records:
     if isinstance(pages[0], CellRecords):
         tables = [page.table for page in pages]
         return CellRecords(pa.concat_tables(tables, promote_options="default"), source)
-    text, count = b"\n".join(page.text for page in pages), sum(map(len, pages))
+    # Without a last line break, Arrow would read the last record apart.
+    text, count = b"\n".join([*(page.text for page in pages), b""]), sum(map(len, pages))
     return LineRecords(text, count, lambda: [i for page in pages for i in page.items], source)
 
 
@@ -367,4 +368,4 @@ def _plain_columns(node: ShapeNode, columns: list[Any]) -> Iterator[tuple[Key, p
             inner.objects = len(column) - column.null_count
             yield from _plain_columns(inner, column.flatten())
         elif inner.plain_type is not None:
-            yield inner.key, column.combine_chunks()
+            yield inner.key, as_array(column)

@@ -1,21 +1,24 @@
 """Infers a column's type from JSON, down to the values inside its lists."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import accumulate, chain
 from typing import Any, Literal
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
 
 from rest_connector.exact_json import INFINITY, MAX_DEPTH, check_depth, verbatim_values
 from rest_connector.table.batch import (
     JSON,
     RowNumber,
+    as_array,
     as_json,
     cells_of,
     encode_cells,
+    json_lines,
     null_where,
     texts_of,
     values_of,
@@ -31,6 +34,9 @@ _KIND_OF_OPENER = {b'"': "string", b"t": "bool", b"f": "bool", b"[": "list", b"{
 # Arrow's files refuse deep nesting, and a very wide struct is really a map of ids.
 _DEEPEST_ARROW_TYPE = 12
 _WIDEST_STRUCT = 500
+_EXACT_IN_ARROW = frozenset(_KIND_OF_TYPE)
+# Fewer lists than this aren't worth the start of Arrow's reader.
+_MANY_LISTS = 200
 _MAY_BE_JSON = r"^(-?\d[-+.\deE]*|true|false)$|^[\[{]"
 
 
@@ -106,7 +112,11 @@ class JsonColumn:
         if kinds & {"list", "object"}:
             check_json_depth(texts, self._depth)
         if "list" in kinds and self._lists == "arrow" and self._kinds <= {"list", "object"}:
-            self._nested.observe([value for value in values_of(cells) if type(value) is list])
+            # Arrow would lose the digits of a fraction, which decide its type.
+            if (lists := _read_lists(cells, self._nested.type, _EXACT_IN_ARROW)) is not None:
+                self._nested.observe_typed(lists)
+            else:
+                self._nested.observe([value for value in values_of(cells) if type(value) is list])
 
     def convert(self, cells: pa.Array, to: pa.DataType, first_row: RowNumber = None) -> pa.Array:
         if cells.type == JSON and self.has_children:
@@ -122,7 +132,8 @@ class JsonColumn:
         if self._value_kinds() == {"number"}:
             return convert_numbers(cells.storage if cells.type == JSON else cells, to)
         if to != JSON:
-            return self._nested.build(values_of(cells))
+            lists = _read_lists(cells, to, {*_EXACT_IN_ARROW, pa.float64()})
+            return self._nested.build(values_of(cells)) if lists is None else lists
         return cells if self._lists == "python" else encode_cells(values_of(cells))
 
     def _note_lookalikes(self, cells: pa.Array) -> None:
@@ -167,6 +178,16 @@ class _NestedType:
             self._scalars = self._scalars or JsonColumn("arrow", 0)
             self._scalars.observe(cells_of(values))
 
+    def observe_typed(self, values: pa.Array) -> None:
+        """For values of the `type` so far. An integer's digits may still matter later."""
+        if self._item is not None:
+            self._item.observe_typed(values.flatten())
+        elif self._scalars is not None:
+            self._scalars.observe(values)
+        else:
+            for inner, cells in zip(self._fields.values(), values.flatten(), strict=True):
+                inner.observe_typed(cells)
+
     @property
     def type(self) -> pa.DataType | None:
         if self._irregular:
@@ -192,6 +213,31 @@ class _NestedType:
         if self._scalars is None:
             return pa.nulls(len(values))
         return self._scalars.convert(cells_of(values), self._scalars.type)
+
+
+def _read_lists(
+    cells: pa.Array, to: pa.DataType | None, allowed: Set[pa.DataType]
+) -> pa.Array | None:
+    """By Arrow's reader. None unless `to` holds only `allowed` types, and every cell fits it."""
+    if len(cells) < _MANY_LISTS or to is None or not allowed >= set(_inner_types(to)):
+        return None
+    try:
+        text = b'{"":%b}\n' % json_lines(cells, '}\n{"":')
+        table = pyarrow.json.read_json(
+            pa.BufferReader(text),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text)),
+            pyarrow.json.ParseOptions(pa.schema({"": to}), unexpected_field_behavior="error"),
+        )
+    except (pa.ArrowException, OverflowError):
+        return None
+    return as_array(table[0])
+
+
+def _inner_types(kind: pa.DataType) -> Iterator[pa.DataType]:
+    if not kind.num_fields:
+        yield kind
+    for place in range(kind.num_fields):
+        yield from _inner_types(kind.field(place).type)
 
 
 def as_lists(values: list[Any]) -> list[list[Any]]:
