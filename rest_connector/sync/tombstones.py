@@ -167,7 +167,7 @@ def _live_part(
         elif name in stored:
             columns[key] = pa.nulls(len(cells))
     parents = {name: cells.filter(is_live) for name, cells in batch.parents.items()}
-    return replace(batch, rows=is_live.true_count, columns=columns, parents=parents)
+    return Batch(is_live.true_count, batch.source, columns, parents, batch.objects)
 
 
 def _without_attributes(cells: pa.Array) -> pa.Array:

@@ -34,7 +34,8 @@ _PLAIN_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 class Batch:
     """`parents` holds the for_each columns, which never mix with the records' own.
 
-    `objects` counts the records that had an object at each path. It isn't stored.
+    `objects` counts the records that had an object at each path. `parsed` has some columns of
+    lists without numbers a second time, as Arrow's lists. Neither is stored.
     """
 
     rows: int
@@ -42,6 +43,7 @@ class Batch:
     columns: dict[Key, pa.Array]
     parents: dict[str, pa.Array] = field(default_factory=dict)
     objects: dict[Key, int] = field(default_factory=dict, compare=False)
+    parsed: dict[Key, pa.Array] = field(default_factory=dict, compare=False)
 
     @classmethod
     def without_rows(cls, names: list[str]) -> "Batch":
@@ -79,6 +81,12 @@ class Batch:
 def as_array(column: pa.ChunkedArray) -> pa.Array:
     """`combine_chunks` copies even a single chunk."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def inner_types(kind: pa.DataType) -> set[pa.DataType]:
+    """Those of the single values within lists and structs."""
+    parts = (inner_types(kind.field(place).type) for place in range(kind.num_fields))
+    return set().union(*parts) or {kind}
 
 
 def cells_of(values: list[Any]) -> pa.Array:

@@ -62,7 +62,16 @@ class Columns:
             if key not in self._columns:
                 self._columns[key] = self.new_column(key)
                 self._objects.update(key[:end] for end in range(1, len(key)))
-            self._columns[key].observe(self.clean(cells), first_row)
+            cells = self.clean(cells)
+            if not self._has_parsed(batch, key, cells):
+                self._columns[key].observe(cells, first_row)
+
+    def _has_parsed(self, batch: Batch, key: Key, cells: pa.Array) -> bool:
+        """Whether the batch has these cells as lists of the column's type already."""
+        if key not in batch.parsed or cells is not batch.columns[key]:
+            return False
+        column = self._columns[key]
+        return isinstance(column, JsonColumn) and column.type == batch.parsed[key].type
 
     def type_at(self, key: Key) -> ColumnType:
         column = self._columns[key]
@@ -82,8 +91,12 @@ class Columns:
         self, batch: Batch, types: Types, first_row: RowNumber
     ) -> Iterator[tuple[Key, pa.Array]]:
         for key, cells in batch.columns.items():
-            if key in types:
-                yield key, self._columns[key].convert(self.clean(cells), types[key], first_row)
+            if key not in types:
+                continue
+            if self._has_parsed(batch, key, cells := self.clean(cells)):
+                yield key, batch.parsed[key]
+            else:
+                yield key, self._columns[key].convert(cells, types[key], first_row)
 
 
 class _Element:

@@ -33,7 +33,7 @@ from rest_connector.exact_json import (
 )
 from rest_connector.formats import CellRecords, JsonRecords, Records
 from rest_connector.formats.records import LineRecords
-from rest_connector.table.batch import Batch, Key, as_array, cells_of, json_cells
+from rest_connector.table.batch import Batch, Key, as_array, cells_of, inner_types, json_cells
 
 # The records that the shape is first learned from.
 _SAMPLE_ROWS = 32
@@ -53,6 +53,8 @@ _ARROW_TRIES = 3
 
 # Records, and the for_each values that they were read with.
 Gathered = tuple[Records, Mapping[str, Any]]
+# The `columns` and `parsed` of a batch.
+Flattened = tuple[dict[Key, pa.Array], dict[Key, pa.Array]]
 
 
 @dataclass(slots=True)
@@ -130,8 +132,9 @@ class Gatherer:
             return
         sample = _SAMPLE_ROWS
         while len(records):
+            parsed: dict[Key, pa.Array] = {}
             try:
-                count, columns = len(records), self._flatten_fast(records)
+                count, (columns, parsed) = len(records), self._flatten_fast(records)
             except ShapeChanged:
                 width = len(self._nodes)
                 is_wide = width > _MOST_STRUCT_FIELDS
@@ -140,7 +143,7 @@ class Gatherer:
                 sample, self._fast = sample * 8, None
             objects = {node.key: node.objects for node in self._nodes if node.objects}
             self._forget_objects()
-            yield Batch(count, records.source, columns, objects=objects)
+            yield Batch(count, records.source, columns, objects=objects, parsed=parsed)
             if count == len(records):
                 return
             records = records.slice(count, len(records))
@@ -149,7 +152,7 @@ class Gatherer:
         for node in self._nodes:
             node.objects = 0
 
-    def _flatten_fast(self, records: JsonRecords) -> dict[Key, pa.Array]:
+    def _flatten_fast(self, records: JsonRecords) -> Flattened:
         if not 0 < len(self._nodes) <= _MOST_STRUCT_FIELDS or len(records) < 4:
             raise ShapeChanged
         self._fast = self._fast or FastReader(self._root)
@@ -315,9 +318,9 @@ class FastReader:
             text = pa.BufferReader(records.text)
             self._begun[records] = started(pyarrow.json.read_json, text, blocks, types)
 
-    def columns(self, records: JsonRecords) -> dict[Key, pa.Array]:
+    def columns(self, records: JsonRecords) -> Flattened:
         if records.size < _PARALLEL_BYTES:
-            return self._structs.columns(records)
+            return self._structs.columns(records), {}
         if records not in self._begun:
             self.begin(records)
         if read := self._begun.pop(records, None):
@@ -331,14 +334,19 @@ class FastReader:
                 end = records.text.find(b"\n", _SAMPLE_BYTES) + 1 or None
                 sample = pyarrow.json.read_json(pa.BufferReader(records.text[:end]))
                 self._types = pa.schema(_fields(self._root, pa.struct(sample.schema)))
-        return columns
+        return columns, {}
 
-    def _beside_arrow(self, records: JsonRecords, read: Future[pa.Table]) -> dict[Key, pa.Array]:
+    def _beside_arrow(self, records: JsonRecords, read: Future[pa.Table]) -> Flattened:
         texts = self._text_structs.columns(records)
         table = read.result()
         if table.num_rows != len(records):
             raise ShapeChanged
-        return dict(_plain_columns(self._root, table.columns)) | texts
+        found = dict(_arrow_columns(self._root, table.columns))
+        return found | texts, {key: found[key] for key in texts if _is_exact_list(found[key].type)}
+
+
+def _is_exact_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) and inner_types(kind) <= {pa.string(), pa.bool_()}
 
 
 def _fields(node: ShapeNode, inferred: pa.DataType) -> list[pa.Field]:
@@ -362,10 +370,10 @@ def _widest(kind: pa.DataType) -> pa.DataType:
     return pa.float64() if pa.types.is_integer(kind) else kind
 
 
-def _plain_columns(node: ShapeNode, columns: list[Any]) -> Iterator[tuple[Key, pa.Array]]:
+def _arrow_columns(node: ShapeNode, columns: list[Any]) -> Iterator[tuple[Key, pa.Array]]:
     for inner, column in zip(node.children.values(), columns, strict=True):
         if inner.children:
             inner.objects = len(column) - column.null_count
-            yield from _plain_columns(inner, column.flatten())
-        elif inner.plain_type is not None:
+            yield from _arrow_columns(inner, column.flatten())
+        else:
             yield inner.key, as_array(column)

@@ -18,6 +18,7 @@ from rest_connector.table.batch import (
     as_json,
     cells_of,
     encode_cells,
+    inner_types,
     json_lines,
     null_where,
     texts_of,
@@ -219,7 +220,7 @@ def _read_lists(
     cells: pa.Array, to: pa.DataType | None, allowed: Set[pa.DataType]
 ) -> pa.Array | None:
     """By Arrow's reader. None unless `to` holds only `allowed` types, and every cell fits it."""
-    if len(cells) < _MANY_LISTS or to is None or not allowed >= set(_inner_types(to)):
+    if len(cells) < _MANY_LISTS or to is None or not inner_types(to) <= allowed:
         return None
     try:
         text = b'{"":%b}\n' % json_lines(cells, '}\n{"":')
@@ -231,13 +232,6 @@ def _read_lists(
     except (pa.ArrowException, OverflowError):
         return None
     return as_array(table[0])
-
-
-def _inner_types(kind: pa.DataType) -> Iterator[pa.DataType]:
-    if not kind.num_fields:
-        yield kind
-    for place in range(kind.num_fields):
-        yield from _inner_types(kind.field(place).type)
 
 
 def as_lists(values: list[Any]) -> list[list[Any]]:
