@@ -1,8 +1,10 @@
 """JSON text to Python values and back, without altering a number."""
 
+import contextlib
 import decimal
+import gc
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -68,6 +70,18 @@ def exact_values(lines: Text) -> list[Any]:
 def verbatim_values(texts: Iterable[Text]) -> list[Any]:
     """Values that `encode` writes back with the original digits of every number."""
     return _decode_lines(_VERBATIM, b"\n".join(texts))
+
+
+@contextlib.contextmanager
+def paused_gc() -> Iterator[None]:
+    """Making many lists sets off one full collection after another, and none finds garbage."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def too_deep() -> ParseError:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 from lxml import etree
 
+from rest_connector.background import started
 from rest_connector.config import ResponseFields
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.failures import ReportedFailure, check_success, explains_absence
@@ -304,13 +304,12 @@ def _run_parser(step: Callable[..., Any], *arguments: Any) -> Any:
     the reader searches an earlier page, and a parser that changes threads would swap it in
     mid-document. Either can crash the process.
     """
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            return thread.submit(step, *arguments).result()
-        except etree.XMLSyntaxError as problem:
-            if "depth" in problem.msg.lower():
-                raise too_deep() from None
-            line, column = problem.position
-            cause = re.sub(r",? line \d+, column \d+$", "", problem.msg).strip().rstrip(".")
-            detail = f"The XML is broken at line {line:,}, column {column:,}: {cause}."
-            raise ParseError(detail) from None
+    try:
+        return started(step, *arguments).result()
+    except etree.XMLSyntaxError as problem:
+        if "depth" in problem.msg.lower():
+            raise too_deep() from None
+        line, column = problem.position
+        cause = re.sub(r",? line \d+, column \d+$", "", problem.msg).strip().rstrip(".")
+        detail = f"The XML is broken at line {line:,}, column {column:,}: {cause}."
+        raise ParseError(detail) from None

@@ -31,6 +31,15 @@ def run_checkpoint(
     return {"ledger": ledger} | ({"paging": asdict(runs.proved)} if runs.proved else {})
 
 
+def storable(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """Works out the last page's digest, which costs too much to do for every page."""
+    page = checkpoint.get("ledger", {}).get("last_page") or {}
+    if not callable(digest := page.get("digest")):
+        return checkpoint
+    ledger = checkpoint["ledger"] | {"last_page": page | {"digest": digest()}}
+    return checkpoint | {"ledger": ledger}
+
+
 def job_checkpoint(runs: Runs) -> dict[str, Any] | None:
     if runs.job is None:
         return {}

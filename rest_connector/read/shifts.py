@@ -100,14 +100,14 @@ class ShiftRepair:
         self._pages_without_news = self._pages_to_catch_up = 0
 
     def note_last_page(self) -> None:
-        """Call it before the state is stored."""
+        """Call it before the state is stored. The digest is still a function, for `storable`."""
         state, pages = self._state, self._recent.pages
         if state.position is None or not self._is_numbered(state.position):
             state.last_page = {}
         elif self._large_position is not None:
             state.last_page = {"position": self._large_position, "digest": None}
         elif pages:
-            state.last_page = {"position": pages[-1].position, "digest": pages[-1].rows.digest()}
+            state.last_page = {"position": pages[-1].position, "digest": pages[-1].rows.digest}
 
     def check_last_page(self) -> None:
         """Raises unless the page at which a numbered run stopped still holds the same rows."""

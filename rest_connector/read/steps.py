@@ -12,6 +12,9 @@ from rest_connector.table import Batch, Gatherer
 from rest_connector.table.dtypes import WholeObjects
 from rest_connector.table.flatten import Gathered
 
+# Another core starts on so many pending bytes while the next pages come.
+_BYTES_AHEAD = 1 << 20
+
 
 class ReadStep(NamedTuple):
     """`checkpoint` resumes the read after these batches. It is None in the middle of a page."""
@@ -42,14 +45,14 @@ class Steps:
 
     def __iter__(self) -> Iterator[ReadStep]:
         for step in self.unflattened():
-            yield ReadStep(self.batches_of([step]), step.checkpoint)
+            yield ReadStep(list(self.begin([step], ahead=False)), step.checkpoint)
 
     def batches(self) -> Iterator[Batch]:
         """For a caller that needn't have each step at once: it is flattened beside the next."""
         begun: deque[Iterator[Batch]] = deque()
         try:
             for step in self.unflattened():
-                begun.append(self._begin([step]))
+                begun.append(self.begin([step]))
                 if len(begun) > 1:
                     yield from begun.popleft()
         except IncompleteReadError:
@@ -58,7 +61,7 @@ class Steps:
         yield from chain(*begun)
 
     def unflattened(self) -> Iterator[RecordStep]:
-        """For a caller that passes them all, in order, to `batches_of`."""
+        """For a caller that passes them all, in order, to `begin`."""
         reader, gatherer, pages = self._reader, self._gatherer, 0
         try:
             for page_ended in reader.gather(gatherer.add):
@@ -73,13 +76,44 @@ class Steps:
         self._header = None if reader.rows else reader.shaper.header(reader.layout.header or [])
         yield RecordStep(gatherer.take_records(), None)
 
-    def batches_of(self, steps: Sequence[RecordStep]) -> list[Batch]:
-        return list(self._begin(steps))
-
-    def _begin(self, steps: Sequence[RecordStep]) -> Iterator[Batch]:
+    def begin(self, steps: Sequence[RecordStep], *, ahead: bool = True) -> Iterator[Batch]:
         if self._header and steps[-1].checkpoint is None:
             return iter([Batch.without_rows(self._header)])
-        return self._gatherer.begin([part for step in steps for part in step.gathered])
+        gathered = [part for step in steps for part in step.gathered]
+        return self._gatherer.begin(gathered, ahead=ahead)
+
+
+class Pending:
+    """Steps that wait to be flattened together."""
+
+    size: int
+    _begun_steps: int
+
+    def __init__(self, source: Steps) -> None:
+        self._source = source
+        self._clear()
+
+    def add(self, step: RecordStep) -> None:
+        if self.size - self._begun_size >= _BYTES_AHEAD:
+            self._begin(ahead=True)
+        self.steps.append(step)
+        self.rows += step.rows
+        self.size += sum(records.size for records, _ in step.gathered)
+
+    def take(self) -> tuple[list[RecordStep], list[Batch]]:
+        self._begin(ahead=bool(self._begun))
+        steps, begun = self.steps, self._begun
+        self._clear()
+        return steps, list(chain(*begun))
+
+    def _begin(self, ahead: bool) -> None:
+        self._begun.append(self._source.begin(self.steps[self._begun_steps :], ahead=ahead))
+        self._begun_steps, self._begun_size = len(self.steps), self.size
+
+    def _clear(self) -> None:
+        self.steps: list[RecordStep] = []
+        self._begun: list[Iterator[Batch]] = []
+        self.rows = self.size = self._begun_steps = self._begun_size = 0
 
 
 def pieces_of(reader: Reader) -> Iterator[Records]:

@@ -36,12 +36,13 @@ from rest_connector.errors import (
 )
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.http import HttpResponse
+from rest_connector.read.checkpoints import storable
 from rest_connector.read.mark_path import Token
 from rest_connector.read.marks import Watermark, zoned
 from rest_connector.read.paginators import Keyset
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
-from rest_connector.read.steps import RecordStep, Steps
+from rest_connector.read.steps import Pending, RecordStep, Steps
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination
 from rest_connector.sync.parent_marks import records_in, token_batch
@@ -52,9 +53,10 @@ from rest_connector.table import Batch
 log = logging.getLogger(__name__)
 
 # Pages are committed one by one at first and while they come slowly, else a few at a time.
-_MOST_PAGES, _MOST_ROWS, _MOST_SECONDS = 4, 10_000, 0.25
-# Among many parents, commits would take most of the time, so they get larger as the read goes on.
-_PARENTS_A_PAGE = 25
+_MOST_PAGES, _MOST_SECONDS = 4, 0.25
+# Commits would take most of the time, so one may hold this share of the pages so far.
+_MOST_SHARE = 0.25
+_MOST_ROWS, _MOST_BYTES = 20_000, 6 << 20
 # Some servers respond with 500 to an expired cursor. Only repetition tells that from an outage.
 _MOST_STALLS = 3
 # A read up to this size also stays in memory, since a load goes over it several times.
@@ -162,7 +164,7 @@ class Stager:
         self._held = None if self._count else []
         self._bytes = 0
         self._known = self._known_records()
-        self._pending: list[RecordStep] = []
+        self._committed_steps = 0
         self._tokens: dict[int, Watermark] = {}
         self._got_page = False
         self._committed_at, wall = time.monotonic(), time.time()
@@ -206,10 +208,11 @@ class Stager:
             # Flattened, an empty object would leave no trace.
             self.reader.keeps_whole = self._job.deletes.is_field
         self.reader.shaper.selection.keeps_nulls = self._job.load.partial_rows
-        self._steps = Steps(self.reader, most_pages=1)
+        steps = Steps(self.reader, most_pages=1)
+        self._pending = Pending(steps)
         with self.reader:
             try:
-                for step in self._steps.unflattened():
+                for step in steps.unflattened():
                     if checkpoint and "ledger" in checkpoint and not self._got_page:
                         self._check_first_page(checkpoint, step)
                     if not self._got_page or self.reader.proved is not proved:
@@ -252,26 +255,27 @@ class Stager:
         if step.checkpoint is None:
             # A resumed run reads these rows again, so they can't join a batch that it keeps.
             self._commit()
-        self._pending.append(step)
+        self._pending.add(step)
         ledger, parent = self.reader.state, self.reader.parent
         is_of_parent = self._job.has_parents and parent < len(self.reader.parents)
         if is_of_parent and ledger and ledger.mark and ledger.position is None:
             self._tokens[parent] = Token(*ledger.mark)
         is_new_job = _has_job(step.checkpoint) and not step.rows
+        most = max(min(_MOST_PAGES, self._count // 2), self._committed_steps * _MOST_SHARE)
         if (
             is_new_job
-            or len(self._pending)
-            >= min(max(_MOST_PAGES, parent // _PARENTS_A_PAGE), self._count // 2)
-            or sum(step.rows for step in self._pending) >= _MOST_ROWS
+            or len(self._pending.steps) >= most
+            or self._pending.rows >= _MOST_ROWS
+            or self._pending.size >= _MOST_BYTES
             or time.monotonic() - self._committed_at >= _MOST_SECONDS
         ):
             self._commit()
 
     def _commit(self) -> None:
-        steps, self._pending = self._pending, []
-        if not steps:
+        if not self._pending.steps:
             return
-        batches = self._steps.batches_of(steps)
+        steps, batches = self._pending.take()
+        self._committed_steps += len(steps)
         if self._job.load.partial_rows:
             batches = with_sent_fields(batches, [page for s in steps for page, _ in s.gathered])
         batches = list(_join_batches(batches))
@@ -283,7 +287,7 @@ class Stager:
         progress, count = self._progress, self._count + len(batches)
         if checkpoint := steps[-1].checkpoint:
             rows = self.schema.rows
-            progress = replace(progress, batches=count, rows=rows, checkpoint=checkpoint)
+            progress = replace(progress, batches=count, rows=rows, checkpoint=storable(checkpoint))
         progress.filters, progress.staged_at = self._job.digests.filters.digest(), time.time()
         known, progress.records = self._known, None
         if known.format and known.path is not None:

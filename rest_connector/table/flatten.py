@@ -10,7 +10,7 @@ so it gives only strings, integers and booleans, and the structs get the rest as
 """
 
 import contextlib
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -105,22 +105,19 @@ class Gatherer:
         return self._rows >= _BATCH_ROWS or self._bytes >= _BATCH_BYTES
 
     def take(self) -> list[Batch]:
-        return self.batches_of(self.take_records())
+        return list(self.begin(self.take_records(), ahead=False))
 
     def take_records(self) -> list[Gathered]:
         gathered, self._gathered, self._rows, self._bytes = self._gathered, [], 0, 0
         return gathered
 
-    def batches_of(self, gathered: Sequence[Gathered]) -> list[Batch]:
-        return list(self.begin(gathered))
-
-    def begin(self, gathered: Sequence[Gathered]) -> Iterator[Batch]:
-        """Another core starts on the records at once. Take the batches of each call in turn."""
+    def begin(self, gathered: Sequence[Gathered], *, ahead: bool = True) -> Iterator[Batch]:
+        """With `ahead`, another core starts on them now. Take each call's batches in turn."""
         if not gathered:
             return iter(())
         pages, parents = [page for page, _ in gathered], [parent for _, parent in gathered]
         records = pages[0] if len(pages) == 1 else _join_records(pages)
-        if self._fast and isinstance(records, JsonRecords):
+        if ahead and self._fast and isinstance(records, JsonRecords):
             self._fast.begin(records)
         batches = self._flatten(records)
         return _with_parents(batches, pages, parents) if any(parents) else batches
@@ -311,9 +308,10 @@ class FastReader:
         self._tries = _ARROW_TRIES if pa.cpu_count() > 1 else 0
         self._begun: dict[JsonRecords, Future[pa.Table]] = {}
 
-    def begin(self, records: JsonRecords) -> None:
+    def begin(self, records: JsonRecords, parts: int = 1) -> None:
+        """Starts Arrow's reader. Several `parts` end sooner, and cost more in all."""
         if self._types is not None and records.size >= _PARALLEL_BYTES:
-            blocks = pyarrow.json.ReadOptions(use_threads=False, block_size=records.size + 1)
+            blocks = pyarrow.json.ReadOptions(parts > 1, max(records.size // parts + 1, 1024))
             types = pyarrow.json.ParseOptions(self._types, unexpected_field_behavior="error")
             text = pa.BufferReader(records.text)
             self._begun[records] = started(pyarrow.json.read_json, text, blocks, types)
@@ -322,7 +320,7 @@ class FastReader:
         if records.size < _PARALLEL_BYTES:
             return self._structs.columns(records), {}
         if records not in self._begun:
-            self.begin(records)
+            self.begin(records, parts=4)
         if read := self._begun.pop(records, None):
             with contextlib.suppress(pa.ArrowException):
                 return self._beside_arrow(records, read)

@@ -1,9 +1,7 @@
 """Converts finished tables to pandas, and reads the notes that a read or pandas left on one."""
 
-import contextlib
-import gc
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -12,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rest_connector.config import ResponseFields
-from rest_connector.exact_json import encode, exact_values
+from rest_connector.exact_json import encode, exact_values, paused_gc
 from rest_connector.formats import JsonRecords
 from rest_connector.table.batch import JSON, json_lines
 from rest_connector.table.flatten import Gatherer
@@ -58,7 +56,7 @@ def _convert_column(column: pa.ChunkedArray, index: pd.Index) -> Any:
         return column.to_pandas().array
     if kind == JSON:
         values = []
-        with _pause_gc():
+        with paused_gc():
             for chunk in filter(len, column.chunks):
                 values += exact_values(json_lines(chunk))
     elif pa.types.is_decimal(kind) and kind.scale == 0:
@@ -66,18 +64,6 @@ def _convert_column(column: pa.ChunkedArray, index: pd.Index) -> Any:
     else:
         return pd.arrays.ArrowExtensionArray(column)
     return pd.Series(np.fromiter(values, object, len(values)), index, dtype=object, copy=False)
-
-
-@contextlib.contextmanager
-def _pause_gc() -> Iterator[None]:
-    """Making many lists sets off one full collection after another, and none finds garbage."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def frame_of(records: Sequence[Any]) -> pd.DataFrame:

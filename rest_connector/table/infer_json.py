@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from rest_connector.exact_json import INFINITY, MAX_DEPTH, check_depth, verbatim_values
+from rest_connector.exact_json import INFINITY, MAX_DEPTH, check_depth, paused_gc, verbatim_values
 from rest_connector.table.batch import (
     JSON,
     RowNumber,
@@ -135,7 +135,10 @@ class JsonColumn:
         if to != JSON:
             lists = _read_lists(cells, to, {*_EXACT_IN_ARROW, pa.float64()})
             return self._nested.build(values_of(cells)) if lists is None else lists
-        return cells if self._lists == "python" else encode_cells(values_of(cells))
+        if self._lists == "python":
+            return cells
+        with paused_gc():
+            return encode_cells(values_of(cells))
 
     def _note_lookalikes(self, cells: pa.Array) -> None:
         if cells.type == JSON:
