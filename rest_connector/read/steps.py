@@ -13,7 +13,7 @@ from rest_connector.table.dtypes import WholeObjects
 from rest_connector.table.flatten import Gathered
 
 # Another core starts on so many pending bytes while the next pages come.
-_BYTES_AHEAD = 1 << 20
+_BYTES_AHEAD = 2 << 20
 
 
 class ReadStep(NamedTuple):

@@ -56,7 +56,7 @@ log = logging.getLogger(__name__)
 _MOST_PAGES, _MOST_SECONDS = 4, 0.25
 # Commits would take most of the time, so one may hold this share of the pages so far.
 _MOST_SHARE = 0.25
-_MOST_ROWS, _MOST_BYTES = 20_000, 6 << 20
+_MOST_ROWS, _MOST_BYTES = 30_000, 8 << 20
 # Some servers respond with 500 to an expired cursor. Only repetition tells that from an outage.
 _MOST_STALLS = 3
 # A read up to this size also stays in memory, since a load goes over it several times.

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rest_connector.table import flatten
+from rest_connector.table import flatten, infer_json, infer_text
 from tests.loopback import CSV, JSON, JSONL, XML, Reply, columns
 from tests.reading.compare import assert_exactly
 from tests.reading.reference import Number, expected_columns, expected_from_text, to_json
@@ -55,6 +55,7 @@ def read_split(serve, monkeypatch):
         monkeypatch.setattr(flatten, "_BATCH_ROWS", batch)
         # So that small batches take every path that large ones would.
         monkeypatch.setattr(flatten, "_PARALLEL_BYTES", 0 if concurrency > 1 else 10**9)
+        monkeypatch.setattr(infer_json, "_MANY_LISTS", 0 if concurrency > 1 else 10**9)
         monkeypatch.setattr(flatten, "_SAMPLE_ROWS", 32 if batch > 100 else 2)
 
         def script(call):
@@ -109,6 +110,34 @@ def test_json_is_the_same_however_it_is_split(read_split, records, split):
     whole, paged = (read_split(records, as_json, s, "read_arrow") for s in (WHOLE, split))
     assert paged.schema.equals(whole.schema)
     assert paged.equals(whole)
+
+
+def lists_of(items):
+    return st.none() | st.lists(st.none() | items, max_size=3)
+
+
+leaves = st.sampled_from([texts, st.booleans(), numbers, st.integers(-(2**62), 2**62).map(Number)])
+list_columns = leaves.flatmap(
+    lambda leaf: st.sampled_from(
+        [
+            leaf,
+            lists_of(leaf),
+            st.fixed_dictionaries({}, optional={"a": leaf, "é": lists_of(texts)}),
+        ]
+    )
+).flatmap(lambda item: st.lists(lists_of(item), min_size=8, max_size=20))
+
+
+@given(list_columns, st.lists(values, max_size=1), st.sampled_from([[], ["[]"]]))
+def test_lists_that_arrow_reads_equal_those_built_by_value(read_split, lists, last, null_values):
+    records = with_ids([{"v": value} for value in [*lists * 3, *last]])
+    plain, fast = (
+        read_split(records, as_json, split, "read_arrow", null_values=null_values)
+        for split in (WHOLE, ([6], 3, 1))
+    )
+    fast.validate(full=True)
+    assert fast.schema.equals(plain.schema)
+    assert fast.to_pylist() == plain.to_pylist()
 
 
 cells = st.one_of(
@@ -184,3 +213,13 @@ def test_typed_text_equals_the_plain_reference(read_split, rows, render, split):
     found = columns(read_split(rows, render, split))
     expected = [expected_from_text(cells) for cells in zip(*rows, strict=True)]
     assert_exactly(found, dict(zip(found, expected, strict=True)))
+
+
+@given(st.lists(st.text("-.05", max_size=4), min_size=1, max_size=2))
+def test_plain_decimals_are_typed_as_by_the_pattern(read_split, late):
+    rows = [(str(n), cell, "x") for n, cell in enumerate(["1.5"] * 9 + late)]
+    page = csv_page(",", csv.QUOTE_MINIMAL)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(infer_text, "_are_plain_decimals", lambda cells: False)
+        expected = columns(read_split(rows, page, WHOLE))
+    assert_exactly(columns(read_split(rows, page, WHOLE)), expected)

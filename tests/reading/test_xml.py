@@ -1,7 +1,10 @@
+import subprocess
+import sys
+
 import pytest
 
 from rest_connector import ConfigError, ParseError, RequestError
-from tests.loopback import XML
+from tests.loopback import XML, Reply
 from tests.reading.compare import assert_exactly
 
 SOAP = '<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body>{}</s:Body></s:Envelope>'
@@ -215,3 +218,16 @@ def test_explode_takes_single_and_repeated_children_alike(read_xml):
     body += "<o id='2'><l><s>c</s></l></o><o id='3'/></r>"
     found = read_xml(body, records_path="./o", explode="l")
     assert found == {"@id": [1, 1, 2, 3], "l.s": ["a", "b", "c", None]}
+
+
+def test_a_thread_reads_after_the_main_thread_has_ended(serve):
+    server = serve(Reply("<r><o id='1'/><o id='2'/></r>", XML))
+    code = f"""
+import threading, rest_connector, rest_connector.read
+def work():
+    threading.main_thread().join()
+    print(len(rest_connector.Connection(base_url={server.url!r}).read()))
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "2\n", done.stderr
