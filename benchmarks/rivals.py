@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pandas as pd
 import polars as pl
@@ -72,7 +73,6 @@ def serial_pages(url: str) -> pd.DataFrame:
 
 def dlt_into_duckdb(base: str, params: dict[str, Any], database: Path) -> None:
     os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
-    import dlt
     from dlt.sources.rest_api import rest_api_source
 
     endpoint = {"path": "json", "params": params, "data_selector": "data"}
@@ -85,9 +85,10 @@ def dlt_into_duckdb(base: str, params: dict[str, Any], database: Path) -> None:
             "resources": [{"name": "orders", "endpoint": endpoint, "write_disposition": "replace"}],
         }
     )
-    with tempfile.TemporaryDirectory() as state:
-        destination = dlt.destinations.duckdb(str(database))
-        dlt.pipeline("bench", state, destination=destination, dataset_name="shop").run(source)
+    # Each worker needs files of its own.
+    workers = {"NORMALIZE__WORKERS": "2", "DATA_WRITER__FILE_MAX_ITEMS": "50000"}
+    with mock.patch.dict(os.environ, workers):
+        _load(source, database)
 
 
 def dlt_pipeline(
@@ -95,7 +96,6 @@ def dlt_pipeline(
 ) -> None:
     """`parallelized` is set on the source or on each resource, where dlt 1.31 ignores it."""
     os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
-    import dlt
     from dlt.sources.rest_api import rest_api_source
 
     endpoint = {"path": "carts", "params": params, "data_selector": "data"}
@@ -110,6 +110,12 @@ def dlt_pipeline(
         },
         parallelized=on_source,
     )
+    _load(source, database)
+
+
+def _load(source: Any, database: Path) -> None:
+    import dlt
+
     with tempfile.TemporaryDirectory() as state:
         destination = dlt.destinations.duckdb(str(database))
         pipeline = dlt.pipeline("bench", state, destination=destination, dataset_name="shop")

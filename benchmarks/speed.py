@@ -26,12 +26,12 @@ class Workload:
     key: str
     name: str
     beside: str
-    target: float
     ours: Callable[[], Any]
     theirs: Callable[[], Any]
     # Each side's result as {column: values}. The check is outside the timing.
     ours_data: Callable[[Any], dict[str, list[Any]]]
     theirs_data: Callable[[Any], dict[str, list[Any]]]
+    # One is enough where the time is mostly waiting.
     rounds: int = 5
 
 
@@ -44,7 +44,7 @@ def measure(workload: Workload) -> dict[str, Any]:
     del ours, theirs
     rounds = [(_timed(workload.ours), _timed(workload.theirs)) for _ in range(workload.rounds)]
     our_time, their_time = map(statistics.median, zip(*rounds, strict=True))
-    facts = {"name": workload.name, "beside": workload.beside, "target": workload.target}
+    facts = {"name": workload.name, "beside": workload.beside}
     return facts | {"ours": our_time, "theirs": their_time, "ratio": their_time / our_time}
 
 
@@ -69,7 +69,6 @@ def _reads(base: str) -> Iterator[Workload]:
         "json",
         name,
         "requests + pandas.json_normalize",
-        4,
         read("json", 200_000, 1000),
         lambda: rivals.json_normalize(base, paged),
         _data,
@@ -79,18 +78,27 @@ def _reads(base: str) -> Iterator[Workload]:
         "polars",
         name,
         "requests + polars.read_json",
-        1,
         read("json", 200_000, 1000),
         lambda: rivals.polars_json(base, paged),
         _data,
         lambda frame: frame.to_dict(as_series=False),
         rounds=9,
     )
+    source = Connection(base_url=base, resource_path="json", query_params={"rows": 200_000})
+    yield Workload(
+        "arrow",
+        f"{name}, with read_arrow()",
+        "our own read()",
+        source.read_arrow,
+        source.read,
+        lambda table: table.to_pydict(),
+        _data,
+        rounds=9,
+    )
     yield Workload(
         "jsonl",
         "200,000 JSON Lines, one response",
         "json.loads + json_normalize",
-        8,
         read("jsonl", 200_000, 200_000),
         lambda: rivals.json_lines(f"{base}/jsonl?rows=200000&size=200000"),
         _data,
@@ -101,48 +109,46 @@ def _reads(base: str) -> Iterator[Workload]:
         "xml",
         "200,000 XML records, 200 pages",
         "pandas.read_xml",
-        2,
         read("xml", 200_000, 1000, pagination="page"),
         lambda: rivals.read_xml(f"{base}/xml?rows=200000&size=1000"),
         lambda frame: {n.lstrip("@"): v for n, v in _data(frame).items() if "." not in n},
         lambda frame: _data(frame.drop(columns="customer")),
+        rounds=3,
     )
     # read_csv drops the leading zeros of postal codes.
     yield Workload(
         "csv",
         "1,000,000 CSV rows, one response",
         "requests + pandas.read_csv",
-        0.6,
         read("csv", 10**6, 10**6),
         lambda: rivals.read_csv(f"{base}/csv?rows=1000000&size=1000000"),
         _data,
         lambda frame: _data(frame.assign(zip=frame["zip"].map("{:05d}".format))),
+        rounds=9,
     )
-    for key, target, fields in (("slow", 3.5, {}), ("slow16", 7, {"concurrency": 16})):
+    for key, fields in (("slow", {}), ("slow16", {"concurrency": 16})):
         yield Workload(
             key,
             "100 numbered pages, 50 ms each" + (", concurrency 16" if fields else ""),
             "a serial loop",
-            target,
             read("json", 10_000, 100, 50, pagination="page", **fields),
             lambda: rivals.serial_pages(f"{base}/json?rows=10000&size=100&ms=50"),
             _data,
             _data,
-            rounds=3,
+            rounds=1,
         )
     days = {"from": "{{mark:%Y%m%d}}", "to": "{{until_inclusive:%Y%m%d}}", "ms": 50}
     yield Workload(
         "windows",
         "60 daily windows of 3 linked pages, 50 ms each",
         "a serial loop",
-        4,
         lambda: Connection(base_url=base, resource_path="days", query_params=days).read(
             start="2026-01-01", until="2026-03-02", window="1d"
         ),
         lambda: rivals.serial_days(base, "2026-01-01", 60, 50),
         _data,
         _data,
-        rounds=3,
+        rounds=1,
     )
 
 
@@ -185,8 +191,7 @@ def _sync(base: str, folder: Path) -> Workload:
     return Workload(
         "sync",
         "200 JSON pages into DuckDB",
-        "dlt's REST source",
-        6,
+        "dlt with Parquet and two workers",
         ours,
         theirs,
         loaded("orders", "."),
@@ -231,12 +236,11 @@ def _pipeline(base: str, folder: Path, *, on_source: bool) -> Workload:
         key,
         "12 tables with child tables into DuckDB, 20 linked pages each, 50 ms a page",
         f"dlt with Parquet, {'source' if on_source else 'resources'} parallelized",
-        1.5 if on_source else 4,
         ours,
         theirs,
         partial(row_counts, "main"),
         partial(row_counts, "shop"),
-        rounds=3,
+        rounds=1,
     )
 
 
@@ -250,9 +254,7 @@ def _writes(base: str) -> Iterator[Workload]:
             "records": [order(n) for n in range(1, min(rows, 3000) + 1)],
         }
 
-    def both(
-        key: str, name: str, beside: str, target: float, rows: int, ms: int, **fields: Any
-    ) -> Workload:
+    def both(key: str, name: str, beside: str, rows: int, ms: int, **fields: Any) -> Workload:
         inputs: dict[str, Any] = {}
         # The server keeps the bodies of each side's first run, for the check.
         our_runs, their_runs = count(), count()
@@ -276,26 +278,22 @@ def _writes(base: str) -> Iterator[Workload]:
             sent = [row for body in bodies for row in (body if isinstance(body, list) else [body])]
             return _data(pd.json_normalize(sent).sort_values("id"))
 
-        return Workload(
-            key, name, beside, target, ours, theirs, arrived, arrived, rounds=3 if ms else 7
-        )
+        return Workload(key, name, beside, ours, theirs, arrived, arrived, rounds=1 if ms else 5)
 
     yield both(
         "batches",
         "200,000 rows out, JSON batches of 1,000",
         "DataFrame.to_json + Session.post",
-        1.2,
         200_000,
         0,
         send_mode="batch",
         batch_size=1000,
     )
-    yield both("rows", "3,000 rows out, one each", "a Session.post loop", 1.2, 3000, 0)
+    yield both("rows", "3,000 rows out, one each", "a Session.post loop", 3000, 0)
     yield both(
         "rows16",
         "300 rows out, 20 ms each, concurrency 16",
         "a Session.post loop",
-        10,
         300,
         20,
         concurrency=16,
@@ -325,12 +323,11 @@ def _push(base: str, folder: Path) -> Workload:
         "push",
         "Push of the changed 1% of 1,000,000 rows, state in SQLite",
         "our own batch write of them all",
-        0.33,
         ours,
         lambda: sink.write(inputs[0]),
         lambda result: {"rows": [result.updated, result.unchanged]},
         lambda result: {"rows": [result.accepted // 100, result.accepted // 100 * 99]},
-        rounds=3,
+        rounds=2,
     )
 
 
