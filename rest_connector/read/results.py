@@ -17,6 +17,8 @@ from rest_connector.table import Batch, Lists, Spooled
 from rest_connector.table.frame import to_frame
 
 REPORT = "rest_connector"
+# A read that holds its table anyway can afford larger batches.
+_WHOLE_SCALE = 4
 
 
 def read_frame(reader: Reader) -> pd.DataFrame:
@@ -77,7 +79,7 @@ def _read_whole(reader: Reader, lists: Lists) -> tuple[pa.Table, dict[str, Any]]
 
     with reader:
         try:
-            for batch in Steps(reader).batches():
+            for batch in Steps(reader).batches(_WHOLE_SCALE):
                 schema.observe(batch)
                 batches.append(batch)
         except IncompleteReadError as problem:

@@ -47,13 +47,18 @@ class Steps:
         for step in self.unflattened():
             yield ReadStep(list(self.begin([step], ahead=False)), step.checkpoint)
 
-    def batches(self) -> Iterator[Batch]:
-        """For a caller that needn't have each step at once: it is flattened beside the next."""
+    def batches(self, scale: int = 1) -> Iterator[Batch]:
+        """For a caller that needn't have each step at once: it is flattened beside the next.
+
+        The first shows the records' shape, so it doesn't wait. The others are `scale` times as
+        large, which is quicker and takes more memory.
+        """
         begun: deque[Iterator[Batch]] = deque()
         try:
-            for step in self.unflattened():
+            for number, step in enumerate(self.unflattened()):
+                self._gatherer.scale = scale
                 begun.append(self.begin([step]))
-                if len(begun) > 1:
+                if len(begun) > 1 or not number:
                     yield from begun.popleft()
         except IncompleteReadError:
             yield from chain(*begun)

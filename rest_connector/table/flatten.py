@@ -42,8 +42,8 @@ _MOST_STRUCT_FIELDS = 600
 # A batch has a cell for every row and column, however sparse the records.
 _MOST_CELLS = 6_000_000
 _MOST_NESTED_KEYS = 5_000
-_BATCH_ROWS = 20_000
-_BATCH_BYTES = 4 * 1024 * 1024
+_BATCH_ROWS = 10_000
+_BATCH_BYTES = 2 * 1024 * 1024
 _PYTHON_TYPES: dict[pa.DataType, Any] = {pa.string(): str, pa.int64(): int, pa.bool_(): bool}
 _NULL = msgspec.Raw(b"null")
 _PARALLEL_BYTES = 512 * 1024
@@ -92,6 +92,8 @@ class Gatherer:
         self._fast: FastReader | None = None
         self._gathered: list[Gathered] = []
         self._rows = self._bytes = 0
+        # Batches are so many times their usual size.
+        self.scale = 1
 
     def add(self, records: Records, parent: Mapping[str, Any] | None = None) -> None:
         """`parent` has the for_each values that these records were read with."""
@@ -102,7 +104,7 @@ class Gatherer:
 
     @property
     def full(self) -> bool:
-        return self._rows >= _BATCH_ROWS or self._bytes >= _BATCH_BYTES
+        return self._rows >= self.scale * _BATCH_ROWS or self._bytes >= self.scale * _BATCH_BYTES
 
     def take(self) -> list[Batch]:
         return list(self.begin(self.take_records(), ahead=False))
