@@ -46,6 +46,7 @@ def growth_ratios(base: str, keys: list[str]) -> Iterable[Result]:
     for result in growth.run(base, keys):
         small, large = result["small"], result["large"]
         yield result | {
+            "name": result["name"] + " (the caller holds the rows)" * result["held"],
             "small": small["mib"],
             "large": large["mib"],
             "memory": large["mib"] / small["mib"],

@@ -8,27 +8,25 @@ import pandas as pd
 
 from rest_connector import Connection
 
-_DISTINCT_ROWS = 100_000
+_ROWS, _DISTINCT_ROWS = 2_000_000, 100_000
 
 
-def cpu_seconds(base: str, rows: int = 2_000_000, *, lazy: bool = False) -> tuple[float, float]:
-    """With a journal and without, from a DataFrame or from lazy chunks of 1,000 rows."""
+def cpu_seconds(base: str) -> tuple[float, float]:
+    """With a journal and without, from a DataFrame."""
     params = {"rows": _DISTINCT_ROWS, "size": 1000}
     source = Connection(base_url=base, resource_path="json", query_params=params)
     batches = {"method": "POST", "send_mode": "batch", "batch_size": 1000}
     target = Connection(base_url=base, resource_path="sink", **batches)
-    chunks = list(source.read_chunks()) if lazy else [source.read()]
-    target.write(chunks[0].head())  # Loads the modules.
-    chunks *= rows // _DISTINCT_ROWS
-    frame = None if lazy else pd.concat(chunks, ignore_index=True)
+    frame = pd.concat([source.read()] * (_ROWS // _DISTINCT_ROWS), ignore_index=True)
+    target.write(frame.head())  # Loads the modules.
 
     def timed(journal: str | None) -> float:
         gc.collect()
         start = time.process_time()
-        result = target.write(iter(chunks) if lazy else frame, journal=journal)
+        result = target.write(frame, journal=journal)
         seconds = time.process_time() - start
-        if result.accepted != rows:
-            raise SystemExit(f"The write sent {result.accepted:,} rows, not {rows:,}")
+        if result.accepted != _ROWS:
+            raise SystemExit(f"The write sent {result.accepted:,} rows, not {_ROWS:,}")
         return seconds
 
     with tempfile.TemporaryDirectory() as folder:

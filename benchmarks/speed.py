@@ -16,7 +16,7 @@ import duckdb
 import pandas as pd
 import requests
 
-from benchmarks import rivals
+from benchmarks import journal, rivals
 from benchmarks.workload_server import order
 from rest_connector import Connection, Pipeline
 
@@ -352,3 +352,8 @@ def run(base: str, keys: list[str]) -> Iterator[dict[str, Any]]:
         for workload in workloads(base, Path(folder)):
             if not keys or workload.key in keys:
                 yield measure(workload)
+    if not keys or "journal" in keys:
+        ours, theirs = journal.cpu_seconds(base)
+        name = "2,000,000 rows out with a journal, in CPU time"
+        facts = {"name": name, "beside": "our own write without one"}
+        yield facts | {"ours": ours, "theirs": theirs, "ratio": theirs / ours}

@@ -92,7 +92,7 @@ class Gatherer:
         self._fast: FastReader | None = None
         self._gathered: list[Gathered] = []
         self._rows = self._bytes = 0
-        # Batches are so many times their usual size.
+        # On the fast path, batches are so many times their usual size.
         self.scale = 1
 
     def add(self, records: Records, parent: Mapping[str, Any] | None = None) -> None:
@@ -104,7 +104,8 @@ class Gatherer:
 
     @property
     def full(self) -> bool:
-        return self._rows >= self.scale * _BATCH_ROWS or self._bytes >= self.scale * _BATCH_BYTES
+        scale = self.scale if self._fast else 1
+        return self._rows >= scale * _BATCH_ROWS or self._bytes >= scale * _BATCH_BYTES
 
     def take(self) -> list[Batch]:
         return list(self.begin(self.take_records(), ahead=False))

@@ -112,8 +112,9 @@ class TextColumn:
         if is_text or cells.null_count == len(cells):
             return
         self.is_empty = False
-        # The first few cells rule out numbers in most text columns, which saves a full pass.
-        self._narrow(trimmed(cells[:_FIRST_CELLS]))
+        if not self._has_value:
+            # The first few cells rule out numbers in most text columns, which saves a full pass.
+            self._narrow(trimmed(cells[:_FIRST_CELLS]))
         if self._notations and (integers := _plain_integers(cells)) is not None:
             self._has_value, self._boolean = True, False
             for numbers in self._notations.values():
