@@ -133,19 +133,12 @@ def _work(base: str, folder: str, case: Case) -> None:
     for module in ["rest_connector.read", *_MODULES.get(case.job, ["rest_connector.write"])]:
         importlib.import_module(module)
     params = {"rows": case.rows, "size": case.size}
-    # One body of a small round size would be probed for more pages, and a large one not.
-    paging = "none" if case.size == case.rows else "auto"
-    source = Connection(
-        base_url=base, resource_path=case.kind, query_params=params, pagination=paging
-    )
+    source = Connection(base_url=base, resource_path=case.kind, query_params=params)
     rows = _made_rows(case) if case.kind in ("keys", "dense") else None
     start = time.perf_counter()
     if case.job == "parquet":
         file = f"{folder}/x.parquet"
-        main(
-            ["read", _address(base, case), "--pagination", paging, "-o", file],
-            standalone_mode=False,
-        )
+        main(["read", _address(base, case), "-o", file], standalone_mode=False)
         count = sys.modules["pyarrow.parquet"].read_metadata(file).num_rows
     elif case.job == "duckdb":
         count = source.sync(f"duckdb:///{folder}/x.duckdb", table="t").inserted

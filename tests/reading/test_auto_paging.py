@@ -289,3 +289,10 @@ def test_the_report_shows_no_secret(serve):
     connection = serve(by_offset(ROWS, first=1)).connection(query_params={"api_key": "k-8837261"})
     paging = report_of(connection.read())["paging"]
     assert (paging["query_params"]["offset"], "k-8837261" in str(paging)) == ("1", False)
+
+
+@pytest.mark.parametrize("key", ["id", "number"])
+def test_long_pages_are_compared_to_their_last_row(serve, key):
+    rows = [{key: n, "label": "part"} for n in range(6_000)]
+    with serve(by_offset(rows, size=2_500)).connection() as connection:
+        assert connection.read()[key].tolist() == list(range(6_000))

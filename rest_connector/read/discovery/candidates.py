@@ -51,7 +51,7 @@ class Candidates:
 
     def __init__(self, first: Sample, base: Settings, in_body: bool) -> None:
         endpoint, request_format = base.endpoint, base.sending.request_format
-        self.in_body, self._signs, self._records = in_body, first.signs, first.records
+        self.in_body, self._signs, self._first = in_body, first.signs, first
         self.fields: PagingChanges = {"page_in": "body"} if in_body else {}
         self._facts = [fact for fact in self._signs.facts if fact.near]
         self._body = str(endpoint.body) if in_body else ""
@@ -111,7 +111,7 @@ class Candidates:
         """In groups, since one request can't ask for rows both before and after a key."""
         after = [self._styled("after", column), f"{column}_gt", f"{column}__gt"]
         groups = [self._params("keyset", self._hinted("keyset"), after, last=True)]
-        keys = [record[column] for record in self._records]
+        keys = self._first.keys[column]
         if len(set(map(type, keys))) == 1 and keys[0] > keys[-1]:
             before = [self._styled("before", column), f"before_{column}", "before", f"max_{column}"]
             before += [f"{column}__lt", f"{column}_lt", "ending_before", "older_than", "until"]
@@ -165,7 +165,7 @@ class Candidates:
     def _styled(self, *parts: str) -> str:
         """A name in the case style of the response's own keys."""
         keys = [_param_name(fact) for fact in self._facts if not fact.header]
-        keys += [key for record in self._records[:1] if isinstance(record, dict) for key in record]
+        keys += record if isinstance(record := self._first.first_record, dict) else ()
         capitalised = "".join(word[:1].upper() + word[1:] for word in parts)
         if sum(key[:1].isupper() for key in keys) * 2 > len(keys):
             return capitalised

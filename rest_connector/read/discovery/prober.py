@@ -1,6 +1,7 @@
 """Short runs of the real read, watched page by page, that share a budget of requests."""
 
 import contextlib
+import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,12 +12,13 @@ from rest_connector.config import Settings
 from rest_connector.detect import vocabulary
 from rest_connector.detect.paging import ID_NAMES
 from rest_connector.errors import RequestError, RestConnectorError
-from rest_connector.exact_json import encode, exact_values
-from rest_connector.formats import CellRecords, Layout, Records
+from rest_connector.exact_json import encode
+from rest_connector.formats import Layout
 from rest_connector.formats.xml_values import ANCESTOR
 from rest_connector.http import HttpResponse, Session
 from rest_connector.read.arguments import ReadArguments
 from rest_connector.read.discovery.cache import CachingSender, ResponseCache
+from rest_connector.read.discovery.packed_records import PackedRecords
 from rest_connector.read.mark_path import MarkPath
 from rest_connector.read.page_iterator import PageEnd
 from rest_connector.read.paginators import Paginator, paginator_for
@@ -34,21 +36,32 @@ _POSITION_WORD = re.compile("page|offset|skip|index|start.?at|after", re.I)
 class Sample(PageResponse):
     """One page that a probe read, and how its rows compare with another's."""
 
-    pieces: list[Records]
+    records: PackedRecords
     # Fields that change each time that a row is served.
     volatile: frozenset[str] = frozenset()
 
     @cached_property
-    def records(self) -> list[Any]:
-        return [record for piece in self.pieces for record in _values(piece)]
+    def first_record(self) -> Any:
+        return next(iter(self.records), None)
 
     @cached_property
+    def keys(self) -> dict[str, list[Any]]:
+        """The values of each field that could be a key. Empty unless all records are objects."""
+        first = self.first_record
+        names = [name for name in first if ANCESTOR not in name] if isinstance(first, dict) else []
+        names = names[:1] + [name for name in names if vocabulary.folded(name) in ID_NAMES]
+        keys: dict[str, list[Any]] = {name: [] for name in names}
+        for record in self.records if keys else ():
+            if not isinstance(record, dict):
+                return {}
+            for name, values in keys.items():
+                values.append(value if type(value := record.get(name)) in (int, str) else None)
+        return keys
+
+    @property
     def row_count(self) -> int:
         """Differs from `count` at a path with a `*`, where a server counts the groups of rows."""
-        try:
-            return sum(len(piece.rows()) for piece in self.pieces)
-        except RestConnectorError:  # A group is faulty, which the read of its rows reports.
-            return self.count
+        return self.count if self.records.rows is None else self.records.rows
 
     @cached_property
     def key(self) -> str | None:
@@ -106,12 +119,12 @@ class Sample(PageResponse):
         """This page, if `again` has its rows but for fields such as the time of the response."""
         if self.count != again.count or not (self._fields and again._fields):
             return None
-        pairs = list(zip(self.records, again.records, strict=True))
+        pairs = zip(self.records, again.records, strict=True)
         changed = {name for a, b in pairs for name in a if a[name] != b.get(name)}
         stable = replace(self, volatile=frozenset(changed))
         # A position, such as a rank, would also be the same in a list of other rows.
         keeps_most = len(changed) * 2 <= len(self._fields) and self.key not in changed
-        return stable if keeps_most and 1 < len(set(stable._texts)) == self.count else None
+        return stable if keeps_most and 1 < len(set(stable._digests)) == self.count else None
 
     def shared(self, other: "Sample") -> int:
         """How many rows both have. If a page repeats rows, only a long overlap counts."""
@@ -123,29 +136,22 @@ class Sample(PageResponse):
 
     @property
     def _fields(self) -> list[str]:
-        if not self.records or not all(isinstance(record, dict) for record in self.records):
-            return []
-        return [name for name in self.records[0] if ANCESTOR not in name]
+        return [name for name in self.first_record if ANCESTOR not in name] if self.keys else []
 
     def _tells_apart(self, name: str) -> bool:
-        keys = [record.get(name) for record in self.records]
-        return all(type(key) in (int, str) for key in keys) and len(set(keys)) == len(keys)
+        keys = self.keys[name]
+        return None not in keys and len(set(keys)) == len(keys)
 
     def _identities(self, other: "Sample") -> list[Any]:
         # By key where possible, since a record may carry the time at which it was served.
         if self.key and self.key == other.key:
-            return [record[self.key] for record in self.records]
-        return self._texts
+            return self.keys[self.key]
+        return self._digests
 
     @cached_property
-    def _texts(self) -> list[bytes]:
-        return [encode(_without_page_facts(record, self.volatile)) for record in self.records]
-
-
-def _values(piece: Records) -> list[Any]:
-    if isinstance(piece, CellRecords):
-        return list(piece.table.to_pylist())
-    return exact_values(b"\n".join(piece.items)) if len(piece) else []
+    def _digests(self) -> list[bytes]:
+        texts = (encode(_without_page_facts(record, self.volatile)) for record in self.records)
+        return [hashlib.blake2b(text, digest_size=16).digest() for text in texts]
 
 
 def _without_page_facts(record: Any, volatile: frozenset[str]) -> Any:
@@ -321,14 +327,15 @@ def _collect_pages(
     volatile: frozenset[str],
 ) -> None:
     """`finished` receives a page's response once all its rows are counted."""
-    pieces: list[Records] = []
+    records = PackedRecords()
 
     def keep_page() -> None:
+        nonlocal records
         if finished:
             response = finished.pop()
-            seen = response.url, response.headers, response.page, pieces.copy(), volatile
+            seen = response.url, response.headers, response.page, records, volatile
             probe.pages.append(Sample(*seen, mark_path=response.mark_path))
-        pieces.clear()
+        records = PackedRecords()
 
     try:
         with contextlib.closing(reader.pages()) as events:
@@ -340,8 +347,8 @@ def _collect_pages(
                     if len(probe.pages) >= pages:
                         return
                 else:
-                    pieces.append(event)
-                    if not finished and sum(map(len, pieces)) > MOST_ROWS:
+                    records.add(event)
+                    if not finished and records.count > MOST_ROWS:
                         probe.cut = True
                         return
     finally:

@@ -254,10 +254,10 @@ class Search:
         column = first.key or (first.shows_more and first.leading_key)
         if not column or place.tokens():
             return
-        key = first.records[0][column]
+        key = first.keys[column][0]
         groups = place.keyset_params(column)
         # The second key also moves a parameter that means "from", which shows that more exists.
-        second = first.records[min(1, first.count - 1)][column]
+        second = first.keys[column][min(1, first.count - 1)]
         for name in (n for params in groups for n in self._names(params, second, place, thorough)):
             fields = {"pagination": "keyset", "cursor_path": column, "cursor_param": name}
             # After the first key must come the second row: a mere filter gives another order.
