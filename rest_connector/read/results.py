@@ -19,6 +19,8 @@ from rest_connector.table.frame import to_frame
 REPORT = "rest_connector"
 # A read that holds its table anyway can afford larger batches.
 _WHOLE_SCALE = 4
+# A page that waits to be flattened takes memory beyond that of its rows.
+_MOST_PAGES_HELD = 500
 
 
 def read_frame(reader: Reader) -> pd.DataFrame:
@@ -43,8 +45,9 @@ def read_chunks(reader: Reader) -> Iterator[pd.DataFrame]:
             for batch in step.batches:
                 schema.observe(batch)
             if step.batches:
-                frame = to_frame(schema.table(step.batches, first_row), first_row)
-                frame.attrs[REPORT] = reader.shape(schema)
+                with schema.for_chunk(step.batches):
+                    frame = to_frame(schema.table(step.batches, first_row), first_row)
+                    frame.attrs[REPORT] = reader.shape(schema)
                 yield frame
         reader.check_names(schema)
         reader.report(schema)
@@ -62,7 +65,7 @@ def read_spooled(reader: Reader, *, lists: Lists) -> Iterator[Spooled]:
     """The whole read, with its final types, in flat memory."""
     with contextlib.closing(Spooled(reader.schema(lists))) as spooled:
         with reader, _empty_partial():
-            for batch in Steps(reader).batches():
+            for batch in Steps(reader, _MOST_PAGES_HELD).batches():
                 spooled.add(batch)
             reader.check_names(spooled.types)
             spooled.report = reader.report(spooled.types)

@@ -5,7 +5,7 @@ import itertools
 import json
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,13 +55,17 @@ class Columns:
 
     def __post_init__(self) -> None:
         self._columns: dict[Key, ColumnType] = {}
-        self._objects: set[Key] = set()
+        self._places: dict[Key, int] = {}
+        # Each object's path, and the first key below it.
+        self._objects: dict[Key, Key] = {}
 
     def observe(self, batch: Batch, first_row: RowNumber) -> None:
         for key, cells in batch.columns.items():
             if key not in self._columns:
                 self._columns[key] = self.new_column(key)
-                self._objects.update(key[:end] for end in range(1, len(key)))
+                self._places[key] = len(self._places)
+                for end in range(1, len(key)):
+                    self._objects.setdefault(key[:end], key)
             cells = self.clean(cells)
             if not self._has_parsed(batch, key, cells):
                 self._columns[key].observe(cells, first_row)
@@ -77,15 +81,31 @@ class Columns:
         column = self._columns[key]
         return column.plain if isinstance(column, MaybeDates) else column
 
-    def types(self) -> Types:
-        """In order of first appearance. An object that is sometimes null has no column itself."""
-        types = {}
-        for key, column in self._columns.items():
-            if key in self._objects and isinstance(plain := self.type_at(key), JsonColumn):
-                plain.has_children = True
-            if not (key in self._objects and column.is_empty):
-                types[key] = column.type
-        return types
+    def types(self, keys: Set[Key] | None = None) -> Types:
+        """In order of first appearance. An object that is sometimes null has no column itself.
+
+        With `keys`, only the columns that cells at those keys fill.
+        """
+        wanted = self._columns if keys is None else self._in_order(self._with_fields(keys))
+        return {key: self._columns[key].type for key in wanted if not self._is_only_object(key)}
+
+    def _is_only_object(self, key: Key) -> bool:
+        if key not in self._objects:
+            return False
+        if isinstance(plain := self.type_at(key), JsonColumn):
+            plain.has_children = True
+        return self._columns[key].is_empty
+
+    def _with_fields(self, keys: Set[Key]) -> set[Key]:
+        """An object with no field here keeps its first, or a write would leave it out."""
+        found, filled = set(keys), {key[:end] for key in keys for end in range(1, len(key))}
+        for key in keys - filled:
+            while key in self._objects and (key not in self._columns or self._is_only_object(key)):
+                found.add(key := self._objects[key])
+        return found
+
+    def _in_order(self, keys: Set[Key]) -> list[Key]:
+        return sorted((key for key in keys if key in self._places), key=self._places.__getitem__)
 
     def convert(
         self, batch: Batch, types: Types, first_row: RowNumber
@@ -117,12 +137,15 @@ class XmlColumns(Columns):
     def __post_init__(self) -> None:
         self._root = _Element((), TextColumn([]))
         self._elements: dict[Key, _Element] = {}
+        self._places = {}
+        self._repeated: set[Key] = set()
         self._rows = 0
         self._serial = itertools.count()
 
     def observe(self, batch: Batch, first_row: RowNumber) -> None:
         for key, cells in batch.columns.items():
             element = self._elements[key] = self._elements.get(key) or self._element_at(key)
+            self._places.setdefault(key, len(self._places))
             if element.first_seen[0] >= self._rows and cells.null_count < len(cells):
                 row = self._rows + pc.index(cells.is_valid(), True).as_py()
                 for step in itertools.accumulate(element.key, self._child, initial=self._root):
@@ -133,9 +156,13 @@ class XmlColumns(Columns):
                 element.text.observe(self.clean(cells), first_row)
         self._rows += batch.rows
 
-    def types(self) -> Types:
+    def types(self, keys: Set[Key] | None = None) -> Types:
         types = {}
-        for element in dict.fromkeys(map(self._column_of, self._elements)):
+        wanted: Iterable[Key] = self._elements
+        if keys is not None:
+            # A record without a repeated element has an empty list, so every batch fills those.
+            wanted = self._in_order({*keys, *((*key, TEXT) for key in keys), *self._repeated})
+        for element in dict.fromkeys(map(self._column_of, wanted)):
             if element.repeated:
                 as_arrow = self.lists == "arrow"
                 types[element.key] = self._build(element, [], True).type if as_arrow else JSON
@@ -185,6 +212,8 @@ class XmlColumns(Columns):
     def _observe_values(self, element: _Element, by_row: list[tuple[int, Any]]) -> None:
         values = [value for _, value in by_row]
         element.repeated |= any(type(value) is list for value in values)
+        if element.repeated:
+            self._repeated.add(element.key)
         lists = as_lists(values)
         element.text.observe(self.clean(_own_texts(list(items_of(lists)))), None)
         by_name = defaultdict(list)
@@ -256,28 +285,32 @@ def is_inherited(column: ColumnKey, source: RecordFormat) -> bool:
 
 
 def column_names(
-    columns: Iterable[ColumnKey], source: RecordFormat, pinned: Mapping[ColumnKey, str]
+    columns: Iterable[ColumnKey],
+    source: RecordFormat,
+    pinned: Mapping[ColumnKey, str],
+    given_out: Set[str],
 ) -> dict[ColumnKey, str]:
     """A name depends on which columns there are, not on their order, unless it is `pinned`.
 
+    `given_out` has the values of `pinned`, which may cover far more than these columns.
     An attribute of an XML record's ancestor is left out if the record has a field of its name.
     """
     by_name: dict[str, list[ColumnKey]] = defaultdict(list)
     for column in (columns := list(columns)):
         by_name[usual_name(column, source)].append(column)
     names = {column: pinned[column] for column in columns if column in pinned}
-    given_out = set(pinned.values())
-    taken = given_out | by_name.keys()
+    taken = set(by_name)
     for usual, group in by_name.items():
         if len(group) == 1 and group[0] in names:
             continue
-        own = [c for c in group if not is_inherited(c, source)] or group
+        own = [c for c in group if not is_inherited(c, source)]
+        own = own or ([] if usual in given_out else group)
         own.sort(key=lambda column: _precedence(column, source))
         fresh = [column for column in own if column not in names]
         if fresh and usual not in given_out:
             names[fresh.pop(0)] = usual
         for column in fresh:
-            names[column] = first_free(_qualified(column), taken)
+            names[column] = first_free(_qualified(column), taken, given_out)
     return {column: names[column] for column in columns if column in names}
 
 
@@ -293,9 +326,9 @@ def _qualified(column: ColumnKey) -> str:
     return ".".join(json.dumps(s, ensure_ascii=False) if "." in s else s for s in column)
 
 
-def first_free(wanted: str, taken: set[str]) -> str:
+def first_free(wanted: str, taken: set[str], reserved: Set[str] = frozenset()) -> str:
     name, copy = wanted, 1
-    while name in taken:
+    while name in taken or name in reserved:
         name = f"{wanted}_{(copy := copy + 1)}"
     taken.add(name)
     return name

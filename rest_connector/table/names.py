@@ -27,8 +27,8 @@ class Namer:
             return {name: name for name in columns}
         columns = list(columns)
         wanted = {name: self.wanted(name) for name in columns if name not in self.pinned}
-        names, losers = dict(self.pinned), []
-        taken = set(names.values())
+        names = {name: self.pinned[name] for name in columns if name in self.pinned}
+        losers, taken = [], set(self.pinned.values() if wanted else ())
         for name in sorted(wanted, key=lambda n: (n not in self.rename, wanted[n] != n, n)):
             # A name in `rename` is kept for its column, which may come on a later page.
             is_reserved = name not in self.rename and wanted[name] in self.rename.values()

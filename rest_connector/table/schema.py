@@ -15,6 +15,7 @@ A sink may have types of its own: a Spark schema (spark/cast.py), or a table tha
 (sync/schema_changes.py). It casts these columns once more, with cast.py.
 """
 
+import contextlib
 import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -44,6 +45,7 @@ from rest_connector.table.columns import (
     ColumnKey,
     Columns,
     ColumnType,
+    Types,
     XmlColumns,
     column_names,
     is_inherited,
@@ -57,6 +59,9 @@ from rest_connector.table.infer_json import JsonColumn, Lists
 from rest_connector.table.infer_text import TextColumn, notations_for, without_empty
 from rest_connector.table.names import Namer
 from rest_connector.table.selection import Selection
+
+# Beyond so many columns, a chunk that fills under a tenth of them leaves out the rest.
+_MANY_COLUMNS = 2_000
 
 
 class Schema:
@@ -96,7 +101,10 @@ class Schema:
         self._texts: dict[str, TextColumn] = {}
         self._pinned: dict[ColumnKey, str] = dict((parent_names or {}).items())
         self._of_parents = set(self._pinned.values())
+        self._given_out = set(self._of_parents)
         self._layout: _Layout | None = None
+        # The records' columns that `dtypes` names in full.
+        self._named: set[Key] = set()
         self._used_dtypes: set[str] = set()
         self._globs = [name for name in self._dtypes if is_glob(name)]
         self._chosen: dict[ColumnKey, str] = {}
@@ -136,6 +144,23 @@ class Schema:
         self.rows += batch.rows
         self._objects.update({(): batch.rows, **batch.objects})
         self._layout = None
+
+    @contextlib.contextmanager
+    def for_chunk(self, batches: Sequence[Batch]) -> Iterator[None]:
+        """Meanwhile, if these observed batches are sparse, the schema has only their columns.
+
+        Those of `dtypes` and for_each stay. All earlier batches must have been converted.
+        """
+        keys = {key for batch in batches for key in (*batch.columns, *batch.objects)}
+        if len(self._pinned) + len(keys) + len(self._parents) > _MANY_COLUMNS:
+            filled = [*self._own.types(keys), *self._parents]
+            columns = len(self._pinned) + sum(key not in self._pinned for key in filled)
+            if columns > max(_MANY_COLUMNS, 10 * len(filled)):
+                self._layout = self._layout_of(self._own.types(keys | self._named))
+        try:
+            yield
+        finally:
+            self._layout = None
 
     @property
     def arrow(self) -> pa.Schema:
@@ -208,6 +233,7 @@ class Schema:
     def convert(self, batch: Batch, first_row: RowNumber = 0) -> pa.RecordBatch:
         layout, batch = self._lay_out(), batch.without([SENT])
         self._pinned |= layout.names
+        self._given_out.update(layout.names.values())
         if self._namer.changes_names:
             self._namer.pinned |= layout.final
         cells: dict[ColumnKey, pa.Array] = dict(self._own.convert(batch, layout.own, first_row))
@@ -229,19 +255,21 @@ class Schema:
 
     def _lay_out(self) -> "_Layout":
         if self._layout is None:
-            own = self._own.types()
-            parents = ((name, column.type) for name, column in self._parents.items())
-            types: dict[ColumnKey, pa.DataType] = dict((*own.items(), *parents))
-            names = column_names(types, self._source, self._pinned)
-            fields = {name: types[column] for column, name in names.items()}
-            for name in self.unseen_dtypes:
-                fields.setdefault(name, dtype_column(name, self._dtypes[name], "json", "auto").type)
-            if self._selection.select:
-                fields = {n: fields[n] for n in sorted(fields, key=self._selection.position)}
-            final = self._namer.final_names(fields)
-            schema = pa.schema({final[name]: to for name, to in fields.items()})
-            self._layout = _Layout(own, names, fields, schema, final)
+            self._layout = self._layout_of(self._own.types())
         return self._layout
+
+    def _layout_of(self, own: Types) -> "_Layout":
+        parents = ((name, column.type) for name, column in self._parents.items())
+        types: dict[ColumnKey, pa.DataType] = dict((*own.items(), *parents))
+        names = column_names(types, self._source, self._pinned, self._given_out)
+        fields = {name: types[column] for column, name in names.items()}
+        for name in self.unseen_dtypes:
+            fields.setdefault(name, dtype_column(name, self._dtypes[name], "json", "auto").type)
+        if self._selection.select:
+            fields = {n: fields[n] for n in sorted(fields, key=self._selection.position)}
+        final = self._namer.final_names(fields)
+        schema = pa.schema({final[name]: to for name, to in fields.items()})
+        return _Layout(own, names, fields, schema, final)
 
     def _keys_of(self, final: str) -> set[ColumnKey]:
         return {key for key, own in self._lay_out().names.items() if self.final_names[own] == final}
@@ -276,6 +304,8 @@ class Schema:
             )
         self._used_dtypes.add(given)
         self._chosen[column] = self._dtypes[given]
+        if name is not None and not isinstance(column, str):
+            self._named.add(column)
         typed = dtype_column(name or names[-1], self._dtypes[given], source, self._parsing.decimal)
         return GlobColumn(typed) if name is None else typed
 

@@ -1,12 +1,16 @@
 """Records with keys of their own, whose tables are mostly empty."""
 
+import csv
+import json
 import random
 
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from rest_connector.table import schema
 from rest_connector.table.frame import to_frame
+from tests.loopback import Reply
 
 VALUES = [1, 2**70, 1.5, True, "a", None, [1], "2030-01-02T03:04:05Z"]
 
@@ -48,3 +52,97 @@ def test_parquet_has_few_row_groups(serve, tmp_path):
         connection.read_to(file := tmp_path / "rows.parquet")
     assert pq.ParquetFile(file).num_row_groups == 1
     assert pd.read_parquet(file, columns=["k7"])["k7"].dropna().tolist() == [2**60 + 7]
+
+
+def wide(columns):
+    return {f"w{n}": n for n in range(columns)}
+
+
+@pytest.mark.parametrize(
+    ("columns", "filled", "kept"),
+    [(2000, 1, 2000), (2001, 1, 1), (2010, 200, 200), (2010, 201, 2010)],
+)
+def test_a_sparse_chunk_of_a_wide_read_has_only_its_own_columns(serve, columns, filled, kept):
+    with paged(serve, [[wide(columns)], [wide(filled)]]) as connection:
+        first, chunk = connection.read_chunks()
+    assert list(chunk) == list(first)[:kept]
+
+
+def test_a_sparse_chunk_keeps_the_columns_of_dtypes_and_for_each(serve):
+    pages = [[wide(2001)], [{"late": 1, "w3": None}], [{"last": 1}]]
+    dtypes = {"w7": "string", "last": "string", "w1*": "string"}
+    with paged(serve, pages, resource_path="/{{shop}}") as connection:
+        _, chunk, _ = connection.read_chunks(dtypes=dtypes, for_each=[{"shop": "a"}])
+    assert list(chunk) == ["w3", "w7", "late", "parent.shop", "last"]
+    assert chunk["w3"].dtype == "Int64"
+
+
+def filled_cells(chunks):
+    return [
+        {name: (repr(cells.dropna().to_dict()), cells.dtype) for name, cells in chunk.items()}
+        for chunk in (chunk.dropna(axis=1, how="all") for chunk in chunks)
+    ]
+
+
+def json_page(rng):
+    values = [*VALUES, {}, {"b": 1}, {"b": None}, {"b": {"c": "x"}}]
+    keys = ["a", "a.b", "a.b.c", "aB", "a_b", "A B", "c", "c.b"]
+    return {"data": [{k: rng.choice(values) for k in rng.sample(keys, 2)} for _ in range(2)]}
+
+
+def xml_page(rng):
+    parts = ["<a>1</a>", "<a>x</a>", '<a k="1">2</a>', "<a><b>1.5</b></a>", "<a.b>3</a.b>", "<c/>"]
+    parts += ['<m:a xmlns:m="urn:m">4</m:a>', "<aB>5</aB>"]
+    own, above = (rng.choice(["", f' at="{n}"']) for n in (1, 2))
+    fields = "".join(rng.choices(parts, k=2))
+    return f"<rows{above}><row{own}><n>{rng.random()}</n>{fields}</row></rows>"
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("format", ["json", "xml"])
+def test_sparse_chunks_have_the_names_types_and_values_of_full_ones(
+    serve, monkeypatch, format, seed
+):
+    rng = random.Random(seed)
+    if format == "json":
+        pages, path = [{"data": [wide(100)]}, *(json_page(rng) for _ in range(6))], "data"
+        pages.append({"data": []})
+    else:
+        first = "".join(f"<{name}>1</{name}>" for name in wide(100))
+        pages = [f"<rows><row>{first}</row></rows>", *(xml_page(rng) for _ in range(6)), "<rows/>"]
+        pages, path = [Reply(page) for page in pages], "row"
+    server = serve(lambda call: pages[min(max(1, call.integer("page", 1)), 8) - 1])
+    fields = {"first_page": 1, "records_path": path, "response_format": format}
+    arguments = {"column_names": "snake"} if seed % 2 else {"parse_dates": True}
+    with server.connection(pagination="page", **fields) as connection:
+        full = list(connection.read_chunks(**arguments))
+        monkeypatch.setattr(schema, "_MANY_COLUMNS", 50)
+        sparse = list(connection.read_chunks(**arguments))
+    assert max(chunk.shape[1] for chunk in sparse[1:]) < 20
+    assert filled_cells(sparse) == filled_cells(full)
+    joined = [pd.concat(chunks).dropna(axis=1, how="all") for chunks in (sparse, full)]
+    cells = [frame.astype(object).where(frame.notna(), None).to_dict() for frame in joined]
+    assert cells[0] == cells[1]
+
+
+def test_sparse_chunks_go_back_as_they_came(serve):
+    first = wide(2001) | {"boss": {"desk": {"floor": 1}}, "v": "x"}
+    rows = [first, {"v": 3, "a.b": 1}, {}, {"boss": {"desk": {"floor": 2}}, "w1": None}]
+    with paged(serve, [[row] for row in rows]) as source:
+        target = serve({}).connection(method="PUT", send_mode="batch")
+        (request,) = target.write(source.read_chunks(), dry_run=True).requests
+    assert json.loads(request.text) == rows
+
+
+def test_an_empty_object_keeps_one_field_in_a_sparse_chunk(serve):
+    with paged(serve, [[wide(2001) | {"boss": {"a": 1, "b": 2}}], [{"boss": {}}]]) as source:
+        _, chunk = source.read_chunks()
+    assert list(chunk) == ["boss.a"]
+
+
+def test_sparse_chunks_keep_their_columns_in_a_csv_body(serve):
+    with paged(serve, [[wide(2001)], [{"w5": 7}], [{"w2": 8}]]) as source:
+        target = serve({}).connection(method="POST", send_mode="batch", request_format="csv")
+        requests = target.write(source.read_chunks(), dry_run=True).requests
+    rows = [row for request in requests for row in csv.DictReader(request.text.splitlines())]
+    assert [{k: int(v) for k, v in row.items() if v} for row in rows[1:]] == [{"w5": 7}, {"w2": 8}]
