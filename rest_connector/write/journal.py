@@ -10,13 +10,12 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from rest_connector.config import Settings
 from rest_connector.errors import ConfigError, RestConnectorError
-from rest_connector.exact_json import encode
 from rest_connector.messages import counted, printable
 from rest_connector.write.outcomes import has_safe_keys, is_idempotent
 from rest_connector.write.prepare import DIGEST_SIZE, Input
@@ -42,10 +41,11 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-# One statement for a batch takes less than half the time of one for each row.
+# Adds adjacent rows in one statement, which is far quicker than one for each row.
 _ADD_ROWS = f"""
 REPLACE INTO rows (position, digest, request)
-SELECT value, substr(?, key * {DIGEST_SIZE} + 1, {DIGEST_SIZE}), ? FROM json_each(?)
+WITH RECURSIVE places (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM places LIMIT ?)
+SELECT ? + n, substr(?, n * {DIGEST_SIZE} + 1, {DIGEST_SIZE}), ? FROM places
 """
 _ROWS_AT_ONCE = 10_000
 _KILLED = "An earlier run stopped before the response came."
@@ -127,7 +127,6 @@ class Journal:
     def record_intent(self, batch: RowBatch, key: str | None, url: str | None) -> int:
         """Gives the request's number, once the intent is on disk."""
         url_digest = None if url is None else hashlib.sha256(url.encode()).digest()[:16]
-        positions = encode(batch.positions).decode()
         with self._transaction() as db:
             request = db.execute(
                 "INSERT INTO requests (first, size, key, address, outcome) "
@@ -135,7 +134,9 @@ class Journal:
                 (batch.positions[0], len(batch), key, url_digest),
             ).lastrowid
             assert request is not None
-            db.execute(_ADD_ROWS, (b"".join(batch.digests), request, positions))
+            for start, stop in _adjacent(batch.positions):
+                digests = b"".join(batch.digests[start:stop])
+                db.execute(_ADD_ROWS, (stop - start, batch.positions[start], digests, request))
         return request
 
     def record_outcome(self, request: int, positions: Sequence[int], outcome: BatchOutcome) -> None:
@@ -299,6 +300,12 @@ class Resume:
             f"The journal {self.journal.name} is of other rows: {how}.",
             hint="Other input, fixed rows included, needs a new `journal`.",
         )
+
+
+def _adjacent(positions: list[int]) -> Iterable[tuple[int, int]]:
+    """The bounds of the slices in which each position follows the one before."""
+    gaps = [n for n, (a, b) in enumerate(pairwise(positions), 1) if b != a + 1]
+    return pairwise([0, *gaps, len(positions)])
 
 
 def _earlier_outcome(entry: JournalEntry | None) -> tuple[int, int | None, RowOutcome] | None:

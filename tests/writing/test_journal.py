@@ -251,3 +251,21 @@ def test_killed_at_20_moments(serve, tmp_path, keyed):
             assert result.accepted + len(unknown) == count
             assert len(unknown) <= (0 if keyed else width * size)
     assert doubts > 0
+
+
+def test_a_journal_needs_no_json_functions(serve, journal, monkeypatch):
+    """They are optional in SQLite before 3.38."""
+    connect = sqlite3.connect
+
+    def without_json(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.execute("CREATE TEMP TABLE json_each (hidden)")
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", without_json)
+    server = serve(lambda call: Reply(status=400) if call.number in (1, 3) else {})
+    for size in (2, 5, 5):
+        connection = server.connection(method="POST", send_mode="batch", batch_size=size)
+        connection.write(numbered(1, 7), journal=journal, on_error="continue")
+    sent = [[row["n"] for row in call.json] for call in server.calls]
+    assert sent == [[1, 2], [3, 4], [5, 6], [7], [1, 2, 5, 6]]
