@@ -92,6 +92,7 @@ class Pending:
     """Steps that wait to be flattened together."""
 
     size: int
+    _begun: list[Iterator[Batch]]
     _begun_steps: int
 
     def __init__(self, source: Steps) -> None:
@@ -112,12 +113,13 @@ class Pending:
         return steps, list(chain(*begun))
 
     def _begin(self, ahead: bool) -> None:
-        self._begun.append(self._source.begin(self.steps[self._begun_steps :], ahead=ahead))
-        self._begun_steps, self._begun_size = len(self.steps), self.size
+        begun = [*self._begun, self._source.begin(self.steps[self._begun_steps :], ahead=ahead)]
+        # All at once: a commit follows an interrupt, and would otherwise begin these steps again.
+        self._begun, self._begun_steps, self._begun_size = begun, len(self.steps), self.size
 
     def _clear(self) -> None:
         self.steps: list[RecordStep] = []
-        self._begun: list[Iterator[Batch]] = []
+        self._begun = []
         self.rows = self.size = self._begun_steps = self._begun_size = 0
 
 

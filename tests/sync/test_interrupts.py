@@ -2,12 +2,15 @@
 
 import contextlib
 import signal
+import sys
 
 import pytest
 
+from rest_connector.read import steps
+from rest_connector.sync import staging
 from rest_connector.sync.destinations.database import Database
 from tests.cli.running import run
-from tests.sync.targets import ids
+from tests.sync.targets import ids, on_one_target
 
 
 def swallow(database, number):
@@ -50,3 +53,28 @@ def test_an_interrupt_that_a_driver_hides(api, target, monkeypatch, driver, numb
     api.server.calls.clear()
     assert run(*command).exit_code == 0
     assert (target.column("id"), api.pages()) == (list(range(1, 9)), [])
+
+
+@on_one_target
+@pytest.mark.parametrize("line", range(24))
+def test_an_interrupt_between_commits_doubles_no_rows(api, target, monkeypatch, line):
+    monkeypatch.setattr(steps, "_BYTES_AHEAD", 1)
+    monkeypatch.setattr(staging, "_MOST_SECONDS", 60)
+    lines = iter(range(-line, 10**6))
+
+    def interrupt(frame, event, argument):
+        if not frame.f_code.co_qualname.startswith("Pending.") or len(api.server.calls) < 12:
+            return None
+        if event == "line" and not next(lines):
+            raise KeyboardInterrupt
+        return interrupt
+
+    before = sys.gettrace()
+    sys.settrace(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            api.sync(ids(1, 40), primary_key=None)
+    finally:
+        sys.settrace(before)
+    assert api.sync(primary_key=None).resumed
+    assert target.column("id") == list(range(1, 41))
