@@ -225,6 +225,10 @@ def _read_lists(
     """By Arrow's reader. None unless `to` holds only `allowed` types, and every cell fits it."""
     if len(cells) < _MANY_LISTS or to is None or not inner_types(to) <= allowed:
         return None
+    # Arrow would make -0.0 of the integer -0.
+    has_floats = pa.float64() in inner_types(to)
+    if has_floats and pc.match_substring_regex(cells.storage, r"-0[\s,\]}]").true_count:
+        return None
     try:
         text = b'{"":%b}\n' % json_lines(cells, '}\n{"":')
         table = pyarrow.json.read_json(

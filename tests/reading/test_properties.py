@@ -140,6 +140,13 @@ def test_lists_that_arrow_reads_equal_those_built_by_value(read_split, lists, la
     assert fast.to_pylist() == plain.to_pylist()
 
 
+def test_minus_zero_in_a_list_is_the_same_however_it_is_split(read_split):
+    records = with_ids([{"v": [Number(text)]} for text in ("1.5", "-0", "-0.0") * 20])
+    for split in (WHOLE, ([6], 3, 1)):
+        table = read_split(records, as_json, split, "read_arrow")
+        assert repr(table["v"].to_pylist()) == repr([[1.5], [0.0], [-0.0]] * 20)
+
+
 cells = st.one_of(
     numbers.map(str), st.sampled_from(["", "true", "007", "1,5", "1.500", " 4", 'a,"b"\r\n;'])
 )
