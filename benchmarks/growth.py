@@ -99,7 +99,9 @@ def run(base: str, keys: list[str]) -> Iterator[dict[str, Any]]:
 
 
 def _measure(base: str, case: Case) -> dict[str, float]:
-    case = case._replace(size=case.size or case.rows)
+    # A body of exactly `size` rows is probed for more pages only up to 100,000 rows, which would
+    # add to the small run alone and flatter the ratios.
+    case = case._replace(size=case.size or case.rows + 1)
     with tempfile.TemporaryDirectory() as folder:
         if case.job == "file":
             with (
