@@ -99,9 +99,7 @@ def run(base: str, keys: list[str]) -> Iterator[dict[str, Any]]:
 
 
 def _measure(base: str, case: Case) -> dict[str, float]:
-    # A body of exactly `size` rows is probed for more pages only up to 100,000 rows, which would
-    # add to the small run alone and flatter the ratios.
-    case = case._replace(size=case.size or case.rows + 1)
+    case = case._replace(size=case.size or case.rows)
     with tempfile.TemporaryDirectory() as folder:
         if case.job == "file":
             with (
@@ -135,12 +133,20 @@ def _work(base: str, folder: str, case: Case) -> None:
     for module in ["rest_connector.read", *_MODULES.get(case.job, ["rest_connector.write"])]:
         importlib.import_module(module)
     params = {"rows": case.rows, "size": case.size}
-    source = Connection(base_url=base, resource_path=case.kind, query_params=params)
+    # `rows` reads as a page size, so a body of up to 100,000 would be probed for more pages.
+    # That would add to the small run alone, and flatter the ratios.
+    paging = "none" if case.size == case.rows else "auto"
+    source = Connection(
+        base_url=base, resource_path=case.kind, query_params=params, pagination=paging
+    )
     rows = _made_rows(case) if case.kind in ("keys", "dense") else None
     start = time.perf_counter()
     if case.job == "parquet":
         file = f"{folder}/x.parquet"
-        main(["read", _address(base, case), "-o", file], standalone_mode=False)
+        main(
+            ["read", _address(base, case), "--pagination", paging, "-o", file],
+            standalone_mode=False,
+        )
         count = sys.modules["pyarrow.parquet"].read_metadata(file).num_rows
     elif case.job == "duckdb":
         count = source.sync(f"duckdb:///{folder}/x.duckdb", table="t").inserted
