@@ -1,12 +1,10 @@
-"""JSON and JSON Lines responses."""
+"""JSON responses."""
 
-import functools
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import msgspec
-import numpy as np
 
 from rest_connector.config import ResponseFields
 from rest_connector.detect import failures, shapes
@@ -27,18 +25,16 @@ from rest_connector.errors import ParseError, marked
 from rest_connector.exact_json import Text, check_depth, encode, exact_values, too_deep
 from rest_connector.formats import column_lists
 from rest_connector.formats.array_rows import name_arrays, name_in_pieces
-from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
-from rest_connector.formats.encoding import BLOCK, HEAD_SIZE, IN_MEMORY, read_head, size_of
+from rest_connector.formats.document import Content, Document, Layout, Page
+from rest_connector.formats.encoding import BLOCK, IN_MEMORY, read_head, size_of
 from rest_connector.formats.large_array import LargeArray, open_large
 from rest_connector.formats.loose_json import with_valid_numbers
-from rest_connector.formats.records import JsonRecords, LineRecords
-from rest_connector.formats.unfold import unfolded
+from rest_connector.formats.records import JsonRecords
 from rest_connector.formats.wildcards import groups_in
 from rest_connector.messages import listed
 from rest_connector.paths import json_path
 
 _PIECE = 20_000
-_LINES = msgspec.json.Decoder(msgspec.Raw)
 
 
 class JsonDocument(Document):
@@ -58,22 +54,22 @@ class JsonDocument(Document):
         self.file.seek(0)
         self._text, self._array = self.file.read(), None
         try:
-            self.top = _parse_top(self._text)
+            self.top = parse_top(self._text)
         except ParseError:
             self._text = with_valid_numbers(self._text)
-            self.top = _parse_top(self._text)
+            self.top = parse_top(self._text)
 
     @classmethod
     def recognises(cls, content: Content) -> bool:
         file = content.file
         if not content.head.startswith((b"{", b"[")):
-            return content.label == "json" and _is_json(read_head(file, BLOCK))
+            return content.label == "json" and is_json(read_head(file, BLOCK))
         if content.label != "csv":
             return True
         # A first cell of CSV may start with a bracket too.
         if size_of(file) > IN_MEMORY:
             return open_large(file) is not None
-        return _is_json(read_head(file, IN_MEMORY))
+        return is_json(read_head(file, IN_MEMORY))
 
     @classmethod
     def adopt(cls, document: Document, layout: Layout) -> Document | None:
@@ -87,7 +83,7 @@ class JsonDocument(Document):
         return list(self.top) if isinstance(self.top, dict) else []
 
     def has_list_at(self, path: str) -> bool:
-        head, rest = _split_path(self.top, path) if path else (path, None)
+        head, rest = split_path(self.top, path) if path else (path, None)
         if head in ("", "."):
             if rest is None or not isinstance(self.top, dict):
                 return isinstance(self.top, list)
@@ -118,7 +114,7 @@ class JsonDocument(Document):
             return page
         if path == "." and (given or (not isinstance(top, list) and top not in (None, {}))):
             return self._page_of_one_row(layout, checked=not given)
-        path, rest = _split_path(top, path) if path else (path, None)
+        path, rest = split_path(top, path) if path else (path, None)
         lacks_array = path in ("", ".") and not isinstance(top, list) and rest is None
         keys = None if path is None or lacks_array else json_path.locate(top, path)
         found = None if keys is None else json_path.descend(top, keys)
@@ -152,7 +148,7 @@ class JsonDocument(Document):
             if self._array.has_only_arrays:
                 pieces = name_in_pieces(pieces, envelope.data, layout, self.parsing.csv_header)
             return Page(self, map(JsonRecords, pieces), envelope)
-        items = _items_at(found, path or "", rest is not None)
+        items = items_at(found, path or "", rest is not None)
         layout.check_status(envelope, bool(items))
         items = name_arrays(items, envelope.data, layout, self.parsing.csv_header, True)
         return Page(self, _in_pieces(items), envelope)
@@ -161,7 +157,7 @@ class JsonDocument(Document):
         """Whether the records are just the items of the array that was left in the file."""
         if path is None or (path == "." and self.parsing.records_path):
             return False
-        head, rest = _split_path(self.top, path)
+        head, rest = split_path(self.top, path)
         keys = None if rest else json_path.locate(self.top, head)
         return keys is not None and json_path.descend(self.top, keys) is self._array
 
@@ -262,23 +258,15 @@ def _is_empty_page(top: dict[str, Any], path: str, levels: list[dict[str, Any]])
     return is_bare and not any(map(failures.explains_absence, levels))
 
 
-def _end_of_first_line(file: IO[bytes], head: bytes) -> int:
-    """Of the first that isn't blank, which `head` starts."""
-    at = file.seek(min(size_of(file), HEAD_SIZE) - len(head))
-    while (block := file.read(HEAD_SIZE)) and b"\n" not in block:
-        at += len(block)
-    return at + max(0, block.find(b"\n"))
-
-
-def _is_json(text: bytes) -> bool:
+def is_json(text: bytes) -> bool:
     try:
         msgspec.json.decode(text, type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError):
-        return (valid := with_valid_numbers(text)) != text and _is_json(valid)
+        return (valid := with_valid_numbers(text)) != text and is_json(valid)
     return True
 
 
-def _parse_top(text: bytes, first_line: int = 1) -> Any:
+def parse_top(text: bytes, first_line: int = 1) -> Any:
     """Checks the text and parses its top level. An error names the line and column."""
     try:
         return json_path.open_page(text)
@@ -295,7 +283,7 @@ def _parse_top(text: bytes, first_line: int = 1) -> Any:
         raise ParseError(detail) from None
 
 
-def _split_path(top: Any, path: str) -> tuple[str, str | None]:
+def split_path(top: Any, path: str) -> tuple[str, str | None]:
     """The path before and after a wildcard. A key that really is `*` is no wildcard."""
     head, rest = json_path.split_wildcard(path)
     is_literal = rest is not None and json_path.locate(top, path) is not None
@@ -316,7 +304,7 @@ def _check_keyed(found: dict[str, Any], is_guessed: bool) -> None:
         raise ParseError(f"Earlier pages had records under their keys, and this has {names}.")
 
 
-def _items_at(found: Any, path: str, is_keyed: bool = False) -> list[Text]:
+def items_at(found: Any, path: str, is_keyed: bool = False) -> list[Text]:
     if is_keyed and isinstance(found, dict):
         return [encode(record) for record in json_path.keyed_records(without_index(found))]
     if isinstance(found, list):
@@ -328,111 +316,3 @@ def _items_at(found: Any, path: str, is_keyed: bool = False) -> list[Text]:
     raise misplaced_records(
         marked("`records_path` {!r} leads to a single value, not to records.", path)
     )
-
-
-class JsonLinesDocument(Document):
-    """Read a block at a time. Lines end at line feeds only."""
-
-    format = "jsonl"
-    media_types = r"nd-?json|json-?l|json-?lines|stream\+json"
-    may_be_empty = True
-
-    @classmethod
-    def recognises(cls, content: Content) -> bool:
-        file, is_labelled = content.file, content.label == "jsonl"
-        if not content.head.startswith((b"{", b"[")):
-            return is_labelled
-        # The first line may be all of a large document, so it is read only if it must be.
-        end = _end_of_first_line(file, content.head)
-        file.seek(end)
-        has_more = any(block.strip() for block in iter(lambda: file.read(4096), b""))
-        file.seek(0)
-        # A lone array of objects is JSON, whatever the label says.
-        is_one_line = is_labelled and not re.match(rb"\[\s*(\{|\]\s*$)", content.head)
-        return (has_more or is_one_line) and _is_json(read_head(file, end))
-
-    @classmethod
-    def adopt(cls, document: Document, layout: Layout) -> Document | None:
-        if document.format != "json":
-            return None
-        # A page of one line is valid JSON too.
-        kind = BlankDocument if document.value() in ([], {}, None) else cls
-        return kind(document.content, document.parsing)
-
-    def value(self) -> Any:
-        texts = (b"\n".join(records.items) for records in self._blocks())
-        return [value for text in texts for value in exact_values(text)]
-
-    def page(self, layout: Layout) -> Page:
-        return Page(self, self._pieces(layout), Envelope)
-
-    def _pieces(self, layout: Layout) -> Iterator[JsonRecords]:
-        path = self.parsing.records_path
-        if not layout.decided:
-            layout.records_path = path
-        last, as_columns = None, self.parsing.records_orient == "columns"
-        for number, records in enumerate(self._blocks()):
-            last = records or last
-            if isinstance(records, LineRecords) and path in (None, ".") and not as_columns:
-                yield records
-                continue
-            lines = records.items
-            holds_lists = path is None and lines and re.match(rb"\[\s*\{", lines[0])
-            if holds_lists or as_columns or path not in (None, "."):
-                lines = [
-                    item for line in lines for item in _items_in_line(line, path or "", as_columns)
-                ]
-            yield JsonRecords(name_arrays(lines, None, layout, self.parsing.csv_header, not number))
-        # A stream that breaks off often says so in a last line.
-        value: Any = exact_values(last.items[-1])[0] if last and path != "." else None
-        if failures.is_only_a_report(value):
-            failures.check_success(value)
-
-    def _blocks(self) -> Iterator[JsonRecords]:
-        self.file.seek(0)
-        line = 1
-        while block := self.file.read(BLOCK) + self.file.readline():
-            octets = np.frombuffer(block, np.uint8)
-            starts = np.flatnonzero(octets[:-1] == ord("\n")) + 1
-            count = len(starts) + 1
-            # Splitting costs a third as much as decoding, so a large response is only counted.
-            if self.large and block[0] == ord("{") and (octets[starts] == ord("{")).all():
-                split = functools.partial(_split, block, line, count)
-                yield LineRecords(block, count, split, "json")
-            else:
-                yield JsonRecords(_split(block, line))
-            line += count
-
-
-def _split(block: bytes, first_line: int, count: int | None = None) -> list[Text]:
-    """`count` is the number of records that was already reported for this block, if any."""
-    try:
-        lines: list[Any] = _LINES.decode_lines(block)
-        if count in (None, len(lines)):
-            return lines
-    except (msgspec.DecodeError, RecursionError):
-        pass
-    block = with_valid_numbers(block)
-    numbered = [(n, line) for n, line in enumerate(block.split(b"\n"), first_line) if line.strip()]
-    for number, line in numbered:
-        _parse_top(line, number)
-    return [line.strip() for _, line in numbered]
-
-
-def _items_in_line(line: Text, path: str, as_columns: bool) -> list[Text]:
-    top = unfolded(json_path.open_text(line), json_path.split_wildcard(path)[0])
-    head, rest = _split_path(top, path)
-    keys = json_path.locate(top, head)
-    if keys is None:
-        raise misplaced_records(marked("A line has nothing at `records_path` {!r}.", path))
-    found = json_path.descend(top, keys)
-    for level in Envelope(json_path.plain(top, without=found), keys).levels():
-        failures.check_success(level)
-    if as_columns and rest is None:
-        return list(map(encode, column_lists.rows_of(found, path)))
-    if rest is not None and (rest or as_columns) and isinstance(found, dict | list):
-        groups = groups_in(found, rest, as_columns)
-        if found and not groups.has_path():
-            raise misplaced_records(marked("A line has nothing at `records_path` {!r}.", path))
-        return groups.rows().items
-    return _items_at(found, path, rest is not None)

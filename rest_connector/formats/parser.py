@@ -16,7 +16,7 @@ from rest_connector.formats.csv_document import CsvDocument
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
 from rest_connector.formats.embedded import JsonWithStrings, XmlWithStrings
 from rest_connector.formats.encoding import BLOCK, HEAD_SIZE, as_utf8, read_head, spool
-from rest_connector.formats.json_document import JsonLinesDocument
+from rest_connector.formats.json_lines_document import JsonLinesDocument
 from rest_connector.formats.known_records import KnownRecords
 from rest_connector.formats.loose_json import unwrapped
 from rest_connector.messages import listed

@@ -1,6 +1,13 @@
 import pytest
 
-from rest_connector.formats import csv_document, document, json_document, large_array, xml_document
+from rest_connector.formats import (
+    csv_document,
+    document,
+    json_document,
+    json_lines_document,
+    large_array,
+    xml_document,
+)
 from tests.loopback import JSON, Reply, columns
 
 _READ_ARGUMENTS = ("dtypes", "explode", "limit")
@@ -34,5 +41,5 @@ def read(responding):
 def tiny_blocks(monkeypatch):
     """Makes small responses take the path of those too large to hold."""
     monkeypatch.setattr(document, "IN_MEMORY", 10)
-    for module in (csv_document, json_document, large_array, xml_document):
+    for module in (csv_document, json_document, json_lines_document, large_array, xml_document):
         monkeypatch.setattr(module, "BLOCK", 48)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rest_connector.table import flatten, infer_json, infer_text
+from rest_connector.table import fast_reader, flatten, infer_json, infer_text
 from tests.loopback import CSV, JSON, JSONL, XML, Reply, columns
 from tests.reading.compare import assert_exactly
 from tests.reading.reference import Number, expected_columns, expected_from_text, to_json
@@ -54,7 +54,7 @@ def read_split(serve, monkeypatch):
         sizes, concurrency, batch = split
         monkeypatch.setattr(flatten, "_BATCH_ROWS", batch)
         # So that small batches take every path that large ones would.
-        monkeypatch.setattr(flatten, "_PARALLEL_BYTES", 0 if concurrency > 1 else 10**9)
+        monkeypatch.setattr(fast_reader, "_PARALLEL_BYTES", 0 if concurrency > 1 else 10**9)
         monkeypatch.setattr(infer_json, "_MANY_LISTS", 0 if concurrency > 1 else 10**9)
         monkeypatch.setattr(flatten, "_SAMPLE_ROWS", 32 if batch > 100 else 2)
 
