@@ -48,6 +48,8 @@ class Gatherer:
         self._root = ShapeNode((), False)
         self._nodes: list[ShapeNode] = []
         self._touched: list[ShapeNode] = []
+        # A sparse chunk needs to know of an object that was only null.
+        self._null_objects: dict[Key, int] = {}
         self._fast: FastReader | None = None
         self._gathered: list[Gathered] = []
         self._rows = self._bytes = 0
@@ -101,6 +103,7 @@ class Gatherer:
                 count, columns = len(items), self._flatten_any(items)
                 sample, self._fast = sample * 8, None
             objects = {node.key: node.objects for node in self._nodes if node.objects}
+            objects, self._null_objects = self._null_objects | objects, {}
             self._forget_objects()
             yield Batch(count, records.source, columns, objects=objects, parsed=parsed)
             if count == len(records):
@@ -143,7 +146,9 @@ class Gatherer:
                 self._scatter(value, node, row)
             elif node.children and value == {}:
                 node.objects += 1
-            elif not (node.children and value is None):
+            elif node.children and value is None:
+                self._null_objects[node.key] = 0
+            else:
                 if not node.rows:
                     self._touched.append(node)
                 node.rows.append(row)

@@ -128,6 +128,7 @@ def test_sparse_chunks_have_the_names_types_and_values_of_full_ones(
 def test_sparse_chunks_go_back_as_they_came(serve):
     first = wide(2001) | {"boss": {"desk": {"floor": 1}}, "v": "x"}
     rows = [first, {"v": 3, "a.b": 1}, {}, {"boss": {"desk": {"floor": 2}}, "w1": None}]
+    rows += [{"boss": None}]
     with paged(serve, [[row] for row in rows]) as source:
         target = serve({}).connection(method="PUT", send_mode="batch")
         (request,) = target.write(source.read_chunks(), dry_run=True).requests
