@@ -1,8 +1,8 @@
 """Flattens records of a shape that has been seen before.
 
-msgspec decodes the records into structs made for the shape. For large batches,
-Arrow's reader works beside it on other cores, since it needs no GIL. Arrow loses a number's digits,
-so it gives only strings, integers and booleans, and the structs get the rest as text.
+msgspec decodes them into structs made for the shape. For large batches, Arrow's reader works beside
+it on other cores, since it needs no GIL. Arrow loses a number's digits, so it gives only strings,
+integers and booleans, and the structs get the rest as text.
 """
 
 import contextlib
@@ -17,9 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from rest_connector.background import started
-from rest_connector.exact_json import (
-    NEEDS_ESCAPE,
-)
+from rest_connector.exact_json import NEEDS_ESCAPE
 from rest_connector.formats import JsonRecords
 from rest_connector.table.batch import Key, as_array, inner_types, json_cells
 
