@@ -23,7 +23,7 @@ from rest_connector.cli.main import main
 
 # At these sizes each single body is above the 8 MiB that a read keeps in memory, and the buffers
 # of an export have filled.
-ROWS = {"json": 50_000, "csv": 150_000, "jsonl": 50_000, "xml": 40_000, "array": 60_000}
+ROWS = {"json": 50_000, "csv": 250_000, "jsonl": 50_000, "xml": 40_000, "array": 60_000}
 SOURCES = {
     "json": "paged JSON",
     "csv": "one CSV",
