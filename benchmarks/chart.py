@@ -3,7 +3,7 @@
 from html import escape
 from typing import Any
 
-_ROW, _LABELS, _BARS = 40, 500, 400
+_ROW, _LABELS, _BARS = 40, 530, 360
 
 
 def chart(results: list[dict[str, Any]]) -> str:
