@@ -34,8 +34,8 @@ from rest_connector.read import read_frame
 from rest_connector.read.discovery.cache import OutOfRequests
 from rest_connector.read.discovery.prober import MOST_ROWS, Prober, ProbeResult
 from rest_connector.read.discovery.search import unpaged
-from rest_connector.read.page_iterator import parse_response
 from rest_connector.read.paginators import paginator_for
+from rest_connector.read.prefetch import parse_response
 
 log = logging.getLogger(__name__)
 

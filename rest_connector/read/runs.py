@@ -22,9 +22,9 @@ from rest_connector.read.page_iterator import (
     OnPage,
     PageEnd,
     PageIterator,
-    Prefetcher,
 )
 from rest_connector.read.page_requests import PageRequests, RequestTemplate
+from rest_connector.read.prefetch import Prefetcher
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.state import PaginationState
 from rest_connector.read.window_bounds import Window
