@@ -1,4 +1,4 @@
-"""Puts a second core to work. Arrow, lxml and DuckDB let go of the GIL while they run.
+"""Puts a second core to work. Arrow and lxml let go of the GIL while they run.
 
 These are plain threads: an executor refuses work once the main thread has ended.
 """
@@ -28,7 +28,7 @@ def started(function: Callable[..., _Result], *arguments: Any) -> Future[_Result
 
 
 def map_ahead(
-    function: Callable[[_Item], _Result], items: Iterable[_Item], width: int = 1
+    function: Callable[[_Item], _Result], items: Iterable[_Item], width: int
 ) -> Generator[_Result, None, None]:
     """As `map`, with up to `width` calls running while the caller and `items` go on.
 

@@ -14,9 +14,8 @@ from rest_connector.formats.plain_records import as_dicts
 from rest_connector.read.reader import Reader
 from rest_connector.read.steps import Steps, pieces_of
 from rest_connector.table import Batch, Lists, Spooled
-from rest_connector.table.frame import to_frame
+from rest_connector.table.frame import REPORT, to_frame
 
-REPORT = "rest_connector"
 # A read that holds its table anyway can afford larger batches.
 _WHOLE_SCALE = 4
 # A page that waits to be flattened takes memory beyond that of its rows.

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
 
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import (
