@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from rest_connector.push import PushResult
     from rest_connector.read import ReadArguments, Reader, RecordArguments
     from rest_connector.request import Response
-    from rest_connector.saved.connections import SavedAs
+    from rest_connector.saved.secrets import SavedAs
     from rest_connector.sync import SyncResult
     from rest_connector.write import WriteResult
 

@@ -22,6 +22,7 @@ from rest_connector.config.secret_fields import as_json
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed, printable
 from rest_connector.saved import connections as saved
+from rest_connector.saved.secrets import Saved, SavedAs
 
 
 @click.group()
@@ -160,7 +161,7 @@ def _import_curl(curl: str, flags: Flags) -> dict[str, Any]:
     return drop_replaced_auth(imported.fields, changed)
 
 
-def _ask_missing(found: saved.Saved) -> dict[str, str]:
+def _ask_missing(found: Saved) -> dict[str, str]:
     slots = [slot for slot, stored in found.stored().items() if not stored]
     servers = filter(None, map(found.fields.get, ("base_url", "token_url", "proxy")))
     if slots:
@@ -173,5 +174,5 @@ def _warn(sentences: Sequence[str]) -> None:
         note(f"Warning: {sentence}")
 
 
-def _report_saved(where: saved.SavedAs) -> None:
+def _report_saved(where: SavedAs) -> None:
     note(f"Saved {where.name} in {where.file}.")

@@ -7,9 +7,10 @@ from rest_connector.config import FIELDS, validate
 from rest_connector.config.secret_fields import WHOLE, hide, normalised, reveal, slots_in
 from rest_connector.errors import ConfigError
 from rest_connector.saved import connections as saved
-from rest_connector.saved.connections import Entry, problem_with, readable_fields, with_old_secrets
 from rest_connector.saved.credentials import Credential, credentials_of
+from rest_connector.saved.entries import Entry, problem_with, readable_fields, with_old_secrets
 from rest_connector.saved.keyring_store import servers_of
+from rest_connector.saved.secrets import Saved
 
 
 class Draft:
@@ -99,7 +100,7 @@ class Draft:
                 saved.remove(name)
                 raise
 
-    def _kept_secrets(self, old: saved.Saved) -> dict[str, str]:
+    def _kept_secrets(self, old: Saved) -> dict[str, str]:
         """The saved secrets still in use, so that saving also hides copies of them elsewhere."""
         kept = {}
         for slot, secret in self._saved_secrets().items():

@@ -6,8 +6,8 @@ from typing import Any
 
 from rest_connector.diagnose.posts import is_undecided_post
 from rest_connector.messages import listed
-from rest_connector.saved.connections import Saved
 from rest_connector.saved.credentials import credentials_of
+from rest_connector.saved.secrets import Saved
 from rest_connector.web.editor import Editor
 from rest_connector.web.form import as_label
 
