@@ -18,6 +18,9 @@ from rest_connector.files.objects import public
 from rest_connector.files.parquet_columns import portable
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.read import Reader, read_spooled
+from rest_connector.read.findings import (
+    shape_of,
+)
 from rest_connector.table import Lists, Spooled
 from rest_connector.table.frame import REPORT
 
@@ -54,7 +57,7 @@ def _with_origin(reader: Reader, spooled: Spooled) -> pa.Schema:
     """The schema, with what a write needs to send the file's rows as they came."""
     if "mixed_kinds" in spooled.report:
         deque(spooled.batches(), maxlen=0)  # Converting finds the text that looks like a number.
-    return spooled.schema.with_metadata({REPORT: encode(reader.shape(spooled.types))})
+    return spooled.schema.with_metadata({REPORT: encode(shape_of(reader, spooled.types))})
 
 
 def _choose_format(target: Target, format: str | None) -> str:

@@ -1,8 +1,8 @@
-"""One read: its runs of pages, their shaped records, and its checkpoint and report."""
+"""One read: its runs of pages, their shaped records, and its checkpoint."""
 
 import contextlib
 import copy
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, Protocol, Self
 
@@ -17,7 +17,6 @@ from rest_connector.params import plain_pairs
 from rest_connector.progress import Progress
 from rest_connector.read.arguments import ReadArguments, ReadOptions
 from rest_connector.read.checkpoints import job_checkpoint, run_checkpoint
-from rest_connector.read.findings import check_unseen_names, log_warnings
 from rest_connector.read.jobs import ExportJob
 from rest_connector.read.mark_path import MarkPath
 from rest_connector.read.page_iterator import (
@@ -102,11 +101,11 @@ class Reader:
         arguments, span = find_span(settings, arguments)
         mark, self._arguments = span.first if span else mark, arguments
         self._known = known
-        self._settings, self._session = settings, session
+        self.settings, self.session = settings, session
         self._given_sender, self._on_page = sender, on_page
         self._params, self._finder = arguments.get("params"), finder
         resume = copy.deepcopy(resume) or {}
-        self._runs = Runs(
+        self.runs = Runs(
             settings,
             session,
             arguments,
@@ -122,23 +121,23 @@ class Reader:
             may_skip_rows=may_skip_rows,
             first_parent=first_parent,
         )
-        self.layout, self.parents = self._runs.layout, self._runs.parents
-        self.has_jobs = self._runs.has_jobs
+        self.layout, self.parents = self.runs.layout, self.runs.parents
+        self.has_jobs = self.runs.has_jobs
         # The placeholders that for_each fills.
-        self.filled = self._runs.template.columns
+        self.filled = self.runs.template.columns
         # A page looked full, and no paging was found.
         self.unproved_full_page: bool = resume.get("unproved_full_page", False)
-        self.refused = self._runs.refused
-        self._exploder = Exploder(self.options.explode)
+        self.refused = self.runs.refused
+        self.exploder = Exploder(self.options.explode)
         self.shaper = Shaper(
-            self.options.shaping, self._exploder, settings.parsing, resume.get("shaping", {})
+            self.options.shaping, self.exploder, settings.parsing, resume.get("shaping", {})
         )
-        self._pages: int = resume.get("pages", 0)
+        self.page_count: int = resume.get("pages", 0)
         self.rows: int = resume.get("rows", 0)
-        self._exploder.unseen &= set(resume.get("unexploded", self.options.explode))
+        self.exploder.unseen &= set(resume.get("unexploded", self.options.explode))
         # Each window's run is mostly waiting, so twice as many keep all the requests busy.
-        place, width = resume.get("window", {}), 2 * self._runs.concurrency - 1
-        width = self._runs.concurrency if self.has_jobs else width
+        place, width = resume.get("window", {}), 2 * self.runs.concurrency - 1
+        width = self.runs.concurrency if self.has_jobs else width
         self.windows = Windows(self, span, place, width, has_key=has_key) if span else None
 
     def __enter__(self) -> Self:
@@ -146,16 +145,16 @@ class Reader:
         self._stack.enter_context(self.options.progress)
         if self.windows:
             self._stack.callback(self.windows.close)
-        self._runs.sender = self._given_sender or self._stack.enter_context(
-            self._session.operation(concurrency=self._runs.concurrency)
+        self.runs.sender = self._given_sender or self._stack.enter_context(
+            self.session.operation(concurrency=self.runs.concurrency)
         )
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        response = self._runs.current.latest if self._runs.current else None
+        response = self.runs.current.latest if self.runs.current else None
         # Flattening and typing work on many pages at once, and so can't name one.
         if isinstance(error, ParseError) and response and not error.places:
-            error.at(f"{self._runs.sender.describe(response)} (by page {self._pages:,})")
+            error.at(f"{self.runs.sender.describe(response)} (by page {self.page_count:,})")
         self._stack.__exit__(kind, error, traceback)
 
     @property
@@ -164,68 +163,68 @@ class Reader:
 
     @property
     def proved(self) -> ProvedPaging | None:
-        return self._runs.proved
+        return self.runs.proved
 
     @proved.setter
     def proved(self, value: ProvedPaging | None) -> None:
-        self._runs.proved = value
+        self.runs.proved = value
 
     @property
     def has_skipped_rows(self) -> bool:
-        return self._runs.has_skipped_rows
+        return self.runs.has_skipped_rows
 
     @has_skipped_rows.setter
     def has_skipped_rows(self, value: bool) -> None:
-        self._runs.has_skipped_rows = value
+        self.runs.has_skipped_rows = value
 
     @property
     def state(self) -> PaginationState | None:
         """The state of the latest run of pages."""
-        return self._runs.state
+        return self.runs.state
 
     @property
     def parent(self) -> int:
         """The number of the for_each row that is being read, from 0."""
-        return self.windows.parent if self.windows else self._runs.parent
+        return self.windows.parent if self.windows else self.runs.parent
 
     @property
     def start(self) -> Position:
         """The position of the first page, for a read that isn't resumed."""
-        return self._runs.requests_for(0).start.position
+        return self.runs.requests_for(0).start.position
 
     @property
     def paginator(self) -> Paginator:
-        return self._runs.template.paginator
+        return self.runs.template.paginator
 
     def first_request(self) -> HttpRequest:
         """That of the current run."""
-        requests = self._runs.requests_for(self._runs.parent)
+        requests = self.runs.requests_for(self.runs.parent)
         return requests.at(requests.start.position)
 
     def as_single_run(self) -> tuple[Settings, ReadArguments, dict[str, Any]]:
         """The settings, arguments and other keywords of a probe of the current run."""
-        current = self._runs.parent_at(self._runs.parent)
-        params = plain_pairs(self._runs.template_for(current).fields.query_params)
-        parent = [current.row] if self._runs.has_parents else None
-        mark, mark_path = self._runs.mark_for(current), self._runs.mark_path
+        current = self.runs.parent_at(self.runs.parent)
+        params = plain_pairs(self.runs.template_for(current).fields.query_params)
+        parent = [current.row] if self.runs.has_parents else None
+        mark, mark_path = self.runs.mark_for(current), self.runs.mark_path
         how = {"mark": mark, "layout": self.layout, "mark_path": mark_path}
-        settings = self._runs.result or self._settings
+        settings = self.runs.result or self.settings
         return settings.replace(query_params=params or None), {"for_each": parent}, how
 
     def switch_to(self, proved: ProvedPaging, sender: Any) -> PageIterator:
         """Starts the current run again through `sender`. It and all later ones use `proved`."""
-        return self._runs.switch_to(proved, sender)
+        return self.runs.switch_to(proved, sender)
 
     def span_for(self, number: int, shared: Span) -> Span:
         """A parent with a mark of its own starts there."""
-        if (parent := self._runs.parent_at(number)).mark is None:
+        if (parent := self.runs.parent_at(number)).mark is None:
             return shared
         arguments: ReadArguments = {
             **self._arguments,
             "start": parent.mark,
             "for_each": [parent.row],
         }
-        _, span = find_span(self._runs.settings_for(parent), arguments)
+        _, span = find_span(self.runs.settings_for(parent), arguments)
         assert span is not None
         if type(span.end) is type(shared.end):
             # "now" is the same for all.
@@ -234,16 +233,16 @@ class Reader:
 
     def for_window(self, parent: int, window: Window, job: ExportJob | None = None) -> "Reader":
         """The read of one window of one for_each row, which may run in another thread."""
-        own = self._runs.parent_at(parent)
-        rows = [own.row] if self._runs.has_parents else None
+        own = self.runs.parent_at(parent)
+        rows = [own.row] if self.runs.has_parents else None
         created = job and {"fields": job.values, "part": 0, "parts": 0}
         reader = Reader(
-            self._runs.settings_for(own),
-            self._session,
+            self.runs.settings_for(own),
+            self.session,
             {"params": self._params, "for_each": rows},
             mark=window,
             resume={"layout": vars(self.layout), "job": created},
-            sender=self._runs.sender,
+            sender=self.runs.sender,
             on_page=self._on_page,
             finder=self._finder and self._finder.for_window(),
             proved=self.proved,
@@ -251,19 +250,19 @@ class Reader:
             may_skip_rows=self._may_skip_rows,
             first_parent=parent + 1,
         )
-        reader._runs.accepted, reader._runs.refused = self._runs.accepted, self.refused
+        reader.runs.accepted, reader.runs.refused = self.runs.accepted, self.refused
         return reader
 
     def columns_for(self, row: Mapping[str, Any] | str) -> Mapping[str, Any]:
         """What the records of a for_each row get of it."""
-        columns = {"url": self._session.redactor.url(row)} if isinstance(row, str) else row
+        columns = {"url": self.session.redactor.url(row)} if isinstance(row, str) else row
         return self.shaper.parent_columns(columns)
 
     def rows_wanted(self) -> int | None:
         return None if self.options.limit is None else self.options.limit - self.rows
 
     def schema(self, lists: Lists) -> Schema:
-        schema = self.options.shaping.schema(self._settings.parsing, self.options.dtypes, lists)
+        schema = self.options.shaping.schema(self.settings.parsing, self.options.dtypes, lists)
         schema.sink_dtype = self.sink_dtype
         return schema
 
@@ -271,9 +270,9 @@ class Reader:
         """Each page's records, in pieces if it is large, and then its `PageEnd`."""
         if self.windows:
             yield from self.windows.pages()
-            self._runs.ended = "the last window was read" if self.parents else self._runs.ended
+            self.runs.ended = "the last window was read" if self.parents else self.runs.ended
             return
-        for run in self._runs:
+        for run in self.runs:
             if isinstance(run, PageEnd):
                 yield run
             else:
@@ -283,11 +282,11 @@ class Reader:
         self, parent: int = 0, window: Window | None = None, stored: Any = None
     ) -> tuple[ExportJob, bool]:
         """The job of a for_each row, and whether it is new. A `stored` one is kept if it lives."""
-        return self._runs.start_job(parent, window, stored)
+        return self.runs.start_job(parent, window, stored)
 
     def finish_job(self, parent: int = 0, window: Window | None = None) -> list[Settings]:
         """Creates the job and waits for it. Gives the settings of each result."""
-        return self.start_job(parent, window)[0].results(self._runs.sender)
+        return self.start_job(parent, window)[0].results(self.runs.sender)
 
     def gather(self, add: Add) -> Iterator[bool]:
         """Passes the shaped records to `add`. Yields after each piece, and True after each page."""
@@ -296,83 +295,35 @@ class Reader:
     def checkpoint(self) -> dict[str, Any] | None:
         """None where it would hold a credential, or a value that is left out."""
         kept = run_checkpoint(
-            self._runs, self.shaper, self._session.redactor, is_stored=self._is_stored
+            self.runs, self.shaper, self.session.redactor, is_stored=self._is_stored
         )
         if self.windows:
             paging = {"paging": asdict(self.proved)} if self.proved else {}
             kept = (place := self.windows.checkpoint()) and {"window": place, **paging}
-        if kept is None or (job := job_checkpoint(self._runs)) is None:
+        if kept is None or (job := job_checkpoint(self.runs)) is None:
             return None
         shaping = {"shaping": progress} if (progress := self.shaper.progress()) else {}
         return {
-            "parent": self._runs.parent,
-            "pages": self._pages,
+            "parent": self.runs.parent,
+            "pages": self.page_count,
             "rows": self.rows,
             "has_skipped_rows": self.has_skipped_rows,
             "unproved_full_page": self.unproved_full_page,
             "refused": sorted(self.refused),
-            "unexploded": sorted(self._exploder.unseen),
+            "unexploded": sorted(self.exploder.unseen),
             "layout": copy.deepcopy(vars(self.layout)) | {"skipped_lines": []},
             **shaping,
             **kept,
             **job,
         }
 
-    def check_names(self, schema: Schema) -> None:
-        """A column that an argument names and no record has is a mistake."""
-        self.check_shaping(schema)
-        self.check_dtypes_and_explode(schema)
-
-    def check_shaping(self, schema: Schema, stored: Collection[str] = ()) -> None:
-        """`stored` has the columns of a table that earlier reads filled, by their own names."""
-        if self.rows:
-            self.shaper.check_names(schema, self._runs.ended == "limit", stored)
-
-    def check_dtypes_and_explode(self, schema: Schema) -> None:
-        if self.rows and self._runs.ended != "limit":
-            unseen = set(self._exploder.unseen) - self.options.shaping.optional
-            check_unseen_names(schema, self.options.explode, unseen, self.layout)
-
-    def shape(self, schema: Schema) -> dict[str, Any]:
-        """What a write needs to send the rows in the shape that they came in."""
-        prefixes = self.layout.prefixes
-        namespaces = {prefix: uri for uri, prefix in prefixes.items() if prefix}
-        names = {"column_keys": schema.unusual_keys(), "namespaces": namespaces}
-        return names | schema.lost_in_table()
-
-    def report(self, schema: Schema) -> dict[str, Any]:
-        """Plain data about the finished read. Logs what the user should know."""
-        layout, proved, redactor = self.layout, self.proved, self._session.redactor
-        skipped = [redactor.text(line) for line in layout.skipped_lines]
-        log_warnings(schema, skipped)
-        self.final_names = schema.final_names
-        state = None if self._runs.has_parents else self.state
-        return {
-            "rows": self.rows,
-            "pages": self._pages or int(self._runs.current is not None),
-            "requests": self._runs.sender.requests,
-            "retries": self._runs.sender.retries,
-            "total": state.latest_total if state else None,
-            "ended": self._runs.ended,
-            "paging": proved.masked_changes(self._settings, redactor) if proved else {},
-            "unproved_full_page": self.unproved_full_page and not proved,
-            "format": layout.format,
-            "encoding": layout.encoding,
-            "records_path": layout.records_path or None,
-            "csv_delimiter": layout.delimiter,
-            "skipped_lines": skipped,
-            "ambiguous_columns": schema.ambiguous,
-            "accepted_statuses": self._runs.accepted,
-            **({"windows": self.windows.count} if self.windows else {}),
-        } | self.shape(schema)
-
     def _events(self, run: PageIterator) -> Generator[PageEvent, None, None]:
-        self._runs.current = run
+        self.runs.current = run
         if self._finder and not self.proved:
             yield from self._finder.events(self, run)
         else:
             yield from run.events(self.rows_wanted)
-        self._runs.ended = self._runs.current.state.ended
+        self.runs.ended = self.runs.current.state.ended
 
     def _gather(self, add: Add) -> Generator[bool, None, None]:
         is_new_page = True
@@ -383,7 +334,7 @@ class Reader:
                     self._check_max_pages()
                     yield True
                     continue
-                self._pages += is_new_page
+                self.page_count += is_new_page
                 records = self.shaper.shape(event, self.rows_wanted())
                 if (wanted := self.rows_wanted()) is not None:
                     records = records.slice(0, wanted)
@@ -394,7 +345,7 @@ class Reader:
                     add(records, self._parent_columns())
                 self._count(len(records))
                 if self.rows_wanted() == 0:
-                    self._runs.ended = "limit"
+                    self.runs.ended = "limit"
                     return
 
     def _check_max_pages(self) -> None:
@@ -424,17 +375,17 @@ class Reader:
             self._finder.observe(http, response)
 
     def _parent_columns(self) -> Mapping[str, Any]:
-        parent = self._runs.parent_at(self.parent)
+        parent = self.runs.parent_at(self.parent)
         return self.columns_for(parent.row) if parent.columns is None else parent.columns
 
     def _count(self, rows: int) -> None:
         self.rows += rows
         if self.windows:
             self.options.progress(Progress(self.rows, self.options.limit))
-        elif self._runs.current:
+        elif self.runs.current:
             has_total = not (
-                self._runs.has_parents or self.options.explode or self.options.shaping.transform
+                self.runs.has_parents or self.options.explode or self.options.shaping.transform
             )
-            total = self._runs.current.state.latest_total if has_total else None
+            total = self.runs.current.state.latest_total if has_total else None
             known = [n for n in (total, self.options.limit) if n is not None]
             self.options.progress(Progress(self.rows, min(known, default=None)))

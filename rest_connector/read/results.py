@@ -11,6 +11,11 @@ import pyarrow as pa
 from rest_connector.errors import IncompleteReadError
 from rest_connector.exact_json import encode
 from rest_connector.formats.plain_records import as_dicts
+from rest_connector.read.findings import (
+    check_names,
+    report_of,
+    shape_of,
+)
 from rest_connector.read.reader import Reader
 from rest_connector.read.steps import Steps, pieces_of
 from rest_connector.table import Batch, Lists, Spooled
@@ -46,17 +51,17 @@ def read_chunks(reader: Reader) -> Iterator[pd.DataFrame]:
             if step.batches:
                 with schema.for_chunk(step.batches):
                     frame = to_frame(schema.table(step.batches, first_row), first_row)
-                    frame.attrs[REPORT] = reader.shape(schema)
+                    frame.attrs[REPORT] = shape_of(reader, schema)
                 yield frame
-        reader.check_names(schema)
-        reader.report(schema)
+        check_names(reader, schema)
+        report_of(reader, schema)
 
 
 def read_records(reader: Reader) -> Iterator[dict[str, Any]]:
     with reader, _empty_partial():
         for piece in pieces_of(reader):
             yield from as_dicts(piece)
-        reader.report(reader.schema("python"))
+        report_of(reader, reader.schema("python"))
 
 
 @contextlib.contextmanager
@@ -66,8 +71,8 @@ def read_spooled(reader: Reader, *, lists: Lists) -> Iterator[Spooled]:
         with reader, _empty_partial():
             for batch in Steps(reader, _MOST_PAGES_HELD).batches():
                 spooled.add(batch)
-            reader.check_names(spooled.types)
-            spooled.report = reader.report(spooled.types)
+            check_names(reader, spooled.types)
+            spooled.report = report_of(reader, spooled.types)
         yield spooled
 
 
@@ -87,8 +92,8 @@ def _read_whole(reader: Reader, lists: Lists) -> tuple[pa.Table, dict[str, Any]]
         except IncompleteReadError as problem:
             problem.partial = to_frame(table())
             raise
-        reader.check_names(schema)
-        return table(), reader.report(schema)
+        check_names(reader, schema)
+        return table(), report_of(reader, schema)
 
 
 @contextlib.contextmanager

@@ -15,6 +15,11 @@ import pyarrow.compute as pc
 from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.read import ReadArguments, Reader, new_reader
+from rest_connector.read.findings import (
+    check_names,
+    report_of,
+    shape_of,
+)
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.steps import Steps
 from rest_connector.spark.cast import (
@@ -64,8 +69,8 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> Sampled:
         with reader:
             batches = [batch for step in Steps(reader) for batch in step.batches]
             types = _observe_all(reader.schema("arrow"), batches)
-            reader.check_names(types)
-            report = reader.report(types)
+            check_names(reader, types)
+            report = report_of(reader, types)
             # Text that is still untyped, or too long for Spark's decimals, is kept as it came.
             is_text = any(batch.source != "json" for batch in batches)
             as_text = {
@@ -78,7 +83,7 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> Sampled:
             # This pins the names, should a later column clash with one.
             types.table(batches)
     settled = report["ended"] != "limit" or report["pages"] > 1
-    return Sampled(types, metadata_of(types.arrow, reader.shape(types)), reader.proved, settled)
+    return Sampled(types, metadata_of(types.arrow, shape_of(reader, types)), reader.proved, settled)
 
 
 def _observe_all(types: Schema, batches: list[Batch]) -> Schema:
@@ -180,7 +185,7 @@ def _is_null_or_empty(cells: pa.Array) -> bool:
 
 
 def metadata_of(schema: pa.Schema, shape: Mapping[str, Any]) -> ColumnMetadata:
-    """The metadata for each column. `shape` comes from `Reader.shape`."""
+    """The metadata for each column. `shape` comes from `shape_of`."""
     metadata = {}
     for field in schema:
         facts = {

@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +21,11 @@ from rest_connector.errors import (
 from rest_connector.http import Session
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments
+from rest_connector.read.findings import (
+    check_dtypes_and_explode,
+    check_shaping,
+    report_of,
+)
 from rest_connector.read.mark_path import Token
 from rest_connector.read.marks import Watermark
 from rest_connector.sync.arguments import SyncJob, checked_job, names_in_doubt
@@ -171,7 +177,7 @@ class _Run:
         self._destination.write_state(self._state)
         self._read()
         self._is_read = True
-        report = stager.reader.report(stager.schema)
+        report = report_of(stager.reader, stager.schema)
         is_sample = report["ended"] == "limit"
         self._state.unproved_full_page = report["unproved_full_page"]
         self._check_for_notice()
@@ -199,7 +205,10 @@ class _Run:
             state.last_run = replace(self._record, mark=state.watermark.text)
         reader = stager.reader
         rows = StagedRows(
-            stager.schema, stager.batches, reader.check_dtypes_and_explode, reader.check_shaping
+            stager.schema,
+            stager.batches,
+            partial(check_dtypes_and_explode, reader),
+            partial(check_shaping, reader),
         )
         if self._parents:
             rows = rows._replace(parents=self._parents.for_load(state, is_sample, reader.refused))
