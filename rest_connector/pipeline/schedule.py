@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, NamedTuple
 
+from rest_connector.background import started
 from rest_connector.http.group import Group
 
 # Each holds a database connection and some pages.
@@ -34,27 +35,27 @@ def run_steps(
         with group.joined():
             return step.run()
 
-    with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
-        try:
-            while True:
-                for name, step in list(waiting.items()):
-                    if all(need in results or need not in steps for need in step.needs):
-                        running[pool.submit(run, name, waiting.pop(name))] = name
-                if not running:
-                    break
-                # In steps, since Ctrl-C doesn't end a wait on Windows.
-                for future in wait(running, 0.2, FIRST_COMPLETED).done:
-                    name = running.pop(future)
-                    if (error := future.exception()) is None:
-                        results[name] = future.result()
-                    elif isinstance(error, KeyboardInterrupt):
-                        raise error
-                    else:
-                        errors[name] = error
-        except BaseException:
-            pool.shutdown(wait=False, cancel_futures=True)
-            group.stop()
-            raise
+    try:
+        while True:
+            for name, step in list(waiting.items()):
+                is_ready = all(need in results or need not in steps for need in step.needs)
+                if is_ready and len(running) < MOST_AT_ONCE:
+                    running[started(run, name, waiting.pop(name))] = name
+            if not running:
+                break
+            # In steps, since Ctrl-C doesn't end a wait on Windows.
+            for future in wait(running, 0.2, FIRST_COMPLETED).done:
+                name = running.pop(future)
+                if (error := future.exception()) is None:
+                    results[name] = future.result()
+                elif isinstance(error, KeyboardInterrupt):
+                    raise error
+                else:
+                    errors[name] = error
+    except BaseException:
+        group.stop()
+        wait(running)
+        raise
     return (
         {name: results[name] for name in steps if name in results},
         {name: errors[name] for name in steps if name in errors},

@@ -2,10 +2,10 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from rest_connector.background import started
 from rest_connector.config import Settings
 from rest_connector.errors import AuthError, ConfigError, RequestError, RestConnectorError
 from rest_connector.http import HttpRequest, Session
@@ -52,13 +52,10 @@ class Lookup:
         if (concurrency := self._settings.pace.concurrency or 1) == 1:
             yield from map(self._try, changes)
             return
-        pool = ThreadPoolExecutor(concurrency)
-        try:
-            # By rounds, so that little is under way when the caller stops.
-            for start in range(0, len(changes), concurrency):
-                yield from pool.map(self._try, changes[start : start + concurrency])
-        finally:
-            pool.shutdown(wait=False)  # Ctrl-C doesn't wait for a slow response.
+        # By rounds, so that little is under way when the caller stops.
+        for start in range(0, len(changes), concurrency):
+            lookups = [started(self._try, one) for one in changes[start : start + concurrency]]
+            yield from (lookup.result() for lookup in lookups)
 
     def request(self, change: Change) -> HttpRequest:
         """For a dry run to show."""

@@ -157,3 +157,17 @@ def test_status_of_a_databases_path_asks_for_its_url(shop):
     shop.pipeline({"a": {"resource_path": "/products"}}).run()
     done = run("status", shop.database)
     assert done.exit_code == 2 and "sqlite:///" in done.stderr
+
+
+def test_a_thread_runs_a_pipeline_after_the_main_thread_has_ended(shop):
+    code = f"""
+import threading
+from rest_connector import Pipeline
+pipeline = Pipeline.load({str(shop.write(FAMILY))!r})
+def work():
+    threading.main_thread().join()
+    print(*sorted(pipeline.run().results))
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "notes orders products refunds\n", done.stderr
