@@ -10,12 +10,7 @@ from rest_connector.messages import counted, listed
 from rest_connector.read.discovery.cache import OutOfRequests
 from rest_connector.read.discovery.discover import Finding, discover
 from rest_connector.read.discovery.first_page import reason_to_search
-from rest_connector.read.discovery.prober import (
-    MOST_ROWS,
-    Interrupted,
-    Prober,
-    ProbeResult,
-)
+from rest_connector.read.discovery.prober import MOST_ROWS, Interrupted, Prober, ProbeResult
 from rest_connector.read.discovery.proof import Fault, Proof, prove
 from rest_connector.read.discovery.search import find_better
 from rest_connector.secrets.redact import Redactor

@@ -7,11 +7,7 @@ from typing import Any
 import msgspec
 
 from rest_connector import exact_json
-from rest_connector.detect.vocabulary import (
-    COLUMN_LISTS,
-    YEAR,
-    folded,
-)
+from rest_connector.detect.vocabulary import COLUMN_LISTS, YEAR, folded
 from rest_connector.errors import ParseError
 from rest_connector.exact_json import Text, encode
 from rest_connector.formats.document import Layout

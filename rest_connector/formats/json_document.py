@@ -16,11 +16,7 @@ from rest_connector.detect.records import (
     holds_records,
     misplaced_records,
 )
-from rest_connector.detect.vocabulary import (
-    has_own_id,
-    is_envelope_name,
-    is_paged,
-)
+from rest_connector.detect.vocabulary import has_own_id, is_envelope_name, is_paged
 from rest_connector.errors import ParseError, marked
 from rest_connector.exact_json import Text, check_depth, encode, exact_values, too_deep
 from rest_connector.formats import column_lists

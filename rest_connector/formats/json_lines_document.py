@@ -10,9 +10,7 @@ import numpy as np
 
 from rest_connector.detect import failures
 from rest_connector.detect.envelope import Envelope
-from rest_connector.detect.records import (
-    misplaced_records,
-)
+from rest_connector.detect.records import misplaced_records
 from rest_connector.errors import marked
 from rest_connector.exact_json import Text, encode, exact_values
 from rest_connector.formats import column_lists

@@ -18,9 +18,7 @@ from rest_connector.files.objects import public
 from rest_connector.files.parquet_columns import portable
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.read import Reader, read_spooled
-from rest_connector.read.findings import (
-    shape_of,
-)
+from rest_connector.read.findings import shape_of
 from rest_connector.table import Lists, Spooled
 from rest_connector.table.frame import REPORT
 

@@ -19,13 +19,7 @@ from rest_connector.read.arguments import ReadArguments, ReadOptions
 from rest_connector.read.checkpoints import job_checkpoint, run_checkpoint
 from rest_connector.read.jobs import ExportJob
 from rest_connector.read.mark_path import MarkPath
-from rest_connector.read.page_iterator import (
-    Bound,
-    OnPage,
-    PageEnd,
-    PageEvent,
-    PageIterator,
-)
+from rest_connector.read.page_iterator import Bound, OnPage, PageEnd, PageEvent, PageIterator
 from rest_connector.read.paginators import Paginator
 from rest_connector.read.positions import find_position
 from rest_connector.read.proved_paging import ProvedPaging

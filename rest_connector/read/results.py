@@ -11,11 +11,7 @@ import pyarrow as pa
 from rest_connector.errors import IncompleteReadError
 from rest_connector.exact_json import encode
 from rest_connector.formats.plain_records import as_dicts
-from rest_connector.read.findings import (
-    check_names,
-    report_of,
-    shape_of,
-)
+from rest_connector.read.findings import check_names, report_of, shape_of
 from rest_connector.read.reader import Reader
 from rest_connector.read.steps import Steps, pieces_of
 from rest_connector.table import Batch, Lists, Spooled

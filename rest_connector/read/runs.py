@@ -17,12 +17,7 @@ from rest_connector.read.arguments import Parent, ParentRows, ReadArguments, par
 from rest_connector.read.completeness import CompletenessCheck
 from rest_connector.read.jobs import ExportJob, creating_settings
 from rest_connector.read.mark_path import MarkPath
-from rest_connector.read.page_iterator import (
-    Bound,
-    OnPage,
-    PageEnd,
-    PageIterator,
-)
+from rest_connector.read.page_iterator import Bound, OnPage, PageEnd, PageIterator
 from rest_connector.read.page_requests import PageRequests, RequestTemplate
 from rest_connector.read.prefetch import Prefetcher
 from rest_connector.read.proved_paging import ProvedPaging

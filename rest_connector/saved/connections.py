@@ -6,10 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from rest_connector.config.secret_fields import (
-    hide,
-    normalised,
-)
+from rest_connector.config.secret_fields import hide, normalised
 from rest_connector.config.validation import DEFAULTS
 from rest_connector.errors import ConfigError
 from rest_connector.messages import listed

@@ -7,10 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rest_connector.config import FIELDS, validate
-from rest_connector.config.secret_fields import (
-    WHOLE,
-    normalised,
-)
+from rest_connector.config.secret_fields import WHOLE, normalised
 from rest_connector.config.validation import DEFAULTS, SECRET_SOURCES, without_replaced_secret
 from rest_connector.errors import ConfigError
 from rest_connector.saved.toml_file import ConnectionsFile, working_file

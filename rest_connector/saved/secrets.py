@@ -14,13 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rest_connector.config import FIELDS
-from rest_connector.config.secret_fields import (
-    as_json,
-    env_values,
-    hide,
-    reveal,
-    slots_in,
-)
+from rest_connector.config.secret_fields import as_json, env_values, hide, reveal, slots_in
 from rest_connector.errors import setting
 from rest_connector.messages import listed
 from rest_connector.saved.entries import (

@@ -15,11 +15,7 @@ import pyarrow.compute as pc
 from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.read import ReadArguments, Reader, new_reader
-from rest_connector.read.findings import (
-    check_names,
-    report_of,
-    shape_of,
-)
+from rest_connector.read.findings import check_names, report_of, shape_of
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.steps import Steps
 from rest_connector.spark.cast import (

@@ -21,11 +21,7 @@ from rest_connector.errors import (
 from rest_connector.http import Session
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments
-from rest_connector.read.findings import (
-    check_dtypes_and_explode,
-    check_shaping,
-    report_of,
-)
+from rest_connector.read.findings import check_dtypes_and_explode, check_shaping, report_of
 from rest_connector.read.mark_path import Token
 from rest_connector.read.marks import Watermark
 from rest_connector.sync.arguments import SyncJob, checked_job, names_in_doubt

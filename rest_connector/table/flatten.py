@@ -13,13 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from rest_connector.errors import ParseError
-from rest_connector.exact_json import (
-    MAX_DEPTH,
-    Text,
-    encode,
-    too_deep,
-    verbatim_values,
-)
+from rest_connector.exact_json import MAX_DEPTH, Text, encode, too_deep, verbatim_values
 from rest_connector.formats import CellRecords, JsonRecords, Records
 from rest_connector.formats.records import LineRecords
 from rest_connector.table.batch import Batch, Key, as_array, cells_of

@@ -13,11 +13,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from rest_connector.config import SendingFields
-from rest_connector.detect.failures import (
-    is_a_record,
-    says_something,
-    shows_success,
-)
+from rest_connector.detect.failures import is_a_record, says_something, shows_success
 from rest_connector.detect.vocabulary import (
     FAILURE_WORDS,
     NEVER_RECORDS,

@@ -12,9 +12,7 @@ from rest_connector.detect.vocabulary import folded, words
 from rest_connector.params import parse_params
 from rest_connector.paths.json_path import lookup
 from rest_connector.paths.xml_path import local_name
-from rest_connector.read.discovery.prober import (
-    Sample,
-)
+from rest_connector.read.discovery.prober import Sample
 from rest_connector.read.window_bounds import PLACEHOLDERS
 from rest_connector.templates import json_template, names_in
 from rest_connector.urls import params_of

@@ -12,12 +12,7 @@ from rest_connector.errors import ConfigError
 from rest_connector.exact_json import encode
 from rest_connector.read.discovery.cache import OutOfRequests
 from rest_connector.read.discovery.candidates import Candidates, PagingChanges, Params
-from rest_connector.read.discovery.prober import (
-    Interrupted,
-    Prober,
-    ProbeResult,
-    Sample,
-)
+from rest_connector.read.discovery.prober import Interrupted, Prober, ProbeResult, Sample
 from rest_connector.read.discovery.proof import Proof, prove, prove_with_fixes
 
 

@@ -14,10 +14,7 @@ from rest_connector.sync.column_types import NULL, Column, SqlType, fitted
 from rest_connector.sync.destinations.database import quoted
 from rest_connector.sync.destinations.dlt_dataset import DELETED, ID, Dataset
 from rest_connector.sync.destinations.sqlite import SqliteDestination
-from rest_connector.sync.state import (
-    OWN_PREFIX,
-    digest,
-)
+from rest_connector.sync.state import OWN_PREFIX, digest
 from rest_connector.sync.typed_rows import joined
 
 # For each copied row: its table, its place there (null once removed), its id, and if it changed.

@@ -8,14 +8,7 @@ from rest_connector.config import SendingFields
 from rest_connector.errors import ConfigError, marked
 from rest_connector.http.endpoint import RESERVED
 from rest_connector.params import Pairs, parse_params
-from rest_connector.templates import (
-    PLACEHOLDER,
-    Values,
-    fill,
-    json_template,
-    names_in,
-    render_body,
-)
+from rest_connector.templates import PLACEHOLDER, Values, fill, json_template, names_in, render_body
 from rest_connector.write.serialize import flat_rows
 from rest_connector.write.serialize.values import Upload, text_of
 
