@@ -20,21 +20,16 @@ import platformdirs
 import pyarrow as pa
 import pyarrow.compute as pc
 from dlt.common.configuration.container import Container
-from dlt.common.configuration.exceptions import ConfigFieldMissingException
-from dlt.common.configuration.specs import AwsCredentials
 from dlt.common.destination import Destination
-from dlt.common.destination.exceptions import DestinationUndefinedEntity, UnknownDestinationModule
-from dlt.common.exceptions import MissingDependencyException
+from dlt.common.destination.exceptions import DestinationUndefinedEntity
 from dlt.common.pipeline import PipelineContext
 from dlt.common.runtime.anon_tracker import disable_anon_tracker
 from dlt.common.schema.utils import new_table
 
 from rest_connector.errors import ConfigError, RestConnectorError
-from rest_connector.files.objects import public
-from rest_connector.messages import listed, printable, shortened
 from rest_connector.secrets.redact import Redactor
-from rest_connector.sync.destinations import Unavailable
 from rest_connector.sync.destinations.database import ROWS_A_FETCH
+from rest_connector.sync.destinations.dlt_errors import secrets_of, translated
 from rest_connector.sync.destinations.interrupts import raise_lost_interrupt
 from rest_connector.sync.destinations.shared_file import shared_file
 from rest_connector.sync.state import digest
@@ -42,10 +37,6 @@ from rest_connector.sync.state import digest
 # Every table has these: the key that dlt merges by, and the flag of its hard deletes.
 ID, DELETED = "_dlt_id", "_dlt_deleted"
 _LOCATION = re.compile(r"([\w.]+)/(\w[\w-]*)/?(?:\?table_format=(delta|iceberg))?", re.A)
-_SECRET_FIELD = re.compile("password|secret|token|key|passphrase")
-# As object stores say it.
-_NO_BUCKET = re.compile("NoSuchBucket|ContainerNotFound|bucket does not exist")
-_REFUSED = re.compile("401 Unauthorized|403 Forbidden|ExpiredToken|InvalidToken")
 # PostgreSQL's and Redshift's tables have these already, and dlt doesn't rename them.
 _SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 _VALUES_A_QUERY = 1000
@@ -88,15 +79,8 @@ class Dataset:
             self._client: Any = pipeline.destination_client()
         self._config = config = self._client.config
         self._is_lake = config.destination_type == "filesystem"
-        settings = [*dict(config.credentials or {}).items()]
-        if self._is_lake:
-            settings += (config.deltalake_storage_options or {}).items()
-        if isinstance(config.credentials, AwsCredentials):
-            # Keys from AWS's own variables and files aren't among dlt's settings.
-            settings += config.credentials.to_session_credentials().items()
-        for name, value in settings:
-            if isinstance(value, str) and _SECRET_FIELD.search(name.lower()):
-                self.redactor.add(value)
+        for secret in secrets_of(config):
+            self.redactor.add(secret)
         if self._is_lake:
             # Plain files can't be merged, nor replaced in one step.
             self._format = self._format or "delta"
@@ -321,44 +305,6 @@ class Dataset:
                 raise
             except Exception as error:
                 raise_lost_interrupt()
-                raise self._translated(error) from None
+                raise translated(error, self._kind, self._config, self.redactor) from None
             finally:
                 log.disabled = was_disabled
-
-    def _translated(self, error: BaseException) -> RestConnectorError:
-        causes = [error]
-        while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
-            causes.append(cause)
-        where = "Set them in .dlt/secrets.toml or in dlt's environment variables."
-        for cause in causes:
-            if isinstance(cause, RestConnectorError):
-                return cause
-            if isinstance(cause, UnknownDestinationModule):
-                hint = "Name one of dlt's, such as snowflake, bigquery, postgres or filesystem."
-                return ConfigError(f"dlt has no destination {self._kind}.", hint=hint)
-            if isinstance(cause, MissingDependencyException | ModuleNotFoundError):
-                needed = getattr(cause, "dependencies", None) or [getattr(cause, "name", "")]
-                detail = f"dlt's {self._kind} needs {listed(needed, 'and')}."
-                return ConfigError(detail, hint="Install dlt's extra for this destination.")
-            if isinstance(cause, ConfigFieldMissingException):
-                fields = listed(cause.fields, "and")
-                return ConfigError(f"dlt's {self._kind} lacks the settings {fields}.", hint=where)
-        if self._config is None:
-            # The message may quote credentials, and they aren't known yet.
-            detail = f"dlt can't use its settings for {self._kind} ({type(error).__name__})."
-            return ConfigError(detail, hint=where)
-        text = re.split(r"\n(?:LINE |DETAIL:|CONTEXT:|Traceback )", str(causes[-1]))[0]
-        # Delta's messages have colour codes.
-        text = re.sub(r"\x1b\[\d+m", "", text)
-        text = " ".join(self.redactor.text(text).split())
-        if self._is_lake:
-            place = printable(self.redactor.text(public(self._config.bucket_url)))
-            if _NO_BUCKET.search(text):
-                detail = f"{place} can't be reached: its bucket doesn't exist."
-                return ConfigError(detail, hint="Check dlt's bucket_url, or create the bucket.")
-            if refusal := _REFUSED.search(text):
-                code = re.search(r"<Code>(\w+)<", text)
-                reason = code[1] if code else refusal[0]
-                detail = f"{place} can't be reached: the credentials were refused ({reason})."
-                return ConfigError(detail, hint=f"{where} They must list, read and write there.")
-        return Unavailable(f"dlt's {self._kind} failed: {printable(shortened(text, 600))}")
