@@ -284,7 +284,15 @@ class Dataset:
         context = Container()[PipelineContext]
         theirs: Any = context.pipeline() if context.is_active() else None
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:
-            pipeline = dlt.pipeline(_NAME, folder, destination=destination, dataset_name=self._name)
+            pipeline = dlt.pipeline(
+                _NAME,
+                folder,
+                destination=destination,
+                dataset_name=self._name,
+                # Either of these would send each load to a new dataset.
+                dev_mode=False,
+                full_refresh=None,
+            )
             try:
                 pipeline.config.restore_from_destination = False
                 # dlt would turn Ctrl-C into an error, or drop it.

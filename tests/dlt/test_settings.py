@@ -1,0 +1,14 @@
+"""Settings of dlt, and limits of its destinations, that could lose rows or alter values."""
+
+import pytest
+
+from tests.sync.targets import ids
+
+pytestmark = pytest.mark.parametrize("target", ["duckdb"], indirect=True)
+
+
+@pytest.mark.parametrize("setting", ["DEV_MODE", "FULL_REFRESH"])
+def test_dlts_dev_mode_moves_no_rows_to_another_dataset(api, target, monkeypatch, setting):
+    monkeypatch.setenv(setting, "true")
+    api.sync(ids(1, 2), primary_key="id")
+    assert target.column("id") == [1, 2]
