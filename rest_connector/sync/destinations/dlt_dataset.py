@@ -88,8 +88,11 @@ class Dataset:
             raise ConfigError(f"target names {self._kind}, which has no tables to keep a mark in.")
         elif self._format not in (None, *(self._client.capabilities.supported_table_formats or ())):
             raise ConfigError(f"dlt's {self._kind} takes no table_format={self._format}.")
-        # The same for all runs into this dataset, and free of secrets.
         place = config.bucket_url if self._is_lake else config.credentials
+        if Path(self._folder).name in str(place):
+            detail = f"dlt's {self._kind} would load into a temporary folder of the pipeline."
+            raise ConfigError(detail, hint="Set a path in place of :pipeline:.")
+        # The same for all runs into this dataset, and free of secrets.
         self._identity = self.redactor.text(f"{place} {self._name.lower()}")
         self._locks = platformdirs.user_cache_path("rest-connector")
 
