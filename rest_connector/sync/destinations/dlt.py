@@ -88,6 +88,7 @@ class DltDestination(Destination):
         if copy.fold_case(self.name) != copy.fold_case(table):
             detail = f"dlt would load both {table} and {self.name} into {self._table}."
             raise ConfigError(detail, hint="Choose another `table`.")
+        copy.second_digits = dataset.second_digits
         copy.prepare()
         self._has_runs = False
         self._recorded: set[int] = set()

@@ -34,6 +34,8 @@ class Copy(SqliteDestination):
     reserved_names = ("_rowid_",)
     most_digits = 38
     can_retype = False
+    # How many digits of a second the destination keeps.
+    second_digits = 6
 
     def open(self, location: str, table: str, writing: bool) -> None:
         super().open(location, table, writing)
@@ -49,7 +51,10 @@ class Copy(SqliteDestination):
         return f"decimal({size},{scale})" if family == "decimal" else f"{family} column"
 
     def holds(self, cells: pa.Array, column: Column) -> bool:
-        """dlt drops the character NUL on the way to some destinations."""
+        """For some destinations, dlt drops the character NUL, or the last digits of a time."""
+        if pa.types.is_timestamp(cells.type) and self.second_digits < 6:
+            kept = pc.floor_temporal(cells, 10 ** (6 - self.second_digits), "microsecond")
+            return bool(kept.equals(cells))
         return cells.type != pa.string() or not pc.match_substring(cells, "\0").true_count
 
     def lasting_kind(self, column: str, kind: SqlType, is_key: bool) -> SqlType:

@@ -78,6 +78,7 @@ class Dataset:
         with self._pipeline() as pipeline:
             self._client: Any = pipeline.destination_client()
         self._config = config = self._client.config
+        self.second_digits: int = self._client.capabilities.timestamp_precision
         self._is_lake = config.destination_type == "filesystem"
         for secret in secrets_of(config):
             self.redactor.add(secret)
