@@ -42,6 +42,8 @@ _SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 _VALUES_A_QUERY = 1000
 # Of the pipeline and the schema. Settings in dlt's section of that name apply too.
 _NAME = "rest_connector"
+# Under either name, dlt's setting would send each load to a new dataset.
+_NO_DEV_MODE: dict[str, Any] = {"dev_mode": False, "full_refresh": None}
 # dlt's settings are the process's, so all threads take turns, whatever their dataset.
 _TURNS = shared_file(Path(__file__))
 
@@ -289,13 +291,7 @@ class Dataset:
         theirs: Any = context.pipeline() if context.is_active() else None
         with tempfile.TemporaryDirectory(dir=self._folder) as folder:
             pipeline = dlt.pipeline(
-                _NAME,
-                folder,
-                destination=destination,
-                dataset_name=self._name,
-                # Either of these would send each load to a new dataset.
-                dev_mode=False,
-                full_refresh=None,
+                _NAME, folder, destination=destination, dataset_name=self._name, **_NO_DEV_MODE
             )
             try:
                 pipeline.config.restore_from_destination = False
