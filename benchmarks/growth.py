@@ -37,7 +37,7 @@ JOBS = {
     "chunks": "read_chunks",
     "write": "lazy write",
 }
-_FILES = {"jsonl": "rows.jsonl", "array": "rows.json"}
+_FILES = {"jsonl": "rows.jsonl", "array": "rows.json", "long": "rows.jsonl"}
 _MODULES = {
     "parquet": ["pyarrow.parquet", "rest_connector.cli.read", "rest_connector.read.export"],
     "duckdb": ["duckdb", "rest_connector.sync"],
@@ -74,8 +74,9 @@ def _cases() -> Iterator[Case]:
     yield Case("tiny", "read -o x.parquet, pages of 2 rows", "parquet", "json", 1900, 2)
     for job in ("chunks", "parquet"):
         yield Case(f"{job}-sparse", f"{JOBS[job]}, a new key in each row", job, "sparse", 2000, 100)
-    for kind in _FILES:
+    for kind in ("jsonl", "array"):
         yield Case(f"file-{kind}", f"write FILE, {SOURCES[kind]}", "file", kind, ROWS[kind])
+    yield Case("file-long", "write FILE, JSON Lines of 10 KB each", "file", "long", 4000)
     name = "lazy write with a journal, paged JSON"
     yield Case("journal", name, "journal", "json", ROWS["json"], 1000)
     for job, name in (("lazy", "lazy write"), ("list", "write of a list")):

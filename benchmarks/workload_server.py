@@ -8,6 +8,7 @@
     GET  /array (same parameters)           [...], the orders without an envelope
     GET  /sparse (same parameters)          as /json, with `id` and a key of its own in each record
     GET  /wide  (same parameters)           as /json, with 10 of 2,000 keys in each record
+    GET  /long  (same parameters)           as /jsonl, with 10 KB of text in each record
     GET  /carts (same parameters)           as /json, with 1 to 3 `lines` in place of `tags`
     GET  /days?from=D&page=N&ms=L           as /json, with 3 pages of 100 for the date D
     POST /sink?ms=L&keep=1                  counts requests and body bytes, and may keep the bodies
@@ -32,6 +33,7 @@ TYPES = {
     "wide": "application/json",
     "carts": "application/json",
     "jsonl": "application/x-ndjson",
+    "long": "application/x-ndjson",
     "xml": "application/xml",
     "csv": "text/csv; charset=utf-8",
 }
@@ -65,6 +67,10 @@ def sparse(i: int) -> dict:
     return {"id": i, f"k{i}": i}
 
 
+def long(i: int) -> dict:
+    return {"id": i, "text": f"Note {i:04} " * 1000}
+
+
 def cart(i: int) -> dict:
     lines = [{"sku": f"SKU-{(i + j) % 500}", "quantity": j + 1} for j in range(i % 3 + 1)]
     return {name: value for name, value in order(i).items() if name != "tags"} | {"lines": lines}
@@ -93,14 +99,16 @@ def as_csv(o: dict) -> str:
 @functools.cache
 def render(kind: str, page: int, size: int, rows: int, ms: int) -> bytes:
     ids = range((page - 1) * size + 1, min(page * size, rows) + 1)
-    orders = map({"wide": wide, "sparse": sparse, "carts": cart}.get(kind, order), ids)
+    orders = map(
+        {"wide": wide, "sparse": sparse, "carts": cart, "long": long}.get(kind, order), ids
+    )
     if kind == "array":
         return f"[{', '.join(json.dumps(o, ensure_ascii=False) for o in orders)}]".encode()
     if kind in ("json", "wide", "sparse", "carts"):
         more = f"/{kind}?page={page + 1}&size={size}&rows={rows}&ms={ms}"
         body = {"data": list(orders), "total": rows, "next": more if page * size < rows else None}
         return json.dumps(body, ensure_ascii=False).encode()
-    if kind == "jsonl":
+    if kind in ("jsonl", "long"):
         return "".join(json.dumps(o, ensure_ascii=False) + "\n" for o in orders).encode()
     if kind == "xml":
         return f"<orders>{''.join(map(as_xml, orders))}</orders>".encode()

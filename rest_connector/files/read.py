@@ -27,7 +27,7 @@ from rest_connector.files import csvw, stray_rows, xlsx
 from rest_connector.files.atomic import describe_os_error
 from rest_connector.files.objects import StoredObject, is_object, public
 from rest_connector.files.parquet_columns import as_exported
-from rest_connector.files.stored_rows import StoredRows
+from rest_connector.files.stored_rows import StoredRows, rows_in_a_piece
 from rest_connector.formats.encoding import read_head
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.table import Gatherer, Schema, Spooled, parse_dtypes
@@ -171,7 +171,9 @@ def _store_parquet(file: IO[bytes]) -> StoredRows | None:
         empty = as_exported(with_named_index(pa.Table.from_batches([], schema)))
         if has_range or not empty.num_columns:
             return None
-        batches = source.iter_batches(10_000, use_threads=False)
+        groups = map(source.metadata.row_group, range(source.num_row_groups))
+        fitting = (rows_in_a_piece(g.num_rows, g.total_byte_size) for g in groups if g.num_rows)
+        batches = source.iter_batches(min(fitting, default=1), use_threads=False)
         tables = (as_exported(with_named_index(pa.Table.from_batches([b]))) for b in batches)
         return StoredRows(tables, empty.schema)
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 from rest_connector.exact_json import exact_values
 from rest_connector.formats.encoding import spool
 
-_PIECE = 10_000
+_PIECE_ROWS = 10_000
+_PIECE_BYTES = 4 << 20
 
 
 class StoredRows:
@@ -30,8 +31,9 @@ class StoredRows:
                 names |= dict.fromkeys(itertools.chain.from_iterable(records))
                 self._add(piece, len(records))
             else:
-                for start in range(0, piece.num_rows, _PIECE):
-                    part = piece.slice(start, min(_PIECE, piece.num_rows - start))
+                step = rows_in_a_piece(piece.num_rows, piece.nbytes)
+                for start in range(0, piece.num_rows, step):
+                    part = piece.slice(start, min(step, piece.num_rows - start))
                     self._add(_serialized(part), part.num_rows)
         self.names = list(names)
 
@@ -43,9 +45,13 @@ class StoredRows:
 
     def lazily(self) -> Iterator[Any]:
         """Tables or records, as `write` and `push` take them."""
-        for start in range(0, len(self), _PIECE):
-            rows = self.take(range(start, min(start + _PIECE, len(self))))
+        for span in self.spans():
+            rows = self.take(span)
             yield from rows if self.schema is None else [rows]
+
+    def spans(self) -> Iterator[range]:
+        """The positions of each piece's rows. However long the rows are, a piece fits in memory."""
+        return filter(None, itertools.starmap(range, itertools.pairwise(self._starts)))
 
     def whole(self) -> Any:
         return self._joined(self.pieces())
@@ -81,6 +87,11 @@ class StoredRows:
             return list(itertools.chain.from_iterable(parts))
         batches = [batch for part in parts for batch in part.to_batches()]
         return pa.Table.from_batches(batches, self.schema)
+
+
+def rows_in_a_piece(rows: int, size: int) -> int:
+    """For rows of which so many take `size` bytes."""
+    return max(1, min(_PIECE_ROWS, _PIECE_BYTES * rows // max(1, size)))
 
 
 def _records(lines: bytes) -> list[dict[str, Any]]:

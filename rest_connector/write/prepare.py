@@ -253,8 +253,8 @@ class Input:
         self, block: Block, use: _ColumnUse, first: int
     ) -> Iterator[tuple[range, RowBatch]]:
         step = max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // max(1, len(block.names)))
-        for start in range(0, block.size, step):
-            part = range(start, min(start + step, block.size))
+        parts = (span[at : at + step] for span in block.spans() for at in range(0, len(span), step))
+        for part in parts:
             batch = self._encode_part(block, use, first, part)
             self.fingerprint.update(b"".join(batch.digests))
             yield part, batch

@@ -1,3 +1,6 @@
+import tracemalloc
+
+import pandas as pd
 import pytest
 
 from tests.cli.running import run
@@ -20,3 +23,28 @@ def test_a_code_keeps_its_spelling_in_a_tested_url(serve, tmp_path):
     file.write_text("version,n\n1.10,2\n")
     run("test", server.url + "/v/{{version}}", "--rows", str(file))
     assert server.calls[0].path == "/v/1.10"
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_long_rows_are_sent_in_order_without_holding_the_file(serve, tmp_path, suffix):
+    frame = pd.DataFrame({"id": range(600), "text": [f"a{n:03}" * 25_000 for n in range(600)]})
+    file, seen = tmp_path / f"rows.{suffix}", []
+    if suffix == "jsonl":
+        frame.to_json(file, orient="records", lines=True)
+    else:
+        getattr(frame, f"to_{suffix}")(file, index=False)
+
+    def keep_only_ids(call):
+        seen.extend(row["id"] for row in call.json if row["text"] == f"a{row['id']:03}" * 25_000)
+        server.calls.clear()
+        return {}
+
+    server = serve(keep_only_ids)
+    tracemalloc.start()
+    try:
+        result = run("write", str(file), server.url, "--send-mode", "batch", "--batch-size", "7")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (result.exit_code, seen) == (0, list(range(600)))
+    assert peak < 50_000_000

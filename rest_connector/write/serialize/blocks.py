@@ -89,6 +89,10 @@ class Block(ABC):
         """The columns whose cells follow from an Arrow array alone."""
         return {}
 
+    def spans(self) -> Iterable[range]:
+        """The stretches of rows that may be in memory at once."""
+        return [range(self.size)]
+
     @abstractmethod
     def cells(self, start: int, stop: int, uploads: bool, only: Names = None) -> Cells:
         """With `only`, other columns aren't looked at."""
@@ -235,6 +239,9 @@ class StoredBlock(Block):
     def names(self) -> list[str]:
         is_table = self._rows.schema is not None
         return ArrowBlock(self._rows.take([])).names if is_table else self._rows.names
+
+    def spans(self) -> Iterable[range]:
+        return self._rows.spans()
 
     def cells(self, start: int, stop: int, uploads: bool, only: Names = None) -> Cells:
         rows = self._rows.take(range(start, stop))
