@@ -54,7 +54,8 @@ def blocks(file: IO[bytes], start: int, end: int, size: int = BLOCK) -> Iterator
         block = file.read(min(size, end - start))
         if start + len(block) < end:
             # A last \r may be half of a \r\n.
-            block = block[: max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1]
+            cut = block.rfind(b"\n") + 1
+            block = block[: block.rfind(b"\r", cut, -1) + 1 or cut]
         if block:
             start += len(block)
             yield block

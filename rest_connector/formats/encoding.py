@@ -3,9 +3,12 @@
 import codecs
 import io
 import re
+from array import array
 from collections.abc import Iterator
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
+
+import pyarrow as pa
 
 from rest_connector.formats.encoding_error import EncodingError
 
@@ -14,6 +17,8 @@ IN_MEMORY = 8 * 1024 * 1024
 BLOCK = 2 * 1024 * 1024
 HEAD_SIZE = 65_536
 _DECODED_AT_ONCE = 128 * 1024
+_CHECKED_AT_ONCE = 512 * 1024
+_WITHIN_A_CHARACTER = bytes(range(0x80, 0xC0))
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -56,13 +61,10 @@ def as_utf8(file: IO[bytes], content_type: str, chosen: str) -> tuple[IO[bytes],
     """A file of valid UTF-8 without a byte-order mark, and the encoding that it came in."""
     head = read_head(file)
     encoding = _read_as(declared_encoding(head, content_type, chosen))
-    texts = _decode_blocks(file, encoding)
-    if encoding == "utf-8" and not head.startswith(codecs.BOM_UTF8):
-        for _ in texts:  # Only checks them.
-            pass
+    if encoding == "utf-8" and not head.startswith(codecs.BOM_UTF8) and _is_utf8(file):
         recoded = file
     else:
-        recoded = spool()
+        texts, recoded = _decode_blocks(file, encoding), spool()
         recoded.write(next(texts, "").lstrip("\ufeff").encode())
         for text in texts:
             recoded.write(text.encode())
@@ -86,6 +88,24 @@ def size_of(file: IO[bytes]) -> int:
     size = file.seek(0, 2)
     file.seek(0)
     return size
+
+
+def _is_utf8(file: IO[bytes]) -> bool:
+    start, size = 0, size_of(file)
+    while start < size:
+        # A block ends where a character starts.
+        file.seek(end := start + _CHECKED_AT_ONCE)
+        after = file.read(3)
+        end += len(after) - len(after.lstrip(_WITHIN_A_CHARACTER))
+        file.seek(start)
+        block = pa.py_buffer(file.read(end - start))
+        offsets = pa.py_buffer(array("i", [0, block.size]))
+        try:
+            pa.StringArray.from_buffers(1, offsets, block).validate(full=True)
+        except pa.ArrowInvalid:
+            return False
+        start = end
+    return True
 
 
 def _read_as(encoding: str) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -176,17 +177,21 @@ def _plain_integers(cells: pa.Array) -> pa.Array | None:
 
 
 def _are_plain_decimals(cells: pa.Array) -> bool:
-    """As 12, -0.5 and 3.25. It takes half the time that the pattern does."""
-    digits = pc.ascii_ltrim(cells, "-")
-    if pc.ascii_is_decimal(pc.replace_substring(digits, ".", "", max_replacements=1)).false_count:
+    """As 12, -0.5 and 3.25. Looking at the bytes takes half the time that the pattern does."""
+    cells = cells.drop_null()
+    _, offsets, data = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[cells.offset :][: len(cells) + 1].astype(np.intp)
+    octets = np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]]
+    first, last = bounds[:-1] - bounds[0], bounds[1:] - (bounds[0] + 1)
+    is_digit = (octets >= ord("0")) & (octets <= ord("9"))
+    if (first > last).any() or not is_digit[last].all():
         return False
-    zero_led = digits.filter(pc.starts_with(digits, "0"))
-    return not (
-        pc.starts_with(cells, "--").true_count
-        or pc.starts_with(digits, ".").true_count
-        or pc.ends_with(digits, ".").true_count
-        or pc.match_substring_regex(zero_led, r"^0\d").true_count
-    )
+    has_sign = octets[first] == ord("-")
+    first += has_sign
+    zeros = first[(octets[first] == ord("0")) & (first < last)]
+    marks = np.count_nonzero(has_sign) + pc.match_substring(cells, ".").true_count
+    has_no_other = np.count_nonzero(is_digit) + marks == len(octets)
+    return bool(has_no_other and is_digit[first].all() and not is_digit[zeros + 1].any())
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
