@@ -54,6 +54,7 @@ def _to_builtin(value: Any) -> Any:
 _EXACT = msgspec.json.Decoder(float_hook=exact_number)
 # Keeps each fraction as its original text, so 1.10 doesn't become 1.1.
 _VERBATIM = msgspec.json.Decoder(float_hook=msgspec.Raw)
+_TEXTS = msgspec.json.Decoder(msgspec.Raw)
 _ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=_to_builtin)
 
 # The package's one JSON encoder. A Decimal is written as a number, with all its digits. A value
@@ -70,6 +71,11 @@ def exact_values(lines: Text) -> list[Any]:
 def verbatim_values(texts: Iterable[Text]) -> list[Any]:
     """Values that `encode` writes back with the original digits of every number."""
     return _decode_lines(_VERBATIM, b"\n".join(texts))
+
+
+def split_texts(lines: Text) -> list[Text]:
+    """Separates JSON texts that have white space between them."""
+    return _decode_lines(_TEXTS, lines)
 
 
 @contextlib.contextmanager

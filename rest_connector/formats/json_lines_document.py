@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-import msgspec
 import numpy as np
 
 from rest_connector.detect import failures
 from rest_connector.detect.envelope import Envelope
 from rest_connector.detect.records import misplaced_records
-from rest_connector.errors import marked
-from rest_connector.exact_json import Text, encode, exact_values
+from rest_connector.errors import ParseError, marked
+from rest_connector.exact_json import Text, encode, exact_values, split_texts
 from rest_connector.formats import column_lists
 from rest_connector.formats.array_rows import name_arrays
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
@@ -23,8 +22,6 @@ from rest_connector.formats.records import JsonRecords, LineRecords
 from rest_connector.formats.unfold import unfolded
 from rest_connector.formats.wildcards import groups_in
 from rest_connector.paths import json_path
-
-_LINES = msgspec.json.Decoder(msgspec.Raw)
 
 
 class JsonLinesDocument(Document):
@@ -104,10 +101,10 @@ class JsonLinesDocument(Document):
 def _split(block: bytes, first_line: int, count: int | None = None) -> list[Text]:
     """`count` is the number of records that was already reported for this block, if any."""
     try:
-        lines: list[Any] = _LINES.decode_lines(block)
+        lines = split_texts(block)
         if count in (None, len(lines)):
             return lines
-    except (msgspec.DecodeError, RecursionError):
+    except ParseError:
         pass
     block = with_valid_numbers(block)
     numbered = [(n, line) for n, line in enumerate(block.split(b"\n"), first_line) if line.strip()]

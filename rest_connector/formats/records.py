@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from rest_connector.exact_json import Text, encode, exact_values
+from rest_connector.exact_json import Text, encode, exact_values, split_texts
 from rest_connector.paths import json_path, xml_path
 
 # "regional" is CSV that isn't separated by commas, where a comma may be the decimal mark.
@@ -45,6 +45,11 @@ class JsonRecords:
         """The records that become rows: these, unless each is a group of them."""
         return self
 
+    def packed(self) -> "JsonRecords":
+        """Only the text, for records that wait. The items would keep their response in memory."""
+        split = functools.partial(split_texts, self.text)
+        return LineRecords(self.text, len(self), split, self.source)
+
     def texts(self) -> list[bytes]:
         return list(map(bytes, self.items))
 
@@ -78,6 +83,9 @@ class LineRecords(JsonRecords):
     def __len__(self) -> int:
         return self._count
 
+    def packed(self) -> "LineRecords":
+        return self
+
 
 @dataclass(frozen=True)
 class CellRecords:
@@ -97,6 +105,9 @@ class CellRecords:
         return CellRecords(self.table.slice(start, stop - start), self.source)
 
     def rows(self) -> "CellRecords":
+        return self
+
+    def packed(self) -> "CellRecords":
         return self
 
     def texts(self) -> list[bytes]:

@@ -51,7 +51,7 @@ class Gatherer:
 
     def add(self, records: Records, parent: Mapping[str, Any] | None = None) -> None:
         """`parent` has the for_each values that these records were read with."""
-        records = records.rows()
+        records = records.rows().packed()
         self._gathered.append((records, parent or {}))
         self._rows += len(records)
         self._bytes += records.size

@@ -1,11 +1,16 @@
 """Encodings that are declared as browsers read them, and guesses that stay guesses."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rest_connector import ParseError
+from rest_connector.formats import encoding
 from tests.loopback import CSV, XML, Reply
 
 NORDIC = "name,town\nSøren Kjær,Århus\nZoë Brontë,Besançon\n"
+# A stray byte, a cut character, a surrogate, an overlong form, and one past the last character.
+NOT_UTF8 = [b"\x80", b"\xf0\x9f\x98", b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x90\x80\x80"]
 
 
 def hint_for(connection):
@@ -52,3 +57,16 @@ def test_no_reading_of_a_secret_is_in_the_hint(serve):
     connection = api.connection(auth="basic", username="ann", secret="Grünkohl-77")
     hints = hint_for(connection) + "".join(check.hint or "" for check in connection.test().checks)
     assert "windows-1252" in hints and "nkohl" not in hints
+
+
+@given(st.text("aé€😀", min_size=1), st.sampled_from([b"", *NOT_UTF8]), st.text("aé€😀"))
+def test_utf8_is_checked_wherever_a_block_ends(serve, monkeypatch, before, fault, after):
+    monkeypatch.setattr(encoding, "_CHECKED_AT_ONCE", 5)
+    connection = serve(
+        Reply(b"a,b\n1," + before.encode() + fault + after.encode(), CSV)
+    ).connection()
+    if fault:
+        with pytest.raises(ParseError, match="Line 2 isn't valid utf-8"):
+            connection.read()
+    else:
+        assert connection.read()["b"].tolist() == [before + after]

@@ -222,7 +222,9 @@ def test_typed_text_equals_the_plain_reference(read_split, rows, render, split):
     assert_exactly(found, dict(zip(found, expected, strict=True)))
 
 
-@given(st.lists(st.text("-.05", max_size=4), min_size=1, max_size=2))
+@given(
+    st.lists(st.text("-.05", max_size=4) | st.text("-.05e/:", max_size=3), min_size=1, max_size=3)
+)
 def test_plain_decimals_are_typed_as_by_the_pattern(read_split, late):
     rows = [(str(n), cell, "x") for n, cell in enumerate(["1.5"] * 9 + late)]
     page = csv_page(",", csv.QUOTE_MINIMAL)
