@@ -50,3 +50,10 @@ def test_a_time_that_the_destination_would_cut_raises(api, target, monkeypatch):
     assert target.column("at") == [datetime.datetime(2021, 3, 4, 5, 6, 7, 123000)]
     with pytest.raises(ConfigError, match="dtypes to string"):
         api.sync(ids(1, 1, at="2021-03-04T05:06:07.0001Z"), table="new", **how)
+
+
+def test_a_destination_that_cannot_merge_is_refused_before_the_read(api, target, monkeypatch):
+    limit_duckdb(monkeypatch, merge_strategies_selector=lambda known, table_schema: [])
+    with pytest.raises(ConfigError, match="can't merge"):
+        api.sync(ids(1, 2))
+    assert not api.server.calls

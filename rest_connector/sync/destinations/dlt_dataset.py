@@ -22,6 +22,7 @@ import pyarrow.compute as pc
 from dlt.common.configuration.container import Container
 from dlt.common.destination import Destination
 from dlt.common.destination.exceptions import DestinationUndefinedEntity
+from dlt.common.destination.utils import resolve_merge_strategy
 from dlt.common.pipeline import PipelineContext
 from dlt.common.runtime.anon_tracker import disable_anon_tracker
 from dlt.common.schema.utils import new_table
@@ -91,6 +92,9 @@ class Dataset:
             raise ConfigError(f"target names {self._kind}, which has no tables to keep a mark in.")
         elif self._format not in (None, *(self._client.capabilities.supported_table_formats or ())):
             raise ConfigError(f"dlt's {self._kind} takes no table_format={self._format}.")
+        elif not self._can_merge():
+            detail = f"dlt's {self._kind} can't merge rows into these tables, as every sync must."
+            raise ConfigError(detail, hint="If it has Iceberg tables, add ?table_format=iceberg.")
         place = config.bucket_url if self._is_lake else config.credentials
         if Path(self._folder).name in str(place):
             detail = f"dlt's {self._kind} would load into a temporary folder of the pipeline."
@@ -98,6 +102,10 @@ class Dataset:
         # The same for all runs into this dataset, and free of secrets.
         self._identity = self.redactor.text(f"{place} {self._name.lower()}")
         self._locks = platformdirs.user_cache_path("rest-connector")
+
+    def _can_merge(self) -> bool:
+        table = new_table(_NAME, write_disposition="merge", table_format=self._format)
+        return bool(resolve_merge_strategy({_NAME: table}, table, self._client.capabilities))
 
     def lock(self, table: str = "") -> filelock.BaseFileLock:
         """For a table or the whole dataset, among the processes of this user and machine."""
