@@ -160,7 +160,8 @@ def _without_page_facts(record: Any, volatile: frozenset[str]) -> Any:
         return record
     inherited = (name for name in record if name.startswith(ANCESTOR))
     facts = {name for name in inherited if vocabulary.is_envelope_name(name.rpartition("@")[2])}
-    return {name: value for name, value in record.items() if name not in facts | volatile}
+    dropped = facts | volatile
+    return {k: v for k, v in record.items() if k not in dropped} if dropped else record
 
 
 class Interrupted(Exception):
