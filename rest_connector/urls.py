@@ -1,6 +1,7 @@
 """Builds and takes apart URLs. A URL from here is sent exactly as it is."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,6 +16,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
+@functools.lru_cache(maxsize=16)  # A request asks several times.
 def origin(url: str) -> Origin:
     """Scheme, host and port, with the host in punycode, as it is sent."""
     scheme, host, port = written_origin(url)

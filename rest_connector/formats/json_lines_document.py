@@ -134,7 +134,10 @@ def _items_in_line(line: Text, path: str, as_columns: bool) -> list[Text]:
 
 def _end_of_first_line(file: IO[bytes], head: bytes) -> int:
     """Of the first that isn't blank, which `head` starts."""
-    at = file.seek(min(size_of(file), HEAD_SIZE) - len(head))
-    while (block := file.read(HEAD_SIZE)) and b"\n" not in block:
+    # From the file's start, since a body in memory is then read without a copy.
+    start, at = min(size_of(file), HEAD_SIZE) - len(head), file.seek(0)
+    while block := file.read(BLOCK):
+        if (end := block.find(b"\n", max(0, start - at))) >= 0:
+            return at + end
         at += len(block)
-    return at + max(0, block.find(b"\n"))
+    return at

@@ -14,6 +14,7 @@ from rest_connector.table.flatten import Gathered
 
 # Another core starts on so many pending bytes while the next pages come.
 _BYTES_AHEAD = 2 << 20
+_FIRST_SCALE = 0.25
 
 
 class ReadStep(NamedTuple):
@@ -50,9 +51,10 @@ class Steps:
     def batches(self, scale: int = 1) -> Iterator[Batch]:
         """For a caller that needn't have each step at once: it is flattened beside the next.
 
-        The first shows the records' shape, so it doesn't wait. The others are `scale` times as
-        large, which is quicker and takes more memory.
+        The first shows the records' shape, so it is small and doesn't wait. The others are `scale`
+        times their usual size, which is quicker and takes more memory.
         """
+        self._gatherer.scale = _FIRST_SCALE
         begun: deque[Iterator[Batch]] = deque()
         try:
             for number, step in enumerate(self.unflattened()):

@@ -46,8 +46,8 @@ class Gatherer:
         self._fast: FastReader | None = None
         self._gathered: list[Gathered] = []
         self._rows = self._bytes = 0
-        # On the fast path, batches are so many times their usual size.
-        self.scale = 1
+        # Batches are so many times their usual size. Only on the fast path can they be larger.
+        self.scale = 1.0
 
     def add(self, records: Records, parent: Mapping[str, Any] | None = None) -> None:
         """`parent` has the for_each values that these records were read with."""
@@ -58,7 +58,7 @@ class Gatherer:
 
     @property
     def full(self) -> bool:
-        scale = self.scale if self._fast else 1
+        scale = self.scale if self._fast else min(self.scale, 1)
         return self._rows >= scale * _BATCH_ROWS or self._bytes >= scale * _BATCH_BYTES
 
     def take(self) -> list[Batch]:
