@@ -14,6 +14,7 @@ _CALL = rb"(?:(?:typeof )?%b(?: ?===? ?['\"]function['\"])? ?&& ?)?%b\s*\(" % (_
 _JSON_START = rb"""(?=\s*(?:\{\s*["}]|\[\s*(?:[-\d"\[\]{]|true|false|null|NaN|Infinity)))"""
 _WRAPPER = re.compile(rb"%b(?:%b|(?P<call>%b))%b" % (_COMMENTS, _GUARD, _CALL, _JSON_START), re.S)
 _CALL_END = re.compile(rb'\)[;\s]*+(?:(?://[^\n"]*+|/\*[^*"]*+\*/)\s*+)*+\Z')
+_FIRST_LINE_OF_JSON = re.compile(rb"\n[ \t]*+(?=[\[{])%b" % _JSON_START)
 # Strings are matched too, so that the words inside them are passed over.
 _STRING_OR_WORD = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(?<![\w.+-])([-+]?)(NaN|Infinity)\b', re.S)
 
@@ -32,6 +33,13 @@ def unwrapped(file: IO[bytes], head: bytes) -> IO[bytes] | None:
         inner = inner[: end.start()]
     # Blanks in the wrapper's place keep the lines and columns in errors right.
     return io.BytesIO(re.sub(rb"[^\n]", b" ", text[:start]) + inner)
+
+
+def below_other_text(text: bytes) -> tuple[int, bytes] | None:
+    """The first later line that starts like JSON, and the text from there, less a closing fence."""
+    if not (found := _FIRST_LINE_OF_JSON.search(text)):
+        return None
+    return text.count(b"\n", 0, found.end()) + 1, text[found.end() :].rstrip().removesuffix(b"```")
 
 
 def with_valid_numbers(text: bytes) -> bytes:

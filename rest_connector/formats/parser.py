@@ -15,10 +15,11 @@ from rest_connector.errors import ParseError, marked
 from rest_connector.formats.csv_document import CsvDocument
 from rest_connector.formats.document import BlankDocument, Content, Document, Layout, Page
 from rest_connector.formats.embedded import JsonWithStrings, XmlWithStrings
-from rest_connector.formats.encoding import BLOCK, HEAD_SIZE, as_utf8, read_head, spool
+from rest_connector.formats.encoding import BLOCK, HEAD_SIZE, IN_MEMORY, as_utf8, read_head, spool
+from rest_connector.formats.json_document import is_json
 from rest_connector.formats.json_lines_document import JsonLinesDocument
 from rest_connector.formats.known_records import KnownRecords
-from rest_connector.formats.loose_json import unwrapped
+from rest_connector.formats.loose_json import below_other_text, unwrapped
 from rest_connector.messages import listed
 
 # Asked in this order whether they recognise a response. CSV takes any text, so it is last.
@@ -68,7 +69,9 @@ def parse(
     if BlankDocument.recognises(content) and not any(kind.may_be_empty for kind in expected):
         return BlankDocument(content, parsing)
     if chosen is None:
-        return _sniff(content)(content, parsing)
+        if (found := _sniff(content)) is CsvDocument and label == "json":
+            _refuse_json_below_text(content)
+        return found(content, parsing)
     # CSV would parse the other formats too, into nonsense.
     if chosen is CsvDocument and (found := _sniff(content._replace(label="csv"))) is not chosen:
         detail = marked("The content is {}, and `response_format` is csv.", found.format.upper())
@@ -93,6 +96,14 @@ def _read_content_type(content_type: str) -> tuple[str, str]:
 def _sniff(content: Content) -> type[Document]:
     """The label decides, unless the content plainly contradicts it."""
     return next(kind for kind in FORMATS.values() if kind.recognises(content))
+
+
+def _refuse_json_below_text(content: Content) -> None:
+    """A script's warning above its JSON could pass for a CSV header."""
+    found = below_other_text(read_head(content.file, IN_MEMORY))
+    if found and is_json(found[1]):
+        detail = f"Other text comes before the JSON, which starts at line {found[0]:,}."
+        raise ParseError(detail, hint="It may be a warning, and the records incomplete.")
 
 
 def _is_html(head: bytes, label: str) -> bool:

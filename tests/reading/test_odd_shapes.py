@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rest_connector import ConfigError, ParseError, RestConnectorError
-from tests.loopback import Reply, columns, numbered
+from tests.loopback import JSON, Reply, columns, numbered
 
 ROWS = json.dumps({"rows": numbered(1, 2)})
 TREE = "<all><row><n>1</n></row><row><n>2</n></row></all>"
@@ -374,3 +374,17 @@ def test_a_column_list_inside_an_object_that_also_has_single_values(serve):
     body = {"at": [1, 2], "wind": {"unit": "kn", "speed": [7, 9], "sources": ["mast"]}}
     frame = serve(body).connection(records_path=".", records_orient="columns").read()
     assert frame.to_dict("list") == {"at": [1, 2], "wind.speed": [7, 9]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Notice: a, b\n[1,2]\n", '// hi\r\n{\n  "id": 1\n}', '```json\n[{"id": 1}, {"id": 2}]\n```\n'],
+)
+def test_json_below_other_text_is_not_taken_for_csv(serve, text):
+    with pytest.raises(ParseError, match="before the JSON, which starts at line 2"):
+        serve(Reply(text, JSON)).connection().read()
+
+
+def test_csv_that_is_labelled_json_may_have_a_line_with_a_bracket(serve):
+    frame = serve(Reply("ref,n\n[1],2\n", JSON)).connection().read()
+    assert columns(frame) == {"ref": ["[1]"], "n": [2]}
