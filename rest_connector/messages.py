@@ -24,6 +24,11 @@ def listed(names: Iterable[str], last: str = "or", most: int = 12) -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
+def install_hint(extra: str) -> str:
+    """Never by name, since that is another project's on PyPI."""
+    return f'In a clone, run pip install ".[{extra}]".'
+
+
 def shortened(text: str, most: int) -> str:
     """For text that isn't masked yet. It cuts between words, so as to leave no part of a secret."""
     if len(text) <= most:

@@ -20,7 +20,7 @@ from rest_connector.cli.output import console, note, show_frame
 from rest_connector.demo.api import SampleApi
 from rest_connector.demo.steps import STEPS
 from rest_connector.errors import ConfigError
-from rest_connector.messages import listed
+from rest_connector.messages import install_hint, listed
 
 
 @click.command()
@@ -42,7 +42,7 @@ def ui(port: int, no_browser: bool) -> None:
     if missing := [name for name in ("flask", "waitress") if not importlib.util.find_spec(name)]:
         raise ConfigError(
             f"The page needs {listed(missing, 'and')}.",
-            hint='Install the extra ui: pip install ".[ui]" in a clone.',
+            hint=install_hint("ui"),
         )
     from rest_connector.web.server import PageServer
 

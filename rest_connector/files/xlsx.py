@@ -33,7 +33,7 @@ from rest_connector.errors import ConfigError, ParseError, setting
 from rest_connector.files import stray_rows
 from rest_connector.files.write import rebatch
 from rest_connector.formats.array_rows import distinct_names
-from rest_connector.messages import listed, printable
+from rest_connector.messages import install_hint, listed, printable
 from rest_connector.table.to_text import TEXT, format_column, join_rows, rewrite_matches, to_bytes
 
 log = logging.getLogger(__name__)
@@ -324,7 +324,8 @@ def _read_cells(file: IO[bytes], sheet: str | None) -> list[list[Any]]:
     try:
         import openpyxl
     except ImportError:
-        raise ConfigError("Reading .xlsx needs the library openpyxl.", hint="Install it.") from None
+        detail = "Reading .xlsx needs the library openpyxl."
+        raise ConfigError(detail, hint=install_hint("xlsx")) from None
     try:
         with warnings.catch_warnings(action="ignore"):
             # Results of formulas, and the formulas themselves to tell a missing result from none.

@@ -30,6 +30,7 @@ from rest_connector.errors import ConfigError, marked
 from rest_connector.http.cancel import POLL_INTERVAL, CancelToken
 from rest_connector.http.models import Failure
 from rest_connector.http.tls import make_context, tls_failure
+from rest_connector.messages import install_hint
 from rest_connector.secrets.redact import Redactor
 from rest_connector.urls import Origin, origin
 
@@ -61,7 +62,7 @@ def choose_proxy(configured: str | None, server: Origin, redactor: Redactor) -> 
         detail = "The environment's proxy isn't an HTTP, HTTPS or SOCKS proxy."
         raise ConfigError(detail, hint=PROXY_HINT)
     if scheme in _SOCKS_SCHEMES and not importlib.util.find_spec("socks"):
-        hint = 'Run: pip install "rest-connector[socks]"'
+        hint = install_hint("socks")
         raise ConfigError.of_field("proxy", "is a SOCKS proxy, which needs PySocks", hint)
     url = f"{scheme}://{urlsplit(url).netloc}"
     return Proxy(url, (scheme, host, port or _SOCKS_PORT), proxy_authorization(url, redactor))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from rest_connector.errors import ConfigError
+from rest_connector.messages import install_hint
 
 __all__ = ["register"]
 
@@ -19,6 +20,6 @@ def register(spark: Any, *, port: int = 0) -> None:
             raise
         raise ConfigError(
             "Spark needs the library pyspark, version 4 or newer.",
-            hint='In a clone, run pip install ".[spark]".',
+            hint=install_hint("spark"),
         ) from None
     register_with(spark, port)

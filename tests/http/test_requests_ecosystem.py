@@ -300,4 +300,4 @@ def test_socks_without_its_package_says_what_to_install(serve, socks, monkeypatc
     monkeypatch.setitem(sys.modules, "socks", None)
     with pytest.raises(ConfigError, match="PySocks") as caught:
         serve(ROWS).connection(proxy=f"socks5://{socks.authority}").read()
-    assert "rest-connector[socks]" in caught.value.hint
+    assert 'pip install ".[socks]"' in caught.value.hint

@@ -17,6 +17,7 @@ from rest_connector.errors import AuthError, ConfigError, RestConnectorError
 from rest_connector.http.auth.modes import Auth, has_header
 from rest_connector.http.auth.tokens import Secret
 from rest_connector.http.models import HttpRequest, HttpResponse, Send
+from rest_connector.messages import install_hint
 from rest_connector.secrets.redact import Redactor
 
 # These sign the path as it is sent; other services escape it a second time.
@@ -135,7 +136,7 @@ class Aws(Auth):
         try:
             from botocore import auth
         except ImportError:
-            hint = 'In a clone, run pip install ".[aws]".'
+            hint = install_hint("aws")
             raise ConfigError("AWS signing needs the library botocore.", hint=hint) from None
         auth.logger.addFilter(_may_log)
         before = _in_botocore.set(True)

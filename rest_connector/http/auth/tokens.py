@@ -87,7 +87,8 @@ class Secret:
                 return value
             shown = shown_reference("secret_env", variable)
             state = "is empty" if variable in os.environ else "isn't set"
-            raise ConfigError.of_field("secret_env", f"names the variable {shown}, which {state}")
+            problem = f"names the variable {shown}, which {state}"
+            raise ConfigError.of_field("secret_env", problem, "Set it where this program runs.")
         if not file:
             problem = marked("(or `secret_env` or `secret_file`) is needed, but none is set")
             raise ConfigError.of_field("secret", problem)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError, RestConnectorError
-from rest_connector.messages import listed
+from rest_connector.messages import install_hint, listed
 from rest_connector.secrets.redact import Redactor
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations.interrupts import keeping_interrupts
@@ -159,7 +159,7 @@ def open_destination(target: Any, table: Any, *, writing: bool = True) -> Iterat
         try:
             destination = pkgutil.resolve_name(f"{__package__}.{name}")
         except ImportError:
-            hint = extra and f'In a clone, run pip install ".[{extra}]".'
+            hint = extra and install_hint(extra)
             raise ConfigError(f"This target needs the library {library}.", hint=hint) from None
         yield destination(location, table.strip(), writing, closing)
 
