@@ -101,3 +101,15 @@ def test_links_and_named_tests_exist(page):
     tests = re.findall(r"<!-- run by ([^\s:]+)", text)
     targets = [page.parent / link for link in links] + [ROOT / test for test in tests]
     assert [str(target) for target in targets if not target.exists()] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_to_headings_exist(page):
+    def anchors(file):
+        headings = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", file.read_text("utf-8")))
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\(([\w./-]*)#([^)\s]+)", page.read_text("utf-8"))
+    assert [
+        (to, at) for to, at in links if at not in anchors(page.parent / (to or page.name))
+    ] == []
