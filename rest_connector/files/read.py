@@ -7,6 +7,7 @@ response, and then through the checks in stray_rows.py, since these rows are abo
 import contextlib
 import dataclasses
 import functools
+import itertools
 import os
 import shutil
 import tempfile
@@ -27,7 +28,7 @@ from rest_connector.files import csvw, stray_rows, xlsx
 from rest_connector.files.atomic import describe_os_error
 from rest_connector.files.objects import StoredObject, is_object, public
 from rest_connector.files.parquet_columns import as_exported
-from rest_connector.files.stored_rows import StoredRows, rows_in_a_piece
+from rest_connector.files.stored_rows import StoredRows, rows_in_a_piece, rows_like
 from rest_connector.formats.encoding import read_head
 from rest_connector.messages import listed, nearest, printable
 from rest_connector.table import Gatherer, Schema, Spooled, parse_dtypes
@@ -45,6 +46,7 @@ _CONTENT_TYPES = {
     ".tsv": "text/tab-separated-values",
     ".xml": "application/xml",
 }
+_ROWS_MEASURED = 64
 _TRAILING_ZERO = r"^\d+\.\d*0$"
 _OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
 PARSING_FIELDS = [field.name for field in dataclasses.fields(ResponseFields)]
@@ -171,11 +173,22 @@ def _store_parquet(file: IO[bytes]) -> StoredRows | None:
         empty = as_exported(with_named_index(pa.Table.from_batches([], schema)))
         if has_range or not empty.num_columns:
             return None
-        groups = map(source.metadata.row_group, range(source.num_row_groups))
-        fitting = (rows_in_a_piece(g.num_rows, g.total_byte_size) for g in groups if g.num_rows)
-        batches = source.iter_batches(min(fitting, default=1), use_threads=False)
+        batches = _parquet_batches(source)
         tables = (as_exported(with_named_index(pa.Table.from_batches([b]))) for b in batches)
         return StoredRows(tables, empty.schema)
+
+
+def _parquet_batches(source: Any) -> Iterator[pa.RecordBatch]:
+    """Neighbouring row groups are read together if their rows are about as long."""
+    groups = enumerate(map(source.metadata.row_group, range(source.num_row_groups)))
+    fits = {n: rows_in_a_piece(g.num_rows, g.total_byte_size) for n, g in groups if g.num_rows}
+    for _, run in itertools.groupby(fits, lambda n: fits[n].bit_length()):
+        alike = list(run)
+        read = functools.partial(source.iter_batches, row_groups=alike, use_threads=False)
+        size = min(fits[n] for n in alike)
+        # The stated size counts a repeated value once, so the first rows are measured too.
+        size = min(size, next(map(rows_like, read(min(size, _ROWS_MEASURED))), size))
+        yield from read(size)
 
 
 @contextlib.contextmanager

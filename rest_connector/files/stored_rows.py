@@ -31,7 +31,7 @@ class StoredRows:
                 names |= dict.fromkeys(itertools.chain.from_iterable(records))
                 self._add(piece, len(records))
             else:
-                step = rows_in_a_piece(piece.num_rows, piece.nbytes)
+                step = rows_like(piece)
                 for start in range(0, piece.num_rows, step):
                     part = piece.slice(start, min(step, piece.num_rows - start))
                     self._add(_serialized(part), part.num_rows)
@@ -92,6 +92,11 @@ class StoredRows:
 def rows_in_a_piece(rows: int, size: int) -> int:
     """For rows of which so many take `size` bytes."""
     return max(1, min(_PIECE_ROWS, _PIECE_BYTES * rows // max(1, size)))
+
+
+def rows_like(table: pa.Table | pa.RecordBatch) -> int:
+    """How many such rows go in a piece. Their categories don't count: each piece has them all."""
+    return rows_in_a_piece(table.num_rows - 1, table.nbytes - table.slice(0, 1).nbytes)
 
 
 def _records(lines: bytes) -> list[dict[str, Any]]:
