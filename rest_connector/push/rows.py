@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rest_connector.errors import ConfigError, WriteError
+from rest_connector.files.stored_rows import rows_in_a_piece
 from rest_connector.messages import listed, nearest
 from rest_connector.push import digests
 from rest_connector.push.buckets import Buckets
@@ -22,7 +23,8 @@ from rest_connector.write.serialize.mixed_kinds import with_kinds
 from rest_connector.write.serialize.values import Unsendable, plain_values
 
 _INDEX = pa.schema({"key": TEXT, "digest": TEXT, "position": pa.int64()})
-_MOST_ROWS, _MOST_CELLS, _MAPPINGS_AT_ONCE = 20_000, 200_000, 2000
+_MOST_ROWS, _MOST_CELLS = 20_000, 200_000
+_FIRST_MAPPINGS, _MOST_MAPPINGS = 100, 2000
 
 
 @dataclass
@@ -102,8 +104,10 @@ class Rows:
         self.index = Buckets(_INDEX, closing)
         # Each part, or where it starts in the file, after its positions.
         self._parts: list[tuple[slice, Part | int]] = []
+        # How many lazy mappings are drawn next. It follows from the length of the last ones.
+        self._at_once = _FIRST_MAPPINGS
         # A generator may close a row's file when it is asked for the next row.
-        blocks = blocks_of(rows, 1 if uploads else _MAPPINGS_AT_ONCE)
+        blocks = blocks_of(rows, lambda: 1 if uploads else self._at_once)
         is_lazy = not isinstance(blocks, list)
         self._file = closing.enter_context(tempfile.TemporaryFile()) if is_lazy else None  # noqa: SIM115
         for block in _drawn(iter(blocks)):
@@ -139,7 +143,10 @@ class Rows:
         self.index.add(keys, part.digests, pa.array(np.arange(first, self.size)))
         self._parts.append((slice(first, self.size), self._file.tell() if self._file else part))
         if self._file:
+            offset = self._file.tell()
             pickle.dump(part, self._file)
+            fitting = rows_in_a_piece(rows.size, self._file.tell() - offset)
+            self._at_once = min(fitting, _MOST_MAPPINGS)
 
     def _keep(self, block: Block, start: int, stop: int) -> KeptRows:
         # Copies, since the source may use its memory again, and a slice is pickled with all of it.

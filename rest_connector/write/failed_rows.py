@@ -169,7 +169,7 @@ def _altered_columns(before: Cells, path: str) -> list[str]:
 
 
 def _to_cells(rows: FileRows) -> Cells:
-    blocks = list(blocks_of(rows, 1))
+    blocks = list(blocks_of(rows, lambda: 1))
     return blocks[0].cells(0, blocks[0].size, False) if blocks else Cells(0)
 
 

@@ -197,7 +197,7 @@ class Input:
     def __init__(self, rows: Any, requests: RowRequests, *, with_digests: bool) -> None:
         sending = requests.sending
         self.batch_size = sending.batch_size if sending.send_mode == "batch" else 1
-        self._blocks = blocks = blocks_of(rows, self.batch_size)
+        self._blocks = blocks = blocks_of(rows, lambda: self.batch_size)
         self.total = sum(block.size for block in blocks) if isinstance(blocks, list) else None
         self.requests, self._encoder, self.tracker = requests, requests.encoder, OutcomeTracker()
         self._needed = [*requests.columns, *filter(None, [sending.result_key])]

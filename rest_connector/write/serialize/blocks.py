@@ -285,8 +285,8 @@ def _distinct_names(labels: Iterable[Any]) -> list[str]:
     return names
 
 
-def blocks_of(rows: Any, group: int) -> list[Block] | Iterator[Block]:
-    """A list, unless the rows are lazy: then `group` mappings at a time, as one request needs."""
+def blocks_of(rows: Any, group: Callable[[], int]) -> list[Block] | Iterator[Block]:
+    """A list, unless the rows are lazy: then `group` says how many mappings to draw next."""
     if not isinstance(rows, pa.RecordBatchReader) and (table := _table_block(rows)):
         return [table]
     if isinstance(rows, Mapping | pd.Series):
@@ -294,12 +294,15 @@ def blocks_of(rows: Any, group: int) -> list[Block] | Iterator[Block]:
     if isinstance(rows, str | bytes | os.PathLike) or not isinstance(rows, Iterable):
         raise ConfigError(f"rows must be {_EXPECTED}, not {type(rows).__name__}.")
     if isinstance(rows, Collection):
-        return list(_split_blocks(rows, len(rows), _copy))
+        return list(_split_blocks(rows, rows.__len__, _copy))
     return _split_blocks(rows, group, _snapshot)
 
 
-def _split_blocks(items: Iterable[Any], group: int, copy: Callable[[Any], Any]) -> Iterator[Block]:
+def _split_blocks(
+    items: Iterable[Any], group: Callable[[], int], copy: Callable[[Any], Any]
+) -> Iterator[Block]:
     mappings: list[Mapping[Any, Any]] = []
+    size = group()
     try:
         for number, item in enumerate(items, 1):
             table = None
@@ -308,9 +311,10 @@ def _split_blocks(items: Iterable[Any], group: int, copy: Callable[[Any], Any]) 
             elif not (table := _table_block(item)):
                 kind = type(item).__name__
                 raise ConfigError(f"rows must be {_EXPECTED}, but item {number:,} is a {kind}.")
-            if mappings and (table or len(mappings) == group):
+            if mappings and (table or len(mappings) >= size):
                 full, mappings = mappings, []
                 yield MappingBlock(full)
+                size = group()
             if table:
                 yield table
     except (Exception, KeyboardInterrupt) as problem:
