@@ -24,6 +24,8 @@ from rest_connector.cli.main import main
 # At these sizes each single body is above the 8 MiB that a read keeps in memory, and the buffers
 # of an export have filled.
 ROWS = {"json": 50_000, "csv": 250_000, "jsonl": 50_000, "xml": 40_000, "array": 60_000}
+# A sync's commits take a share of the pages so far, and are full only after 120,000 rows.
+_PAGED_SYNC_ROWS = 150_000
 SOURCES = {
     "json": "paged JSON",
     "csv": "one CSV",
@@ -69,7 +71,8 @@ def _cases() -> Iterator[Case]:
     for kind, source in SOURCES.items():
         size = 1000 if kind == "json" else 0
         for job, name in JOBS.items():
-            yield Case(f"{job}-{kind}", f"{name}, {source}", job, kind, ROWS[kind], size)
+            rows = _PAGED_SYNC_ROWS if size and job == "duckdb" else ROWS[kind]
+            yield Case(f"{job}-{kind}", f"{name}, {source}", job, kind, rows, size)
     yield Case("wide", "read -o x.parquet, 2,000 sparse columns", "parquet", "wide", 10_000, 100)
     yield Case("tiny", "read -o x.parquet, pages of 2 rows", "parquet", "json", 1900, 2)
     for job in ("chunks", "parquet"):
