@@ -88,7 +88,8 @@ class Secret:
             shown = shown_reference("secret_env", variable)
             state = "is empty" if variable in os.environ else "isn't set"
             problem = f"names the variable {shown}, which {state}"
-            raise ConfigError.of_field("secret_env", problem, "Set it where this program runs.")
+            hint = "Set it where this program runs, or give `secret_file` instead."
+            raise ConfigError.of_field("secret_env", problem, hint)
         if not file:
             problem = marked("(or `secret_env` or `secret_file`) is needed, but none is set")
             raise ConfigError.of_field("secret", problem)
