@@ -45,9 +45,8 @@ class StoredRows:
 
     def lazily(self) -> Iterator[Any]:
         """Tables or records, as `write` and `push` take them."""
-        for span in self.spans():
-            rows = self.take(span)
-            yield from rows if self.schema is None else [rows]
+        for piece in self.pieces():
+            yield from piece if self.schema is None else [self._joined([piece])]
 
     def spans(self) -> Iterator[range]:
         """The positions of each piece's rows. However long the rows are, a piece fits in memory."""

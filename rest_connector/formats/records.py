@@ -66,7 +66,7 @@ class JsonRecords:
 
 
 class LineRecords(JsonRecords):
-    """JSON Lines that were only counted. `split` separates them, or raises for a broken line.
+    """Records as one text, with their count. `split` separates them, or raises for a broken line.
 
     Most are never split: they are decoded as one text, which checks them just as well.
     """

@@ -141,12 +141,17 @@ class Rows:
         first, self.size = self.size, self.size + rows.size
         part = Part(range(first, self.size), rows, keys, digests.row_digests(texts))
         self.index.add(keys, part.digests, pa.array(np.arange(first, self.size)))
-        self._parts.append((slice(first, self.size), self._file.tell() if self._file else part))
-        if self._file:
-            offset = self._file.tell()
-            pickle.dump(part, self._file)
-            fitting = rows_in_a_piece(rows.size, self._file.tell() - offset)
-            self._at_once = min(fitting, _MOST_MAPPINGS)
+        self._parts.append((slice(first, self.size), self._store(part)))
+
+    def _store(self, part: Part) -> Part | int:
+        """Lazy rows go to the file, and their place in it stands for them."""
+        if not self._file:
+            return part
+        offset = self._file.tell()
+        pickle.dump(part, self._file)
+        fitting = rows_in_a_piece(part.rows.size, self._file.tell() - offset)
+        self._at_once = min(fitting, _MOST_MAPPINGS)
+        return offset
 
     def _keep(self, block: Block, start: int, stop: int) -> KeptRows:
         # Copies, since the source may use its memory again, and a slice is pickled with all of it.
