@@ -92,7 +92,7 @@ class JsonLinesDocument(Document):
             # Splitting costs a third as much as decoding, so a large response is only counted.
             if self.large and block[0] == ord("{") and (octets[starts] == ord("{")).all():
                 split = functools.partial(_split, block, line, count)
-                yield LineRecords(block, count, split, "json")
+                yield LineRecords(block, count, "json", split)
             else:
                 yield JsonRecords(_split(block, line))
             line += count

@@ -45,10 +45,9 @@ class JsonRecords:
         """The records that become rows: these, unless each is a group of them."""
         return self
 
-    def packed(self) -> "JsonRecords":
+    def compact(self) -> "JsonRecords":
         """Only the text, for records that wait. The items would keep their response in memory."""
-        split = functools.partial(split_texts, self.text)
-        return LineRecords(self.text, len(self), split, self.source)
+        return LineRecords(self.text, len(self), self.source)
 
     def texts(self) -> list[bytes]:
         return list(map(bytes, self.items))
@@ -66,24 +65,28 @@ class JsonRecords:
 
 
 class LineRecords(JsonRecords):
-    """Records as one text, with their count. `split` separates them, or raises for a broken line.
+    """Records as one text, with their count. Most are decoded whole, and never split.
 
-    Most are never split: they are decoded as one text, which checks them just as well.
+    Text that nothing has checked yet comes with a `split` that raises for a broken line.
     """
 
     def __init__(
-        self, text: bytes, count: int, split: Callable[[], list[Text]], source: RecordFormat
+        self,
+        text: bytes,
+        count: int,
+        source: RecordFormat,
+        split: Callable[[], list[Text]] | None = None,
     ) -> None:
-        self.text, self._count, self._split, self.source = text, count, split, source
+        self.text, self._count, self.source, self.split = text, count, source, split
 
     @functools.cached_property
     def items(self) -> list[Text]:  # type: ignore[override]
-        return self._split()
+        return self.split() if self.split else split_texts(self.text)
 
     def __len__(self) -> int:
         return self._count
 
-    def packed(self) -> "LineRecords":
+    def compact(self) -> "LineRecords":
         return self
 
 
@@ -107,7 +110,7 @@ class CellRecords:
     def rows(self) -> "CellRecords":
         return self
 
-    def packed(self) -> "CellRecords":
+    def compact(self) -> "CellRecords":
         return self
 
     def texts(self) -> list[bytes]:

@@ -57,9 +57,10 @@ class Steps:
         self._gatherer.scale = _FIRST_SCALE
         begun: deque[Iterator[Batch]] = deque()
         try:
-            for number, step in enumerate(self.unflattened()):
+            # No variable holds a step, so its pages are freed once they are joined.
+            for number, batches in enumerate(map(self._begin_one, self.unflattened())):
                 self._gatherer.scale = scale
-                begun.append(self.begin([step]))
+                begun.append(batches)
                 if len(begun) > 1 or not number:
                     yield from begun.popleft()
         except IncompleteReadError:
@@ -88,6 +89,9 @@ class Steps:
             return iter([Batch.without_rows(self._header)])
         gathered = [part for step in steps for part in step.gathered]
         return self._gatherer.begin(gathered, ahead=ahead)
+
+    def _begin_one(self, step: RecordStep) -> Iterator[Batch]:
+        return self.begin([step])
 
 
 class Pending:

@@ -11,6 +11,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -127,6 +128,14 @@ def json_cells(joined: bytes, separator: str) -> pa.Array:
         raise ParseError("The values of one column in one page take more than 2 GiB.")
     texts = pc.split_pattern(pa.array([joined], pa.binary()).view(pa.string()), separator).values
     return as_json(null_where(texts, pc.equal(texts, "null")))
+
+
+def openers_of(texts: pa.Array) -> set[bytes]:
+    """The bytes that JSON texts start with."""
+    texts = texts.drop_null()
+    _, offsets, data = texts.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(texts), 4 * texts.offset)
+    return {b"%c" % n for n in np.bincount(np.frombuffer(data, np.uint8)[starts]).nonzero()[0]}
 
 
 def as_json(texts: pa.Array) -> pa.Array:

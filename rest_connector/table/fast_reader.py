@@ -6,6 +6,7 @@ integers and booleans, and the structs get the rest as text.
 """
 
 import contextlib
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ _PYTHON_TYPES: dict[pa.DataType, Any] = {pa.string(): str, pa.int64(): int, pa.b
 _NULL = msgspec.Raw(b"null")
 _PARALLEL_BYTES = 512 * 1024
 _SAMPLE_BYTES = 64 * 1024
+_BLOCK_BYTES = 256 * 1024
 # Times that Arrow may fail on the records before the structs do all the work.
 _ARROW_TRIES = 3
 
@@ -32,7 +34,7 @@ _ARROW_TRIES = 3
 Flattened = tuple[dict[Key, pa.Array], dict[Key, pa.Array]]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class ShapeNode:
     """One path into the records, and what has been seen there."""
 
@@ -82,33 +84,53 @@ class _StructReader:
         self._decoder = msgspec.json.Decoder(self._struct)
 
     def columns(self, records: JsonRecords) -> dict[Key, pa.Array]:
+        found: dict[ShapeNode, list[Any]] = defaultdict(list)
+        objects: Counter[ShapeNode] = Counter()
+        count = 0
         try:
-            structs = self._decoder.decode_lines(records.text)
-            if len(structs) != len(records):
+            for block in _blocks(records.text):
+                count += len(structs := self._decoder.decode_lines(block))
+                self._collect(structs, found, objects)
+            if count != len(records):
                 raise ShapeChanged
-            return dict(self._columns(structs))
+            for node, number in objects.items():
+                node.objects = number
+            return {node.key: _cells(values, node) for node, values in found.items()}
         except (msgspec.DecodeError, OverflowError, RecursionError):
             raise ShapeChanged from None
 
-    def _columns(self, structs: list[Any]) -> Iterator[tuple[Key, pa.Array]]:
+    def _collect(
+        self, structs: list[Any], found: dict[ShapeNode, list[Any]], objects: Counter[ShapeNode]
+    ) -> None:
         for get, node, nested in self._parts:
             values = get(structs)
             if nested:
-                node.objects = len(values)
+                objects[node] += len(values)
                 if not all(values):
-                    node.objects = sum(map(bool, values))
+                    objects[node] -= values.count(None)
                     blank = nested._struct()
                     values = [value or blank for value in values]
-                yield from nested._columns(values)
-            elif (kind := node.plain_type) is not None:
-                yield node.key, pa.array(values, kind)
+                nested._collect(values, found, objects)
+            elif node.plain_type is not None:
+                found[node] += values
             else:
-                yield node.key, _text_cells(values, node)
+                # No JSON text holds a raw NUL.
+                found[node].append(b"\0".join(values))
 
 
-def _text_cells(texts: list[msgspec.Raw], node: ShapeNode) -> pa.Array:
-    # No JSON text holds a raw NUL.
-    cells = json_cells(b"\0".join(texts), "\0")
+def _blocks(text: bytes) -> Iterator[memoryview]:
+    """Whole records, few enough for their structs to stay in the CPU's cache."""
+    start = 0
+    while end := text.find(b"}\n{", start + _BLOCK_BYTES) + 1:
+        yield memoryview(text)[start:end]
+        start = end
+    yield memoryview(text)[start:]
+
+
+def _cells(values: list[Any], node: ShapeNode) -> pa.Array:
+    if (kind := node.plain_type) is not None:
+        return pa.array(values, kind)
+    cells = json_cells(b"\0".join(values), "\0")
     objects = cells.storage.filter(pc.starts_with(cells.storage, "{"))
     if len(objects) and not node.whole:
         if pc.not_equal(objects, "{}").true_count:

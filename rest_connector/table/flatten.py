@@ -51,7 +51,7 @@ class Gatherer:
 
     def add(self, records: Records, parent: Mapping[str, Any] | None = None) -> None:
         """`parent` has the for_each values that these records were read with."""
-        records = records.rows().packed()
+        records = records.rows().compact()
         self._gathered.append((records, parent or {}))
         self._rows += len(records)
         self._bytes += records.size
@@ -77,7 +77,7 @@ class Gatherer:
         if ahead and self._fast and isinstance(records, JsonRecords):
             self._fast.begin(records)
         batches = self._flatten(records)
-        return _with_parents(batches, pages, parents) if any(parents) else batches
+        return _with_parents(batches, list(map(len, pages)), parents) if any(parents) else batches
 
     def _flatten(self, records: Records) -> Iterator[Batch]:
         if isinstance(records, CellRecords):
@@ -182,15 +182,17 @@ def _join_records(pages: list[Any]) -> Records:
         return CellRecords(pa.concat_tables(tables, promote_options="default"), source)
     # Without a last line break, Arrow would read the last record apart.
     text, count = b"\n".join([*(page.text for page in pages), b""]), sum(map(len, pages))
-    return LineRecords(text, count, lambda: [i for page in pages for i in page.items], source)
+    if any(page.split for page in pages):
+        return LineRecords(text, count, source, lambda: [i for page in pages for i in page.items])
+    return LineRecords(text, count, source)
 
 
 def _with_parents(
-    batches: Iterator[Batch], pages: list[Records], parents: list[Mapping[str, Any]]
+    batches: Iterator[Batch], counts: list[int], parents: list[Mapping[str, Any]]
 ) -> Iterator[Batch]:
     rows = verbatim_values(map(encode, parents))
     columns = {name: cells_of([row[name] for row in rows]) for name in rows[0]}
-    owners = np.repeat(np.arange(len(pages)), [len(page) for page in pages])
+    owners = np.repeat(np.arange(len(counts)), counts)
     for batch in batches:
         mine, owners = owners[: batch.rows], owners[batch.rows :]
         yield replace(batch, parents={name: cells.take(mine) for name, cells in columns.items()})

@@ -21,6 +21,7 @@ from rest_connector.table.batch import (
     inner_types,
     json_lines,
     null_where,
+    openers_of,
     texts_of,
     values_of,
 )
@@ -105,8 +106,7 @@ class JsonColumn:
                 self._numbers.observe(cells)
             return
         texts = cells.storage
-        openers = pc.binary_slice(texts.view(pa.binary()), 0, 1)
-        kinds = {_KIND_OF_OPENER.get(o, "number") for o in openers.unique().drop_null().to_pylist()}
+        kinds = {_KIND_OF_OPENER.get(opener, "number") for opener in openers_of(texts)}
         self._kinds |= kinds
         if "number" in kinds and self._kinds <= {"number", "object"}:
             self._numbers.observe(_without_objects(texts) if "object" in kinds else texts)
