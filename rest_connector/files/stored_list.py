@@ -1,5 +1,6 @@
 """A list that may be too long to hold in memory, in a temporary file."""
 
+import bisect
 import itertools
 import pickle
 import threading
@@ -7,9 +8,10 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from rest_connector.files.stored_rows import rows_in_a_piece
 from rest_connector.formats.encoding import spool
 
-_PIECE = 1_000
+_MOST_ITEMS = 1_000
 
 
 class StoredList(Sequence[Any]):
@@ -19,24 +21,27 @@ class StoredList(Sequence[Any]):
         self._file = spool()
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
-        self._count, self._offsets = 0, list[int]()
+        self._starts, self._offsets = [0], list[int]()
         self._cached: tuple[int, list[Any]] = (-1, [])
-        rest = iter(items)
-        while piece := list(itertools.islice(rest, _PIECE)):
+        rest, count = iter(items), 1
+        while piece := list(itertools.islice(rest, count)):
             self._offsets.append(self._file.tell())
-            self._count += len(piece)
-            pickle.dump(piece, self._file)
+            self._starts.append(len(self) + len(piece))
+            size = self._file.write(pickle.dumps(piece))
+            # The items so far are the only sign of how long the next ones are.
+            count = min(2 * count, _MOST_ITEMS, rows_in_a_piece(count, size))
 
     def __len__(self) -> int:
-        return self._count
+        return self._starts[-1]
 
     def __iter__(self) -> Iterator[Any]:
         return itertools.chain.from_iterable(self.pieces())
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(found := range(self._count)[index], range):
+        if isinstance(found := range(len(self))[index], range):
             return [self[number] for number in found]
-        return self._piece(found // _PIECE)[found % _PIECE]
+        piece = bisect.bisect(self._starts, found) - 1
+        return self._piece(piece)[found - self._starts[piece]]
 
     def pieces(self) -> Iterator[list[Any]]:
         return map(self._piece, range(len(self._offsets)))

@@ -48,3 +48,20 @@ def test_long_rows_are_sent_in_order_without_holding_the_file(serve, tmp_path, s
         tracemalloc.stop()
     assert (result.exit_code, seen) == (0, list(range(600)))
     assert peak < 50_000_000
+
+
+def test_long_parents_are_read_in_order_without_holding_the_file(serve, tmp_path):
+    file, out = tmp_path / "parents.jsonl", tmp_path / "out.csv"
+    notes = pd.DataFrame({"id": range(300), "note": [f"{n:04}" * 75_000 for n in range(300)]})
+    notes.to_json(file, orient="records", lines=True)
+    server = serve([{"n": 1}])
+    url = server.url + "/{{id}}"
+    tracemalloc.start()
+    try:
+        result = run("read", url, "--for-each", str(file), "--pagination", "none", "-o", str(out))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert result.exit_code == 0
+    assert pd.read_csv(out).filter(like="id").squeeze().tolist() == list(range(300))
+    assert peak < 70_000_000
