@@ -135,7 +135,8 @@ def openers_of(texts: pa.Array) -> set[bytes]:
     texts = texts.drop_null()
     _, offsets, data = texts.buffers()
     starts = np.frombuffer(offsets, np.int32, len(texts), 4 * texts.offset)
-    return {b"%c" % n for n in np.bincount(np.frombuffer(data, np.uint8)[starts]).nonzero()[0]}
+    counts = np.bincount(np.frombuffer(data, np.uint8)[starts])
+    return {bytes([byte]) for byte in np.flatnonzero(counts)}
 
 
 def as_json(texts: pa.Array) -> pa.Array:

@@ -55,6 +55,7 @@ def read_split(serve, monkeypatch):
         monkeypatch.setattr(flatten, "_BATCH_ROWS", batch)
         # So that small batches take every path that large ones would.
         monkeypatch.setattr(fast_reader, "_PARALLEL_BYTES", 0 if concurrency > 1 else 10**9)
+        monkeypatch.setattr(fast_reader, "_BLOCK_BYTES", 100)
         monkeypatch.setattr(infer_json, "_MANY_LISTS", 0 if concurrency > 1 else 10**9)
         monkeypatch.setattr(flatten, "_SAMPLE_ROWS", 32 if batch > 100 else 2)
 
