@@ -99,14 +99,15 @@ def test(
                 click.echo()
             if name is not None:
                 # Only a connection that passes is saved.
-                tested = fixed if report.suggested else connection
-                report = run_test(fixed) if report.suggested and mode != "once" else report
+                is_changed = bool(report.suggested)
+                tested = fixed if is_changed else connection
+                report = run_test(fixed) if is_changed and mode != "once" else report
                 if report.ok:
                     if tested.method == "POST" and mode in _POST_FOR:
                         tested = tested.replace(post_for=_POST_FOR[mode])
                     tested.save(name)
-                    passes = "" if report.untested else " It passes the test."
-                    note(f"Saved {name} in {saved.show(name).file}.{passes}")
+                    changed = ", with the suggested settings" if is_changed else ""
+                    note(f"Saved {name} in {saved.show(name).file}{changed}.")
                 else:
                     note(f"{name} wasn't saved, since it doesn't pass the test.")
     if failed := [check.name for check in report.checks if check.status == "failed"]:

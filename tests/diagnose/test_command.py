@@ -40,7 +40,9 @@ def test_what_is_printed_can_be_pasted(serve, monkeypatch):
 
 def test_save_keeps_what_is_suggested(serve):
     url = f"{serve(PAGED).url}/items"
-    assert run("test", url, "--save", "things").exit_code == 0
+    done = run("test", url, "--save", "things")
+    assert done.exit_code == 0
+    assert done.stderr.endswith(", with the suggested settings.\n")
     assert len(Connection.load("things").read()) == 45
     assert run("test", "things").exit_code == 0
     assert run("test", f"{url}/other", "--save", "things").exit_code == 2
