@@ -76,14 +76,16 @@ class Mistakes:
             for name, problem in (by_key or {key: error.marked_message()}).items():
                 self.problems.setdefault(".".join(filter(None, [place, name])), problem)
 
-    def raise_any(self) -> None:
+    def raise_any(self, verdict: str | None = None) -> None:
+        """`verdict` replaces the count of mistakes, where the fault may not be the file's."""
         if self.problems:
             # A default's mistake shows in every table, and is told once.
             places: dict[str, list[str]] = {}
             for place, text in self.problems.items():
                 places.setdefault(text, []).append(place)
             count = len(places)
-            heading = f"{self._source} has {'a mistake' if count == 1 else f'{count} mistakes'}:"
+            verdict = verdict or ("has a mistake" if count == 1 else f"has {count} mistakes")
+            heading = f"{self._source} {verdict}:"
             lines = [printable(f"{listed(at, 'and', 6)}: {text}") for text, at in places.items()]
             raise ConfigError("\n  ".join([heading, *lines]), problems=self.problems)
 

@@ -209,7 +209,7 @@ class Pipeline:
             # On the run's own sessions, since a secret in a pipe can be read only once.
             check_secrets(steps, mistakes := Mistakes(self._source))
             check_files(steps, mistakes)
-            mistakes.raise_any()
+            mistakes.raise_any("can't run")
             yield steps
 
     def _run(

@@ -145,7 +145,7 @@ def test_a_password_may_come_from_a_variable(shop):
 
 def test_a_defaults_mistake_is_told_once(shop):
     tables = "[tables.a]\n[tables.b]\n"
-    with pytest.raises(ConfigError, match="has a mistake") as caught:
+    with pytest.raises(ConfigError, match="can't run:") as caught:
         Pipeline.load(shop.write(tables, 'ca_bundle = "lost.pem"')).run()
     assert list(caught.value.problems) == ["tables.a.ca_bundle", "tables.b.ca_bundle"]
 
