@@ -1,4 +1,4 @@
-"""What a finished read has to tell: its report, and the names that matched nothing."""
+"""What a finished read has to tell: its report, warnings, and names that matched nothing."""
 
 import logging
 from collections.abc import Collection
@@ -52,12 +52,9 @@ def shape_of(reader: Reader, schema: Schema) -> dict[str, Any]:
 
 
 def report_of(reader: Reader, schema: Schema) -> dict[str, Any]:
-    """Plain data about the finished read. Logs what the user should know."""
+    """Plain data about the finished read."""
     runs, layout, proved = reader.runs, reader.layout, reader.proved
     redactor = reader.session.redactor
-    skipped = [redactor.text(line) for line in layout.skipped_lines]
-    _log_warnings(schema, skipped)
-    reader.final_names = schema.final_names
     state = None if runs.has_parents else reader.state
     return {
         "rows": reader.rows,
@@ -72,15 +69,16 @@ def report_of(reader: Reader, schema: Schema) -> dict[str, Any]:
         "encoding": layout.encoding,
         "records_path": layout.records_path or None,
         "csv_delimiter": layout.delimiter,
-        "skipped_lines": skipped,
+        "skipped_lines": _skipped_lines(reader),
         "ambiguous_columns": schema.ambiguous,
         "accepted_statuses": runs.accepted,
         **({"windows": reader.windows.count} if reader.windows else {}),
     } | shape_of(reader, schema)
 
 
-def _log_warnings(schema: Schema, skipped: list[str]) -> None:
-    if skipped:
+def log_warnings(reader: Reader, schema: Schema) -> None:
+    """For a finished read."""
+    if skipped := _skipped_lines(reader):
         log.warning("Skipped above the CSV header: %s", listed(map(repr, skipped), "and"))
     if schema.ambiguous:
         log.warning(
@@ -90,3 +88,7 @@ def _log_warnings(schema: Schema, skipped: list[str]) -> None:
                 listed(map(repr, schema.ambiguous), "and"),
             )
         )
+
+
+def _skipped_lines(reader: Reader) -> list[str]:
+    return list(map(reader.session.redactor.text, reader.layout.skipped_lines))

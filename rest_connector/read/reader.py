@@ -86,7 +86,7 @@ class Reader:
     ) -> None:
         self._is_stored, self._may_skip_rows = is_stored, may_skip_rows
         self.options = ReadOptions(arguments)
-        # Once the read has finished: each column's own name, and the one that it came out with.
+        # Once a whole table is read: each column's own name, and the one that it came out with.
         self.final_names: dict[str, str] = {}
         self.sink_dtype: SinkDtype | None = None
         # Tells the objects that stay one column, beyond those in `dtypes`.

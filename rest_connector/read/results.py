@@ -11,7 +11,7 @@ import pyarrow as pa
 from rest_connector.errors import IncompleteReadError
 from rest_connector.exact_json import encode
 from rest_connector.formats.plain_records import as_dicts
-from rest_connector.read.findings import check_names, report_of, shape_of
+from rest_connector.read.findings import check_names, log_warnings, report_of, shape_of
 from rest_connector.read.reader import Reader
 from rest_connector.read.steps import Steps, pieces_of
 from rest_connector.table import Batch, Lists, Spooled
@@ -50,14 +50,14 @@ def read_chunks(reader: Reader) -> Iterator[pd.DataFrame]:
                     frame.attrs[REPORT] = shape_of(reader, schema)
                 yield frame
         check_names(reader, schema)
-        report_of(reader, schema)
+        log_warnings(reader, schema)
 
 
 def read_records(reader: Reader) -> Iterator[dict[str, Any]]:
     with reader, _empty_partial():
         for piece in pieces_of(reader):
             yield from as_dicts(piece)
-        report_of(reader, reader.schema("python"))
+        log_warnings(reader, reader.schema("python"))
 
 
 @contextlib.contextmanager
@@ -68,6 +68,7 @@ def read_spooled(reader: Reader, *, lists: Lists) -> Iterator[Spooled]:
             for batch in Steps(reader, _MOST_PAGES_HELD).batches():
                 spooled.add(batch)
             check_names(reader, spooled.types)
+            log_warnings(reader, spooled.types)
             spooled.report = report_of(reader, spooled.types)
         yield spooled
 
@@ -89,6 +90,8 @@ def _read_whole(reader: Reader, lists: Lists) -> tuple[pa.Table, dict[str, Any]]
             problem.partial = to_frame(table())
             raise
         check_names(reader, schema)
+        log_warnings(reader, schema)
+        reader.final_names = schema.final_names
         return table(), report_of(reader, schema)
 
 

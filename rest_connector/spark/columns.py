@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from rest_connector.config import ResponseFields
 from rest_connector.errors import ConfigError, ParseError
 from rest_connector.read import ReadArguments, Reader, new_reader
-from rest_connector.read.findings import check_names, report_of, shape_of
+from rest_connector.read.findings import check_names, log_warnings, report_of, shape_of
 from rest_connector.read.proved_paging import ProvedPaging
 from rest_connector.read.steps import Steps
 from rest_connector.spark.cast import (
@@ -66,6 +66,7 @@ def sampled(job: SparkJob, arguments: ReadArguments, rows: int) -> Sampled:
             batches = [batch for step in Steps(reader) for batch in step.batches]
             types = _observe_all(reader.schema("arrow"), batches)
             check_names(reader, types)
+            log_warnings(reader, types)
             report = report_of(reader, types)
             # Text that is still untyped, or too long for Spark's decimals, is kept as it came.
             is_text = any(batch.source != "json" for batch in batches)

@@ -21,7 +21,12 @@ from rest_connector.errors import (
 from rest_connector.http import Session
 from rest_connector.messages import counted
 from rest_connector.read import ReadArguments
-from rest_connector.read.findings import check_dtypes_and_explode, check_shaping, report_of
+from rest_connector.read.findings import (
+    check_dtypes_and_explode,
+    check_shaping,
+    log_warnings,
+    report_of,
+)
 from rest_connector.read.mark_path import Token
 from rest_connector.read.marks import Watermark
 from rest_connector.sync.arguments import SyncJob, checked_job, names_in_doubt
@@ -173,6 +178,7 @@ class _Run:
         self._destination.write_state(self._state)
         self._read()
         self._is_read = True
+        log_warnings(stager.reader, stager.schema)
         report = report_of(stager.reader, stager.schema)
         is_sample = report["ended"] == "limit"
         self._state.unproved_full_page = report["unproved_full_page"]
