@@ -26,8 +26,8 @@ def run(file: str, only: tuple[str, ...], full_refresh: bool, dry_run: bool, as_
     """Loads the tables of the pipeline in FILE side by side, and then runs its pushes.
 
     A table that fails skips its children and all pushes, and the other tables go on. The exit
-    code is 0 if all went well, 1 if not, and 2 if the file has mistakes or a secret is
-    missing, in which case nothing was sent.
+    code is 0 if all went well, 1 if not, and 2 if the file has mistakes or names a secret
+    or file that is missing, in which case nothing was sent.
 
     \b
     rest-connector run shop.toml

@@ -28,7 +28,7 @@ class StoredList(Sequence[Any]):
             self._offsets.append(self._file.tell())
             self._starts.append(len(self) + len(piece))
             size = self._file.write(pickle.dumps(piece))
-            # The items so far are the only sign of how long the next ones are.
+            # Pieces grow slowly, since a few short items say little about the next ones.
             count = min(2 * count, _MOST_ITEMS, rows_in_a_piece(count, size))
 
     def __len__(self) -> int:

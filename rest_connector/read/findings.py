@@ -77,7 +77,7 @@ def report_of(reader: Reader, schema: Schema) -> dict[str, Any]:
 
 
 def log_warnings(reader: Reader, schema: Schema) -> None:
-    """For a finished read."""
+    """Tells of the lines that a finished read skipped, and the numbers that it left as text."""
     if skipped := _skipped_lines(reader):
         log.warning("Skipped above the CSV header: %s", listed(map(repr, skipped), "and"))
     if schema.ambiguous:

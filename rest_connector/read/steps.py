@@ -57,7 +57,7 @@ class Steps:
         self._gatherer.scale = _FIRST_SCALE
         begun: deque[Iterator[Batch]] = deque()
         try:
-            # No variable holds a step, so its pages are freed once they are joined.
+            # No variable holds a step, so its pages can be freed once they are joined.
             for number, batches in enumerate(map(self._begin_one, self.unflattened())):
                 self._gatherer.scale = scale
                 begun.append(batches)

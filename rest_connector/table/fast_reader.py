@@ -36,7 +36,7 @@ Flattened = tuple[dict[Key, pa.Array], dict[Key, pa.Array]]
 
 @dataclass(slots=True, eq=False)
 class ShapeNode:
-    """One path into the records, and what has been seen there."""
+    """One path into the records, and what has been seen there. It can be a dict's key."""
 
     key: Key
     whole: bool
@@ -84,6 +84,7 @@ class _StructReader:
         self._decoder = msgspec.json.Decoder(self._struct)
 
     def columns(self, records: JsonRecords) -> dict[Key, pa.Array]:
+        # A column's values if its type is plain, and else their joined text for each block.
         found: dict[ShapeNode, list[Any]] = defaultdict(list)
         objects: Counter[ShapeNode] = Counter()
         count = 0
@@ -121,9 +122,10 @@ class _StructReader:
 def _blocks(text: bytes) -> Iterator[memoryview]:
     """Whole records, few enough for their structs to stay in the CPU's cache."""
     start = 0
-    while end := text.find(b"}\n{", start + _BLOCK_BYTES) + 1:
-        yield memoryview(text)[start:end]
-        start = end
+    # Within a record a comma would part the objects, and no string holds a raw line break.
+    while (brace := text.find(b"}\n{", start + _BLOCK_BYTES)) >= 0:
+        yield memoryview(text)[start : brace + 1]
+        start = brace + 1
     yield memoryview(text)[start:]
 
 

@@ -182,7 +182,8 @@ def _join_records(pages: list[Any]) -> Records:
         return CellRecords(pa.concat_tables(tables, promote_options="default"), source)
     # Without a last line break, Arrow would read the last record apart.
     text, count = b"\n".join([*(page.text for page in pages), b""]), sum(map(len, pages))
-    if any(page.split for page in pages):
+    if any(page.split is not None for page in pages):
+        # Only a page itself can name its broken line, so these are kept.
         return LineRecords(text, count, source, lambda: [i for page in pages for i in page.items])
     return LineRecords(text, count, source)
 

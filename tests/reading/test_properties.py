@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from xml.sax.saxutils import escape, quoteattr
 
 import pandas as pd
@@ -111,6 +112,11 @@ def test_json_is_the_same_however_it_is_split(read_split, records, split):
     whole, paged = (read_split(records, as_json, s, "read_arrow") for s in (WHOLE, split))
     assert paged.schema.equals(whole.schema)
     assert paged.equals(whole)
+    assert null_objects(paged) == null_objects(whole)
+
+
+def null_objects(table):
+    return sorted(json.loads(table.schema.metadata[b"rest_connector"]).get("null_objects", []))
 
 
 def lists_of(items):
@@ -233,3 +239,9 @@ def test_plain_decimals_are_typed_as_by_the_pattern(read_split, late):
         patch.setattr(infer_text, "_are_plain_decimals", lambda cells: False)
         expected = columns(read_split(rows, page, WHOLE))
     assert_exactly(columns(read_split(rows, page, WHOLE)), expected)
+
+
+@pytest.mark.parametrize("split", [WHOLE, ([60], 3, 7)])
+def test_only_an_object_that_some_record_lacks_is_noted_as_null(read_split, split):
+    records = [{"kept": {"a": "x"}, "lost": None if n == 150 else {"a": "x"}} for n in range(200)]
+    assert null_objects(read_split(with_ids(records), as_json, split, "read_arrow")) == [["lost"]]
