@@ -130,13 +130,18 @@ def json_cells(joined: bytes, separator: str) -> pa.Array:
     return as_json(null_where(texts, pc.equal(texts, "null")))
 
 
-def openers_of(texts: pa.Array) -> set[bytes]:
-    """The bytes that JSON texts start with."""
+def octets_of(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of the strings that aren't missing, and where each starts and the last ends."""
     texts = texts.drop_null()
     _, offsets, data = texts.buffers()
-    starts = np.frombuffer(offsets, np.int32, len(texts), 4 * texts.offset)
-    counts = np.bincount(np.frombuffer(data, np.uint8)[starts])
-    return {bytes([byte]) for byte in np.flatnonzero(counts)}
+    bounds = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1].astype(np.intp)
+    return np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def openers_of(texts: pa.Array) -> set[bytes]:
+    """The bytes that JSON texts start with."""
+    octets, bounds = octets_of(texts)
+    return {bytes([byte]) for byte in np.flatnonzero(np.bincount(octets[bounds[:-1]]))}
 
 
 def as_json(texts: pa.Array) -> pa.Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.table.batch import RowNumber, null_where
+from rest_connector.table.batch import RowNumber, null_where, octets_of
 from rest_connector.table.cast import Numbers, convert_numbers
 
 _SPACES = " \u00a0\u202f'\u2019"
@@ -178,11 +178,8 @@ def _plain_integers(cells: pa.Array) -> pa.Array | None:
 
 def _are_plain_decimals(cells: pa.Array) -> bool:
     """As 12, -0.5 and 3.25. Looking at the bytes takes half the time that the pattern does."""
-    cells = cells.drop_null()
-    _, offsets, data = cells.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[cells.offset :][: len(cells) + 1].astype(np.intp)
-    octets = np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]]
-    first, last = bounds[:-1] - bounds[0], bounds[1:] - (bounds[0] + 1)
+    octets, bounds = octets_of(cells)
+    first, last = bounds[:-1], bounds[1:] - 1
     is_digit = (octets >= ord("0")) & (octets <= ord("9"))
     if (first > last).any() or not is_digit[last].all():
         return False
