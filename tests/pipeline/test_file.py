@@ -143,6 +143,15 @@ def test_a_password_may_come_from_a_variable(shop):
     assert shop.call("/products").params == {"key": "status"}
 
 
+@pytest.mark.parametrize(
+    ("keys", "heading"),
+    [("time_out = 3", "has a mistake:"), ("time_out = 3\nprimary_kye = 'id'", "has 2 mistakes:")],
+)
+def test_the_heading_counts_the_mistakes(shop, keys, heading):
+    error = mistakes(shop.write(f"[tables.a]\n{keys}\n"))
+    assert str(error).splitlines()[0].endswith(heading)
+
+
 def test_a_defaults_mistake_is_told_once(shop):
     tables = "[tables.a]\n[tables.b]\n"
     with pytest.raises(ConfigError, match="can't run:") as caught:
