@@ -143,7 +143,7 @@ class _Run:
         replaces_by_sample = job.options.limit is not None and (
             job.replaces or job.mode == "replace"
         )
-        if replaces_by_sample and destination.exists() and destination.has_rows():
+        if replaces_by_sample and destination.exists() and destination.count_rows():
             raise ConfigError(
                 f"limit gives a sample, which mustn't replace the rows of {destination.name}.",
                 hint="Sync the sample into another table.",

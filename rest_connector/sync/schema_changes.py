@@ -16,7 +16,6 @@ A load that replaces all rows takes the incoming type, unless a view uses the co
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +25,7 @@ from rest_connector.messages import listed, printable
 from rest_connector.sync.added_columns import LOADED_AT
 from rest_connector.sync.column_types import FLOAT, NULL, NUMBERS, TEXT, Column, SqlType, kind_of
 from rest_connector.sync.destinations.database import Database, quoted
-from rest_connector.sync.state import State, StoredColumn, digest
+from rest_connector.sync.state import State, StoredColumn
 from rest_connector.table.cast import Numbers
 from rest_connector.table.globs import with_outer_names
 
@@ -265,7 +264,7 @@ def choose_names(
     """
     names = dict(given)
     for alike in (str, str.lower):
-        used = set(names.values())
+        used = {*names.values(), *database.reserved_names}
         unused = {alike(name): name for name in existing if name not in used}
         for name in wanted:
             if name not in names and alike(name) in unused:
@@ -274,23 +273,14 @@ def choose_names(
         map(database.fold_case, (*existing, *names.values(), *reserved, *database.reserved_names))
     )
     new = [name for name in wanted if name not in names]
+    # Those that can stay as they are choose first.
     for name in new:
-        if name and _truncated(database, name) == name and database.fold_case(name) not in taken:
+        if next(database.names_for(name)) == name and database.fold_case(name) not in taken:
             names[name] = name
             taken.add(database.fold_case(name))
     for name in new:
         if name not in names:
-            candidates = (_suffixed(database, name, attempt) for attempt in count())
+            candidates = database.names_for(name)
             names[name] = next(n for n in candidates if database.fold_case(n) not in taken)
             taken.add(database.fold_case(names[name]))
     return names
-
-
-def _suffixed(database: Database, name: str, attempt: int) -> str:
-    suffix = f"_{digest(name + ' ' * attempt)[:8]}"
-    return _truncated(database, name, len(suffix)) + suffix
-
-
-def _truncated(database: Database, name: str, spare: int = 0) -> str:
-    most = database.longest_name and database.longest_name - spare
-    return name.replace("\0", "").encode(errors="ignore")[:most].decode(errors="ignore")

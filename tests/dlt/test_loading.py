@@ -77,6 +77,39 @@ def test_another_naming_convention_is_refused(api, target, monkeypatch, table, c
 
 
 @on_duckdb
+@pytest.mark.parametrize("naming", ["snake_case", "direct", "duck_case", "sql_cs_v1", "sql_ci_v1"])
+def test_each_naming_convention_keeps_rows_and_items_apart(api, target, monkeypatch, naming):
+    monkeypatch.setenv("SCHEMA__NAMING", naming)
+    rows = [{"myId": n, "É": 1, "é": 2, "_dlt_id": n, "myList": [{"A": 3, "a": 4}]} for n in (1, 2)]
+    how = {"primary_key": "myId", "children": "myList", "loaded_at": True}
+    api.sync(rows, **how)
+    result = api.sync([rows[0], rows[1] | {"é": 5}], **how)
+    assert (result.inserted, result.updated, result.unchanged) == (0, 2, 1)
+    names = status(target.url, "items")["renamed"]
+    found = [target.table()[names.get(name, name)] for name in ("É", "é", "_dlt_id")]
+    assert found == [[1, 1], [2, 5], [1, 2]]
+
+
+@on_duckdb
+def test_a_schema_change_names_the_column_as_the_destination_has_it(api, target):
+    api.sync(ids(1, 1), primary_key="id")
+    result = api.sync(ids(1, 1, customer={"firstName": "a"}), primary_key="id")
+    assert result.schema_changes == ("Added column items.customer__first_name.",)
+
+
+@on_postgres
+def test_a_parent_that_no_sync_made_fills_with_exact_values(serve, target):
+    target.execute(
+        "CREATE SCHEMA shop; CREATE TABLE shop.mine AS "
+        "SELECT 1.50::numeric(9, 4) AS n, '2021-03-04 05:06:07+02'::timestamptz AS at"
+    )
+    server = serve(lambda call: [{"id": 1}])
+    connection = server.connection().replace(query_params={"q": "{{n}},{{at}}"})
+    connection.sync(target.url, table="items", parent="mine")
+    assert server.calls[0].params["q"] == "1.5,2021-03-04T03:06:07Z"
+
+
+@on_duckdb
 def test_two_tables_that_dlt_would_name_alike_are_not_mixed(api, target):
     api.sync(ids(1, 1), table="Été")
     with pytest.raises(ConfigError, match="would load both été and Été"):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from rest_connector.sync.state import FORMAT
+from rest_connector import Connection
+from rest_connector.sync.destinations.dlt_state import FORMAT
 from tests.sync.fixtures import restore, save_if_asked
 from tests.sync.targets import Target, exact
 from tests.sync.test_stored_format import ROWS, sync
@@ -10,9 +11,23 @@ from tests.sync.test_stored_format import ROWS, sync
 pytestmark = pytest.mark.parametrize("target", ["duckdb"], indirect=True)
 
 
-def test_format_2_goes_on_from_its_watermark(api, target):
-    restore(Target("duckdb", f"duckdb:///{target.place}"), 2, "dlt")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_dataset_goes_on_from_its_watermark(api, target, version):
+    restore(Target("duckdb", f"duckdb:///{target.place}"), version, "dlt")
     go_on(api, target)
+
+
+def test_format_2_keeps_the_names_of_a_child_table(api, target):
+    """The fixture has the orders 1 and 2, each with the first of these lines."""
+    restore(Target("duckdb", f"duckdb:///{target.place}"), 2, "dlt-children")
+    lines = [{"unitPrice": 1, "unit_price": 2}, {"unitPrice": 3, "unit_price": 4}]
+    api.rows = [{"orderId": 1, "orderLines": lines[:1]}, {"orderId": 2, "orderLines": lines}]
+    result = Connection(base_url="http://shop.example/items", proxy=api.server.url).sync(
+        target.url, table="MyOrders", primary_key="orderId", children="orderLines"
+    )
+    assert (result.inserted, result.unchanged, result.schema_changes) == (0, 1, ())
+    found = target.select("SELECT * FROM my_orders__order_lines ORDER BY 1, 2")
+    assert list(found.values()) == [[1, 2, 2], [0, 0, 1], [1, 1, 3], [2, 2, 4]]
 
 
 def test_the_current_format_goes_on_from_its_watermark(api, target):

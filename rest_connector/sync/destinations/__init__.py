@@ -94,9 +94,6 @@ class Destination(Protocol):
 
     def exists(self) -> bool: ...
 
-    def has_rows(self) -> bool:
-        """Asked only of a table that exists."""
-
     def count_rows(self) -> int:
         """Asked only of a table that exists."""
 

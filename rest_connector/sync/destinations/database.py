@@ -7,6 +7,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from copy import copy as shallow_copy
+from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -31,6 +32,11 @@ ROWS_A_FETCH = 2000
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def suffixes(name: str) -> Iterator[str]:
+    """Each tells the name apart from others that the database would take for the same."""
+    return (f"_{digest(name + ' ' * attempt)[:8]}" for attempt in count())
 
 
 class Database(ABC):
@@ -115,6 +121,16 @@ class Database(ABC):
         """Gives one form for names that the database treats as equal. Only A to Z fold."""
         return name.encode().lower().decode()
 
+    def names_for(self, wanted: str) -> Iterator[str]:
+        """The names that a column or a child table could have here, the nearest first."""
+        if wanted and self._truncated(wanted) == wanted:
+            yield wanted
+        yield from (self._truncated(wanted, len(suffix)) + suffix for suffix in suffixes(wanted))
+
+    def _truncated(self, name: str, spare: int = 0) -> str:
+        most = self.longest_name and self.longest_name - spare
+        return name.replace("\0", "").encode(errors="ignore")[:most].decode(errors="ignore")
+
     def declared(self, kind: SqlType) -> str:
         return self.types[kind.family].format(scale=kind.scale)
 
@@ -174,13 +190,13 @@ class Database(ABC):
         with contextlib.ExitStack() as closing:
             closing.enter_context(contextlib.closing(found))
             with self.translating_errors():
-                copy, count = closing.enter_context(tempfile.TemporaryFile()), 0
+                copy, stored = closing.enter_context(tempfile.TemporaryFile()), 0
                 for batch in found:
                     raise_lost_interrupt()
                     pickle.dump(batch, copy)
-                    count += 1
+                    stored += 1
                 copy.seek(0)
-            for _ in range(count):
+            for _ in range(stored):
                 raise_lost_interrupt()
                 yield pickle.load(copy)
 

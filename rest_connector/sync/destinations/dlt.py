@@ -9,37 +9,34 @@ Tables don't commit together. After a stop before step 4, the next run reads fro
 finds in its copy whatever did arrive. A plain append knows such rows by the prefix of their ids.
 """
 
-import base64
-import contextlib
-import json
-import pickle
-import tempfile
 import uuid
-import zlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack
+from copy import deepcopy
 from itertools import islice
 from typing import Any
 
 import filelock
-import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
 from rest_connector.errors import ConfigError
 from rest_connector.secrets.redact import Redactor
-from rest_connector.sync.added_columns import DELETED_AT, LOADED_AT, parent_key_column
+from rest_connector.sync.added_columns import DELETED_AT, LOADED_AT
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.children import delete_orphans
 from rest_connector.sync.column_types import NULL, TEXT, SqlType, fitted, kind_of
-from rest_connector.sync.destinations import Destination, StagedRows
-from rest_connector.sync.destinations.dlt_copy import Copy, Table
-from rest_connector.sync.destinations.dlt_dataset import DELETED, ID, Change, Dataset
-from rest_connector.sync.destinations.runs_table import RUNS_TABLE
-from rest_connector.sync.destinations.sql import STATE_TABLE, newer_format
-from rest_connector.sync.destinations.stored_rows import record_value
+from rest_connector.sync.destinations import StagedRows
+from rest_connector.sync.destinations.database import Database
+from rest_connector.sync.destinations.dlt_copy import Copy, Kinds
+from rest_connector.sync.destinations.dlt_dataset import ID, Among, Change, Dataset, Row
+from rest_connector.sync.destinations.dlt_state import Stored, packed, unpacked
+from rest_connector.sync.destinations.runs_table import RUNS_SCHEMA, RUNS_TABLE, as_row, as_run
+from rest_connector.sync.destinations.sql import STATE_TABLE
+from rest_connector.sync.destinations.stored_rows import item_columns, record_value
+from rest_connector.sync.load import Loader
 from rest_connector.sync.schema_changes import RETYPE_HINT
 from rest_connector.sync.state import (
-    FORMAT,
     LastRun,
     State,
     StoredChild,
@@ -48,129 +45,74 @@ from rest_connector.sync.state import (
     digest,
 )
 from rest_connector.sync.tombstones import column_as_text
-from rest_connector.table import Batch
 
 # With more keys than this, one pass over the table is quicker than asking for them.
 _MOST_KEYS = 20_000
-# Redshift's text holds 64 KB.
-_PIECE = 60_000
-_INTEGER, _INSTANT = SqlType("integer"), SqlType("instant")
+# Only these are compared as they are spelled.
+_KEY_KINDS = (SqlType("integer"), TEXT)
 # The part of the state that describes the tables, and not how far the reads have come.
 _SHAPE = ("columns", "children", "made_by_sync", "final_names", "parent_columns", "has_flags")
 
 
-class _Stored(msgspec.Struct):
-    """What the destination keeps of a sync. `loads` counts the complete ones."""
-
-    name: str
-    format: int = FORMAT
-    loads: int = 0
-    # A load has begun, so some of `tables`, or some rows of a plain append, may be there or not.
-    is_unfinished: bool = False
-    state: State = msgspec.field(default_factory=State)
-    tables: dict[str, Table] = msgspec.field(default_factory=dict)
-    parents: list[StoredParent] = msgspec.field(default_factory=list)
-
-
-class DltDestination(Destination):
-    def __init__(self, location: str, table: str, writing: bool, closing: contextlib.ExitStack):
+class DltDestination(Copy):
+    def __init__(self, location: str, table: str, writing: bool, closing: ExitStack) -> None:
         if "." in table:
             raise ConfigError("table takes no schema with dlt: the target names the dataset.")
-        self._dataset = dataset = Dataset(location, closing)
-        self._table, self._is_writing = dataset.table_name_for(table), writing
-        self._state_table = f"{STATE_TABLE}_{digest(self._table.lower())[:16]}"
-        if writing:
-            self._lock(table, closing)
-        self._stored = self._fetch_stored() or _Stored(table)
-        self.name = self._stored.name
-        folder = closing.enter_context(tempfile.TemporaryDirectory())
-        self._copy = copy = Copy(f"{folder}/copy.db", self.name, True, closing)
-        if copy.fold_case(self.name) != copy.fold_case(table):
-            detail = f"dlt would load both {table} and {self.name} into {self._table}."
-            raise ConfigError(detail, hint="Choose another `table`.")
-        copy.second_digits = dataset.second_digits
-        copy.prepare()
-        self._has_runs = False
-        self._recorded: set[int] = set()
-
-    def _lock(self, table: str, closing: contextlib.ExitStack) -> None:
+        super().__init__(Dataset(location, closing), table, closing)
+        self._state_table = f"{STATE_TABLE}_{digest(self.name.lower())[:16]}"
         try:
-            closing.enter_context(self._dataset.lock(self._state_table).acquire(timeout=0))
+            if writing:
+                closing.enter_context(self._dataset.lock(self._state_table).acquire(timeout=0))
         except filelock.Timeout:
-            detail = f"Another sync is already running on the table {table}."
-            raise ConfigError(detail, kind="busy") from None
+            raise self._busy_error() from None
+        self._stored = self._fetch_stored() or Stored(table)
+        self.runs_key = Database.fold_case(self, table)
+        if self.runs_key != Database.fold_case(self, self._stored.name):
+            detail = f"dlt would load both {table} and {self._stored.name} into {self.name}."
+            raise ConfigError(detail, hint="Choose another `table`.")
 
     def mask_with(self, redactor: Redactor) -> None:
+        super().mask_with(redactor)
         self._dataset.redactor.parent = redactor
-        self._copy.mask_with(redactor)
 
     def check(self, job: SyncJob) -> None:
-        self._copy.check(job)
-        self._check_is_ours(self.name, self._table)
-        self._check_naming()
-
-    def _check_naming(self) -> None:
-        """Under another convention, a table would seem gone, or two columns become one."""
-        for own, table in self._stored.tables.items():
-            names = [table.name, *(name for name, _ in table.columns.values())]
-            has_moved = own == self.name and self._dataset.table_name_for(own) != table.name
-            if has_moved or not all(map(self._dataset.keeps, names)):
-                raise ConfigError(
-                    f"The table {table.name} was loaded under another naming convention of dlt.",
-                    hint="Set dlt's schema.naming as it was, or choose another `table`.",
-                )
-
-    def _check_is_ours(self, name: str, table: str) -> None:
-        if name not in self._stored.tables and self._dataset.has(table):
+        super().check(job)
+        tables = self._stored.tables
+        names = [name for table, kinds in tables.items() for name in (table, *kinds)]
+        # Under another convention, a table would seem gone, or two columns become one.
+        if tables and not (self.name in tables and all(map(self._dataset.keeps, names))):
             raise ConfigError(
-                f"The dataset has a table {table} that this sync didn't make.",
-                hint="Drop or rename it, or choose another `table`.",
+                f"The table {self.name} was loaded under another naming convention of dlt.",
+                hint="Set dlt's schema.naming as it was, or choose another `table`.",
             )
+        self._check_is_ours(self.name)
+
+    def _check_is_ours(self, table: str) -> None:
+        if table not in self._stored.tables and self._dataset.has(table):
+            detail = f"The dataset has a table {table} that this sync didn't make."
+            raise ConfigError(detail, hint="Drop or rename it, or choose another `table`.")
 
     def exists(self) -> bool:
-        return self._dataset.has(self._table)
-
-    def has_rows(self) -> bool:
-        return any(True for _ in self._records(self.name, {}, 1))
+        return self._dataset.has(self.name)
 
     def count_rows(self) -> int:
-        return self._dataset.count(self._table)
+        return self._dataset.count(self.name)
 
-    def stored_rows(self, limit: int | None = None) -> Iterator[dict[str, Any]]:
+    def stored_rows(self, limit: int | None = None) -> Iterator[Row]:
         state = self._stored.state
-        rows = islice(self._records(self.name, state.columns, limit), limit)
+        rows = islice(self._records(self.name, state.columns), limit)
         return (row for row in rows if not (state.has_flags and row.get(DELETED_AT)))
 
-    def stored_items(self, child: StoredChild) -> Iterator[dict[str, Any]]:
-        key = {parent_key_column(name): column for name, column in child.key.items()}
-        own = {f"{child.path}.{name}": column for name, column in child.columns.items()}
-        return self._records(child.table, own | key)
+    def stored_items(self, child: StoredChild) -> Iterator[Row]:
+        return self._records(child.table, item_columns(child))
 
-    def _records(
-        self, name: str, known: dict[str, StoredColumn], limit: int | None = None
-    ) -> Iterator[dict[str, Any]]:
-        """Through a file, so that a slow caller doesn't keep dlt's turn."""
-        table = self._stored.tables.get(name) or Table(self._table, {})
-        names = {stored.column: own for own, stored in known.items()}
-        with tempfile.TemporaryFile() as file:
-            self._dataset.read(table.name, lambda chunk: pickle.dump(chunk, file), limit=limit)
-            end = file.tell()
-            file.seek(0)
-            while file.tell() < end:
-                chunk = pickle.load(file)
-                columns = table.columns or {
-                    n: (n, kind_of(pa.array(chunk[n]).type)) for n in chunk.keys() - {ID, DELETED}
-                }
-                zoned = {theirs.lower() for theirs, kind in columns.values() if kind == _INSTANT}
-                for theirs in zoned & chunk.keys():
-                    # A session may give times in its own zone.
-                    chunk[theirs] = pa.array(chunk[theirs], pa.timestamp("us", "UTC")).to_pylist()
-                for values in zip(*chunk.values(), strict=True):
-                    row = dict(zip(chunk, values, strict=True))
-                    yield {
-                        names.get(ours, ours): record_value(row.get(theirs.lower()), kind)
-                        for ours, (theirs, kind) in columns.items()
-                    }
+    def _records(self, table: str, known: Mapping[str, StoredColumn]) -> Iterator[Row]:
+        names = {stored.column: name for name, stored in known.items()}
+        for row in self.read(table):
+            # A parent may be a table that no sync made.
+            kinds = self._stored.tables.get(table)
+            kinds = kinds or {name: kind_of(pa.scalar(value).type) for name, value in row.items()}
+            yield {names.get(n, n): record_value(row.get(n.lower()), kinds[n]) for n in kinds}
 
     def stored_parents(self) -> Iterator[StoredParent]:
         return iter(self._stored.parents)
@@ -179,210 +121,125 @@ class DltDestination(Destination):
         raise ConfigError("query can't run on a dlt:// target.")
 
     def synced_tables(self) -> list[str]:
-        names: set[str] = set()
-        self._dataset.read(RUNS_TABLE, lambda chunk: names.update(chunk["table_name"]))
-        return sorted(names)
+        return sorted({row["table_name"] for row in self.read(RUNS_TABLE)})
 
     def runs(self, count: int, kind: str = "sync", outcome: str | None = None) -> list[LastRun]:
-        def take(chunk: dict[str, Sequence[Any]]) -> None:
-            names = [column.name for column in self._copy.columns(RUNS_TABLE)]
-            places = ", ".join(f"${n + 1}" for n in range(len(names)))
-            for row in zip(*(chunk[name] for name in names), strict=True):
-                # A run that failed on its last load may have two rows.
-                clash = "REPLACE" if row[names.index("outcome")] == "failed" else "IGNORE"
-                self._copy.run(f"INSERT OR {clash} INTO {RUNS_TABLE} VALUES ({places})", *row)
-
-        if not self._has_runs:
-            self._dataset.read(RUNS_TABLE, take, ("table_name", [self._copy.runs_key]))
-            self._has_runs = True
-        return self._copy.runs(count, kind, outcome)
+        found = map(as_run, self.read(RUNS_TABLE, ("table_name", [self.runs_key])))
+        # A run that failed on its last load may have two rows, and the failure counts.
+        in_order = sorted(found, key=lambda run: (-run.number, run.outcome == "failed"))
+        runs = {run.number: run for run in in_order if run.kind == kind}
+        return [run for run in runs.values() if outcome in (None, run.outcome)][:count]
 
     def write_run(self, run: LastRun) -> None:
-        """Only a run that has ended gets a row."""
-        earlier = self.runs(1, run.kind)
-        last = self._stored.state.last_run
-        run.number = run.number or 1 + max(r.number for r in [*earlier, last or run])
-        if run.outcome != "unfinished" and run.number not in self._recorded:
+        """Only a run that has ended gets a row. That of a complete load came with its state."""
+        last = self._stored.state.last_run or LastRun("", "")
+        run.number = run.number or 1 + max(one.number for one in [last, *self.runs(1, run.kind)])
+        if run.outcome != "unfinished" and run.number != last.number:
             self._dataset.load([self._run_change(run)])
 
     def _run_change(self, run: LastRun) -> Change:
-        copy = self._copy
-        copy.run(f"DELETE FROM {RUNS_TABLE}")
-        copy.write_run(run)
-        [row] = copy.stream(f"SELECT * FROM {RUNS_TABLE}")
-        cells = {c.name: fitted(row[c.name], c.kind) for c in copy.columns(RUNS_TABLE)}
-        return Change(RUNS_TABLE, [pa.table(cells | {ID: [uuid.uuid4().hex]})], "append")
-
-    def prepare(self) -> None:
-        """dlt makes the dataset with the first load."""
+        row = pa.Table.from_pylist([as_row(self.runs_key, run)], RUNS_SCHEMA)
+        return Change(RUNS_TABLE, [row.append_column(ID, [[uuid.uuid4().hex]])], "append")
 
     def read_state(self) -> State:
-        state = msgspec.convert(msgspec.to_builtins(self._stored.state), State)
-        if not self._is_writing and (table := self._stored.tables.get(self.name)):
-            for stored in state.columns.values():
-                stored.column = table.columns[stored.column][0]
-        return state
+        return deepcopy(self._stored.state)
 
     def write_state(self, state: State, *, drop_stage: bool = False) -> None:
         """Without a lasting stage, only the end of a plain append is worth a load."""
         if self._stored.state.unreported and not state.unreported and not drop_stage:
-            self._store(replace(self._stored, state=replace(self._stored.state, unreported=None)))
+            self._store(state=replace(self._stored.state, unreported=None))
 
-    def stage(self, first: int, batches: Sequence[Batch], state: State) -> None:
-        self._copy.stage(first, batches, state)
+    def _fetch_stored(self) -> Stored | None:
+        return unpacked(self.read(self._state_table), self._state_table, self.name)
 
-    def staged(self, count: int) -> Iterator[Batch]:
-        return self._copy.staged(count)
-
-    def trim_stage(self, count: int) -> bool:
-        return self._copy.trim_stage(count)
-
-    def flush(self) -> None:
-        """dlt has nothing left to write."""
-
-    def _fetch_stored(self) -> _Stored | None:
-        pieces: dict[str, str] = {}
-        self._dataset.read(
-            self._state_table, lambda c: pieces.update(zip(c[ID], c["content"], strict=True))
-        )
-        if not pieces:
-            return None
-        try:
-            # Pieces of an older, longer state may follow, and are ignored.
-            packed = (base64.b64decode(pieces[str(n)]) for n in range(len(pieces)))
-            found = json.loads(b"".join(map(zlib.decompressobj().decompress, packed)))
-            if found["format"] > FORMAT:
-                raise newer_format(found["name"], found["format"])
-            return msgspec.convert(found, _Stored)
-        except (ValueError, KeyError, zlib.error):
-            hint = f"Drop it, and the table {self._table}, to start over."
-            detail = f"The sync state in {self._state_table} is damaged."
-            raise ConfigError(detail, hint=hint, kind="state") from None
-
-    def _store(self, stored: _Stored, *more: Change) -> None:
-        packed = zlib.compress(json.dumps(msgspec.to_builtins(stored)).encode())
-        size = _PIECE // 4 * 3
-        pieces = [packed[at : at + size] for at in range(0, len(packed), size)]
-        content = [base64.b64encode(piece).decode() for piece in pieces]
-        ids, flags = list(map(str, range(len(pieces)))), pa.nulls(len(pieces), pa.bool_())
-        rows = pa.table({ID: ids, "content": content, DELETED: flags})
-        self._dataset.load([Change(self._state_table, [rows]), *more])
+    def _store(self, *more: Change, **fields: Any) -> None:
+        stored = replace(self._stored, **fields)
+        self._dataset.load([Change(self._state_table, [packed(stored)]), *more])
         self._stored = stored
 
     def load(self, job: SyncJob, rows: StagedRows, state: State) -> State:
-        copy, old = self._copy, self._stored
-        exists = self.exists()
-        replaces = not exists or bool(job.replaces and rows.schema.rows)
-        prefix, is_append = f"{old.loads + 1}-", bool(state.unreported)
-        with copy.transaction():
-            among = self._keys_to_copy(job, rows, state)
-            for name, table in old.tables.items() if exists else ():
-                copy.fetch(self._dataset, name, table, among.get(name), prefix)
-        loaded = copy.load(job, rows, state)
-        delete_orphans(copy, loaded)
-        tables = self._tables_after(loaded, old.tables if exists else {})
+        old, loaded = self._stored, deepcopy(state)
+        before = old.tables if self.exists() else {}
+        replaces = not before or bool(job.replaces and rows.schema.rows)
+        prefix = f"{old.loads + 1}-"
+        with self.transaction():
+            among = self._rows_to_copy(job, rows, state) if before else {}
+            for name, kinds in before.items():
+                self.for_table(name).fetch(kinds, among.get(name), prefix)
+            loaded.record_load(rows.schema.rows, Loader(job, self, rows, loaded).run())
+            delete_orphans(self, loaded)
+        tables, keys = self._tables_after(loaded, before)
+        if job.mode == "append":
+            keys[self.name] = []
         if (now := self._fetch_stored()) and now.loads != old.loads:
             raise ConfigError(f"Another sync has loaded {self.name} meanwhile.", kind="busy")
-        is_kept = exists and not _retypes(old.tables, tables)
+        is_kept = bool(before) and not _retypes(before, tables)
         if not (is_kept or replaces):
             detail = f"A column of {self.name} would change its type, which this target forbids."
             raise ConfigError(detail, hint=RETYPE_HINT, kind="value")
-        if not is_kept:
-            self._dataset.drop(table.name for table in old.tables.values())
-        if tables != old.tables or not is_kept or is_append:
+        for name in () if is_kept else old.tables:
+            self._dataset.drop(name)
+        if tables != old.tables or not is_kept or state.unreported:
             # Whatever comes of the load, the next run must know the columns that it may have made.
             shape = {name: getattr(loaded, name) for name in _SHAPE}
-            before = replace(old.state if is_kept else State(), **shape)
-            self._store(replace(old, state=before, tables=tables, is_unfinished=True))
-        keys = {child.table: [*(c.column for c in child.key.values()), "_index"]
-                for child in loaded.children.values()}  # fmt: skip
-        if job.mode != "append" and job.key and self.name in tables:
-            keys[self.name] = [loaded.columns[n].column for n in job.key if n in loaded.columns]
-        how = "replace" if replaces else "merge"
+            shaped = replace(old.state if is_kept else State(), **shape)
+            self._store(state=shaped, tables=tables, is_unfinished=True)
+        how, prefix = "replace" if replaces else "merge", prefix if state.unreported else ""
         self._dataset.load(
-            Change(t.name, copy.changes(n, t, keys.get(n), prefix * is_append, replaces), how)
-            for n, t in tables.items()
-            if replaces or copy.has_changes(n) or not self._dataset.has(t.name)
+            Change(name, self.for_table(name).changes(kinds, keys[name], prefix, replaces), how)
+            for name, kinds in tables.items()
+            if replaces or self.for_table(name).has_changes() or not self._dataset.has(name)
         )
-        parents = old.parents
-        if rows.parents and rows.parents.to_store:
-            parents = list(copy.stored_parents())
+        to_store = rows.parents and rows.parents.to_store
+        parents = list(to_store()) if to_store else old.parents
         assert loaded.last_run
-        new = _Stored(self.name, FORMAT, old.loads + 1, False, loaded, tables, parents)
-        self._store(new, self._run_change(loaded.last_run))
-        self._recorded.add(loaded.last_run.number)
+        run = self._run_change(loaded.last_run)
+        self._store(run, state=loaded, parents=parents, loads=old.loads + 1, is_unfinished=False)
         return loaded
 
-    def _keys_to_copy(
-        self, job: SyncJob, rows: StagedRows, state: State
-    ) -> dict[str, tuple[str, list[Any]]]:
-        """By table, a column and the values of the rows that the load may touch. Else it is all."""
-        tables = self._stored.tables
-        if self.name not in tables or job.parent or rows.is_whole or self._stored.is_unfinished:
+    def _rows_to_copy(self, job: SyncJob, rows: StagedRows, state: State) -> dict[str, Among]:
+        """By table, the rows that the load may touch. For any other table, that is all."""
+        stored, has_rows = self._stored, rows.schema.rows
+        stamps_all = job.load.loaded_at and LOADED_AT not in stored.tables[self.name]
+        if job.parent or rows.is_whole or stored.is_unfinished or stamps_all:
             return {}
-        if job.load.loaded_at and LOADED_AT not in tables[self.name].columns:
-            return {}
-        if job.replaces and not rows.schema.rows:
-            return {}
-        if job.replaces or state.unreported or not rows.schema.rows:
-            return dict.fromkeys(tables, (ID, []))
+        if job.replaces or state.unreported or not has_rows:
+            return {} if job.replaces and not has_rows else dict.fromkeys(stored.tables, (ID, []))
         name = (job.key[0] if job.mode == "merge" else job.field) or ""
-        stored = state.columns.get(name)
-        if not stored or not stored.kind or name not in rows.schema.arrow.names:
-            return {}
-        # Only these are compared as they are spelled.
-        if stored.kind not in (_INTEGER, TEXT):
+        known = {self.name: state.columns} | {c.table: c.key for c in state.children.values()}
+        kind = state.columns[name].kind if all(name in one for one in known.values()) else None
+        if not kind or kind not in _KEY_KINDS or name not in rows.schema.arrow.names:
             return {}
         values: set[Any] = set()
         for batch in rows.batches():
             try:
-                texts = column_as_text(job, rows.schema, batch, name)
-                values.update(fitted(texts, stored.kind).to_pylist())
+                values.update(fitted(column_as_text(job, rows.schema, batch, name), kind).tolist())
             except ValueError:
                 return {}
             if len(values) > _MOST_KEYS or None in values:
                 return {}
-        columns = {self.name: stored.column}
+        return {table: (columns[name].column, list(values)) for table, columns in known.items()}
+
+    def _tables_after(
+        self, state: State, before: dict[str, Kinds]
+    ) -> tuple[dict[str, Kinds], dict[str, list[str]]]:
+        """By table, its columns and its key."""
+        known, tables = {self.name: [*state.columns.values()]}, {}
+        keys = {self.name: [state.columns[n].column for n in state.key if n in state.columns]}
         for child in state.children.values():
-            if name not in child.key:
-                return {}
-            columns[child.table] = child.key[name].column
-        return {n: (tables[n].columns[column][0], list(values)) for n, column in columns.items()}
-
-    def _tables_after(self, state: State, old: dict[str, Table]) -> dict[str, Table]:
-        """Names that were given once stay."""
-        known = {self.name: [*state.columns.items()]}
-        for child in state.children.values():
-            key = [(column.column, column) for column in child.key.values()]
-            known[child.table] = [*key, *child.columns.items()]
-        tables: dict[str, Table] = {}
-        name_for = self._dataset.name_for
-        for name, stored in known.items():
-            table = self._copy.for_table(name)
-            if not (found := [column.name for column in table.columns(name)]):
-                continue
-            taken = [other.name for other in (*old.values(), *tables.values())]
-            theirs = old[name].name if name in old else self._dataset.table_name_for(name, taken)
-            self._check_is_ours(name, theirs)
-            given = old[name].columns if name in old else {}
-            names = {n: column for n, (column, _) in given.items()}
-            # A name that dlt takes as it is comes first.
-            wanted = {n: n for n in found} | {column.column: own for own, column in stored}
-            for new, own in sorted(wanted.items(), key=lambda n: name_for(n[1]) != n[1]):
-                if new not in names:
-                    names[new] = name_for(own, [ID, DELETED, *names.values()])
-            for own, column in stored:
-                if column.kind and column.kind != given.get(column.column, ("", NULL))[1]:
-                    is_key = own in (*state.key, *map(parent_key_column, state.key))
-                    column.kind = table.lasting_kind(column.column, column.kind, is_key)
-            kinds = {"_index": _INTEGER} | {column.column: column.kind for _, column in stored}
-            tables[name] = Table(theirs, {n: (names[n], kinds.get(n) or _INSTANT) for n in found})
-        return tables
+            known[child.table] = [*item_columns(child).values()]
+            keys[child.table] = [*(one.column for one in child.key.values()), "_index"]
+        for name in filter(self.columns, known):
+            self._check_is_ours(name)
+            tables[name] = self.for_table(name).settle(
+                known[name], keys[name], before.get(name, {})
+            )
+        return tables, keys
 
 
-def _retypes(old: dict[str, Table], new: dict[str, Table]) -> bool:
+def _retypes(old: dict[str, Kinds], new: dict[str, Kinds]) -> bool:
     return any(
-        kind not in (NULL, new[name].columns[column][1])
-        for name in old.keys() & new.keys()
-        for column, (_, kind) in old[name].columns.items()
+        kind not in (NULL, new[table][column])
+        for table in old.keys() & new.keys()
+        for column, kind in old[table].items()
     )

@@ -3,47 +3,47 @@
 import json
 import uuid
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, ClassVar
+from contextlib import ExitStack
+from itertools import chain
+from typing import ClassVar
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rest_connector.sync.column_types import NULL, Column, SqlType, fitted
+from rest_connector.sync.column_types import NULL, TEXT, Column, SqlType, fitted
 from rest_connector.sync.destinations.database import quoted
-from rest_connector.sync.destinations.dlt_dataset import DELETED, ID, Dataset
+from rest_connector.sync.destinations.dlt_dataset import DELETED, ID, Among, Dataset, Row
 from rest_connector.sync.destinations.sqlite import SqliteDestination
-from rest_connector.sync.state import OWN_PREFIX, digest
+from rest_connector.sync.state import OWN_PREFIX, StoredColumn, digest
 from rest_connector.sync.typed_rows import joined
 
-# For each copied row: its table, its place there (null once removed), its id, and if it changed.
-_COPIED = f"{OWN_PREFIX}_copied"
-
-
-class Table(msgspec.Struct):
-    """`columns` maps the copy's names to the destination's. One without values isn't there yet."""
-
-    name: str
-    columns: dict[str, tuple[str, SqlType]]
+# A table's columns. One whose kind is null isn't in the destination yet.
+Kinds = dict[str, SqlType]
+# The table and the id of each copied row that was changed or removed.
+_TOUCHED = f"{OWN_PREFIX}_touched"
 
 
 class Copy(SqliteDestination):
+    """It takes only the names and values that the destination does. New rows have no `ID` yet."""
+
     product = "the destination"
     types: ClassVar = SqliteDestination.types | {"decimal": "DECIMAL_TEXT"}
-    reserved_names = ("_rowid_",)
+    reserved_names = (ID, DELETED)
     most_digits = 38
     can_retype = False
-    # How many digits of a second the destination keeps.
-    second_digits = 6
 
-    def open(self, location: str, table: str, writing: bool) -> None:
-        super().open(location, table, writing)
-        self.run(f"CREATE TABLE {_COPIED} (name, place, id, changed, UNIQUE (name, place))")
+    def __init__(self, dataset: Dataset, table: str, closing: ExitStack) -> None:
+        self._dataset = dataset
+        super().__init__(f"/{dataset.folder}/copy.db", dataset.table_name(table), True, closing)
+        self.prepare()
+        self.run(f"CREATE TABLE {_TOUCHED} (name, id)")
         self._connection.create_function("row_id", -1, lambda *key: digest(json.dumps(key))[:32])
 
-    def _file_path(self, location: str, writing: bool) -> Path:
-        return Path(location)
+    def names_for(self, wanted: str) -> Iterator[str]:
+        return self._dataset.names_for(wanted)
+
+    def fold_case(self, name: str) -> str:
+        return name.lower()
 
     def shown_type(self, column: Column) -> str:
         """The copy's own types would mean nothing to the user."""
@@ -52,96 +52,75 @@ class Copy(SqliteDestination):
 
     def holds(self, cells: pa.Array, column: Column) -> bool:
         """For some destinations, dlt drops the character NUL, or the last digits of a time."""
-        if pa.types.is_timestamp(cells.type) and self.second_digits < 6:
-            kept = pc.floor_temporal(cells, 10 ** (6 - self.second_digits), "microsecond")
-            return bool(kept.equals(cells))
+        if pa.types.is_timestamp(cells.type) and (lost := 6 - self._dataset.second_digits) > 0:
+            return bool(pc.floor_temporal(cells, 10**lost, "microsecond").equals(cells))
         return cells.type != pa.string() or not pc.match_substring(cells, "\0").true_count
 
-    def lasting_kind(self, column: str, kind: SqlType, is_key: bool) -> SqlType:
-        """For a column that the destination is about to create, and can't change later."""
-        name = quoted(column)
-        if kind.family == "timestamp" and not self.has_rows(f"{name} IS NOT NULL"):
+    def read(self, table: str, among: Among | None = None) -> Iterator[Row]:
+        """Rows of the dataset, and not of the copy."""
+        return chain.from_iterable(self._through_file(self._dataset.read(table, among)))
+
+    def fetch(self, kinds: Kinds, among: Among | None, undone: str) -> None:
+        """Copies the table's stored rows, and removes those whose id starts with `undone`."""
+        kinds = kinds | {ID: TEXT}
+        types = (f"{quoted(name)} {self.declared(kind)}" for name, kind in kinds.items())
+        self.run(f"CREATE TABLE {self.table} ({', '.join(types)})")
+        for rows in self._through_file(self._dataset.read(self.name, among)):
+            cells = {name: _as_copied(rows, name, kind) for name, kind in kinds.items()}
+            self.insert(self.table, pa.table(cells))
+        literal = self.name.replace("'", "''")
+        for event in ("UPDATE", "DELETE"):
+            self.run(
+                f"CREATE TRIGGER {OWN_PREFIX}_{uuid.uuid4().hex} AFTER {event} ON {self.table} "
+                f"BEGIN INSERT INTO {_TOUCHED} VALUES ('{literal}', old.{ID}); END"
+            )
+        self.run(f"DELETE FROM {self.table} WHERE {ID} LIKE $1", f"{undone}%")
+
+    def settle(self, stored: Sequence[StoredColumn], key: Sequence[str], before: Kinds) -> Kinds:
+        """After the load, gives new columns the kinds that they keep in the destination."""
+        if not before:
+            self.run(f"ALTER TABLE {self.table} ADD COLUMN {ID} TEXT")
+        for new in stored:
+            if new.kind and new.kind != before.get(new.column, NULL):
+                new.kind = self._lasting_kind(quoted(new.column), new.kind, new.column in key)
+        kinds = {"_index": SqlType("integer")} | {one.column: one.kind for one in stored}
+        # The others are _loaded_at and _deleted_at.
+        names = [column.name for column in self.columns(self.name) if column.name != ID]
+        return {name: kinds.get(name) or SqlType("instant") for name in names}
+
+    def _lasting_kind(self, column: str, kind: SqlType, is_key: bool) -> SqlType:
+        if kind.family == "timestamp" and not self.has_rows(f"{column} IS NOT NULL"):
             # Only a value tells whether its times have a zone.
             return NULL
         if kind.family == "decimal" and kind.size == 38 and 0 < kind.scale < 9 and not is_key:
-            is_long = self.has_rows(f"instr(ltrim({name}, '-') || '.', '.') > 30")
+            is_long = self.has_rows(f"instr(ltrim({column}, '-') || '.', '.') > 30")
             return kind if is_long else kind._replace(scale=9)
         return kind
 
-    def fetch(
-        self,
-        dataset: Dataset,
-        name: str,
-        table: Table,
-        among: tuple[str, list[Any]] | None,
-        undone: str,
-    ) -> None:
-        """Copies stored rows, and marks as removed those whose id starts with `undone`."""
-        count = 0
-        types = (f"{quoted(n)} {self.declared(kind)}" for n, (_, kind) in table.columns.items())
-        self.run(f"CREATE TABLE {quoted(name)} ({', '.join(types)})")
-
-        def take(chunk: dict[str, Sequence[Any]]) -> None:
-            nonlocal count
-            ids = chunk[ID]
-            stays = [not one.startswith(undone) for one in ids]
-            cells = {
-                ours: _as_copied(chunk.get(theirs.lower(), [None] * len(ids)), kind)
-                for ours, (theirs, kind) in table.columns.items()
-            }
-            self.insert(quoted(name), pa.table(cells).filter(stays))
-            places = [(count := count + 1) if one else None for one in stays]
-            self.insert(_COPIED, pa.table({"name": [name] * len(ids), "place": places, "id": ids}))
-
-        if not among or among[1]:
-            dataset.read(table.name, take, among)
-        literal = "'" + name.replace("'", "''") + "'"
-        for event, change in (("UPDATE", "changed = 1"), ("DELETE", "place = NULL")):
-            self.run(
-                f"CREATE TRIGGER {OWN_PREFIX}_{uuid.uuid4().hex} AFTER {event} ON {quoted(name)} "
-                f"BEGIN UPDATE {_COPIED} SET {change} "
-                f"WHERE name = {literal} AND place = old._rowid_; END"
-            )
-
-    def _changed(self, name: str) -> str:
-        return (
-            f"FROM {quoted(name)} AS t LEFT JOIN {_COPIED} AS c ON c.name = $1 "
-            "AND c.place = t._rowid_ WHERE (c.id IS NULL OR c.changed OR $2)"
-        )
-
-    def has_changes(self, name: str) -> bool:
-        removed = f"SELECT 1 FROM {_COPIED} WHERE name = $1 AND place IS NULL"
-        sql = f"SELECT 1 {self._changed(name)} UNION ALL {removed} LIMIT 1"
-        return bool(self.rows(sql, name, False))
+    def has_changes(self) -> bool:
+        touched = self.rows(f"SELECT 1 FROM {_TOUCHED} WHERE name = $1 LIMIT 1", self.name)
+        return bool(touched) or self.has_rows(f"{ID} IS NULL")
 
     def changes(
-        self, name: str, table: Table, key: list[str] | None, prefix: str, is_all: bool
+        self, kinds: Kinds, key: Sequence[str], prefix: str, is_all: bool
     ) -> Iterator[pa.Table]:
         """The new and changed rows, and then a hard delete for each that was removed."""
-        columns = {n: column for n, column in table.columns.items() if column[1] != NULL}
-        schema = pa.schema((theirs, _arrow(kind)) for theirs, kind in columns.values())
-        schema = schema.append(pa.field(ID, pa.string(), False))
-        schema = schema.append(pa.field(DELETED, pa.bool_()))
+        fields = [(name, _arrow(kind)) for name, kind in kinds.items() if kind != NULL]
+        schema = pa.schema([*fields, pa.field(ID, pa.string(), False), (DELETED, pa.bool_())])
         # An id that follows from the key makes a load safe to repeat.
-        new_id = f"'{prefix}' || lower(hex(randomblob(16)))"
-        if key:
-            parts = ", ".join(f"t.{quoted(column)}" for column in key)
-            new_id = f"row_id('{digest(str(key))}', {parts})"
-        values = "".join(f"t.{quoted(n)}, " for n in columns)
-        select = f"SELECT {values}coalesce(c.id, {new_id}) {self._changed(name)}"
-        removed = f"SELECT id FROM {_COPIED} WHERE name = $1 AND place IS NULL AND NOT $2"
-        if key:
-            removed += f" EXCEPT SELECT coalesce(c.id, {new_id}) {self._changed(name)}"
-
-        def tables() -> Iterator[pa.Table]:
-            yield schema.empty_table()
-            for batch in self.stream(select, name, is_all):
-                yield pa.table([*batch.columns, pa.nulls(len(batch))], schema.names).cast(schema)
-            for batch in self.stream(removed, name, is_all):
-                cells = [pa.nulls(len(batch), field.type) for field in schema][:-2]
-                yield pa.table([*cells, batch[0], pa.repeat(True, len(batch))], schema=schema)
-
-        return joined(tables())
+        keyed = f"row_id('{digest(str(key))}', {', '.join(map(quoted, key))})"
+        new_id = keyed if key else f"'{prefix}' || lower(hex(randomblob(16)))"
+        values = "".join(f"{quoted(name)}, " for name, _ in fields)
+        touched = f"SELECT id FROM {_TOUCHED} WHERE name = $1"
+        batches = self.stream(
+            f"SELECT {values}coalesce({ID}, {new_id}) AS {ID}, NULL AS {DELETED} FROM {self.table} "
+            f"WHERE $2 OR {ID} IS NULL OR {ID} IN ({touched}) "
+            f"UNION ALL SELECT {'NULL, ' * len(fields)}id, 1 FROM ({touched} AND NOT $2 "
+            f"EXCEPT SELECT coalesce({ID}, {new_id}) FROM {self.table})",
+            self.name,
+            is_all,
+        )
+        return joined(chain([schema.empty_table()], (pa.table(b).cast(schema) for b in batches)))
 
 
 def _arrow(kind: SqlType) -> pa.DataType:
@@ -151,6 +130,6 @@ def _arrow(kind: SqlType) -> pa.DataType:
     return fitted(pa.nulls(0), kind).type
 
 
-def _as_copied(values: Sequence[Any], kind: SqlType) -> pa.Array:
-    cells = pa.array(values, _arrow(kind))
+def _as_copied(rows: Sequence[Row], column: str, kind: SqlType) -> pa.Array:
+    cells = pa.array([row.get(column.lower()) for row in rows], _arrow(kind))
     return cells if kind.family == "json" else fitted(cells, kind)

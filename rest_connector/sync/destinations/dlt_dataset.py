@@ -9,8 +9,8 @@ import logging
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain, count
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +29,7 @@ from dlt.common.schema.utils import new_table
 
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.secrets.redact import Redactor
-from rest_connector.sync.destinations.database import ROWS_A_FETCH
+from rest_connector.sync.destinations.database import ROWS_A_FETCH, suffixes
 from rest_connector.sync.destinations.dlt_errors import secrets_of, translated
 from rest_connector.sync.destinations.interrupts import raise_lost_interrupt
 from rest_connector.sync.destinations.shared_file import shared_file
@@ -47,6 +47,11 @@ _NAME = "rest_connector"
 _NO_DEV_MODE: dict[str, Any] = {"dev_mode": False, "full_refresh": None}
 # dlt's settings are the process's, so all threads take turns, whatever their dataset.
 _TURNS = shared_file(Path(__file__))
+
+# By column names in lower case.
+Row = dict[str, Any]
+# A column, and the values that it must have.
+Among = tuple[str, Sequence[Any]]
 
 
 class Change(NamedTuple):
@@ -68,7 +73,7 @@ class Dataset:
         self._kind, self._name = found[1], found[2]
         self._format: Any = found[3]
         self.redactor = Redactor()
-        self._folder = closing.enter_context(tempfile.TemporaryDirectory())
+        self.folder = closing.enter_context(tempfile.TemporaryDirectory())
         self._config: Any = None
         with self._turn():
             if not dlt.config.get("runtime.dlthub_telemetry", bool):
@@ -96,12 +101,11 @@ class Dataset:
             detail = f"dlt's {self._kind} can't merge rows into these tables, as every sync must."
             raise ConfigError(detail, hint="If it has Iceberg tables, add ?table_format=iceberg.")
         place = config.bucket_url if self._is_lake else config.credentials
-        if Path(self._folder).name in str(place):
+        if Path(self.folder).name in str(place):
             detail = f"dlt's {self._kind} would load into a temporary folder of the pipeline."
             raise ConfigError(detail, hint="Set a path in place of :pipeline:.")
         # The same for all runs into this dataset, and free of secrets.
         self._identity = self.redactor.text(f"{place} {self._name.lower()}")
-        self._locks = platformdirs.user_cache_path("rest-connector")
 
     def _can_merge(self) -> bool:
         table = new_table(_NAME, write_disposition="merge", table_format=self._format)
@@ -110,25 +114,22 @@ class Dataset:
     def lock(self, table: str = "") -> filelock.BaseFileLock:
         """For a table or the whole dataset, among the processes of this user and machine."""
         with self._turn():
-            self._locks.mkdir(parents=True, exist_ok=True)
-        return filelock.FileLock(self._locks / f"{digest(f'{self._identity} {table}')[:24]}.lock")
+            folder = platformdirs.user_cache_path("rest-connector", ensure_exists=True)
+        return filelock.FileLock(folder / f"{digest(f'{self._identity} {table}')[:24]}.lock")
 
-    def name_for(self, wanted: str, taken: Collection[str] = ()) -> str:
-        """A name that dlt leaves as it is, and that differs from those `taken` in any case."""
-        naming, used = self._client.schema.naming, {name.lower() for name in taken}
-        if self._config.destination_type in ("postgres", "redshift"):
-            used |= _SYSTEM_COLUMNS
+    def names_for(self, wanted: str) -> Iterator[str]:
+        """Names that dlt leaves as they are, the nearest first."""
+        normalized = self._client.schema.naming.normalize_path
+        taken = _SYSTEM_COLUMNS if self._config.destination_type in ("postgres", "redshift") else ()
         plain = re.sub(r"^_dlt", "dlt", wanted.replace(".", "__"), flags=re.I)
-        suffixes = (f"_{digest(wanted + ' ' * n)[:8]}" for n in count())
-        name = naming.normalize_path(plain) if plain.strip("_ \t\r\n") else ""
-        stem = name[:40].rstrip("_")
-        while not name or name.lower() in used or not self.keeps(name):
-            name = naming.normalize_path(stem + next(suffixes))
-        return str(name)
+        nearest = normalized(plain) if plain.strip("_ \t\r\n") else ""
+        suffixed = (normalized(nearest[:40].rstrip("_") + one) for one in suffixes(wanted))
+        names = chain([nearest], suffixed)
+        return (name for name in names if name and name.lower() not in taken and self.keeps(name))
 
-    def table_name_for(self, wanted: str, taken: Collection[str] = ()) -> str:
+    def table_name(self, wanted: str) -> str:
         """In a lake, dlt has a file named init beside the tables' folders."""
-        return self.name_for(wanted, [*taken, "init"] if self._is_lake else taken)
+        return next(n for n in self.names_for(wanted) if not self._is_lake or n.lower() != "init")
 
     def keeps(self, name: str) -> bool:
         """Whether dlt's naming convention leaves the name as it is."""
@@ -148,58 +149,36 @@ class Dataset:
     def count(self, table: str) -> int:
         with self._turn():
             if self._is_lake:
-                return sum(batch.num_rows for batch in self._lake_batches(table, None, [ID]))
+                return sum(map(len, self._lake_batches(table, None, columns=[])))
             with self._client:
-                sql = self._client.sql_client
-                name = sql.make_qualified_table_name(table)
+                name = (sql := self._client.sql_client).make_qualified_table_name(table)
                 return int(sql.execute_sql(f"SELECT count(*) FROM {name}")[0][0])
 
-    def read(
-        self,
-        table: str,
-        take: Callable[[dict[str, Sequence[Any]]], object],
-        among: tuple[str, Sequence[Any]] | None = None,
-        limit: int | None = None,
-    ) -> None:
-        """Passes the rows to `take` in chunks, by column names in lower case.
-
-        `among` is a column and the values that it must have. `limit` may be exceeded.
-        """
-        if not self.has(table):
+    def read(self, table: str, among: Among | None) -> Generator[list[Row], None, None]:
+        """A table's rows in chunks, or none if it isn't there. It has the turn until it ends."""
+        if (among and not among[1]) or not self.has(table):
             return
-        with self._turn(), contextlib.closing(self._chunks(table, among, limit)) as chunks:
-            for names, columns in chunks:
-                raise_lost_interrupt()
-                take(dict(zip(map(str.lower, names), columns, strict=True)))
-                if limit:
-                    break
+        with self._turn():
+            if self._is_lake:
+                for batch in self._lake_batches(table, among):
+                    yield batch.rename_columns([n.lower() for n in batch.column_names]).to_pylist()
+                return
+            with self._client:
+                for query, values in self._queries(table, among):
+                    with self._cursor(query, values) as cursor:
+                        while rows := cursor.fetchmany(ROWS_A_FETCH):
+                            names = [column[0].lower() for column in cursor.description]
+                            yield [dict(zip(names, row, strict=True)) for row in rows]
 
-    def _chunks(
-        self, table: str, among: tuple[str, Sequence[Any]] | None, limit: int | None
-    ) -> Any:
-        if self._is_lake:
-            for batch in self._lake_batches(table, among):
-                if batch.num_rows:
-                    yield batch.schema.names, batch.to_pydict().values()
-            return
-        with self._client:
-            sql = self._client.sql_client
-            top = end = ""
-            if limit and self._client.capabilities.sqlglot_dialect in ("tsql", "fabric"):
-                top = f"TOP ({limit})"
-            elif limit:
-                end = f"LIMIT {limit}"
-            select = f"SELECT {top} * FROM {sql.make_qualified_table_name(table)}"
-            queries: list[tuple[str, Sequence[Any]]] = [(f"{select} {end}", ())]
-            if among:
-                select += f" WHERE {sql.escape_column_name(among[0])} IN"
-                starts = range(0, len(among[1]), _VALUES_A_QUERY)
-                parts = (among[1][at : at + _VALUES_A_QUERY] for at in starts)
-                queries = [(f"{select} ({','.join(['%s'] * len(some))})", some) for some in parts]
-            for query, values in queries:
-                with self._cursor(query, values) as cursor:
-                    while rows := cursor.fetchmany(ROWS_A_FETCH):
-                        yield [one[0] for one in cursor.description], zip(*rows, strict=True)
+    def _queries(self, table: str, among: Among | None) -> list[tuple[str, Sequence[Any]]]:
+        sql = self._client.sql_client
+        select = f"SELECT * FROM {sql.make_qualified_table_name(table)}"
+        if not among:
+            return [(select, ())]
+        select += f" WHERE {sql.escape_column_name(among[0])} IN"
+        starts = range(0, len(among[1]), _VALUES_A_QUERY)
+        parts = (among[1][at : at + _VALUES_A_QUERY] for at in starts)
+        return [(f"{select} ({','.join(['%s'] * len(some))})", some) for some in parts]
 
     @contextlib.contextmanager
     def _cursor(self, query: str, values: Sequence[Any]) -> Iterator[Any]:
@@ -224,11 +203,11 @@ class Dataset:
             return None
 
     def _lake_batches(
-        self, table: str, among: tuple[str, Sequence[Any]] | None, names: list[str] | None = None
+        self, table: str, among: Among | None, columns: list[str] | None = None
     ) -> Iterator[pa.RecordBatch]:
         found = self._lake_table(table)
         if self._format == "delta":
-            batches = found.to_pyarrow_dataset().to_batches(names, batch_size=ROWS_A_FETCH)
+            batches = found.to_pyarrow_dataset().to_batches(columns, batch_size=ROWS_A_FETCH)
         else:
             batches = found.scan().to_arrow_batch_reader()
         for batch in batches:
@@ -237,16 +216,14 @@ class Dataset:
                 batch = batch.filter(pc.is_in(cells, pa.array(among[1], cells.type)))
             yield batch
 
-    def drop(self, tables: Iterable[str]) -> None:
-        for table in tables:
-            with self._turn():
-                if self._is_lake:
-                    self._client.drop_tables(table, delete_schema=False)
-                    continue
-                for is_staging in (False, True) if self.has(table) else ():
-                    with self._client, contextlib.ExitStack() as within:
-                        if is_staging:
-                            within.enter_context(self._client.with_staging_dataset())
+    def drop(self, table: str) -> None:
+        with self._turn():
+            if self._is_lake:
+                self._client.drop_tables(table, delete_schema=False)
+            elif self.has(table):
+                with self._client:
+                    self._client.sql_client.drop_tables(table)
+                    with self._client.with_staging_dataset():
                         if self._client.get_storage_table(table)[0]:
                             self._client.sql_client.drop_tables(table)
 
@@ -297,7 +274,7 @@ class Dataset:
         destination = Destination.from_reference(self._kind, replace_strategy="insert-from-staging")
         context = Container()[PipelineContext]
         theirs: Any = context.pipeline() if context.is_active() else None
-        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             pipeline = dlt.pipeline(
                 _NAME, folder, destination=destination, dataset_name=self._name, **_NO_DEV_MODE
             )

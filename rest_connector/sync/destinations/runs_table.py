@@ -1,8 +1,11 @@
 """`_rest_connector_runs`: a row for each run, in plain columns for people's own queries."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from rest_connector.sync.destinations.database import Database
 from rest_connector.sync.state import OWN_PREFIX, LastRun
@@ -18,6 +21,21 @@ _COLUMNS = {
     **{name: (name, "TEXT") for name in ("mark", "schema_changes", "error")},
 }
 _NAMES = [column for column, _ in _COLUMNS.values()]
+RUNS_SCHEMA = pa.schema(
+    (column, pa.int64() if declared == "BIGINT" else pa.string())
+    for column, declared in [("table_name", "TEXT"), *_COLUMNS.values()]
+)
+
+
+def as_row(key: str, run: LastRun) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(run)
+    fields["schema_changes"] = json.dumps(run.schema_changes) if run.schema_changes else None
+    return {"table_name": key} | {column: fields[name] for name, (column, _) in _COLUMNS.items()}
+
+
+def as_run(row: Mapping[str, Any]) -> LastRun:
+    fields = {name: row[column] for name, (column, _) in _COLUMNS.items()}
+    return LastRun(**fields | {"schema_changes": json.loads(row["schema_changes"] or "[]")})
 
 
 class RunsTable:
@@ -41,9 +59,7 @@ class RunsTable:
         if not run.number:
             sql = f"SELECT coalesce(max(run), 0) + 1 FROM {self._table} WHERE {mine}"
             [(run.number,)] = database.rows(sql, self._key, run.kind)
-        fields = msgspec.structs.asdict(run)
-        fields["schema_changes"] = json.dumps(run.schema_changes) if run.schema_changes else None
-        values = [self._key, *(fields[name] for name in _COLUMNS)]
+        values = [*as_row(self._key, run).values()]
         places = [f"${place}" for place in range(1, len(values) + 1)]
         mine += " AND run = $3"
         if database.rows(f"SELECT 1 FROM {self._table} WHERE {mine}", *values[:3]):
@@ -60,7 +76,4 @@ class RunsTable:
             f"AND outcome LIKE $3 ORDER BY run DESC LIMIT {count:d}"
         )
         found = self._database.rows(sql, self._key, kind, outcome or "%")
-        runs = [dict(zip(_COLUMNS, row, strict=True)) for row in found]
-        for run in runs:
-            run["schema_changes"] = json.loads(run["schema_changes"] or "[]")
-        return [LastRun(**run) for run in runs]
+        return [as_run(dict(zip(_NAMES, row, strict=True))) for row in found]

@@ -17,12 +17,11 @@ import msgspec
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
-from rest_connector.sync.added_columns import parent_key_column
 from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.destinations import Destination, StagedRows
 from rest_connector.sync.destinations.database import Database, quoted
 from rest_connector.sync.destinations.runs_table import RUNS_TABLE, RunsTable
-from rest_connector.sync.destinations.stored_rows import stored_rows
+from rest_connector.sync.destinations.stored_rows import item_columns, stored_rows
 from rest_connector.sync.load import Loader
 from rest_connector.sync.state import (
     FORMAT,
@@ -42,10 +41,10 @@ _SIZE = struct.Struct("<Q")
 _CODEC = pa.Codec("lz4")
 
 
-def newer_format(table: str, version: object) -> ConfigError:
+def newer_format(table: str, version: object, known: int = FORMAT) -> ConfigError:
     return ConfigError(
         f"The sync state of {table} has format {version}, from a newer version of "
-        f"rest-connector; this one reads format {FORMAT}.",
+        f"rest-connector; this one reads format {known}.",
         hint="Upgrade rest-connector.",
         kind="state",
     )
@@ -91,9 +90,7 @@ class SqlDestination(Database, Destination):
         return stored_rows(self, self.read_state().columns, limit)
 
     def stored_items(self, child: StoredChild) -> Iterator[dict[str, Any]]:
-        key = {parent_key_column(name): column for name, column in child.key.items()}
-        own = {f"{child.path}.{name}": column for name, column in child.columns.items()}
-        return stored_rows(self.for_table(child.table), own | key)
+        return stored_rows(self.for_table(child.table), item_columns(child))
 
     def stored_parents(self) -> Iterator[StoredParent]:
         if self.columns(self._parents_name):

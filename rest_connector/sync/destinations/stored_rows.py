@@ -1,5 +1,6 @@
 """A table's rows as the records that a read gave, the same from every database."""
 
+import datetime
 import json
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
@@ -8,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from rest_connector.params import format_value
-from rest_connector.sync.added_columns import DELETED_AT
+from rest_connector.sync.added_columns import DELETED_AT, parent_key_column
 from rest_connector.sync.column_types import TIMES, SqlType, fitted
 from rest_connector.sync.destinations.database import Database
-from rest_connector.sync.state import StoredColumn
+from rest_connector.sync.state import StoredChild, StoredColumn
 
 
 def stored_rows(
@@ -31,6 +32,11 @@ def stored_rows(
     for batch in database.stream(sql):
         for values in zip(*map(_values, batch.columns, kinds), strict=True):
             yield dict(zip(names, values, strict=True))
+
+
+def item_columns(child: StoredChild) -> dict[str, StoredColumn]:
+    key = {parent_key_column(name): column for name, column in child.key.items()}
+    return {f"{child.path}.{name}": column for name, column in child.columns.items()} | key
 
 
 def _values(cells: pa.Array, kind: SqlType) -> list[Any]:
@@ -55,4 +61,7 @@ def record_value(value: Any, kind: SqlType) -> Any:
         return value.hex()
     if isinstance(value, str | int | float | Decimal | list | dict):
         return value
+    if kind.family == "instant":
+        # A session may give times in its own zone.
+        value = value.astimezone(datetime.UTC)
     return format_value(value).replace("+00:00", "Z") if kind.family in TIMES else str(value)

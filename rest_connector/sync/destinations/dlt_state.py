@@ -1,0 +1,67 @@
+"""What a dataset of dlt keeps of one table's sync. A change here is a change of the format."""
+
+import base64
+import json
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from rest_connector.errors import ConfigError
+from rest_connector.sync.destinations.dlt_copy import Kinds
+from rest_connector.sync.destinations.dlt_dataset import DELETED, ID, Row
+from rest_connector.sync.destinations.sql import newer_format
+from rest_connector.sync.state import State, StoredParent
+
+FORMAT = 3
+# Redshift's text holds 64 KB.
+_PIECE = 60_000
+
+
+class Stored(msgspec.Struct):
+    """`name` is the table's as the user gave it. `loads` counts the complete ones."""
+
+    name: str
+    loads: int = 0
+    # A load has begun, so some of `tables`, or some rows of a plain append, may be there or not.
+    is_unfinished: bool = False
+    state: State = msgspec.field(default_factory=State)
+    tables: dict[str, Kinds] = msgspec.field(default_factory=dict)
+    parents: list[StoredParent] = msgspec.field(default_factory=list)
+
+
+def packed(stored: Stored) -> pa.Table:
+    plain = json.dumps(msgspec.to_builtins(stored) | {"format": FORMAT})
+    text = base64.b64encode(zlib.compress(plain.encode())).decode()
+    pieces = [text[at : at + _PIECE] for at in range(0, len(text), _PIECE)]
+    ids = list(map(str, range(len(pieces))))
+    return pa.table({ID: ids, "content": pieces, DELETED: pa.nulls(len(ids), pa.bool_())})
+
+
+def unpacked(rows: Iterable[Row], state_table: str, table: str) -> Stored | None:
+    if not (pieces := {row[ID]: row["content"] for row in rows}):
+        return None
+    try:
+        # Pieces of an older, longer state may follow, and are ignored.
+        parts = (base64.b64decode(pieces[str(n)]) for n in range(len(pieces)))
+        found = json.loads(b"".join(map(zlib.decompressobj().decompress, parts)))
+        if found["format"] > FORMAT:
+            raise newer_format(found["name"], found["format"], FORMAT)
+        return msgspec.convert(_migrated(found) if found["format"] == 2 else found, Stored)
+    except (ValueError, KeyError, zlib.error):
+        hint = f"Drop it, and the table {table}, to start over."
+        detail = f"The sync state in {state_table} is damaged."
+        raise ConfigError(detail, hint=hint, kind="state") from None
+
+
+def _migrated(found: dict[str, Any]) -> dict[str, Any]:
+    """In format 2 the state has names of its own, and `tables` gives the destination's."""
+    state, tables = found["state"], found["tables"]
+    for one in [state | {"table": found["name"], "key": {}}, *state["children"].values()]:
+        if table := tables.get(one["table"]):
+            one["table"] = table["name"]
+            for stored in (*one["key"].values(), *one["columns"].values()):
+                stored["column"] = table["columns"][stored["column"]][0]
+    return found | {"tables": {t["name"]: dict(t["columns"].values()) for t in tables.values()}}
