@@ -66,7 +66,8 @@ class ChildTable:
                 hint="Pass `full_refresh` once.",
             )
         wanted = [parent_key_column(name) for name in job.key]
-        names = choose_names(database, wanted, {}, [])
+        given = {parent_key_column(name): old[name].column for name in job.key if name in old}
+        names = choose_names(database, wanted, given, [])
         self._key = [c._replace(name=names[n]) for n, c in zip(wanted, key, strict=True)]
         self._record.key = {
             n: StoredColumn(c.name, c.kind) for n, c in zip(job.key, self._key, strict=True)

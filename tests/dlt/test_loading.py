@@ -97,6 +97,42 @@ def test_a_schema_change_names_the_column_as_the_destination_has_it(api, target)
     assert result.schema_changes == ("Added column items.customer__first_name.",)
 
 
+@on_duckdb
+def test_fields_leave_the_names_of_syncs_own_columns_free(api, target):
+    rows = ids(1, 2, _deletedAt="d", _loadedAt="l")
+    api.sync(rows, primary_key="id")
+    api.sync(rows[:1], primary_key="id", loaded_at=True, missing="flag", max_delete=1.0)
+    found, names = target.table(), status(target.url, "items")["renamed"]
+    assert [found[names[name]] for name in ("_deletedAt", "_loadedAt")] == [["d", "d"], ["l", "l"]]
+    assert [bool(moment) for moment in found["_deleted_at"]] == [False, True]
+
+
+@on_duckdb
+def test_a_row_that_comes_and_goes_in_one_load_is_not_sent(api, target):
+    how = {"primary_key": "id", "deleted_field": "gone"}
+    api.sync(ids(1, 1), **how)
+    assert api.sync(['{"id": 2}', '{"id": 2.0, "gone": true}'], **how).deleted == 1
+    assert target.column("id") == [1]
+
+
+@on_duckdb
+def test_a_stored_value_of_another_type_is_told_without_a_secret(api, target):
+    connection = api.server.connection().replace(auth="bearer", secret="made-up-token-123")
+    api.rows = ids(1, 1, n=1)
+    connection.sync(target.url, table="items", primary_key="id")
+    target.execute("ALTER TABLE items ALTER n TYPE TEXT; UPDATE items SET n = 'made-up-token-123'")
+    with pytest.raises(RestConnectorError, match=r"convert '\*\*\*'"):
+        connection.sync(target.url, table="items", primary_key="id")
+
+
+@on_duckdb
+def test_the_status_of_all_tables_finds_one_that_dlt_renames(api, target):
+    api.sync(ids(1, 2), table="MyOrders")
+    api.sync(ids(1, 3), table="MyOrders")
+    [(name, facts)] = table_statuses(target.url).items()
+    assert (name, facts["rows"], len(facts["runs"])) == ("MyOrders", 3, 2)
+
+
 @on_postgres
 def test_a_parent_that_no_sync_made_fills_with_exact_values(serve, target):
     target.execute(

@@ -28,6 +28,8 @@ from rest_connector.table.cast import Numbers
 # From here on a database quotes SQL or a row, already cut, so a secret in it can't be masked.
 _CUT_QUOTE = re.compile(r"\nLINE |\nDETAIL: +Failing row contains |\nCONTEXT: +COPY ")
 ROWS_A_FETCH = 2000
+# Every table of PostgreSQL has these already.
+POSTGRES_COLUMNS = ("tableoid", "xmin", "xmax", "cmin", "cmax", "ctid")
 
 
 def quoted(name: str) -> str:

@@ -66,8 +66,8 @@ class DltDestination(Copy):
         except filelock.Timeout:
             raise self._busy_error() from None
         self._stored = self._fetch_stored() or Stored(table)
-        self.runs_key = Database.fold_case(self, table)
-        if self.runs_key != Database.fold_case(self, self._stored.name):
+        self._folded = Database.fold_case(self, table)
+        if self._folded != Database.fold_case(self, self._stored.name):
             detail = f"dlt would load both {table} and {self._stored.name} into {self.name}."
             raise ConfigError(detail, hint="Choose another `table`.")
 
@@ -108,10 +108,10 @@ class DltDestination(Copy):
 
     def _records(self, table: str, known: Mapping[str, StoredColumn]) -> Iterator[Row]:
         names = {stored.column: name for name, stored in known.items()}
+        ours = self._stored.tables.get(table)
         for row in self.read(table):
             # A parent may be a table that no sync made.
-            kinds = self._stored.tables.get(table)
-            kinds = kinds or {name: kind_of(pa.scalar(value).type) for name, value in row.items()}
+            kinds = ours or {name: kind_of(pa.scalar(value).type) for name, value in row.items()}
             yield {names.get(n, n): record_value(row.get(n.lower()), kinds[n]) for n in kinds}
 
     def stored_parents(self) -> Iterator[StoredParent]:
@@ -121,10 +121,13 @@ class DltDestination(Copy):
         raise ConfigError("query can't run on a dlt:// target.")
 
     def synced_tables(self) -> list[str]:
-        return sorted({row["table_name"] for row in self.read(RUNS_TABLE)})
+        names = sorted({row["table_name"] for row in self.read(RUNS_TABLE)}, reverse=True)
+        # Of two spellings, that with capitals leads to the table's name in dlt's snake case.
+        return sorted({Database.fold_case(self, name): name for name in names}.values())
 
     def runs(self, count: int, kind: str = "sync", outcome: str | None = None) -> list[LastRun]:
-        found = map(as_run, self.read(RUNS_TABLE, ("table_name", [self.runs_key])))
+        names = [self._stored.name, self._folded]
+        found = map(as_run, self.read(RUNS_TABLE, ("table_name", names)))
         # A run that failed on its last load may have two rows, and the failure counts.
         in_order = sorted(found, key=lambda run: (-run.number, run.outcome == "failed"))
         runs = {run.number: run for run in in_order if run.kind == kind}
@@ -138,7 +141,7 @@ class DltDestination(Copy):
             self._dataset.load([self._run_change(run)])
 
     def _run_change(self, run: LastRun) -> Change:
-        row = pa.Table.from_pylist([as_row(self.runs_key, run)], RUNS_SCHEMA)
+        row = pa.Table.from_pylist([as_row(self._stored.name, run)], RUNS_SCHEMA)
         return Change(RUNS_TABLE, [row.append_column(ID, [[uuid.uuid4().hex]])], "append")
 
     def read_state(self) -> State:

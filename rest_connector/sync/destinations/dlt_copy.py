@@ -1,9 +1,9 @@
 """A temporary SQLite copy of a dataset's rows, which tells what a load has changed in them."""
 
+import contextlib
 import json
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from itertools import chain
 from typing import ClassVar
 
@@ -32,10 +32,9 @@ class Copy(SqliteDestination):
     most_digits = 38
     can_retype = False
 
-    def __init__(self, dataset: Dataset, table: str, closing: ExitStack) -> None:
+    def __init__(self, dataset: Dataset, table: str, closing: contextlib.ExitStack) -> None:
         self._dataset = dataset
         super().__init__(f"/{dataset.folder}/copy.db", dataset.table_name(table), True, closing)
-        self.prepare()
         self.run(f"CREATE TABLE {_TOUCHED} (name, id)")
         self._connection.create_function("row_id", -1, lambda *key: digest(json.dumps(key))[:32])
 
@@ -65,13 +64,16 @@ class Copy(SqliteDestination):
         kinds = kinds | {ID: TEXT}
         types = (f"{quoted(name)} {self.declared(kind)}" for name, kind in kinds.items())
         self.run(f"CREATE TABLE {self.table} ({', '.join(types)})")
-        for rows in self._through_file(self._dataset.read(self.name, among)):
-            cells = {name: _as_copied(rows, name, kind) for name, kind in kinds.items()}
-            self.insert(self.table, pa.table(cells))
+        chunks = self._dataset.read(self.name, among)
+        with self._dataset.turn(), contextlib.closing(chunks):
+            for rows in chunks:
+                cells = {name: _as_copied(rows, name, kind) for name, kind in kinds.items()}
+                self.insert(self.table, pa.table(cells))
         literal = self.name.replace("'", "''")
         for event in ("UPDATE", "DELETE"):
             self.run(
                 f"CREATE TRIGGER {OWN_PREFIX}_{uuid.uuid4().hex} AFTER {event} ON {self.table} "
+                f"WHEN old.{ID} IS NOT NULL "
                 f"BEGIN INSERT INTO {_TOUCHED} VALUES ('{literal}', old.{ID}); END"
             )
         self.run(f"DELETE FROM {self.table} WHERE {ID} LIKE $1", f"{undone}%")

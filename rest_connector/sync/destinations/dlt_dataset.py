@@ -29,7 +29,8 @@ from dlt.common.schema.utils import new_table
 
 from rest_connector.errors import ConfigError, RestConnectorError
 from rest_connector.secrets.redact import Redactor
-from rest_connector.sync.destinations.database import ROWS_A_FETCH, suffixes
+from rest_connector.sync.added_columns import DELETED_AT, LOADED_AT
+from rest_connector.sync.destinations.database import POSTGRES_COLUMNS, ROWS_A_FETCH, suffixes
 from rest_connector.sync.destinations.dlt_errors import secrets_of, translated
 from rest_connector.sync.destinations.interrupts import raise_lost_interrupt
 from rest_connector.sync.destinations.shared_file import shared_file
@@ -38,8 +39,6 @@ from rest_connector.sync.state import digest
 # Every table has these: the key that dlt merges by, and the flag of its hard deletes.
 ID, DELETED = "_dlt_id", "_dlt_deleted"
 _LOCATION = re.compile(r"([\w.]+)/(\w[\w-]*)/?(?:\?table_format=(delta|iceberg))?", re.A)
-# PostgreSQL's and Redshift's tables have these already, and dlt doesn't rename them.
-_SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 _VALUES_A_QUERY = 1000
 # Of the pipeline and the schema. Settings in dlt's section of that name apply too.
 _NAME = "rest_connector"
@@ -75,7 +74,7 @@ class Dataset:
         self.redactor = Redactor()
         self.folder = closing.enter_context(tempfile.TemporaryDirectory())
         self._config: Any = None
-        with self._turn():
+        with self.turn():
             if not dlt.config.get("runtime.dlthub_telemetry", bool):
                 dlt.config["runtime.dlthub_telemetry"] = False
                 dlt.current.run_context().runtime_config.dlthub_telemetry = False
@@ -113,14 +112,15 @@ class Dataset:
 
     def lock(self, table: str = "") -> filelock.BaseFileLock:
         """For a table or the whole dataset, among the processes of this user and machine."""
-        with self._turn():
+        with self.turn():
             folder = platformdirs.user_cache_path("rest-connector", ensure_exists=True)
         return filelock.FileLock(folder / f"{digest(f'{self._identity} {table}')[:24]}.lock")
 
     def names_for(self, wanted: str) -> Iterator[str]:
         """Names that dlt leaves as they are, the nearest first."""
         normalized = self._client.schema.naming.normalize_path
-        taken = _SYSTEM_COLUMNS if self._config.destination_type in ("postgres", "redshift") else ()
+        is_postgres = self._config.destination_type in ("postgres", "redshift")
+        taken = {LOADED_AT, DELETED_AT} - {wanted} | {*(POSTGRES_COLUMNS if is_postgres else ())}
         plain = re.sub(r"^_dlt", "dlt", wanted.replace(".", "__"), flags=re.I)
         nearest = normalized(plain) if plain.strip("_ \t\r\n") else ""
         suffixed = (normalized(nearest[:40].rstrip("_") + one) for one in suffixes(wanted))
@@ -136,7 +136,7 @@ class Dataset:
         return bool(self._client.schema.naming.normalize_path(name) == name)
 
     def has(self, table: str) -> bool:
-        with self._turn():
+        with self.turn():
             if self._is_lake:
                 return self._lake_table(table) is not None
             # Connecting would create the file.
@@ -147,7 +147,7 @@ class Dataset:
                 return bool(self._client.get_storage_table(table)[0])
 
     def count(self, table: str) -> int:
-        with self._turn():
+        with self.turn():
             if self._is_lake:
                 return sum(map(len, self._lake_batches(table, None, columns=[])))
             with self._client:
@@ -158,7 +158,7 @@ class Dataset:
         """A table's rows in chunks, or none if it isn't there. It has the turn until it ends."""
         if (among and not among[1]) or not self.has(table):
             return
-        with self._turn():
+        with self.turn():
             if self._is_lake:
                 for batch in self._lake_batches(table, among):
                     yield batch.rename_columns([n.lower() for n in batch.column_names]).to_pylist()
@@ -217,7 +217,7 @@ class Dataset:
             yield batch
 
     def drop(self, table: str) -> None:
-        with self._turn():
+        with self.turn():
             if self._is_lake:
                 self._client.drop_tables(table, delete_schema=False)
             elif self.has(table):
@@ -229,7 +229,7 @@ class Dataset:
 
     def load(self, changes: Iterable[Change]) -> None:
         # Loads share the dataset's own tables, which the first one creates.
-        with self._turn(), self.lock(), self._pipeline() as pipeline:
+        with self.turn(), self.lock(), self._pipeline() as pipeline:
             resources = list(map(self._resource, changes))
             if not resources:
                 return
@@ -287,7 +287,7 @@ class Dataset:
                 theirs.activate() if theirs else pipeline.deactivate()
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
+    def turn(self) -> Iterator[None]:
         """Also translates dlt's errors, and keeps them out of its log, which masks nothing."""
         log = logging.getLogger("dlt")
         with _TURNS.turn():

@@ -10,6 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from rest_connector.errors import ConfigError
+from rest_connector.sync.added_columns import DELETED_AT, LOADED_AT
 from rest_connector.sync.destinations.dlt_copy import Kinds
 from rest_connector.sync.destinations.dlt_dataset import DELETED, ID, Row
 from rest_connector.sync.destinations.sql import newer_format
@@ -59,9 +60,14 @@ def unpacked(rows: Iterable[Row], state_table: str, table: str) -> Stored | None
 def _migrated(found: dict[str, Any]) -> dict[str, Any]:
     """In format 2 the state has names of its own, and `tables` gives the destination's."""
     state, tables = found["state"], found["tables"]
+    state["children"] = {n: c for n, c in state["children"].items() if c["table"] in tables}
     for one in [state | {"table": found["name"], "key": {}}, *state["children"].values()]:
-        if table := tables.get(one["table"]):
-            one["table"] = table["name"]
-            for stored in (*one["key"].values(), *one["columns"].values()):
-                stored["column"] = table["columns"][stored["column"]][0]
+        table = tables.get(one["table"], {"name": "", "columns": {}})
+        names = {own: theirs for own, (theirs, _) in table["columns"].items()}
+        if moved := next((n for n in (LOADED_AT, DELETED_AT) if names.get(n, n) != n), None):
+            detail = f"In {table['name']}, a field of the records has taken the name {moved}."
+            raise ConfigError(detail, hint="Sync into a new table.", kind="state")
+        one["table"] = table["name"]
+        for stored in (*one["key"].values(), *one["columns"].values()):
+            stored["column"] = names[stored["column"]]
     return found | {"tables": {t["name"]: dict(t["columns"].values()) for t in tables.values()}}

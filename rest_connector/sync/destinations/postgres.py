@@ -20,6 +20,7 @@ from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.column_types import Column, SqlType, as_text, kind_declared
 from rest_connector.sync.destinations import StagedRows
 from rest_connector.sync.destinations.database import (
+    POSTGRES_COLUMNS,
     ROWS_A_FETCH,
     as_batch,
     quoted,
@@ -119,7 +120,7 @@ class PostgresDestination(SqlDestination):
     }
     blob_type = "bytea"
     longest_name: ClassVar[int] = 63
-    reserved_names = ("tableoid", "xmin", "xmax", "cmin", "cmax", "ctid")
+    reserved_names = POSTGRES_COLUMNS
 
     def open(self, location: str, table: str, writing: bool) -> None:
         schema, self.name = schema_and_name(table)
