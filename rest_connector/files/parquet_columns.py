@@ -1,7 +1,7 @@
 """Replaces the columns that a usual reader of Parquet would refuse or alter, and undoes that."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import pyarrow as pa
 
@@ -18,17 +18,18 @@ _OWN_NAME, _FILLER = b"rest_connector.name", b"rest_connector.filler"
 def portable(
     schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    names = set(schema.names)
-    fields = [_portable_field(field, names) for field in schema]
+    """A batch may lack some of the columns."""
+    places = {name: place for place, name in enumerate(schema.names)}
+    fields = [_portable_field(field, places) for field in schema]
     # DuckDB opens no file without a column.
     filler = pa.field("value", pa.string(), metadata={_FILLER: b"true"})
     target = pa.schema(fields or [filler], schema.metadata)
 
     def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
-        if batch.schema == target:
+        wanted = pa.schema(map(target.field, map(places.__getitem__, batch.column_names)))
+        if batch.schema == wanted:
             return batch
-        columns = batch.columns or [pa.nulls(batch.num_rows)]
-        return pa.record_batch(list(map(_convert, columns, target.types)), schema=target)
+        return pa.record_batch(list(map(_convert, batch.columns, wanted.types)), schema=wanted)
 
     return target, map(convert, batches)
 
@@ -45,7 +46,7 @@ def as_exported(table: pa.Table) -> pa.Table:
     return table.rename_columns(names).replace_schema_metadata(table.schema.metadata)
 
 
-def _portable_field(field: pa.Field, taken: set[str]) -> pa.Field:
+def _portable_field(field: pa.Field, taken: Container[str]) -> pa.Field:
     kind = _portable_type(field.type)
     field = field.with_type(JSON if kind is None else kind)
     if field.name not in _RESERVED:

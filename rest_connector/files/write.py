@@ -1,6 +1,8 @@
 """Writes tables as CSV, JSON Lines and Parquet. Text is UTF-8, with line feeds."""
 
+import functools
 import json
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
@@ -64,19 +66,38 @@ def write_jsonl(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordB
 
 
 def write_parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """A batch may leave out columns in which it has no value."""
     import pyarrow.parquet as pq
 
     try:
         with pq.ParquetWriter(file, _add_pandas_metadata(schema), compression="zstd") as writer:
-            # Empty columns share one buffer. Counted apart, they would make many small row groups.
             for group in _groups(batches, 131_072, 32 << 20, pa.RecordBatch.get_total_buffer_size):
-                writer.write_table(pa.Table.from_batches(group))
+                writer.write_table(_padded(group, schema))
     except MemoryError:
         raise
     except pa.ArrowException as error:
         detail = f"Parquet can't hold these rows: {printable(str(error))}."
         hint = 'Write .jsonl, or keep the column as text with `dtypes` "json".'
         raise ConfigError(detail, hint=hint) from None
+
+
+def _padded(batches: list[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
+    """One chunk of nulls fills each gap in a column, however many batches it spans."""
+    rows, start = sum(map(len, batches)), 0
+    nulls = functools.cache(lambda kind: pa.nulls(rows, kind))
+    chunks: dict[str, list[pa.Array]] = defaultdict(list)
+    ends: Counter[str] = Counter()
+    for batch in batches:
+        for name, cells in zip(batch.column_names, batch.columns, strict=True):
+            if gap := start - ends[name]:
+                chunks[name].append(nulls(cells.type)[:gap])
+            chunks[name].append(cells)
+            ends[name] = start + len(batch)
+        start += len(batch)
+    columns = [
+        pa.chunked_array([*chunks.pop(f.name, ()), nulls(f.type)[ends[f.name] :]]) for f in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
 
 
 def rebatch(

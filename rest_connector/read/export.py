@@ -44,7 +44,7 @@ def export(reader: Reader, target: Target, format: str | None) -> dict[str, Any]
         with read_spooled(reader, lists=_LISTS.get(chosen, "json")) as spooled:
             if chosen == "xlsx":
                 xlsx.check_size(spooled.rows, len(spooled.schema))
-            schema, batches = spooled.schema, spooled.batches()
+            schema, batches = spooled.schema, spooled.batches(is_sparse=chosen == "parquet")
             if chosen == "parquet":
                 schema, batches = portable(_with_origin(reader, spooled), batches)
             _WRITERS[chosen](file, schema, batches)
@@ -54,7 +54,8 @@ def export(reader: Reader, target: Target, format: str | None) -> dict[str, Any]
 def _with_origin(reader: Reader, spooled: Spooled) -> pa.Schema:
     """The schema, with what a write needs to send the file's rows as they came."""
     if "mixed_kinds" in spooled.report:
-        deque(spooled.batches(), maxlen=0)  # Converting finds the text that looks like a number.
+        # Converting finds the text that looks like a number.
+        deque(spooled.batches(is_sparse=True), maxlen=0)
     return spooled.schema.with_metadata({REPORT: encode(shape_of(reader, spooled.types))})
 
 

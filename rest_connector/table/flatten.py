@@ -25,6 +25,8 @@ _SAMPLE_ROWS = 32
 _MOST_STRUCT_FIELDS = 600
 # A batch has a cell for every row and column, however sparse the records.
 _MOST_CELLS = 6_000_000
+# Where keys keep coming, each row would add a column to all the rows of its batch.
+_MOST_NEW_KEYS = 200
 _MOST_NESTED_KEYS = 5_000
 _BATCH_ROWS = 10_000
 _BATCH_BYTES = 2 * 1024 * 1024
@@ -39,7 +41,9 @@ class Gatherer:
     def __init__(self, keep_whole: Container[str] = ()) -> None:
         self._keep_whole = keep_whole
         self._root = ShapeNode((), False)
-        self._nodes: list[ShapeNode] = []
+        self._width = 0
+        # The nodes that have fields, less the root.
+        self._objects: list[ShapeNode] = []
         self._touched: list[ShapeNode] = []
         # A sparse chunk needs to know of an object that was only null.
         self._null_objects: dict[Key, int] = {}
@@ -90,12 +94,11 @@ class Gatherer:
             try:
                 count, (columns, parsed) = len(records), self._flatten_fast(records)
             except ShapeChanged:
-                width = len(self._nodes)
-                is_wide = width > _MOST_STRUCT_FIELDS
-                items = records.items[: max(500, _MOST_CELLS // width) if is_wide else sample]
-                count, columns = len(items), self._flatten_any(items)
+                is_wide = self._width > _MOST_STRUCT_FIELDS
+                items = records.items[: max(500, _MOST_CELLS // self._width) if is_wide else sample]
+                count, columns = self._flatten_any(items)
                 sample, self._fast = sample * 8, None
-            objects = {node.key: node.objects for node in self._nodes if node.objects}
+            objects = {node.key: node.objects for node in self._objects if node.objects}
             objects, self._null_objects = self._null_objects | objects, {}
             self._forget_objects()
             yield Batch(count, records.source, columns, objects=objects, parsed=parsed)
@@ -104,31 +107,36 @@ class Gatherer:
             records = records.slice(count, len(records))
 
     def _forget_objects(self) -> None:
-        for node in self._nodes:
+        for node in self._objects:
             node.objects = 0
 
     def _flatten_fast(self, records: JsonRecords) -> Flattened:
-        if not 0 < len(self._nodes) <= _MOST_STRUCT_FIELDS or len(records) < 4:
+        if not 0 < self._width <= _MOST_STRUCT_FIELDS or len(records) < 4:
             raise ShapeChanged
         self._fast = self._fast or FastReader(self._root)
         return self._fast.columns(records)
 
-    def _flatten_any(self, items: list[Text]) -> dict[Key, pa.Array]:
+    def _flatten_any(self, items: list[Text]) -> tuple[int, dict[Key, pa.Array]]:
+        """Gives how many of the items it took, and their columns."""
         self._forget_objects()  # The fast path may have counted some before it gave up.
-        for row, record in enumerate(verbatim_values(items)):
+        count, known = 0, self._width
+        for record in verbatim_values(items):
             if record is not None:
                 fields = record if type(record) is dict else {"value": record}
-                self._scatter(fields, self._root, row)
+                self._scatter(fields, self._root, count)
+            count += 1
+            if min(count, self._width - known) >= _MOST_NEW_KEYS:
+                break
         columns = {}
         for node in self._touched:
             cells = cells_of(node.values)
             has_value = node.whole or any(value not in (None, {}) for value in node.values)
             if cells.type != pa.null() and has_value:
                 node.kinds.add(cells.type)
-            columns[node.key] = _spread(cells, node.rows, len(items))
+            columns[node.key] = _spread(cells, node.rows, count)
             node.rows, node.values = [], []
         self._touched = []
-        return columns
+        return count, columns
 
     def _scatter(self, record: dict[str, Any], parent: ShapeNode, row: int) -> None:
         children = parent.children
@@ -153,8 +161,10 @@ class Gatherer:
             raise too_deep()
         if parent.key and len(parent.children) >= _MOST_NESTED_KEYS:
             raise _keys_are_data(".".join(parent.key))
+        if parent.key and not parent.children:
+            self._objects.append(parent)
         node = parent.children[name] = ShapeNode(key, ".".join(key) in self._keep_whole)
-        self._nodes.append(node)
+        self._width += 1
         return node
 
 

@@ -103,6 +103,7 @@ class Schema:
         self._of_parents = set(self._pinned.values())
         self._given_out = set(self._of_parents)
         self._layout: _Layout | None = None
+        self._pinned_layout: _Layout | None = None
         # The records' columns that `dtypes` names in full.
         self._named: set[Key] = set()
         self._used_dtypes: set[str] = set()
@@ -230,18 +231,21 @@ class Schema:
         }
         return {name: note for name, note in notes.items() if note}
 
-    def convert(self, batch: Batch, first_row: RowNumber = 0) -> pa.RecordBatch:
+    def convert(
+        self, batch: Batch, first_row: RowNumber = 0, *, is_sparse: bool = False
+    ) -> pa.RecordBatch:
+        """With `is_sparse`, it leaves out the columns that the batch has no cells for."""
         layout, batch = self._lay_out(), batch.without([SENT])
-        self._pinned |= layout.names
-        self._given_out.update(layout.names.values())
-        if self._namer.changes_names:
-            self._namer.pinned |= layout.final
+        if layout is not self._pinned_layout:
+            self._pin(layout)
         cells: dict[ColumnKey, pa.Array] = dict(self._own.convert(batch, layout.own, first_row))
         for name, values in batch.parents.items():
             cells[name] = self._parents[name].convert(values, self._parents[name].type, first_row)
         by_name = {layout.names[c]: values for c, values in cells.items() if c in layout.names}
-        if not layout.schema:
+        if not (by_name if is_sparse else layout.schema):
             return pa.record_batch({"": pa.nulls(batch.rows)}).select([])
+        if is_sparse:
+            return pa.record_batch({layout.final[name]: by_name[name] for name in by_name})
         nulls = functools.cache(lambda to: pa.nulls(batch.rows, to))
         arrays = [by_name[n] if n in by_name else nulls(to) for n, to in layout.types.items()]
         return pa.RecordBatch.from_arrays(arrays, schema=layout.schema)
@@ -252,6 +256,13 @@ class Schema:
             converted.append(self.convert(batch, first_row))
             first_row += batch.rows
         return pa.Table.from_batches(converted, self.arrow)
+
+    def _pin(self, layout: "_Layout") -> None:
+        self._pinned_layout = layout
+        self._pinned |= layout.names
+        self._given_out.update(layout.names.values())
+        if self._namer.changes_names:
+            self._namer.pinned |= layout.final
 
     def _lay_out(self) -> "_Layout":
         if self._layout is None:
@@ -354,13 +365,13 @@ class Spooled:
     def rows(self) -> int:
         return self.types.rows
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
+    def batches(self, *, is_sparse: bool = False) -> Iterator[pa.RecordBatch]:
         """Can be called more than once."""
         at = row = 0
         for size in self._sizes:
             self._file.seek(at)
             batch = Batch.from_bytes(self._file.read(size))
-            yield self.types.convert(batch, row)
+            yield self.types.convert(batch, row, is_sparse=is_sparse)
             at, row = at + size, row + batch.rows
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from rest_connector.table import schema
+from rest_connector.table import flatten, schema
 from rest_connector.table.frame import to_frame
 from tests.loopback import Reply
 
@@ -52,6 +52,32 @@ def test_parquet_has_few_row_groups(serve, tmp_path):
         connection.read_to(file := tmp_path / "rows.parquet")
     assert pq.ParquetFile(file).num_row_groups == 1
     assert pd.read_parquet(file, columns=["k7"])["k7"].dropna().tolist() == [2**60 + 7]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_parquet_has_the_table_of_read_arrow_however_batches_are_cut(
+    serve, monkeypatch, tmp_path, seed
+):
+    rng = random.Random(seed)
+    values = [value for value in VALUES if value is not None] + [{"b": 1}, [{"c": "x"}]]
+    rows = [
+        {f"k{rng.randrange(n + 1)}": rng.choice(values) for _ in range(rng.randrange(3))}
+        for n in range(60)
+    ]
+    with paged(serve, [rows], records_path="data") as connection:
+        whole = connection.read_arrow()
+        monkeypatch.setattr(flatten, "_MOST_NEW_KEYS", 1 + seed)
+        connection.read_to(file := tmp_path / "rows.parquet")
+    saved = pq.read_table(file)
+    assert (saved.column_names, saved.to_pylist()) == (whole.column_names, whole.to_pylist())
+
+
+def test_a_new_key_in_each_row_makes_one_row_group(serve, tmp_path):
+    with paged(serve, [[{"id": n, f"k{n}": n} for n in range(3000)]]) as connection:
+        connection.read_to(file := tmp_path / "rows.parquet")
+    assert pq.ParquetFile(file).num_row_groups == 1
+    found = pd.read_parquet(file, columns=["k199", "k200", "k2999"]).dropna(how="all")
+    assert found.sum(axis=1).to_dict() == {199: 199, 200: 200, 2999: 2999}
 
 
 def wide(columns):
