@@ -43,6 +43,7 @@ _FILES = {"jsonl": "rows.jsonl", "array": "rows.json", "long": "rows.jsonl"}
 _MODULES = {
     "parquet": ["pyarrow.parquet", "rest_connector.cli.read", "rest_connector.read.export"],
     "duckdb": ["duckdb", "rest_connector.sync"],
+    "pyarrow": ["pyarrow.parquet"],
     "chunks": [],
     "file": ["rest_connector.write", "rest_connector.cli.write", "rest_connector.files.read"],
     "push": ["rest_connector.push.plan"],
@@ -77,6 +78,7 @@ def _cases() -> Iterator[Case]:
     yield Case("tiny", "read -o x.parquet, pages of 2 rows", "parquet", "json", 1900, 2)
     for job in ("chunks", "parquet"):
         yield Case(f"{job}-sparse", f"{JOBS[job]}, a new key in each row", job, "sparse", 2000, 100)
+    yield Case("pyarrow", "pyarrow alone, as many columns of only nulls", "pyarrow", "nulls", 2000)
     for kind in ("jsonl", "array"):
         yield Case(f"file-{kind}", f"write FILE, {SOURCES[kind]}", "file", kind, ROWS[kind])
     yield Case("file-long", "write FILE, JSON Lines of 10 KB each", "file", "long", 4000)
@@ -111,7 +113,7 @@ def _measure(base: str, case: Case) -> dict[str, float]:
                 open(f"{folder}/{_FILES[case.kind]}", "wb") as file,
             ):
                 shutil.copyfileobj(response.raw, file)
-        elif case.kind not in ("keys", "dense", "query"):
+        elif case.kind not in ("keys", "dense", "query", "nulls"):
             _render(_address(base, case), -(-case.rows // case.size))
         command = [sys.executable, "-m", "benchmarks.growth", base, folder, json.dumps(case)]
         found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
@@ -152,6 +154,8 @@ def _work(base: str, folder: str, case: Case) -> None:
             standalone_mode=False,
         )
         count = sys.modules["pyarrow.parquet"].read_metadata(file).num_rows
+    elif case.job == "pyarrow":
+        count = _write_nulls(f"{folder}/x.parquet", case.rows)
     elif case.job == "duckdb":
         count = source.sync(f"duckdb:///{folder}/x.duckdb", table="t").inserted
     elif case.job == "chunks":
@@ -185,6 +189,16 @@ def _made_rows(case: Case) -> Any:
         return pd.DataFrame(np.add.outer(range(case.rows), range(case.columns)), columns=names)
     rows = map(dense if case.columns else sparse, range(case.rows))
     return list(rows) if case.job == "list" else rows
+
+
+def _write_nulls(file: str, rows: int) -> int:
+    """The least that a Parquet file with a column for each row costs."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    names = [f"k{n}" for n in range(rows)]
+    pq.write_table(pa.table([pa.nulls(rows, pa.int64())] * rows, names), file, compression="zstd")
+    return int(pq.read_metadata(file).num_rows)
 
 
 def _write_file(base: str, file: str) -> int:
