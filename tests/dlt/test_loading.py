@@ -127,10 +127,10 @@ def test_a_stored_value_of_another_type_is_told_without_a_secret(api, target):
 
 @on_duckdb
 def test_the_status_of_all_tables_finds_one_that_dlt_renames(api, target):
-    api.sync(ids(1, 2), table="MyOrders")
-    api.sync(ids(1, 3), table="MyOrders")
-    [(name, facts)] = table_statuses(target.url).items()
-    assert (name, facts["rows"], len(facts["runs"])) == ("MyOrders", 3, 2)
+    for count, table in enumerate(["MyOrders", "myOrders", "myorders"], 1):
+        api.sync(ids(1, count), table=table)
+    found = {name: (f["rows"], len(f["runs"])) for name, f in table_statuses(target.url).items()}
+    assert found == {"my_orders": (2, 2), "myorders": (3, 1)}
 
 
 @on_postgres
@@ -183,7 +183,7 @@ def test_the_last_day_of_9999_is_read_back_in_any_zone_of_the_server(api, target
 @pytest.mark.parametrize("target", ["filesystem"], indirect=True)
 def test_a_table_may_be_named_like_dlts_own_file(api, target):
     api.sync(ids(1, 2), table="init")
-    assert table_statuses(target.url)["init"]["rows"] == 2
+    assert [facts["rows"] for facts in table_statuses(target.url).values()] == [2]
 
 
 @on_postgres

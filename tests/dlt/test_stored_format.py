@@ -3,6 +3,7 @@
 import pytest
 
 from rest_connector import Connection
+from rest_connector.sync import table_statuses
 from rest_connector.sync.destinations.dlt_state import FORMAT
 from tests.sync.fixtures import restore, save_if_asked
 from tests.sync.targets import Target, exact
@@ -28,6 +29,8 @@ def test_format_2_keeps_the_names_of_a_child_table(api, target):
     assert (result.inserted, result.unchanged, result.schema_changes) == (0, 1, ())
     found = target.select("SELECT * FROM my_orders__order_lines ORDER BY 1, 2")
     assert list(found.values()) == [[1, 2, 2], [0, 0, 1], [1, 1, 3], [2, 2, 4]]
+    [facts] = table_statuses(target.url, ["MyOrders"]).values()
+    assert [run["number"] for run in facts["runs"]] == [2, 1]
 
 
 def test_the_current_format_goes_on_from_its_watermark(api, target):

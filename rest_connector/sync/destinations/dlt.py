@@ -27,7 +27,6 @@ from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.children import delete_orphans
 from rest_connector.sync.column_types import NULL, TEXT, SqlType, fitted, kind_of
 from rest_connector.sync.destinations import StagedRows
-from rest_connector.sync.destinations.database import Database
 from rest_connector.sync.destinations.dlt_copy import Copy, Kinds
 from rest_connector.sync.destinations.dlt_dataset import ID, Among, Change, Dataset, Row
 from rest_connector.sync.destinations.dlt_state import Stored, packed, unpacked
@@ -66,8 +65,9 @@ class DltDestination(Copy):
         except filelock.Timeout:
             raise self._busy_error() from None
         self._stored = self._fetch_stored() or Stored(table)
-        self._folded = Database.fold_case(self, table)
-        if self._folded != Database.fold_case(self, self._stored.name):
+        self.runs_key = self._stored.runs_key or self.name
+        is_same = table.encode().lower() == self._stored.name.encode().lower()
+        if not is_same and (writing or table != self.name):
             detail = f"dlt would load both {table} and {self._stored.name} into {self.name}."
             raise ConfigError(detail, hint="Choose another `table`.")
 
@@ -121,13 +121,10 @@ class DltDestination(Copy):
         raise ConfigError("query can't run on a dlt:// target.")
 
     def synced_tables(self) -> list[str]:
-        names = sorted({row["table_name"] for row in self.read(RUNS_TABLE)}, reverse=True)
-        # Of two spellings, that with capitals leads to the table's name in dlt's snake case.
-        return sorted({Database.fold_case(self, name): name for name in names}.values())
+        return sorted({row["table_name"] for row in self.read(RUNS_TABLE)})
 
     def runs(self, count: int, kind: str = "sync", outcome: str | None = None) -> list[LastRun]:
-        names = [self._stored.name, self._folded]
-        found = map(as_run, self.read(RUNS_TABLE, ("table_name", names)))
+        found = map(as_run, self.read(RUNS_TABLE, ("table_name", [self.runs_key])))
         # A run that failed on its last load may have two rows, and the failure counts.
         in_order = sorted(found, key=lambda run: (-run.number, run.outcome == "failed"))
         runs = {run.number: run for run in in_order if run.kind == kind}
@@ -141,7 +138,7 @@ class DltDestination(Copy):
             self._dataset.load([self._run_change(run)])
 
     def _run_change(self, run: LastRun) -> Change:
-        row = pa.Table.from_pylist([as_row(self._stored.name, run)], RUNS_SCHEMA)
+        row = pa.Table.from_pylist([as_row(self.runs_key, run)], RUNS_SCHEMA)
         return Change(RUNS_TABLE, [row.append_column(ID, [[uuid.uuid4().hex]])], "append")
 
     def read_state(self) -> State:
@@ -234,9 +231,7 @@ class DltDestination(Copy):
             keys[child.table] = [*(one.column for one in child.key.values()), "_index"]
         for name in filter(self.columns, known):
             self._check_is_ours(name)
-            tables[name] = self.for_table(name).settle(
-                known[name], keys[name], before.get(name, {})
-            )
+            tables[name] = self.for_table(name).settle(known[name], keys[name], before.get(name))
         return tables, keys
 
 

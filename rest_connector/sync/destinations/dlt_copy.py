@@ -78,12 +78,12 @@ class Copy(SqliteDestination):
             )
         self.run(f"DELETE FROM {self.table} WHERE {ID} LIKE $1", f"{undone}%")
 
-    def settle(self, stored: Sequence[StoredColumn], key: Sequence[str], before: Kinds) -> Kinds:
+    def settle(self, stored: list[StoredColumn], key: list[str], before: Kinds | None) -> Kinds:
         """After the load, gives new columns the kinds that they keep in the destination."""
         if not before:
             self.run(f"ALTER TABLE {self.table} ADD COLUMN {ID} TEXT")
         for new in stored:
-            if new.kind and new.kind != before.get(new.column, NULL):
+            if new.kind and new.kind != (before or {}).get(new.column, NULL):
                 new.kind = self._lasting_kind(quoted(new.column), new.kind, new.column in key)
         kinds = {"_index": SqlType("integer")} | {one.column: one.kind for one in stored}
         # The others are _loaded_at and _deleted_at.

@@ -31,6 +31,8 @@ class Stored(msgspec.Struct):
     state: State = msgspec.field(default_factory=State)
     tables: dict[str, Kinds] = msgspec.field(default_factory=dict)
     parents: list[StoredParent] = msgspec.field(default_factory=list)
+    # The name that its runs are listed under, if that isn't the destination's name for the table.
+    runs_key: str | None = None
 
 
 def packed(stored: Stored) -> pa.Table:
@@ -44,20 +46,20 @@ def packed(stored: Stored) -> pa.Table:
 def unpacked(rows: Iterable[Row], state_table: str, table: str) -> Stored | None:
     if not (pieces := {row[ID]: row["content"] for row in rows}):
         return None
+    hint = f"Drop the tables {state_table} and {table} to start over."
     try:
         # Pieces of an older, longer state may follow, and are ignored.
         parts = (base64.b64decode(pieces[str(n)]) for n in range(len(pieces)))
         found = json.loads(b"".join(map(zlib.decompressobj().decompress, parts)))
         if found["format"] > FORMAT:
             raise newer_format(found["name"], found["format"], FORMAT)
-        return msgspec.convert(_migrated(found) if found["format"] == 2 else found, Stored)
+        return msgspec.convert(_migrated(found, hint) if found["format"] == 2 else found, Stored)
     except (ValueError, KeyError, zlib.error):
-        hint = f"Drop it, and the table {table}, to start over."
         detail = f"The sync state in {state_table} is damaged."
         raise ConfigError(detail, hint=hint, kind="state") from None
 
 
-def _migrated(found: dict[str, Any]) -> dict[str, Any]:
+def _migrated(found: dict[str, Any], hint: str) -> dict[str, Any]:
     """In format 2 the state has names of its own, and `tables` gives the destination's."""
     state, tables = found["state"], found["tables"]
     state["children"] = {n: c for n, c in state["children"].items() if c["table"] in tables}
@@ -66,8 +68,9 @@ def _migrated(found: dict[str, Any]) -> dict[str, Any]:
         names = {own: theirs for own, (theirs, _) in table["columns"].items()}
         if moved := next((n for n in (LOADED_AT, DELETED_AT) if names.get(n, n) != n), None):
             detail = f"In {table['name']}, a field of the records has taken the name {moved}."
-            raise ConfigError(detail, hint="Sync into a new table.", kind="state")
+            raise ConfigError(detail, hint=hint, kind="state")
         one["table"] = table["name"]
         for stored in (*one["key"].values(), *one["columns"].values()):
             stored["column"] = names[stored["column"]]
-    return found | {"tables": {t["name"]: dict(t["columns"].values()) for t in tables.values()}}
+    kinds = {table["name"]: dict(table["columns"].values()) for table in tables.values()}
+    return found | {"tables": kinds, "runs_key": found["name"].encode().lower().decode()}
