@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import requests
 
+from benchmarks.idle import undisturbed
 from benchmarks.workload_server import sparse
 from rest_connector import Connection
 from rest_connector.cli.main import main
@@ -99,7 +100,8 @@ def run(base: str, keys: list[str]) -> Iterator[dict[str, Any]]:
     for case in _cases():
         if not keys or {case.key, case.job, f"from-{case.kind}"} & set(keys):
             grown = {"columns": 10 * case.columns} if case.columns else {"rows": 10 * case.rows}
-            small, large = _measure(base, case), _measure(base, case._replace(**grown))
+            sizes = (case, case._replace(**grown))
+            small, large = (undisturbed(functools.partial(_measure, base, one)) for one in sizes)
             facts = {"name": case.name, "rows": case.rows, "held": case.is_held}
             yield facts | {"small": small, "large": large}
 

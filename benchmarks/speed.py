@@ -17,6 +17,7 @@ import pandas as pd
 import requests
 
 from benchmarks import journal, rivals
+from benchmarks.idle import undisturbed
 from benchmarks.workload_server import order
 from rest_connector import Connection, Pipeline
 
@@ -42,7 +43,8 @@ def measure(workload: Workload) -> dict[str, Any]:
     if differing or not ours:
         raise SystemExit(f"{workload.name}: the two sides differ in {differing}")
     del ours, theirs
-    rounds = [(_timed(workload.ours), _timed(workload.theirs)) for _ in range(workload.rounds)]
+    sides = [partial(_timed, work) for work in (workload.ours, workload.theirs)]
+    rounds = [list(map(undisturbed, sides)) for _ in range(workload.rounds)]
     our_time, their_time = map(statistics.median, zip(*rounds, strict=True))
     facts = {"name": workload.name, "beside": workload.beside}
     return facts | {"ours": our_time, "theirs": their_time, "ratio": their_time / our_time}
@@ -353,7 +355,7 @@ def run(base: str, keys: list[str]) -> Iterator[dict[str, Any]]:
             if not keys or workload.key in keys:
                 yield measure(workload)
     if not keys or "journal" in keys:
-        ours, theirs = journal.cpu_seconds(base)
+        ours, theirs = undisturbed(partial(journal.cpu_seconds, base))
         name = "2,000,000 rows out with a journal, in CPU time"
         facts = {"name": name, "beside": "our own write without one"}
         yield facts | {"ours": ours, "theirs": theirs, "ratio": theirs / ours}
