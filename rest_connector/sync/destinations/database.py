@@ -36,6 +36,10 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def lower_ascii(name: str) -> str:
+    return name.encode().lower().decode()
+
+
 def suffixes(name: str) -> Iterator[str]:
     """Each tells the name apart from others that the database would take for the same."""
     return (f"_{digest(name + ' ' * attempt)[:8]}" for attempt in count())
@@ -121,7 +125,7 @@ class Database(ABC):
 
     def fold_case(self, name: str) -> str:
         """Gives one form for names that the database treats as equal. Only A to Z fold."""
-        return name.encode().lower().decode()
+        return lower_ascii(name)
 
     def names_for(self, wanted: str) -> Iterator[str]:
         """The names that a column or a child table could have here, the nearest first."""

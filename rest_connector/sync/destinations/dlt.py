@@ -27,6 +27,7 @@ from rest_connector.sync.arguments import SyncJob
 from rest_connector.sync.children import delete_orphans
 from rest_connector.sync.column_types import NULL, TEXT, SqlType, fitted, kind_of
 from rest_connector.sync.destinations import StagedRows
+from rest_connector.sync.destinations.database import lower_ascii
 from rest_connector.sync.destinations.dlt_copy import Copy, Kinds
 from rest_connector.sync.destinations.dlt_dataset import ID, Among, Change, Dataset, Row
 from rest_connector.sync.destinations.dlt_state import Stored, packed, unpacked
@@ -66,7 +67,7 @@ class DltDestination(Copy):
             raise self._busy_error() from None
         self._stored = self._fetch_stored() or Stored(table)
         self.runs_key = self._stored.runs_key or self.name
-        is_same = table.encode().lower() == self._stored.name.encode().lower()
+        is_same = lower_ascii(table) == lower_ascii(self._stored.name)
         if not is_same and (writing or table != self.name):
             detail = f"dlt would load both {table} and {self._stored.name} into {self.name}."
             raise ConfigError(detail, hint="Choose another `table`.")
@@ -184,7 +185,8 @@ class DltDestination(Copy):
             shape = {name: getattr(loaded, name) for name in _SHAPE}
             shaped = replace(old.state if is_kept else State(), **shape)
             self._store(state=shaped, tables=tables, is_unfinished=True)
-        how, prefix = "replace" if replaces else "merge", prefix if state.unreported else ""
+        how = "replace" if replaces else "merge"
+        prefix = prefix if state.unreported else ""
         self._dataset.load(
             Change(name, self.for_table(name).changes(kinds, keys[name], prefix, replaces), how)
             for name, kinds in tables.items()
@@ -203,8 +205,10 @@ class DltDestination(Copy):
         stamps_all = job.load.loaded_at and LOADED_AT not in stored.tables[self.name]
         if job.parent or rows.is_whole or stored.is_unfinished or stamps_all:
             return {}
+        if job.replaces and not has_rows:
+            return {}
         if job.replaces or state.unreported or not has_rows:
-            return {} if job.replaces and not has_rows else dict.fromkeys(stored.tables, (ID, []))
+            return dict.fromkeys(stored.tables, (ID, []))
         name = (job.key[0] if job.mode == "merge" else job.field) or ""
         known = {self.name: state.columns} | {c.table: c.key for c in state.children.values()}
         kind = state.columns[name].kind if all(name in one for one in known.values()) else None

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from rest_connector.errors import ConfigError
 from rest_connector.sync.added_columns import DELETED_AT, LOADED_AT
+from rest_connector.sync.destinations.database import lower_ascii
 from rest_connector.sync.destinations.dlt_copy import Kinds
 from rest_connector.sync.destinations.dlt_dataset import DELETED, ID, Row
 from rest_connector.sync.destinations.sql import newer_format
@@ -73,4 +74,4 @@ def _migrated(found: dict[str, Any], hint: str) -> dict[str, Any]:
         for stored in (*one["key"].values(), *one["columns"].values()):
             stored["column"] = names[stored["column"]]
     kinds = {table["name"]: dict(table["columns"].values()) for table in tables.values()}
-    return found | {"tables": kinds, "runs_key": found["name"].encode().lower().decode()}
+    return found | {"tables": kinds, "runs_key": lower_ascii(found["name"])}
