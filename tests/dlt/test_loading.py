@@ -183,6 +183,7 @@ def test_the_last_day_of_9999_is_read_back_in_any_zone_of_the_server(api, target
 @pytest.mark.parametrize("target", ["filesystem"], indirect=True)
 def test_a_table_may_be_named_like_dlts_own_file(api, target):
     api.sync(ids(1, 2), table="init")
+    assert table_statuses(target.url, ["init"])["init"]["rows"] == 2
     assert [facts["rows"] for facts in table_statuses(target.url).values()] == [2]
 
 
