@@ -4,9 +4,19 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+from rest_connector.errors import ConfigError
+
 
 def is_glob(name: str) -> bool:
     return any(mark in name for mark in "*?[")
+
+
+def late_column_error(name: str) -> ConfigError:
+    """A name that is a column is no glob, but this one has been applied to others already."""
+    return ConfigError(
+        f"{name} was taken as a glob, and a later record has a column of that name.",
+        hint="To mean the column, put each *, ? or [ in brackets, as in [*].",
+    )
 
 
 def best_match(column: str, names: Iterable[str]) -> str | None:

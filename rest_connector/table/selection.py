@@ -9,12 +9,16 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from rest_connector.errors import ConfigError
 from rest_connector.exact_json import check_depth
 from rest_connector.formats import RecordFormat
 from rest_connector.table.batch import Key
 from rest_connector.table.columns import ColumnKey, possible_names
-from rest_connector.table.globs import is_glob, with_outer_names, without_item_steps
+from rest_connector.table.globs import (
+    is_glob,
+    late_column_error,
+    with_outer_names,
+    without_item_steps,
+)
 
 _DROPPED: Any = object()
 # Names are kept for messages, and an object may have any number of keys.
@@ -66,10 +70,7 @@ class Selection:
         """A name that is a column is no glob. Call it before the rows with these are pruned."""
         for name in set(self.globs).intersection(names):
             if name in self.matched:
-                raise ConfigError(
-                    f"{name} was taken as a glob, and a later record has a column of that name.",
-                    hint="To mean the column, put each *, ? or [ in brackets, as in [*].",
-                )
+                raise late_column_error(name)
             self.literal.add(name)
 
     def keeps(self, column: ColumnKey, source: RecordFormat) -> bool:

@@ -158,6 +158,21 @@ def test_a_name_that_is_a_column_is_no_glob(serve, reply):
     assert columns(read(exclude="a*")) == {"ab": [1]}
 
 
+@pytest.mark.parametrize(
+    "options", [{"dtypes": {"a*": "string"}}, {"select": "a*"}, {"exclude": "a*"}]
+)
+def test_a_glob_that_a_later_page_has_as_a_column_raises(paged, options):
+    connection = paged([{"id": 1, "ab": 1}], [{"id": 2, "a*": 2}])
+    with pytest.raises(ConfigError, match=r"a\* was taken as a glob"):
+        list(connection.read_chunks(**options))
+
+
+def test_brackets_name_a_late_column_and_leave_the_others(paged):
+    connection = paged([{"ab": 1}], [{"a*": 2}])
+    *_, last = connection.read_chunks(dtypes={"a[*]": "string"})
+    assert (last["ab"].dtype, last["a*"].tolist()) == ("Int64", ["2"])
+
+
 def test_dates_are_decided_over_the_whole_read(paged):
     day, time = "2031-03-09", "2031-03-09T08:15:00"
     late = {"day": "", "time": time, "word": "soon", "zones": time + "Z", "bad": "2031-02-30"}
