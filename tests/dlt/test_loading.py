@@ -325,6 +325,7 @@ def test_refusals_come_before_any_request(api, target):
     for url, table, message in [
         (target.url, "mine", "didn't make"),
         (target.url, "a.b", "table takes no schema"),
+        (target.url, "SqliteItems", "sqlite_"),
         ("dlt://duckdb", "items", "dlt://DESTINATION/DATASET"),
         ("dlt://me:hunter2@postgres/shop", "items", "dlt://DESTINATION/DATASET"),
         ("dlt://filesystem/shop?table_format=csv", "items", "table_format"),

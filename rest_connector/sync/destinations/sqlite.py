@@ -70,6 +70,9 @@ class SqliteDestination(SqlDestination):
         self.run("PRAGMA synchronous = FULL")
 
     def check(self, job: SyncJob) -> None:
+        if self.name.lower().startswith("sqlite_"):
+            detail = f"The table {self.name} starts with sqlite_, which this target reserves."
+            raise ConfigError(detail, hint="Choose another `table`.")
         if job.mode == "merge":
             work, needed = "A merge", (3, 33)  # UPDATE ... FROM
         elif job.key or job.is_incremental:
