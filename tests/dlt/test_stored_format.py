@@ -2,7 +2,7 @@
 
 import pytest
 
-from rest_connector import Connection
+from rest_connector import ConfigError, Connection
 from rest_connector.sync import table_statuses
 from rest_connector.sync.destinations.dlt_state import FORMAT
 from tests.sync.fixtures import restore, save_if_asked
@@ -31,6 +31,29 @@ def test_format_2_keeps_the_names_of_a_child_table(api, target):
     assert list(found.values()) == [[1, 2, 2], [0, 0, 1], [1, 1, 3], [2, 2, 4]]
     [facts] = table_statuses(target.url, ["MyOrders"]).values()
     assert [run["number"] for run in facts["runs"]] == [2, 1]
+
+
+def test_format_2_keeps_a_key_that_has_a_suffix(api, target):
+    """The fixture's orders 1 and 2 each have one line. order_id came first, and took the name."""
+    restore(Target("duckdb", f"duckdb:///{target.place}"), 2, "dlt-suffixes")
+    api.rows = [{"order_id": "x", "orderId": 2, "lines": [{"price": 5}, {"price": 6}]}]
+    result = Connection(base_url="http://shop.example/items", proxy=api.server.url).sync(
+        target.url, table="orders", primary_key="orderId", children="lines"
+    )
+    assert (result.inserted, result.schema_changes) == (0, ())
+    assert target.select("SELECT * FROM orders__lines ORDER BY 1, 2") == {
+        "_parent_order_id": [1, 2, 2],
+        "_index": [0, 0, 1],
+        "price": [1, 5, 6],
+    }
+
+
+def test_format_2_is_refused_where_a_field_has_the_name_of_the_flag(api, target):
+    """The fixture's records have a field _deletedAt, and were synced with missing="flag"."""
+    restore(Target("duckdb", f"duckdb:///{target.place}"), 2, "dlt-suffixes")
+    with pytest.raises(ConfigError, match="has taken the name _deleted_at"):
+        api.sync([{"id": 1}], table="flagged", primary_key="id", missing="flag")
+    assert target.table("flagged")["_deleted_at"] == ["never", "soon"]
 
 
 def test_the_current_format_goes_on_from_its_watermark(api, target):
