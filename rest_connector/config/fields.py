@@ -126,7 +126,8 @@ class EndpointFields:
     body: Any = setting(
         None,
         kinds.BODY,
-        "In request_format: the query of a POST read, or a write's envelope around {{rows}}.",
+        "In request_format: the query of a POST read, a write's envelope around {{rows}}, or each "
+        "row's body with {{column}}.",
         needs=_WRITES,
     )
 
@@ -388,7 +389,9 @@ class PagingFields:
         needs={"pagination": ("page", "offset")},
         unset="page, or offset",
     )
-    size_param: str | None = text("The parameter that takes page_size. Without it no size is sent.")
+    size_param: str | None = text(
+        "The parameter that takes page_size. Without it, only auto paging sends a size."
+    )
     page_size: int = count(100, "The rows to ask for in a page. The server may give fewer.")
     first_page: int | None = count(
         None,
