@@ -34,7 +34,7 @@ from rest_connector.spark.reruns import TaskAttempt
 from rest_connector.spark.time_zones import with_known_zones
 from rest_connector.table import Schema, parse_dtypes
 from rest_connector.table.frame import REPORT
-from rest_connector.table.globs import best_match
+from rest_connector.table.globs import ColumnName, best_match
 from rest_connector.table.shaping import Shaping
 from rest_connector.write.run import check_method
 
@@ -97,8 +97,8 @@ class RestReader(DataSourceReader):
             # The schema has the final names, and dtypes goes by the records' own.
             self._by_final_name = wanted
         else:
-            unmatched = {n: to for n, to in wanted.items() if best_match(n, chosen) is None}
-            self._arguments["dtypes"] = unmatched | chosen
+            unmatched = (name for name in wanted if best_match(name, chosen) is None)
+            self._arguments["dtypes"] = {**{ColumnName(n): wanted[n] for n in unmatched}, **chosen}
 
     def partitions(self) -> list[InputPartition]:
         job, arguments = self._job, self._arguments

@@ -30,7 +30,7 @@ from rest_connector.table.cast import (
     convert_numbers,
     first_misfit,
 )
-from rest_connector.table.globs import best_match
+from rest_connector.table.globs import ColumnName, best_match
 from rest_connector.table.infer_json import check_json_depth, spell_infinity
 from rest_connector.table.infer_text import GROUPED, notations_for, trimmed
 from rest_connector.table.times import EPOCH_UNITS, epoch_to_iso, is_pattern, pattern_to_iso
@@ -73,7 +73,8 @@ def parse_dtypes(given: Any) -> dict[str, str]:
                 f"dtypes gives {column} the type {text!r}, which has no valid unit or pattern.",
                 hint="Write it as datetime:s, datetime:ms or date:%d.%m.%Y.",
             )
-        parsed[str(column)] = known[word] + colon + form
+        name = column if isinstance(column, ColumnName) else str(column)
+        parsed[name] = known[word] + colon + form
     return parsed
 
 

@@ -7,8 +7,12 @@ from fnmatch import fnmatchcase
 from rest_connector.errors import ConfigError
 
 
+class ColumnName(str):
+    """A name that is known to be a column's, and so is no glob whatever it holds."""
+
+
 def is_glob(name: str) -> bool:
-    return any(mark in name for mark in "*?[")
+    return not isinstance(name, ColumnName) and any(mark in name for mark in "*?[")
 
 
 def late_column_error(name: str) -> ConfigError:

@@ -54,7 +54,7 @@ from rest_connector.table.columns import (
 )
 from rest_connector.table.dates import MaybeDates
 from rest_connector.table.dtypes import GlobColumn, SinkDtype, dtype_column
-from rest_connector.table.globs import best_match, is_glob, late_column_error
+from rest_connector.table.globs import ColumnName, best_match, is_glob, late_column_error
 from rest_connector.table.infer_json import JsonColumn, Lists
 from rest_connector.table.infer_text import TextColumn, notations_for, without_empty
 from rest_connector.table.names import Namer
@@ -116,7 +116,7 @@ class Schema:
         own = {final: name for name, final in self.final_names.items()}
         return Schema(
             self._parsing,
-            {**self._dtypes, **{own[name]: "string" for name in names}},
+            {**self._dtypes, **{ColumnName(own[name]): "string" for name in names}},
             self._lists,
             self._parent_names,
             parse_dates=self._parse_dates,
@@ -134,7 +134,7 @@ class Schema:
                 self._own = XmlColumns(self._new_column, self._clean, self._lists)
         if self._globs:
             # A name that is a column is no glob.
-            columns = {*(usual_name(key, self._source) for key in batch.columns), *batch.parents}
+            columns = {usual_name(key, self._source) for key in batch.columns | batch.parents}
             if late := columns.intersection(self._globs, self._used_dtypes):
                 raise late_column_error(min(late))
             self._globs = [name for name in self._globs if name not in columns]

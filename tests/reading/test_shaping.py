@@ -167,6 +167,13 @@ def test_a_glob_that_a_later_page_has_as_a_column_raises(paged, options):
         list(connection.read_chunks(**options))
 
 
+def test_a_for_each_column_is_no_glob_under_its_full_name(serve):
+    connection = serve([{"ka": 1}]).connection(query_params={"a": "{{kk}}", "b": "{{k*}}"})
+    dtypes = {"parent.k*": "string", "k*": "string"}
+    frame = connection.read(for_each=[{"kk": 2, "k*": 3}], dtypes=dtypes)
+    assert columns(frame) == {"ka": ["1"], "parent.kk": [2], "parent.k*": ["3"]}
+
+
 def test_brackets_name_a_late_column_and_leave_the_others(paged):
     connection = paged([{"ab": 1}], [{"a*": 2}])
     *_, last = connection.read_chunks(dtypes={"a[*]": "string"})

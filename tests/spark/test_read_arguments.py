@@ -51,6 +51,12 @@ def test_a_glob_gives_the_unit_of_a_given_schemas_time(coordinator, serve):
     assert loaded.rows() == [{"paid_ms": shop.ROWS[0]["paid_ms"]}]
 
 
+def test_a_name_in_a_given_schema_is_no_glob(coordinator, serve):
+    server = serve([{"q1": "five"}] * 40 + [{"q1": "six", "q?": 7}])
+    loaded = Loaded(coordinator, server, {"q?": pa.int64()}, other_columns="ignore")
+    assert loaded.rows() == [{"q?": None}] * 40 + [{"q?": 7}]
+
+
 def test_parse_dates_beside_a_schema_is_refused(coordinator, serve):
     with pytest.raises(ConfigError, match="parse_dates has no effect"):
         Loaded(coordinator, serve([]), SCHEMA, parse_dates=True)

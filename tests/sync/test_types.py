@@ -196,3 +196,10 @@ def test_any_numbers_survive_any_order_of_runs(api, target):
         assert exact(target.column("v", table)) == exact(numbers)
 
     check()
+
+
+def test_a_text_column_whose_name_looks_like_a_glob_may_come_on_a_late_page(api, target):
+    api.sync([{"id": 0, "q1": 5, "q?": "n/a"}], primary_key="id")
+    api.size = 1
+    api.sync([{"id": 1, "q1": 5}, {"id": 2, "q1": 6, "q?": 7}], primary_key="id")
+    assert list(target.table().values()) == [[0, 1, 2], [5, 5, 6], ["n/a", None, "7"]]
