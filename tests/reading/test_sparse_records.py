@@ -5,6 +5,7 @@ import json
 import random
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -42,6 +43,17 @@ def test_a_change_to_one_empty_column_leaves_the_others(serve, value):
     chunk["a"].array[0] = value
     chunk.iloc[1, 2] = value
     assert chunk.notna().to_numpy().tolist() == [[1, 1, 0, 0], [1, 0, 1, 0]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_parquet_describes_its_columns_to_pandas_as_pyarrow_does(serve, tmp_path, seed):
+    rng = random.Random(seed)
+    rows = [{"id": n, f"k{n}": rng.choice(VALUES)} for n in range(40)]
+    with paged(serve, [rows]) as connection:
+        connection.read_to(tmp_path / "rows.parquet")
+        nullable = connection.read().select_dtypes(["Int64", "boolean"])
+    described = pq.read_schema(tmp_path / "rows.parquet").pandas_metadata["columns"]
+    assert described == pa.Schema.from_pandas(nullable, False).pandas_metadata["columns"]
 
 
 def test_parquet_has_few_row_groups(serve, tmp_path):
