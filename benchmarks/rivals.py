@@ -66,6 +66,11 @@ def read_csv(url: str) -> pd.DataFrame:
     return pd.read_csv(io.BytesIO(requests.get(url).content))
 
 
+def read_csv_with_pyarrow(url: str) -> pd.DataFrame:
+    content = io.BytesIO(requests.get(url).content)
+    return pd.read_csv(content, engine="pyarrow", dtype_backend="pyarrow")
+
+
 def serial_pages(url: str) -> pd.DataFrame:
     pages = _numbered(url, b'{"data": [],')
     return pd.json_normalize([record for page in pages for record in json.loads(page)["data"]])

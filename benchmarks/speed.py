@@ -128,6 +128,17 @@ def _reads(base: str) -> Iterator[Workload]:
         lambda frame: _data(frame.assign(zip=frame["zip"].map("{:05d}".format))),
         rounds=9,
     )
+    # pyarrow also parses the times.
+    yield Workload(
+        "csv_pyarrow",
+        "1,000,000 CSV rows, one response",
+        "requests + pandas.read_csv with pyarrow",
+        read("csv", 10**6, 10**6),
+        lambda: rivals.read_csv_with_pyarrow(f"{base}/csv?rows=1000000&size=1000000"),
+        lambda frame: _data(frame.assign(created=pd.to_datetime(frame["created"]))),
+        lambda frame: _data(frame.assign(zip=frame["zip"].map("{:05d}".format))),
+        rounds=9,
+    )
     for key, fields in (("slow", {}), ("slow16", {"concurrency": 16})):
         yield Workload(
             key,
