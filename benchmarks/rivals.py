@@ -62,13 +62,8 @@ def read_xml(url: str) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
 
 
-def read_csv(url: str) -> pd.DataFrame:
-    return pd.read_csv(io.BytesIO(requests.get(url).content))
-
-
-def read_csv_with_pyarrow(url: str) -> pd.DataFrame:
-    content = io.BytesIO(requests.get(url).content)
-    return pd.read_csv(content, engine="pyarrow", dtype_backend="pyarrow")
+def read_csv(url: str, **options: Any) -> pd.DataFrame:
+    return pd.read_csv(io.BytesIO(requests.get(url).content), **options)
 
 
 def serial_pages(url: str) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -118,26 +118,24 @@ def _reads(base: str) -> Iterator[Workload]:
         rounds=3,
     )
     # read_csv drops the leading zeros of postal codes.
-    yield Workload(
+    csv = Workload(
         "csv",
         "1,000,000 CSV rows, one response",
         "requests + pandas.read_csv",
         read("csv", 10**6, 10**6),
-        lambda: rivals.read_csv(f"{base}/csv?rows=1000000&size=1000000"),
+        partial(rivals.read_csv, f"{base}/csv?rows=1000000&size=1000000"),
         _data,
         lambda frame: _data(frame.assign(zip=frame["zip"].map("{:05d}".format))),
         rounds=9,
     )
+    yield csv
     # pyarrow also parses the times.
-    yield Workload(
-        "csv_pyarrow",
-        "1,000,000 CSV rows, one response",
-        "requests + pandas.read_csv with pyarrow",
-        read("csv", 10**6, 10**6),
-        lambda: rivals.read_csv_with_pyarrow(f"{base}/csv?rows=1000000&size=1000000"),
-        lambda frame: _data(frame.assign(created=pd.to_datetime(frame["created"]))),
-        lambda frame: _data(frame.assign(zip=frame["zip"].map("{:05d}".format))),
-        rounds=9,
+    yield replace(
+        csv,
+        key="csv_pyarrow",
+        beside=f"{csv.beside} with pyarrow",
+        theirs=partial(csv.theirs, engine="pyarrow", dtype_backend="pyarrow"),
+        ours_data=lambda frame: _data(frame.assign(created=pd.to_datetime(frame["created"]))),
     )
     for key, fields in (("slow", {}), ("slow16", {"concurrency": 16})):
         yield Workload(
