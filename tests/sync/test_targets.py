@@ -22,6 +22,13 @@ def test_a_url_that_is_no_target(serve, url):
     assert "s3cr3t" not in str(caught.value)
 
 
+def test_a_name_that_sqlite_reserves_is_refused_before_any_request(serve, tmp_path):
+    server = serve(ids(1, 2))
+    with pytest.raises(ConfigError, match="starts with sqlite_"):
+        server.connection().sync(f"sqlite:///{tmp_path}/shop.db", table="SQLite_items")
+    assert server.calls == []
+
+
 def test_a_relative_path_in_a_new_folder_leaves_one_file(api, target, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     target.url = f"{target.engine}:///new folder/items.db"

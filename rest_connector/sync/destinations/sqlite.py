@@ -70,7 +70,7 @@ class SqliteDestination(SqlDestination):
         self.run("PRAGMA synchronous = FULL")
 
     def check(self, job: SyncJob) -> None:
-        if self.name.lower().startswith("sqlite_"):
+        if self.fold_case(self.name).startswith("sqlite_"):
             detail = f"The table {self.name} starts with sqlite_, which this target reserves."
             raise ConfigError(detail, hint="Choose another `table`.")
         if job.mode == "merge":
